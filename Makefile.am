@@ -1,0 +1,23 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/prov/rdmastor/src $(FABRIC_CFLAGS) \
+	$(VERBS_CFLAGS) $(RDMACM_CFLAGS)
+# Operation tables fix the parameters of most entry points, used or not.
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra \
+	-Wno-unused-parameter $(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
+STRICT_CFLAGS = -Wconversion -Wshadow -Wstrict-prototypes \
+	-Wmissing-prototypes -Wpointer-arith -Wformat=2 -Wundef -Wvla
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+TESTS =
+EXTRA_DIST =
+
+include prov/rdmastor/Makefile.include
+include fabtests/Makefile.include
+if WITH_TESTS
+include prov/rdmastor/test/Makefile.include
+endif

@@ -1,0 +1,58 @@
+AC_PREREQ([2.69])
+AC_INIT([rdmastor], [0.1.0])
+AC_CONFIG_SRCDIR([prov/rdmastor/src/base/os.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+m4_ifndef([PKG_PROG_PKG_CONFIG],
+	  [m4_fatal([pkg-config is missing (Debian package pkg-config)])])
+PKG_PROG_PKG_CONFIG
+
+AC_ARG_ENABLE([tests],
+	      [AS_HELP_STRING([--disable-tests],
+			      [build without the unit tests and Criterion])],
+	      [], [enable_tests=yes])
+AC_ARG_ENABLE([werror],
+	      [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AC_ARG_ENABLE([sanitizers],
+	      [AS_HELP_STRING([--enable-sanitizers],
+			      [build with ASan and UBSan])])
+
+dnl RS_REQUIRE(PREFIX, MODULE, DEBIAN-PACKAGE) notes a missing library and
+dnl carries on, so that one run names them all.
+AC_DEFUN([RS_REQUIRE],
+	 [PKG_CHECK_MODULES([$1], [$2], [], [missing="$missing
+  $2 (Debian package $3)"])])
+missing=
+RS_REQUIRE([FABRIC], [libfabric >= 1.17], [libfabric-dev])
+RS_REQUIRE([VERBS], [libibverbs], [libibverbs-dev])
+RS_REQUIRE([RDMACM], [librdmacm], [librdmacm-dev])
+RS_REQUIRE([HWLOC], [hwloc >= 2.0], [libhwloc-dev])
+AS_IF([test "$enable_tests" = yes],
+      [RS_REQUIRE([CRITERION], [criterion], [libcriterion-dev])])
+AS_IF([test -n "$missing"],
+      [AC_MSG_ERROR([these libraries are missing:$missing])])
+AM_CONDITIONAL([WITH_TESTS], [test "$enable_tests" = yes])
+
+dnl Only the self-checking MPI program needs MPI.
+PKG_CHECK_MODULES([MPI], [ompi-c], [have_mpi=yes], [have_mpi=no])
+AM_CONDITIONAL([WITH_MPI], [test "$have_mpi" = yes])
+
+AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
+AC_SUBST([WERROR_CFLAGS])
+AS_IF([test "$enable_sanitizers" = yes],
+      [SANITIZER_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AC_SUBST([SANITIZER_CFLAGS])
+
+AC_DEFINE_UNQUOTED([RS_VERSION_MAJOR], [`echo $VERSION | cut -d. -f1`],
+		   [First part of the version])
+AC_DEFINE_UNQUOTED([RS_VERSION_MINOR], [`echo $VERSION | cut -d. -f2`],
+		   [Second part of the version])
+AC_CONFIG_HEADERS([config.h])
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

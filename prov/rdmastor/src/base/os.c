@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "base/os.h"
+
+#include <linux/capability.h>
+#include <stdbool.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PAUSE_NSEC 50000
+
+static uint64_t read_clock(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * 1000 * RS_MSEC + (uint64_t)now.tv_nsec;
+}
+
+uint64_t rs_now(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
+}
+
+void rs_pause(void)
+{
+	const struct timespec moment = { .tv_nsec = PAUSE_NSEC };
+
+	nanosleep(&moment, NULL);
+}
+
+uint64_t rs_random(void)
+{
+	uint64_t value;
+
+	if (getrandom(&value, sizeof(value), GRND_NONBLOCK) == sizeof(value))
+		return value;
+
+	/* Early in boot. Callers need values that differ, not secrets. */
+	return read_clock(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40;
+}
+
+static bool exempt_from_lock_limit(void)
+{
+	struct __user_cap_header_struct self = {
+		.version = _LINUX_CAPABILITY_VERSION_3,
+	};
+	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return !syscall(SYS_capget, &self, caps) &&
+	       caps[0].effective & 1U << CAP_IPC_LOCK;
+}
+
+size_t rs_lock_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) ||
+	    limit.rlim_cur == RLIM_INFINITY || exempt_from_lock_limit())
+		return SIZE_MAX;
+	return limit.rlim_cur;
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * What the provider asks of the operating system. The simulated fabric
+ * replaces os.c and worker.c, which makes time virtual and runs repeatable.
+ */
+#ifndef RS_BASE_OS_H
+#define RS_BASE_OS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define RS_MSEC UINT64_C(1000000)
+#define RS_NEVER UINT64_MAX
+
+/* Monotonic nanoseconds. */
+uint64_t rs_now(void);
+
+/* Lets other threads run for a moment. The caller holds no lock. */
+void rs_pause(void);
+
+uint64_t rs_random(void);
+
+/* The bytes that this process may pin, or SIZE_MAX. */
+size_t rs_lock_limit(void);
+
+#endif

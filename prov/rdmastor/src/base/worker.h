@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* A thread that sleeps until a descriptor, a deadline or a caller wakes it. */
+#ifndef RS_BASE_WORKER_H
+#define RS_BASE_WORKER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct rs_worker;
+
+/*
+ * Runs once at the start and after each wake-up. @readable tells whether a
+ * watched descriptor has input. Returns the rs_now() time at which to run
+ * again, or RS_NEVER.
+ */
+typedef uint64_t rs_worker_fn(void *arg, bool readable);
+
+int rs_worker_start(struct rs_worker **worker, rs_worker_fn *run, void *arg);
+
+/* Waits for the thread, so the caller holds no lock that @run takes. */
+void rs_worker_stop(struct rs_worker *worker);
+
+/* Makes @fd non-blocking, and wakes the worker while it has input. */
+int rs_worker_watch(struct rs_worker *worker, int fd);
+void rs_worker_unwatch(struct rs_worker *worker, int fd);
+
+void rs_worker_wake(struct rs_worker *worker);
+
+#endif
