@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# Builds the project out of tree, and points programs at the result.
+
+source_dir=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+build_dir=$(realpath -m "${RS_BUILD_DIR:-$source_dir/build}")
+install_dir=$build_dir/install
+
+# shellcheck source=scripts/lib/common.sh
+source "$source_dir/scripts/lib/common.sh"
+
+build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
+	libfabric-dev libfabric-bin libibverbs-dev librdmacm-dev libhwloc-dev
+	libopenmpi-dev openmpi-bin)
+
+for path in "$source_dir" "$build_dir"; do
+	[[ $path != *[[:space:]\\\"\'\`#\$\&:\;\(\)\<\>\|*?]* ]] ||
+		die "Autotools cannot build in '$path': use a path without spaces or shell punctuation"
+done
+
+# quietly LOG COMMAND... shows the command's output only if it fails.
+quietly() {
+	local log=$1
+
+	shift
+	"$@" >"$log" 2>&1 && return
+	tail -n 60 "$log" >&2
+	say "'$*' failed; all of its output is in $log"
+	return 1
+}
+
+# configure_variant NAME [OPTION...] prepares $build_dir/NAME. From then on
+# make reruns Autotools by itself when their input changes.
+configure_variant() (
+	local dir=$build_dir/$1
+	local command=("$source_dir/configure" "--prefix=$install_dir" "${@:2}")
+
+	mkdir -p "$dir" && cd "$dir" || exit
+	if [[ ! -x $source_dir/configure || ! -f $source_dir/Makefile.in ]]; then
+		quietly "$dir/autoreconf.out" autoreconf -fi "$source_dir" || exit
+	fi
+	[[ -f Makefile && -f configured && $(<configured) == "${command[*]}" ]] && exit
+	quietly "$dir/configure.out" "${command[@]}" && echo "${command[*]}" >configured
+)
+
+# make_variant NAME [ARGUMENT...]
+make_variant() {
+	quietly "$build_dir/$1/make.out" make -C "$build_dir/$1" -j "$(nproc)" "${@:2}"
+}
+
+# Leaves out -Werror, so that a newer compiler's warning does not stop a user.
+install_release() {
+	need_packages "${build_packages[@]}" "$@"
+	say "building in $build_dir"
+	configure_variant release --disable-tests
+	make_variant release install
+}
+
+# Open MPI falls back to another transport without a word, so shut them all.
+use_provider() {
+	export PATH=$install_dir/bin:$PATH
+	export FI_PROVIDER_PATH=$install_dir/lib/libfabric FI_PROVIDER=rdmastor
+	export OMPI_MCA_pml=cm OMPI_MCA_mtl=ofi OMPI_MCA_btl=self
+	export OMPI_MCA_mtl_ofi_provider_include=rdmastor
+	# One-sided calls would otherwise go through shared memory.
+	export OMPI_MCA_osc=pt2pt
+	# There may be more ranks than processors.
+	export OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_mpi_yield_when_idle=1
+	export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+	# All ranks are local, and mpirun stops if it finds no ssh otherwise.
+	export OMPI_MCA_plm=isolated
+}

@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# Messages, help and package installation for every script.
+
+# Debian keeps depmod, modprobe and rdma out of an ordinary user's PATH.
+PATH=$PATH:/usr/sbin:/sbin
+
+say() {
+	echo "${0##*/}: $*" >&2
+}
+
+die() {
+	say "$@"
+	exit "${failure_status:-1}"
+}
+
+usage_error() {
+	say "$* (try --help)"
+	exit 2
+}
+
+# The comment that opens a script is its help.
+show_help() {
+	sed -n '2,/^[^#]/s/^# \?//p' "$0"
+	exit 0
+}
+
+no_arguments() {
+	(($#)) || return 0
+	[[ $1 == -h || $1 == --help ]] && show_help
+	usage_error "unexpected argument '$1'"
+}
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	elif command -v sudo >/dev/null; then
+		sudo "$@"
+	else
+		die "sudo is not installed; run this as root and try again: $*"
+	fi
+}
+
+# One unreachable source is no reason to stop: the others may have the packages.
+update_package_lists() {
+	as_root apt-get -qq update >&2 || say "some package lists are out of date"
+}
+
+need_packages() {
+	local package missing=()
+
+	if ! command -v dpkg-query >/dev/null; then
+		say "this is not Debian; assuming the equivalents of: $*"
+		return
+	fi
+	for package; do
+		[[ $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] ||
+			missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+
+	say "installing ${missing[*]}"
+	update_package_lists
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0 \
+		install --no-install-recommends "${missing[@]}" >&2 ||
+		die "could not install ${missing[*]}"
+}
+
+# shellcheck disable=SC2034 # Read by the scripts that boot a guest.
+guest_packages=(qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 ibverbs-providers)
