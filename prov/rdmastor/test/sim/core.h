@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What all parts of the simulated fabric share: state, tasks and channels. */
+#ifndef RS_SIM_CORE_H
+#define RS_SIM_CORE_H
+
+#include <sys/queue.h>
+
+#include "base/os.h"
+#include "base/worker.h"
+#include "sim/sim.h"
+
+#define SIM_USEC UINT64_C(1000)
+#define SIM_PORT 1
+
+#define sim_container(pointer, type, member) \
+	((type *)((char *)(pointer)-offsetof(type, member)))
+
+#define sim_require(condition, ...)            \
+	do {                                   \
+		if (!(condition))              \
+			sim_fail(__VA_ARGS__); \
+	} while (0)
+
+/* A growing array of pointers. */
+struct sim_table {
+	void **slots;
+	size_t count, capacity;
+};
+
+size_t sim_table_add(struct sim_table *table, void *item);
+/* NULL beyond the end. */
+void *sim_table_get(const struct sim_table *table, size_t index);
+
+enum sim_task_kind {
+	SIM_TASK_DATA,
+	SIM_TASK_CM,
+	SIM_TASK_WORKER,
+	SIM_TASK_KINDS,
+};
+
+struct sim_task {
+	void (*run)(struct sim_task *task);
+	enum sim_task_kind kind;
+	/* One of sim.ready[], or sim.timers; NULL while idle. */
+	struct sim_table *table;
+	size_t index;
+	uint64_t due;
+};
+
+/* Each of these replaces the task's earlier schedule. */
+void sim_task_ready(struct sim_task *task);
+void sim_task_at(struct sim_task *task, uint64_t due);
+void sim_task_cancel(struct sim_task *task);
+
+void sim_schedule_start(uint64_t seed);
+uint64_t sim_random_bits(void);
+
+/* Gives the device, but no worker, a chance to run inside a verbs call. */
+void sim_interleave(void);
+
+/* The head of an allocation that waits in a channel. */
+struct sim_event {
+	TAILQ_ENTRY(sim_event) link;
+	/* The object whose destruction withdraws the event. */
+	void *subject;
+};
+
+/* A queue of events behind a made-up descriptor. */
+struct sim_channel {
+	int fd;
+	/* NULL for a channel of rdma_cm. */
+	struct ibv_context *context;
+	struct rs_worker *watcher;
+	TAILQ_HEAD(, sim_event) events;
+};
+
+void sim_channel_open(struct sim_channel *channel);
+void sim_channel_close(struct sim_channel *channel);
+struct sim_channel *sim_channel_find(int fd);
+void sim_channel_push(struct sim_channel *channel, struct sim_event *event);
+/* NULL, with errno EAGAIN, if there is none. */
+struct sim_event *sim_channel_pop(struct sim_channel *channel);
+void sim_channel_withdraw(struct sim_channel *channel, const void *subject);
+
+void sim_worker_kill(struct rs_worker *worker);
+void sim_worker_notify(struct rs_worker *worker);
+
+struct sim_range {
+	uintptr_t start, end;
+};
+
+#define SIM_MAX_UNPINNABLE 16
+
+struct sim_state {
+	bool running;
+	uint64_t random_state;
+	uint64_t now;
+
+	struct sim_table ready[SIM_TASK_KINDS];
+	/* A heap, with the earliest first. */
+	struct sim_table timers;
+	unsigned int weight[SIM_TASK_KINDS];
+	unsigned int interleave_percent;
+
+	/* Indexed by number. Numbers are not reused, so stale ones miss. */
+	struct sim_table contexts, channels, keys, qps;
+	struct sim_table cm_channels;
+
+	struct sim_device device;
+	size_t lock_limit;
+	struct sim_range unpinnable[SIM_MAX_UNPINNABLE];
+	size_t unpinnable_count;
+
+	bool acks_may_be_lost;
+	bool access_errors_expected;
+	const char *doomed_function;
+	unsigned int calls_until_failure;
+	const char *failed_function;
+
+	sim_send_tap *send_tap;
+	void *send_tap_arg;
+	sim_cm_tap *cm_tap;
+	void *cm_tap_arg;
+
+	struct sim_counts counts;
+};
+
+extern struct sim_state sim;
+
+/* Zeroed, and never NULL. */
+void *sim_alloc(size_t size);
+
+/* Whether sim_fail_call() hits this call. If so, errno is ENOMEM. */
+bool sim_call_fails(const char *function);
+
+/* Names @seed if the process ends, however it does, before the disarming. */
+void sim_report_arm(uint64_t seed);
+void sim_report_disarm(void);
+
+#endif

@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The device, its contexts, and their asynchronous events. */
+#include <endian.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sim/verbs.h"
+
+#define GUID UINT64_C(0x020000fffe000001)
+
+struct async_event {
+	struct sim_event head;
+	enum ibv_event_type type;
+};
+
+static struct ibv_device *the_device(void)
+{
+	static struct ibv_device device = {
+		.node_type = IBV_NODE_CA,
+		.transport_type = IBV_TRANSPORT_IB,
+		.dev_name = "uverbs0",
+	};
+
+	snprintf(device.name, sizeof(device.name), "%s", sim.device.name);
+	return &device;
+}
+
+struct ibv_device **(ibv_get_device_list)(int *count)
+{
+	struct ibv_device **list;
+
+	if (sim_call_fails(__func__))
+		return NULL;
+	list = sim_alloc(2 * sizeof(struct ibv_device *));
+	if (sim.device.name)
+		list[0] = the_device();
+	if (count)
+		*count = list[0] ? 1 : 0;
+	sim.counts.device_lists++;
+	return list;
+}
+
+void ibv_free_device_list(struct ibv_device **list)
+{
+	sim_require(list, "ibv_free_device_list(NULL)");
+	sim.counts.device_lists--;
+	free(list);
+}
+
+const char *ibv_get_device_name(struct ibv_device *device)
+{
+	return device->name;
+}
+
+__be64 ibv_get_device_guid(struct ibv_device *device)
+{
+	return htobe64(GUID);
+}
+
+struct ibv_context *sim_cm_context(void)
+{
+	static struct sim_context context = { .ibv.async_fd = -1 };
+
+	context.ibv.device = the_device();
+	return &context.ibv;
+}
+
+struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+	struct sim_context *context;
+
+	if (sim_call_fails(__func__))
+		return NULL;
+	context = sim_alloc(sizeof(*context));
+	context->number = sim_table_add(&sim.contexts, context);
+	sim_channel_open(&context->async);
+	context->async.context = &context->ibv;
+	context->ibv = (struct ibv_context){
+		.device = device,
+		.cmd_fd = -1,
+		.async_fd = context->async.fd,
+		.num_comp_vectors = 1,
+		.ops.alloc_mw = sim.device.attr.max_mw ? sim_alloc_mw : NULL,
+		.ops.bind_mw = sim_bind_mw,
+		.ops.dealloc_mw = sim_dealloc_mw,
+		.ops.poll_cq = sim_poll_cq,
+		.ops.req_notify_cq = sim_req_notify_cq,
+		.ops.post_srq_recv = sim_post_srq_recv,
+		.ops.post_send = sim_post_send,
+		.ops.post_recv = sim_post_recv,
+	};
+	sim.counts.contexts++;
+	return &context->ibv;
+}
+
+int ibv_close_device(struct ibv_context *ibv)
+{
+	struct sim_context *context = sim_context_of(ibv);
+
+	sim_require(ibv != sim_cm_context(), "closing rdma_cm's own context");
+	sim_require(!context->children, "closing a context with %zu objects",
+		    context->children);
+	sim_channel_close(&context->async);
+	sim.contexts.slots[context->number] = NULL;
+	sim.counts.contexts--;
+	free(context);
+	return 0;
+}
+
+struct ibv_context *sim_newest_context(void)
+{
+	for (size_t i = sim.contexts.count; i--;)
+		if (sim.contexts.slots[i])
+			return sim.contexts.slots[i];
+	sim_fail("no context is open");
+}
+
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
+{
+	if (sim_call_fails(__func__))
+		return errno;
+	*attr = sim.device.attr;
+	attr->node_guid = htobe64(GUID);
+	attr->sys_image_guid = attr->node_guid;
+	return 0;
+}
+
+/* The header's wrapper passes a whole, zeroed ibv_port_attr. */
+int(ibv_query_port)(struct ibv_context *context, uint8_t port,
+		    struct _compat_ibv_port_attr *compat)
+{
+	if (sim_call_fails(__func__))
+		return errno;
+	if (port != SIM_PORT)
+		return EINVAL;
+	*(struct ibv_port_attr *)compat = (struct ibv_port_attr){
+		.state = IBV_PORT_ACTIVE,
+		.max_mtu = IBV_MTU_4096,
+		.active_mtu = IBV_MTU_4096,
+		.gid_tbl_len = 1,
+		.max_msg_sz = 1U << 31,
+		.pkey_tbl_len = 1,
+		.active_width = 1,
+		.active_speed = 1,
+		.phys_state = 5,
+		.link_layer = IBV_LINK_LAYER_ETHERNET,
+	};
+	return 0;
+}
+
+int ibv_query_gid(struct ibv_context *context, uint8_t port, int index,
+		  union ibv_gid *gid)
+{
+	if (sim_call_fails(__func__))
+		return -1;
+	if (port != SIM_PORT || index) {
+		errno = EINVAL;
+		return -1;
+	}
+	gid->global.subnet_prefix = htobe64(UINT64_C(0xfe80) << 48);
+	gid->global.interface_id = htobe64(GUID);
+	return 0;
+}
+
+void sim_raise_qp_event(struct sim_qp *qp, enum ibv_event_type type)
+{
+	struct async_event *event = sim_alloc(sizeof(*event));
+
+	event->head.subject = qp;
+	event->type = type;
+	sim_channel_push(&sim_context_of(qp->ibv.context)->async, &event->head);
+}
+
+int ibv_get_async_event(struct ibv_context *context,
+			struct ibv_async_event *out)
+{
+	struct async_event *event = (struct async_event *)sim_channel_pop(
+		&sim_context_of(context)->async);
+	struct sim_qp *qp;
+
+	if (!event)
+		return -1;
+	qp = event->head.subject;
+	qp->unacked_events++;
+	out->element.qp = &qp->ibv;
+	out->event_type = event->type;
+	free(event);
+	return 0;
+}
+
+void ibv_ack_async_event(struct ibv_async_event *event)
+{
+	struct sim_qp *qp = sim_qp_of(event->element.qp);
+
+	sim_require(qp->unacked_events, "an event is acknowledged twice");
+	qp->unacked_events--;
+}

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Faults that strike a whole context. */
+#include "sim/cm.h"
+#include "sim/verbs.h"
+
+void sim_stall(struct ibv_context *context)
+{
+	sim_context_of(context)->stalled = true;
+}
+
+void sim_resume(struct ibv_context *context)
+{
+	sim_context_of(context)->stalled = false;
+	for (size_t i = 0; i < sim.qps.count; i++)
+		if (sim.qps.slots[i])
+			sim_requester_kick(sim.qps.slots[i]);
+}
+
+void sim_break(struct ibv_context *context)
+{
+	for (size_t i = 0; i < sim.qps.count; i++) {
+		struct sim_qp *qp = sim.qps.slots[i];
+
+		if (!qp || qp->ibv.context != context ||
+		    qp->attr.qp_state == IBV_QPS_ERR)
+			continue;
+		sim_raise_qp_event(qp, IBV_EVENT_QP_FATAL);
+		sim_qp_set_error(qp);
+	}
+}
+
+static bool serves_context(const struct sim_cm_channel *channel,
+			   const struct ibv_context *context)
+{
+	const struct sim_id *id;
+
+	for (id = LIST_FIRST(&channel->ids); id;
+	     id = LIST_NEXT(id, channel_link)) {
+		const struct sim_qp *qp = sim_qp_find(id->local.qp_num);
+
+		if (qp && qp->ibv.context == context)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Nothing ties an rdma_cm channel to a context. It is taken to belong to the
+ * same process if the same worker watches both, or if it connects its QPs.
+ */
+void sim_kill(struct ibv_context *context)
+{
+	struct rs_worker *worker = NULL;
+
+	for (size_t i = 0; i < sim.channels.count; i++) {
+		const struct sim_channel *channel = sim.channels.slots[i];
+
+		if (channel && channel->context == context && channel->watcher)
+			worker = channel->watcher;
+	}
+	if (worker)
+		sim_worker_kill(worker);
+
+	sim_break(context);
+	sim_context_of(context)->dead = true;
+	sim_resume(context);
+
+	for (size_t i = 0; i < sim.cm_channels.count; i++) {
+		struct sim_cm_channel *channel = sim.cm_channels.slots[i];
+
+		if (channel && ((worker && channel->queue.watcher == worker) ||
+				serves_context(channel, context)))
+			sim_cm_channel_kill(channel);
+	}
+}

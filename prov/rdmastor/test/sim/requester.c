@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Carries out a QP's requests, each in two steps that two tasks take. The send
+ * task brings the oldest unsent request to the peer. The ack task brings back
+ * the answer to the oldest that has arrived, and completes it.
+ *
+ * Memory is touched as late as hardware may touch it, to expose a buffer that
+ * is reused early: a SEND or WRITE is read when it arrives, and a READ's data
+ * only with its answer, after later requests may have arrived.
+ */
+#include <stdlib.h>
+
+#include "sim/verbs.h"
+
+#define BIND_TIME (20 * SIM_USEC)
+#define ACK_TIME_UNIT UINT64_C(4096)
+#define MAX_RETRY_COUNT 7
+
+static bool is_read(const struct sim_send *send)
+{
+	return send->wr.opcode == IBV_WR_RDMA_READ;
+}
+
+static bool is_stalled(const struct sim_qp *qp)
+{
+	const struct sim_qp *peer = sim_qp_find(qp->attr.dest_qp_num);
+
+	return sim_context_of(qp->ibv.context)->stalled ||
+	       (peer && sim_context_of(peer->ibv.context)->stalled);
+}
+
+static bool may_send(const struct sim_qp *qp)
+{
+	const struct sim_send *send = STAILQ_FIRST(&qp->unsent);
+
+	if (!send || qp->halted)
+		return false;
+	if (send->wr.opcode == IBV_WR_BIND_MW)
+		return STAILQ_EMPTY(&qp->unacked);
+	return !(send->wr.send_flags & IBV_SEND_FENCE) || !qp->reads_unacked;
+}
+
+void sim_requester_kick(struct sim_qp *qp)
+{
+	if (qp->attr.qp_state == IBV_QPS_ERR) {
+		sim_task_cancel(&qp->send_task);
+		STAILQ_CONCAT(&qp->unacked, &qp->unsent);
+		if (!STAILQ_EMPTY(&qp->unacked))
+			sim_task_ready(&qp->ack_task);
+		return;
+	}
+	/* A task that waits for the clock goes on waiting. */
+	if (!qp->send_task.table && may_send(qp))
+		sim_task_ready(&qp->send_task);
+	if (!qp->ack_task.table && !STAILQ_EMPTY(&qp->unacked))
+		sim_task_ready(&qp->ack_task);
+}
+
+/* Nobody answers. Returns false once the last attempt has timed out. */
+static bool retry(struct sim_qp *qp, struct sim_task *task)
+{
+	bool for_ever = sim.device.retries_for_ever &&
+			qp->attr.retry_cnt == MAX_RETRY_COUNT;
+
+	/* A time-out of 0 is an infinite one. */
+	if (!qp->attr.timeout)
+		return true;
+	if (!for_ever && qp->retries++ > qp->attr.retry_cnt)
+		return false;
+	sim_task_at(task, sim.now + (ACK_TIME_UNIT << qp->attr.timeout));
+	return true;
+}
+
+/* Returns whether the bind has been done. */
+static bool advance_bind(struct sim_qp *qp, struct sim_send *send)
+{
+	if (!send->bind_started) {
+		send->bind_started = true;
+		sim_task_at(&qp->send_task, sim.now + BIND_TIME);
+		return false;
+	}
+	sim_window_bind(qp, &send->bind);
+	return true;
+}
+
+/* Returns the peer, or NULL after arranging a retry or setting an error. */
+static struct sim_qp *reach_peer(struct sim_qp *qp, struct sim_send *send,
+				 struct sim_task *task)
+{
+	struct sim_qp *peer = sim_qp_responder(qp);
+
+	if (peer)
+		qp->retries = 0;
+	else if (!retry(qp, task))
+		send->status = IBV_WC_RETRY_EXC_ERR;
+	return peer;
+}
+
+static void send_next(struct sim_task *task)
+{
+	struct sim_qp *qp = sim_container(task, struct sim_qp, send_task);
+	struct sim_send *send = STAILQ_FIRST(&qp->unsent);
+	struct sim_qp *peer = NULL;
+
+	if (is_stalled(qp))
+		return;
+	if (send->wr.opcode == IBV_WR_BIND_MW) {
+		if (!advance_bind(qp, send))
+			return;
+	} else if (send->wr.opcode == IBV_WR_LOCAL_INV) {
+		sim_require(sim_window_invalidate(qp, send->wr.invalidate_rkey),
+			    "key %#x cannot be invalidated through this QP",
+			    send->wr.invalidate_rkey);
+	} else {
+		peer = reach_peer(qp, send, task);
+		if (!peer && send->status == IBV_WC_SUCCESS)
+			return;
+	}
+
+	STAILQ_REMOVE_HEAD(&qp->unsent, link);
+	STAILQ_INSERT_TAIL(&qp->unacked, send, link);
+	qp->reads_unacked += is_read(send);
+	if (peer)
+		send->status = sim_respond(peer, qp, send);
+	qp->halted = send->status != IBV_WC_SUCCESS;
+	sim_requester_kick(qp);
+}
+
+static enum ibv_wc_opcode completion_opcode(const struct sim_send *send)
+{
+	switch (send->wr.opcode) {
+	case IBV_WR_RDMA_READ:
+		return IBV_WC_RDMA_READ;
+	case IBV_WR_RDMA_WRITE:
+	case IBV_WR_RDMA_WRITE_WITH_IMM:
+		return IBV_WC_RDMA_WRITE;
+	case IBV_WR_BIND_MW:
+		return IBV_WC_BIND_MW;
+	case IBV_WR_LOCAL_INV:
+		return IBV_WC_LOCAL_INV;
+	default:
+		return IBV_WC_SEND;
+	}
+}
+
+static void complete_oldest(struct sim_qp *qp)
+{
+	struct sim_send *send = STAILQ_FIRST(&qp->unacked);
+	const struct ibv_wc wc = {
+		.wr_id = send->wr.wr_id,
+		.status = send->status,
+		.opcode = completion_opcode(send),
+		.byte_len = is_read(send) ? (uint32_t)send->length : 0,
+	};
+
+	STAILQ_REMOVE_HEAD(&qp->unacked, link);
+	if (is_read(send) && qp->attr.qp_state != IBV_QPS_ERR) {
+		qp->reads_posted--;
+		qp->reads_unacked--;
+	}
+	if (wc.status != IBV_WC_SUCCESS ||
+	    send->wr.send_flags & IBV_SEND_SIGNALED)
+		sim_cq_add_send(qp, wc, send->serial);
+	free(send);
+	if (wc.status != IBV_WC_SUCCESS)
+		sim_qp_set_error(qp);
+	sim_requester_kick(qp);
+}
+
+static void ack_next(struct sim_task *task)
+{
+	struct sim_qp *qp = sim_container(task, struct sim_qp, ack_task);
+	struct sim_send *send = STAILQ_FIRST(&qp->unacked);
+
+	if (qp->attr.qp_state == IBV_QPS_ERR) {
+		send->status = IBV_WC_WR_FLUSH_ERR;
+	} else if (is_stalled(qp)) {
+		return;
+	} else if (is_read(send) && send->status == IBV_WC_SUCCESS) {
+		struct sim_qp *peer = reach_peer(qp, send, task);
+
+		if (peer)
+			send->status = sim_return_read_data(peer, qp, send);
+		else if (send->status == IBV_WC_SUCCESS)
+			return;
+	}
+	sim_task_cancel(task);
+	complete_oldest(qp);
+}
+
+void sim_requester_catch_up(struct sim_qp *qp)
+{
+	while (qp->attr.qp_state == IBV_QPS_RTS && !is_stalled(qp) &&
+	       !STAILQ_EMPTY(&qp->unacked) &&
+	       !is_read(STAILQ_FIRST(&qp->unacked)))
+		ack_next(&qp->ack_task);
+}
+
+void sim_requester_init(struct sim_qp *qp)
+{
+	STAILQ_INIT(&qp->unsent);
+	STAILQ_INIT(&qp->unacked);
+	qp->send_task = (struct sim_task){ .run = send_next };
+	qp->ack_task = (struct sim_task){ .run = ack_next };
+}
+
+void sim_requester_clear(struct sim_qp *qp)
+{
+	struct sim_send *send, *next;
+
+	sim_task_cancel(&qp->send_task);
+	sim_task_cancel(&qp->ack_task);
+	STAILQ_CONCAT(&qp->unacked, &qp->unsent);
+	for (send = STAILQ_FIRST(&qp->unacked); send; send = next) {
+		next = STAILQ_NEXT(send, link);
+		free(send);
+	}
+	STAILQ_INIT(&qp->unacked);
+}

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What a QP does with a request that has reached it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "sim/verbs.h"
+
+bool sim_is_send(enum ibv_wr_opcode opcode)
+{
+	return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM ||
+	       opcode == IBV_WR_SEND_WITH_INV;
+}
+
+static enum ibv_wc_status refuse(struct sim_qp *responder,
+				 struct sim_qp *requester, uint32_t key,
+				 const char *reason)
+{
+	sim_require(sim.access_errors_expected,
+		    "QP %u refuses a remote access with key %#x: %s",
+		    responder->ibv.qp_num, key, reason);
+	sim.counts.access_errors++;
+	requester->halted = true;
+	/* A QP that talks to itself fails when it takes in the answer. */
+	if (responder != requester) {
+		sim_raise_qp_event(responder, IBV_EVENT_QP_ACCESS_ERR);
+		sim_qp_set_error(responder);
+	}
+	return IBV_WC_REM_ACCESS_ERR;
+}
+
+static void read_payload(struct sim_qp *requester, const struct sim_send *send,
+			 char *to)
+{
+	if (!send->length)
+		return;
+	if (send->inline_data)
+		memcpy(to, send->inline_data, send->length);
+	else
+		sim_gather(requester->ibv.pd, send->sges, send->wr.num_sge, to);
+}
+
+static struct sim_recv *take_buffer(struct sim_qp *responder)
+{
+	struct sim_recv *recv = sim_recv_queue_take(responder->recv_queue);
+
+	sim_require(recv, "receiver not ready: QP %u has no buffer posted",
+		    responder->ibv.qp_num);
+	return recv;
+}
+
+static void complete_recv(struct sim_qp *responder, struct sim_recv *recv,
+			  const struct sim_send *send, size_t length)
+{
+	struct ibv_wc wc = {
+		.wr_id = recv->wr_id,
+		.opcode = sim_is_send(send->wr.opcode) ?
+				  IBV_WC_RECV :
+				  IBV_WC_RECV_RDMA_WITH_IMM,
+		.byte_len = (uint32_t)length,
+	};
+
+	if (send->wr.opcode == IBV_WR_SEND_WITH_INV) {
+		wc.invalidated_rkey = send->wr.invalidate_rkey;
+		if (!sim.device.omits_invalidate_flag)
+			wc.wc_flags = IBV_WC_WITH_INV;
+	} else if (send->wr.opcode != IBV_WR_SEND) {
+		wc.imm_data = send->wr.imm_data;
+		wc.wc_flags = IBV_WC_WITH_IMM;
+	}
+	sim_cq_add_recv(responder, wc,
+			send->wr.send_flags & IBV_SEND_SOLICITED);
+	free(recv);
+}
+
+static enum ibv_wc_status respond_to_send(struct sim_qp *responder,
+					  struct sim_qp *requester,
+					  struct sim_send *send)
+{
+	size_t length = send->length;
+	struct sim_recv *recv;
+	char *payload;
+
+	if (send->wr.opcode == IBV_WR_SEND_WITH_INV &&
+	    !sim_window_invalidate(responder, send->wr.invalidate_rkey))
+		return refuse(responder, requester, send->wr.invalidate_rkey,
+			      "it cannot be invalidated through this QP");
+
+	payload = sim_alloc(length + 1);
+	read_payload(requester, send, payload);
+	if (sim.send_tap)
+		sim.send_tap(sim.send_tap_arg, &requester->ibv, &responder->ibv,
+			     payload, &length);
+	sim_require(length <= send->length, "a tap has lengthened a message");
+
+	recv = take_buffer(responder);
+	sim_scatter(responder->recv_queue->pd, recv->sges, recv->num_sge,
+		    payload, length);
+	complete_recv(responder, recv, send, length);
+	free(payload);
+	return IBV_WC_SUCCESS;
+}
+
+static enum ibv_wc_status find_target(struct sim_qp *responder,
+				      struct sim_qp *requester,
+				      const struct sim_send *send,
+				      char **memory)
+{
+	unsigned int access = send->wr.opcode == IBV_WR_RDMA_READ ?
+				      IBV_ACCESS_REMOTE_READ :
+				      IBV_ACCESS_REMOTE_WRITE;
+	const char *reason = sim_remote_memory(responder, send, access, memory);
+
+	if (reason)
+		return refuse(responder, requester, send->wr.wr.rdma.rkey,
+			      reason);
+	return IBV_WC_SUCCESS;
+}
+
+enum ibv_wc_status sim_respond(struct sim_qp *responder,
+			       struct sim_qp *requester, struct sim_send *send)
+{
+	enum ibv_wc_status status;
+	char *memory;
+
+	if (sim_is_send(send->wr.opcode))
+		return respond_to_send(responder, requester, send);
+
+	status = find_target(responder, requester, send, &memory);
+	if (status != IBV_WC_SUCCESS)
+		return status;
+	if (send->wr.opcode == IBV_WR_RDMA_READ) {
+		sim_require(requester->reads_unacked <=
+				    responder->attr.max_dest_rd_atomic,
+			    "QP %u gets more READs than the %u it can serve",
+			    responder->ibv.qp_num,
+			    responder->attr.max_dest_rd_atomic);
+		return IBV_WC_SUCCESS;
+	}
+
+	read_payload(requester, send, memory);
+	if (send->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
+		complete_recv(responder, take_buffer(responder), send,
+			      send->length);
+	return IBV_WC_SUCCESS;
+}
+
+enum ibv_wc_status sim_return_read_data(struct sim_qp *responder,
+					struct sim_qp *requester,
+					struct sim_send *send)
+{
+	char *memory;
+	enum ibv_wc_status status = find_target(responder, requester, send,
+						&memory);
+
+	if (status == IBV_WC_SUCCESS)
+		sim_scatter(requester->ibv.pd, send->sges, send->wr.num_sge,
+			    memory, send->length);
+	return status;
+}

@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The simulated fabric: a link-time stand-in for libibverbs, librdmacm,
+ * getifaddrs(), base/os.c and base/worker.c. These are its controls.
+ *
+ * There is one thread and one host, with one device. Whatever would happen by
+ * itself in real life is a task: a request arrives, its acknowledgement comes
+ * back, a connection message arrives, a worker runs. A seed picks among the
+ * tasks that are ready. It also decides how often the device works during a
+ * verbs call, as hardware does; a worker never runs inside one.
+ *
+ * Time is virtual, and passes only in sim_advance(), sim_idle() and
+ * rs_pause(), and by a microsecond whenever a worker runs.
+ *
+ * The fabric is stricter than hardware. It aborts the test on a send that
+ * finds no receive posted, an overrun queue, a wrong key, right or bound, more
+ * READs than were negotiated, an object destroyed while in use or with events
+ * unacknowledged, and a leak. Any failure prints the seed, and RS_TEST_SEED in
+ * the environment replays it.
+ */
+#ifndef RS_SIM_H
+#define RS_SIM_H
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The host's addresses. It also has loopback and link-local ones. */
+#define SIM_ADDR "192.0.2.1"
+#define SIM_ADDR6 "2001:db8::1"
+#define SIM_ADDR_NO_RDMA "198.51.100.1"
+
+/* Running */
+
+/* Resets everything, and fits a Soft-RoCE device. */
+void sim_start(uint64_t seed);
+
+/* Fails if any object is left. Another sim_start() may follow. */
+void sim_stop(void);
+
+/* Runs one task. Returns false if none is ready at the present time. */
+bool sim_step(void);
+
+/* Steps until nothing is ready. */
+void sim_settle(void);
+
+/* Lets @nsec pass, and settles at every deadline on the way. */
+void sim_advance(uint64_t nsec);
+
+/*
+ * What a polling loop calls between rounds: takes a few steps or, if nothing
+ * is ready, lets up to a millisecond pass. rs_pause() is the same.
+ */
+void sim_idle(void);
+
+/* A seeded number from 0 to @bound - 1. */
+uint64_t sim_random(uint64_t bound);
+
+/* Prints the message and the seed, and aborts. */
+_Noreturn void sim_fail(const char *format, ...)
+	__attribute__((format(printf, 1, 2)));
+
+/* The device */
+
+enum sim_profile {
+	SIM_SOFT_ROCE,
+	SIM_MLX5,
+	SIM_IRDMA,
+	SIM_BNXT_RE,
+	SIM_NO_DEVICE,
+};
+
+struct sim_device {
+	/* NULL if the host has no device. */
+	const char *name;
+	/* Reported, and enforced. No SRQ or windows if their maximum is 0. */
+	struct ibv_device_attr attr;
+	uint32_t max_inline;
+	uint64_t max_window_size;
+	/* Destroying a QP removes its completions from the CQ. */
+	bool purges_completions;
+	/* A QP that dies in mid-reception never completes that SRQ buffer. */
+	bool swallows_buffers;
+	/* Only the MR's end limits an access through a window. */
+	bool ignores_window_end;
+	/* A remote invalidation's completion lacks IBV_WC_WITH_INV. */
+	bool omits_invalidate_flag;
+	/* A retry count of 7 never gives up. */
+	bool retries_for_ever;
+};
+
+/*
+ * Replaces the device, before anything has opened it. Change single limits
+ * through the result: sim_use_device(SIM_MLX5)->max_inline = 0.
+ */
+struct sim_device *sim_use_device(enum sim_profile profile);
+
+/* Memory */
+
+/* What each context may pin, and what rs_lock_limit() says. */
+void sim_set_lock_limit(size_t bytes);
+
+/* Registering any part of the range fails with EFAULT. */
+void sim_forbid_pinning(const void *addr, size_t len);
+
+/* Faults */
+
+/* The latest ibv_open_device() that is still open, such as a new domain's. */
+struct ibv_context *sim_newest_context(void);
+
+/* Holds all data to and from the context's QPs, with no time-out. */
+void sim_stall(struct ibv_context *context);
+void sim_resume(struct ibv_context *context);
+
+/* Moves the context's QPs to the error state, with IBV_EVENT_QP_FATAL. */
+void sim_break(struct ibv_context *context);
+
+/*
+ * Acts as if the context's process had died: its QPs fall silent, its worker
+ * never runs again, its connections end and its ports are free. The test must
+ * still destroy its objects, which peers do not notice.
+ */
+void sim_kill(struct ibv_context *context);
+
+/*
+ * Lets a disconnection overtake the acknowledgement of a request that has
+ * arrived, as it does when that acknowledgement is lost.
+ */
+void sim_allow_lost_acks(void);
+
+/* A refused remote access no longer fails the test; it only counts. */
+void sim_expect_access_errors(void);
+
+/*
+ * Makes the @nth call from now (1 is the next) fail with ENOMEM, counting
+ * calls of @function or, if that is NULL, all that can fail. Those that poll,
+ * acknowledge or destroy cannot. An @nth of 0 cancels.
+ */
+void sim_fail_call(const char *function, unsigned int nth);
+
+/* The function that sim_fail_call() has hit, or NULL if none yet. */
+const char *sim_failed_call(void);
+
+/* Sees each SEND as it arrives. It may change the bytes, or lower *@len. */
+typedef void sim_send_tap(void *arg, struct ibv_qp *from, struct ibv_qp *to,
+			  void *payload, size_t *len);
+void sim_tap_sends(sim_send_tap *tap, void *arg);
+
+enum sim_cm_data {
+	SIM_CM_CONNECT,
+	SIM_CM_ACCEPT,
+	SIM_CM_REJECT,
+};
+
+/* Sees private data, with its padding, as it arrives, and may change it. */
+typedef void sim_cm_tap(void *arg, enum sim_cm_data kind, void *data,
+			size_t len);
+void sim_tap_cm(sim_cm_tap *tap, void *arg);
+
+/* Observing */
+
+struct sim_counts {
+	/* Alive now. */
+	size_t contexts, pds, mrs, windows, cqs, srqs, qps, comp_channels;
+	size_t cm_channels, cm_ids, workers, device_lists, address_lists;
+	size_t pinned_bytes;
+
+	/* Since sim_start(). */
+	size_t sends, inline_sends, signalled_sends, reads, writes, binds;
+	size_t doorbells, srq_post_calls, polls;
+	size_t registrations, connects, worker_runs;
+	size_t access_errors, swallowed_buffers;
+};
+
+struct sim_counts sim_counts(void);
+
+size_t sim_pinned_bytes(struct ibv_context *context);
+
+/* The buffers that a SEND could land in now. */
+size_t sim_srq_posted(struct ibv_srq *srq);
+
+#endif
