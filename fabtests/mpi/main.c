@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* rdmastor-mpi-check: its command line, and the running of sections. */
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mpi/check.h"
+
+static const char usage[] =
+	"Usage: mpirun -n RANKS rdmastor-mpi-check [--quick] [SECTION...]\n"
+	"\n"
+	"Exercises MPI's messages on two or more ranks, and verifies every byte.\n"
+	"It runs all sections unless some are named.\n"
+	"\n"
+	"  --quick     stop at 1 MiB and at 100 unexpected messages\n"
+	"  -h, --help  show this help\n"
+	"\n"
+	"Sections:\n";
+
+static const struct section {
+	const char *name;
+	void (*run)(const struct job *job);
+	bool in_pairs;
+	const char *summary;
+	bool prints_result;
+} sections[] = {
+	{ "sizes", check_sizes, false,
+	  "each size, and a byte either side of each threshold", false },
+	{ "self", check_self, false, "messages to oneself", false },
+	{ "probe", check_probe, true, "MPI_Probe at each size", false },
+	{ "mprobe", check_matched_probe, true, "MPI_Mprobe at each size",
+	  false },
+	{ "ssend", check_synchronous, true,
+	  "synchronous sends wait for their receives", false },
+	{ "wildcards", check_wildcards, false,
+	  "each sender's messages keep their order", false },
+	{ "order", check_posting_order, true,
+	  "exact and wildcard receives match as posted", false },
+	{ "cancel", check_cancel, true, "cancelled receives lose no message",
+	  false },
+	{ "truncate", check_truncation, true,
+	  "messages longer than their buffers", false },
+	{ "collectives", check_collectives, false,
+	  "broadcast, gather, all-to-all and reduce", false },
+	{ "unexpected", check_unexpected, true,
+	  "the last of many, small and large, comes first", false },
+	{ "latency", measure_latency, true, "times a small message", true },
+	{ "bandwidth", measure_bandwidth, true, "times large messages", true },
+};
+
+static _Noreturn void show_help(void)
+{
+	fputs(usage, stdout);
+	for (size_t i = 0; i < FT_ARRAY_SIZE(sections); i++)
+		printf("  %-12s %s\n", sections[i].name, sections[i].summary);
+	exit(0);
+}
+
+static unsigned int parse_section(const char *name)
+{
+	for (size_t i = 0; i < FT_ARRAY_SIZE(sections); i++)
+		if (!strcmp(name, sections[i].name))
+			return 1U << i;
+	ft_usage_error("there is no section '%s'", name);
+}
+
+/* Returns a bit for each section to run. */
+static unsigned int parse_options(struct job *job, int argc, char **argv)
+{
+	enum {
+		QUICK = 256
+	};
+	static const struct option long_options[] = {
+		{ "quick", no_argument, NULL, QUICK },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	unsigned int chosen = 0;
+	int option;
+
+	while ((option = getopt_long(argc, argv, ":h", long_options, NULL)) !=
+	       -1) {
+		if (option == 'h')
+			show_help();
+		if (option != QUICK)
+			ft_option_error(option, argv);
+		job->quick = true;
+	}
+	while (optind < argc)
+		chosen |= parse_section(argv[optind++]);
+	return chosen ? chosen : ~0U;
+}
+
+static void run_section(struct job *job, const struct section *section)
+{
+	bool left_out = section->in_pairs && job->partner == MPI_PROC_NULL;
+
+	job->section = section->name;
+	MPI_Comm_split(MPI_COMM_WORLD, left_out, job->rank, &job->comm);
+	if (!left_out)
+		section->run(job);
+	MPI_Comm_free(&job->comm);
+
+	/* It has passed only when it has passed on every rank. */
+	MPI_Barrier(MPI_COMM_WORLD);
+	if (job->rank == 0 && !section->prints_result)
+		printf("%-14s ok: %s\n", section->name, section->summary);
+	fflush(stdout);
+}
+
+int main(int argc, char **argv)
+{
+	struct job job = { 0 };
+	unsigned int chosen = parse_options(&job, argc, argv);
+
+	MPI_Init(NULL, NULL);
+	MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
+	MPI_Comm_size(MPI_COMM_WORLD, &job.ranks);
+	if (job.ranks < 2) {
+		MPI_Finalize();
+		ft_usage_error("start two or more ranks with mpirun");
+	}
+	job.partner = (job.rank ^ 1) < job.ranks ? job.rank ^ 1 : MPI_PROC_NULL;
+
+	for (size_t i = 0; i < FT_ARRAY_SIZE(sections); i++)
+		if (chosen & 1U << i)
+			run_section(&job, &sections[i]);
+	if (job.rank == 0)
+		printf("All checks passed on %d ranks.\n", job.ranks);
+	fflush(stdout);
+	MPI_Finalize();
+	return 0;
+}
