@@ -60,8 +60,8 @@ static void *worker_main(void *arg)
 
 	pthread_setname_np(pthread_self(), "rdmastor");
 	while (!atomic_load(&worker->stopping))
-		readable =
-			sleep_until(worker, worker->run(worker->arg, readable));
+		readable = sleep_until(worker,
+				       worker->run(worker->arg, readable));
 	return NULL;
 }
 

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* An endpoint's name: an IPv4 or IPv6 socket address. */
+#ifndef RS_BASE_ADDR_H
+#define RS_BASE_ADDR_H
+
+#include <netinet/in.h>
+
+#include "base/util.h"
+
+union rs_addr {
+	struct sockaddr sa;
+	struct sockaddr_in in;
+	struct sockaddr_in6 in6;
+};
+
+/* Returned by value, so that it can stand in a log call's arguments. */
+struct rs_addr_text {
+	char text[INET6_ADDRSTRLEN + sizeof("[]:65535")];
+};
+
+/* Zero for a family that we do not speak. */
+size_t rs_addr_size(sa_family_t family);
+
+/* Copies from memory of any alignment. Fails on a short or foreign address. */
+int rs_addr_set(union rs_addr *addr, const void *from, size_t len);
+
+/* Looks up a host and a port, either of which may be NULL. */
+int rs_addr_resolve(union rs_addr *addr, const char *node, const char *service,
+		    sa_family_t family, bool numeric);
+
+uint16_t rs_addr_port(const union rs_addr *addr);
+void rs_addr_set_port(union rs_addr *addr, uint16_t port);
+bool rs_addr_is_any(const union rs_addr *addr);
+bool rs_addr_is_link_local(const union rs_addr *addr);
+
+/* These ignore an IPv6 scope, which means something on one host only. */
+bool rs_addr_same_host(const union rs_addr *a, const union rs_addr *b);
+int rs_addr_compare(const union rs_addr *a, const union rs_addr *b);
+uint64_t rs_addr_hash(const union rs_addr *addr);
+
+struct rs_addr_text rs_addr_format(const union rs_addr *addr);
+struct rs_addr_text rs_addr_format_host(const union rs_addr *addr);
+/* The network that holds @addr, as in "192.0.2.0/24". */
+struct rs_addr_text rs_addr_format_subnet(const union rs_addr *addr,
+					  const union rs_addr *mask);
+
+#endif

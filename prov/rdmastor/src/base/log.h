@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Log lines go through libfabric, so FI_LOG_LEVEL and its kin apply. */
+#ifndef RS_BASE_LOG_H
+#define RS_BASE_LOG_H
+
+#include <errno.h>
+
+#include <rdma/fabric.h>
+#include <rdma/providers/fi_log.h>
+#include <rdma/providers/fi_prov.h>
+
+/* Our identity towards libfabric. fi_prov_ini() adds the entry points. */
+extern struct fi_provider rs_provider;
+
+/*
+ * For faults that only the user can mend; the line names cause and remedy. It
+ * is printed at any log level, since libfabric is silent by default and the
+ * application sees no more than an error number.
+ */
+#define rs_alert(...)                                                      \
+	fi_log(&rs_provider, FI_LOG_WARN, FI_LOG_CORE, __func__, __LINE__, \
+	       __VA_ARGS__)
+
+#define rs_warn(...) FI_WARN(&rs_provider, FI_LOG_CORE, __VA_ARGS__)
+#define rs_info(...) FI_INFO(&rs_provider, FI_LOG_CORE, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "base/options.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+
+enum unit {
+	COUNT,
+	BYTES,
+	MSEC,
+	SWITCH
+};
+
+static const struct option {
+	const char *name;
+	size_t offset;
+	enum unit unit;
+	unsigned int preset, min, max;
+	const char *help;
+} table[] = {
+#define FIELD(name) #name, offsetof(struct rs_options, name)
+	{ FIELD(interface_credits), COUNT, 64, 1, 65536,
+	  "Transfers that an endpoint has under way at once" },
+	{ FIELD(peer_credits), COUNT, 8, 1, 256,
+	  "Transfers under way to one peer at once" },
+	{ FIELD(conn_sends), COUNT, 4, 1, 256,
+	  "Sends under way on one connection at once; messages beyond them are packed" },
+	{ FIELD(rx_window), COUNT, 64, RS_WINDOW_FLOOR, RS_WINDOW_CEILING,
+	  "The most receive buffers granted to one peer" },
+	{ FIELD(rx_reserve), COUNT, 64, 0, 65536,
+	  "Receive buffers that busy peers share, beyond the three that each has" },
+	{ FIELD(max_peers), COUNT, 4096, 2, 1U << 20,
+	  "The most connections of one endpoint; it sizes the shared receive queue" },
+	{ FIELD(eager_limit), BYTES, 48 * 1024, RS_INJECT_SIZE,
+	  RS_EAGER_CEILING,
+	  "The largest message that is copied; the receiver reads larger ones" },
+	{ FIELD(header_keys), COUNT, 64, 0, 65536,
+	  "Large sends that may carry a key before they are matched" },
+	{ FIELD(rnr_retry), COUNT, 6, 0, 7,
+	  "Retries when the receiver is not ready, which the credits rule out" },
+	{ FIELD(connect_timeout), MSEC, 30000, 1, 3600000,
+	  "How long to try to reach a peer" },
+	{ FIELD(linger), MSEC, 10000, 0, 3600000,
+	  "How long closing an endpoint waits for queued messages to arrive" },
+	{ FIELD(stats), SWITCH, 0, 0, 1,
+	  "Print an endpoint's counters to standard error when it closes" },
+#undef FIELD
+};
+
+/* What may follow a number, or for a switch stand in its place. */
+static const struct word {
+	enum unit unit;
+	const char *text;
+	unsigned int value;
+} words[] = {
+	{ BYTES, "k", 1U << 10 }, { BYTES, "kib", 1U << 10 },
+	{ BYTES, "m", 1U << 20 }, { BYTES, "mib", 1U << 20 },
+	{ MSEC, "ms", 1 },	  { MSEC, "s", 1000 },
+	{ SWITCH, "yes", 1 },	  { SWITCH, "no", 0 },
+	{ SWITCH, "true", 1 },	  { SWITCH, "false", 0 },
+	{ SWITCH, "on", 1 },	  { SWITCH, "off", 0 },
+};
+
+static const char *const unit_names[] = {
+	[COUNT] = "a whole number",
+	[BYTES] = "a size in bytes",
+	[MSEC] = "a time in milliseconds",
+	[SWITCH] = "a switch",
+};
+
+void rs_options_define(void)
+{
+	/* As strings: libfabric would read "8x" as 8 and "many" as 0. */
+	for (size_t i = 0; i < RS_ARRAY_SIZE(table); i++)
+		fi_param_define(&rs_provider, table[i].name, FI_PARAM_STRING,
+				"%s (%s from %u to %u; default %u)",
+				table[i].help, unit_names[table[i].unit],
+				table[i].min, table[i].max, table[i].preset);
+}
+
+static const char *skip_space(const char *text)
+{
+	while (isspace((unsigned char)*text))
+		text++;
+	return text;
+}
+
+static const struct word *find_word(enum unit unit, const char *text)
+{
+	for (size_t i = 0; i < RS_ARRAY_SIZE(words); i++) {
+		size_t len = strlen(words[i].text);
+
+		if (words[i].unit == unit &&
+		    !strncasecmp(text, words[i].text, len) &&
+		    !*skip_space(text + len))
+			return &words[i];
+	}
+	return NULL;
+}
+
+static bool parse(const struct option *option, const char *text,
+		  uint64_t *value)
+{
+	bool has_number = isdigit((unsigned char)*text);
+	const struct word *word;
+
+	*value = 0;
+	for (; isdigit((unsigned char)*text) && *value <= UINT32_MAX; text++)
+		*value = *value * 10 + (uint64_t)(*text - '0');
+	text = skip_space(text);
+	if (!*text)
+		return true;
+
+	word = find_word(option->unit, text);
+	if (!word || has_number == (option->unit == SWITCH))
+		return false;
+	*value = has_number ? *value * word->value : word->value;
+	return true;
+}
+
+static void complain(const struct option *option, const char *text)
+{
+	char name[32] = "";
+
+	for (size_t i = 0; option->name[i]; i++)
+		name[i] = (char)toupper(option->name[i]);
+	rs_alert(
+		"FI_RDMASTOR_%s=\"%s\" is not %s from %u to %u: correct it, or unset it to get %u\n",
+		name, text, unit_names[option->unit], option->min, option->max,
+		option->preset);
+}
+
+int rs_options_load(struct rs_options *options)
+{
+	int err = 0;
+
+	for (size_t i = 0; i < RS_ARRAY_SIZE(table); i++) {
+		const struct option *option = &table[i];
+		uint64_t value = option->preset;
+		char *text = NULL;
+
+		fi_param_get_str(&rs_provider, option->name, &text);
+		if (text && *skip_space(text) &&
+		    (!parse(option, skip_space(text), &value) ||
+		     value < option->min || value > option->max)) {
+			complain(option, text);
+			err = -EINVAL;
+		}
+		*(unsigned int *)((char *)options + option->offset) =
+			(unsigned int)value;
+	}
+	return err;
+}

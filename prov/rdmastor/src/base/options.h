@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The FI_RDMASTOR_* settings. options.c has their ranges and their help. */
+#ifndef RS_BASE_OPTIONS_H
+#define RS_BASE_OPTIONS_H
+
+#include "base/util.h"
+
+/* Bounds that the wire format shares with the settings. */
+#define RS_WINDOW_FLOOR 3U
+#define RS_WINDOW_CEILING 1024U
+#define RS_INJECT_SIZE 4096U
+#define RS_EAGER_CEILING (1U << 20)
+
+struct rs_options {
+	unsigned int interface_credits;
+	unsigned int peer_credits;
+	unsigned int conn_sends;
+	unsigned int rx_window;
+	unsigned int rx_reserve;
+	unsigned int max_peers;
+	unsigned int eager_limit;
+	unsigned int header_keys;
+	unsigned int rnr_retry;
+	unsigned int connect_timeout;
+	unsigned int linger;
+	unsigned int stats;
+};
+
+/* Makes the settings known to libfabric, and so to "fi_info -e". */
+void rs_options_define(void);
+
+/* Reads the environment. Logs every bad value, and then fails. */
+int rs_options_load(struct rs_options *options);
+
+#endif

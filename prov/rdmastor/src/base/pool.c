@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "base/pool.h"
+
+#define CACHE_LINE 64
+#define SLAB_SIZE (16 * RS_KIB)
+
+void rs_pool_init(struct rs_pool *pool, size_t object_size)
+{
+	*pool = (struct rs_pool){
+		.object_size = rs_round_up(object_size, CACHE_LINE),
+	};
+}
+
+void rs_pool_destroy(struct rs_pool *pool)
+{
+	while (pool->slabs) {
+		struct rs_pool_link *slab = pool->slabs;
+
+		pool->slabs = slab->next;
+		free(slab);
+	}
+	pool->free = NULL;
+}
+
+bool rs_pool_refill(struct rs_pool *pool)
+{
+	struct rs_pool_link *slab = aligned_alloc(CACHE_LINE, SLAB_SIZE);
+
+	if (!slab)
+		return false;
+	slab->next = pool->slabs;
+	pool->slabs = slab;
+
+	/* The first cache line holds the slab's own link. */
+	for (size_t end = SLAB_SIZE; end >= CACHE_LINE + pool->object_size;
+	     end -= pool->object_size)
+		rs_pool_put(pool, (char *)slab + end - pool->object_size);
+	return true;
+}

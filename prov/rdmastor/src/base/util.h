@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#ifndef RS_BASE_UTIL_H
+#define RS_BASE_UTIL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define rs_likely(x) __builtin_expect(!!(x), 1)
+#define rs_unlikely(x) __builtin_expect(!!(x), 0)
+
+#define RS_ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define rs_container_of(ptr, type, member) \
+	((type *)((char *)(ptr)-offsetof(type, member)))
+
+#define RS_KIB ((size_t)1 << 10)
+#define RS_MIB ((size_t)1 << 20)
+
+static inline size_t rs_min(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline size_t rs_max(size_t a, size_t b)
+{
+	return a > b ? a : b;
+}
+
+/* @a - @b, or zero where that would be negative. */
+static inline size_t rs_left(size_t a, size_t b)
+{
+	return a > b ? a - b : 0;
+}
+
+/* @unit is a power of two. */
+static inline size_t rs_round_up(size_t value, size_t unit)
+{
+	return (value + unit - 1) & ~(unit - 1);
+}
+
+#endif

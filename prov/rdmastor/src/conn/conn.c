@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * A connection's resources, and the one path by which it ends.
+ *
+ * Ending does not wait for flush completions, on which devices differ. It
+ * halts the queue pair, polls what had completed by then, destroys it and
+ * polls again. Frames that the device acknowledged are thus delivered, and
+ * after that no completion can name the connection. What is left in the ring
+ * then fails.
+ */
+#include <string.h>
+
+#include "base/log.h"
+#include "base/os.h"
+#include "conn/internal.h"
+
+struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer)
+{
+	size_t size = engine->ops->conn_size;
+	struct rs_conn *conn =
+		calloc(1, size + engine->send_depth * sizeof(struct rs_work));
+
+	if (!conn)
+		return NULL;
+	conn->engine = engine;
+	conn->peer = rs_peer_hold(peer);
+	conn->ring = (struct rs_work *)((char *)conn + size);
+	for (unsigned int i = 0; i < engine->send_depth; i++)
+		conn->ring[i].conn = conn;
+	conn->give_up_at = rs_now() +
+			   engine->options->connect_timeout * RS_MSEC;
+	rs_quota_init_peer(&conn->quota);
+	rs_list_init(&conn->ready);
+	rs_list_init(&conn->starved);
+	rs_list_init(&conn->timed);
+	rs_list_init(&conn->failed);
+	rs_list_append(&engine->conns, &conn->conns);
+	engine->ops->init(conn);
+	return conn;
+}
+
+static void explain_shortage(const struct rs_conn *conn, int err)
+{
+	const struct rs_engine *engine = conn->engine;
+	const struct rs_domain *domain = engine->domain;
+	size_t count = engine->srq.windows + 1;
+
+	if (count > engine->options->max_peers)
+		rs_alert(
+			"no room for %s, connection %zu: raise FI_RDMASTOR_MAX_PEERS\n",
+			rs_conn_name(conn), count);
+	else if (domain->mem.limit != SIZE_MAX &&
+		 (err == -ENOMEM || err == -ENOSPC))
+		rs_alert(
+			"no room for %s, connection %zu: each pins 52 KiB and a send queue, and RLIMIT_MEMLOCK is %zu KiB; raise it with \"ulimit -l\"\n",
+			rs_conn_name(conn), count, domain->mem.limit / RS_KIB);
+	else if (err == -ENOSPC)
+		rs_alert(
+			"no room for %s, connection %zu, in the queues of %s: lower FI_RDMASTOR_PEER_CREDITS, FI_RDMASTOR_CONN_SENDS or FI_RDMASTOR_RX_RESERVE\n",
+			rs_conn_name(conn), count,
+			rs_device_name(&domain->device));
+	else
+		rs_alert(
+			"cannot create connection %zu, to %s, on %s (%s): free some memory, or see the kernel's log\n",
+			count, rs_conn_name(conn),
+			rs_device_name(&domain->device), strerror(-err));
+}
+
+static int acquire_queues(struct rs_conn *conn)
+{
+	struct rs_engine *engine = conn->engine;
+	int err;
+
+	if (engine->srq.windows >= engine->options->max_peers)
+		return -ENOSPC;
+	err = rs_queues_reserve(&engine->queues, engine->send_depth);
+	if (err)
+		return err;
+	err = rs_srq_join(&engine->srq, &conn->window);
+	if (err)
+		goto release;
+	err = rs_qp_create(&conn->qp, &engine->queues, engine->send_depth,
+			   conn);
+	if (err)
+		goto leave;
+	rs_table_insert(&engine->by_qp, &conn->by_qp, rs_qp_number(&conn->qp));
+	return 0;
+
+leave:
+	rs_srq_leave(&engine->srq, &conn->window, false);
+release:
+	rs_queues_release(&engine->queues, engine->send_depth);
+	return err;
+}
+
+int rs_conn_create_qp(struct rs_conn *conn)
+{
+	int err = acquire_queues(conn);
+
+	if (err)
+		explain_shortage(conn, err);
+	return err;
+}
+
+void rs_conn_set_deadline(struct rs_conn *conn, uint64_t deadline)
+{
+	conn->deadline = deadline;
+	rs_list_enlist(&conn->engine->timed, &conn->timed);
+}
+
+void rs_conn_set_backlogged(struct rs_conn *conn, bool backlogged)
+{
+	struct rs_engine *engine = conn->engine;
+
+	if (conn->backlogged == backlogged)
+		return;
+	conn->backlogged = backlogged;
+	if (backlogged) {
+		engine->backlogged++;
+		rs_service_hurry(engine);
+	} else {
+		engine->backlogged--;
+	}
+}
+
+void rs_conn_open(struct rs_conn *conn)
+{
+	conn->state = RS_CONN_OPEN;
+	conn->engine->stats.connections++;
+	rs_list_remove(&conn->timed);
+	rs_info("connected to %s\n", rs_conn_name(conn));
+}
+
+/* The peer's next message will make a new connection. */
+static void detach(struct rs_conn *conn)
+{
+	if (conn->peer->conn == conn)
+		conn->peer->conn = NULL;
+}
+
+void rs_conn_fail(struct rs_conn *conn, int err)
+{
+	if (rs_list_linked(&conn->failed))
+		return;
+	conn->state = RS_CONN_AWAITS_REAPING;
+	conn->err = err;
+	detach(conn);
+	if (conn->qp.verbs)
+		rs_qp_halt(&conn->qp);
+	rs_list_remove(&conn->timed);
+	rs_list_append(&conn->engine->failed, &conn->failed);
+	rs_service_hurry(conn->engine);
+}
+
+/*
+ * The goodbye can overtake the acknowledgement of a frame that the peer has
+ * long consumed. Halting at once would report that frame as lost.
+ */
+void rs_conn_hear_goodbye(struct rs_conn *conn)
+{
+	if (conn->state != RS_CONN_OPEN || !rs_conn_has_work(conn)) {
+		rs_conn_fail(conn, -ECONNRESET);
+		return;
+	}
+	conn->state = RS_CONN_AWAITS_COMPLETIONS;
+	detach(conn);
+	rs_conn_set_deadline(conn, rs_now() + RS_PARTING_MSEC * RS_MSEC);
+	rs_conn_set_backlogged(conn, true);
+}
+
+void rs_conn_say_goodbye(struct rs_conn *conn)
+{
+	if (rs_cm_disconnect(conn->id)) {
+		rs_conn_fail(conn, -ECONNRESET);
+		return;
+	}
+	conn->state = RS_CONN_AWAITS_GOODBYE;
+	detach(conn);
+	rs_conn_set_deadline(conn, rs_now() + RS_PARTING_MSEC * RS_MSEC);
+	rs_worker_wake(conn->engine->domain->service);
+}
+
+void rs_conn_drop_link(struct rs_conn *conn)
+{
+	struct rs_engine *engine = conn->engine;
+
+	conn->state = RS_CONN_AWAITS_REAPING;
+	if (conn->qp.verbs) {
+		if (!rs_list_linked(&conn->failed))
+			rs_qp_halt(&conn->qp);
+		rs_engine_drain(engine);
+		rs_qp_destroy(&conn->qp);
+		rs_engine_drain(engine);
+		rs_table_remove(&engine->by_qp, &conn->by_qp);
+		rs_srq_leave(&engine->srq, &conn->window, conn->live);
+		rs_queues_release(&engine->queues, engine->send_depth);
+	}
+	if (conn->id)
+		rs_cm_destroy(conn->id);
+	conn->id = NULL;
+	conn->live = false;
+}
+
+void rs_conn_reap(struct rs_conn *conn)
+{
+	struct rs_engine *engine = conn->engine;
+
+	rs_conn_drop_link(conn);
+	while (rs_conn_has_work(conn))
+		rs_conn_retire_oldest(conn, conn->err);
+	engine->ops->closed(conn, conn->err);
+
+	/* A reset is how a peer that closes takes its leave. */
+	if (conn->err != -ECONNRESET)
+		engine->stats.connections_failed++;
+	rs_info("connection to %s ended: %s\n", rs_conn_name(conn),
+		strerror(-conn->err));
+
+	rs_conn_set_backlogged(conn, false);
+	rs_list_remove(&conn->quota.waiting);
+	rs_list_remove(&conn->ready);
+	rs_list_remove(&conn->starved);
+	rs_list_remove(&conn->failed);
+	rs_list_remove(&conn->conns);
+	rs_peer_put(engine, conn->peer);
+	free(conn);
+}

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Peers and connections.
+ *
+ * A peer is a name, and lasts while anything refers to it. A connection is one
+ * ordered stream to a peer: what is queued on it arrives in order or fails.
+ * Until it opens, it may go through several links (an rdma_cm identifier with
+ * a queue pair), as attempts fail or cross, and its queue stays as it is. Once
+ * open it keeps its link, and nothing is replayed.
+ */
+#ifndef RS_CONN_CONN_H
+#define RS_CONN_CONN_H
+
+#include "base/table.h"
+#include "conn/quota.h"
+#include "conn/srq.h"
+#include "hw/cm.h"
+
+struct rs_engine;
+
+struct rs_peer {
+	/* The connection for new messages, if there is one. */
+	struct rs_conn *conn;
+	size_t refs;
+	struct rs_node node;
+	union rs_addr name;
+	/* From its latest handshake that we took up. */
+	uint64_t incarnation;
+	uint64_t serial;
+};
+
+/* Named for what the connection waits on. */
+enum rs_conn_state {
+	RS_CONN_AWAITS_ATTEMPT,
+	RS_CONN_AWAITS_ADDR,
+	RS_CONN_AWAITS_ROUTE,
+	RS_CONN_AWAITS_REPLY,
+	/* We have accepted. The peer's first frame confirms as well. */
+	RS_CONN_AWAITS_CONFIRMATION,
+	RS_CONN_OPEN,
+	/* The peer has said goodbye, and our last sends may yet complete. */
+	RS_CONN_AWAITS_COMPLETIONS,
+	/* We have said goodbye, and still acknowledge the peer's last sends. */
+	RS_CONN_AWAITS_GOODBYE,
+	RS_CONN_AWAITS_REAPING,
+};
+
+/* What the protocol has waiting on a connection. */
+#define RS_WANT_RESPONSE 0x1U
+#define RS_WANT_REQUEST 0x2U
+#define RS_WANT_READ 0x4U
+#define RS_WANT_FRAME (RS_WANT_RESPONSE | RS_WANT_REQUEST)
+
+enum rs_work_kind {
+	/* A frame of responses, or a NOOP. It holds no transfer credit. */
+	RS_WORK_RESPONSE,
+	RS_WORK_REQUEST,
+	RS_WORK_READ,
+};
+
+/* One request on a send queue. */
+struct rs_work {
+	struct rs_conn *conn;
+	enum rs_work_kind kind;
+	/* Set where the device blamed this very request. */
+	int err;
+	/* Returns to the pool when the work is retired. */
+	struct rs_buf *buf;
+	/* The rest is the protocol's. */
+	union {
+		struct rs_list messages;
+		struct {
+			struct rs_read_seq *seq;
+			struct rs_pin *pin;
+			size_t offset;
+			size_t len;
+		} read;
+	};
+};
+
+struct rs_conn {
+	struct rs_engine *engine;
+	enum rs_conn_state state;
+	unsigned int wants;
+
+	struct rs_window window;
+	struct rs_peer_quota quota;
+	unsigned int sends;
+	unsigned int reads;
+	uint8_t read_depth;
+	/* Frames and READs take turns at the peer's credits. */
+	bool read_is_next;
+	bool backlogged;
+
+	/* The send queue's requests: a ring, in the order of posting. */
+	struct rs_work *ring;
+	unsigned int oldest;
+	unsigned int next;
+
+	struct rs_qp qp;
+	struct rdma_cm_id *id;
+	struct rs_node by_qp;
+	/* The queue pair has been able to receive. */
+	bool live;
+	bool heard;
+	/* The peer's stream has a gap or a lie in it; drop what follows. */
+	bool deaf;
+	int err;
+
+	struct rs_peer *peer;
+	unsigned int attempts;
+	unsigned int refusals;
+	uint64_t give_up_at;
+	uint64_t deadline;
+
+	/* Places on the engine's lists of the same names. */
+	struct rs_list conns;
+	struct rs_list ready;
+	struct rs_list starved;
+	struct rs_list timed;
+	struct rs_list failed;
+};
+
+/* Finds or makes the peer, and takes a reference. */
+struct rs_peer *rs_peer_lookup(struct rs_engine *engine,
+			       const union rs_addr *name);
+void rs_peer_free(struct rs_engine *engine, struct rs_peer *peer);
+
+static inline struct rs_peer *rs_peer_hold(struct rs_peer *peer)
+{
+	peer->refs++;
+	return peer;
+}
+
+static inline void rs_peer_put(struct rs_engine *engine, struct rs_peer *peer)
+{
+	if (rs_unlikely(!--peer->refs))
+		rs_peer_free(engine, peer);
+}
+
+/* Gives @peer a connection, which takes messages at once and opens later. */
+int rs_peer_connect(struct rs_engine *engine, struct rs_peer *peer);
+
+/* Posts as much of what the connection wants as its credits allow. */
+void rs_conn_pump(struct rs_conn *conn);
+
+/* A pinned buffer, or NULL: then the connection is pumped when one is free. */
+struct rs_buf *rs_conn_get_buf(struct rs_conn *conn);
+
+/*
+ * The one way in which a connection ends. It only halts the connection, so it
+ * is safe anywhere; the engine reaps it later, and the protocol hears then.
+ */
+void rs_conn_fail(struct rs_conn *conn, int err);
+
+#endif

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "conn/domain.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "conn/internal.h"
+
+bool rs_domain_suits(const struct rs_options *options, const char *device_name,
+		     const struct rs_device_limits *limits)
+{
+	unsigned int depth = rs_send_depth(options);
+
+	if (limits->srq_depth < 2 * RS_WINDOW_FLOOR || !limits->read_depth) {
+		rs_alert(
+			"%s lacks shared receive queues or RDMA READ: use another device, or the verbs provider\n",
+			device_name);
+		return false;
+	}
+	if (depth > limits->send_depth) {
+		rs_alert(
+			"FI_RDMASTOR_PEER_CREDITS and FI_RDMASTOR_CONN_SENDS need a send queue of %u, and %s allows %u: lower them\n",
+			depth, device_name, limits->send_depth);
+		return false;
+	}
+	return true;
+}
+
+static int start_service(struct rs_domain *domain)
+{
+	int err = rs_worker_start(&domain->service, rs_service_run, domain);
+
+	if (err)
+		return err;
+	err = rs_worker_watch(domain->service, rs_device_fd(&domain->device));
+	if (err)
+		rs_worker_stop(domain->service);
+	return err;
+}
+
+static void release(struct rs_domain *domain)
+{
+	pthread_mutex_destroy(&domain->lock);
+	rs_mem_destroy(&domain->mem);
+	rs_device_close(&domain->device);
+}
+
+int rs_domain_open(struct rs_domain *domain, const char *device_name)
+{
+	int err = rs_options_load(&domain->options);
+
+	if (err)
+		return err;
+	err = rs_device_open(&domain->device, device_name);
+	if (err) {
+		rs_alert(
+			"cannot open RDMA device %s (%s): check \"ibv_devinfo\", \"ulimit -n\" and access to /dev/infiniband\n",
+			device_name, strerror(-err));
+		return err;
+	}
+	rs_mem_init(&domain->mem, &domain->device);
+	rs_list_init(&domain->engines);
+	pthread_mutex_init(&domain->lock, NULL);
+
+	if (rs_domain_suits(&domain->options, device_name,
+			    &domain->device.limits))
+		err = start_service(domain);
+	else
+		err = -EINVAL;
+	if (err)
+		release(domain);
+	return err;
+}
+
+void rs_domain_close(struct rs_domain *domain)
+{
+	rs_worker_unwatch(domain->service, rs_device_fd(&domain->device));
+	rs_worker_stop(domain->service);
+	release(domain);
+}

@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Opening and closing an engine. */
+#include <string.h>
+
+#include "base/log.h"
+#include "base/os.h"
+#include "conn/internal.h"
+
+/* With one, everything can make progress, however tight the lock limit. */
+#define FIRST_SEND_BUFFERS 1
+
+int rs_engine_rename(struct rs_engine *engine, const union rs_addr *name)
+{
+	struct rs_device *device = &engine->domain->device;
+	union rs_addr bound = *name;
+	int err = rs_cm_bind(&engine->cm, device, &bound);
+
+	if (err == -EADDRINUSE)
+		rs_alert("%s is in use: choose another port, or 0 for any\n",
+			 rs_addr_format(name).text);
+	else if (err)
+		rs_alert(
+			"cannot take address %s on %s (%s): use one that \"fi_info -p rdmastor -v\" lists for that device\n",
+			rs_addr_format(name).text, rs_device_name(device),
+			strerror(-err));
+	else
+		engine->name = bound;
+	return err;
+}
+
+static int acquire(struct rs_engine *engine)
+{
+	int err;
+
+	if (rs_table_init(&engine->peers) || rs_table_init(&engine->by_qp))
+		return -ENOMEM;
+	err = rs_queues_open(&engine->queues, &engine->domain->device,
+			     engine->srq.depth, engine);
+	if (!err)
+		err = rs_buffers_grow(&engine->send_buffers, FIRST_SEND_BUFFERS,
+				      true);
+	return err ? err : rs_cm_open(&engine->cm);
+}
+
+int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
+		   const struct rs_engine_ops *ops, const union rs_addr *name)
+{
+	const struct rs_options *options = &domain->options;
+	int err;
+
+	engine->domain = domain;
+	engine->ops = ops;
+	engine->options = options;
+	engine->send_depth = rs_send_depth(options);
+	engine->incarnation = rs_random();
+	rs_list_init(&engine->conns);
+	rs_list_init(&engine->ready);
+	rs_list_init(&engine->starved);
+	rs_list_init(&engine->timed);
+	rs_list_init(&engine->failed);
+	rs_list_init(&engine->engines);
+	rs_quota_init(&engine->quota, options->interface_credits,
+		      options->peer_credits);
+	rs_buffers_init(&engine->send_buffers, &domain->mem);
+	rs_srq_init(&engine->srq, &engine->queues, &domain->mem, options,
+		    &engine->stats);
+
+	err = acquire(engine);
+	if (err)
+		rs_alert(
+			"cannot create an endpoint on %s (%s): raise RLIMIT_MEMLOCK (\"ulimit -l\") or RLIMIT_NOFILE (\"ulimit -n\")\n",
+			rs_device_name(&domain->device), strerror(-err));
+	else
+		err = rs_engine_rename(engine, name);
+	if (err)
+		rs_engine_close(engine);
+	return err;
+}
+
+static void unwatch(struct rs_engine *engine)
+{
+	struct rs_worker *service = engine->domain->service;
+
+	rs_worker_unwatch(service, rs_cm_fd(&engine->cm));
+	rs_worker_unwatch(service, rs_queues_fd(&engine->queues));
+}
+
+int rs_engine_start(struct rs_engine *engine)
+{
+	struct rs_worker *service = engine->domain->service;
+	int err = rs_worker_watch(service, rs_cm_fd(&engine->cm));
+
+	if (!err)
+		err = rs_worker_watch(service, rs_queues_fd(&engine->queues));
+	if (!err)
+		err = rs_cm_listen(&engine->cm);
+	if (err) {
+		unwatch(engine);
+		return err;
+	}
+	rs_list_append(&engine->domain->engines, &engine->engines);
+	rs_worker_wake(service);
+	return 0;
+}
+
+/* Takes leave of each peer to which everything has been delivered. */
+static void part_where_done(struct rs_engine *engine)
+{
+	struct rs_conn *conn;
+
+	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns) {
+		if (conn->wants || rs_conn_has_work(conn))
+			continue;
+		/* Our own other end may not have sent everything yet. */
+		if (conn->peer->conn && conn->peer->conn != conn)
+			continue;
+		if (conn->state == RS_CONN_OPEN)
+			rs_conn_say_goodbye(conn);
+		else if (conn->state < RS_CONN_OPEN)
+			rs_conn_fail(conn, -ECONNRESET);
+	}
+}
+
+void rs_engine_stop(struct rs_engine *engine)
+{
+	uint64_t deadline = rs_now() + engine->options->linger * RS_MSEC;
+	struct rs_conn *conn;
+
+	if (!rs_list_linked(&engine->engines))
+		return;
+	engine->closing = true;
+	for (;;) {
+		rs_engine_drain(engine);
+		part_where_done(engine);
+		rs_engine_reap(engine);
+		if (rs_list_empty(&engine->conns) || rs_now() >= deadline)
+			break;
+		/* The service thread has connections to make and to end. */
+		rs_domain_unlock(engine->domain);
+		rs_pause();
+		rs_domain_lock(engine->domain);
+	}
+
+	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
+		rs_conn_fail(conn, conn->state == RS_CONN_AWAITS_GOODBYE ?
+					   -ECONNRESET :
+					   -ETIMEDOUT);
+	rs_engine_reap(engine);
+	unwatch(engine);
+	rs_list_remove(&engine->engines);
+}
+
+void rs_engine_close(struct rs_engine *engine)
+{
+	rs_cm_close(&engine->cm);
+	rs_queues_close(&engine->queues);
+	rs_srq_destroy(&engine->srq);
+	rs_buffers_destroy(&engine->send_buffers);
+	rs_table_destroy(&engine->by_qp);
+	rs_table_destroy(&engine->peers);
+}

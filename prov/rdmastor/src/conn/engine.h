@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The progress engine: all of one endpoint's connections, over one completion
+ * queue and one shared receive queue.
+ *
+ * The engine knows credits and connections, and the protocol above knows
+ * messages. The protocol queues its work, sets a bit in the connection's
+ * "wants" and pumps it. The engine then pulls that work through the callbacks
+ * below, as credits allow. Whatever had to wait is thus packed into one frame,
+ * and whatever did not leaves at once.
+ *
+ * Callers hold the domain's lock, except where a comment says otherwise.
+ */
+#ifndef RS_CONN_ENGINE_H
+#define RS_CONN_ENGINE_H
+
+#include "conn/conn.h"
+#include "conn/domain.h"
+
+/* None of these may pump a connection or run the engine. */
+struct rs_engine_ops {
+	/* The protocol's connection begins with a struct rs_conn. */
+	size_t conn_size;
+	void (*init)(struct rs_conn *conn);
+
+	/*
+	 * Fills up to RS_FRAME_ROOM bytes with responses, and with requests
+	 * too if @work is of that kind. Returns the bytes used.
+	 */
+	size_t (*fill)(struct rs_conn *conn, struct rs_work *work, char *to);
+	/* Every response that was filled in so far has been posted. */
+	void (*responded)(struct rs_conn *conn);
+	/* Builds the next READ, or returns false if it has to wait. */
+	bool (*next_read)(struct rs_conn *conn, struct rs_work *work,
+			  struct rs_send_wr *wr);
+	/* Once for each request frame and READ, in the order of posting. */
+	void (*retire)(struct rs_conn *conn, struct rs_work *work, int err);
+
+	/* The bytes are gone on return. An error ends the connection. */
+	int (*receive)(struct rs_conn *conn, const char *bytes, size_t len);
+	/* All work is retired, and the device is done with the connection. */
+	void (*closed)(struct rs_conn *conn, int err);
+};
+
+/* How the service thread keeps an eye on the application; see service.c. */
+struct rs_watch {
+	uint64_t next_look;
+	uint64_t next_review;
+	uint64_t polls_seen;
+	bool hurried;
+	bool saw_backlog;
+	bool standing_in;
+	bool armed;
+};
+
+struct rs_engine {
+	struct rs_domain *domain;
+	const struct rs_engine_ops *ops;
+	const struct rs_options *options;
+	unsigned int send_depth;
+
+	struct rs_queues queues;
+	struct rs_srq srq;
+	struct rs_buffers send_buffers;
+	struct rs_iface_quota quota;
+
+	struct rs_table peers;
+	struct rs_table by_qp;
+	struct rs_list conns;
+	/* To be pumped once the receives are reposted. */
+	struct rs_list ready;
+	/* Waiting for a send buffer. */
+	struct rs_list starved;
+	struct rs_list timed;
+	struct rs_list failed;
+	size_t backlogged;
+
+	uint64_t polls;
+	struct rs_watch watch;
+	struct rs_stats stats;
+
+	struct rs_cm cm;
+	union rs_addr name;
+	uint64_t incarnation;
+	uint64_t serial;
+	bool closing;
+	/* Set once the queues or the device have broken for good. */
+	int fault;
+	struct rs_list engines;
+};
+
+/* @engine is zeroed. It takes @name, with a free port if that has none. */
+int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
+		   const struct rs_engine_ops *ops, const union rs_addr *name);
+int rs_engine_rename(struct rs_engine *engine, const union rs_addr *name);
+/* From here on peers can connect. */
+int rs_engine_start(struct rs_engine *engine);
+
+/*
+ * Delivers what is queued, within the linger time, and ends every connection.
+ * It drops the lock while it waits.
+ */
+void rs_engine_stop(struct rs_engine *engine);
+/* After rs_engine_stop(), and when nothing refers to a peer. */
+void rs_engine_close(struct rs_engine *engine);
+
+/* One batch of completions, on the application's behalf. */
+void rs_engine_progress(struct rs_engine *engine);
+
+#endif

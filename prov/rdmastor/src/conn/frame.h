@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* A frame is one SEND: this header, then whatever the protocol puts in it. */
+#ifndef RS_CONN_FRAME_H
+#define RS_CONN_FRAME_H
+
+#include <endian.h>
+
+#include "conn/credits.h"
+#include "mem/buffers.h"
+
+/* Little-endian. */
+struct rs_frame_header {
+	uint16_t flags;
+	uint16_t grant;
+	uint16_t handback;
+	uint16_t reserved;
+};
+
+#define RS_FRAME_ROOM (RS_BUF_SIZE - sizeof(struct rs_frame_header))
+
+static inline struct rs_frame_header rs_frame_encode(struct rs_credit_news news)
+{
+	return (struct rs_frame_header){
+		.flags = htole16((uint16_t)news.flags),
+		.grant = htole16((uint16_t)news.grant),
+		.handback = htole16((uint16_t)news.handback),
+	};
+}
+
+/* The reserved bits join the flags, where any that is unknown is refused. */
+static inline struct rs_credit_news
+rs_frame_decode(const struct rs_frame_header *header)
+{
+	return (struct rs_credit_news){
+		.flags = le16toh(header->flags) |
+			 (unsigned int)le16toh(header->reserved) << 16,
+		.grant = le16toh(header->grant),
+		.handback = le16toh(header->handback),
+	};
+}
+
+#endif

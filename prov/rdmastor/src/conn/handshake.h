@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The private data of a connection's request, reply and rejection. */
+#ifndef RS_CONN_HANDSHAKE_H
+#define RS_CONN_HANDSHAKE_H
+
+#include <endian.h>
+
+#include "base/util.h"
+
+#define RS_WIRE_VERSION 1
+
+/* "rdms", as it stands in memory. */
+#define RS_HELLO_MAGIC 0x736d6472U
+
+enum rs_refusal {
+	RS_REFUSE_NONE,
+	RS_REFUSE_VERSION,
+	/* The rejecter's own request takes this one's place. */
+	RS_REFUSE_CROSSED,
+	/* The requester has since made a newer connection. */
+	RS_REFUSE_STALE,
+	RS_REFUSE_RESOURCES,
+	RS_REFUSE_CLOSING,
+};
+
+/* Little-endian. The first three fields stay put in every version. */
+struct rs_hello_wire {
+	uint32_t magic;
+	uint8_t version;
+	uint8_t refusal;
+	uint16_t port;
+	uint64_t incarnation;
+	uint64_t serial;
+};
+
+struct rs_hello {
+	uint8_t version;
+	uint8_t refusal;
+	/* Where the sender listens: with its IP address, its name. */
+	uint16_t port;
+	/* Tells an endpoint from an earlier one of the same name. */
+	uint64_t incarnation;
+	/* Rises with each handshake of one incarnation. */
+	uint64_t serial;
+};
+
+struct rs_hello_wire rs_hello_encode(const struct rs_hello *hello);
+
+/*
+ * Fails with -EPROTO if @data is not rdmastor's, and with -EPROTONOSUPPORT if
+ * it is of another version, which @hello then names.
+ */
+int rs_hello_decode(struct rs_hello *hello, const void *data);
+
+#endif

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What the files of this folder share, and the layers above do not need. */
+#ifndef RS_CONN_INTERNAL_H
+#define RS_CONN_INTERNAL_H
+
+#include "conn/engine.h"
+
+/* How long either end waits for the other's last word. */
+#define RS_PARTING_MSEC 500
+
+/* Every send and every READ that the local credits let be under way. */
+static inline unsigned int rs_send_depth(const struct rs_options *options)
+{
+	return options->conn_sends + options->peer_credits;
+}
+
+static inline bool rs_conn_has_work(const struct rs_conn *conn)
+{
+	return conn->sends || conn->reads;
+}
+
+#define rs_conn_name(conn) (rs_addr_format(&(conn)->peer->name).text)
+
+/* conn.c */
+struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer);
+int rs_conn_create_qp(struct rs_conn *conn);
+void rs_conn_set_deadline(struct rs_conn *conn, uint64_t deadline);
+void rs_conn_set_backlogged(struct rs_conn *conn, bool backlogged);
+void rs_conn_open(struct rs_conn *conn);
+void rs_conn_hear_goodbye(struct rs_conn *conn);
+void rs_conn_say_goodbye(struct rs_conn *conn);
+/* These two poll the engine, so no callback and no poll may lead to them. */
+void rs_conn_drop_link(struct rs_conn *conn);
+void rs_conn_reap(struct rs_conn *conn);
+
+/* connect.c */
+void rs_connect_event(struct rs_engine *engine,
+		      const struct rs_cm_event *event);
+void rs_connect_timeout(struct rs_conn *conn);
+
+/* transmit.c */
+void rs_conn_retire_oldest(struct rs_conn *conn, int err);
+
+/* progress.c */
+int rs_engine_poll(struct rs_engine *engine);
+void rs_engine_drain(struct rs_engine *engine);
+void rs_engine_reap(struct rs_engine *engine);
+void rs_engine_break(struct rs_engine *engine, const char *cause);
+
+/* service.c */
+uint64_t rs_service_run(void *domain, bool readable);
+void rs_service_hurry(struct rs_engine *engine);
+
+#endif

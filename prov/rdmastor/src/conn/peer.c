@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "conn/engine.h"
+
+struct rs_peer *rs_peer_lookup(struct rs_engine *engine,
+			       const union rs_addr *name)
+{
+	uint64_t key = rs_addr_hash(name);
+	struct rs_node *node = NULL;
+	struct rs_peer *peer;
+
+	while ((node = rs_table_find(&engine->peers, key, node))) {
+		peer = rs_container_of(node, struct rs_peer, node);
+		if (!rs_addr_compare(&peer->name, name))
+			return rs_peer_hold(peer);
+	}
+
+	peer = calloc(1, sizeof(*peer));
+	if (!peer)
+		return NULL;
+	peer->name = *name;
+	rs_table_insert(&engine->peers, &peer->node, key);
+	return rs_peer_hold(peer);
+}
+
+void rs_peer_free(struct rs_engine *engine, struct rs_peer *peer)
+{
+	rs_table_remove(&engine->peers, &peer->node);
+	free(peer);
+}

@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * One round of progress: poll a batch, repost its receives in one chain, and
+ * only then let connections send. That order is what makes a granted credit
+ * true, and it lets one frame answer a whole batch.
+ */
+#include <string.h>
+
+#include "base/log.h"
+#include "conn/frame.h"
+#include "conn/internal.h"
+
+static void on_error(struct rs_conn *conn, const struct ibv_wc *wc)
+{
+	if (wc->status == IBV_WC_RNR_RETRY_EXC_ERR)
+		conn->engine->stats.rnr_errors++;
+	if (conn->state == RS_CONN_AWAITS_COMPLETIONS) {
+		rs_conn_fail(conn, -ECONNRESET);
+		return;
+	}
+	if (conn->state != RS_CONN_AWAITS_REAPING)
+		rs_warn("lost the connection to %s: %s\n", rs_conn_name(conn),
+			rs_wc_text(wc));
+	rs_conn_fail(conn, rs_wc_error(wc));
+}
+
+static void on_work_done(const struct ibv_wc *wc)
+{
+	struct rs_work *work = (struct rs_work *)(uintptr_t)wc->wr_id;
+	struct rs_conn *conn = work->conn;
+	bool last;
+
+	if (rs_unlikely(wc->status != IBV_WC_SUCCESS)) {
+		if (conn->state == RS_CONN_OPEN)
+			work->err = rs_wc_error(wc);
+		on_error(conn, wc);
+		return;
+	}
+
+	do {
+		last = work == &conn->ring[conn->oldest];
+		rs_conn_retire_oldest(conn, 0);
+	} while (!last);
+
+	if (rs_unlikely(conn->state == RS_CONN_AWAITS_COMPLETIONS) &&
+	    !rs_conn_has_work(conn))
+		rs_conn_fail(conn, -ECONNRESET);
+	rs_list_enlist(&conn->engine->ready, &conn->ready);
+}
+
+static int take_frame(struct rs_conn *conn, const struct rs_buf *buf,
+		      size_t len)
+{
+	const struct rs_frame_header *header = (const void *)buf->data;
+	struct rs_engine *engine = conn->engine;
+
+	if (len < sizeof(*header) || rs_srq_receive(&engine->srq, &conn->window,
+						    rs_frame_decode(header)))
+		return -EPROTO;
+	return engine->ops->receive(conn, (const char *)(header + 1),
+				    len - sizeof(*header));
+}
+
+static void on_frame(struct rs_engine *engine, const struct ibv_wc *wc,
+		     const struct rs_buf *buf)
+{
+	struct rs_node *node = rs_table_find(&engine->by_qp, wc->qp_num, NULL);
+	struct rs_conn *conn;
+	int err;
+
+	if (rs_unlikely(!node))
+		return;
+	conn = rs_container_of(node, struct rs_conn, by_qp);
+	if (rs_unlikely(wc->status != IBV_WC_SUCCESS)) {
+		on_error(conn, wc);
+		return;
+	}
+	if (rs_unlikely(conn->deaf))
+		return;
+	if (rs_unlikely(conn->state == RS_CONN_AWAITS_CONFIRMATION))
+		rs_conn_open(conn);
+
+	conn->heard = true;
+	err = take_frame(conn, buf, wc->byte_len);
+	if (rs_unlikely(err)) {
+		rs_warn("cannot take a frame from %s (%s): ending the connection\n",
+			rs_conn_name(conn), strerror(-err));
+		conn->deaf = true;
+		rs_conn_fail(conn, err);
+	}
+	rs_list_enlist(&engine->ready, &conn->ready);
+}
+
+static void renew_window(struct rs_engine *engine, struct rs_conn *conn)
+{
+	struct rs_window *recalled = rs_srq_renew(&engine->srq, &conn->window);
+
+	if (rs_unlikely(recalled))
+		rs_list_enlist(&engine->ready,
+			       &rs_container_of(recalled, struct rs_conn,
+						window)
+					->ready);
+}
+
+/* Those that have waited for the interface or a buffer go first. */
+static void pump_waiters(struct rs_engine *engine)
+{
+	struct rs_peer_quota *turn;
+
+	while ((turn = rs_quota_next(&engine->quota)))
+		rs_conn_pump(rs_container_of(turn, struct rs_conn, quota));
+	while (!rs_list_empty(&engine->starved) && engine->send_buffers.free)
+		rs_conn_pump(
+			rs_list_pop(&engine->starved, struct rs_conn, starved));
+}
+
+static void pump_ready(struct rs_engine *engine)
+{
+	while (!rs_list_empty(&engine->ready)) {
+		struct rs_conn *conn = rs_list_pop(&engine->ready,
+						   struct rs_conn, ready);
+
+		if (conn->window.credits.consumed &&
+		    conn->state == RS_CONN_OPEN)
+			renew_window(engine, conn);
+		rs_conn_pump(conn);
+	}
+}
+
+int rs_engine_poll(struct rs_engine *engine)
+{
+	struct rs_buf *received[RS_REPOST_BATCH];
+	struct ibv_wc wc[RS_REPOST_BATCH];
+	int count = rs_queues_poll(&engine->queues, wc, RS_REPOST_BATCH);
+	size_t frames = 0;
+
+	if (count <= 0) {
+		if (rs_unlikely(count))
+			rs_engine_break(engine, "polling failed");
+		return 0;
+	}
+
+	for (int i = 0; i < count; i++) {
+		if (wc[i].wr_id & RS_RECV_ID) {
+			received[frames] =
+				(struct rs_buf *)(uintptr_t)(wc[i].wr_id -
+							     RS_RECV_ID);
+			on_frame(engine, &wc[i], received[frames++]);
+		} else {
+			on_work_done(&wc[i]);
+		}
+	}
+	if (frames && rs_srq_repost(&engine->srq, received, frames))
+		rs_engine_break(engine, "posting receive buffers failed");
+
+	pump_waiters(engine);
+	pump_ready(engine);
+	return count;
+}
+
+/* Polls all that is in the completion queue now, however much follows. */
+void rs_engine_drain(struct rs_engine *engine)
+{
+	size_t left = engine->queues.cq_reserved;
+	int count;
+
+	while (left && (count = rs_engine_poll(engine)))
+		left = rs_left(left, (size_t)count);
+}
+
+/* Also serves those who wait for what the reaped, or the overdue, gave up. */
+void rs_engine_reap(struct rs_engine *engine)
+{
+	do {
+		while (!rs_list_empty(&engine->failed))
+			rs_conn_reap(rs_list_first(&engine->failed,
+						   struct rs_conn, failed));
+		pump_waiters(engine);
+	} while (!rs_list_empty(&engine->failed));
+}
+
+void rs_engine_break(struct rs_engine *engine, const char *cause)
+{
+	struct rs_conn *conn;
+
+	if (engine->fault)
+		return;
+	rs_alert(
+		"endpoint %s is broken, as %s: see the kernel's log, and open a new one\n",
+		rs_addr_format(&engine->name).text, cause);
+	engine->fault = -EIO;
+	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
+		rs_conn_fail(conn, engine->fault);
+}
+
+void rs_engine_progress(struct rs_engine *engine)
+{
+	engine->polls++;
+	rs_engine_poll(engine);
+	if (rs_unlikely(!rs_list_empty(&engine->failed)))
+		rs_engine_reap(engine);
+}

@@ -1,0 +1,236 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "conn/srq.h"
+
+/* Room in the queue for buffers that are in doubt. */
+#define DEPTH_SLACK 32
+
+/* A borrower is idle once the queue has gone round this often without it. */
+#define IDLE_TURNS 2
+
+void rs_srq_init(struct rs_srq *srq, struct rs_queues *queues,
+		 struct rs_mem *mem, const struct rs_options *options,
+		 struct rs_stats *stats)
+{
+	size_t depth = (size_t)options->max_peers * RS_WINDOW_FLOOR +
+		       options->rx_reserve;
+
+	/* The queue itself is pinned on hardware, so build none we cannot fill.
+	 */
+	depth = rs_min(depth, mem->limit / RS_BUF_SIZE) + DEPTH_SLACK;
+	*srq = (struct rs_srq){
+		.queues = queues,
+		.options = options,
+		.stats = stats,
+		.depth = rs_min(depth, mem->device->limits.srq_depth),
+	};
+	rs_buffers_init(&srq->buffers, mem);
+	rs_list_init(&srq->borrowers);
+}
+
+void rs_srq_destroy(struct rs_srq *srq)
+{
+	rs_buffers_destroy(&srq->buffers);
+}
+
+static void start_audit(struct rs_srq *srq)
+{
+	struct rs_srq_audit *audit = &srq->audit;
+
+	audit->stamp++;
+	audit->under_audit = audit->in_doubt;
+	audit->unseen = srq->posted;
+	audit->turn_left = srq->posted;
+}
+
+static void continue_audit(struct rs_srq *srq, struct rs_buf **bufs,
+			   size_t count)
+{
+	struct rs_srq_audit *audit = &srq->audit;
+
+	for (size_t i = 0; i < count; i++) {
+		audit->unseen -= bufs[i]->stamp != audit->stamp;
+		bufs[i]->stamp = audit->stamp;
+	}
+	audit->turn_left = rs_left(audit->turn_left, count);
+	if (!audit->turn_left) {
+		audit->in_doubt -= rs_left(audit->under_audit, audit->unseen);
+		start_audit(srq);
+	}
+}
+
+static size_t post(struct rs_srq *srq, struct rs_buf **bufs, size_t count)
+{
+	struct rs_recv_wr chain[RS_REPOST_BATCH];
+
+	for (size_t i = 0; i < count; i++)
+		rs_recv_wr_set(&chain[i], (uintptr_t)bufs[i] | RS_RECV_ID,
+			       rs_buf_sge(bufs[i], RS_BUF_SIZE));
+	return rs_queues_post(srq->queues, chain, count);
+}
+
+int rs_srq_repost(struct rs_srq *srq, struct rs_buf **bufs, size_t count)
+{
+	srq->clock += count;
+	if (rs_unlikely(srq->audit.in_doubt))
+		continue_audit(srq, bufs, count);
+	return post(srq, bufs, count) == count ? 0 : -EIO;
+}
+
+/* Posts all buffers that are pinned but not yet in the queue. */
+static int post_new(struct rs_srq *srq)
+{
+	while (srq->buffers.free) {
+		struct rs_buf *bufs[RS_REPOST_BATCH];
+		size_t count = 0, taken;
+
+		while (count < RS_REPOST_BATCH && srq->buffers.free) {
+			bufs[count] = rs_buffers_get(&srq->buffers);
+			bufs[count++]->stamp = srq->audit.stamp;
+		}
+		taken = post(srq, bufs, count);
+		srq->posted += taken;
+		for (size_t i = taken; i < count; i++)
+			rs_buffers_put(&srq->buffers, bufs[i]);
+		if (taken < count)
+			return -EIO;
+	}
+	return 0;
+}
+
+static size_t spare(const struct rs_srq *srq)
+{
+	return srq->posted - srq->promised - srq->audit.in_doubt;
+}
+
+/* Sees to it that @count posted buffers are promised to nobody. */
+static int stock(struct rs_srq *srq, size_t count, bool vital)
+{
+	size_t unposted = srq->buffers.count - srq->posted;
+	size_t missing = rs_left(count, spare(srq) + unposted);
+	int err;
+
+	if (missing) {
+		if (srq->buffers.count + missing > srq->depth)
+			return -ENOSPC;
+		err = rs_queues_reserve(srq->queues, missing);
+		if (err)
+			return err;
+		err = rs_buffers_grow(&srq->buffers, missing, vital);
+		if (err) {
+			rs_queues_release(srq->queues, missing);
+			return err;
+		}
+	}
+	return post_new(srq);
+}
+
+int rs_srq_join(struct rs_srq *srq, struct rs_window *window)
+{
+	int err = stock(srq, RS_WINDOW_FLOOR, true);
+
+	if (err)
+		return err;
+	rs_credits_init(&window->credits);
+	rs_list_init(&window->borrowing);
+	srq->promised += RS_WINDOW_FLOOR;
+	srq->windows++;
+	return 0;
+}
+
+static void unlist_borrower(struct rs_srq *srq, struct rs_window *window)
+{
+	srq->borrower_count -= rs_list_linked(&window->borrowing);
+	rs_list_remove(&window->borrowing);
+}
+
+static void note_activity(struct rs_srq *srq, struct rs_window *window)
+{
+	unlist_borrower(srq, window);
+	if (window->credits.window > RS_WINDOW_FLOOR) {
+		rs_list_append(&srq->borrowers, &window->borrowing);
+		srq->borrower_count++;
+		window->active_at = srq->clock;
+	}
+}
+
+void rs_srq_leave(struct rs_srq *srq, struct rs_window *window, bool was_live)
+{
+	unlist_borrower(srq, window);
+	srq->promised -= window->credits.window;
+	srq->windows--;
+	window->credits = (struct rs_credits){ 0 };
+	if (was_live && !srq->audit.in_doubt++)
+		start_audit(srq);
+}
+
+/* The window that @window gets if all borrowers share the reserve evenly. */
+static unsigned int fair_size(const struct rs_srq *srq,
+			      const struct rs_window *window)
+{
+	size_t takers = srq->borrower_count +
+			!rs_list_linked(&window->borrowing);
+	size_t part = (srq->options->rx_reserve + takers - 1) / takers;
+
+	return (unsigned int)rs_min(RS_WINDOW_FLOOR + part,
+				    srq->options->rx_window);
+}
+
+/* Doubles the window, as far as @size and the reserve allow. */
+static bool grow(struct rs_srq *srq, struct rs_credits *credits,
+		 unsigned int size)
+{
+	size_t borrowed = srq->promised - srq->windows * RS_WINDOW_FLOOR;
+	size_t count = rs_min(credits->window, size - credits->window);
+
+	count = rs_min(count, srq->options->rx_reserve - borrowed);
+	if (count && stock(srq, count, false))
+		count = rs_min(count, spare(srq));
+	if (!count)
+		return false;
+	rs_credits_grow(credits, (unsigned int)count);
+	srq->promised += count;
+	srq->stats->windows_grown++;
+	return true;
+}
+
+static struct rs_window *recall_idlest(struct rs_srq *srq)
+{
+	struct rs_window *idlest;
+
+	if (rs_list_empty(&srq->borrowers))
+		return NULL;
+	idlest = rs_list_first(&srq->borrowers, struct rs_window, borrowing);
+	if (srq->clock - idlest->active_at <= IDLE_TURNS * srq->posted)
+		return NULL;
+
+	/* To the back, so that one that never answers shields no other. */
+	note_activity(srq, idlest);
+	if (!rs_credits_resizable(&idlest->credits))
+		return NULL;
+	rs_credits_recall(&idlest->credits);
+	srq->stats->windows_recalled++;
+	return idlest;
+}
+
+struct rs_window *rs_srq_renew(struct rs_srq *srq, struct rs_window *window)
+{
+	struct rs_credits *credits = &window->credits;
+	bool hungry, denied = false;
+	unsigned int fair;
+
+	/* Having to send a NOOP is demand too: a larger window needs fewer. */
+	rs_credits_reposted(credits);
+	hungry = credits->peer_short || rs_credits_piled_up(credits);
+	credits->peer_short = false;
+
+	if (rs_credits_resizable(credits)) {
+		fair = fair_size(srq, window);
+		if (credits->window > fair)
+			srq->promised -= rs_credits_shrink(
+				credits, credits->window - fair);
+		else if (hungry && credits->window < srq->options->rx_window)
+			denied = !grow(srq, credits, fair);
+	}
+	note_activity(srq, window);
+	return denied ? recall_idlest(srq) : NULL;
+}

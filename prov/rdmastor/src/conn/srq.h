@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * An endpoint's shared receive queue, and the windows that are cut from it.
+ *
+ * Every buffer is posted, except between a poll and the repost that follows
+ * it. Windows change only outside that gap, and together never exceed the
+ * buffers, so each credit that a peer holds has a posted buffer behind it.
+ */
+#ifndef RS_CONN_SRQ_H
+#define RS_CONN_SRQ_H
+
+#include "base/list.h"
+#include "base/stats.h"
+#include "conn/credits.h"
+#include "hw/queues.h"
+#include "mem/buffers.h"
+
+/* Marks the completions of receives, whose opcode is lost on an error. */
+#define RS_RECV_ID 1U
+
+/* The most buffers that one call reposts. */
+#define RS_REPOST_BATCH 32
+
+struct rs_window {
+	struct rs_credits credits;
+	/* On the list of borrowers while the window is above the floor. */
+	struct rs_list borrowing;
+	uint64_t active_at;
+};
+
+/*
+ * A queue pair that dies in the middle of a frame may take the buffer with it,
+ * and no completion tells. So each death puts one buffer in doubt, and those
+ * are promised to nobody. An audit then watches a full turn of the queue: no
+ * more can be lost than have failed to come round.
+ */
+struct rs_srq_audit {
+	size_t in_doubt;
+	size_t under_audit;
+	size_t unseen;
+	size_t turn_left;
+	uint32_t stamp;
+};
+
+struct rs_srq {
+	struct rs_queues *queues;
+	const struct rs_options *options;
+	struct rs_stats *stats;
+	struct rs_buffers buffers;
+	size_t depth;
+	size_t posted;
+	/* The sum of all windows, and how many there are. */
+	size_t promised;
+	size_t windows;
+	/* Least recently active first. */
+	struct rs_list borrowers;
+	size_t borrower_count;
+	/* Counts frames received. Idleness is measured on it. */
+	uint64_t clock;
+	struct rs_srq_audit audit;
+};
+
+/* Works out the depth. The caller then creates @queues to suit. */
+void rs_srq_init(struct rs_srq *srq, struct rs_queues *queues,
+		 struct rs_mem *mem, const struct rs_options *options,
+		 struct rs_stats *stats);
+/* After the queues are closed. */
+void rs_srq_destroy(struct rs_srq *srq);
+
+/* Opens a window of the floor's size. -ENOSPC means that a queue is full. */
+int rs_srq_join(struct rs_srq *srq, struct rs_window *window);
+/* After the queue pair is gone, and its completions have been polled. */
+void rs_srq_leave(struct rs_srq *srq, struct rs_window *window, bool was_live);
+
+int rs_srq_repost(struct rs_srq *srq, struct rs_buf **bufs, size_t count);
+
+/* Books a frame's header. */
+static inline int rs_srq_receive(struct rs_srq *srq, struct rs_window *window,
+				 struct rs_credit_news news)
+{
+	int err = rs_credits_receive(&window->credits, news);
+
+	if (!err)
+		srq->promised -= news.handback;
+	return err;
+}
+
+/*
+ * After a repost, owes the peer its credits again and fits the window to its
+ * demand. May recall another window, which it returns: that one has a NOOP due.
+ */
+struct rs_window *rs_srq_renew(struct rs_srq *srq, struct rs_window *window);
+
+#endif

@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The send side of a connection: turns what the protocol wants into a burst of
+ * work requests, as far as the credits go, and posts it with one doorbell.
+ *
+ * A completion retires its own request and all before it. So only the last of
+ * a burst is signalled, and enough in between to keep the pipe full.
+ */
+#include "conn/frame.h"
+#include "conn/internal.h"
+
+#define MAX_BURST 16
+#define BUFFER_STEP 4
+
+struct burst {
+	size_t count;
+	bool responds;
+	struct rs_send_wr wr[MAX_BURST];
+	/* Buffers of inline frames, free again once the burst is posted. */
+	size_t staged_count;
+	struct rs_buf *staged[MAX_BURST];
+};
+
+static unsigned int ring_after(const struct rs_conn *conn, unsigned int slot)
+{
+	return slot + 1 == conn->engine->send_depth ? 0 : slot + 1;
+}
+
+struct rs_buf *rs_conn_get_buf(struct rs_conn *conn)
+{
+	struct rs_buffers *pool = &conn->engine->send_buffers;
+
+	/* Buffers return on local completion, so waiting for one is safe. */
+	if (rs_unlikely(!pool->free) &&
+	    rs_buffers_grow(pool, BUFFER_STEP, false)) {
+		rs_list_enlist(&conn->engine->starved, &conn->starved);
+		return NULL;
+	}
+	return rs_buffers_get(pool);
+}
+
+static void commit(struct rs_conn *conn, struct burst *burst,
+		   struct rs_work *work)
+{
+	if (work->kind != RS_WORK_RESPONSE)
+		rs_quota_take(&conn->engine->quota, &conn->quota);
+	conn->read_is_next = work->kind != RS_WORK_READ;
+	conn->next = ring_after(conn, conn->next);
+	work->err = 0;
+	burst->wr[burst->count++].wr.wr_id = (uintptr_t)work;
+}
+
+static bool add_frame(struct rs_conn *conn, struct burst *burst)
+{
+	struct rs_engine *engine = conn->engine;
+	struct rs_credits *credits = &conn->window.credits;
+	struct rs_send_wr *wr = &burst->wr[burst->count];
+	struct rs_work *work = &conn->ring[conn->next];
+	struct rs_frame_header *header;
+	struct rs_buf *buf;
+	bool request;
+	size_t len;
+
+	if (conn->sends >= engine->options->conn_sends ||
+	    !rs_credits_can_send(credits))
+		return false;
+	request = conn->wants & RS_WANT_REQUEST &&
+		  rs_quota_admits(&engine->quota, &conn->quota);
+	if (!request && !(conn->wants & RS_WANT_RESPONSE) &&
+	    !rs_credits_noop_due(credits))
+		return false;
+	buf = rs_conn_get_buf(conn);
+	if (!buf)
+		return false;
+
+	burst->responds |= conn->wants & RS_WANT_RESPONSE;
+	work->kind = request ? RS_WORK_REQUEST : RS_WORK_RESPONSE;
+	header = (struct rs_frame_header *)buf->data;
+	len = engine->ops->fill(conn, work, (char *)(header + 1));
+	*header = rs_frame_encode(rs_credits_spend(credits, len));
+	engine->stats.frames_sent++;
+	engine->stats.noops_sent += !len;
+
+	len += sizeof(*header);
+	rs_wr_set(wr, IBV_WR_SEND, rs_buf_sge(buf, len));
+	work->buf = buf;
+	if (len <= conn->qp.inline_size) {
+		wr->wr.send_flags = IBV_SEND_INLINE;
+		burst->staged[burst->staged_count++] = buf;
+		work->buf = NULL;
+		engine->stats.frames_inline++;
+	}
+	conn->sends++;
+	commit(conn, burst, work);
+	return true;
+}
+
+static bool add_read(struct rs_conn *conn, struct burst *burst)
+{
+	struct rs_engine *engine = conn->engine;
+	struct rs_work *work = &conn->ring[conn->next];
+
+	if (rs_likely(!(conn->wants & RS_WANT_READ)))
+		return false;
+	/* READs leave the peer's last credit to messages, unless it has one. */
+	if (conn->reads >= conn->read_depth ||
+	    (conn->reads && conn->reads + 1 >= engine->quota.peer_limit) ||
+	    !rs_quota_admits(&engine->quota, &conn->quota))
+		return false;
+
+	work->kind = RS_WORK_READ;
+	work->buf = NULL;
+	if (!engine->ops->next_read(conn, work, &burst->wr[burst->count]))
+		return false;
+	conn->reads++;
+	engine->stats.reads++;
+	commit(conn, burst, work);
+	return true;
+}
+
+static bool add_work(struct rs_conn *conn, struct burst *burst)
+{
+	if (conn->read_is_next)
+		return add_read(conn, burst) || add_frame(conn, burst);
+	return add_frame(conn, burst) || add_read(conn, burst);
+}
+
+static void post_burst(struct rs_conn *conn, struct burst *burst)
+{
+	struct rs_engine *engine = conn->engine;
+	size_t stride = (engine->options->conn_sends + 1) / 2;
+	int err;
+
+	for (size_t left = burst->count; left; left = rs_left(left, stride))
+		burst->wr[left - 1].wr.send_flags |= IBV_SEND_SIGNALED;
+	err = rs_qp_post(&conn->qp, burst->wr, burst->count);
+
+	while (burst->staged_count)
+		rs_buffers_put(&engine->send_buffers,
+			       burst->staged[--burst->staged_count]);
+	if (rs_unlikely(err))
+		rs_conn_fail(conn, err);
+	else if (burst->responds)
+		engine->ops->responded(conn);
+}
+
+void rs_conn_pump(struct rs_conn *conn)
+{
+	struct burst burst;
+	bool backlog;
+
+	do {
+		if (rs_unlikely(conn->state != RS_CONN_OPEN))
+			return;
+		burst.count = 0;
+		burst.staged_count = 0;
+		burst.responds = false;
+		while (burst.count < MAX_BURST && add_work(conn, &burst))
+			;
+		if (burst.count)
+			post_burst(conn, &burst);
+	} while (burst.count == MAX_BURST);
+
+	backlog = conn->wants & RS_WANT_FRAME;
+	if (backlog != conn->backlogged)
+		rs_conn_set_backlogged(conn, backlog);
+}
+
+void rs_conn_retire_oldest(struct rs_conn *conn, int err)
+{
+	struct rs_engine *engine = conn->engine;
+	struct rs_work *work = &conn->ring[conn->oldest];
+
+	conn->oldest = ring_after(conn, conn->oldest);
+	if (work->kind == RS_WORK_READ)
+		conn->reads--;
+	else
+		conn->sends--;
+	if (work->kind != RS_WORK_RESPONSE) {
+		rs_quota_return(&engine->quota, &conn->quota);
+		engine->ops->retire(conn, work, work->err ? work->err : err);
+	}
+	if (work->buf)
+		rs_buffers_put(&engine->send_buffers, work->buf);
+}

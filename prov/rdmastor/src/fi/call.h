@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The checks that all data calls share. They are inline, so that each entry
+ * point keeps only those that its own arguments can fail.
+ */
+#ifndef RS_FI_CALL_H
+#define RS_FI_CALL_H
+
+#include "fi/objects.h"
+
+#define RS_ALWAYS_INLINE static inline __attribute__((always_inline))
+
+#define RS_SEND_FLAGS (RS_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE)
+#define RS_RECV_FLAGS (RS_RX_OP_FLAGS | FI_MORE)
+#define RS_PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
+
+static inline struct rs_fi_ep *rs_fi_ep_of(struct fid_ep *fid)
+{
+	return rs_container_of(fid, struct rs_fi_ep, fid);
+}
+
+/* For calls that take no flags: the endpoint's defaults. */
+static inline uint64_t rs_fi_tx_flags(struct fid_ep *fid)
+{
+	return rs_fi_ep_of(fid)->tx.op_flags |
+	       rs_fi_ep_of(fid)->tx.forced_flags;
+}
+
+static inline uint64_t rs_fi_rx_flags(struct fid_ep *fid)
+{
+	return rs_fi_ep_of(fid)->rx.op_flags |
+	       rs_fi_ep_of(fid)->rx.forced_flags;
+}
+
+RS_ALWAYS_INLINE int rs_fi_check(const struct rs_fi_side *side,
+				 const struct rs_call *call, size_t *len)
+{
+	if (rs_unlikely(!(side->allowed & call->flags)))
+		return side->ep->enabled ? -FI_EOPNOTSUPP : -FI_EOPBADSTATE;
+	if (rs_unlikely(call->count > RS_IOV_LIMIT ||
+			(call->count && !call->iov)))
+		return -FI_EINVAL;
+
+	*len = 0;
+	for (size_t i = 0; i < call->count; i++) {
+		if (rs_unlikely(!call->iov[i].iov_base && call->iov[i].iov_len))
+			return -FI_EINVAL;
+		if (rs_unlikely(__builtin_add_overflow(
+			    *len, call->iov[i].iov_len, len)))
+			return -FI_EMSGSIZE;
+	}
+	return 0;
+}
+
+RS_ALWAYS_INLINE int rs_fi_find_peer(struct rs_fi_ep *ep, fi_addr_t addr,
+				     struct rs_peer **peer)
+{
+	if (rs_unlikely(addr >= ep->peer_slots || !ep->peers[addr])) {
+		int err = rs_fi_av_attach_peer(ep, addr);
+
+		if (err)
+			return err;
+	}
+	*peer = ep->peers[addr];
+	return 0;
+}
+
+RS_ALWAYS_INLINE ssize_t rs_fi_send(struct fid_ep *fid, fi_addr_t dest,
+				    struct rs_call *call)
+{
+	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
+	uint64_t flags = call->flags;
+	size_t len;
+	int err = rs_fi_check(&ep->tx, call, &len);
+
+	if (rs_unlikely(err))
+		return err;
+	if (rs_unlikely(len >
+			(flags & FI_INJECT ? RS_INJECT_SIZE : RS_MAX_MSG_SIZE)))
+		return -FI_EMSGSIZE;
+
+	rs_fi_lock(ep->domain);
+	err = rs_fi_find_peer(ep, dest, &call->peer);
+	if (rs_likely(!err)) {
+		/* Larger messages are not copied, and complete as usual. */
+		if (rs_unlikely(flags & FI_INJECT_COMPLETE) &&
+		    !(flags & FI_TRANSMIT_COMPLETE) && flags & FI_COMPLETION &&
+		    len <= RS_INJECT_SIZE)
+			err = rs_ep_send_and_complete(&ep->core, call);
+		else
+			err = rs_ep_send(&ep->core, call);
+	}
+	rs_fi_unlock(ep->domain);
+	return err;
+}
+
+RS_ALWAYS_INLINE ssize_t rs_fi_recv(struct fid_ep *fid, fi_addr_t source,
+				    struct rs_call *call)
+{
+	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
+	size_t len;
+	int err = rs_fi_check(&ep->rx, call, &len);
+
+	if (rs_unlikely(err))
+		return err;
+
+	rs_fi_lock(ep->domain);
+	if (source != FI_ADDR_UNSPEC && ep->caps & FI_DIRECTED_RECV)
+		err = rs_fi_find_peer(ep, source, &call->peer);
+	if (rs_likely(!err))
+		err = call->flags & RS_PROBE_FLAGS ?
+			      rs_ep_probe(&ep->core, call) :
+			      rs_ep_recv(&ep->core, call);
+	rs_fi_unlock(ep->domain);
+	return err;
+}
+
+#endif

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "fi/objects.h"
+
+struct rs_fi_domain *rs_fi_domain_use(struct fid_domain *fid)
+{
+	struct rs_fi_domain *domain = rs_container_of(fid, struct rs_fi_domain,
+						      fid);
+
+	rs_fi_lock(domain);
+	domain->users++;
+	rs_fi_unlock(domain);
+	return domain;
+}
+
+void rs_fi_domain_unuse(struct rs_fi_domain *domain)
+{
+	rs_fi_lock(domain);
+	domain->users--;
+	rs_fi_unlock(domain);
+}
+
+static int domain_close(struct fid *fid)
+{
+	struct rs_fi_domain *domain = rs_container_of(fid, struct rs_fi_domain,
+						      fid.fid);
+	size_t users;
+
+	rs_fi_lock(domain);
+	users = domain->users;
+	rs_fi_unlock(domain);
+	if (users)
+		return -FI_EBUSY;
+
+	rs_domain_close(&domain->core);
+	rs_pool_destroy(&domain->ops);
+	atomic_fetch_sub(&domain->fabric->users, 1);
+	free(domain);
+	return 0;
+}
+
+static struct fi_ops domain_fid_ops = RS_CLOSE_ONLY(domain_close);
+
+static struct fi_ops_domain domain_ops = {
+	.size = offsetof(struct fi_ops_domain, endpoint2),
+	.av_open = rs_fi_av_open,
+	.cq_open = rs_fi_cq_open,
+	.endpoint = rs_fi_ep_open,
+	RS_UNSUPPORTED(fi_ops_domain, scalable_ep),
+	RS_UNSUPPORTED(fi_ops_domain, cntr_open),
+	RS_UNSUPPORTED(fi_ops_domain, poll_open),
+	RS_UNSUPPORTED(fi_ops_domain, stx_ctx),
+	RS_UNSUPPORTED(fi_ops_domain, srx_ctx),
+	RS_UNSUPPORTED(fi_ops_domain, query_atomic),
+	RS_UNSUPPORTED(fi_ops_domain, query_collective),
+};
+
+int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
+		      struct fid_domain **fid, void *context)
+{
+	struct rs_fi_domain *domain;
+	union rs_addr addr;
+	int err;
+
+	if (!info || !info->domain_attr || !info->domain_attr->name ||
+	    rs_addr_set(&addr, info->src_addr, info->src_addrlen)) {
+		rs_warn("fi_domain needs the domain name and source address that fi_getinfo gave\n");
+		return -FI_EINVAL;
+	}
+	domain = calloc(1, sizeof(*domain));
+	if (!domain)
+		return -FI_ENOMEM;
+	err = rs_domain_open(&domain->core, info->domain_attr->name);
+	if (err) {
+		free(domain);
+		return err;
+	}
+
+	domain->addr = addr;
+	rs_addr_set_port(&domain->addr, 0);
+	rs_pool_init(&domain->ops, sizeof(struct rs_op));
+	domain->fabric = rs_container_of(fabric, struct rs_fi_fabric, fid);
+	atomic_fetch_add(&domain->fabric->users, 1);
+	domain->fid.fid = (struct fid){ FI_CLASS_DOMAIN, context,
+					&domain_fid_ops };
+	domain->fid.ops = &domain_ops;
+	domain->fid.mr = &rs_fi_mr_ops;
+	*fid = &domain->fid;
+	return 0;
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The library's one exported symbol, and the fabric. */
+#include "fi/objects.h"
+
+static int fabric_close(struct fid *fid)
+{
+	struct rs_fi_fabric *fabric = rs_container_of(fid, struct rs_fi_fabric,
+						      fid.fid);
+
+	if (atomic_load(&fabric->users))
+		return -FI_EBUSY;
+	free(fabric);
+	return 0;
+}
+
+static struct fi_ops fabric_fid_ops = RS_CLOSE_ONLY(fabric_close);
+
+static struct fi_ops_fabric fabric_ops = {
+	.size = offsetof(struct fi_ops_fabric, domain2),
+	.domain = rs_fi_domain_open,
+	RS_UNSUPPORTED(fi_ops_fabric, passive_ep),
+	RS_UNSUPPORTED(fi_ops_fabric, eq_open),
+	RS_UNSUPPORTED(fi_ops_fabric, wait_open),
+	RS_UNSUPPORTED(fi_ops_fabric, trywait),
+};
+
+int rs_fi_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
+		      void *context)
+{
+	struct rs_fi_fabric *fabric = calloc(1, sizeof(*fabric));
+
+	if (!fabric)
+		return -FI_ENOMEM;
+	fabric->fid.fid = (struct fid){ FI_CLASS_FABRIC, context,
+					&fabric_fid_ops };
+	fabric->fid.ops = &fabric_ops;
+	*fid = &fabric->fid;
+	return 0;
+}
+
+__attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
+
+struct fi_provider *fi_prov_ini(void)
+{
+	/* libfabric hides a provider that declares less than was asked for. */
+	rs_provider.fi_version = fi_version();
+	rs_provider.getinfo = rs_fi_getinfo;
+	rs_provider.fabric = rs_fi_fabric_open;
+	rs_options_define();
+	return &rs_provider;
+}

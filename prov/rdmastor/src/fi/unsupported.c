@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* libfabric calls through an endpoint's tables unchecked, so all must exist. */
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_collective.h>
+#include <rdma/fi_rma.h>
+
+#include "fi/objects.h"
+
+ssize_t rs_fi_unsupported(void)
+{
+	return -FI_ENOSYS;
+}
+
+struct fi_ops_rma rs_fi_rma_ops = {
+	.size = sizeof(struct fi_ops_rma),
+	RS_UNSUPPORTED(fi_ops_rma, read),
+	RS_UNSUPPORTED(fi_ops_rma, readv),
+	RS_UNSUPPORTED(fi_ops_rma, readmsg),
+	RS_UNSUPPORTED(fi_ops_rma, write),
+	RS_UNSUPPORTED(fi_ops_rma, writev),
+	RS_UNSUPPORTED(fi_ops_rma, writemsg),
+	RS_UNSUPPORTED(fi_ops_rma, inject),
+	RS_UNSUPPORTED(fi_ops_rma, writedata),
+	RS_UNSUPPORTED(fi_ops_rma, injectdata),
+};
+
+struct fi_ops_atomic rs_fi_atomic_ops = {
+	.size = sizeof(struct fi_ops_atomic),
+	RS_UNSUPPORTED(fi_ops_atomic, write),
+	RS_UNSUPPORTED(fi_ops_atomic, writev),
+	RS_UNSUPPORTED(fi_ops_atomic, writemsg),
+	RS_UNSUPPORTED(fi_ops_atomic, inject),
+	RS_UNSUPPORTED(fi_ops_atomic, readwrite),
+	RS_UNSUPPORTED(fi_ops_atomic, readwritev),
+	RS_UNSUPPORTED(fi_ops_atomic, readwritemsg),
+	RS_UNSUPPORTED(fi_ops_atomic, compwrite),
+	RS_UNSUPPORTED(fi_ops_atomic, compwritev),
+	RS_UNSUPPORTED(fi_ops_atomic, compwritemsg),
+	RS_UNSUPPORTED(fi_ops_atomic, writevalid),
+	RS_UNSUPPORTED(fi_ops_atomic, readwritevalid),
+	RS_UNSUPPORTED(fi_ops_atomic, compwritevalid),
+};
+
+struct fi_ops_collective rs_fi_collective_ops = {
+	.size = sizeof(struct fi_ops_collective),
+	RS_UNSUPPORTED(fi_ops_collective, barrier),
+	RS_UNSUPPORTED(fi_ops_collective, broadcast),
+	RS_UNSUPPORTED(fi_ops_collective, alltoall),
+	RS_UNSUPPORTED(fi_ops_collective, allreduce),
+	RS_UNSUPPORTED(fi_ops_collective, allgather),
+	RS_UNSUPPORTED(fi_ops_collective, reduce_scatter),
+	RS_UNSUPPORTED(fi_ops_collective, reduce),
+	RS_UNSUPPORTED(fi_ops_collective, scatter),
+	RS_UNSUPPORTED(fi_ops_collective, gather),
+	RS_UNSUPPORTED(fi_ops_collective, msg),
+	RS_UNSUPPORTED(fi_ops_collective, barrier2),
+};

@@ -1,0 +1,248 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "hw/cm.h"
+
+#include <string.h>
+
+#define RESOLVE_MSEC 2000
+#define BACKLOG 1024
+/* Seven means "for ever" to Soft-RoCE, and a dead peer must be noticed. */
+#define RETRY_COUNT 6
+/* The code for 20 ms; rdma_cm would choose 655 ms. */
+#define RNR_TIMER 22
+
+int rs_cm_open(struct rs_cm *cm)
+{
+	cm->listener = NULL;
+	cm->channel = rdma_create_event_channel();
+	return cm->channel ? 0 : rs_errno();
+}
+
+void rs_cm_close(struct rs_cm *cm)
+{
+	if (cm->listener)
+		rdma_destroy_id(cm->listener);
+	if (cm->channel)
+		rdma_destroy_event_channel(cm->channel);
+	*cm = (struct rs_cm){ 0 };
+}
+
+int rs_cm_bind(struct rs_cm *cm, const struct rs_device *device,
+	       union rs_addr *addr)
+{
+	struct rdma_cm_id *id;
+	int err = 0;
+
+	if (rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP))
+		return rs_errno();
+	if (rdma_bind_addr(id, &addr->sa))
+		err = rs_errno();
+	else if (!id->verbs || strcmp(ibv_get_device_name(id->verbs->device),
+				      rs_device_name(device)) != 0)
+		err = -EADDRNOTAVAIL;
+	if (err) {
+		rdma_destroy_id(id);
+		return err;
+	}
+	if (cm->listener)
+		rdma_destroy_id(cm->listener);
+	cm->listener = id;
+	rs_addr_set_port(addr, be16toh(rdma_get_src_port(id)));
+	return 0;
+}
+
+int rs_cm_listen(struct rs_cm *cm)
+{
+	return rdma_listen(cm->listener, BACKLOG) ? rs_errno() : 0;
+}
+
+static void copy_params(struct rs_cm_event *event,
+			const struct rdma_conn_param *params)
+{
+	if (params->private_data)
+		memcpy(event->data, params->private_data,
+		       rs_min(params->private_data_len, sizeof(event->data)));
+	event->read_depth = (uint8_t)rs_min(params->initiator_depth,
+					    params->responder_resources);
+}
+
+static bool translate_event(const struct rs_cm *cm, struct rdma_cm_event *raw,
+			    struct rs_cm_event *event)
+{
+	*event = (struct rs_cm_event){ .type = RS_CM_FAILED,
+				       .id = raw->id,
+				       .owner = raw->id->context };
+	if (raw->id == cm->listener) {
+		event->type = RS_CM_LISTENER_LOST;
+		return raw->event == RDMA_CM_EVENT_DEVICE_REMOVAL;
+	}
+
+	switch (raw->event) {
+	case RDMA_CM_EVENT_CONNECT_REQUEST:
+		event->type = RS_CM_REQUEST;
+		event->err = rs_addr_set(&event->from,
+					 rdma_get_peer_addr(raw->id), SIZE_MAX);
+		copy_params(event, &raw->param.conn);
+		return true;
+	case RDMA_CM_EVENT_CONNECT_RESPONSE:
+		event->type = RS_CM_REPLY;
+		copy_params(event, &raw->param.conn);
+		return true;
+	case RDMA_CM_EVENT_REJECTED:
+		event->type = RS_CM_REJECTED;
+		event->err = -ECONNREFUSED;
+		copy_params(event, &raw->param.conn);
+		return true;
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		event->type = RS_CM_ADDR_RESOLVED;
+		return true;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		event->type = RS_CM_ROUTE_RESOLVED;
+		return true;
+	case RDMA_CM_EVENT_ESTABLISHED:
+		event->type = RS_CM_ESTABLISHED;
+		return true;
+	case RDMA_CM_EVENT_DISCONNECTED:
+		event->type = RS_CM_DISCONNECTED;
+		event->err = -ECONNRESET;
+		return true;
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+	case RDMA_CM_EVENT_UNREACHABLE:
+		event->err = -EHOSTUNREACH;
+		return true;
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		event->err = -ECONNABORTED;
+		return true;
+	default:
+		return false;
+	}
+}
+
+bool rs_cm_next_event(struct rs_cm *cm, struct rs_cm_event *event)
+{
+	struct rdma_cm_event *raw;
+	bool found = false;
+
+	while (!found && !rdma_get_cm_event(cm->channel, &raw)) {
+		found = translate_event(cm, raw, event);
+		rdma_ack_cm_event(raw);
+	}
+	return found;
+}
+
+int rs_cm_resolve_addr(struct rs_cm *cm, const union rs_addr *source,
+		       const union rs_addr *dest, void *owner,
+		       struct rdma_cm_id **out)
+{
+	union rs_addr from = *source, to = *dest;
+	struct rdma_cm_id *id;
+	int err;
+
+	rs_addr_set_port(&from, 0);
+	/* The scope in a peer's name numbers an interface of the peer's host.
+	 */
+	if (rs_addr_is_link_local(&to))
+		to.in6.sin6_scope_id = from.in6.sin6_scope_id;
+
+	if (rdma_create_id(cm->channel, &id, owner, RDMA_PS_TCP))
+		return rs_errno();
+	if (rdma_resolve_addr(id, &from.sa, &to.sa, RESOLVE_MSEC)) {
+		err = rs_errno();
+		rdma_destroy_id(id);
+		return err;
+	}
+	*out = id;
+	return 0;
+}
+
+int rs_cm_resolve_route(struct rdma_cm_id *id)
+{
+	return rdma_resolve_route(id, RESOLVE_MSEC) ? rs_errno() : 0;
+}
+
+static struct rdma_conn_param conn_param(const struct rs_qp *qp,
+					 const struct rs_cm_params *params)
+{
+	return (struct rdma_conn_param){
+		.private_data = params->data,
+		.private_data_len = params->data_len,
+		.responder_resources = params->read_depth,
+		.initiator_depth = params->read_depth,
+		.retry_count = RETRY_COUNT,
+		.rnr_retry_count = params->rnr_retry,
+		.srq = qp->verbs->srq != NULL,
+		.qp_num = rs_qp_number(qp),
+	};
+}
+
+static int start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
+		    const struct rs_cm_params *params)
+{
+	static const enum ibv_qp_state steps[] = { IBV_QPS_INIT, IBV_QPS_RTR,
+						   IBV_QPS_RTS };
+
+	for (size_t i = 0; i < RS_ARRAY_SIZE(steps); i++) {
+		struct ibv_qp_attr attr = { .qp_state = steps[i] };
+		int mask, err;
+
+		if (rdma_init_qp_attr(id, &attr, &mask))
+			return rs_errno();
+
+		/* The mask picks those that belong to this step. */
+		attr.max_dest_rd_atomic = params->read_depth;
+		attr.max_rd_atomic = params->read_depth;
+		attr.min_rnr_timer = RNR_TIMER;
+		attr.retry_cnt = RETRY_COUNT;
+		attr.rnr_retry = params->rnr_retry;
+		err = ibv_modify_qp(qp->verbs, &attr, mask);
+		if (err)
+			return -err;
+	}
+	return 0;
+}
+
+int rs_cm_connect(struct rdma_cm_id *id, struct rs_qp *qp,
+		  const struct rs_cm_params *params)
+{
+	struct rdma_conn_param param = conn_param(qp, params);
+
+	return rdma_connect(id, &param) ? rs_errno() : 0;
+}
+
+int rs_cm_establish(struct rdma_cm_id *id, struct rs_qp *qp,
+		    const struct rs_cm_params *params)
+{
+	int err = start_qp(id, qp, params);
+
+	if (err)
+		return err;
+	return rdma_establish(id) ? rs_errno() : 0;
+}
+
+int rs_cm_accept(struct rdma_cm_id *id, struct rs_qp *qp,
+		 const struct rs_cm_params *params, void *owner)
+{
+	struct rdma_conn_param param = conn_param(qp, params);
+	int err = start_qp(id, qp, params);
+
+	if (err)
+		return err;
+	id->context = owner;
+	return rdma_accept(id, &param) ? rs_errno() : 0;
+}
+
+void rs_cm_reject(struct rdma_cm_id *id, const void *data, uint8_t len)
+{
+	rdma_reject(id, data, len);
+}
+
+int rs_cm_disconnect(struct rdma_cm_id *id)
+{
+	return rdma_disconnect(id) ? rs_errno() : 0;
+}
+
+void rs_cm_destroy(struct rdma_cm_id *id)
+{
+	rdma_destroy_id(id);
+}

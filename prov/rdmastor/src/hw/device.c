@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "hw/device.h"
+
+#include <string.h>
+
+#include "base/log.h"
+
+/* More would only enlarge every entry of every send queue. */
+#define INLINE_WANTED 256
+#define READ_DEPTH_WANTED 16
+
+void rs_device_limits_from(struct rs_device_limits *limits,
+			   const struct ibv_device_attr *attr)
+{
+	size_t reads = rs_min((size_t)attr->max_qp_rd_atom,
+			      (size_t)attr->max_qp_init_rd_atom);
+
+	*limits = (struct rs_device_limits){
+		.queue_pairs = (unsigned int)attr->max_qp,
+		.send_depth = (unsigned int)attr->max_qp_wr,
+		.cq_depth = (unsigned int)attr->max_cqe,
+		.srq_depth = attr->max_srq ? (unsigned int)attr->max_srq_wr : 0,
+		.read_depth = (uint8_t)rs_min(reads, READ_DEPTH_WANTED),
+	};
+}
+
+static int open_by_name(const char *name, struct ibv_context **verbs)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	int err = -ENODEV;
+
+	if (!list)
+		return -ENODEV;
+	for (struct ibv_device **device = list; *device; device++) {
+		if (strcmp(ibv_get_device_name(*device), name) != 0)
+			continue;
+		*verbs = ibv_open_device(*device);
+		err = *verbs ? 0 : rs_errno();
+		break;
+	}
+	ibv_free_device_list(list);
+	return err;
+}
+
+int rs_device_open(struct rs_device *device, const char *name)
+{
+	struct ibv_device_attr attr;
+	int err = open_by_name(name, &device->verbs);
+
+	if (err)
+		return err;
+	err = -ibv_query_device(device->verbs, &attr);
+	if (!err) {
+		device->pd = ibv_alloc_pd(device->verbs);
+		err = device->pd ? 0 : rs_errno();
+	}
+	if (err) {
+		ibv_close_device(device->verbs);
+		return err;
+	}
+	rs_device_limits_from(&device->limits, &attr);
+	device->inline_size = INLINE_WANTED;
+	return 0;
+}
+
+void rs_device_close(struct rs_device *device)
+{
+	ibv_dealloc_pd(device->pd);
+	ibv_close_device(device->verbs);
+}
+
+const char *rs_device_name(const struct rs_device *device)
+{
+	return ibv_get_device_name(device->verbs->device);
+}
+
+static bool translate_event(const struct ibv_async_event *raw,
+			    struct rs_device_event *event)
+{
+	event->text = ibv_event_type_str(raw->event_type);
+	switch (raw->event_type) {
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+		event->broken = RS_EVENT_QP;
+		event->owner = raw->element.qp->qp_context;
+		return true;
+	case IBV_EVENT_CQ_ERR:
+		event->broken = RS_EVENT_QUEUES;
+		event->owner = raw->element.cq->cq_context;
+		return true;
+	case IBV_EVENT_SRQ_ERR:
+		event->broken = RS_EVENT_QUEUES;
+		event->owner = raw->element.srq->srq_context;
+		return true;
+	case IBV_EVENT_DEVICE_FATAL:
+		event->broken = RS_EVENT_DEVICE;
+		event->owner = NULL;
+		return true;
+	default:
+		return false;
+	}
+}
+
+bool rs_device_next_event(struct rs_device *device,
+			  struct rs_device_event *event)
+{
+	struct ibv_async_event raw;
+	bool found = false;
+
+	while (!found && !ibv_get_async_event(device->verbs, &raw)) {
+		found = translate_event(&raw, event);
+		ibv_ack_async_event(&raw);
+	}
+	return found;
+}
+
+int rs_region_register(struct rs_device *device, void *addr, size_t len,
+		       unsigned int access, struct ibv_mr **region)
+{
+	*region = ibv_reg_mr(device->pd, addr, len, access);
+	return *region ? 0 : rs_errno();
+}
+
+void rs_region_deregister(struct ibv_mr *region)
+{
+	int err = ibv_dereg_mr(region);
+
+	if (err)
+		rs_warn("cannot deregister memory: %s\n", strerror(err));
+}

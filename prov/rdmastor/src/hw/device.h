@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * An open device and its protection domain. Each libfabric domain opens the
+ * device for itself, instead of sharing rdma_cm's handle, so that it alone
+ * reads its asynchronous events.
+ */
+#ifndef RS_HW_DEVICE_H
+#define RS_HW_DEVICE_H
+
+#include <errno.h>
+
+#include <infiniband/verbs.h>
+
+#include "base/util.h"
+
+struct rs_device_limits {
+	unsigned int queue_pairs;
+	unsigned int send_depth;
+	unsigned int cq_depth;
+	/* Zero where the device has no shared receive queues. */
+	unsigned int srq_depth;
+	/* READs outstanding on one connection, in each direction. */
+	uint8_t read_depth;
+};
+
+struct rs_device {
+	struct ibv_context *verbs;
+	struct ibv_pd *pd;
+	struct rs_device_limits limits;
+	/* The most inline bytes that a queue pair has not been refused. */
+	unsigned int inline_size;
+};
+
+struct rs_device_event {
+	enum {
+		RS_EVENT_QP,
+		RS_EVENT_QUEUES,
+		RS_EVENT_DEVICE
+	} broken;
+	/* As given when the queue pair or the queues were made. */
+	void *owner;
+	const char *text;
+};
+
+/* The error of a call that has just failed; never zero. */
+static inline int rs_errno(void)
+{
+	return errno > 0 ? -errno : -EIO;
+}
+
+int rs_device_open(struct rs_device *device, const char *name);
+void rs_device_close(struct rs_device *device);
+void rs_device_limits_from(struct rs_device_limits *limits,
+			   const struct ibv_device_attr *attr);
+const char *rs_device_name(const struct rs_device *device);
+
+static inline int rs_device_fd(const struct rs_device *device)
+{
+	return device->verbs->async_fd;
+}
+
+/* Takes the next event that reports a breakage, if there is one. */
+bool rs_device_next_event(struct rs_device *device,
+			  struct rs_device_event *event);
+
+/* @access is a set of IBV_ACCESS_* bits. */
+int rs_region_register(struct rs_device *device, void *addr, size_t len,
+		       unsigned int access, struct ibv_mr **region);
+void rs_region_deregister(struct ibv_mr *region);
+
+#endif

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "hw/ports.h"
+
+#include <ifaddrs.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <rdma/rdma_cma.h>
+
+#define RESOLVE_MSEC 2000
+
+enum rank {
+	IPV4,
+	IPV6,
+	LINK_LOCAL,
+	RANKS
+};
+
+static enum rank rank_of(const union rs_addr *addr)
+{
+	if (addr->sa.sa_family == AF_INET)
+		return IPV4;
+	return rs_addr_is_link_local(addr) ? LINK_LOCAL : IPV6;
+}
+
+/* Verbs gives a port's speed and width as one bit each. */
+static size_t link_speed(const struct ibv_port_attr *attr)
+{
+	static const size_t lane_mbit[] = { 2500,  5000,  10000, 10000,
+					    14000, 25000, 50000, 100000 };
+	static const size_t lanes[] = { 1, 4, 8, 12, 2, 0, 0, 0 };
+
+	if (!attr->active_speed || !attr->active_width)
+		return 0;
+	return lane_mbit[__builtin_ctz(attr->active_speed)] *
+	       lanes[__builtin_ctz(attr->active_width)] * 1000000;
+}
+
+static bool describe(struct rs_port *port, struct rdma_cm_id *id)
+{
+	struct ibv_device_attr device;
+	struct ibv_port_attr link;
+
+	/* iWARP moves queue pairs between states by other rules. */
+	if (!id->verbs ||
+	    id->verbs->device->transport_type != IBV_TRANSPORT_IB ||
+	    ibv_query_device(id->verbs, &device) ||
+	    ibv_query_port(id->verbs, id->port_num, &link) ||
+	    link.state != IBV_PORT_ACTIVE)
+		return false;
+
+	snprintf(port->device, sizeof(port->device), "%s",
+		 ibv_get_device_name(id->verbs->device));
+	snprintf(port->firmware, sizeof(port->firmware), "%s", device.fw_ver);
+	port->vendor_id = device.vendor_id;
+	port->part_id = device.vendor_part_id;
+	port->revision = device.hw_ver;
+	rs_device_limits_from(&port->limits, &device);
+	port->mtu = (size_t)128 << link.active_mtu;
+	port->bits_per_second = link_speed(&link);
+	port->ethernet = link.link_layer == IBV_LINK_LAYER_ETHERNET;
+	return true;
+}
+
+/* Binding an address is how rdma_cm tells which port it belongs to. */
+static bool probe(struct rs_port *port, const struct ifaddrs *interface,
+		  enum rank rank)
+{
+	union rs_addr mask;
+	struct rdma_cm_id *id;
+	bool found;
+
+	if (rs_addr_set(&port->addr, interface->ifa_addr, SIZE_MAX) ||
+	    rank_of(&port->addr) != rank ||
+	    rs_addr_set(&mask, interface->ifa_netmask, SIZE_MAX) ||
+	    rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP))
+		return false;
+	port->subnet = rs_addr_format_subnet(&port->addr, &mask);
+	found = !rdma_bind_addr(id, &port->addr.sa) && describe(port, id);
+	rdma_destroy_id(id);
+	return found;
+}
+
+int rs_ports_list(struct rs_port **ports)
+{
+	struct ifaddrs *all, *at;
+	size_t room = 1;
+	int count = 0;
+
+	if (getifaddrs(&all))
+		return rs_errno();
+	for (at = all; at; at = at->ifa_next)
+		room++;
+	*ports = calloc(room, sizeof(**ports));
+	for (enum rank rank = IPV4; *ports && rank < RANKS; rank++)
+		for (at = all; at; at = at->ifa_next)
+			count += probe(&(*ports)[count], at, rank);
+	freeifaddrs(all);
+	return *ports ? count : -ENOMEM;
+}
+
+bool rs_ports_any_device(void)
+{
+	int count = 0;
+	struct ibv_device **list = ibv_get_device_list(&count);
+
+	if (list)
+		ibv_free_device_list(list);
+	return list && count;
+}
+
+int rs_ports_source_for(const union rs_addr *dest, union rs_addr *source)
+{
+	union rs_addr target = *dest;
+	struct rdma_cm_id *id;
+	int err;
+
+	if (rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP))
+		return rs_errno();
+	if (rdma_resolve_addr(id, NULL, &target.sa, RESOLVE_MSEC))
+		err = rs_errno();
+	else
+		err = rs_addr_set(source, rdma_get_local_addr(id), SIZE_MAX);
+	rdma_destroy_id(id);
+	if (!err)
+		rs_addr_set_port(source, 0);
+	return err;
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Finds the machine's IP addresses that lead to an RDMA port. */
+#ifndef RS_HW_PORTS_H
+#define RS_HW_PORTS_H
+
+#include "base/addr.h"
+#include "hw/device.h"
+
+struct rs_port {
+	union rs_addr addr;
+	struct rs_addr_text subnet;
+	char device[IBV_SYSFS_NAME_MAX];
+	char firmware[64];
+	uint32_t vendor_id;
+	uint32_t part_id;
+	uint32_t revision;
+	struct rs_device_limits limits;
+	size_t mtu;
+	size_t bits_per_second;
+	bool ethernet;
+};
+
+/*
+ * Lists the addresses of active ports in an array that the caller frees: IPv4
+ * first, link-local IPv6 last. Returns how many there are, or an error.
+ */
+int rs_ports_list(struct rs_port **ports);
+
+bool rs_ports_any_device(void);
+
+/* The local address from which RDMA traffic to @dest would leave. */
+int rs_ports_source_for(const union rs_addr *dest, union rs_addr *source);
+
+#endif

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "hw/queues.h"
+
+#define FIRST_CQ_DEPTH 255
+
+int rs_queues_open(struct rs_queues *queues, struct rs_device *device,
+		   size_t srq_depth, void *owner)
+{
+	struct ibv_srq_init_attr srq = {
+		.srq_context = owner,
+		.attr = { .max_wr = (uint32_t)srq_depth, .max_sge = 1 },
+	};
+	int cq_depth = (int)rs_min(FIRST_CQ_DEPTH, device->limits.cq_depth);
+
+	queues->device = device;
+	queues->channel = ibv_create_comp_channel(device->verbs);
+	if (!queues->channel)
+		return rs_errno();
+	queues->cq = ibv_create_cq(device->verbs, cq_depth, owner,
+				   queues->channel, 0);
+	if (!queues->cq)
+		return rs_errno();
+	queues->srq = ibv_create_srq(device->pd, &srq);
+	return queues->srq ? 0 : rs_errno();
+}
+
+void rs_queues_close(struct rs_queues *queues)
+{
+	if (queues->srq)
+		ibv_destroy_srq(queues->srq);
+	if (queues->cq)
+		ibv_destroy_cq(queues->cq);
+	if (queues->channel)
+		ibv_destroy_comp_channel(queues->channel);
+	*queues = (struct rs_queues){ 0 };
+}
+
+int rs_queues_reserve(struct rs_queues *queues, size_t entries)
+{
+	size_t limit = queues->device->limits.cq_depth;
+	size_t depth = (size_t)queues->cq->cqe;
+	size_t needed = queues->cq_reserved + entries;
+
+	if (needed > limit)
+		return -ENOSPC;
+	if (needed > depth) {
+		depth = rs_min(rs_max(needed, 2 * depth + 1), limit);
+		if (ibv_resize_cq(queues->cq, (int)depth))
+			return -ENOMEM;
+	}
+	queues->cq_reserved = needed;
+	return 0;
+}
+
+int rs_queues_arm(struct rs_queues *queues)
+{
+	return ibv_req_notify_cq(queues->cq, 0) ? -EIO : 0;
+}
+
+bool rs_queues_take_wakeup(struct rs_queues *queues)
+{
+	struct ibv_cq *cq;
+	void *owner;
+
+	if (ibv_get_cq_event(queues->channel, &cq, &owner))
+		return false;
+	ibv_ack_cq_events(cq, 1);
+	return true;
+}
+
+int rs_qp_create(struct rs_qp *qp, struct rs_queues *queues,
+		 unsigned int send_depth, void *owner)
+{
+	struct rs_device *device = queues->device;
+
+	/* Verbs has no query for the inline limit: ask for less until heard. */
+	for (unsigned int size = device->inline_size;; size /= 2) {
+		struct ibv_qp_init_attr attr = {
+			.qp_context = owner,
+			.send_cq = queues->cq,
+			.recv_cq = queues->cq,
+			.srq = queues->srq,
+			.cap = { .max_send_wr = send_depth,
+				 .max_send_sge = 1,
+				 .max_inline_data = size },
+			.qp_type = IBV_QPT_RC,
+		};
+
+		qp->verbs = ibv_create_qp(device->pd, &attr);
+		if (qp->verbs) {
+			device->inline_size = size;
+			qp->inline_size = attr.cap.max_inline_data;
+			return 0;
+		}
+		if (errno != EINVAL || !size)
+			return rs_errno();
+	}
+}
+
+void rs_qp_halt(struct rs_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE);
+}
+
+void rs_qp_destroy(struct rs_qp *qp)
+{
+	ibv_destroy_qp(qp->verbs);
+	qp->verbs = NULL;
+}
+
+int rs_wc_error(const struct ibv_wc *wc)
+{
+	switch (wc->status) {
+	case IBV_WC_RETRY_EXC_ERR:
+		return -ETIMEDOUT;
+	case IBV_WC_RNR_RETRY_EXC_ERR:
+		return -ENOBUFS;
+	case IBV_WC_REM_ACCESS_ERR:
+		return -EACCES;
+	case IBV_WC_REM_INV_REQ_ERR:
+	case IBV_WC_REM_OP_ERR:
+		return -EREMOTEIO;
+	case IBV_WC_WR_FLUSH_ERR:
+		return -ECONNABORTED;
+	default:
+		return -EIO;
+	}
+}
+
+const char *rs_wc_text(const struct ibv_wc *wc)
+{
+	return ibv_wc_status_str(wc->status);
+}

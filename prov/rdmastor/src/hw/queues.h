@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The completion queue and the shared receive queue that all of an endpoint's
+ * queue pairs use, and the queue pairs themselves.
+ */
+#ifndef RS_HW_QUEUES_H
+#define RS_HW_QUEUES_H
+
+#include "hw/device.h"
+
+struct rs_queues {
+	struct rs_device *device;
+	struct ibv_comp_channel *channel;
+	struct ibv_cq *cq;
+	struct ibv_srq *srq;
+	size_t cq_reserved;
+};
+
+struct rs_qp {
+	struct ibv_qp *verbs;
+	unsigned int inline_size;
+};
+
+struct rs_send_wr {
+	struct ibv_send_wr wr;
+	struct ibv_sge sge;
+};
+
+struct rs_recv_wr {
+	struct ibv_recv_wr wr;
+	struct ibv_sge sge;
+};
+
+int rs_queues_open(struct rs_queues *queues, struct rs_device *device,
+		   size_t srq_depth, void *owner);
+/* Also accepts queues that are zeroed, or that failed to open. */
+void rs_queues_close(struct rs_queues *queues);
+
+/*
+ * Sets room aside in the completion queue, which grows to suit, so that it
+ * cannot overrun. Fails with -ENOSPC at the device's limit.
+ */
+int rs_queues_reserve(struct rs_queues *queues, size_t entries);
+
+static inline void rs_queues_release(struct rs_queues *queues, size_t entries)
+{
+	queues->cq_reserved -= entries;
+}
+
+static inline int rs_queues_poll(struct rs_queues *queues, struct ibv_wc *wc,
+				 int count)
+{
+	return ibv_poll_cq(queues->cq, count, wc);
+}
+
+/* Once armed, the next completion makes the descriptor readable. */
+static inline int rs_queues_fd(const struct rs_queues *queues)
+{
+	return queues->channel->fd;
+}
+
+int rs_queues_arm(struct rs_queues *queues);
+/* Returns whether the descriptor was readable, which disarms the queue. */
+bool rs_queues_take_wakeup(struct rs_queues *queues);
+
+static inline void rs_recv_wr_set(struct rs_recv_wr *request, uint64_t id,
+				  struct ibv_sge local)
+{
+	request->sge = local;
+	request->wr = (struct ibv_recv_wr){ .wr_id = id,
+					    .next = &request[1].wr,
+					    .sg_list = &request->sge,
+					    .num_sge = 1 };
+}
+
+/* Posts an array as one chain. Returns how many the queue took. */
+static inline size_t rs_queues_post(struct rs_queues *queues,
+				    struct rs_recv_wr *chain, size_t count)
+{
+	struct ibv_recv_wr *refused = &chain->wr;
+
+	chain[count - 1].wr.next = NULL;
+	if (rs_likely(!ibv_post_srq_recv(queues->srq, &chain->wr, &refused)))
+		return count;
+	return (size_t)(rs_container_of(refused, struct rs_recv_wr, wr) -
+			chain);
+}
+
+int rs_qp_create(struct rs_qp *qp, struct rs_queues *queues,
+		 unsigned int send_depth, void *owner);
+/* After this the queue pair neither sends, receives nor acknowledges. */
+void rs_qp_halt(struct rs_qp *qp);
+/* After this the device touches none of its buffers. */
+void rs_qp_destroy(struct rs_qp *qp);
+
+static inline uint32_t rs_qp_number(const struct rs_qp *qp)
+{
+	return qp->verbs->qp_num;
+}
+
+static inline void rs_wr_set(struct rs_send_wr *request,
+			     enum ibv_wr_opcode opcode, struct ibv_sge local)
+{
+	request->sge = local;
+	request->wr.next = &request[1].wr;
+	request->wr.sg_list = &request->sge;
+	request->wr.num_sge = 1;
+	request->wr.opcode = opcode;
+	request->wr.send_flags = 0;
+	request->wr.imm_data = 0;
+}
+
+static inline void rs_wr_set_remote(struct rs_send_wr *request, uint64_t addr,
+				    uint32_t key)
+{
+	request->wr.wr.rdma.remote_addr = addr;
+	request->wr.wr.rdma.rkey = key;
+}
+
+/* Posts an array with one doorbell. */
+static inline int rs_qp_post(struct rs_qp *qp, struct rs_send_wr *chain,
+			     size_t count)
+{
+	struct ibv_send_wr *refused;
+
+	chain[count - 1].wr.next = NULL;
+	return ibv_post_send(qp->verbs, &chain->wr, &refused) ? -EIO : 0;
+}
+
+/* What a failed completion means to the application, and to a person. */
+int rs_wc_error(const struct ibv_wc *wc);
+const char *rs_wc_text(const struct ibv_wc *wc);
+
+#endif

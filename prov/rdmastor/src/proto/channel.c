@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What the engine calls: unpacking frames, and a connection's start and end. */
+#include "proto/fetch.h"
+#include "proto/offer.h"
+
+#define ENVELOPE_FLAGS (RS_FLAG_TAGGED | RS_FLAG_DATA)
+
+static const struct record_rule {
+	uint8_t fixed;
+	uint8_t flags;
+	bool has_payload;
+} rules[RS_RECORD_TYPES] = {
+	[RS_RECORD_EAGER] = { sizeof(struct rs_wire_eager), ENVELOPE_FLAGS,
+			      true },
+	[RS_RECORD_MORE] = { sizeof(struct rs_record), 0, true },
+	[RS_RECORD_OFFER] = { sizeof(struct rs_wire_offer),
+			      ENVELOPE_FLAGS | RS_FLAG_KEY, false },
+	[RS_RECORD_PUSH] = { sizeof(struct rs_wire_id), RS_FLAG_LAST, true },
+	[RS_RECORD_ASK] = { sizeof(struct rs_wire_range), 0, false },
+	[RS_RECORD_RANGE] = { sizeof(struct rs_wire_range), 0, false },
+	[RS_RECORD_DONE] = { sizeof(struct rs_wire_id), 0, false },
+};
+
+/* The bytes that a well-formed record takes up in its frame; otherwise zero. */
+static size_t record_span(const struct rs_record *record)
+{
+	const struct record_rule *rule;
+
+	if (!record->type || record->type >= RS_RECORD_TYPES)
+		return 0;
+	rule = &rules[record->type];
+	if (record->flags & ~rule->flags ||
+	    (record->size && !rule->has_payload))
+		return 0;
+	return rule->fixed +
+	       rs_round_up(le16toh(record->size), RS_RECORD_ALIGN);
+}
+
+static int dispatch(struct rs_channel *channel, const struct rs_record *record)
+{
+	size_t size = le16toh(record->size);
+	const void *wire = record;
+
+	if (rs_likely(record->type == RS_RECORD_EAGER))
+		return rs_recv_on_eager(channel, wire, size);
+
+	switch (record->type) {
+	case RS_RECORD_MORE:
+		return rs_recv_on_more(channel, (const char *)(record + 1),
+				       size);
+	case RS_RECORD_OFFER:
+		return rs_recv_on_offer(channel, wire);
+	case RS_RECORD_PUSH:
+		return rs_fetch_on_push(channel, wire, size);
+	case RS_RECORD_ASK:
+		return rs_offer_on_ask(channel, wire);
+	case RS_RECORD_RANGE:
+		return rs_fetch_on_range(channel, wire);
+	default:
+		return rs_offer_on_done(channel, wire);
+	}
+}
+
+static int channel_receive(struct rs_conn *conn, const char *bytes, size_t len)
+{
+	if (len % RS_RECORD_ALIGN)
+		return -EPROTO;
+
+	while (len) {
+		const struct rs_record *record = (const void *)bytes;
+		size_t span = record_span(record);
+		int err;
+
+		if (rs_unlikely(!span || span > len))
+			return -EPROTO;
+		err = dispatch(rs_channel_of(conn), record);
+		if (rs_unlikely(err))
+			return err;
+		bytes += span;
+		len -= span;
+	}
+	return 0;
+}
+
+static void channel_init(struct rs_conn *conn)
+{
+	struct rs_channel *channel = rs_channel_of(conn);
+
+	rs_list_init(&channel->requests);
+	rs_list_init(&channel->responses);
+	rs_list_init(&channel->packed);
+	rs_list_init(&channel->reads);
+	rs_list_init(&channel->incomplete);
+	rs_list_init(&channel->offers);
+	rs_list_init(&channel->fetches);
+	rs_list_init(&channel->unasked);
+}
+
+static void channel_responded(struct rs_conn *conn)
+{
+	struct rs_list *packed = &rs_channel_of(conn)->packed;
+
+	while (!rs_list_empty(packed)) {
+		struct rs_response *response =
+			rs_list_pop(packed, struct rs_response, link);
+
+		if (response->on_posted)
+			response->on_posted(response);
+	}
+}
+
+static void channel_retire(struct rs_conn *conn, struct rs_work *work, int err)
+{
+	struct rs_channel *channel = rs_channel_of(conn);
+	struct rs_op *op;
+
+	if (work->kind == RS_WORK_READ) {
+		rs_read_retire(channel, work, err);
+		return;
+	}
+	rs_list_for_each_safe(op, &work->messages, struct rs_op, link)
+		rs_send_end(rs_channel_ep(channel), op, err);
+}
+
+static void channel_closed(struct rs_conn *conn, int err)
+{
+	struct rs_channel *channel = rs_channel_of(conn);
+	struct rs_op *op;
+
+	/* A send that has an offer ends with it, queued or not. */
+	rs_list_for_each_safe(op, &channel->requests, struct rs_op, link)
+		if (op->send.step == RS_SEND_EAGER)
+			rs_send_end(rs_channel_ep(channel), op, err);
+	rs_offer_channel_closed(channel, err);
+	rs_fetch_channel_closed(channel, err);
+	rs_recv_channel_closed(channel, err);
+}
+
+const struct rs_engine_ops rs_channel_ops = {
+	.conn_size = sizeof(struct rs_channel),
+	.init = channel_init,
+	.fill = rs_pack_frame,
+	.responded = channel_responded,
+	.next_read = rs_read_next,
+	.retire = channel_retire,
+	.receive = channel_receive,
+	.closed = channel_closed,
+};

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The protocol's side of a connection, and what this folder's files share. */
+#ifndef RS_PROTO_CHANNEL_H
+#define RS_PROTO_CHANNEL_H
+
+#include "proto/ep.h"
+#include "proto/wire.h"
+
+/* A record that waits for a frame, inside the object that it speaks for. */
+struct rs_response {
+	struct rs_list link;
+	/* May be NULL. May free the response. */
+	void (*on_posted)(struct rs_response *response);
+	size_t size;
+	union {
+		struct rs_wire_id id;
+		struct rs_wire_range range;
+	} wire;
+};
+
+/* An eager message whose later frames are still to come. */
+struct rs_inflow {
+	/* One of these is set. */
+	struct rs_op *recv;
+	struct rs_unexpected *unexpected;
+	size_t offset;
+	size_t len;
+};
+
+struct rs_channel {
+	struct rs_conn conn;
+
+	/* Sends, in order. */
+	struct rs_list requests;
+	size_t request_count;
+	struct rs_list responses;
+	/* Responses in frames that are about to be posted. */
+	struct rs_list packed;
+	/* READ sequences with something to post. */
+	struct rs_list reads;
+
+	struct rs_inflow inflow;
+	/* Unexpected messages that still depend on this connection. */
+	struct rs_list incomplete;
+	struct rs_list offers;
+	struct rs_list fetches;
+	/* Fetches that hold or await a range, and those waiting to ask. */
+	unsigned int asking;
+	struct rs_list unasked;
+};
+
+/* What a message says about itself. */
+struct rs_envelope {
+	uint64_t tag;
+	uint64_t data;
+	size_t len;
+	unsigned int flags;
+};
+
+/* How to get at a message that stays with its sender. */
+struct rs_ticket {
+	uint64_t id;
+	uint64_t addr;
+	uint32_t key;
+	bool has_key;
+};
+
+static inline struct rs_channel *rs_channel_of(struct rs_conn *conn)
+{
+	return rs_container_of(conn, struct rs_channel, conn);
+}
+
+static inline struct rs_ep *rs_channel_ep(const struct rs_channel *channel)
+{
+	return rs_container_of(channel->conn.engine, struct rs_ep, engine);
+}
+
+static inline struct rs_mem *rs_ep_mem(const struct rs_ep *ep)
+{
+	return &ep->engine.domain->mem;
+}
+
+static inline void *rs_copy_alloc(struct rs_ep *ep, size_t len)
+{
+	return len <= RS_SMALL_COPY ? rs_pool_get(&ep->copy_pool) : malloc(len);
+}
+
+static inline void rs_copy_free(struct rs_ep *ep, void *copy, size_t len)
+{
+	if (len <= RS_SMALL_COPY)
+		rs_pool_put(&ep->copy_pool, copy);
+	else
+		free(copy);
+}
+
+/* Queueing does not pump: the engine, or the application's call, does that. */
+static inline void rs_channel_request(struct rs_channel *channel,
+				      struct rs_op *op)
+{
+	rs_list_append(&channel->requests, &op->link);
+	channel->request_count++;
+	channel->conn.wants |= RS_WANT_REQUEST;
+}
+
+static inline void rs_channel_unrequest(struct rs_channel *channel,
+					struct rs_op *op)
+{
+	rs_list_cut(&op->link);
+	if (!--channel->request_count)
+		channel->conn.wants &= ~RS_WANT_REQUEST;
+}
+
+static inline void rs_channel_respond(struct rs_channel *channel,
+				      struct rs_response *response, size_t size)
+{
+	response->size = size;
+	rs_list_append(&channel->responses, &response->link);
+	channel->conn.wants |= RS_WANT_RESPONSE;
+}
+
+/* channel.c */
+extern const struct rs_engine_ops rs_channel_ops;
+
+/* pack.c */
+size_t rs_pack_frame(struct rs_conn *conn, struct rs_work *work, char *to);
+
+/* send.c */
+void rs_send_end(struct rs_ep *ep, struct rs_op *op, int err);
+
+/* recv.c; the handlers of records fail with -EPROTO or -ENOMEM. */
+int rs_recv_on_eager(struct rs_channel *channel,
+		     const struct rs_wire_eager *wire, size_t size);
+int rs_recv_on_more(struct rs_channel *channel, const char *payload,
+		    size_t size);
+int rs_recv_on_offer(struct rs_channel *channel,
+		     const struct rs_wire_offer *wire);
+void rs_recv_end(struct rs_ep *ep, struct rs_op *op, int err);
+void rs_recv_channel_closed(struct rs_channel *channel, int err);
+void rs_recv_drop_posted(struct rs_ep *ep);
+
+#endif

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Opening and closing an endpoint. */
+#include "base/log.h"
+#include "proto/fetch.h"
+#include "proto/offer.h"
+#include "proto/unexpected.h"
+
+static void free_state(struct rs_ep *ep)
+{
+	rs_match_destroy(&ep->tagged);
+	rs_match_destroy(&ep->untagged);
+	rs_table_destroy(&ep->claims);
+	rs_table_destroy(&ep->offers);
+	rs_table_destroy(&ep->asks);
+	rs_pool_destroy(&ep->unexpected_pool);
+	rs_pool_destroy(&ep->offer_pool);
+	rs_pool_destroy(&ep->fetch_pool);
+	rs_pool_destroy(&ep->copy_pool);
+}
+
+int rs_ep_open(struct rs_ep *ep, struct rs_domain *domain, struct rs_pool *ops,
+	       const union rs_addr *name)
+{
+	int err = -ENOMEM;
+
+	ep->ops = ops;
+	ep->unheard.ops = ops;
+	rs_list_init(&ep->unheard.done);
+	rs_list_init(&ep->claimed);
+	rs_pool_init(&ep->unexpected_pool, sizeof(struct rs_unexpected));
+	rs_pool_init(&ep->offer_pool, sizeof(struct rs_offer));
+	rs_pool_init(&ep->fetch_pool, sizeof(struct rs_fetch));
+	rs_pool_init(&ep->copy_pool, RS_SMALL_COPY);
+
+	if (!rs_match_init(&ep->tagged) && !rs_match_init(&ep->untagged) &&
+	    !rs_table_init(&ep->claims) && !rs_table_init(&ep->offers) &&
+	    !rs_table_init(&ep->asks))
+		err = rs_engine_open(&ep->engine, domain, &rs_channel_ops,
+				     name);
+	if (err)
+		free_state(ep);
+	return err;
+}
+
+void rs_ep_close(struct rs_ep *ep)
+{
+	struct rs_addr_text name = rs_addr_format(&ep->engine.name);
+	struct rs_op *op;
+
+	ep->send_cq = &ep->unheard;
+	ep->recv_cq = &ep->unheard;
+	rs_recv_drop_posted(ep);
+	rs_engine_stop(&ep->engine);
+	rs_unexpected_drop_all(ep);
+	rs_list_for_each_safe(op, &ep->unheard.done, struct rs_op, link)
+		rs_pool_put(ep->ops, op);
+
+	if (ep->undelivered)
+		rs_alert(
+			"%s closed with %zu messages that may not have arrived: their receivers had gone, or needed more than FI_RDMASTOR_LINGER\n",
+			name.text, ep->undelivered);
+	if (ep->engine.options->stats)
+		rs_stats_print(&ep->engine.stats, name.text);
+	rs_engine_close(&ep->engine);
+	free_state(ep);
+}

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * A connectionless endpoint: messages, matching and completions on top of the
+ * engine. Callers hold the domain's lock and have checked their arguments.
+ */
+#ifndef RS_PROTO_EP_H
+#define RS_PROTO_EP_H
+
+#include "conn/engine.h"
+#include "proto/op.h"
+
+/* Sends that may wait for one peer's credits before -FI_EAGAIN. */
+#define RS_SEND_BACKLOG 1024
+
+/* Payloads up to this size are kept without a call to malloc. */
+#define RS_SMALL_COPY 256
+
+struct rs_ep {
+	struct rs_engine engine;
+	struct rs_pool *ops;
+	struct rs_completions *send_cq;
+	struct rs_completions *recv_cq;
+
+	struct rs_matcher tagged;
+	struct rs_matcher untagged;
+	/* Messages that a peek has claimed, by its context. */
+	struct rs_table claims;
+	struct rs_list claimed;
+
+	/* Rendezvous: as sender by id, as receiver while we wait for an answer.
+	 */
+	struct rs_table offers;
+	struct rs_table asks;
+	uint64_t last_offer_id;
+	/* The keys that ride in offers, and the bytes behind them. */
+	size_t header_keys;
+	size_t header_key_bytes;
+
+	struct rs_pool unexpected_pool;
+	struct rs_pool offer_pool;
+	struct rs_pool fetch_pool;
+	struct rs_pool copy_pool;
+
+	/* Where completions go once the application has begun to close. */
+	struct rs_completions unheard;
+	size_t undelivered;
+};
+
+/* The arguments of a send or a receive. */
+struct rs_call {
+	const struct iovec *iov;
+	size_t count;
+	/* For a receive, NULL is any. */
+	struct rs_peer *peer;
+	uint64_t tag;
+	uint64_t ignore;
+	uint64_t data;
+	void *context;
+	/* libfabric's, with FI_MSG or FI_TAGGED, and FI_COMPLETION if due. */
+	uint64_t flags;
+};
+
+/* @ep is zeroed. Set its two CQs before starting the engine. */
+int rs_ep_open(struct rs_ep *ep, struct rs_domain *domain, struct rs_pool *ops,
+	       const union rs_addr *name);
+/* May drop the lock while it waits. The caller holds no peer any more. */
+void rs_ep_close(struct rs_ep *ep);
+
+int rs_ep_send(struct rs_ep *ep, const struct rs_call *call);
+/* An inject, and a completion at once. A later failure has no context. */
+int rs_ep_send_and_complete(struct rs_ep *ep, const struct rs_call *call);
+int rs_ep_recv(struct rs_ep *ep, const struct rs_call *call);
+/* A receive with FI_PEEK, FI_CLAIM or FI_DISCARD. */
+int rs_ep_probe(struct rs_ep *ep, const struct rs_call *call);
+/* Cancels a receive that has not been matched. Does nothing otherwise. */
+void rs_ep_cancel(struct rs_ep *ep, const void *context);
+
+#endif

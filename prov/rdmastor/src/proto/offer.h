@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The sender's half of a rendezvous.
+ *
+ * An offer stays until the receiver says DONE, and holds no credit meanwhile.
+ * While keys are plentiful its header carries one, and the receiver just READs.
+ * Otherwise the receiver ASKs once it has matched, and each answer is the next
+ * part: a RANGE to READ, or if that part cannot be pinned, PUSHed copies. So
+ * nothing ever waits for a pin, and unmatched offers cannot hold up the rest.
+ */
+#ifndef RS_PROTO_OFFER_H
+#define RS_PROTO_OFFER_H
+
+#include "proto/channel.h"
+
+enum rs_offer_state {
+	/* To carry its header, or the bytes that it pushes. */
+	RS_OFFER_AWAITS_FRAME,
+	RS_OFFER_AWAITS_RECEIVER,
+};
+
+struct rs_offer {
+	/* Its key is the offer's id. */
+	struct rs_node node;
+	struct rs_list link;
+	struct rs_channel *channel;
+	struct rs_op *op;
+	enum rs_offer_state state;
+	bool key_in_header;
+	struct rs_grant grant;
+	struct rs_response range;
+};
+
+static inline uint64_t rs_offer_id(const struct rs_offer *offer)
+{
+	return offer->node.key;
+}
+
+/* Turns @op into a rendezvous. */
+int rs_offer_create(struct rs_channel *channel, struct rs_op *op);
+
+/* The offer's header, or the last of a push, is going into a frame. */
+struct rs_ticket rs_offer_announce(struct rs_offer *offer);
+void rs_offer_pushed(struct rs_offer *offer);
+
+int rs_offer_on_ask(struct rs_channel *channel,
+		    const struct rs_wire_range *wire);
+int rs_offer_on_done(struct rs_channel *channel, const struct rs_wire_id *wire);
+void rs_offer_channel_closed(struct rs_channel *channel, int err);
+
+#endif

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Fills a frame from a connection's queues: responses first, then as many
+ * sends as fit. A message of up to the inject size is never split, so an
+ * inject is either wholly in a frame or not at all.
+ */
+#include "conn/frame.h"
+#include "proto/offer.h"
+
+/* Splitting a message for less than this is not worth a record. */
+#define SMALLEST_PART 1024
+
+struct cursor {
+	char *at;
+	char *end;
+};
+
+static inline size_t room(const struct cursor *frame)
+{
+	return (size_t)(frame->end - frame->at);
+}
+
+/* How much of what @op has left fits after a header; SIZE_MAX if too little. */
+static inline size_t part_that_fits(const struct cursor *frame,
+				    const struct rs_op *op, size_t header)
+{
+	size_t left = op->send.end - op->send.offset;
+
+	if (rs_likely(header + left <= room(frame)))
+		return left;
+	if (op->iov.len <= RS_INJECT_SIZE ||
+	    room(frame) < header + SMALLEST_PART)
+		return SIZE_MAX;
+	return room(frame) - header;
+}
+
+/* Puts @size bytes after a header. Returns whether they were the last. */
+static inline bool put_payload(struct cursor *frame, struct rs_op *op,
+			       size_t header, size_t size)
+{
+	char *payload = frame->at + header;
+
+	/* Padding must not show the peer what the buffer held before. */
+	frame->at = payload + rs_round_up(size, RS_RECORD_ALIGN);
+	if (size % RS_RECORD_ALIGN)
+		memset(frame->at - RS_RECORD_ALIGN, 0, RS_RECORD_ALIGN);
+	rs_iov_gather(&op->iov, op->send.offset, payload, size);
+	op->send.offset += size;
+	return op->send.offset == op->send.end;
+}
+
+static inline struct rs_wire_eager envelope(const struct rs_op *op,
+					    struct rs_record record)
+{
+	return (struct rs_wire_eager){ record, htole64(op->entry.tag),
+				       htole64(op->entry.data) };
+}
+
+/* Each of these returns whether @op has nothing more to put in a frame. */
+static inline bool put_eager(struct cursor *frame, struct rs_op *op)
+{
+	struct rs_wire_eager *first = (void *)frame->at;
+	size_t header = op->send.offset ? sizeof(first->record) :
+					  sizeof(*first);
+	size_t size = part_that_fits(frame, op, header);
+
+	if (size == SIZE_MAX)
+		return false;
+	if (op->send.offset)
+		*(struct rs_record *)frame->at = rs_record_make(RS_RECORD_MORE,
+								0, size, 0);
+	else
+		*first = envelope(op, rs_record_make(RS_RECORD_EAGER,
+						     op->send.flags, size,
+						     op->iov.len));
+	return put_payload(frame, op, header, size);
+}
+
+static bool put_offer(struct cursor *frame, struct rs_op *op)
+{
+	struct rs_wire_offer *wire = (void *)frame->at;
+	struct rs_ticket ticket;
+	unsigned int flags;
+
+	if (room(frame) < sizeof(*wire))
+		return false;
+	ticket = rs_offer_announce(op->send.offer);
+	flags = op->send.flags | (ticket.has_key ? RS_FLAG_KEY : 0);
+	wire->envelope = envelope(op, rs_record_make(RS_RECORD_OFFER, flags, 0,
+						     ticket.key));
+	wire->id = htole64(ticket.id);
+	wire->addr = htole64(ticket.addr);
+	wire->len = htole64(op->iov.len);
+	frame->at += sizeof(*wire);
+	return true;
+}
+
+static bool put_push(struct cursor *frame, struct rs_op *op)
+{
+	struct rs_wire_id *wire = (void *)frame->at;
+	size_t size = part_that_fits(frame, op, sizeof(*wire));
+	bool last;
+
+	if (size == SIZE_MAX)
+		return false;
+	last = put_payload(frame, op, sizeof(*wire), size);
+	wire->record = rs_record_make(RS_RECORD_PUSH, last ? RS_FLAG_LAST : 0,
+				      size, 0);
+	wire->id = htole64(rs_offer_id(op->send.offer));
+	if (last)
+		rs_offer_pushed(op->send.offer);
+	return last;
+}
+
+static void put_requests(struct cursor *frame, struct rs_channel *channel,
+			 struct rs_work *work)
+{
+	rs_list_init(&work->messages);
+	while (channel->request_count) {
+		struct rs_op *op = rs_list_first(&channel->requests,
+						 struct rs_op, link);
+
+		if (rs_likely(op->send.step == RS_SEND_EAGER)) {
+			if (!put_eager(frame, op))
+				return;
+			/* It completes with the frame that holds its end. */
+			rs_channel_unrequest(channel, op);
+			rs_list_append(&work->messages, &op->link);
+			continue;
+		}
+		if (!(op->send.step == RS_SEND_OFFER ? put_offer(frame, op) :
+						       put_push(frame, op)))
+			return;
+		rs_channel_unrequest(channel, op);
+	}
+}
+
+static void put_responses(struct cursor *frame, struct rs_channel *channel)
+{
+	struct rs_response *response;
+
+	rs_list_for_each_safe(response, &channel->responses, struct rs_response,
+			      link) {
+		if (room(frame) < response->size)
+			return;
+		memcpy(frame->at, &response->wire, response->size);
+		frame->at += response->size;
+		rs_list_move(&channel->packed, &response->link);
+	}
+	channel->conn.wants &= ~RS_WANT_RESPONSE;
+}
+
+size_t rs_pack_frame(struct rs_conn *conn, struct rs_work *work, char *to)
+{
+	struct cursor frame = { to, to + RS_FRAME_ROOM };
+
+	if (conn->wants & RS_WANT_RESPONSE)
+		put_responses(&frame, rs_channel_of(conn));
+	if (work->kind == RS_WORK_REQUEST)
+		put_requests(&frame, rs_channel_of(conn), work);
+	return (size_t)(frame.at - to);
+}

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "proto/unexpected.h"
+
+static struct rs_matcher *matcher_of(struct rs_ep *ep,
+				     const struct rs_unexpected *message)
+{
+	return rs_ep_matcher(ep, message->envelope.flags & RS_FLAG_TAGGED);
+}
+
+struct rs_unexpected *rs_unexpected_add(struct rs_channel *channel,
+					const struct rs_envelope *envelope,
+					const struct rs_ticket *ticket)
+{
+	struct rs_ep *ep = rs_channel_ep(channel);
+	struct rs_unexpected *message = rs_pool_get(&ep->unexpected_pool);
+
+	if (!message)
+		return NULL;
+	message->is_offer = ticket;
+	if (ticket) {
+		message->ticket = *ticket;
+	} else {
+		message->payload = rs_copy_alloc(ep, envelope->len);
+		if (!message->payload) {
+			rs_pool_put(&ep->unexpected_pool, message);
+			return NULL;
+		}
+	}
+	message->envelope = *envelope;
+	message->err = 0;
+	message->seen = false;
+	message->channel = channel;
+	rs_list_append(&channel->incomplete, &message->incomplete);
+	message->arrival.tag = envelope->tag;
+	message->arrival.source = rs_peer_hold(channel->conn.peer);
+	rs_match_add_arrival(matcher_of(ep, message), &message->arrival);
+	ep->engine.stats.unexpected++;
+	return message;
+}
+
+void rs_unexpected_detach(struct rs_unexpected *message)
+{
+	rs_list_remove(&message->incomplete);
+	message->channel = NULL;
+}
+
+struct rs_unexpected *rs_unexpected_find(struct rs_ep *ep, bool tagged,
+					 const struct rs_pattern *pattern)
+{
+	struct rs_arrival *arrival =
+		rs_match_find_arrival(rs_ep_matcher(ep, tagged), pattern);
+
+	return arrival ?
+		       rs_container_of(arrival, struct rs_unexpected, arrival) :
+		       NULL;
+}
+
+void rs_unexpected_take(struct rs_ep *ep, struct rs_unexpected *message)
+{
+	rs_match_remove_arrival(matcher_of(ep, message), &message->arrival);
+}
+
+void rs_unexpected_free(struct rs_ep *ep, struct rs_unexpected *message)
+{
+	rs_unexpected_detach(message);
+	if (!message->is_offer)
+		rs_copy_free(ep, message->payload, message->envelope.len);
+	rs_peer_put(&ep->engine, message->arrival.source);
+	rs_pool_put(&ep->unexpected_pool, message);
+}
+
+void rs_unexpected_claim(struct rs_ep *ep, struct rs_unexpected *message,
+			 const void *context)
+{
+	rs_list_append(&ep->claimed, &message->arrival.order);
+	rs_table_insert(&ep->claims, &message->arrival.by_tag,
+			(uintptr_t)context);
+}
+
+struct rs_unexpected *rs_unexpected_unclaim(struct rs_ep *ep,
+					    const void *context)
+{
+	struct rs_node *node = rs_table_find(&ep->claims, (uintptr_t)context,
+					     NULL);
+	struct rs_unexpected *message;
+
+	if (!node)
+		return NULL;
+	message = rs_container_of(node, struct rs_unexpected, arrival.by_tag);
+	rs_table_remove(&ep->claims, node);
+	rs_list_cut(&message->arrival.order);
+	return message;
+}
+
+static void drop(struct rs_ep *ep, struct rs_unexpected *message)
+{
+	rs_unexpected_take(ep, message);
+	rs_unexpected_free(ep, message);
+}
+
+/*
+ * The sender hears that these failed. One that a peek has reported stays, to
+ * fail the receive that would otherwise wait for it for ever.
+ */
+void rs_unexpected_channel_closed(struct rs_channel *channel, int err)
+{
+	struct rs_unexpected *message;
+
+	rs_list_for_each_safe(message, &channel->incomplete,
+			      struct rs_unexpected, incomplete) {
+		rs_unexpected_detach(message);
+		message->err = err;
+		if (!message->seen)
+			drop(rs_channel_ep(channel), message);
+	}
+}
+
+void rs_unexpected_drop_all(struct rs_ep *ep)
+{
+	struct rs_unexpected *message;
+
+	for (int tagged = 0; tagged < 2; tagged++)
+		rs_list_for_each_safe(message,
+				      &rs_ep_matcher(ep, tagged)->arrivals,
+				      struct rs_unexpected, arrival.order)
+			drop(ep, message);
+	rs_list_for_each_safe(message, &ep->claimed, struct rs_unexpected,
+			      arrival.order)
+		rs_unexpected_free(ep, message);
+}

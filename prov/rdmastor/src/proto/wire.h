@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The records that fill a frame; docs/wire.md is the specification. Each has a
+ * fixed part and then its payload, padded to 8 bytes. All is little-endian.
+ */
+#ifndef RS_PROTO_WIRE_H
+#define RS_PROTO_WIRE_H
+
+#include <endian.h>
+
+#include "base/util.h"
+
+#define RS_RECORD_ALIGN 8
+
+enum rs_record_type {
+	/* Requests, which keep their order. */
+	RS_RECORD_EAGER = 1,
+	RS_RECORD_MORE,
+	RS_RECORD_OFFER,
+	RS_RECORD_PUSH,
+	/* Responses, which overtake requests. */
+	RS_RECORD_ASK,
+	RS_RECORD_RANGE,
+	RS_RECORD_DONE,
+	RS_RECORD_TYPES
+};
+
+#define RS_FLAG_TAGGED 0x1U
+#define RS_FLAG_DATA 0x2U
+#define RS_FLAG_KEY 0x4U
+#define RS_FLAG_LAST 0x8U
+
+struct rs_record {
+	uint8_t type;
+	uint8_t flags;
+	/* Of the payload, without its padding. */
+	uint16_t size;
+	uint32_t arg;
+};
+
+/* A message, or its start. The argument is its whole length. */
+struct rs_wire_eager {
+	struct rs_record record;
+	uint64_t tag;
+	uint64_t data;
+};
+
+/* A message that stays with the sender. The argument is a key to all of it. */
+struct rs_wire_offer {
+	struct rs_wire_eager envelope;
+	uint64_t id;
+	uint64_t addr;
+	uint64_t len;
+};
+
+/* PUSH and DONE. */
+struct rs_wire_id {
+	struct rs_record record;
+	uint64_t id;
+};
+
+/*
+ * ASK, where @start is an offset in the message, and RANGE, where it is an
+ * address and the argument is its key.
+ */
+struct rs_wire_range {
+	struct rs_record record;
+	uint64_t id;
+	uint64_t start;
+	uint64_t len;
+};
+
+static inline struct rs_record rs_record_make(enum rs_record_type type,
+					      unsigned int flags, size_t size,
+					      size_t arg)
+{
+	return (struct rs_record){ (uint8_t)type, (uint8_t)flags,
+				   htole16((uint16_t)size),
+				   htole32((uint32_t)arg) };
+}
+
+#endif
