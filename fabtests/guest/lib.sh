@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# What the guest tests share. The expect_ functions look at the last command
+# that went through succeeds or fails.
+
+fail() {
+	echo "${0##*/}: $*"
+	exit 1
+}
+
+capture() {
+	echo "\$ $*"
+	"$@" 2>&1 | tee output
+}
+
+succeeds() {
+	capture "$@" || fail "that ended with status $?"
+}
+
+# A signal is a crash, not a refusal.
+fails() {
+	local status=0
+
+	capture "$@" || status=$?
+	((status > 0 && status < 128)) || fail "that should have failed, but ended with status $status"
+}
+
+expect_line() {
+	grep -Eq -- "$1" output || fail "no line matches: $1"
+}
+
+expect_no_line() {
+	! grep -Eq -- "$1" output || fail "a line matches: $1"
+}
+
+# Prints a counter's sum over all endpoints.
+counter() {
+	awk -v name="$1" '/rdmastor: counters / {
+		for (i = 1; i <= NF; i++)
+			if (split($i, pair, "=") == 2 && pair[1] == name) {
+				sum += pair[2]
+				found = 1
+			}
+	}
+	END {
+		if (found)
+			printf "%.0f\n", sum
+		exit !found
+	}' output
+}
+
+# expect_counter NAME COMPARISON NUMBER
+expect_counter() {
+	local value
+
+	value=$(counter "$1") || fail "no endpoint printed the counter $1"
+	test "$value" "$2" "$3" || fail "$1 is $value, which is not $2 $3"
+}
+
+# expect_clean_traffic ENDPOINTS: all closed, and all that was sent arrived.
+expect_clean_traffic() {
+	local endpoints
+
+	endpoints=$(grep -c 'rdmastor: counters ' output) || :
+	((endpoints == $1)) || fail "$endpoints endpoints printed counters, not $1"
+	expect_counter eager_sent -gt 0
+	expect_counter eager_received -eq "$(counter eager_sent)"
+	expect_counter rendezvous_received -eq "$(counter rendezvous_sent)"
+	expect_counter connections_failed -eq 0
+	expect_counter rnr_errors -eq 0
+}
+
+# flood [OPTION...] runs a flood of both protocols, after which both ends close.
+flood() {
+	succeeds rdmastor-flood "$@"
+	expect_clean_traffic 2
+	expect_counter rendezvous_sent -gt 0
+}
+
+use_minimum_credits() {
+	echo "Every credit is now at its minimum."
+	export FI_RDMASTOR_INTERFACE_CREDITS=1 FI_RDMASTOR_PEER_CREDITS=1
+	export FI_RDMASTOR_CONN_SENDS=1 FI_RDMASTOR_RX_WINDOW=3 FI_RDMASTOR_RX_RESERVE=0
+}
