@@ -226,6 +226,8 @@ int rdma_resolve_addr(struct rdma_cm_id *rdma, struct sockaddr *src,
 
 	memcpy(rdma_get_peer_addr(rdma), dst, sim_addr_size(dst));
 	id->resolve_error = resolve_error_for(dst);
+	if (id->resolve_error == ENETUNREACH)
+		return sim_cm_error(ENETUNREACH);
 	if (id->resolve_error == ETIMEDOUT)
 		delay = (uint64_t)timeout_ms * RS_MSEC;
 	return start_resolution(id, SIM_ID_RESOLVING_ADDR, delay);

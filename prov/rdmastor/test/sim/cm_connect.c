@@ -160,9 +160,11 @@ static void on_reject(struct sim_id *id, const struct sim_cm_message *message)
 {
 	if (id->state > SIM_ID_DISCONNECT_SENT)
 		return;
+	/* An id gets no events until it is accepted, which will now fail. */
+	if (id->state != SIM_ID_REQUEST_RECEIVED)
+		sim_id_report(id, RDMA_CM_EVENT_REJECTED, (int)message->reason,
+			      &message->param);
 	enter(id, SIM_ID_CLOSED);
-	sim_id_report(id, RDMA_CM_EVENT_REJECTED, (int)message->reason,
-		      &message->param);
 }
 
 static void on_ready(struct sim_id *id)

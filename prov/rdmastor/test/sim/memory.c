@@ -163,7 +163,7 @@ int ibv_dereg_mr(struct ibv_mr *ibv)
 	struct sim_mr *mr = (struct sim_mr *)ibv;
 
 	if (mr->bound_windows)
-		return errno = EBUSY;
+		return errno = sim.device.bound_mr_error;
 	sim_grant_remove(&mr->grant);
 	sim_context_of(ibv->context)->pinned_bytes -= mr->pinned_bytes;
 	sim.counts.pinned_bytes -= mr->pinned_bytes;

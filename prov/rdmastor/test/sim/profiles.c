@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The limits and quirks of the devices that the fabric can pretend to be. */
+#include <errno.h>
+
 #include "sim/core.h"
 
 #define GIB (UINT64_C(1) << 30)
@@ -32,6 +34,7 @@ static const struct sim_device soft_roce = {
 	},
 	.max_inline = 512,
 	.max_window_size = UINT64_MAX,
+	.bound_mr_error = EINVAL,
 	.swallows_buffers = true,
 	.ignores_window_end = true,
 	.omits_invalidate_flag = true,
@@ -47,6 +50,7 @@ static struct sim_device hardware(const char *name, uint32_t max_inline,
 		.attr = soft_roce.attr,
 		.max_inline = max_inline,
 		.max_window_size = UINT64_MAX,
+		.bound_mr_error = EBUSY,
 		.purges_completions = true,
 	};
 

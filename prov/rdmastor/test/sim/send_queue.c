@@ -90,9 +90,11 @@ static void admit_bind(struct sim_send *send)
 	sim_require(send->wr.bind_mw.rkey >> 8 ==
 			    send->wr.bind_mw.mw->rkey >> 8,
 		    "a bind changes more than the key's low 8 bits");
+	sim_require(info->mr, "Soft-RoCE needs an MR even to unbind a window");
 	send->bind = (struct sim_bind){
+		.old_key = send->wr.bind_mw.mw->rkey,
 		.new_key = send->wr.bind_mw.rkey,
-		.mr_key = info->mr ? info->mr->lkey : 0,
+		.mr_key = info->mr->lkey,
 		.addr = info->addr,
 		.length = info->length,
 		.access = info->mw_access_flags,

@@ -78,6 +78,8 @@ struct sim_device {
 	struct ibv_device_attr attr;
 	uint32_t max_inline;
 	uint64_t max_window_size;
+	/* What deregistering an MR under a bound window fails with. */
+	int bound_mr_error;
 	/* Destroying a QP removes its completions from the CQ. */
 	bool purges_completions;
 	/* A QP that dies in mid-reception never completes that SRQ buffer. */

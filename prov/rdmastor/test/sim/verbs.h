@@ -56,7 +56,7 @@ struct sim_window {
 
 /* A posted bind. It holds keys, since the objects may go before it runs. */
 struct sim_bind {
-	uint32_t new_key;
+	uint32_t old_key, new_key;
 	uint32_t mr_key;
 	uint64_t addr;
 	uint64_t length;

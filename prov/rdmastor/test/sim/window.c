@@ -77,6 +77,8 @@ void sim_window_bind(struct sim_qp *qp, const struct sim_bind *bind)
 
 	sim_require(grant && grant->window && grant->pd == qp->ibv.pd,
 		    "a bind names no window of its PD");
+	sim_require(grant->key == bind->old_key,
+		    "Soft-RoCE needs the window's present key in mw->rkey");
 	window = grant->window;
 	sim_require(window->ibv.type == IBV_MW_TYPE_1 ||
 			    (!window->mr && bind->length),

@@ -1,0 +1,255 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What fi_getinfo offers, and what it refuses. */
+#include <arpa/inet.h>
+#include <string.h>
+
+#include "api/sizes.h"
+
+/* libfabric sets it when a utility provider looks for one to build on. */
+#define CORE_PROVIDERS_ONLY (UINT64_C(1) << 59)
+
+static struct fi_info *offer(const char *node, const char *service,
+			     uint64_t flags, struct fi_info *hints)
+{
+	struct fi_info *info;
+
+	cr_assert_eq(bed_getinfo(node, service, flags, hints, &info), 0);
+	fi_freeinfo(hints);
+	return info;
+}
+
+static int answer(const char *node, uint64_t flags, struct fi_info *hints)
+{
+	struct fi_info *info;
+	int err = bed_getinfo(node, NULL, flags, hints, &info);
+
+	if (!err)
+		fi_freeinfo(info);
+	fi_freeinfo(hints);
+	return err;
+}
+
+static void assert_addr(const void *addr, size_t len, const char *host,
+			uint16_t port)
+{
+	const struct sockaddr_in6 *in6 = addr;
+	const struct sockaddr_in *in = addr;
+	char text[INET6_ADDRSTRLEN];
+	bool is_v4;
+
+	cr_assert(addr);
+	is_v4 = in->sin_family == AF_INET;
+	cr_assert_eq(len, is_v4 ? sizeof(*in) : sizeof(*in6));
+	inet_ntop(in->sin_family,
+		  is_v4 ? (const void *)&in->sin_addr : &in6->sin6_addr, text,
+		  sizeof(text));
+	cr_assert_str_eq(text, host);
+	cr_assert_eq(ntohs(in->sin_port), port);
+}
+
+static void assert_serves_mpi(const struct fi_info *info)
+{
+	const uint64_t caps = FI_MSG | FI_TAGGED | FI_SEND | FI_RECV |
+			      FI_DIRECTED_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM;
+
+	cr_expect_eq(info->caps & caps, caps);
+	cr_expect_eq(info->mode, 0);
+	cr_expect_eq(info->ep_attr->type, FI_EP_RDM);
+	cr_expect_geq(info->ep_attr->max_msg_size, 1024 * MIB);
+	cr_expect_neq(info->ep_attr->mem_tag_format, 0);
+	cr_expect_eq(info->tx_attr->inject_size, INJECT_SIZE);
+	cr_expect_eq(info->tx_attr->iov_limit, 4);
+	cr_expect_eq(info->rx_attr->iov_limit, 4);
+	cr_expect(info->tx_attr->msg_order & info->rx_attr->msg_order &
+		  FI_ORDER_SAS);
+	cr_expect_eq(info->domain_attr->mr_mode, 0);
+	cr_expect_eq(info->domain_attr->cq_data_size, 8);
+	cr_expect_eq(info->domain_attr->data_progress, FI_PROGRESS_MANUAL);
+	cr_expect_eq(info->domain_attr->resource_mgmt, FI_RM_ENABLED);
+	cr_expect(info->domain_attr->name && info->fabric_attr->name);
+	cr_expect_null(info->fabric_attr->prov_name);
+	cr_expect_leq(info->src_addrlen, FI_NAME_MAX);
+	cr_assert(info->nic && info->nic->link_attr && info->nic->device_attr);
+	cr_expect_eq(info->nic->link_attr->state, FI_LINK_UP);
+}
+
+BED_TEST(getinfo, every_offer_has_what_mpi_needs, 1)
+{
+	struct fi_info *all = offer(NULL, NULL, 0, NULL), *copy;
+
+	assert_addr(all->src_addr, all->src_addrlen, world_addr(), 0);
+	for (const struct fi_info *info = all; info; info = info->next)
+		assert_serves_mpi(info);
+	copy = fi_dupinfo(all);
+	fi_freeinfo(all);
+	assert_serves_mpi(copy);
+	fi_freeinfo(copy);
+}
+
+BED_TEST(getinfo, the_hints_of_an_mpi_library_are_met_and_echoed, 1)
+{
+	static const enum fi_threading levels[] = {
+		FI_THREAD_SAFE, FI_THREAD_FID, FI_THREAD_DOMAIN,
+		FI_THREAD_COMPLETION, FI_THREAD_ENDPOINT
+	};
+
+	for (size_t i = 0; i < BED_COUNT(levels); i++) {
+		enum fi_av_type av_type = i % 2 ? FI_AV_MAP : FI_AV_TABLE;
+		struct fi_info *hints = bed_hints(), *info;
+
+		hints->mode = FI_CONTEXT | FI_CONTEXT2;
+		hints->tx_attr->msg_order = FI_ORDER_SAS;
+		hints->rx_attr->msg_order = FI_ORDER_SAS;
+		hints->tx_attr->op_flags = FI_COMPLETION;
+		hints->rx_attr->op_flags = FI_COMPLETION;
+		hints->domain_attr->threading = levels[i];
+		hints->domain_attr->av_type = av_type;
+		hints->domain_attr->cq_data_size = 4;
+		hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+		hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR |
+					      FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+		info = offer(NULL, NULL, 0, hints);
+		assert_serves_mpi(info);
+		cr_expect_eq(info->domain_attr->threading, levels[i]);
+		cr_expect_eq(info->domain_attr->av_type, av_type);
+		cr_expect(info->tx_attr->op_flags & info->rx_attr->op_flags &
+			  FI_COMPLETION);
+		fi_freeinfo(info);
+	}
+}
+
+BED_TEST(getinfo, only_the_primary_capabilities_asked_for_are_reported, 1)
+{
+	struct fi_info *hints = bed_hints(), *info;
+
+	hints->caps = FI_TAGGED;
+	info = offer(NULL, NULL, 0, hints);
+	cr_expect_eq(info->caps & (FI_MSG | FI_TAGGED | FI_DIRECTED_RECV),
+		     FI_TAGGED);
+	cr_expect_eq(info->tx_attr->caps & ~info->caps, 0);
+	cr_expect_eq(info->rx_attr->caps & ~info->caps, 0);
+	fi_freeinfo(info);
+}
+
+#define EXPECT_ANSWER(field, value, expected)                              \
+	do {                                                               \
+		struct fi_info *hints_ = bed_hints();                      \
+		hints_->field = (value);                                   \
+		cr_expect_eq(answer(NULL, 0, hints_), expected, "%s = %s", \
+			     #field, #value);                              \
+	} while (0)
+#define EXPECT_REFUSED(field, value) EXPECT_ANSWER(field, value, -FI_ENODATA)
+#define EXPECT_LIMIT(field)                             \
+	do {                                            \
+		EXPECT_ANSWER(field, info->field, 0);   \
+		EXPECT_REFUSED(field, info->field + 1); \
+	} while (0)
+
+BED_TEST(getinfo, what_is_not_offered_is_refused, 1)
+{
+	EXPECT_REFUSED(caps, FI_TAGGED | FI_HMEM);
+	EXPECT_REFUSED(caps, FI_MSG | FI_MULTICAST);
+	EXPECT_REFUSED(caps, FI_COLLECTIVE);
+	EXPECT_REFUSED(tx_attr->caps, FI_TRIGGER);
+	EXPECT_REFUSED(addr_format, FI_ADDR_PSMX);
+	EXPECT_REFUSED(ep_attr->type, FI_EP_DGRAM);
+	EXPECT_REFUSED(ep_attr->protocol, FI_PROTO_UDP);
+	EXPECT_REFUSED(tx_attr->comp_order, FI_ORDER_STRICT);
+	EXPECT_REFUSED(domain_attr->name, strdup("elsewhere"));
+	EXPECT_REFUSED(fabric_attr->name, strdup("elsewhere"));
+	cr_expect_eq(answer(NULL, CORE_PROVIDERS_ONLY, bed_hints()),
+		     -FI_ENODATA);
+}
+
+/* Each of these goes when the feature comes. */
+BED_TEST(getinfo, what_is_not_built_yet_is_refused, 1)
+{
+	EXPECT_REFUSED(caps, FI_RMA);
+	EXPECT_REFUSED(caps, FI_ATOMIC);
+	EXPECT_REFUSED(caps, FI_MSG | FI_MULTI_RECV);
+	EXPECT_REFUSED(caps, FI_MSG | FI_SOURCE);
+	EXPECT_REFUSED(ep_attr->type, FI_EP_MSG);
+	EXPECT_REFUSED(domain_attr->data_progress, FI_PROGRESS_AUTO);
+}
+
+BED_TEST(getinfo, limits_may_be_asked_for_but_not_exceeded, 1)
+{
+	struct fi_info *info = offer(NULL, NULL, 0, bed_hints());
+
+	EXPECT_LIMIT(tx_attr->inject_size);
+	EXPECT_LIMIT(tx_attr->iov_limit);
+	EXPECT_LIMIT(rx_attr->iov_limit);
+	EXPECT_LIMIT(ep_attr->max_msg_size);
+	EXPECT_LIMIT(ep_attr->tx_ctx_cnt);
+	EXPECT_LIMIT(domain_attr->cq_data_size);
+	EXPECT_ANSWER(tx_attr->size, info->tx_attr->size, 0);
+	EXPECT_ANSWER(rx_attr->size, info->rx_attr->size, 0);
+	EXPECT_ANSWER(domain_attr->name, strdup(info->domain_attr->name), 0);
+	EXPECT_ANSWER(fabric_attr->name, strdup(info->fabric_attr->name), 0);
+	/* An offer must do as hints, too. */
+	cr_expect_eq(answer(NULL, 0, info), 0);
+}
+
+static void assert_honours_node_and_service(const char *host, uint32_t format)
+{
+	struct fi_info *info = offer(host, "4711", FI_SOURCE, bed_hints());
+	struct fi_info *hints = bed_hints();
+
+	assert_addr(info->src_addr, info->src_addrlen, host, 4711);
+	cr_expect_null(info->dest_addr);
+	cr_expect_eq(info->addr_format, format);
+	fi_freeinfo(info);
+
+	info = offer(host, "4712", 0, bed_hints());
+	assert_addr(info->dest_addr, info->dest_addrlen, host, 4712);
+	assert_addr(info->src_addr, info->src_addrlen, host, 0);
+
+	/* Given back as hints, both addresses hold. */
+	info = offer(NULL, NULL, 0, info);
+	assert_addr(info->dest_addr, info->dest_addrlen, host, 4712);
+	fi_freeinfo(info);
+
+	hints->addr_format = format;
+	info = offer(NULL, "4713", FI_SOURCE, hints);
+	assert_addr(info->src_addr, info->src_addrlen, host, 4713);
+	fi_freeinfo(info);
+}
+
+BED_TEST(getinfo, node_and_service_name_the_source_or_the_destination, 1)
+{
+	assert_honours_node_and_service(world_addr(), FI_SOCKADDR_IN);
+	assert_honours_node_and_service(world_addr6(), FI_SOCKADDR_IN6);
+}
+
+BED_TEST(getinfo, an_address_with_no_rdma_port_is_refused, 1)
+{
+	cr_expect_eq(answer(world_addr_no_rdma(), FI_SOURCE, bed_hints()),
+		     -FI_ENODATA);
+	cr_expect_eq(answer(world_addr_no_rdma(), 0, bed_hints()), -FI_ENODATA);
+	cr_expect_eq(answer("no address", FI_NUMERICHOST, bed_hints()),
+		     -FI_ENODATA);
+}
+
+BED_TEST(getinfo, a_bad_setting_fails_with_a_line_that_names_it, 1)
+{
+	static const char *const settings[][2] = {
+		{ "INTERFACE_CREDITS", "0" },
+		{ "PEER_CREDITS", "many" },
+		{ "CONN_SENDS", "4x" },
+		{ "RX_WINDOW", "2" },
+		{ "RX_RESERVE", "-1" },
+		{ "EAGER_LIMIT", "4095" },
+		{ "RNR_RETRY", "8" },
+		{ "LINGER", "18446744073709551617" },
+	};
+
+	for (size_t i = 0; i < BED_COUNT(settings); i++) {
+		bed_set(settings[i][0], settings[i][1]);
+		bed_capture_stderr();
+		cr_expect_lt(answer(NULL, 0, bed_hints()), 0);
+		cr_expect(strstr(bed_captured_stderr(), settings[i][0]), "%s",
+			  settings[i][0]);
+		bed_set(settings[i][0], "");
+	}
+	cr_expect_eq(answer(NULL, 0, bed_hints()), 0);
+}

@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Opening, binding and closing objects; address vectors; bad arguments. */
+#include <netinet/in.h>
+#include <string.h>
+
+#include "api/sizes.h"
+
+static void send_to(struct bed_node *from, fi_addr_t addr, struct bed_node *to)
+{
+	struct bed_op *recv = bed_recv(to, 8, 1);
+	void *buf = bed_pattern(8, 1);
+
+	BED_POST(fi_tinject(from->ep, buf, 8, addr, 1));
+	bed_received(recv, 8, 1);
+}
+
+static void use_address_vector(enum fi_av_type type)
+{
+	struct bed_node *node = bed_open(.av_type = type), *peers[3];
+	struct sockaddr_in names[3], found;
+	size_t len = sizeof(found);
+	fi_addr_t addrs[3];
+
+	for (size_t i = 0; i < 3; i++) {
+		peers[i] = bed_open();
+		memcpy(&names[i], &peers[i]->name, sizeof(names[i]));
+	}
+	cr_assert_eq(fi_av_insert(node->av, names, 3, addrs, 0, NULL), 3);
+	for (size_t i = 0; i < 3; i++) {
+		cr_assert(type == FI_AV_MAP || addrs[i] == i);
+		send_to(node, addrs[i], peers[i]);
+	}
+	cr_assert_eq(fi_av_lookup(node->av, addrs[1], &found, &len), 0);
+	cr_assert(len == sizeof(found) && !memcmp(&found, &names[1], len));
+
+	cr_assert_eq(fi_av_remove(node->av, &addrs[1], 1, 0), 0);
+	cr_assert_lt(fi_av_lookup(node->av, addrs[1], &found, &len), 0);
+	cr_assert_eq(fi_tinject(node->ep, NULL, 0, addrs[1], 1), -FI_EINVAL);
+	send_to(node, addrs[2], peers[2]);
+	send_to(node, bed_addr(node, peers[1]), peers[1]);
+}
+
+BED_TEST(objects, address_vectors_of_both_types, 3)
+{
+	use_address_vector(FI_AV_MAP);
+	use_address_vector(FI_AV_TABLE);
+}
+
+BED_TEST(objects, a_table_numbers_its_entries_unasked, 1)
+{
+	struct bed_node *a = bed_open(.av_type = FI_AV_TABLE), *b = bed_open();
+
+	cr_assert_eq(fi_av_insert(a->av, &a->name, 1, NULL, 0, NULL), 1);
+	cr_assert_eq(fi_av_insert(a->av, &b->name, 1, NULL, 0, NULL), 1);
+	send_to(a, 1, b);
+}
+
+BED_TEST(objects, a_bad_address_fails_alone, 1)
+{
+	struct bed_node *a = bed_open(), *b = bed_open();
+	struct sockaddr_in names[2] = { { .sin_family = AF_UNIX } };
+	fi_addr_t addrs[2];
+
+	memcpy(&names[1], &b->name, sizeof(names[1]));
+	cr_assert_eq(fi_av_insert(a->av, names, 2, addrs, 0, NULL), 1);
+	cr_assert_eq(addrs[0], FI_ADDR_NOTAVAIL);
+	send_to(a, addrs[1], b);
+}
+
+BED_TEST(objects, names_say_how_much_room_they_need, 1)
+{
+	struct bed_node *a = bed_open();
+	char *name = bed_zeros(4), text[100];
+	size_t len = 4;
+
+	cr_assert_eq(fi_getname(&a->ep->fid, name, &len), -FI_ETOOSMALL);
+	cr_assert_eq(len, sizeof(struct sockaddr_in));
+	len = 0;
+	cr_assert_eq(fi_getname(&a->ep->fid, NULL, &len), -FI_ETOOSMALL);
+
+	len = sizeof(text);
+	cr_assert(strstr(fi_av_straddr(a->av, &a->name, text, &len),
+			 world_addr()));
+	cr_assert_eq(len, strlen(text) + 1);
+	len = 4;
+	fi_av_straddr(a->av, &a->name, name, &len);
+	cr_assert(len == strlen(text) + 1 && strlen(name) == 3);
+}
+
+BED_TEST(objects, what_is_in_use_cannot_be_closed, 3)
+{
+	struct bed_node *a = bed_open(), *b = bed_open();
+
+	cr_assert_eq(fi_close(&a->fabric->fid), -FI_EBUSY);
+	cr_assert_eq(fi_close(&a->domain->fid), -FI_EBUSY);
+	cr_assert_eq(fi_close(&a->av->fid), -FI_EBUSY);
+	cr_assert_eq(fi_close(&a->cq->fid), -FI_EBUSY);
+	bed_transfer(a, b, LARGE);
+
+	cr_assert_eq(fi_close(&a->ep->fid), 0);
+	a->ep = NULL;
+	cr_assert_eq(fi_close(&a->domain->fid), -FI_EBUSY);
+	bed_poll();
+}
+
+BED_TEST(objects, an_endpoint_works_only_once_bound_and_enabled, 1)
+{
+	struct bed_node *a = bed_open(.leave_disabled = true), *b = bed_open();
+	fi_addr_t to = bed_addr(a, b);
+
+	cr_expect_lt(fi_enable(a->ep), 0);
+	cr_expect_eq(fi_ep_bind(a->ep, &b->av->fid, 0), -FI_EINVAL);
+	cr_expect_eq(fi_ep_bind(a->ep, &b->cq->fid, FI_RECV), -FI_EINVAL);
+	cr_assert_eq(fi_ep_bind(a->ep, &a->av->fid, 0), 0);
+	cr_expect_eq(fi_enable(a->ep), -FI_ENOCQ);
+	cr_expect_eq(fi_tinject(a->ep, NULL, 0, to, 1), -FI_EOPBADSTATE);
+
+	cr_assert_eq(fi_ep_bind(a->ep, &a->cq->fid, FI_TRANSMIT | FI_RECV), 0);
+	cr_assert_eq(fi_enable(a->ep), 0);
+	cr_expect_lt(fi_ep_bind(a->ep, &a->cq->fid, FI_RECV), 0);
+	send_to(a, to, b);
+}
+
+BED_TEST(objects, a_port_in_use_is_an_error, 1)
+{
+	struct bed_node *a = bed_open();
+	struct fid_ep *second;
+
+	memcpy(a->info->src_addr, &a->name, a->info->src_addrlen);
+	bed_capture_stderr();
+	cr_expect_eq(fi_endpoint(a->domain, a->info, &second, NULL),
+		     -FI_EADDRINUSE);
+	cr_expect(strstr(bed_captured_stderr(), world_addr()));
+}
+
+BED_TEST(objects, wait_objects_that_are_not_offered_are_refused, 1)
+{
+	static const enum fi_wait_obj refused[] = { FI_WAIT_FD, FI_WAIT_SET,
+						    FI_WAIT_MUTEX_COND };
+	struct bed_node *a = bed_open();
+	struct fid_cq *cq;
+
+	for (size_t i = 0; i < BED_COUNT(refused); i++) {
+		struct fi_cq_attr attr = { .wait_obj = refused[i] };
+
+		cr_expect_eq(fi_cq_open(a->domain, &attr, &cq, NULL),
+			     -FI_ENOSYS);
+	}
+}
+
+static void expect_refusal(ssize_t result, const char *what)
+{
+	cr_expect(result < 0 && result != -FI_EAGAIN, "%s gave %zd", what,
+		  result);
+}
+
+#define EXPECT_REFUSAL(call) expect_refusal(call, #call)
+
+BED_TEST(objects, bad_arguments_are_refused_and_do_no_harm, 1)
+{
+	struct bed_node *a = bed_open(), *b = bed_open();
+	size_t too_long = a->info->ep_attr->max_msg_size + 1;
+	fi_addr_t to = bed_addr(a, b);
+	char *buf = bed_zeros(INJECT_SIZE + 1);
+	struct iovec iov[5] = { { buf, INJECT_SIZE + 1 } };
+	const struct iovec wrapping[] = { { buf, SIZE_MAX }, { buf, 2 } };
+	struct bed_op *op = bed_op();
+	struct fi_msg_tagged msg = { iov, NULL, 1, to, 0, 0, op, 0 };
+
+	EXPECT_REFUSAL(fi_inject(a->ep, buf, INJECT_SIZE + 1, to));
+	EXPECT_REFUSAL(fi_tinject(a->ep, buf, INJECT_SIZE + 1, to, 0));
+	EXPECT_REFUSAL(fi_tsendmsg(a->ep, &msg, FI_INJECT));
+	EXPECT_REFUSAL(fi_send(a->ep, buf, too_long, NULL, to, op));
+	EXPECT_REFUSAL(fi_sendv(a->ep, wrapping, NULL, 2, to, op));
+	EXPECT_REFUSAL(fi_sendv(a->ep, iov, NULL, 5, to, op));
+	EXPECT_REFUSAL(fi_trecvv(a->ep, iov, NULL, 5, to, 0, 0, op));
+	EXPECT_REFUSAL(fi_send(a->ep, buf, 1, NULL, FI_ADDR_UNSPEC, op));
+	EXPECT_REFUSAL(fi_send(a->ep, buf, 1, NULL, to + 1, op));
+	EXPECT_REFUSAL(fi_recv(a->ep, buf, 1, NULL, to + 1, op));
+	EXPECT_REFUSAL(fi_tsendmsg(a->ep, &msg, FI_TRIGGER));
+	EXPECT_REFUSAL(fi_trecvmsg(a->ep, &msg, FI_DISCARD));
+	/* Nothing has been claimed with this context. */
+	EXPECT_REFUSAL(fi_trecvmsg(a->ep, &msg, FI_CLAIM));
+
+	bed_transfer(a, b, 8);
+	bed_transfer(b, a, 8);
+	cr_assert_not(op->done);
+}

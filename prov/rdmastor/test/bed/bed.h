@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * A bed for tests that use the provider through libfabric's API. Each node has
+ * a fabric, domain, address vector, completion queue and endpoint of its own,
+ * as a process would, and one thread drives them all.
+ *
+ * Every operation takes a bed_op as its context, where bed_poll() files its
+ * completion; a second one fails the test. All that the bed hands out lasts
+ * until the end of the test's body.
+ */
+#ifndef RS_BED_BED_H
+#define RS_BED_BED_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+#include <stdbool.h>
+#include <sys/socket.h>
+
+#include "bed/world.h"
+
+#define BED_VERSION FI_VERSION(1, 17)
+#define BED_COUNT(array) (sizeof(array) / sizeof(*(array)))
+#define KIB ((size_t)1024)
+#define MIB (1024 * KIB)
+
+/* Runs @body, then closes the nodes that are still open. */
+void bed_run(void (*body)(void));
+
+/* Defines a test that runs for each of @seeds seeds, on a device they pick. */
+#define BED_TEST(suite, name, seeds)            \
+	static void suite##_##name##_bed(void); \
+	WORLD_TEST(suite, name, seeds)          \
+	{                                       \
+		bed_run(suite##_##name##_bed);  \
+	}                                       \
+	static void suite##_##name##_bed(void)
+
+/* Settings and the provider */
+
+/* Sets FI_RDMASTOR_@name, for the nodes that are opened afterwards. */
+void bed_set(const char *name, const char *value);
+void bed_set_minimum_credits(void);
+
+/* Hints for a reliable endpoint with messages, tags and directed receives. */
+struct fi_info *bed_hints(void);
+
+/* These call the provider itself, so that libfabric starts no other. */
+int bed_getinfo(const char *node, const char *service, uint64_t flags,
+		const struct fi_info *hints, struct fi_info **info);
+struct fid_fabric *bed_fabric(struct fi_info *info);
+
+/* Holds back what is written to standard error between these two calls. */
+void bed_capture_stderr(void);
+const char *bed_captured_stderr(void);
+
+/* Nodes */
+
+/* Zero is the default everywhere. */
+struct bed_config {
+	/* Instead of bed_hints(). The bed frees them. */
+	struct fi_info *hints;
+	const char *host;
+	const char *port;
+	enum fi_av_type av_type;
+	enum fi_cq_format cq_format;
+	enum fi_wait_obj wait_obj;
+	size_t cq_size;
+	/* Added to FI_TRANSMIT | FI_RECV. */
+	uint64_t bind_flags;
+	bool leave_disabled;
+};
+
+struct bed_node {
+	struct fi_info *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *av;
+	struct fid_cq *cq;
+	struct fid_ep *ep;
+	struct sockaddr_storage name;
+	/* For the controls in sim.h. */
+	struct ibv_context *verbs;
+
+	/* While this is set, the bed makes no calls on the node. */
+	bool away;
+	/* Error completions with a NULL context, as injects have. */
+	size_t anonymous_errors;
+
+	size_t number;
+	/* By the peer's number. */
+	fi_addr_t *addrs;
+	size_t addr_count;
+};
+
+struct bed_node *bed_open_with(struct bed_config config);
+#define bed_open(...) bed_open_with((struct bed_config){ __VA_ARGS__ })
+
+/* Closes what is not NULL. The node keeps its name, for others to look up. */
+void bed_close(struct bed_node *node);
+
+/* Opens a node at the address of one that has gone. */
+struct bed_node *bed_reopen(const struct bed_node *gone);
+
+/* @to in the address vector of @from, inserted on first use. */
+fi_addr_t bed_addr(struct bed_node *from, const struct bed_node *to);
+
+/* Memory */
+
+void *bed_zeros(size_t len);
+/* Bytes that depend on @id and on their position. */
+void *bed_pattern(size_t len, uint64_t id);
+void bed_fill(void *buf, size_t len, uint64_t id);
+void bed_check(const void *buf, size_t len, uint64_t id);
+void bed_check_zeros(const void *buf, size_t len);
+
+/* Operations */
+
+struct bed_op {
+	struct fi_context2 context;
+	uint64_t magic;
+	bool done;
+	/* Counts completions across all nodes, from 1. */
+	size_t order;
+	/* Its err is 0 after a success. */
+	struct fi_cq_err_entry entry;
+	/* The buffer that bed_send() or bed_recv() made. */
+	void *buf;
+};
+
+struct bed_op *bed_op(void);
+
+/* Reads the queue of every node that is open and not away, once. */
+void bed_poll(void);
+void bed_poll_for(unsigned int msec);
+
+#define BED_UNTIL(condition) WORLD_UNTIL(condition, bed_poll())
+
+/* Makes a call, and polls for as long as it returns -FI_EAGAIN. */
+#define BED_POST(call)                                       \
+	do {                                                 \
+		ssize_t result_;                             \
+		BED_UNTIL((result_ = (call)) != -FI_EAGAIN); \
+		cr_assert_eq(result_, 0, "%s: %s", #call,    \
+			     fi_strerror((int)-result_));    \
+	} while (0)
+
+/* Waits for the completion, and returns its error or 0. */
+int bed_result(struct bed_op *op);
+/* The same, where it must be a success. */
+struct fi_cq_err_entry *bed_wait(struct bed_op *op);
+
+/* Sends pattern @id with @tag. */
+struct bed_op *bed_send(struct bed_node *from, struct bed_node *to, size_t len,
+			uint64_t tag, uint64_t id);
+/* Posts a receive for exactly @tag, from anyone. */
+struct bed_op *bed_recv(struct bed_node *node, size_t len, uint64_t tag);
+/* Waits until a bed_recv() holds @len bytes of pattern @id. */
+void bed_received(struct bed_op *recv, size_t len, uint64_t id);
+
+/* All of the above, for one message. */
+void bed_transfer(struct bed_node *from, struct bed_node *to, size_t len);
+
+/* Waits until a message with @tag has reached @node, and leaves it there. */
+void bed_await_unexpected(struct bed_node *node, uint64_t tag);
+
+#endif

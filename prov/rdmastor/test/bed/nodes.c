@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The provider, its settings, and opening and closing nodes. */
+#include <netinet/in.h>
+#include <rdma/providers/fi_prov.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bed/internal.h"
+
+#define MUST(call)                                        \
+	do {                                              \
+		int result_ = (call);                     \
+		cr_assert_eq(result_, 0, "%s: %s", #call, \
+			     fi_strerror(-result_));      \
+	} while (0)
+
+struct fi_provider *fi_prov_ini(void);
+
+struct bed_list bed_nodes;
+static struct bed_list variables;
+
+void bed_set(const char *name, const char *value)
+{
+	size_t size = sizeof("FI_RDMASTOR_") + strlen(name);
+	char *variable = bed_zeros(size);
+
+	snprintf(variable, size, "FI_RDMASTOR_%s", name);
+	setenv(variable, value, 1);
+	bed_list_add(&variables, variable);
+}
+
+void bed_set_minimum_credits(void)
+{
+	bed_set("INTERFACE_CREDITS", "1");
+	bed_set("PEER_CREDITS", "1");
+	bed_set("CONN_SENDS", "1");
+	bed_set("RX_WINDOW", "3");
+	bed_set("RX_RESERVE", "0");
+}
+
+void bed_run(void (*body)(void))
+{
+	world_vary_device();
+	/* A receiver that is not ready is a bug, which retries would hide. */
+	bed_set("RNR_RETRY", "0");
+	body();
+
+	for (size_t i = 0; i < bed_nodes.count; i++)
+		bed_close(bed_nodes.items[i]);
+	bed_list_clear(&bed_nodes);
+	for (size_t i = 0; i < variables.count; i++)
+		unsetenv(variables.items[i]);
+	bed_list_clear(&variables);
+	bed_free_memory();
+}
+
+static struct fi_provider *provider(void)
+{
+	static struct fi_provider *loaded;
+
+	if (!loaded)
+		loaded = fi_prov_ini();
+	return loaded;
+}
+
+struct fi_info *bed_hints(void)
+{
+	struct fi_info *hints = fi_allocinfo();
+
+	cr_assert(hints);
+	hints->caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV;
+	hints->ep_attr->type = FI_EP_RDM;
+	return hints;
+}
+
+int bed_getinfo(const char *node, const char *service, uint64_t flags,
+		const struct fi_info *hints, struct fi_info **info)
+{
+	int err;
+
+	*info = NULL;
+	err = provider()->getinfo(BED_VERSION, node, service, flags, hints,
+				  info);
+	/* libfabric's part. */
+	for (struct fi_info *at = err ? NULL : *info; at; at = at->next)
+		at->fabric_attr->api_version = BED_VERSION;
+	return err;
+}
+
+struct fid_fabric *bed_fabric(struct fi_info *info)
+{
+	struct fid_fabric *fabric;
+
+	MUST(provider()->fabric(info->fabric_attr, &fabric, NULL));
+	fabric->api_version = BED_VERSION;
+	return fabric;
+}
+
+static void open_queues(struct bed_node *node, const struct bed_config *config)
+{
+	struct fi_av_attr av = {
+		.type = config->av_type ? config->av_type : FI_AV_MAP,
+	};
+	struct fi_cq_attr cq = {
+		.format = config->cq_format ? config->cq_format :
+					      FI_CQ_FORMAT_TAGGED,
+		.wait_obj = config->wait_obj,
+		.size = config->cq_size,
+	};
+
+	MUST(fi_av_open(node->domain, &av, &node->av, NULL));
+	MUST(fi_cq_open(node->domain, &cq, &node->cq, NULL));
+}
+
+static void enable(struct bed_node *node, const struct bed_config *config)
+{
+	size_t len = sizeof(node->name);
+
+	MUST(fi_ep_bind(node->ep, &node->av->fid, 0));
+	MUST(fi_ep_bind(node->ep, &node->cq->fid,
+			FI_TRANSMIT | FI_RECV | config->bind_flags));
+	MUST(fi_enable(node->ep));
+	MUST(fi_getname(&node->ep->fid, &node->name, &len));
+}
+
+struct bed_node *bed_open_with(struct bed_config config)
+{
+	struct fi_info *hints = config.hints ? config.hints : bed_hints();
+	struct bed_node *node = bed_zeros(sizeof(*node));
+
+	MUST(bed_getinfo(config.host ? config.host : world_addr(), config.port,
+			 FI_SOURCE, hints, &node->info));
+	fi_freeinfo(hints);
+	node->fabric = bed_fabric(node->info);
+	MUST(fi_domain(node->fabric, node->info, &node->domain, NULL));
+	node->verbs = world_newest_context();
+	open_queues(node, &config);
+	MUST(fi_endpoint(node->domain, node->info, &node->ep, NULL));
+	if (!config.leave_disabled)
+		enable(node, &config);
+
+	node->number = bed_nodes.count;
+	bed_list_add(&bed_nodes, node);
+	return node;
+}
+
+struct bed_node *bed_reopen(const struct bed_node *gone)
+{
+	const struct sockaddr_in *name = (const void *)&gone->name;
+	char port[sizeof("65535")];
+
+	snprintf(port, sizeof(port), "%hu", ntohs(name->sin_port));
+	return bed_open(.port = port);
+}
+
+#define CLOSE(object)                                   \
+	do {                                            \
+		if (object)                             \
+			MUST(fi_close(&(object)->fid)); \
+		(object) = NULL;                        \
+	} while (0)
+
+void bed_close(struct bed_node *node)
+{
+	CLOSE(node->ep);
+	CLOSE(node->cq);
+	CLOSE(node->av);
+	CLOSE(node->domain);
+	CLOSE(node->fabric);
+	fi_freeinfo(node->info);
+	node->info = NULL;
+}
+
+static void make_room_for_all(struct bed_node *node)
+{
+	size_t count = 2 * bed_nodes.count;
+	fi_addr_t *addrs = bed_zeros(count * sizeof(*addrs));
+
+	for (size_t i = 0; i < count; i++)
+		addrs[i] = i < node->addr_count ? node->addrs[i] :
+						  FI_ADDR_NOTAVAIL;
+	node->addrs = addrs;
+	node->addr_count = count;
+}
+
+fi_addr_t bed_addr(struct bed_node *from, const struct bed_node *to)
+{
+	fi_addr_t *addr;
+
+	if (to->number >= from->addr_count)
+		make_room_for_all(from);
+	addr = &from->addrs[to->number];
+	if (*addr == FI_ADDR_NOTAVAIL)
+		cr_assert_eq(
+			fi_av_insert(from->av, &to->name, 1, addr, 0, NULL), 1);
+	return *addr;
+}

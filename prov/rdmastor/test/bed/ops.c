@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Operations, and collecting their completions. */
+#include "bed/internal.h"
+
+#define OP_MAGIC UINT64_C(0x6f70657261746f72)
+#define BATCH 16
+#define TRANSFER_TAG UINT64_C(0x7a7a7a)
+
+struct bed_op *bed_op(void)
+{
+	struct bed_op *op = bed_zeros(sizeof(*op));
+
+	op->magic = OP_MAGIC;
+	return op;
+}
+
+static void file(struct bed_node *node, const struct fi_cq_err_entry *entry)
+{
+	static size_t completions;
+	struct bed_op *op = entry->op_context;
+
+	if (!op && entry->err) {
+		node->anonymous_errors++;
+		return;
+	}
+	cr_assert(op && op->magic == OP_MAGIC, "a completion of no operation");
+	cr_assert(!op->done, "an operation has completed twice");
+	op->done = true;
+	op->order = ++completions;
+	op->entry = *entry;
+}
+
+static void read_error(struct bed_node *node)
+{
+	struct fi_cq_err_entry entry = { 0 };
+
+	cr_assert_eq(fi_cq_readerr(node->cq, &entry, 0), 1);
+	cr_assert_gt(entry.err, 0);
+	file(node, &entry);
+}
+
+/* Returns whether there was anything. */
+static bool read_queue(struct bed_node *node)
+{
+	struct fi_cq_tagged_entry entries[BATCH];
+	ssize_t count = fi_cq_read(node->cq, entries, BATCH);
+
+	if (count == -FI_EAGAIN)
+		return false;
+	if (count == -FI_EAVAIL)
+		read_error(node);
+	else
+		cr_assert(count > 0 && count <= BATCH, "fi_cq_read: %zd",
+			  count);
+
+	for (ssize_t i = 0; i < count; i++)
+		file(node, &(struct fi_cq_err_entry){
+				   .op_context = entries[i].op_context,
+				   .flags = entries[i].flags,
+				   .len = entries[i].len,
+				   .buf = entries[i].buf,
+				   .data = entries[i].data,
+				   .tag = entries[i].tag,
+			   });
+	return true;
+}
+
+void bed_poll(void)
+{
+	bool busy = false;
+
+	for (size_t i = 0; i < bed_nodes.count; i++) {
+		struct bed_node *node = bed_nodes.items[i];
+
+		if (node->cq && !node->away)
+			busy |= read_queue(node);
+	}
+	if (!busy)
+		world_idle();
+}
+
+void bed_poll_for(unsigned int msec)
+{
+	uint64_t end = world_msec() + msec;
+
+	while (world_msec() < end)
+		bed_poll();
+}
+
+int bed_result(struct bed_op *op)
+{
+	BED_UNTIL(op->done);
+	return op->entry.err;
+}
+
+struct fi_cq_err_entry *bed_wait(struct bed_op *op)
+{
+	int err = bed_result(op);
+
+	cr_assert_eq(err, 0, "an operation failed: %s", fi_strerror(err));
+	return &op->entry;
+}
+
+struct bed_op *bed_send(struct bed_node *from, struct bed_node *to, size_t len,
+			uint64_t tag, uint64_t id)
+{
+	struct bed_op *op = bed_op();
+
+	op->buf = bed_pattern(len, id);
+	BED_POST(fi_tsend(from->ep, op->buf, len, NULL, bed_addr(from, to), tag,
+			  op));
+	return op;
+}
+
+struct bed_op *bed_recv(struct bed_node *node, size_t len, uint64_t tag)
+{
+	struct bed_op *op = bed_op();
+
+	op->buf = bed_zeros(len);
+	BED_POST(fi_trecv(node->ep, op->buf, len, NULL, FI_ADDR_UNSPEC, tag, 0,
+			  op));
+	return op;
+}
+
+void bed_received(struct bed_op *recv, size_t len, uint64_t id)
+{
+	size_t got = bed_wait(recv)->len;
+
+	cr_assert_eq(got, len, "got %zu bytes instead of %zu", got, len);
+	bed_check(recv->buf, len, id);
+}
+
+void bed_transfer(struct bed_node *from, struct bed_node *to, size_t len)
+{
+	struct bed_op *recv = bed_recv(to, len, TRANSFER_TAG);
+
+	bed_wait(bed_send(from, to, len, TRANSFER_TAG, len));
+	bed_received(recv, len, len);
+}
+
+static bool peek(struct bed_node *node, uint64_t tag)
+{
+	const struct fi_msg_tagged msg = { .addr = FI_ADDR_UNSPEC,
+					   .tag = tag,
+					   .context = bed_op() };
+	int err;
+
+	BED_POST(fi_trecvmsg(node->ep, &msg, FI_PEEK | FI_COMPLETION));
+	err = bed_result(msg.context);
+	cr_assert(!err || err == FI_ENOMSG, "FI_PEEK: %s", fi_strerror(err));
+	return !err;
+}
+
+void bed_await_unexpected(struct bed_node *node, uint64_t tag)
+{
+	BED_UNTIL(peek(node, tag));
+}

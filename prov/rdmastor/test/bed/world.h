@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * What differs between the simulated fabric and a real device, for the tests
+ * that run on both. A program links either world_sim.c or world_real.c.
+ */
+#ifndef RS_BED_WORLD_H
+#define RS_BED_WORLD_H
+
+#include <criterion/criterion.h>
+#include <stdint.h>
+
+/* How long a test waits for something before it fails. */
+#define WORLD_PATIENCE_MSEC 30000
+
+/*
+ * Runs @body in a fresh world for each of @seeds seeds. A real device has no
+ * seeds, and gets one run for every 25.
+ */
+void world_run(unsigned int seeds, void (*body)(void));
+
+/* Defines a test whose body world_run() runs. */
+#define WORLD_TEST(suite, name, seeds)                   \
+	static void suite##_##name##_body(void);         \
+	Test(suite, name, .timeout = 300)                \
+	{                                                \
+		world_run(seeds, suite##_##name##_body); \
+	}                                                \
+	static void suite##_##name##_body(void)
+
+/* The host's addresses, as text. */
+const char *world_addr(void);
+const char *world_addr6(void);
+const char *world_addr_no_rdma(void);
+
+uint64_t world_msec(void);
+
+/* Gives the fabric and the provider's threads a turn. */
+void world_idle(void);
+void world_sleep(unsigned int msec);
+
+/* From 0 to @bound - 1. */
+uint64_t world_random(uint64_t bound);
+
+/* Repeats @step until @condition holds. */
+#define WORLD_UNTIL(condition, step)                               \
+	for (uint64_t limit_ = world_msec() + WORLD_PATIENCE_MSEC; \
+	     !(condition); (step))                                 \
+	cr_assert(world_msec() < limit_, "waited in vain for %s", #condition)
+
+void world_set_nonblocking(int fd);
+
+/* Keeps a refused remote access from failing the test. */
+void world_expect_access_errors(void);
+
+/* Lets the seed choose among the simulated devices that the provider serves. */
+void world_vary_device(void);
+
+/* The ibv_context that was opened last, or NULL in the real world. */
+struct ibv_context *world_newest_context(void);
+
+#endif

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "bed/world.h"
+
+#include <stdlib.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
+#include "base/os.h"
+#include "sim/sim.h"
+
+void world_run(unsigned int seeds, void (*body)(void))
+{
+	if (getenv("RS_TEST_SEED"))
+		seeds = 1;
+	for (unsigned int seed = 1; seed <= seeds; seed++) {
+		sim_start(seed);
+		body();
+		sim_stop();
+	}
+#ifdef __SANITIZE_ADDRESS__
+	/* The check at exit comes after Criterion has passed the test. */
+	cr_assert(!__lsan_do_recoverable_leak_check(), "memory has leaked");
+#endif
+}
+
+const char *world_addr(void)
+{
+	return SIM_ADDR;
+}
+
+const char *world_addr6(void)
+{
+	return SIM_ADDR6;
+}
+
+const char *world_addr_no_rdma(void)
+{
+	return SIM_ADDR_NO_RDMA;
+}
+
+uint64_t world_msec(void)
+{
+	return rs_now() / RS_MSEC;
+}
+
+void world_idle(void)
+{
+	sim_idle();
+}
+
+void world_sleep(unsigned int msec)
+{
+	sim_advance(msec * RS_MSEC);
+}
+
+uint64_t world_random(uint64_t bound)
+{
+	return sim_random(bound);
+}
+
+void world_set_nonblocking(int fd)
+{
+}
+
+void world_expect_access_errors(void)
+{
+	sim_expect_access_errors();
+}
+
+void world_vary_device(void)
+{
+	static const enum sim_profile profiles[] = { SIM_SOFT_ROCE, SIM_MLX5,
+						     SIM_BNXT_RE };
+
+	sim_use_device(
+		profiles[sim_random(sizeof(profiles) / sizeof(*profiles))]);
+}
+
+struct ibv_context *world_newest_context(void)
+{
+	return sim_newest_context();
+}
