@@ -143,10 +143,12 @@ static void unlist_borrower(struct rs_srq *srq, struct rs_window *window)
 	rs_list_remove(&window->borrowing);
 }
 
-static void note_activity(struct rs_srq *srq, struct rs_window *window)
+/* One that was denied counts as a borrower, so that the others make room. */
+static void note_activity(struct rs_srq *srq, struct rs_window *window,
+			  bool denied)
 {
 	unlist_borrower(srq, window);
-	if (window->credits.window > RS_WINDOW_FLOOR) {
+	if (denied || window->credits.window > RS_WINDOW_FLOOR) {
 		rs_list_append(&srq->borrowers, &window->borrowing);
 		srq->borrower_count++;
 		window->active_at = srq->clock;
@@ -204,8 +206,9 @@ static struct rs_window *recall_idlest(struct rs_srq *srq)
 		return NULL;
 
 	/* To the back, so that one that never answers shields no other. */
-	note_activity(srq, idlest);
-	if (!rs_credits_resizable(&idlest->credits))
+	note_activity(srq, idlest, false);
+	if (!rs_list_linked(&idlest->borrowing) ||
+	    !rs_credits_resizable(&idlest->credits))
 		return NULL;
 	rs_credits_recall(&idlest->credits);
 	srq->stats->windows_recalled++;
@@ -231,6 +234,6 @@ struct rs_window *rs_srq_renew(struct rs_srq *srq, struct rs_window *window)
 		else if (hungry && credits->window < srq->options->rx_window)
 			denied = !grow(srq, credits, fair);
 	}
-	note_activity(srq, window);
+	note_activity(srq, window, denied);
 	return denied ? recall_idlest(srq) : NULL;
 }

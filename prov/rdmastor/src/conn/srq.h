@@ -23,7 +23,7 @@
 
 struct rs_window {
 	struct rs_credits credits;
-	/* On the list of borrowers while the window is above the floor. */
+	/* On the list of borrowers while above the floor, or trying to be. */
 	struct rs_list borrowing;
 	uint64_t active_at;
 };

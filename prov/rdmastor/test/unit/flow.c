@@ -1,0 +1,311 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What each kind of credit allows, and what the tuned path costs, in counts. */
+#include <malloc.h>
+
+#include "unit/cluster.h"
+
+#define LARGE (200 * RS_KIB)
+
+static struct host *a, *b, *c;
+static char bytes[LARGE];
+
+static void start(void)
+{
+	sim_start(1);
+	a = host_open();
+	b = host_open();
+	c = host_open();
+	hosts_transfer(a, b, 1);
+	hosts_transfer(a, c, 1);
+	hosts_settle(a, b);
+}
+
+static void stop(void)
+{
+	host_close(a);
+	host_close(b);
+	host_close(c);
+	sim_stop();
+}
+
+static struct ibv_context *device_of(struct host *host)
+{
+	return host->domain.device.verbs;
+}
+
+static unsigned int window_at(struct host *receiver, struct host *sender)
+{
+	return host_conn(receiver, sender)->window.credits.window;
+}
+
+static void stream(struct host *from, struct host *to, int count, size_t len)
+{
+	for (int i = 0; i < count; i++)
+		host_recv(to, from, bytes, len, NULL);
+	for (int i = 0; i < count; i++)
+		cr_assert(!host_send(from, to, bytes, len, 0, 0, NULL));
+	for (int i = 0; i < count; i++)
+		cr_assert(!host_await(to, from).err &&
+			  !host_await(from, to).err);
+	hosts_settle(from, to);
+}
+
+Test(flow, a_lone_message_leaves_at_once_and_inline)
+{
+	struct sim_counts before;
+
+	start();
+	before = sim_counts();
+	cr_assert(!host_send(a, b, bytes, 64, 0, FI_INJECT, NULL));
+	cr_assert_eq(sim_counts().doorbells, before.doorbells + 1);
+	cr_assert_eq(sim_counts().inline_sends, before.inline_sends + 1);
+	stop();
+}
+
+Test(flow, messages_that_wait_are_packed_into_one_send)
+{
+	uint64_t frames;
+
+	start();
+	stream(a, b, 200, 16384);
+	frames = a->ep.engine.stats.frames_sent;
+	stream(a, b, 64, 64);
+	cr_assert_eq(a->ep.engine.stats.frames_sent - frames, 4 + 1);
+	stop();
+}
+
+Test(flow, the_eager_limit_takes_three_sends_and_one_doorbell)
+{
+	struct sim_counts before;
+
+	start();
+	stream(a, b, 200, 16384);
+	before = sim_counts();
+	cr_assert(!host_send(a, b, bytes, 48 * RS_KIB, 0, 0, NULL));
+	cr_assert_eq(sim_counts().sends, before.sends + 3);
+	cr_assert_eq(sim_counts().doorbells, before.doorbells + 1);
+	cr_assert_lt(sim_counts().signalled_sends, before.signalled_sends + 3);
+	cr_assert_eq(sim_counts().registrations, before.registrations);
+	stop();
+}
+
+Test(flow, a_batch_of_frames_takes_one_poll_and_one_repost)
+{
+	struct sim_counts before;
+	uint64_t received;
+
+	start();
+	stream(a, b, 200, 16384);
+	received = b->ep.engine.stats.eager_received;
+	for (int i = 0; i < 4; i++)
+		cr_assert(!host_send(a, b, bytes, 8, 0, FI_INJECT, NULL));
+	sim_settle();
+	before = sim_counts();
+	rs_engine_progress(&b->ep.engine);
+	cr_assert_eq(b->ep.engine.stats.eager_received, received + 4);
+	cr_assert_eq(sim_counts().polls, before.polls + 1);
+	cr_assert_eq(sim_counts().srq_post_calls, before.srq_post_calls + 1);
+	stop();
+}
+
+/* With the fabric stalled, whatever the calls allocate is still there. */
+Test(flow, small_messages_allocate_nothing_once_warm)
+{
+	size_t grown = 0;
+
+	start();
+	for (int round = 0; round < 3; round++) {
+		size_t before;
+
+		sim_stall(device_of(a));
+		/* The fabric allocates for the ones that are posted. */
+		for (int i = 0; i < 4; i++)
+			cr_assert(!host_send(a, b, bytes, 64, 0, FI_INJECT,
+					     NULL));
+		before = mallinfo2().uordblks;
+		for (int i = 0; i < 500; i++)
+			host_send(a, b, bytes, 64, 0, FI_INJECT, NULL);
+		grown = mallinfo2().uordblks - before;
+		sim_resume(device_of(a));
+		hosts_settle(a, b);
+	}
+	cr_assert_eq(b->ep.engine.stats.eager_received, 1 + 3 * 504);
+	cr_assert(grown == 0 || !RS_POOL_RECYCLES, "grew by %zu", grown);
+	stop();
+}
+
+Test(flow, a_window_grows_with_demand_and_moves_to_the_busy_peer)
+{
+	set_option("RX_RESERVE", 40);
+	start();
+	cr_assert_eq(window_at(a, b), RS_WINDOW_FLOOR);
+	stream(b, a, 300, 16384);
+	cr_assert_eq(window_at(a, b), RS_WINDOW_FLOOR + 40);
+
+	for (int i = 0; i < 6; i++) {
+		stream(c, a, 100, 16384);
+		hosts_settle(a, b);
+	}
+	cr_assert_eq(window_at(a, b), RS_WINDOW_FLOOR);
+	cr_assert_eq(window_at(a, c), RS_WINDOW_FLOOR + 40);
+	stop();
+}
+
+Test(flow, busy_peers_share_the_reserve_evenly)
+{
+	set_option("RX_RESERVE", 40);
+	start();
+	stream(b, a, 300, 16384);
+	for (int i = 0; i < 40; i++) {
+		stream(c, a, 10, 16384);
+		stream(b, a, 10, 16384);
+	}
+	cr_assert_eq(window_at(a, b), RS_WINDOW_FLOOR + 20);
+	cr_assert_eq(window_at(a, c), RS_WINDOW_FLOOR + 20);
+	stop();
+}
+
+Test(flow, a_stalled_peer_cannot_keep_the_interface)
+{
+	set_option("INTERFACE_CREDITS", 4);
+	start();
+	stream(a, b, 200, 16384);
+	stream(a, c, 200, 16384);
+	sim_stall(device_of(b));
+	sim_stall(device_of(c));
+	for (int i = 0; i < 8; i++)
+		cr_assert(!host_send(a, b, bytes, 16384, 0, 0, NULL));
+	cr_assert_eq(a->ep.engine.quota.used, 4);
+
+	/* The first transfer bypasses the limit, and the rest wait... */
+	for (int i = 0; i < 8; i++)
+		cr_assert(!host_send(a, c, bytes, 16384, 0, 0, NULL));
+	cr_assert_eq(host_conn(a, c)->quota.used, 1);
+
+	/* ...until the peer that holds it is overdue. */
+	sim_advance(1000 * RS_MSEC);
+	cr_assert(host_conn(a, b)->quota.overdue);
+	sim_resume(device_of(c));
+	hosts_settle(a, c);
+	sim_stall(device_of(c));
+	for (int i = 0; i < 8; i++)
+		cr_assert(!host_send(a, c, bytes, 16384, 0, 0, NULL));
+	cr_assert_eq(host_conn(a, c)->quota.used, 4);
+	sim_resume(device_of(b));
+	sim_resume(device_of(c));
+	stop();
+}
+
+Test(flow, waiting_peers_take_turns_at_the_interface)
+{
+	struct rs_peer_quota peers[3];
+	struct rs_iface_quota iface;
+
+	rs_quota_init(&iface, 4, 8);
+	for (int i = 0; i < 3; i++) {
+		rs_quota_init_peer(&peers[i]);
+		rs_quota_take(&iface, &peers[i]);
+	}
+	rs_quota_take(&iface, &peers[2]);
+	for (int i = 0; i < 3; i++)
+		cr_assert(!rs_quota_admits(&iface, &peers[i]));
+
+	for (int turn = 0; turn < 9; turn++) {
+		struct rs_peer_quota *peer = &peers[turn % 3];
+
+		rs_quota_return(&iface, &peers[(turn + 2) % 3]);
+		cr_assert(!rs_quota_admits(&iface, &peers[(turn + 1) % 3]));
+		cr_assert_eq(rs_quota_next(&iface), peer);
+		cr_assert(rs_quota_admits(&iface, peer));
+		rs_quota_take(&iface, peer);
+		cr_assert(!rs_quota_admits(&iface, peer));
+	}
+}
+
+Test(flow, a_response_passes_requests_that_wait_for_the_peer_limit)
+{
+	uint64_t frames;
+
+	set_option("PEER_CREDITS", 1);
+	start();
+	stream(a, b, 200, 16384);
+	cr_assert(!host_send(b, a, bytes, LARGE, 0, 0, NULL));
+	hosts_settle(a, b);
+
+	sim_stall(device_of(a));
+	frames = a->ep.engine.stats.frames_sent;
+	for (int i = 0; i < 3; i++)
+		cr_assert(!host_send(a, b, bytes, 8, 0, FI_INJECT, NULL));
+	cr_assert_eq(a->ep.engine.stats.frames_sent, frames + 1);
+	/* With no room for any byte, the receive owes only its DONE. */
+	host_recv(a, b, bytes, 0, NULL);
+	cr_assert_eq(a->ep.engine.stats.frames_sent, frames + 2);
+	cr_assert_eq(host_conn(a, b)->quota.used, 1);
+	cr_assert_eq(host_conn(a, b)->sends, 2);
+	sim_resume(device_of(a));
+	stop();
+}
+
+Test(flow, unmatched_offers_hold_no_credit_and_few_keys)
+{
+	start();
+	for (int i = 0; i < 500; i++)
+		cr_assert(!host_send(a, b, bytes, LARGE, 0, 0, NULL));
+	hosts_settle(a, b);
+	cr_assert_eq(b->ep.engine.stats.rendezvous_received, 500);
+	cr_assert_eq(a->ep.engine.quota.used, 0);
+	cr_assert_eq(a->ep.header_keys, 64);
+	stop();
+}
+
+Test(flow, a_full_backlog_is_eagain_for_that_peer_alone)
+{
+	int accepted = 0;
+
+	start();
+	sim_stall(device_of(b));
+	while (accepted < 2 * RS_SEND_BACKLOG &&
+	       !host_send(a, b, bytes, 8, 0, FI_INJECT, NULL))
+		accepted++;
+	cr_assert(accepted >= RS_SEND_BACKLOG &&
+		  accepted <= RS_SEND_BACKLOG + 4);
+	cr_assert_eq(host_send(a, b, bytes, 8, 0, FI_INJECT, NULL), -FI_EAGAIN);
+	hosts_transfer(a, c, 100);
+	sim_resume(device_of(b));
+	hosts_settle(a, b);
+	cr_assert_eq(b->ep.engine.stats.eager_received, 1 + accepted);
+	stop();
+}
+
+Test(flow, peers_that_come_and_go_leave_nothing_behind)
+{
+	size_t buffers = 0;
+
+	set_option("RX_RESERVE", 0);
+	start();
+	for (int i = 0; i < 300; i++) {
+		struct host *visitor = host_open();
+
+		stream(visitor, a, 4, 16384);
+		host_close(visitor);
+		if (i == 50)
+			buffers = a->ep.engine.srq.buffers.count;
+	}
+	sim_advance(1000 * RS_MSEC);
+	cr_assert_eq(a->ep.engine.srq.buffers.count, buffers);
+	cr_assert_eq(a->ep.engine.peers.count, 2);
+	stop();
+}
+
+Test(flow, an_idle_endpoint_wakes_a_few_times_a_second)
+{
+	size_t runs;
+
+	start();
+	stream(a, b, 200, 16384);
+	sim_advance(1000 * RS_MSEC);
+	runs = sim_counts().worker_runs;
+	sim_advance(10000 * RS_MSEC);
+	cr_assert_leq(sim_counts().worker_runs - runs, 3 * 10 * 5);
+	stop();
+}

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "unit/ledger.h"
+
+#include "conn/frame.h"
+
+#define MAX_QPS 65536
+
+#define REQUIRE(condition)                                  \
+	do {                                                \
+		if (!(condition))                           \
+			sim_fail("ledger: %s", #condition); \
+	} while (0)
+
+struct tally {
+	long frames, grants, handbacks;
+};
+
+static struct account {
+	struct tally sent, polled;
+	long landed;
+} * accounts;
+
+static struct ibv_context_ops device_ops;
+
+/* The simulated device never uses a queue pair's number twice. */
+static struct account *account_of(uint32_t qp_num)
+{
+	REQUIRE(qp_num < MAX_QPS);
+	return &accounts[qp_num];
+}
+
+static void count(struct tally *tally, const void *frame)
+{
+	struct rs_credit_news news = rs_frame_decode(frame);
+
+	tally->frames++;
+	tally->grants += news.grant;
+	tally->handbacks += news.handback;
+}
+
+/* Whether or not the provider has noticed. */
+static bool is_dead(struct ibv_qp *qp)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	REQUIRE(!ibv_query_qp(qp, &attr, IBV_QP_STATE, &init));
+	return attr.qp_state == IBV_QPS_ERR;
+}
+
+static void check_buffers(const struct rs_engine *engine)
+{
+	const struct rs_conn *conn;
+	long unspent = 0;
+
+	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns) {
+		const struct account *account;
+
+		if (!conn->qp.verbs || is_dead(conn->qp.verbs))
+			continue;
+		account = account_of(rs_qp_number(&conn->qp));
+		unspent += RS_WINDOW_FLOOR + account->sent.grants -
+			   account->landed - account->polled.handbacks;
+	}
+	REQUIRE(unspent <= (long)sim_srq_posted(engine->queues.srq));
+}
+
+static int watch_post(struct ibv_qp *qp, struct ibv_send_wr *chain,
+		      struct ibv_send_wr **refused)
+{
+	const struct rs_conn *conn = qp->qp_context;
+
+	for (struct ibv_send_wr *wr = chain; wr; wr = wr->next)
+		if (wr->opcode == IBV_WR_SEND)
+			count(&account_of(qp->qp_num)->sent,
+			      (void *)(uintptr_t)wr->sg_list->addr);
+	check_buffers(conn->engine);
+	return device_ops.post_send(qp, chain, refused);
+}
+
+static int watch_poll(struct ibv_cq *cq, int room, struct ibv_wc *wc)
+{
+	int polled = device_ops.poll_cq(cq, room, wc);
+
+	for (int i = 0; i < polled; i++) {
+		const struct rs_buf *buf =
+			(void *)(uintptr_t)(wc[i].wr_id - RS_RECV_ID);
+
+		if (wc[i].status == IBV_WC_SUCCESS &&
+		    wc[i].opcode == IBV_WC_RECV)
+			count(&account_of(wc[i].qp_num)->polled, buf->data);
+	}
+	return polled;
+}
+
+static void watch_landing(void *arg, struct ibv_qp *from, struct ibv_qp *to,
+			  void *payload, size_t *len)
+{
+	account_of(to->qp_num)->landed++;
+}
+
+void ledger_start(void)
+{
+	accounts = calloc(MAX_QPS, sizeof(*accounts));
+	sim_tap_sends(watch_landing, NULL);
+}
+
+void ledger_stop(void)
+{
+	free(accounts);
+}
+
+void ledger_watch(struct host *host)
+{
+	struct ibv_context_ops *ops = &host->domain.device.verbs->ops;
+
+	device_ops = *ops;
+	ops->post_send = watch_post;
+	ops->poll_cq = watch_poll;
+}
+
+static void check_wire_credits(const struct rs_conn *conn)
+{
+	const struct account *account = account_of(rs_qp_number(&conn->qp));
+	const struct rs_credits *credits = &conn->window.credits;
+
+	REQUIRE(credits->held == RS_WINDOW_FLOOR + account->polled.grants -
+					 account->sent.frames -
+					 account->sent.handbacks);
+	REQUIRE(credits->granted == RS_WINDOW_FLOOR + account->sent.grants -
+					    account->polled.frames -
+					    account->polled.handbacks);
+	REQUIRE(credits->window ==
+		credits->granted + credits->consumed + credits->owed);
+	REQUIRE(credits->window >= RS_WINDOW_FLOOR);
+	REQUIRE(credits->window <= conn->engine->options->rx_window);
+}
+
+static void check_local_credits(const struct rs_conn *conn)
+{
+	const struct rs_engine *engine = conn->engine;
+	unsigned int transfers = 0, reads = 0;
+
+	for (unsigned int i = 0; i < conn->sends + conn->reads; i++) {
+		enum rs_work_kind kind =
+			conn->ring[(conn->oldest + i) % engine->send_depth]
+				.kind;
+
+		transfers += kind != RS_WORK_RESPONSE;
+		reads += kind == RS_WORK_READ;
+	}
+	REQUIRE(reads == conn->reads);
+	REQUIRE(transfers == conn->quota.used);
+	REQUIRE(transfers <= engine->options->peer_credits);
+	REQUIRE(conn->sends <= engine->options->conn_sends);
+}
+
+void ledger_check(struct host *host)
+{
+	const struct rs_engine *engine = &host->ep.engine;
+	size_t windows = 0, borrowed = 0, counted = 0;
+	const struct rs_conn *conn;
+
+	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns) {
+		if (!conn->qp.verbs)
+			continue;
+		check_wire_credits(conn);
+		check_local_credits(conn);
+		windows += conn->window.credits.window;
+		borrowed += conn->window.credits.window - RS_WINDOW_FLOOR;
+		counted += conn->quota.overdue ? 0 : conn->quota.used;
+	}
+	REQUIRE(windows == engine->srq.promised);
+	REQUIRE(borrowed <= engine->options->rx_reserve);
+	REQUIRE(counted == engine->quota.used);
+	check_buffers(engine);
+}

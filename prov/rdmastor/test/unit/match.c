@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include <criterion/criterion.h>
+
+#include "proto/match.h"
+#include "sim/sim.h"
+
+#define STEPS 3000
+
+static char sources[3];
+
+/* The obvious matcher: two arrays in order of age, searched from the start. */
+static struct model {
+	struct rs_posted posted[STEPS];
+	struct rs_arrival arrivals[STEPS];
+	bool is_posted[STEPS], has_arrived[STEPS];
+} model;
+
+static bool accepts(const struct rs_pattern *pattern,
+		    const struct rs_arrival *arrival)
+{
+	return (pattern->tag | pattern->ignore) ==
+		       (arrival->tag | pattern->ignore) &&
+	       (!pattern->source || pattern->source == arrival->source);
+}
+
+static uint64_t random_tag(void)
+{
+	return sim_random(8) | sim_random(4) << 20 | sim_random(2) << 63;
+}
+
+static uint64_t random_ignore(int step)
+{
+	static const uint64_t masks[] = { 0,	      0,
+					  UINT64_MAX, UINT64_C(1) << 63,
+					  0xffffffff, 0x3,
+					  0xf0,	      0x300000 };
+
+	/* Narrow masks come late, when there is much to hash anew. */
+	return masks[sim_random(3 + step * 6 / STEPS)];
+}
+
+static void receive(struct rs_matcher *matcher, int step)
+{
+	struct rs_posted *posted = &model.posted[step];
+	int oldest = 0;
+
+	posted->pattern = (struct rs_pattern){
+		random_tag(), random_ignore(step),
+		sim_random(3) ? &sources[sim_random(3)] : NULL
+	};
+	while (oldest < step &&
+	       !(model.has_arrived[oldest] &&
+		 accepts(&posted->pattern, &model.arrivals[oldest])))
+		oldest++;
+	if (rs_match_find_arrival(matcher, &posted->pattern) !=
+	    (oldest < step ? &model.arrivals[oldest] : NULL))
+		sim_fail("step %d found the wrong message", step);
+
+	if (oldest < step) {
+		rs_match_remove_arrival(matcher, &model.arrivals[oldest]);
+		model.has_arrived[oldest] = false;
+	} else {
+		rs_match_post(matcher, posted);
+		model.is_posted[step] = true;
+	}
+}
+
+static void arrive(struct rs_matcher *matcher, int step)
+{
+	struct rs_arrival *arrival = &model.arrivals[step];
+	int oldest = 0;
+
+	arrival->tag = random_tag();
+	arrival->source = &sources[sim_random(3)];
+	while (oldest < step &&
+	       !(model.is_posted[oldest] &&
+		 accepts(&model.posted[oldest].pattern, arrival)))
+		oldest++;
+	if (rs_match_take(matcher, arrival->tag, arrival->source) !=
+	    (oldest < step ? &model.posted[oldest] : NULL))
+		sim_fail("step %d took the wrong receive", step);
+
+	if (oldest < step) {
+		model.is_posted[oldest] = false;
+	} else {
+		rs_match_add_arrival(matcher, arrival);
+		model.has_arrived[step] = true;
+	}
+}
+
+Test(match, agrees_with_a_linear_search)
+{
+	for (uint64_t seed = 1; seed <= 30; seed++) {
+		struct rs_matcher matcher = { 0 };
+
+		sim_start(seed);
+		memset(&model, 0, sizeof(model));
+		cr_assert(!rs_match_init(&matcher));
+		for (int step = 0; step < STEPS; step++) {
+			size_t victim = sim_random(STEPS);
+
+			if (model.is_posted[victim])
+				rs_match_unpost(&matcher,
+						&model.posted[victim]);
+			model.is_posted[victim] = false;
+			/* Phases, so that each side builds up in turn. */
+			if (sim_random(5) < (step / 300 % 2 ? 4U : 1U))
+				receive(&matcher, step);
+			else
+				arrive(&matcher, step);
+		}
+		rs_match_destroy(&matcher);
+		sim_stop();
+	}
+}
+
+/* Open MPI ignores its bit for synchronous sends in every receive. */
+Test(match, receives_that_ignore_a_protocol_bit_are_hashed)
+{
+	struct rs_matcher matcher = { 0 };
+	size_t longest = 0;
+
+	cr_assert(!rs_match_init(&matcher));
+	for (uint64_t tag = 0; tag < STEPS; tag++) {
+		model.posted[tag].pattern =
+			(struct rs_pattern){ tag, UINT64_C(1) << 32, sources };
+		rs_match_post(&matcher, &model.posted[tag]);
+	}
+	cr_assert(rs_list_empty(&matcher.wildcards));
+	for (size_t i = 0; i < matcher.directed.size; i++) {
+		const struct rs_node *node;
+		size_t length = 0;
+
+		rs_list_for_each(node, &matcher.directed.buckets[i],
+				 struct rs_node, link)
+			length++;
+		longest = rs_max(longest, length);
+	}
+	cr_assert_leq(longest, 4);
+	rs_match_destroy(&matcher);
+}

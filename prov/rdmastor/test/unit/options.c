@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include <criterion/criterion.h>
+#include <criterion/redirect.h>
+
+#include "base/options.h"
+
+static void set_up(void)
+{
+	cr_redirect_stderr();
+	rs_options_define();
+}
+
+TestSuite(options, .init = set_up);
+
+Test(options, defaults_are_the_documented_ones)
+{
+	struct rs_options options;
+
+	cr_assert(!rs_options_load(&options));
+	cr_assert_eq(options.interface_credits, 64);
+	cr_assert_eq(options.peer_credits, 8);
+	cr_assert_eq(options.conn_sends, 4);
+	cr_assert_eq(options.eager_limit, 49152);
+	cr_assert_eq(options.stats, 0);
+}
+
+Test(options, values_are_read_as_people_type_them)
+{
+	struct rs_options options;
+
+	setenv("FI_RDMASTOR_EAGER_LIMIT", " 32 KiB\r", 1);
+	setenv("FI_RDMASTOR_LINGER", "2s", 1);
+	setenv("FI_RDMASTOR_CONNECT_TIMEOUT", "250ms", 1);
+	setenv("FI_RDMASTOR_PEER_CREDITS", "010", 1);
+	setenv("FI_RDMASTOR_CONN_SENDS", "", 1);
+	setenv("FI_RDMASTOR_STATS", "Yes", 1);
+	cr_assert(!rs_options_load(&options));
+	cr_assert_eq(options.eager_limit, 32768);
+	cr_assert_eq(options.linger, 2000);
+	cr_assert_eq(options.connect_timeout, 250);
+	cr_assert_eq(options.peer_credits, 10);
+	cr_assert_eq(options.conn_sends, 4);
+	cr_assert_eq(options.stats, 1);
+}
+
+Test(options, a_bad_value_is_named_with_its_remedy)
+{
+	static const char *const bad[][2] = {
+		{ "PEER_CREDITS", "many" },
+		{ "PEER_CREDITS", "8x" },
+		{ "PEER_CREDITS", "0" },
+		{ "PEER_CREDITS", "1k" },
+		{ "RX_RESERVE", "-1" },
+		{ "RX_RESERVE", "1.5" },
+		{ "RX_RESERVE", "1,000" },
+		{ "RX_RESERVE", "18446744073709551617" },
+		{ "RX_WINDOW", "2" },
+		{ "EAGER_LIMIT", "k" },
+		{ "EAGER_LIMIT", "4194308k" },
+		{ "RNR_RETRY", "8" },
+		{ "STATS", "2" },
+		{ "STATS", "1yes" },
+	};
+	FILE *log = cr_get_redirected_stderr();
+
+	for (size_t i = 0; i < RS_ARRAY_SIZE(bad); i++) {
+		char name[64], quoted[128], line[512];
+		struct rs_options options;
+
+		snprintf(name, sizeof(name), "FI_RDMASTOR_%s", bad[i][0]);
+		snprintf(quoted, sizeof(quoted), "%s=\"%s\"", name, bad[i][1]);
+		setenv(name, bad[i][1], 1);
+		cr_assert(rs_options_load(&options), "%s passed", quoted);
+		unsetenv(name);
+		fflush(stderr);
+		cr_assert(fgets(line, sizeof(line), log));
+		cr_assert(strstr(line, quoted) && strstr(line, "unset it"),
+			  "%s", line);
+	}
+}
