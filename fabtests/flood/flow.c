@@ -16,6 +16,9 @@
 #define NUMBER_BITS 32
 #define NUMBER_MASK ((UINT64_C(1) << NUMBER_BITS) - 1)
 
+/* This message has the largest size, which chance alone would miss. */
+#define LARGEST_NUMBER 1
+
 struct slot {
 	struct fi_context2 context; /* first: a completion points here */
 	struct fi_cq_tagged_entry completion;
@@ -73,11 +76,13 @@ static struct message describe(const struct flow *flow,
 			       const struct direction *direction, size_t number)
 {
 	uint64_t seed = direction->seed + number;
+	size_t max_size = flow->config.max_size;
 
 	return (struct message){
 		.seed = seed,
 		.tag = (uint64_t)flow->id << NUMBER_BITS | number,
-		.size = pick_size(seed, flow->config.max_size),
+		.size = number == LARGEST_NUMBER ? max_size :
+						   pick_size(seed, max_size),
 		.slot = &direction->slots[number % flow->config.window],
 	};
 }
