@@ -14,7 +14,8 @@ check_PROGRAMS =
 noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 TESTS =
-EXTRA_DIST =
+EXTRA_DIST = README.md docs
+dist_man_MANS = man/fi_rdmastor.7
 
 include prov/rdmastor/Makefile.include
 include fabtests/Makefile.include
