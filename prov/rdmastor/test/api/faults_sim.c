@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Limits and failures that only the simulated fabric can arrange. */
 
+#include <string.h>
+
 #include "api/sizes.h"
 #include "sim/sim.h"
 
@@ -105,6 +107,8 @@ BED_TEST(faults, crossed_connects_leave_one_connection, 200)
 	bed_wait(to_b);
 	bed_poll_for(100);
 	cr_assert_eq(sim_counts().qps, 2);
+	/* One request wins, so neither end has to try again. */
+	cr_assert_leq(sim_counts().connects, 2);
 }
 
 BED_TEST(faults, by_default_a_send_completes_only_on_arrival, 12)
@@ -139,6 +143,19 @@ BED_TEST(faults, a_sender_may_die_straight_after_its_completion, 25)
 	WITH_SIZES(die_after_the_completion, EACH_KIND);
 }
 
+BED_TEST(faults, a_send_succeeds_though_the_goodbye_overtakes_its_ack, 100)
+{
+	struct bed_op *recv, *send;
+
+	sim_allow_lost_acks();
+	open_pair();
+	recv = bed_recv(b, 8, 1);
+	send = bed_send(a, b, 8, 1, 1);
+	bed_received(recv, 8, 1);
+	bed_close(b);
+	bed_wait(send);
+}
+
 BED_TEST(faults, closing_is_bounded_when_the_peer_is_stalled, 6)
 {
 	uint64_t start;
@@ -160,15 +177,32 @@ struct traffic {
 	struct bed_op *sends[IN_FLIGHT], *recvs[IN_FLIGHT];
 };
 
+/* A call that fails has ended its operation, and no completion may follow. */
+static void note_result(struct bed_op *op, ssize_t result)
+{
+	cr_assert_neq(result, -FI_EAGAIN);
+	op->done = result != 0;
+	op->entry.err = (int)-result;
+}
+
 static struct traffic start_traffic(struct bed_node *from, struct bed_node *to)
 {
 	static const size_t lens[] = { EACH_KIND };
 	struct traffic traffic;
 
 	for (size_t i = 0; i < IN_FLIGHT; i++) {
-		traffic.lens[i] = lens[sim_random(BED_COUNT(lens))];
-		traffic.recvs[i] = bed_recv(to, traffic.lens[i], i);
-		traffic.sends[i] = bed_send(from, to, traffic.lens[i], i, i);
+		size_t len = lens[sim_random(BED_COUNT(lens))];
+		struct bed_op *send = bed_op(), *recv = bed_op();
+
+		send->buf = bed_pattern(len, i);
+		recv->buf = bed_zeros(len);
+		note_result(recv, fi_trecv(to->ep, recv->buf, len, NULL,
+					   FI_ADDR_UNSPEC, i, 0, recv));
+		note_result(send, fi_tsend(from->ep, send->buf, len, NULL,
+					   bed_addr(from, to), i, send));
+		traffic.lens[i] = len;
+		traffic.sends[i] = send;
+		traffic.recvs[i] = recv;
 	}
 	return traffic;
 }
@@ -240,6 +274,30 @@ BED_TEST(faults, a_killed_peer_ends_every_operation_and_may_return, 100)
 	bed_poll_for(10);
 	finish_receives(&back, a);
 	b = bed_reopen(b);
+	transfer_both_ways(LARGE);
+}
+
+BED_TEST(faults, whichever_call_fails_every_operation_ends, 300)
+{
+	struct traffic there, back;
+
+	open_pair();
+	sim_expect_access_errors();
+	sim_fail_call(NULL, 1 + (unsigned int)sim_random(60));
+	there = start_traffic(a, b);
+	back = start_traffic(b, a);
+
+	finish_sends(&there);
+	finish_sends(&back);
+	bed_poll_for(10);
+
+	/* An endpoint that cannot post its buffers is broken for good. */
+	if (sim_failed_call() &&
+	    !strcmp(sim_failed_call(), "ibv_post_srq_recv"))
+		return;
+	sim_fail_call(NULL, 0);
+	finish_receives(&there, b);
+	finish_receives(&back, a);
 	transfer_both_ways(LARGE);
 }
 

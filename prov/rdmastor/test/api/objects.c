@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Opening, binding and closing objects; address vectors; bad arguments. */
 #include <netinet/in.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "api/sizes.h"
@@ -146,6 +147,78 @@ BED_TEST(objects, wait_objects_that_are_not_offered_are_refused, 1)
 		cr_expect_eq(fi_cq_open(a->domain, &attr, &cq, NULL),
 			     -FI_ENOSYS);
 	}
+}
+
+static void enable(struct bed_node *node, struct fid_ep *ep, uint64_t sides)
+{
+	cr_assert_eq(fi_ep_bind(ep, &node->av->fid, 0), 0);
+	cr_assert_eq(fi_ep_bind(ep, &node->cq->fid, sides), 0);
+	cr_assert_eq(fi_enable(ep), 0);
+}
+
+BED_TEST(objects, a_name_may_be_set_and_inserted_as_text, 1)
+{
+	struct bed_node *a = bed_open(), *gone = bed_open();
+	struct bed_node *b = bed_open(.leave_disabled = true);
+	struct sockaddr_in name;
+	char port[sizeof("65535")];
+	fi_addr_t addr;
+
+	bed_close(gone);
+	memcpy(&name, &gone->name, sizeof(name));
+	cr_assert_eq(fi_setname(&b->ep->fid, &name, sizeof(name)), 0);
+	enable(b, b->ep, FI_TRANSMIT | FI_RECV);
+
+	snprintf(port, sizeof(port), "%hu", ntohs(name.sin_port));
+	cr_assert_eq(fi_av_insertsvc(a->av, world_addr(), port, &addr, 0, NULL),
+		     1);
+	send_to(a, addr, b);
+}
+
+BED_TEST(objects, two_endpoints_may_share_a_queue_and_an_address_vector, 12)
+{
+	struct bed_node *a = bed_open(), *b = bed_open();
+	struct bed_op *send = bed_op();
+	void *buf = bed_pattern(LARGE, 1);
+	struct fid_ep *second;
+
+	cr_assert_eq(fi_endpoint(a->domain, a->info, &second, NULL), 0);
+	enable(a, second, FI_TRANSMIT | FI_RECV);
+	BED_POST(fi_tsend(second, buf, LARGE, NULL, bed_addr(a, b), 1, send));
+	bed_transfer(a, b, LARGE);
+	bed_received(bed_recv(b, LARGE, 1), LARGE, 1);
+	bed_wait(send);
+	cr_assert_eq(fi_close(&second->fid), 0);
+	bed_transfer(b, a, LARGE);
+}
+
+BED_TEST(objects, an_endpoint_that_only_sends_needs_no_receive_queue, 3)
+{
+	struct fi_info *hints = bed_hints();
+	struct bed_node *a, *b = bed_open();
+
+	hints->caps = FI_TAGGED | FI_SEND;
+	a = bed_open(.hints = hints, .leave_disabled = true);
+	enable(a, a->ep, FI_TRANSMIT);
+	cr_assert_lt(fi_trecv(a->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, NULL),
+		     0);
+	bed_transfer(a, b, LARGE);
+}
+
+BED_TEST(objects, a_descriptor_is_accepted_though_not_needed, 1)
+{
+	struct bed_node *a = bed_open(), *b = bed_open();
+	struct bed_op *send = bed_op();
+	void *buf = bed_pattern(LARGE, 1);
+	struct fid_mr *mr;
+
+	cr_assert(
+		!fi_mr_reg(a->domain, buf, LARGE, FI_SEND, 0, 0, 0, &mr, NULL));
+	BED_POST(fi_tsend(a->ep, buf, LARGE, fi_mr_desc(mr), bed_addr(a, b), 1,
+			  send));
+	bed_received(bed_recv(b, LARGE, 1), LARGE, 1);
+	bed_wait(send);
+	cr_assert_eq(fi_close(&mr->fid), 0);
 }
 
 static void expect_refusal(ssize_t result, const char *what)

@@ -23,7 +23,7 @@
 #include "bed/world.h"
 
 #define BED_VERSION FI_VERSION(1, 17)
-#define BED_COUNT(array) (sizeof(array) / sizeof(*(array)))
+#define BED_COUNT(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 

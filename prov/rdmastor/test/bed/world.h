@@ -14,7 +14,8 @@
 
 /*
  * Runs @body in a fresh world for each of @seeds seeds. A real device has no
- * seeds, and gets one run for every 25.
+ * seeds, and gets one run for every 25. In the environment, RS_TEST_SEEDS sets
+ * another number of simulated runs, and RS_TEST_SEED picks a single one.
  */
 void world_run(unsigned int seeds, void (*body)(void));
 

@@ -11,6 +11,10 @@
 
 void world_run(unsigned int seeds, void (*body)(void))
 {
+	const char *more = getenv("RS_TEST_SEEDS");
+
+	if (more)
+		seeds = (unsigned int)strtoul(more, NULL, 0);
 	if (getenv("RS_TEST_SEED"))
 		seeds = 1;
 	for (unsigned int seed = 1; seed <= seeds; seed++) {

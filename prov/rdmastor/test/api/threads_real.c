@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* FI_THREAD_SAFE, which the simulated fabric's single thread cannot try. */
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "api/sizes.h"
+
+#define THREADS 4
+#define ROUNDS 50
+
+static struct bed_node *a, *b;
+
+/* Its counter is the context of its operations, which any thread may reap. */
+struct talker {
+	pthread_t thread;
+	uint64_t tag;
+	char *out, *in;
+	atomic_uint completions;
+};
+
+static void reap(struct bed_node *node)
+{
+	struct fi_cq_tagged_entry entry;
+	ssize_t count = fi_cq_read(node->cq, &entry, 1);
+
+	cr_assert(count == 1 || count == -FI_EAGAIN);
+	if (count == 1)
+		atomic_fetch_add((atomic_uint *)entry.op_context, 1);
+}
+
+static void reap_both(void)
+{
+	reap(a);
+	reap(b);
+	world_idle();
+}
+
+static void *talk(void *arg)
+{
+	static const size_t lens[] = { EACH_KIND };
+	struct talker *talker = arg;
+
+	for (unsigned int round = 1; round <= ROUNDS; round++) {
+		size_t len = lens[(round + talker->tag) % BED_COUNT(lens)];
+		uint64_t id = talker->tag * ROUNDS + round;
+
+		bed_fill(talker->out, len, id);
+		cr_assert(!fi_tsend(a->ep, talker->out, len, NULL,
+				    bed_addr(a, b), talker->tag,
+				    &talker->completions));
+		cr_assert(!fi_trecv(b->ep, talker->in, len, NULL,
+				    FI_ADDR_UNSPEC, talker->tag, 0,
+				    &talker->completions));
+		WORLD_UNTIL(talker->completions == 2 * round, reap_both());
+		bed_check(talker->in, len, id);
+	}
+	return NULL;
+}
+
+static struct bed_node *open_thread_safe(void)
+{
+	struct fi_info *hints = bed_hints();
+
+	hints->domain_attr->threading = FI_THREAD_SAFE;
+	return bed_open(.hints = hints);
+}
+
+BED_TEST(threads, several_share_an_endpoint_and_its_queue, 1)
+{
+	struct talker talkers[THREADS] = { 0 };
+
+	a = open_thread_safe();
+	b = open_thread_safe();
+	/* The bed is not thread-safe, so it does its first-time work now. */
+	bed_addr(a, b);
+	for (size_t i = 0; i < THREADS; i++) {
+		talkers[i].tag = i;
+		talkers[i].out = bed_zeros(LARGE);
+		talkers[i].in = bed_zeros(LARGE);
+		cr_assert(!pthread_create(&talkers[i].thread, NULL, talk,
+					  &talkers[i]));
+	}
+	for (size_t i = 0; i < THREADS; i++)
+		cr_assert(!pthread_join(talkers[i].thread, NULL));
+}
