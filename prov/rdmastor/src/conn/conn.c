@@ -14,6 +14,12 @@
 #include "base/os.h"
 #include "conn/internal.h"
 
+void rs_conn_allow_time(struct rs_conn *conn)
+{
+	conn->give_up_at = rs_now() +
+			   conn->engine->options->connect_timeout * RS_MSEC;
+}
+
 struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer)
 {
 	size_t size = engine->ops->conn_size;
@@ -27,8 +33,7 @@ struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer)
 	conn->ring = (struct rs_work *)((char *)conn + size);
 	for (unsigned int i = 0; i < engine->send_depth; i++)
 		conn->ring[i].conn = conn;
-	conn->give_up_at = rs_now() +
-			   engine->options->connect_timeout * RS_MSEC;
+	rs_conn_allow_time(conn);
 	rs_quota_init_peer(&conn->quota);
 	rs_list_init(&conn->ready);
 	rs_list_init(&conn->starved);
@@ -95,10 +100,13 @@ release:
 
 int rs_conn_create_qp(struct rs_conn *conn)
 {
+	struct rs_engine *engine = conn->engine;
 	int err = acquire_queues(conn);
 
-	if (err)
+	/* Once for a shortage, however many attempts run into it. */
+	if (err && err != engine->shortage)
 		explain_shortage(conn, err);
+	engine->shortage = err;
 	return err;
 }
 

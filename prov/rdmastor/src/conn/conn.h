@@ -91,6 +91,8 @@ struct rs_conn {
 	/* Frames and READs take turns at the peer's credits. */
 	bool read_is_next;
 	bool backlogged;
+	/* When its sends last reached their limit. */
+	uint64_t filled_at;
 
 	/* The send queue's requests: a ring, in the order of posting. */
 	struct rs_work *ring;
@@ -109,7 +111,7 @@ struct rs_conn {
 
 	struct rs_peer *peer;
 	unsigned int attempts;
-	unsigned int refusals;
+
 	uint64_t give_up_at;
 	uint64_t deadline;
 
@@ -143,6 +145,12 @@ int rs_peer_connect(struct rs_engine *engine, struct rs_peer *peer);
 
 /* Posts as much of what the connection wants as its credits allow. */
 void rs_conn_pump(struct rs_conn *conn);
+
+/*
+ * For a connection at its limit of sends: whether the application has paused
+ * since, so that they have probably completed. In a burst, waiting is better.
+ */
+bool rs_conn_worth_a_poll(const struct rs_conn *conn);
 
 /* A pinned buffer, or NULL: then the connection is pumped when one is free. */
 struct rs_buf *rs_conn_get_buf(struct rs_conn *conn);

@@ -21,8 +21,6 @@
 
 #define FIRST_BACKOFF_MSEC UINT64_C(10)
 #define BACKOFF_DOUBLINGS 7
-/* A few seconds in all: time for a late listener, but not the whole timeout. */
-#define MAX_REFUSALS 9
 
 _Static_assert(sizeof(struct rs_hello_wire) <= RS_CM_DATA_SIZE,
 	       "the hello must fit a request's private data");
@@ -102,8 +100,7 @@ static void retry(struct rs_conn *conn, int err)
 
 	if (!drop_attempt(conn))
 		return;
-	if (!conn->wants || when >= conn->give_up_at ||
-	    conn->refusals >= MAX_REFUSALS) {
+	if (!conn->wants || when >= conn->give_up_at) {
 		give_up(conn, err);
 		return;
 	}
@@ -122,16 +119,28 @@ static void step(struct rs_conn *conn, int err, enum rs_conn_state state)
 	rs_conn_set_deadline(conn, conn->give_up_at);
 }
 
+/* Returns zero, or what ended the attempt or the connection. */
+static int create_qp(struct rs_conn *conn)
+{
+	int err = rs_conn_create_qp(conn);
+
+	/* Transfers that hold the lock limit will let go. */
+	if (err == -ENOMEM && conn->engine->domain->mem.transfer_bytes) {
+		retry(conn, err);
+		return -EAGAIN;
+	}
+	if (err)
+		rs_conn_fail(conn, err);
+	return err;
+}
+
 static void send_request(struct rs_conn *conn)
 {
 	struct rs_hello_wire hello = make_hello(conn->engine, RS_REFUSE_NONE);
 	struct rs_cm_params params;
-	int err = rs_conn_create_qp(conn);
 
-	if (err) {
-		rs_conn_fail(conn, err);
+	if (create_qp(conn))
 		return;
-	}
 	conn->read_depth = conn->engine->domain->device.limits.read_depth;
 	params = link_params(conn, &hello);
 	step(conn, rs_cm_connect(conn->id, &conn->qp, &params),
@@ -187,7 +196,7 @@ static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 		rs_conn_fail(conn, event->err);
 	} else {
 		/* After a crossing, the peer's request ends the pause. */
-		conn->refusals += hello.refusal != RS_REFUSE_CROSSED;
+
 		retry(conn, event->err);
 	}
 }
@@ -209,7 +218,7 @@ static enum rs_refusal judge(const struct rs_engine *engine,
 	    hello->serial < peer->serial)
 		return RS_REFUSE_STALE;
 	if (engine->fault || (engine->closing && !peer->conn))
-		return RS_REFUSE_CLOSING;
+		return RS_REFUSE_BUSY;
 	if (peer->conn && peer->conn->state == RS_CONN_AWAITS_REPLY &&
 	    rs_addr_compare(&engine->name, &peer->name) > 0)
 		return RS_REFUSE_CROSSED;
@@ -248,11 +257,11 @@ static enum rs_refusal accept_from(struct rs_engine *engine,
 
 	if (!conn)
 		return RS_REFUSE_RESOURCES;
-	err = rs_conn_create_qp(conn);
-	if (err) {
-		rs_conn_fail(conn, err);
-		return RS_REFUSE_RESOURCES;
-	}
+	err = create_qp(conn);
+	if (err)
+		return err == -EAGAIN ? RS_REFUSE_BUSY : RS_REFUSE_RESOURCES;
+	/* The peer sends once it has our reply, so give this link its time. */
+	rs_conn_allow_time(conn);
 	conn->id = event->id;
 	meet(conn, hello, event);
 	answer = make_hello(engine, RS_REFUSE_NONE);

@@ -40,6 +40,8 @@ struct rs_engine_ops {
 	int (*receive)(struct rs_conn *conn, const char *bytes, size_t len);
 	/* All work is retired, and the device is done with the connection. */
 	void (*closed)(struct rs_conn *conn, int err);
+	/* Nothing more will ever arrive; engine->fault says why. */
+	void (*broken)(struct rs_engine *engine);
 };
 
 /* How the service thread keeps an eye on the application; see service.c. */
@@ -86,6 +88,8 @@ struct rs_engine {
 	bool closing;
 	/* Set once the queues or the device have broken for good. */
 	int fault;
+	/* Why the latest queue pair could not be made, or zero. */
+	int shortage;
 	struct rs_list engines;
 };
 

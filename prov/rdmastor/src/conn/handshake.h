@@ -20,7 +20,8 @@ enum rs_refusal {
 	/* The requester has since made a newer connection. */
 	RS_REFUSE_STALE,
 	RS_REFUSE_RESOURCES,
-	RS_REFUSE_CLOSING,
+	/* Closing, broken, or short of room for the moment. */
+	RS_REFUSE_BUSY,
 };
 
 /* Little-endian. The first three fields stay put in every version. */

@@ -23,6 +23,7 @@ static inline bool rs_conn_has_work(const struct rs_conn *conn)
 
 /* conn.c */
 struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer);
+void rs_conn_allow_time(struct rs_conn *conn);
 int rs_conn_create_qp(struct rs_conn *conn);
 void rs_conn_set_deadline(struct rs_conn *conn, uint64_t deadline);
 void rs_conn_set_backlogged(struct rs_conn *conn, bool backlogged);

@@ -191,6 +191,7 @@ void rs_engine_break(struct rs_engine *engine, const char *cause)
 	engine->fault = -EIO;
 	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
 		rs_conn_fail(conn, engine->fault);
+	engine->ops->broken(engine);
 }
 
 void rs_engine_progress(struct rs_engine *engine)

@@ -15,6 +15,8 @@
 #define IDLE_LOOK_MSEC 250
 #define HURRIED_LOOK_MSEC 2
 #define OVERDUE_MSEC 100
+/* Each may cost slow device commands, and the data path wants the lock. */
+#define EVENTS_PER_RUN 4
 
 void rs_service_hurry(struct rs_engine *engine)
 {
@@ -56,7 +58,8 @@ static void take_events(struct rs_engine *engine)
 
 	if (rs_queues_take_wakeup(&engine->queues))
 		engine->watch.armed = false;
-	while (rs_cm_next_event(&engine->cm, &event))
+	for (int i = 0;
+	     i < EVENTS_PER_RUN && rs_cm_next_event(&engine->cm, &event); i++)
 		rs_connect_event(engine, &event);
 }
 

@@ -34,45 +34,49 @@ void rs_srq_destroy(struct rs_srq *srq)
 
 static void start_audit(struct rs_srq *srq)
 {
-	struct rs_srq_audit *audit = &srq->audit;
-
-	audit->stamp++;
-	audit->under_audit = audit->in_doubt;
-	audit->unseen = srq->posted;
-	audit->turn_left = srq->posted;
+	srq->audit.under_audit = srq->audit.in_doubt;
+	srq->audit.frames_left = srq->windows + 1;
 }
 
-static void continue_audit(struct rs_srq *srq, struct rs_buf **bufs,
-			   size_t count)
+static void audit_batch(struct rs_srq *srq, struct rs_buf **bufs, size_t count)
 {
 	struct rs_srq_audit *audit = &srq->audit;
+	uint32_t gaps;
 
-	for (size_t i = 0; i < count; i++) {
-		audit->unseen -= bufs[i]->stamp != audit->stamp;
-		bufs[i]->stamp = audit->stamp;
-	}
-	audit->turn_left = rs_left(audit->turn_left, count);
-	if (!audit->turn_left) {
-		audit->in_doubt -= rs_left(audit->under_audit, audit->unseen);
-		start_audit(srq);
-	}
+	for (size_t i = 0; i < count; i++)
+		if ((int32_t)(bufs[i]->stamp - audit->highest_completed) > 0)
+			audit->highest_completed = bufs[i]->stamp;
+	audit->completed += (uint32_t)count;
+	if (rs_likely(!audit->in_doubt))
+		return;
+
+	audit->frames_left = rs_left(audit->frames_left, count);
+	if (audit->frames_left)
+		return;
+	gaps = audit->highest_completed - audit->completed;
+	audit->in_doubt -= rs_left(audit->under_audit, gaps);
+	start_audit(srq);
 }
 
 static size_t post(struct rs_srq *srq, struct rs_buf **bufs, size_t count)
 {
 	struct rs_recv_wr chain[RS_REPOST_BATCH];
+	size_t taken;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
+		bufs[i]->stamp = srq->audit.last_posted + (uint32_t)i + 1;
 		rs_recv_wr_set(&chain[i], (uintptr_t)bufs[i] | RS_RECV_ID,
 			       rs_buf_sge(bufs[i], RS_BUF_SIZE));
-	return rs_queues_post(srq->queues, chain, count);
+	}
+	taken = rs_queues_post(srq->queues, chain, count);
+	srq->audit.last_posted += (uint32_t)taken;
+	return taken;
 }
 
 int rs_srq_repost(struct rs_srq *srq, struct rs_buf **bufs, size_t count)
 {
 	srq->clock += count;
-	if (rs_unlikely(srq->audit.in_doubt))
-		continue_audit(srq, bufs, count);
+	audit_batch(srq, bufs, count);
 	return post(srq, bufs, count) == count ? 0 : -EIO;
 }
 
@@ -83,10 +87,8 @@ static int post_new(struct rs_srq *srq)
 		struct rs_buf *bufs[RS_REPOST_BATCH];
 		size_t count = 0, taken;
 
-		while (count < RS_REPOST_BATCH && srq->buffers.free) {
-			bufs[count] = rs_buffers_get(&srq->buffers);
-			bufs[count++]->stamp = srq->audit.stamp;
-		}
+		while (count < RS_REPOST_BATCH && srq->buffers.free)
+			bufs[count++] = rs_buffers_get(&srq->buffers);
 		taken = post(srq, bufs, count);
 		srq->posted += taken;
 		for (size_t i = taken; i < count; i++)

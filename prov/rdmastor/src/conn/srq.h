@@ -31,15 +31,18 @@ struct rs_window {
 /*
  * A queue pair that dies in the middle of a frame may take the buffer with it,
  * and no completion tells. So each death puts one buffer in doubt, and those
- * are promised to nobody. An audit then watches a full turn of the queue: no
- * more can be lost than have failed to come round.
+ * are promised to nobody. Buffers are used in the order of posting, so a lost
+ * one shows as a gap once a later one has completed. That is certain after one
+ * frame more than the connections that could each have had one under way.
  */
 struct rs_srq_audit {
 	size_t in_doubt;
 	size_t under_audit;
-	size_t unseen;
-	size_t turn_left;
-	uint32_t stamp;
+	size_t frames_left;
+	/* Buffers are stamped from 1 as they are posted; these wrap round. */
+	uint32_t last_posted;
+	uint32_t highest_completed;
+	uint32_t completed;
 };
 
 struct rs_srq {

@@ -6,11 +6,14 @@
  * A completion retires its own request and all before it. So only the last of
  * a burst is signalled, and enough in between to keep the pipe full.
  */
+#include "base/os.h"
 #include "conn/frame.h"
 #include "conn/internal.h"
 
 #define MAX_BURST 16
 #define BUFFER_STEP 4
+/* A few round trips on hardware. */
+#define PAUSE_NSEC 20000
 
 struct burst {
 	size_t count;
@@ -26,17 +29,20 @@ static unsigned int ring_after(const struct rs_conn *conn, unsigned int slot)
 	return slot + 1 == conn->engine->send_depth ? 0 : slot + 1;
 }
 
+/*
+ * Buffers return on local completion, so waiting for one is safe. But they may
+ * all be with stalled peers, so a connection's first is worth the lock limit.
+ */
 struct rs_buf *rs_conn_get_buf(struct rs_conn *conn)
 {
 	struct rs_buffers *pool = &conn->engine->send_buffers;
 
-	/* Buffers return on local completion, so waiting for one is safe. */
-	if (rs_unlikely(!pool->free) &&
-	    rs_buffers_grow(pool, BUFFER_STEP, false)) {
-		rs_list_enlist(&conn->engine->starved, &conn->starved);
-		return NULL;
-	}
-	return rs_buffers_get(pool);
+	if (rs_likely(pool->free) ||
+	    !rs_buffers_grow(pool, BUFFER_STEP, false) ||
+	    (!rs_conn_has_work(conn) && !rs_buffers_grow(pool, 1, true)))
+		return rs_buffers_get(pool);
+	rs_list_enlist(&conn->engine->starved, &conn->starved);
+	return NULL;
 }
 
 static void commit(struct rs_conn *conn, struct burst *burst,
@@ -138,6 +144,8 @@ static void post_burst(struct rs_conn *conn, struct burst *burst)
 	while (burst->staged_count)
 		rs_buffers_put(&engine->send_buffers,
 			       burst->staged[--burst->staged_count]);
+	if (conn->sends == engine->options->conn_sends)
+		conn->filled_at = rs_now();
 	if (rs_unlikely(err))
 		rs_conn_fail(conn, err);
 	else if (burst->responds)
@@ -164,6 +172,11 @@ void rs_conn_pump(struct rs_conn *conn)
 	backlog = conn->wants & RS_WANT_FRAME;
 	if (backlog != conn->backlogged)
 		rs_conn_set_backlogged(conn, backlog);
+}
+
+bool rs_conn_worth_a_poll(const struct rs_conn *conn)
+{
+	return rs_now() - conn->filled_at > PAUSE_NSEC;
 }
 
 void rs_conn_retire_oldest(struct rs_conn *conn, int err)

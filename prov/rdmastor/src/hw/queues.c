@@ -44,9 +44,12 @@ int rs_queues_reserve(struct rs_queues *queues, size_t entries)
 	if (needed > limit)
 		return -ENOSPC;
 	if (needed > depth) {
-		depth = rs_min(rs_max(needed, 2 * depth + 1), limit);
-		if (ibv_resize_cq(queues->cq, (int)depth))
-			return -ENOMEM;
+		int err = ibv_resize_cq(
+			queues->cq,
+			(int)rs_min(rs_max(needed, 2 * depth + 1), limit));
+
+		if (err)
+			return err > 0 ? -err : rs_errno();
 	}
 	queues->cq_reserved = needed;
 	return 0;

@@ -136,6 +136,12 @@ static void channel_closed(struct rs_conn *conn, int err)
 	rs_recv_channel_closed(channel, err);
 }
 
+static void engine_broken(struct rs_engine *engine)
+{
+	rs_recv_fail_posted(rs_container_of(engine, struct rs_ep, engine),
+			    engine->fault);
+}
+
 const struct rs_engine_ops rs_channel_ops = {
 	.conn_size = sizeof(struct rs_channel),
 	.init = channel_init,
@@ -145,4 +151,5 @@ const struct rs_engine_ops rs_channel_ops = {
 	.retire = channel_retire,
 	.receive = channel_receive,
 	.closed = channel_closed,
+	.broken = engine_broken,
 };

@@ -136,6 +136,6 @@ int rs_recv_on_offer(struct rs_channel *channel,
 		     const struct rs_wire_offer *wire);
 void rs_recv_end(struct rs_ep *ep, struct rs_op *op, int err);
 void rs_recv_channel_closed(struct rs_channel *channel, int err);
-void rs_recv_drop_posted(struct rs_ep *ep);
+void rs_recv_fail_posted(struct rs_ep *ep, int err);
 
 #endif

@@ -49,7 +49,7 @@ void rs_ep_close(struct rs_ep *ep)
 
 	ep->send_cq = &ep->unheard;
 	ep->recv_cq = &ep->unheard;
-	rs_recv_drop_posted(ep);
+	rs_recv_fail_posted(ep, -FI_ECANCELED);
 	rs_engine_stop(&ep->engine);
 	rs_unexpected_drop_all(ep);
 	rs_list_for_each_safe(op, &ep->unheard.done, struct rs_op, link)

@@ -233,6 +233,10 @@ int rs_ep_recv(struct rs_ep *ep, const struct rs_call *call)
 		deliver(ep, message, op);
 		return 0;
 	}
+	if (rs_unlikely(ep->engine.fault)) {
+		rs_pool_put(ep->ops, op);
+		return ep->engine.fault;
+	}
 	if (call->peer)
 		rs_peer_hold(call->peer);
 	rs_match_post(matcher, &op->posted);
@@ -248,7 +252,8 @@ static void peek(struct rs_ep *ep, struct rs_op *op, bool claim)
 	rs_engine_progress(&ep->engine);
 	message = rs_unexpected_find(ep, true, &op->posted.pattern);
 	if (!message) {
-		rs_recv_end(ep, op, -FI_ENOMSG);
+		rs_recv_end(ep, op,
+			    ep->engine.fault ? ep->engine.fault : -FI_ENOMSG);
 		return;
 	}
 	if (op->discards) {
@@ -287,11 +292,11 @@ int rs_ep_probe(struct rs_ep *ep, const struct rs_call *call)
 	return 0;
 }
 
-static void cancel(struct rs_ep *ep, struct rs_matcher *matcher,
-		   struct rs_op *op)
+static void withdraw(struct rs_ep *ep, struct rs_matcher *matcher,
+		     struct rs_op *op, int err)
 {
 	rs_match_unpost(matcher, &op->posted);
-	rs_recv_end(ep, unposted(ep, &op->posted), -FI_ECANCELED);
+	rs_recv_end(ep, unposted(ep, &op->posted), err);
 }
 
 void rs_ep_cancel(struct rs_ep *ep, const void *context)
@@ -304,14 +309,14 @@ void rs_ep_cancel(struct rs_ep *ep, const void *context)
 		rs_list_for_each(op, &matcher->posted, struct rs_op,
 				 posted.order) {
 			if (op->entry.op_context == context) {
-				cancel(ep, matcher, op);
+				withdraw(ep, matcher, op, -FI_ECANCELED);
 				return;
 			}
 		}
 	}
 }
 
-void rs_recv_drop_posted(struct rs_ep *ep)
+void rs_recv_fail_posted(struct rs_ep *ep, int err)
 {
 	struct rs_op *op;
 
@@ -320,7 +325,7 @@ void rs_recv_drop_posted(struct rs_ep *ep)
 
 		rs_list_for_each_safe(op, &matcher->posted, struct rs_op,
 				      posted.order)
-			cancel(ep, matcher, op);
+			withdraw(ep, matcher, op, err);
 	}
 }
 

@@ -54,7 +54,21 @@ static int keep_copy(struct rs_ep *ep, struct rs_op *op)
 	return 0;
 }
 
-static int open_channel(struct rs_ep *ep, struct rs_peer *peer)
+/* Whether there is no connection, or a poll might make room on it. */
+static inline bool needs_preparing(struct rs_conn *conn)
+{
+	size_t waiting;
+
+	if (!conn)
+		return true;
+	waiting = rs_channel_of(conn)->request_count;
+	if (waiting)
+		return waiting >= RS_SEND_BACKLOG;
+	return conn->sends == conn->engine->options->conn_sends &&
+	       rs_conn_worth_a_poll(conn);
+}
+
+static int prepare_channel(struct rs_ep *ep, struct rs_peer *peer)
 {
 	if (peer->conn)
 		rs_engine_progress(&ep->engine);
@@ -73,10 +87,8 @@ int rs_ep_send(struct rs_ep *ep, const struct rs_call *call)
 	struct rs_op *op;
 	int err;
 
-	if (rs_unlikely(!peer->conn ||
-			rs_channel_of(peer->conn)->request_count >=
-				RS_SEND_BACKLOG)) {
-		err = open_channel(ep, peer);
+	if (rs_unlikely(needs_preparing(peer->conn))) {
+		err = prepare_channel(ep, peer);
 		if (err)
 			return err;
 	}

@@ -144,6 +144,11 @@ static void stop_receiving(struct sim_qp *qp, bool flush)
 	qp->half_received = NULL;
 }
 
+bool sim_holds_buffer(struct ibv_qp *qp)
+{
+	return sim_qp_of(qp)->half_received;
+}
+
 void sim_qp_set_error(struct sim_qp *qp)
 {
 	if (qp->attr.qp_state == IBV_QPS_ERR)

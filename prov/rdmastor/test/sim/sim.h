@@ -182,4 +182,7 @@ size_t sim_pinned_bytes(struct ibv_context *context);
 /* The buffers that a SEND could land in now. */
 size_t sim_srq_posted(struct ibv_srq *srq);
 
+/* Whether @qp has taken a buffer for a SEND that was cut short. */
+bool sim_holds_buffer(struct ibv_qp *qp);
+
 #endif

@@ -236,7 +236,7 @@ static size_t search_all(const unsigned int max_window[2])
 			intern(&next);
 		}
 	}
-	marks = calloc(search.count, 1);
+	marks = calloc(MAX_STATES, 1);
 	for (size_t i = 0; i < search.count; i++)
 		if (marks[i] == UNSEEN)
 			check_settles(i, marks);

@@ -281,20 +281,107 @@ Test(flow, peers_that_come_and_go_leave_nothing_behind)
 {
 	size_t buffers = 0;
 
-	set_option("RX_RESERVE", 0);
 	start();
 	for (int i = 0; i < 300; i++) {
 		struct host *visitor = host_open();
 
-		stream(visitor, a, 4, 16384);
+		hosts_transfer(visitor, a, 1);
 		host_close(visitor);
-		if (i == 50)
+		if (i == 20)
 			buffers = a->ep.engine.srq.buffers.count;
 	}
 	sim_advance(1000 * RS_MSEC);
 	cr_assert_eq(a->ep.engine.srq.buffers.count, buffers);
 	cr_assert_eq(a->ep.engine.peers.count, 2);
 	stop();
+}
+
+Test(flow, sends_with_pauses_between_them_never_wait_for_a_timer)
+{
+	start();
+	stream(a, b, 200, 16384);
+	for (int i = 0; i < 12; i++) {
+		uint64_t frames = a->ep.engine.stats.frames_sent;
+
+		cr_assert(!host_send(a, b, bytes, 8, 0, FI_INJECT, NULL));
+		cr_assert_eq(a->ep.engine.stats.frames_sent, frames + 1);
+		sim_advance(RS_MSEC / 10);
+	}
+	stop();
+}
+
+Test(flow, a_broken_endpoint_ends_its_receives)
+{
+	const struct rs_call call = { .flags = FI_TAGGED };
+
+	start();
+	host_recv(a, c, bytes, 8, bytes);
+	sim_fail_call("ibv_post_srq_recv", 1);
+	cr_assert(!host_send(b, a, bytes, 8, 1, FI_INJECT, NULL));
+	cr_assert_eq(host_await(a, b).err, EIO);
+	cr_assert_eq(rs_ep_recv(&a->ep, &call), -EIO);
+	cr_assert_eq(host_send(a, b, bytes, 8, 0, 0, NULL), -EIO);
+	stop();
+}
+
+#define CROWD 140
+
+static void open_crowd(struct host **crowd, int from, int to)
+{
+	for (int i = from; i < to; i++) {
+		crowd[i] = host_open();
+		hosts_transfer(crowd[i], a, 1);
+	}
+}
+
+static void close_crowd(struct host **crowd, int count)
+{
+	while (count)
+		host_close(crowd[--count]);
+	host_close(a);
+	sim_stop();
+}
+
+Test(flow, a_stalled_peer_cannot_keep_the_last_send_buffer)
+{
+	struct host *crowd[CROWD];
+
+	sim_start(1);
+	sim_set_lock_limit(8 * RS_MIB);
+	a = host_open();
+	open_crowd(crowd, 0, 90);
+	sim_stall(device_of(crowd[0]));
+	cr_assert(!host_send(a, crowd[0], bytes, 2000, 0, FI_INJECT, NULL));
+	hosts_transfer(a, crowd[1], 2000);
+	sim_resume(device_of(crowd[0]));
+	close_crowd(crowd, 90);
+}
+
+Test(flow, a_connection_waits_for_transfers_to_unpin)
+{
+	static char large[7][LARGE];
+	struct host *crowd[CROWD];
+	struct outcome outcome;
+	int count = 1;
+
+	sim_start(1);
+	sim_set_lock_limit(8 * RS_MIB);
+	a = host_open();
+	open_crowd(crowd, 0, 1);
+	for (int i = 0; i < 7; i++)
+		cr_assert(!host_send(a, crowd[0], large[i], LARGE, 0, 0, NULL));
+	do {
+		cr_assert_lt(count, CROWD);
+		crowd[count] = host_open();
+		cr_assert(!host_send(crowd[count], a, bytes, 1, 0, 0, NULL));
+		sim_advance(1000 * RS_MSEC);
+	} while (host_take(crowd[count++], &outcome) && !outcome.err);
+	cr_assert(!outcome.err);
+
+	for (int i = 0; i < 7; i++)
+		host_recv(crowd[0], a, bytes, LARGE, NULL);
+	cr_assert(!host_await(crowd[count - 1], a).err);
+	close_crowd(crowd, count);
 }
 
 Test(flow, an_idle_endpoint_wakes_a_few_times_a_second)

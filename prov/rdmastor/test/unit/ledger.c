@@ -60,7 +60,8 @@ static void check_buffers(const struct rs_engine *engine)
 			continue;
 		account = account_of(rs_qp_number(&conn->qp));
 		unspent += RS_WINDOW_FLOOR + account->sent.grants -
-			   account->landed - account->polled.handbacks;
+			   account->landed - account->polled.handbacks -
+			   sim_holds_buffer(conn->qp.verbs);
 	}
 	REQUIRE(unspent <= (long)sim_srq_posted(engine->queues.srq));
 }

@@ -225,8 +225,6 @@ static size_t run_traffic(uint64_t seed, size_t hosts, size_t messages,
 	return swallowed;
 }
 
-TestSuite(traffic, .timeout = 600);
-
 Test(traffic, default_credits)
 {
 	for (uint64_t seed = 1; seed <= 30; seed++)

@@ -24,8 +24,6 @@ static void expect_logged(const char *words)
 	cr_assert_fail("the log lacks \"%s\"", words);
 }
 
-TestSuite(wire, .timeout = 300);
-
 struct capture {
 	unsigned char bytes[64];
 	size_t len;
@@ -155,6 +153,71 @@ Test(wire, a_peer_beyond_a_limit_is_refused_with_its_name,
 	sim_start(1);
 	set_option("MAX_PEERS", 5);
 	crowd(5, "raise FI_RDMASTOR_MAX_PEERS");
+}
+
+#define RECORD(type, flags, size, arg) \
+	((uint64_t)(arg) << 32 | (size) << 16 | (flags) << 8 | RS_RECORD_##type)
+
+/* Frames that each break one rule; the first word is the frame's header. */
+static const struct bad_frame {
+	size_t len;
+	uint64_t words[11];
+} bad_frames[] = {
+	{ 4, { 0 } },
+	{ 12, { 0 } },
+	{ 8, { UINT64_C(1) << 48 } },
+	{ 16, { 0, 0 } },
+	{ 16, { 0, RECORD(TYPES, 0, 0, 0) } },
+	{ 24, { 0, RECORD(EAGER, 0, 0, 0) } },
+	{ 40, { 0, RECORD(EAGER, 0, 9, 9) } },
+	{ 40, { 0, RECORD(EAGER, 0, 8, 7) } },
+	{ 32, { 0, RECORD(EAGER, RS_FLAG_KEY, 0, 0) } },
+	{ 32, { 0, RECORD(EAGER, 0, 0, RS_EAGER_CEILING + 1) } },
+	{ 56, { 0, RECORD(EAGER, 0, 0, 1), 0, 0, RECORD(EAGER, 0, 0, 0) } },
+	{ 80, { 0, RECORD(EAGER, 0, 0, 1), 0, 0, RECORD(OFFER, 0, 0, 0) } },
+	{ 48, { 0, RECORD(EAGER, 0, 0, 1), 0, 0, RECORD(MORE, 0, 2, 0) } },
+	{ 24, { 0, RECORD(MORE, 0, 1, 0) } },
+	{ 64, { 0, RECORD(OFFER, 0, 8, 0) } },
+	{ 32, { 0, RECORD(PUSH, RS_FLAG_LAST, 1, 0), 1 } },
+	{ 40, { 0, RECORD(ASK, 0, 0, 0), 1, 0, 1 } },
+	{ 40, { 0, RECORD(RANGE, 0, 0, 0), 1, 0, 1 } },
+	{ 24, { 0, RECORD(DONE, 0, 0, 0), 1 } },
+};
+
+static void replace_frame(void *arg, struct ibv_qp *from, struct ibv_qp *to,
+			  void *payload, size_t *len)
+{
+	const struct bad_frame *frame = arg;
+
+	for (size_t i = 0; i < RS_ARRAY_SIZE(frame->words); i++)
+		((uint64_t *)payload)[i] = htole64(frame->words[i]);
+	*len = frame->len;
+}
+
+Test(wire, each_broken_rule_ends_the_connection_and_delivers_nothing)
+{
+	static const char filler[100];
+
+	for (size_t i = 0; i < RS_ARRAY_SIZE(bad_frames); i++) {
+		struct host *a, *b;
+
+		sim_start(1);
+		a = host_open();
+		b = host_open();
+		sim_tap_sends(replace_frame, (void *)&bad_frames[i]);
+		cr_assert(!host_send(a, b, filler, sizeof(filler), 0, 0, NULL));
+		host_await(a, b);
+		sim_advance(2000 * RS_MSEC);
+		cr_assert_eq(b->ep.engine.stats.connections_failed, 1,
+			     "frame %zu passed", i);
+		cr_assert(rs_list_empty(&b->ep.untagged.arrivals),
+			  "frame %zu was delivered", i);
+		sim_tap_sends(NULL, NULL);
+		hosts_transfer(a, b, 10);
+		host_close(a);
+		host_close(b);
+		sim_stop();
+	}
 }
 
 struct vandal {
