@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/prov/rdmastor/src $(FABRIC_CFLAGS) \
-	$(VERBS_CFLAGS) $(RDMACM_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include \
+	-I$(srcdir)/prov/rdmastor/src $(FABRIC_CFLAGS) $(VERBS_CFLAGS) $(RDMACM_CFLAGS)
 # Operation tables fix the parameters of most entry points, used or not.
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra \
 	-Wno-unused-parameter $(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
@@ -16,6 +16,9 @@ check_LTLIBRARIES =
 TESTS =
 EXTRA_DIST = README.md docs
 dist_man_MANS = man/fi_rdmastor.7
+
+rdmaincludedir = $(includedir)/rdma
+rdmainclude_HEADERS = include/rdma/fi_ext_rdmastor.h
 
 include prov/rdmastor/Makefile.include
 include fabtests/Makefile.include

@@ -2,6 +2,7 @@
 #include "base/os.h"
 
 #include <linux/capability.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -29,6 +30,11 @@ void rs_pause(void)
 	const struct timespec moment = { .tv_nsec = PAUSE_NSEC };
 
 	nanosleep(&moment, NULL);
+}
+
+void rs_yield(void)
+{
+	sched_yield();
 }
 
 uint64_t rs_random(void)

@@ -18,6 +18,9 @@ uint64_t rs_now(void);
 /* Lets other threads run for a moment. The caller holds no lock. */
 void rs_pause(void);
 
+/* The same, for a wait of microseconds on our own device. */
+void rs_yield(void);
+
 uint64_t rs_random(void);
 
 /* The bytes that this process may pin, or SIZE_MAX. */

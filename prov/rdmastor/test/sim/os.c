@@ -12,6 +12,11 @@ void rs_pause(void)
 	sim_idle();
 }
 
+void rs_yield(void)
+{
+	sim_idle();
+}
+
 uint64_t rs_random(void)
 {
 	return sim_random_bits();

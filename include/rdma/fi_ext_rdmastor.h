@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * What libfabric has no call for: rdmastor's registration pools, for storage
+ * clients. fi_ext_rdmastor(3) is the manual.
+ *
+ * Every structure starts with its size, and later releases only add members at
+ * the end. The caller sets the size of those that it owns.
+ */
+#ifndef FI_EXT_RDMASTOR_H
+#define FI_EXT_RDMASTOR_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#include <rdma/fi_domain.h>
+#include <rdma/fi_rma.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* For fi_open_ops() on a domain, which gives a struct fi_rdmastor_pool_ops. */
+#define FI_RDMASTOR_POOL_OPS "rdmastor_pools"
+
+enum fi_rdmastor_way {
+	/* The cheapest of those that apply, as measured. */
+	FI_RDMASTOR_WAY_AUTO,
+	/* One key over pieces that are adjacent. */
+	FI_RDMASTOR_WAY_MERGE,
+	/* One key over a second mapping of whole, shared pages. */
+	FI_RDMASTOR_WAY_ALIAS,
+	/* One key over a copy. */
+	FI_RDMASTOR_WAY_BOUNCE,
+	/* A key for each run of adjacent pieces. */
+	FI_RDMASTOR_WAY_CHUNKS
+};
+
+struct fi_rdmastor_map_attr {
+	size_t size;
+	const struct iovec *pieces;
+	size_t piece_count;
+	/* FI_REMOTE_READ, FI_REMOTE_WRITE, or both. */
+	uint64_t access;
+	/* The longest chunk list that the peer takes; 0 is the same as 1. */
+	size_t max_chunks;
+	/* An enum fi_rdmastor_way. */
+	uint64_t way;
+};
+
+/* The provider's, and read-only. The chunks cover the pieces in order. */
+struct fi_rdmastor_mapping {
+	size_t size;
+	const struct fi_rma_iov *chunks;
+	size_t chunk_count;
+	/* The enum fi_rdmastor_way that was taken. */
+	uint64_t way;
+};
+
+/* The provider's, and read-only. */
+struct fi_rdmastor_window {
+	size_t size;
+	struct fi_rma_iov chunk;
+};
+
+struct fi_rdmastor_counters {
+	size_t size;
+
+	/* The MR pool. */
+	uint64_t cache_hits;
+	uint64_t cache_misses;
+	uint64_t cache_bypasses;
+	uint64_t cache_merges;
+	uint64_t cache_evictions;
+	uint64_t cache_invalidations;
+	uint64_t cache_entries;
+	uint64_t pinned_bytes;
+
+	/* The window pool. */
+	uint64_t window_grants;
+	uint64_t region_grants;
+	uint64_t remote_invalidations;
+	uint64_t windows_retired;
+
+	/* The FMR pool. */
+	uint64_t maps_merged;
+	uint64_t maps_aliased;
+	uint64_t maps_bounced;
+	uint64_t maps_chunked;
+	uint64_t alias_hits;
+	uint64_t mappings_open;
+	uint64_t pages_allocated;
+};
+
+/* Each call returns 0 or a negative FI_E* number, and is thread-safe. */
+struct fi_rdmastor_pool_ops {
+	size_t size;
+
+	/* Takes @count pages, of the system's page size, or none. */
+	int (*alloc_pages)(struct fid_domain *domain, void **pages,
+			   size_t count);
+	int (*free_pages)(struct fid_domain *domain, void *const *pages,
+			  size_t count);
+
+	/* Lets peers reach exactly this range, with exactly these rights. */
+	int (*grant)(struct fid_domain *domain, void *buf, size_t len,
+		     uint64_t access, struct fi_rdmastor_window **window);
+	/* The key is dead on return. */
+	int (*revoke)(struct fi_rdmastor_window *window);
+
+	/* The pieces belong to the mapping until it is released. */
+	int (*map)(struct fid_domain *domain,
+		   const struct fi_rdmastor_map_attr *attr,
+		   struct fi_rdmastor_mapping **mapping);
+	/* On return the keys are dead, and the pieces hold what peers wrote. */
+	int (*release)(struct fi_rdmastor_mapping *mapping);
+
+	int (*read_counters)(struct fid_domain *domain,
+			     struct fi_rdmastor_counters *counters);
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
