@@ -107,6 +107,7 @@ enum sim_place {
 
 enum sim_place sim_locate(const struct sockaddr *addr);
 size_t sim_addr_size(const struct sockaddr *addr);
+union ibv_gid sim_gid_of(const struct sockaddr *addr);
 /* Ignores the ports. */
 bool sim_same_host(const struct sockaddr *a, const struct sockaddr *b);
 

@@ -82,6 +82,8 @@ void sim_id_attach_device(struct sim_id *id)
 {
 	id->rdma.verbs = sim_cm_context();
 	id->rdma.port_num = SIM_PORT;
+	id->rdma.route.addr.addr.ibaddr.sgid =
+		sim_gid_of(rdma_get_local_addr(&id->rdma));
 }
 
 /* Returns an errno value. */

@@ -11,6 +11,8 @@
 
 #define SIM_USEC UINT64_C(1000)
 #define SIM_PORT 1
+#define SIM_IFINDEX 3
+#define SIM_ADDR_LINK_LOCAL "fe80::ff:fe00:1"
 
 #define sim_container(pointer, type, member) \
 	((type *)((char *)(pointer)-offsetof(type, member)))
@@ -105,12 +107,17 @@ struct sim_state {
 	/* Indexed by number. Numbers are not reused, so stale ones miss. */
 	struct sim_table contexts, channels, keys, qps;
 	struct sim_table cm_channels;
+	/* The exception, if the device reuses_key_indices. */
+	struct sim_table free_key_indices;
+	uint8_t next_key_tag;
 
 	struct sim_device device;
 	size_t lock_limit;
 	struct sim_range unpinnable[SIM_MAX_UNPINNABLE];
 	size_t unpinnable_count;
 
+	bool binds_held;
+	bool next_bind_fails;
 	bool acks_may_be_lost;
 	bool access_errors_expected;
 	const char *doomed_function;

@@ -139,7 +139,7 @@ int(ibv_query_port)(struct ibv_context *context, uint8_t port,
 		.state = IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
-		.gid_tbl_len = 1,
+		.gid_tbl_len = SIM_GID_SLOTS,
 		.max_msg_sz = 1U << 31,
 		.pkey_tbl_len = 1,
 		.active_width = 1,
@@ -147,20 +147,6 @@ int(ibv_query_port)(struct ibv_context *context, uint8_t port,
 		.phys_state = 5,
 		.link_layer = IBV_LINK_LAYER_ETHERNET,
 	};
-	return 0;
-}
-
-int ibv_query_gid(struct ibv_context *context, uint8_t port, int index,
-		  union ibv_gid *gid)
-{
-	if (sim_call_fails(__func__))
-		return -1;
-	if (port != SIM_PORT || index) {
-		errno = EINVAL;
-		return -1;
-	}
-	gid->global.subnet_prefix = htobe64(UINT64_C(0xfe80) << 48);
-	gid->global.interface_id = htobe64(GUID);
 	return 0;
 }
 

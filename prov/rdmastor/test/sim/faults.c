@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Faults that strike a whole context. */
+/* Faults that strike a whole context, or the whole device. */
 #include "sim/cm.h"
 #include "sim/verbs.h"
 
@@ -8,25 +8,52 @@ void sim_stall(struct ibv_context *context)
 	sim_context_of(context)->stalled = true;
 }
 
-void sim_resume(struct ibv_context *context)
+static void kick_all(void)
 {
-	sim_context_of(context)->stalled = false;
 	for (size_t i = 0; i < sim.qps.count; i++)
 		if (sim.qps.slots[i])
 			sim_requester_kick(sim.qps.slots[i]);
 }
 
-void sim_break(struct ibv_context *context)
+void sim_resume(struct ibv_context *context)
+{
+	sim_context_of(context)->stalled = false;
+	kick_all();
+}
+
+void sim_hold_binds(bool hold)
+{
+	sim.binds_held = hold;
+	kick_all();
+}
+
+void sim_fail_next_bind(void)
+{
+	sim.next_bind_fails = true;
+}
+
+static void break_qps(struct ibv_context *context, bool loopback)
 {
 	for (size_t i = 0; i < sim.qps.count; i++) {
 		struct sim_qp *qp = sim.qps.slots[i];
 
 		if (!qp || qp->ibv.context != context ||
+		    sim_is_loopback(qp) != loopback ||
 		    qp->attr.qp_state == IBV_QPS_ERR)
 			continue;
 		sim_raise_qp_event(qp, IBV_EVENT_QP_FATAL);
 		sim_qp_set_error(qp);
 	}
+}
+
+void sim_break(struct ibv_context *context)
+{
+	break_qps(context, false);
+}
+
+void sim_break_loopback(struct ibv_context *context)
+{
+	break_qps(context, true);
 }
 
 static bool serves_context(const struct sim_cm_channel *channel,

@@ -8,8 +8,6 @@
 
 #include "sim/cm.h"
 
-#define DEVICE_IFINDEX 3
-
 struct host_address {
 	const char *interface;
 	int family;
@@ -27,7 +25,7 @@ static const struct host_address addresses[] = {
 	{ "rdma0", AF_INET, SIM_ADDR, 3, SIM_ON_DEVICE },
 	{ "lo", AF_INET6, "::1", 16, SIM_LOOPBACK },
 	{ "rdma0", AF_INET6, SIM_ADDR6, 8, SIM_ON_DEVICE },
-	{ "rdma0", AF_INET6, "fe80::ff:fe00:1", 8, SIM_ON_DEVICE },
+	{ "rdma0", AF_INET6, SIM_ADDR_LINK_LOCAL, 8, SIM_ON_DEVICE },
 };
 
 #define ADDRESS_COUNT (sizeof(addresses) / sizeof(*addresses))
@@ -69,6 +67,16 @@ bool sim_same_host(const struct sockaddr *a, const struct sockaddr *b)
 	       !memcmp(ip_of(a), ip_of(b), ip_size(a));
 }
 
+union ibv_gid sim_gid_of(const struct sockaddr *addr)
+{
+	/* An IPv6 address overwrites the prefix that maps an IPv4 one. */
+	union ibv_gid gid = { .raw = { [10] = 0xff, [11] = 0xff } };
+
+	memcpy(gid.raw + sizeof(gid) - ip_size(addr), ip_of(addr),
+	       ip_size(addr));
+	return gid;
+}
+
 static union address parse(const struct host_address *address)
 {
 	union address parsed = { .in6.sin6_family = address->family };
@@ -77,7 +85,7 @@ static union address parse(const struct host_address *address)
 		inet_pton(address->family, address->text, ip_of(&parsed.any));
 	if (address->family == AF_INET6 &&
 	    IN6_IS_ADDR_LINKLOCAL(&parsed.in6.sin6_addr))
-		parsed.in6.sin6_scope_id = DEVICE_IFINDEX;
+		parsed.in6.sin6_scope_id = SIM_IFINDEX;
 	return parsed;
 }
 

@@ -39,18 +39,37 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
 }
 
 /* Indices start at 1, so that a key of 0 is never valid. */
+static size_t take_index(struct sim_grant *grant)
+{
+	struct sim_table *freed = &sim.free_key_indices;
+	size_t index;
+
+	if (!freed->count)
+		return sim_table_add(&sim.keys, grant) + 1;
+	index = (uintptr_t)freed->slots[--freed->count];
+	sim.keys.slots[index - 1] = grant;
+	return index;
+}
+
 void sim_grant_add(struct sim_grant *grant)
 {
-	size_t index = sim_table_add(&sim.keys, grant) + 1;
+	size_t index = take_index(grant);
+	uint64_t tag = sim.device.reuses_key_indices ?
+			       sim.next_key_tag++ :
+			       sim_random(1 << TAG_BITS);
 
 	sim_require(index <= UINT32_MAX >> TAG_BITS, "out of keys");
-	grant->key = (uint32_t)(index << TAG_BITS | sim_random(1 << TAG_BITS));
+	grant->key = (uint32_t)(index << TAG_BITS | tag);
 	sim_pd_of(grant->pd)->children++;
 }
 
 void sim_grant_remove(struct sim_grant *grant)
 {
-	sim.keys.slots[(grant->key >> TAG_BITS) - 1] = NULL;
+	uintptr_t index = grant->key >> TAG_BITS;
+
+	sim.keys.slots[index - 1] = NULL;
+	if (sim.device.reuses_key_indices)
+		sim_table_add(&sim.free_key_indices, (void *)index);
 	sim_pd_of(grant->pd)->children--;
 }
 

@@ -25,6 +25,8 @@ static bool is_stalled(const struct sim_qp *qp)
 {
 	const struct sim_qp *peer = sim_qp_find(qp->attr.dest_qp_num);
 
+	if (sim_is_loopback(qp))
+		return false;
 	return sim_context_of(qp->ibv.context)->stalled ||
 	       (peer && sim_context_of(peer->ibv.context)->stalled);
 }
@@ -71,15 +73,21 @@ static bool retry(struct sim_qp *qp, struct sim_task *task)
 	return true;
 }
 
-/* Returns whether the bind has been done. */
+/* Returns whether the bind has ended. */
 static bool advance_bind(struct sim_qp *qp, struct sim_send *send)
 {
+	if (sim.binds_held)
+		return false;
 	if (!send->bind_started) {
 		send->bind_started = true;
 		sim_task_at(&qp->send_task, sim.now + BIND_TIME);
 		return false;
 	}
-	sim_window_bind(qp, &send->bind);
+	if (sim.next_bind_fails)
+		send->status = IBV_WC_MW_BIND_ERR;
+	else
+		sim_window_bind(qp, &send->bind);
+	sim.next_bind_fails = false;
 	return true;
 }
 

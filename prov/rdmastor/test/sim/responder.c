@@ -15,16 +15,17 @@ static enum ibv_wc_status refuse(struct sim_qp *responder,
 				 struct sim_qp *requester, uint32_t key,
 				 const char *reason)
 {
+	requester->halted = true;
+	/* This is a self-test. The QP fails when it takes in the answer. */
+	if (responder == requester)
+		return IBV_WC_REM_ACCESS_ERR;
+
 	sim_require(sim.access_errors_expected,
 		    "QP %u refuses a remote access with key %#x: %s",
 		    responder->ibv.qp_num, key, reason);
 	sim.counts.access_errors++;
-	requester->halted = true;
-	/* A QP that talks to itself fails when it takes in the answer. */
-	if (responder != requester) {
-		sim_raise_qp_event(responder, IBV_EVENT_QP_ACCESS_ERR);
-		sim_qp_set_error(responder);
-	}
+	sim_raise_qp_event(responder, IBV_EVENT_QP_ACCESS_ERR);
+	sim_qp_set_error(responder);
 	return IBV_WC_REM_ACCESS_ERR;
 }
 

@@ -133,6 +133,7 @@ static void post_one(struct sim_qp *qp, const struct ibv_send_wr *wr)
 		break;
 	case IBV_WR_BIND_MW:
 		admit_bind(send);
+		sim.counts.data_qp_binds += !sim_is_loopback(qp);
 		break;
 	case IBV_WR_LOCAL_INV:
 		break;

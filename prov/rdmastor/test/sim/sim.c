@@ -80,6 +80,7 @@ void sim_stop(void)
 	free(sim.contexts.slots);
 	free(sim.channels.slots);
 	free(sim.keys.slots);
+	free(sim.free_key_indices.slots);
 	free(sim.qps.slots);
 	free(sim.cm_channels.slots);
 	sim = (struct sim_state){ 0 };

@@ -90,6 +90,11 @@ struct sim_device {
 	bool omits_invalidate_flag;
 	/* A retry count of 7 never gives up. */
 	bool retries_for_ever;
+	/*
+	 * The next MR or window takes the key index that was freed last, with
+	 * low bits from one counter, as on mlx5. No profile sets this.
+	 */
+	bool reuses_key_indices;
 };
 
 /*
@@ -111,7 +116,10 @@ void sim_forbid_pinning(const void *addr, size_t len);
 /* The latest ibv_open_device() that is still open, such as a new domain's. */
 struct ibv_context *sim_newest_context(void);
 
-/* Holds all data to and from the context's QPs, with no time-out. */
+/*
+ * Holds all data to and from the context's QPs, with no time-out. Like the next
+ * faults, it models the network, and spares a QP that is connected to itself.
+ */
 void sim_stall(struct ibv_context *context);
 void sim_resume(struct ibv_context *context);
 
@@ -125,13 +133,25 @@ void sim_break(struct ibv_context *context);
  */
 void sim_kill(struct ibv_context *context);
 
+/* Does what sim_break() does, to the QPs that it spares. */
+void sim_break_loopback(struct ibv_context *context);
+
+/* While binds are held, none runs, nor does what follows one on its QP. */
+void sim_hold_binds(bool hold);
+
+/* The next bind to run ends with IBV_WC_MW_BIND_ERR, and so fails its QP. */
+void sim_fail_next_bind(void);
+
 /*
  * Lets a disconnection overtake the acknowledgement of a request that has
  * arrived, as it does when that acknowledgement is lost.
  */
 void sim_allow_lost_acks(void);
 
-/* A refused remote access no longer fails the test; it only counts. */
+/*
+ * A refused remote access no longer fails the test; it only counts. On a QP
+ * that is connected to itself, it never does either.
+ */
 void sim_expect_access_errors(void);
 
 /*
@@ -170,6 +190,8 @@ struct sim_counts {
 
 	/* Since sim_start(). */
 	size_t sends, inline_sends, signalled_sends, reads, writes, binds;
+	/* Those on a QP that is not connected to itself. */
+	size_t data_qp_binds;
 	size_t doorbells, srq_post_calls, polls;
 	size_t registrations, connects, worker_runs;
 	size_t access_errors, swallowed_buffers;

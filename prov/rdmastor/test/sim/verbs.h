@@ -9,6 +9,7 @@
 #include "sim/core.h"
 
 #define SIM_MTU 4096
+#define SIM_GID_SLOTS 16
 
 struct sim_context {
 	struct ibv_context ibv;
@@ -136,6 +137,14 @@ static inline struct sim_qp *sim_qp_of(struct ibv_qp *qp)
 {
 	return (struct sim_qp *)qp;
 }
+
+static inline bool sim_is_loopback(const struct sim_qp *qp)
+{
+	return qp->attr.dest_qp_num == qp->ibv.qp_num;
+}
+
+/* gids.c */
+bool sim_gid_is_set(uint32_t index);
 
 /* device.c */
 /* The context that rdma_cm opens for itself. */

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The port's GID table. As on RoCE v2, it holds the interface's addresses. */
+#include <arpa/inet.h>
+#include <errno.h>
+
+#include "sim/verbs.h"
+
+/* The rest of the table is empty, as most of a real one is. */
+static const char *const gids[] = { SIM_ADDR_LINK_LOCAL, "::ffff:" SIM_ADDR,
+				    SIM_ADDR6 };
+
+#define GID_COUNT (sizeof(gids) / sizeof(*gids))
+
+static struct ibv_gid_entry entry_at(uint32_t index)
+{
+	struct ibv_gid_entry entry = {
+		.gid_index = index,
+		.port_num = SIM_PORT,
+		.gid_type = IBV_GID_TYPE_ROCE_V2,
+		.ndev_ifindex = SIM_IFINDEX,
+	};
+
+	if (index < GID_COUNT)
+		inet_pton(AF_INET6, gids[index], entry.gid.raw);
+	return entry;
+}
+
+bool sim_gid_is_set(uint32_t index)
+{
+	return index < GID_COUNT;
+}
+
+int ibv_query_gid(struct ibv_context *context, uint8_t port, int index,
+		  union ibv_gid *gid)
+{
+	if (sim_call_fails(__func__))
+		return -1;
+	if (port != SIM_PORT || index < 0 || index >= SIM_GID_SLOTS) {
+		errno = EINVAL;
+		return -1;
+	}
+	*gid = entry_at((uint32_t)index).gid;
+	return 0;
+}
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl*): libibverbs' name */
+int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port,
+		      uint32_t index, struct ibv_gid_entry *entry,
+		      uint32_t flags, size_t entry_size)
+{
+	if (sim_call_fails("ibv_query_gid_ex"))
+		return errno;
+	if (port != SIM_PORT || index >= SIM_GID_SLOTS || flags)
+		return EINVAL;
+	if (!sim_gid_is_set(index))
+		return ENODATA;
+	*entry = entry_at(index);
+	return 0;
+}
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl*): libibverbs' name */
+ssize_t _ibv_query_gid_table(struct ibv_context *context,
+			     struct ibv_gid_entry *entries, size_t max_entries,
+			     uint32_t flags, size_t entry_size)
+{
+	if (sim_call_fails("ibv_query_gid_table"))
+		return -errno;
+	if (max_entries < GID_COUNT || flags)
+		return -EINVAL;
+	for (uint32_t i = 0; i < GID_COUNT; i++)
+		entries[i] = entry_at(i);
+	return GID_COUNT;
+}
