@@ -12,6 +12,9 @@
 
 #include "base/range.h"
 
+/* A reader must stay fewer than this many changes behind. */
+#define RS_MONITOR_RING 1024
+
 /* Starts and tests it on first use. Logs why, if it cannot be had. */
 bool rs_monitor_start(void);
 
