@@ -354,7 +354,6 @@ static void launch(void)
 	}
 	pthread_setname_np(reader, "rdmastor-mem");
 	pthread_detach(reader);
-	rs_maps_open();
 	atomic_store(&monitor.fd, fd);
 }
 
@@ -406,7 +405,11 @@ bool rs_monitor_start(void)
 		if (monitor.tried_by)
 			forget_parent();
 		monitor.tried_by = self;
+		/* First, since it may take the place of a parent's. */
+		rs_maps_open();
 		launch();
+		if (atomic_load(&monitor.fd) < 0)
+			rs_maps_close();
 	}
 	unlock_start();
 	return atomic_load(&monitor.fd) >= 0;
