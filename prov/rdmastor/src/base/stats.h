@@ -16,6 +16,7 @@
 	X(frames_inline)       \
 	X(noops_sent)          \
 	X(reads)               \
+	X(writes)              \
 	X(keys_asked)          \
 	X(bytes_bounced)       \
 	X(windows_grown)       \

@@ -197,6 +197,8 @@ void rs_conn_drop_link(struct rs_conn *conn)
 		if (!rs_list_linked(&conn->failed))
 			rs_qp_halt(&conn->qp);
 		rs_engine_drain(engine);
+		if (rs_list_linked(&conn->failed))
+			engine->ops->halted(conn);
 		rs_qp_destroy(&conn->qp);
 		rs_engine_drain(engine);
 		rs_table_remove(&engine->by_qp, &conn->by_qp);

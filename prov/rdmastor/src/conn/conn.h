@@ -48,14 +48,16 @@ enum rs_conn_state {
 /* What the protocol has waiting on a connection. */
 #define RS_WANT_RESPONSE 0x1U
 #define RS_WANT_REQUEST 0x2U
-#define RS_WANT_READ 0x4U
-#define RS_WANT_FRAME (RS_WANT_RESPONSE | RS_WANT_REQUEST)
+#define RS_WANT_RDMA 0x4U
+/* A message waits for its key, which will set one of the other bits. */
+#define RS_WANT_KEY 0x8U
 
 enum rs_work_kind {
 	/* A frame of responses, or a NOOP. It holds no transfer credit. */
 	RS_WORK_RESPONSE,
 	RS_WORK_REQUEST,
-	RS_WORK_READ,
+	/* A READ, a WRITE or a bind. */
+	RS_WORK_RDMA,
 };
 
 /* One request on a send queue. */
@@ -66,15 +68,20 @@ struct rs_work {
 	int err;
 	/* Returns to the pool when the work is retired. */
 	struct rs_buf *buf;
+	/* The protocol may name a key of the peer's for a frame to invalidate.
+	 */
+	uint32_t invalidate;
 	/* The rest is the protocol's. */
 	union {
 		struct rs_list messages;
 		struct {
-			struct rs_read_seq *seq;
+			/* A bind has an offer in place of a sequence. */
+			struct rs_seq *seq;
+			struct rs_offer *offer;
 			struct rs_pin *pin;
 			size_t offset;
 			size_t len;
-		} read;
+		} rdma;
 	};
 };
 
@@ -86,10 +93,10 @@ struct rs_conn {
 	struct rs_window window;
 	struct rs_peer_quota quota;
 	unsigned int sends;
-	unsigned int reads;
+	unsigned int rdmas;
 	uint8_t read_depth;
-	/* Frames and READs take turns at the peer's credits. */
-	bool read_is_next;
+	/* Frames and RDMA take turns at the peer's credits. */
+	bool rdma_is_next;
 	bool backlogged;
 	/* When its sends last reached their limit. */
 	uint64_t filled_at;
@@ -102,6 +109,9 @@ struct rs_conn {
 	struct rs_qp qp;
 	struct rdma_cm_id *id;
 	struct rs_node by_qp;
+	uint32_t flush_key;
+	/* Our key that the frame being received has invalidated, or zero. */
+	uint32_t invalidated;
 	/* The queue pair has been able to receive. */
 	bool live;
 	bool heard;

@@ -28,10 +28,13 @@ _Static_assert(sizeof(struct rs_hello_wire) <= RS_CM_DATA_SIZE,
 static struct rs_hello_wire make_hello(struct rs_engine *engine,
 				       enum rs_refusal refusal)
 {
-	const struct rs_hello hello = { .refusal = (uint8_t)refusal,
-					.port = rs_addr_port(&engine->name),
-					.incarnation = engine->incarnation,
-					.serial = ++engine->serial };
+	const struct rs_hello hello = {
+		.refusal = (uint8_t)refusal,
+		.port = rs_addr_port(&engine->name),
+		.incarnation = engine->incarnation,
+		.serial = ++engine->serial,
+		.flush_key = engine->domain->mem.flush_page->rkey
+	};
 
 	return rs_hello_encode(&hello);
 }
@@ -56,6 +59,7 @@ static void meet(struct rs_conn *conn, const struct rs_hello *hello,
 	conn->read_depth = (uint8_t)rs_min(depth, event->read_depth);
 	conn->peer->incarnation = hello->incarnation;
 	conn->peer->serial = hello->serial;
+	conn->flush_key = hello->flush_key;
 	conn->live = true;
 }
 
@@ -125,7 +129,7 @@ static int create_qp(struct rs_conn *conn)
 	int err = rs_conn_create_qp(conn);
 
 	/* Transfers that hold the lock limit will let go. */
-	if (err == -ENOMEM && conn->engine->domain->mem.transfer_bytes) {
+	if (err == -ENOMEM && rs_mem_may_free_up()) {
 		retry(conn, err);
 		return -EAGAIN;
 	}

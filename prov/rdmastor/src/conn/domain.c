@@ -38,14 +38,25 @@ static int start_service(struct rs_domain *domain)
 	return err;
 }
 
-static void release(struct rs_domain *domain)
+static int open_on_device(struct rs_domain *domain, const union rs_addr *addr)
 {
-	pthread_mutex_destroy(&domain->lock);
-	rs_mem_destroy(&domain->mem);
-	rs_device_close(&domain->device);
+	int err;
+
+	if (!rs_domain_suits(&domain->options, rs_device_name(&domain->device),
+			     &domain->device.limits))
+		return -EINVAL;
+	err = rs_mem_open(&domain->mem, &domain->device, &domain->options,
+			  &domain->lock, addr);
+	if (err)
+		return err;
+	err = start_service(domain);
+	if (err)
+		rs_mem_close(&domain->mem);
+	return err;
 }
 
-int rs_domain_open(struct rs_domain *domain, const char *device_name)
+int rs_domain_open(struct rs_domain *domain, const char *device_name,
+		   const union rs_addr *addr)
 {
 	int err = rs_options_load(&domain->options);
 
@@ -58,17 +69,11 @@ int rs_domain_open(struct rs_domain *domain, const char *device_name)
 			device_name, strerror(-err));
 		return err;
 	}
-	rs_mem_init(&domain->mem, &domain->device);
 	rs_list_init(&domain->engines);
-	pthread_mutex_init(&domain->lock, NULL);
-
-	if (rs_domain_suits(&domain->options, device_name,
-			    &domain->device.limits))
-		err = start_service(domain);
-	else
-		err = -EINVAL;
+	domain->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	err = open_on_device(domain, addr);
 	if (err)
-		release(domain);
+		rs_device_close(&domain->device);
 	return err;
 }
 
@@ -76,5 +81,7 @@ void rs_domain_close(struct rs_domain *domain)
 {
 	rs_worker_unwatch(domain->service, rs_device_fd(&domain->device));
 	rs_worker_stop(domain->service);
-	release(domain);
+	rs_mem_close(&domain->mem);
+	rs_device_close(&domain->device);
+	pthread_mutex_destroy(&domain->lock);
 }

@@ -13,7 +13,7 @@
 #include "base/list.h"
 #include "base/options.h"
 #include "base/worker.h"
-#include "mem/mem.h"
+#include "mem/grant.h"
 
 struct rs_domain {
 	pthread_mutex_t lock;
@@ -24,7 +24,9 @@ struct rs_domain {
 	struct rs_list engines;
 };
 
-int rs_domain_open(struct rs_domain *domain, const char *device_name);
+/* @domain is zeroed, and @addr is one of the device's. */
+int rs_domain_open(struct rs_domain *domain, const char *device_name,
+		   const union rs_addr *addr);
 void rs_domain_close(struct rs_domain *domain);
 
 /* Whether a device can serve @options. Logs the cause and the remedy if not. */

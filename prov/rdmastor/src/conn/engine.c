@@ -130,6 +130,7 @@ void rs_engine_stop(struct rs_engine *engine)
 		return;
 	engine->closing = true;
 	for (;;) {
+		rs_grants_poll(&engine->domain->mem);
 		rs_engine_drain(engine);
 		part_where_done(engine);
 		rs_engine_reap(engine);

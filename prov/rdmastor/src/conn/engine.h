@@ -30,14 +30,17 @@ struct rs_engine_ops {
 	size_t (*fill)(struct rs_conn *conn, struct rs_work *work, char *to);
 	/* Every response that was filled in so far has been posted. */
 	void (*responded)(struct rs_conn *conn);
-	/* Builds the next READ, or returns false if it has to wait. */
-	bool (*next_read)(struct rs_conn *conn, struct rs_work *work,
+	/* Builds the next RDMA request, or returns false if it has to wait. */
+	bool (*next_rdma)(struct rs_conn *conn, struct rs_work *work,
 			  struct rs_send_wr *wr);
-	/* Once for each request frame and READ, in the order of posting. */
+	/* Once for each request frame and RDMA request, in the order of
+	 * posting. */
 	void (*retire)(struct rs_conn *conn, struct rs_work *work, int err);
 
 	/* The bytes are gone on return. An error ends the connection. */
 	int (*receive)(struct rs_conn *conn, const char *bytes, size_t len);
+	/* The queue pair has stopped, and is about to be destroyed. */
+	void (*halted)(struct rs_conn *conn);
 	/* All work is retired, and the device is done with the connection. */
 	void (*closed)(struct rs_conn *conn, int err);
 	/* Nothing more will ever arrive; engine->fault says why. */
@@ -78,6 +81,7 @@ struct rs_engine {
 	size_t backlogged;
 
 	uint64_t polls;
+	struct ibv_wc wc[RS_REPOST_BATCH];
 	struct rs_watch watch;
 	struct rs_stats stats;
 

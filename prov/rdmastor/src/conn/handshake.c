@@ -13,6 +13,7 @@ struct rs_hello_wire rs_hello_encode(const struct rs_hello *hello)
 		.port = htole16(hello->port),
 		.incarnation = htole64(hello->incarnation),
 		.serial = htole64(hello->serial),
+		.flush_key = htole32(hello->flush_key),
 	};
 }
 
@@ -31,5 +32,6 @@ int rs_hello_decode(struct rs_hello *hello, const void *data)
 	hello->port = le16toh(wire.port);
 	hello->incarnation = le64toh(wire.incarnation);
 	hello->serial = le64toh(wire.serial);
+	hello->flush_key = le32toh(wire.flush_key);
 	return hello->port ? 0 : -EPROTO;
 }

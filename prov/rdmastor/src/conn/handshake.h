@@ -32,6 +32,8 @@ struct rs_hello_wire {
 	uint16_t port;
 	uint64_t incarnation;
 	uint64_t serial;
+	uint32_t flush_key;
+	uint32_t reserved;
 };
 
 struct rs_hello {
@@ -43,6 +45,8 @@ struct rs_hello {
 	uint64_t incarnation;
 	/* Rises with each handshake of one incarnation. */
 	uint64_t serial;
+	/* Reading address 0 with this key pushes earlier writes to memory. */
+	uint32_t flush_key;
 };
 
 struct rs_hello_wire rs_hello_encode(const struct rs_hello *hello);

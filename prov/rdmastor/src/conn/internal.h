@@ -16,7 +16,7 @@ static inline unsigned int rs_send_depth(const struct rs_options *options)
 
 static inline bool rs_conn_has_work(const struct rs_conn *conn)
 {
-	return conn->sends || conn->reads;
+	return conn->sends || conn->rdmas;
 }
 
 #define rs_conn_name(conn) (rs_addr_format(&(conn)->peer->name).text)

@@ -61,9 +61,10 @@ static int take_frame(struct rs_conn *conn, const struct rs_buf *buf,
 				    len - sizeof(*header));
 }
 
-static void on_frame(struct rs_engine *engine, const struct ibv_wc *wc,
+static void on_frame(struct rs_engine *engine, struct ibv_wc *wc,
 		     const struct rs_buf *buf)
 {
+	uint32_t invalidated = rs_wc_take_invalidated(wc);
 	struct rs_node *node = rs_table_find(&engine->by_qp, wc->qp_num, NULL);
 	struct rs_conn *conn;
 	int err;
@@ -81,6 +82,7 @@ static void on_frame(struct rs_engine *engine, const struct ibv_wc *wc,
 		rs_conn_open(conn);
 
 	conn->heard = true;
+	conn->invalidated = invalidated;
 	err = take_frame(conn, buf, wc->byte_len);
 	if (rs_unlikely(err)) {
 		rs_warn("cannot take a frame from %s (%s): ending the connection\n",
@@ -130,7 +132,7 @@ static void pump_ready(struct rs_engine *engine)
 int rs_engine_poll(struct rs_engine *engine)
 {
 	struct rs_buf *received[RS_REPOST_BATCH];
-	struct ibv_wc wc[RS_REPOST_BATCH];
+	struct ibv_wc *wc = engine->wc;
 	int count = rs_queues_poll(&engine->queues, wc, RS_REPOST_BATCH);
 	size_t frames = 0;
 
@@ -196,7 +198,11 @@ void rs_engine_break(struct rs_engine *engine, const char *cause)
 
 void rs_engine_progress(struct rs_engine *engine)
 {
+	struct rs_mem *mem = &engine->domain->mem;
+
 	engine->polls++;
+	if (rs_grants_pending(mem))
+		rs_grants_poll(mem);
 	rs_engine_poll(engine);
 	if (rs_unlikely(!rs_list_empty(&engine->failed)))
 		rs_engine_reap(engine);

@@ -15,6 +15,7 @@
 #define IDLE_LOOK_MSEC 250
 #define HURRIED_LOOK_MSEC 2
 #define OVERDUE_MSEC 100
+#define TIDY_MSEC 1000
 /* Each may cost slow device commands, and the data path wants the lock. */
 #define EVENTS_PER_RUN 4
 
@@ -146,10 +147,12 @@ static uint64_t serve(struct rs_engine *engine, bool readable)
 uint64_t rs_service_run(void *arg, bool readable)
 {
 	struct rs_domain *domain = arg;
-	uint64_t next = RS_NEVER;
+	uint64_t next = rs_now() + TIDY_MSEC * RS_MSEC;
 	struct rs_engine *engine;
 
 	rs_domain_lock(domain);
+	rs_mem_tidy(&domain->mem);
+	rs_grants_poll(&domain->mem);
 	if (readable)
 		take_device_events(domain);
 	rs_list_for_each(engine, &domain->engines, struct rs_engine, engines) {
@@ -157,6 +160,10 @@ uint64_t rs_service_run(void *arg, bool readable)
 
 		if (deadline < next)
 			next = deadline;
+		/* The side queue wakes nobody. */
+		if (engine->watch.standing_in &&
+		    rs_grants_pending(&domain->mem))
+			next = rs_min(next, rs_now() + RS_MSEC);
 	}
 	rs_domain_unlock(domain);
 	return next;

@@ -19,7 +19,7 @@ struct burst {
 	size_t count;
 	bool responds;
 	struct rs_send_wr wr[MAX_BURST];
-	/* Buffers of inline frames, free again once the burst is posted. */
+	/* Buffers of inline requests, free again once the burst is posted. */
 	size_t staged_count;
 	struct rs_buf *staged[MAX_BURST];
 };
@@ -50,10 +50,24 @@ static void commit(struct rs_conn *conn, struct burst *burst,
 {
 	if (work->kind != RS_WORK_RESPONSE)
 		rs_quota_take(&conn->engine->quota, &conn->quota);
-	conn->read_is_next = work->kind != RS_WORK_READ;
+	conn->rdma_is_next = work->kind != RS_WORK_RDMA;
 	conn->next = ring_after(conn, conn->next);
 	work->err = 0;
 	burst->wr[burst->count++].wr.wr_id = (uintptr_t)work;
+}
+
+/* For the request that is being added, whose bytes are in its buffer. */
+static bool try_inline(struct rs_conn *conn, struct burst *burst,
+		       struct rs_work *work)
+{
+	struct rs_send_wr *wr = &burst->wr[burst->count];
+
+	if (wr->sge.length > conn->qp.inline_size)
+		return false;
+	wr->wr.send_flags = IBV_SEND_INLINE;
+	burst->staged[burst->staged_count++] = work->buf;
+	work->buf = NULL;
+	return true;
 }
 
 static bool add_frame(struct rs_conn *conn, struct burst *burst)
@@ -81,6 +95,7 @@ static bool add_frame(struct rs_conn *conn, struct burst *burst)
 
 	burst->responds |= conn->wants & RS_WANT_RESPONSE;
 	work->kind = request ? RS_WORK_REQUEST : RS_WORK_RESPONSE;
+	work->invalidate = 0;
 	header = (struct rs_frame_header *)buf->data;
 	len = engine->ops->fill(conn, work, (char *)(header + 1));
 	*header = rs_frame_encode(rs_credits_spend(credits, len));
@@ -89,46 +104,49 @@ static bool add_frame(struct rs_conn *conn, struct burst *burst)
 
 	len += sizeof(*header);
 	rs_wr_set(wr, IBV_WR_SEND, rs_buf_sge(buf, len));
-	work->buf = buf;
-	if (len <= conn->qp.inline_size) {
-		wr->wr.send_flags = IBV_SEND_INLINE;
-		burst->staged[burst->staged_count++] = buf;
-		work->buf = NULL;
-		engine->stats.frames_inline++;
+	if (rs_unlikely(work->invalidate)) {
+		wr->wr.opcode = IBV_WR_SEND_WITH_INV;
+		wr->wr.invalidate_rkey = work->invalidate;
 	}
+	work->buf = buf;
+	engine->stats.frames_inline += try_inline(conn, burst, work);
 	conn->sends++;
 	commit(conn, burst, work);
 	return true;
 }
 
-static bool add_read(struct rs_conn *conn, struct burst *burst)
+static bool add_rdma(struct rs_conn *conn, struct burst *burst)
 {
 	struct rs_engine *engine = conn->engine;
+	struct rs_send_wr *wr = &burst->wr[burst->count];
 	struct rs_work *work = &conn->ring[conn->next];
 
-	if (rs_likely(!(conn->wants & RS_WANT_READ)))
+	if (rs_likely(!(conn->wants & RS_WANT_RDMA)))
 		return false;
-	/* READs leave the peer's last credit to messages, unless it has one. */
-	if (conn->reads >= conn->read_depth ||
-	    (conn->reads && conn->reads + 1 >= engine->quota.peer_limit) ||
+	/* RDMA leaves the peer's last credit to messages, unless it has one. */
+	if (conn->rdmas >= conn->read_depth ||
+	    (conn->rdmas && conn->rdmas + 1 >= engine->quota.peer_limit) ||
 	    !rs_quota_admits(&engine->quota, &conn->quota))
 		return false;
 
-	work->kind = RS_WORK_READ;
+	work->kind = RS_WORK_RDMA;
 	work->buf = NULL;
-	if (!engine->ops->next_read(conn, work, &burst->wr[burst->count]))
+	if (!engine->ops->next_rdma(conn, work, wr))
 		return false;
-	conn->reads++;
-	engine->stats.reads++;
+	if (wr->wr.opcode == IBV_WR_RDMA_WRITE && work->buf)
+		try_inline(conn, burst, work);
+	conn->rdmas++;
+	engine->stats.reads += wr->wr.opcode == IBV_WR_RDMA_READ;
+	engine->stats.writes += wr->wr.opcode == IBV_WR_RDMA_WRITE;
 	commit(conn, burst, work);
 	return true;
 }
 
 static bool add_work(struct rs_conn *conn, struct burst *burst)
 {
-	if (conn->read_is_next)
-		return add_read(conn, burst) || add_frame(conn, burst);
-	return add_frame(conn, burst) || add_read(conn, burst);
+	if (conn->rdma_is_next)
+		return add_rdma(conn, burst) || add_frame(conn, burst);
+	return add_frame(conn, burst) || add_rdma(conn, burst);
 }
 
 static void post_burst(struct rs_conn *conn, struct burst *burst)
@@ -169,7 +187,7 @@ void rs_conn_pump(struct rs_conn *conn)
 			post_burst(conn, &burst);
 	} while (burst.count == MAX_BURST);
 
-	backlog = conn->wants & RS_WANT_FRAME;
+	backlog = conn->wants;
 	if (backlog != conn->backlogged)
 		rs_conn_set_backlogged(conn, backlog);
 }
@@ -185,8 +203,8 @@ void rs_conn_retire_oldest(struct rs_conn *conn, int err)
 	struct rs_work *work = &conn->ring[conn->oldest];
 
 	conn->oldest = ring_after(conn, conn->oldest);
-	if (work->kind == RS_WORK_READ)
-		conn->reads--;
+	if (work->kind == RS_WORK_RDMA)
+		conn->rdmas--;
 	else
 		conn->sends--;
 	if (work->kind != RS_WORK_RESPONSE) {

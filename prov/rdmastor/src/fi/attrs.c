@@ -6,9 +6,13 @@
 #define KINDS (FI_MSG | FI_TAGGED)
 #define DIRECTIONS (FI_SEND | FI_RECV)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define TX_CAPS (KINDS | FI_SEND)
-#define RX_CAPS (KINDS | FI_RECV | FI_DIRECTED_RECV)
+#define RMA_DIRECTIONS (FI_READ | FI_WRITE | RS_REMOTE_ACCESS)
+#define TX_CAPS (KINDS | FI_SEND | FI_RMA | FI_READ | FI_WRITE | FI_FENCE)
+#define RX_CAPS (KINDS | FI_RECV | FI_DIRECTED_RECV | FI_RMA | RS_REMOTE_ACCESS)
 #define CAPS (TX_CAPS | RX_CAPS | REACH)
+
+/* Keys are the device's, over addresses that are mapped. */
+#define RMA_MR_MODE (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY | FI_MR_ALLOCATED)
 
 /* Receives are limited by memory alone; this many are promised. */
 #define RECV_DEPTH 65536
@@ -31,7 +35,8 @@ static const char *unmet_tx(const struct fi_tx_attr *tx)
 	UNMET_IF(tx->inject_size > RS_INJECT_SIZE, "tx_attr->inject_size");
 	UNMET_IF(tx->size > RS_SEND_BACKLOG, "tx_attr->size");
 	UNMET_IF(tx->iov_limit > RS_IOV_LIMIT, "tx_attr->iov_limit");
-	UNMET_IF(tx->rma_iov_limit, "tx_attr->rma_iov_limit");
+	UNMET_IF(tx->rma_iov_limit > RS_RMA_IOV_LIMIT,
+		 "tx_attr->rma_iov_limit");
 	return NULL;
 }
 
@@ -80,10 +85,47 @@ static const char *unmet_domain(const struct fi_domain_attr *domain)
 			 domain->max_ep_stx_ctx || domain->max_ep_srx_ctx,
 		 "shared or scalable contexts");
 	UNMET_IF(domain->cntr_cnt, "counters");
-	UNMET_IF(domain->mr_iov_limit > 1, "domain_attr->mr_iov_limit");
+	UNMET_IF(domain->mr_iov_limit > RS_REGION_PIECES,
+		 "domain_attr->mr_iov_limit");
 	UNMET_IF(domain->caps & ~REACH, "domain_attr->caps");
 	UNMET_IF(domain->auth_key_size, "domain_attr->auth_key");
 	return NULL;
+}
+
+uint64_t rs_fi_full_caps(uint64_t caps)
+{
+	if (!(caps & (KINDS | FI_RMA)))
+		caps |= KINDS;
+	if (!(caps & KINDS))
+		caps &= ~DIRECTIONS;
+	else if (!(caps & DIRECTIONS))
+		caps |= DIRECTIONS;
+	if (!(caps & FI_RMA))
+		caps &= ~RMA_DIRECTIONS;
+	else if (!(caps & RMA_DIRECTIONS))
+		caps |= RMA_DIRECTIONS;
+	return caps;
+}
+
+/* Primary capabilities are granted only to those who ask. */
+static uint64_t granted_caps(const struct fi_info *hints)
+{
+	uint64_t sides;
+
+	if (!hints)
+		return CAPS;
+	sides = (hints->tx_attr ? hints->tx_attr->caps : 0) |
+		(hints->rx_attr ? hints->rx_attr->caps : 0);
+	/* What one side asks for does not narrow the other. */
+	return rs_fi_full_caps(hints->caps |
+			       (sides & ~(DIRECTIONS | RMA_DIRECTIONS))) |
+	       sides | REACH;
+}
+
+static bool accepts_our_keys(const struct fi_domain_attr *domain)
+{
+	return domain && (domain->mr_mode == FI_MR_BASIC ||
+			  (domain->mr_mode & RMA_MR_MODE) == RMA_MR_MODE);
 }
 
 const char *rs_fi_unmet_hint(const struct fi_info *hints)
@@ -91,6 +133,9 @@ const char *rs_fi_unmet_hint(const struct fi_info *hints)
 	const char *unmet = NULL;
 
 	UNMET_IF(hints->caps & ~CAPS, "caps");
+	UNMET_IF(granted_caps(hints) & FI_RMA &&
+			 !accepts_our_keys(hints->domain_attr),
+		 "domain_attr->mr_mode");
 	UNMET_IF(hints->addr_format > FI_SOCKADDR_IN6, "addr_format");
 	if (hints->ep_attr)
 		unmet = unmet_ep(hints->ep_attr);
@@ -103,24 +148,8 @@ const char *rs_fi_unmet_hint(const struct fi_info *hints)
 	return unmet;
 }
 
-/* Primary capabilities are granted only to those who ask. */
-static uint64_t granted_caps(const struct fi_info *hints)
-{
-	uint64_t caps;
-
-	if (!hints)
-		return CAPS;
-	caps = hints->caps | (hints->tx_attr ? hints->tx_attr->caps : 0) |
-	       (hints->rx_attr ? hints->rx_attr->caps : 0);
-	if (!(caps & KINDS))
-		caps |= KINDS;
-	if (!(hints->caps & DIRECTIONS))
-		caps |= DIRECTIONS;
-	return caps | REACH;
-}
-
 static void fill_domain(struct fi_domain_attr *attr,
-			const struct fi_domain_attr *asked,
+			const struct fi_domain_attr *asked, uint64_t caps,
 			const struct rs_port *port)
 {
 	attr->threading = asked->threading ? asked->threading : FI_THREAD_SAFE;
@@ -133,8 +162,10 @@ static void fill_domain(struct fi_domain_attr *attr,
 	/* The two old modes are not bits, and must come back as they were. */
 	if (asked->mr_mode == FI_MR_BASIC || asked->mr_mode == FI_MR_SCALABLE)
 		attr->mr_mode = asked->mr_mode;
+	else if (caps & FI_RMA)
+		attr->mr_mode = RMA_MR_MODE;
 	attr->mr_key_size = sizeof(uint64_t);
-	attr->mr_iov_limit = 1;
+	attr->mr_iov_limit = RS_REGION_PIECES;
 	attr->cq_data_size = CQ_DATA_SIZE;
 	attr->ep_cnt = port->limits.queue_pairs;
 	attr->cq_cnt = attr->ep_cnt;
@@ -161,6 +192,8 @@ void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
 	info->tx_attr->inject_size = RS_INJECT_SIZE;
 	info->tx_attr->size = RS_SEND_BACKLOG;
 	info->tx_attr->iov_limit = RS_IOV_LIMIT;
+	info->tx_attr->rma_iov_limit = info->caps & FI_RMA ? RS_RMA_IOV_LIMIT :
+							     0;
 
 	info->rx_attr->caps = info->caps & RX_CAPS;
 	info->rx_attr->op_flags = hints->rx_attr ? hints->rx_attr->op_flags : 0;
@@ -181,5 +214,5 @@ void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
 
 	fill_domain(info->domain_attr,
 		    hints->domain_attr ? hints->domain_attr : &no_domain_hints,
-		    port);
+		    info->caps, port);
 }

@@ -10,7 +10,7 @@
 
 #define RS_ALWAYS_INLINE static inline __attribute__((always_inline))
 
-#define RS_SEND_FLAGS (RS_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE)
+#define RS_SEND_FLAGS (RS_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE)
 #define RS_RECV_FLAGS (RS_RX_OP_FLAGS | FI_MORE)
 #define RS_PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 
@@ -52,6 +52,17 @@ RS_ALWAYS_INLINE int rs_fi_check(const struct rs_fi_side *side,
 	return 0;
 }
 
+RS_ALWAYS_INLINE int rs_fi_check_outgoing(const struct rs_fi_ep *ep,
+					  const struct rs_call *call,
+					  size_t *len)
+{
+	size_t most = call->flags & FI_INJECT ? RS_INJECT_SIZE :
+						RS_MAX_MSG_SIZE;
+	int err = rs_fi_check(&ep->tx, call, len);
+
+	return rs_unlikely(!err && *len > most) ? -FI_EMSGSIZE : err;
+}
+
 RS_ALWAYS_INLINE int rs_fi_find_peer(struct rs_fi_ep *ep, fi_addr_t addr,
 				     struct rs_peer **peer)
 {
@@ -71,21 +82,18 @@ RS_ALWAYS_INLINE ssize_t rs_fi_send(struct fid_ep *fid, fi_addr_t dest,
 	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
 	uint64_t flags = call->flags;
 	size_t len;
-	int err = rs_fi_check(&ep->tx, call, &len);
+	int err = rs_fi_check_outgoing(ep, call, &len);
 
 	if (rs_unlikely(err))
 		return err;
-	if (rs_unlikely(len >
-			(flags & FI_INJECT ? RS_INJECT_SIZE : RS_MAX_MSG_SIZE)))
-		return -FI_EMSGSIZE;
 
 	rs_fi_lock(ep->domain);
 	err = rs_fi_find_peer(ep, dest, &call->peer);
 	if (rs_likely(!err)) {
 		/* Larger messages are not copied, and complete as usual. */
 		if (rs_unlikely(flags & FI_INJECT_COMPLETE) &&
-		    !(flags & FI_TRANSMIT_COMPLETE) && flags & FI_COMPLETION &&
-		    len <= RS_INJECT_SIZE)
+		    !(flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)) &&
+		    flags & FI_COMPLETION && len <= RS_INJECT_SIZE)
 			err = rs_ep_send_and_complete(&ep->core, call);
 		else
 			err = rs_ep_send(&ep->core, call);

@@ -23,12 +23,14 @@ static int domain_close(struct fid *fid)
 {
 	struct rs_fi_domain *domain = rs_container_of(fid, struct rs_fi_domain,
 						      fid.fid);
-	size_t users;
+	bool busy;
 
 	rs_fi_lock(domain);
-	users = domain->users;
+	busy = domain->users || (domain->fmr && domain->fmr->open);
+	if (!busy && domain->fmr)
+		rs_fmr_destroy(domain->fmr);
 	rs_fi_unlock(domain);
-	if (users)
+	if (busy)
 		return -FI_EBUSY;
 
 	rs_domain_close(&domain->core);
@@ -38,7 +40,13 @@ static int domain_close(struct fid *fid)
 	return 0;
 }
 
-static struct fi_ops domain_fid_ops = RS_CLOSE_ONLY(domain_close);
+static struct fi_ops domain_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = domain_close,
+	.ops_open = rs_fi_pools_open,
+	RS_UNSUPPORTED(fi_ops, bind),
+	RS_UNSUPPORTED(fi_ops, control),
+};
 
 static struct fi_ops_domain domain_ops = {
 	.size = offsetof(struct fi_ops_domain, endpoint2),
@@ -69,7 +77,7 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
 		return -FI_ENOMEM;
-	err = rs_domain_open(&domain->core, info->domain_attr->name);
+	err = rs_domain_open(&domain->core, info->domain_attr->name, &addr);
 	if (err) {
 		free(domain);
 		return err;

@@ -90,20 +90,12 @@ static int ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	return err;
 }
 
-/* Naming neither direction, or neither kind of message, means both. */
-static uint64_t allowed_for(uint64_t caps, uint64_t direction)
-{
-	uint64_t kinds = caps & (FI_MSG | FI_TAGGED);
-
-	if (caps & (FI_SEND | FI_RECV) && !(caps & direction))
-		return 0;
-	return kinds ? kinds : FI_MSG | FI_TAGGED;
-}
-
 static int enable(struct rs_fi_ep *ep)
 {
-	uint64_t sends = allowed_for(ep->caps, FI_SEND);
-	uint64_t receives = allowed_for(ep->caps, FI_RECV);
+	uint64_t kinds = ep->caps & (FI_MSG | FI_TAGGED);
+	uint64_t sends = (ep->caps & FI_SEND ? kinds : 0) |
+			 (ep->caps & (FI_READ | FI_WRITE));
+	uint64_t receives = ep->caps & FI_RECV ? kinds : 0;
 	int err;
 
 	if (ep->enabled)
@@ -303,7 +295,7 @@ int rs_fi_ep_open(struct fid_domain *domain, struct fi_info *info,
 		return err;
 	}
 
-	ep->caps = info->caps;
+	ep->caps = rs_fi_full_caps(info->caps);
 	rs_list_init(&ep->on_av);
 	init_side(ep, &ep->tx, info->tx_attr ? info->tx_attr->op_flags : 0);
 	init_side(ep, &ep->rx, info->rx_attr ? info->rx_attr->op_flags : 0);

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/*
- * Memory regions for local access. No operation needs a descriptor, so these
- * pin nothing: they serve applications that register whatever the mode.
- */
+/* Memory regions. The descriptor of one is its struct rs_region. */
 #include "fi/objects.h"
 
 #define LOCAL_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE)
@@ -10,13 +7,59 @@
 struct region {
 	struct fid_mr fid;
 	struct rs_fi_domain *domain;
+	struct rs_region core;
 };
+
+unsigned int rs_fi_remote_access(uint64_t access)
+{
+	return (access & FI_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0U) |
+	       (access & FI_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0U);
+}
+
+bool rs_fi_pieces_are_sound(const struct iovec *pieces, size_t count)
+{
+	size_t total = 0;
+
+	if (count && !pieces)
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		uintptr_t start = (uintptr_t)pieces[i].iov_base;
+		size_t len = pieces[i].iov_len;
+
+		if (len > RS_MAX_MSG_SIZE - total || (len && !start) ||
+		    start + len < start)
+			return false;
+		total += len;
+	}
+	return true;
+}
+
+void rs_fi_explain_pinning(const struct rs_fi_domain *domain, int err)
+{
+	const struct rs_mem *mem = &domain->core.mem;
+
+	if (err == -ENOMEM && mem->limit != SIZE_MAX)
+		rs_alert(
+			"cannot register memory: RLIMIT_MEMLOCK is %zu KiB, of which this domain holds %zu; raise it with \"ulimit -l\", or register less at a time\n",
+			mem->limit / RS_KIB,
+			(mem->buffer_bytes + mem->pinned_bytes) / RS_KIB);
+	else if (err == -ENOMEM)
+		rs_alert(
+			"cannot register memory: %s or the machine has no room for it; register less at a time\n",
+			rs_device_name(mem->device));
+	else if (err == -EFAULT)
+		rs_warn("cannot register memory that is unmapped, cannot be pinned, or is read-only and to be written\n");
+}
 
 static int region_close(struct fid *fid)
 {
 	struct region *region = rs_container_of(fid, struct region, fid.fid);
+	struct rs_fi_domain *domain = region->domain;
 
-	rs_fi_domain_unuse(region->domain);
+	rs_fi_lock(domain);
+	rs_region_close(&domain->core.mem, &region->core);
+	domain->users--;
+	rs_fi_unlock(domain);
 	free(region);
 	return 0;
 }
@@ -28,21 +71,35 @@ static int register_vector(struct fid *fid, const struct iovec *iov,
 			   uint64_t requested_key, uint64_t flags,
 			   struct fid_mr **mr, void *context)
 {
+	struct rs_fi_domain *domain = rs_container_of(fid, struct rs_fi_domain,
+						      fid.fid);
 	struct region *region;
+	int err;
 
 	if (flags)
 		return -FI_EBADFLAGS;
-	if (count > 1)
+	if (count > RS_REGION_PIECES || !rs_fi_pieces_are_sound(iov, count) ||
+	    access & ~(LOCAL_ACCESS | RS_REMOTE_ACCESS) || offset || !mr)
 		return -FI_EINVAL;
-	if (access & ~LOCAL_ACCESS)
-		return -FI_EOPNOTSUPP;
-	region = calloc(1, sizeof(*region));
+	region = malloc(sizeof(*region));
 	if (!region)
 		return -FI_ENOMEM;
-	region->fid.fid = (struct fid){ FI_CLASS_MR, context, &region_ops };
-	region->fid.key = FI_KEY_NOTAVAIL;
-	region->domain =
-		rs_fi_domain_use(rs_container_of(fid, struct fid_domain, fid));
+
+	rs_fi_lock(domain);
+	err = rs_region_open(&domain->core.mem, &region->core, iov, count,
+			     rs_fi_remote_access(access));
+	domain->users += !err;
+	rs_fi_explain_pinning(domain, err);
+	rs_fi_unlock(domain);
+	if (err) {
+		free(region);
+		return err;
+	}
+	region->domain = domain;
+	region->fid =
+		(struct fid_mr){ .fid = { FI_CLASS_MR, context, &region_ops },
+				 .mem_desc = &region->core,
+				 .key = region->core.key };
 	*mr = &region->fid;
 	return 0;
 }
@@ -61,7 +118,7 @@ static int register_range(struct fid *fid, const void *buf, size_t len,
 static int register_attr(struct fid *fid, const struct fi_mr_attr *attr,
 			 uint64_t flags, struct fid_mr **mr)
 {
-	if (!attr)
+	if (!attr || attr->auth_key_size)
 		return -FI_EINVAL;
 	return register_vector(fid, attr->mr_iov, attr->iov_count, attr->access,
 			       attr->offset, attr->requested_key, flags, mr,

@@ -12,13 +12,18 @@
 
 #include "base/log.h"
 #include "hw/ports.h"
+#include "mem/fmr.h"
+#include "mem/region.h"
 #include "proto/ep.h"
 
 /* The operation flags that may also be an endpoint's defaults. */
-#define RS_TX_OP_FLAGS \
-	(FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE)
+#define RS_TX_OP_FLAGS                                    \
+	(FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | \
+	 FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 #define RS_RX_OP_FLAGS FI_COMPLETION
 
+#define RS_REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define RS_RMA_IOV_LIMIT 1024
 #define RS_MAX_MSG_SIZE ((size_t)1 << 40)
 
 /* The top bit marks a protocol that libfabric has no number for. */
@@ -38,6 +43,8 @@ struct rs_fi_domain {
 	union rs_addr addr;
 	struct rs_pool ops;
 	struct rs_domain core;
+	/* Made when the application opens the extension. */
+	struct rs_fmr *fmr;
 };
 
 struct rs_fi_av {
@@ -67,7 +74,8 @@ struct rs_fi_side {
 	struct rs_fi_ep *ep;
 	struct rs_fi_cq *cq;
 	struct rs_list driven;
-	/* FI_MSG and FI_TAGGED, as far as they may be used now. */
+	/* FI_MSG, FI_TAGGED, FI_READ and FI_WRITE, as far as they may be used.
+	 */
 	uint64_t allowed;
 	uint64_t op_flags;
 	/* FI_COMPLETION, unless completions are selective. */
@@ -132,6 +140,18 @@ int rs_fi_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 		  struct fid_cq **fid, void *context);
 int rs_fi_ep_open(struct fid_domain *domain, struct fi_info *info,
 		  struct fid_ep **fid, void *context);
+
+int rs_fi_pools_open(struct fid *domain, const char *name, uint64_t flags,
+		     void **ops, void *context);
+
+/* Spells out what naming no direction, or no kind of call, stands for. */
+uint64_t rs_fi_full_caps(uint64_t caps);
+
+/* As IBV_ACCESS_* bits. */
+unsigned int rs_fi_remote_access(uint64_t access);
+bool rs_fi_pieces_are_sound(const struct iovec *pieces, size_t count);
+/* Logs the cause and the remedy of a registration's error. */
+void rs_fi_explain_pinning(const struct rs_fi_domain *domain, int err);
 
 /* These two take the lock. */
 struct rs_fi_domain *rs_fi_domain_use(struct fid_domain *fid);

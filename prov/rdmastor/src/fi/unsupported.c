@@ -2,7 +2,6 @@
 /* libfabric calls through an endpoint's tables unchecked, so all must exist. */
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_collective.h>
-#include <rdma/fi_rma.h>
 
 #include "fi/objects.h"
 
@@ -10,19 +9,6 @@ ssize_t rs_fi_unsupported(void)
 {
 	return -FI_ENOSYS;
 }
-
-struct fi_ops_rma rs_fi_rma_ops = {
-	.size = sizeof(struct fi_ops_rma),
-	RS_UNSUPPORTED(fi_ops_rma, read),
-	RS_UNSUPPORTED(fi_ops_rma, readv),
-	RS_UNSUPPORTED(fi_ops_rma, readmsg),
-	RS_UNSUPPORTED(fi_ops_rma, write),
-	RS_UNSUPPORTED(fi_ops_rma, writev),
-	RS_UNSUPPORTED(fi_ops_rma, writemsg),
-	RS_UNSUPPORTED(fi_ops_rma, inject),
-	RS_UNSUPPORTED(fi_ops_rma, writedata),
-	RS_UNSUPPORTED(fi_ops_rma, injectdata),
-};
 
 struct fi_ops_atomic rs_fi_atomic_ops = {
 	.size = sizeof(struct fi_ops_atomic),

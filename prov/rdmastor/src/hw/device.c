@@ -21,6 +21,11 @@ void rs_device_limits_from(struct rs_device_limits *limits,
 		.cq_depth = (unsigned int)attr->max_cqe,
 		.srq_depth = attr->max_srq ? (unsigned int)attr->max_srq_wr : 0,
 		.read_depth = (uint8_t)rs_min(reads, READ_DEPTH_WANTED),
+		.ports = attr->phys_port_cnt,
+		.windows = (unsigned int)attr->max_mw,
+		.has_type_2 = attr->device_cap_flags &
+			      (IBV_DEVICE_MEM_WINDOW_TYPE_2A |
+			       IBV_DEVICE_MEM_WINDOW_TYPE_2B),
 	};
 }
 
@@ -84,7 +89,8 @@ static bool translate_event(const struct ibv_async_event *raw,
 	case IBV_EVENT_QP_ACCESS_ERR:
 		event->broken = RS_EVENT_QP;
 		event->owner = raw->element.qp->qp_context;
-		return true;
+		/* The side queue has none, and its completions tell. */
+		return event->owner;
 	case IBV_EVENT_CQ_ERR:
 		event->broken = RS_EVENT_QUEUES;
 		event->owner = raw->element.cq->cq_context;
@@ -115,14 +121,14 @@ bool rs_device_next_event(struct rs_device *device,
 	return found;
 }
 
-int rs_region_register(struct rs_device *device, void *addr, size_t len,
-		       unsigned int access, struct ibv_mr **region)
+int rs_mr_register(struct rs_device *device, void *addr, size_t len,
+		   uint64_t iova, unsigned int access, struct ibv_mr **region)
 {
-	*region = ibv_reg_mr(device->pd, addr, len, access);
+	*region = ibv_reg_mr_iova2(device->pd, addr, len, iova, access);
 	return *region ? 0 : rs_errno();
 }
 
-void rs_region_deregister(struct ibv_mr *region)
+void rs_mr_deregister(struct ibv_mr *region)
 {
 	int err = ibv_dereg_mr(region);
 

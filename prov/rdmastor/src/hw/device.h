@@ -21,6 +21,9 @@ struct rs_device_limits {
 	unsigned int srq_depth;
 	/* READs outstanding on one connection, in each direction. */
 	uint8_t read_depth;
+	uint8_t ports;
+	unsigned int windows;
+	bool has_type_2;
 };
 
 struct rs_device {
@@ -63,9 +66,9 @@ static inline int rs_device_fd(const struct rs_device *device)
 bool rs_device_next_event(struct rs_device *device,
 			  struct rs_device_event *event);
 
-/* @access is a set of IBV_ACCESS_* bits. */
-int rs_region_register(struct rs_device *device, void *addr, size_t len,
-		       unsigned int access, struct ibv_mr **region);
-void rs_region_deregister(struct ibv_mr *region);
+/* @access is a set of IBV_ACCESS_* bits. Its keys address it from @iova. */
+int rs_mr_register(struct rs_device *device, void *addr, size_t len,
+		   uint64_t iova, unsigned int access, struct ibv_mr **region);
+void rs_mr_deregister(struct ibv_mr *region);
 
 #endif

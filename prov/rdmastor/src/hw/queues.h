@@ -127,6 +127,20 @@ static inline int rs_qp_post(struct rs_qp *qp, struct rs_send_wr *chain,
 	return ibv_post_send(qp->verbs, &chain->wr, &refused) ? -EIO : 0;
 }
 
+/*
+ * The key that a received SEND has invalidated, or zero. Soft-RoCE omits the
+ * flag that says so, and other devices leave the field as they found it. So it
+ * must be zero before each poll, and this makes it so again.
+ */
+static inline uint32_t rs_wc_take_invalidated(struct ibv_wc *wc)
+{
+	uint32_t key = wc->wc_flags & IBV_WC_WITH_IMM ? 0 :
+							wc->invalidated_rkey;
+
+	wc->invalidated_rkey = 0;
+	return key;
+}
+
 /* What a failed completion means to the application, and to a person. */
 int rs_wc_error(const struct ibv_wc *wc);
 const char *rs_wc_text(const struct ibv_wc *wc);

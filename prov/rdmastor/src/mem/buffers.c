@@ -1,14 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "mem/buffers.h"
 
-#include <sys/mman.h>
-
 /* The descriptors stay outside the pinned bytes, beyond the device's reach. */
 struct rs_buf_chunk {
 	struct rs_buf_chunk *next;
 	struct ibv_mr *region;
-	char *data;
-	size_t bytes;
+	struct rs_range range;
 	struct rs_buf bufs[];
 };
 
@@ -23,29 +20,28 @@ void rs_buffers_destroy(struct rs_buffers *pool)
 		struct rs_buf_chunk *chunk = pool->chunks;
 
 		pool->chunks = chunk->next;
-		pool->mem->buffer_bytes -= chunk->bytes;
-		rs_region_deregister(chunk->region);
-		munmap(chunk->data, chunk->bytes);
+		pool->mem->buffer_bytes -= rs_range_len(chunk->range);
+		rs_mr_deregister(chunk->region);
+		rs_unmap_pages(chunk->range);
 		free(chunk);
 	}
 	pool->free = NULL;
 	pool->count = 0;
 }
 
-static int pin_chunk(struct rs_mem *mem, struct rs_buf_chunk *chunk)
+static int pin_chunk(struct rs_mem *mem, struct rs_buf_chunk *chunk,
+		     size_t bytes)
 {
+	const struct iovec pages = { rs_map_pages(bytes, false), bytes };
 	int err;
 
-	chunk->data = mmap(NULL, chunk->bytes, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (chunk->data == MAP_FAILED)
+	if (!pages.iov_base)
 		return -ENOMEM;
-	/* A child has no use for them, and must not get our physical pages. */
-	madvise(chunk->data, chunk->bytes, MADV_DONTFORK);
-	err = rs_region_register(mem->device, chunk->data, chunk->bytes,
-				 IBV_ACCESS_LOCAL_WRITE, &chunk->region);
+	chunk->range = rs_range_of(pages);
+	err = rs_mem_register(mem, chunk->range, chunk->range.start,
+			      IBV_ACCESS_LOCAL_WRITE, &chunk->region);
 	if (err)
-		munmap(chunk->data, chunk->bytes);
+		rs_unmap_pages(chunk->range);
 	return err;
 }
 
@@ -61,15 +57,15 @@ int rs_buffers_grow(struct rs_buffers *pool, size_t count, bool vital)
 	chunk = malloc(sizeof(*chunk) + count * sizeof(chunk->bufs[0]));
 	if (!chunk)
 		return -ENOMEM;
-	chunk->bytes = bytes;
-	err = pin_chunk(mem, chunk);
+	err = pin_chunk(mem, chunk, bytes);
 	if (err) {
 		free(chunk);
 		return err;
 	}
 
 	for (size_t i = count; i--;) {
-		chunk->bufs[i].data = chunk->data + i * RS_BUF_SIZE;
+		chunk->bufs[i].data = (char *)chunk->range.start +
+				      i * RS_BUF_SIZE;
 		chunk->bufs[i].key = chunk->region->lkey;
 		rs_buffers_put(pool, &chunk->bufs[i]);
 	}

@@ -1,24 +1,84 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Each pin and each grant is a region of its own, of the exact range. */
 #include "mem/mem.h"
 
+#include <stdatomic.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/os.h"
 
 #define PIECES_IN_BUDGET 8
 
-void rs_mem_init(struct rs_mem *mem, struct rs_device *device)
+/* The lock limit is the process's, so domains have to hear of each other. */
+static atomic_uint pressure;
+static atomic_size_t domains_with_pins;
+
+void *rs_map_pages(size_t bytes, bool shared)
 {
-	*mem = (struct rs_mem){ .device = device,
-				.page_size = (size_t)sysconf(_SC_PAGESIZE),
-				.limit = rs_lock_limit() };
-	rs_pool_init(&mem->pins, sizeof(struct rs_pin));
+	void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+			   MAP_ANONYMOUS | (shared ? MAP_SHARED : MAP_PRIVATE),
+			   -1, 0);
+
+	if (pages == MAP_FAILED)
+		return NULL;
+	madvise(pages, bytes, MADV_DONTFORK);
+	return pages;
 }
 
-void rs_mem_destroy(struct rs_mem *mem)
+void rs_unmap_pages(struct rs_range range)
 {
-	rs_pool_destroy(&mem->pins);
+	munmap((void *)range.start, rs_range_len(range));
+}
+
+static int open_flush_page(struct rs_mem *mem)
+{
+	struct iovec page = { rs_map_pages(mem->page_size, false),
+			      mem->page_size };
+	int err;
+
+	if (!page.iov_base)
+		return -ENOMEM;
+	err = rs_mem_register(mem, rs_range_of(page), 0, IBV_ACCESS_REMOTE_READ,
+			      &mem->flush_page);
+	if (err)
+		rs_unmap_pages(rs_range_of(page));
+	else
+		mem->buffer_bytes = mem->page_size;
+	return err;
+}
+
+int rs_mem_open(struct rs_mem *mem, struct rs_device *device,
+		const struct rs_options *options, pthread_mutex_t *lock,
+		const union rs_addr *addr)
+{
+	int err;
+
+	mem->device = device;
+	mem->options = options;
+	mem->lock = lock;
+	mem->page_size = (size_t)sysconf(_SC_PAGESIZE);
+	mem->limit = rs_lock_limit();
+	rs_cache_init(mem);
+	err = open_flush_page(mem);
+	if (err) {
+		rs_alert(
+			"cannot pin a single page on %s: raise RLIMIT_MEMLOCK with \"ulimit -l\"\n",
+			rs_device_name(device));
+		return err;
+	}
+	rs_windows_open(mem, addr);
+	return 0;
+}
+
+void rs_mem_close(struct rs_mem *mem)
+{
+	struct iovec page = { mem->flush_page->addr, mem->page_size };
+
+	rs_windows_close(mem);
+	rs_cache_destroy(mem);
+	rs_mr_deregister(mem->flush_page);
+	rs_unmap_pages(rs_range_of(page));
 }
 
 size_t rs_mem_piece(const struct rs_mem *mem)
@@ -28,58 +88,46 @@ size_t rs_mem_piece(const struct rs_mem *mem)
 	return rs_min(rs_round_up(share + 1, mem->page_size), RS_LARGEST_PIN);
 }
 
-static int pin_range(struct rs_mem *mem, struct iovec range,
-		     unsigned int access, struct rs_pin **out)
+size_t rs_mem_footprint(const struct rs_mem *mem, struct rs_range range)
 {
-	size_t lead = (uintptr_t)range.iov_base & (mem->page_size - 1);
-	size_t bytes = rs_round_up(lead + range.iov_len, mem->page_size);
-	struct rs_pin *pin;
+	return rs_round_up(range.end, mem->page_size) -
+	       (range.start & ~(mem->page_size - 1));
+}
+
+int rs_mem_register(struct rs_mem *mem, struct rs_range range, uint64_t iova,
+		    unsigned int access, struct ibv_mr **region)
+{
 	int err;
 
-	if (mem->transfer_bytes + bytes > rs_mem_transfer_budget(mem))
-		return -ENOMEM;
-	pin = rs_pool_get(&mem->pins);
-	if (!pin)
-		return -ENOMEM;
-	err = rs_region_register(mem->device, range.iov_base, range.iov_len,
-				 access, &pin->region);
-	if (err) {
-		rs_pool_put(&mem->pins, pin);
-		return err;
-	}
-	pin->bytes = bytes;
-	mem->transfer_bytes += bytes;
-	*out = pin;
-	return 0;
+	do {
+		err = rs_mr_register(mem->device, (void *)range.start,
+				     rs_range_len(range), iova, access, region);
+	} while (err == -ENOMEM && rs_cache_evict_all(mem));
+	if (err == -ENOMEM)
+		atomic_fetch_add(&pressure, 1);
+	return err;
 }
 
-int rs_pin_get(struct rs_mem *mem, struct iovec range, struct rs_pin **pin)
+void rs_mem_account(struct rs_mem *mem, ptrdiff_t bytes)
 {
-	return pin_range(mem, range, IBV_ACCESS_LOCAL_WRITE, pin);
+	if (!mem->pinned_bytes)
+		atomic_fetch_add(&domains_with_pins, 1);
+	mem->pinned_bytes += (size_t)bytes;
+	if (!mem->pinned_bytes)
+		atomic_fetch_sub(&domains_with_pins, 1);
 }
 
-void rs_pin_put(struct rs_mem *mem, struct rs_pin *pin)
+bool rs_mem_may_free_up(void)
 {
-	rs_region_deregister(pin->region);
-	mem->transfer_bytes -= pin->bytes;
-	rs_pool_put(&mem->pins, pin);
+	return atomic_load(&domains_with_pins);
 }
 
-int rs_grant_open(struct rs_mem *mem, struct iovec range,
-		  struct rs_grant *grant)
+void rs_mem_tidy(struct rs_mem *mem)
 {
-	int err = pin_range(mem, range, IBV_ACCESS_REMOTE_READ, &grant->pin);
+	unsigned int now = atomic_load(&pressure);
 
-	if (err)
-		return err;
-	grant->addr = (uintptr_t)range.iov_base;
-	grant->key = grant->pin->region->rkey;
-	return 0;
-}
-
-void rs_grant_revoke(struct rs_mem *mem, struct rs_grant *grant)
-{
-	if (grant->pin)
-		rs_pin_put(mem, grant->pin);
-	grant->pin = NULL;
+	rs_cache_catch_up(mem);
+	if (now != mem->pressure_seen)
+		rs_cache_evict_all(mem);
+	mem->pressure_seen = now;
 }

@@ -2,51 +2,55 @@
 /*
  * A domain's registered memory, and how it shares out the lock limit.
  *
- * Pinning and permission are separate things. A pin lets our own device reach
- * a range. A grant lets peers reach one, with just the rights asked for, until
- * it is revoked.
+ * Pinning and permission are separate things. A pin (cache.h) lets our own
+ * device reach a range; it is expensive, and may be cached. A grant (grant.h)
+ * lets peers reach one; it is cheap, and is never cached.
  *
- * Connections come first: they may take all of the limit, since they cannot
- * work without their buffers. Buffers that only add speed stop at half of it,
- * and transfers take at most half of what the buffers have left. A transfer
- * that is refused is copied through the buffers, so none waits for a pin.
+ * Connections and the application's registrations may take all of the limit,
+ * since they cannot work otherwise. Buffers that only add speed stop at half of
+ * it, and other pins at half of what the buffers have left. A transfer that is
+ * refused a pin is copied through the buffers, so none ever waits for one.
  */
 #ifndef RS_MEM_MEM_H
 #define RS_MEM_MEM_H
 
-#include <sys/uio.h>
+#include <pthread.h>
 
-#include "base/pool.h"
-#include "hw/device.h"
+#include <rdma/fi_ext_rdmastor.h>
 
-/* Larger ranges go in pieces: devices limit the size of a region. */
+#include "base/options.h"
+#include "mem/cache.h"
+#include "mem/windows.h"
+
+/* Larger transfers go in pieces: devices limit the size of a region. */
 #define RS_LARGEST_PIN (64 * RS_MIB)
 
 struct rs_mem {
 	struct rs_device *device;
+	const struct rs_options *options;
+	/* The domain's, which a wait for the device drops. */
+	pthread_mutex_t *lock;
 	size_t page_size;
+
 	size_t limit;
 	size_t buffer_bytes;
-	size_t transfer_bytes;
-	struct rs_pool pins;
+	size_t pinned_bytes;
+	unsigned int pressure_seen;
+
+	struct rs_cache cache;
+	struct rs_windows windows;
+	/* A page of zeros at address 0, which any peer may read. */
+	struct ibv_mr *flush_page;
+	struct fi_rdmastor_counters counters;
 };
 
-struct rs_pin {
-	struct ibv_mr *region;
-	size_t bytes;
-};
+/* @mem is zeroed, and the lock is not held. On RoCE, @addr is the device's. */
+int rs_mem_open(struct rs_mem *mem, struct rs_device *device,
+		const struct rs_options *options, pthread_mutex_t *lock,
+		const union rs_addr *addr);
+void rs_mem_close(struct rs_mem *mem);
 
-struct rs_grant {
-	/* NULL while the grant is not open. */
-	struct rs_pin *pin;
-	uint64_t addr;
-	uint32_t key;
-};
-
-void rs_mem_init(struct rs_mem *mem, struct rs_device *device);
-void rs_mem_destroy(struct rs_mem *mem);
-
-/* What all transfers together may pin. */
+/* What pins that are not vital may take together. */
 static inline size_t rs_mem_transfer_budget(const struct rs_mem *mem)
 {
 	return rs_left(mem->limit, mem->buffer_bytes) / 2;
@@ -55,22 +59,27 @@ static inline size_t rs_mem_transfer_budget(const struct rs_mem *mem)
 /* What one transfer should pin at a time, so that several can run. */
 size_t rs_mem_piece(const struct rs_mem *mem);
 
+/* What pinning @range counts against the limit. */
+size_t rs_mem_footprint(const struct rs_mem *mem, struct rs_range range);
+
 /*
- * Pins a range for the device to write. Fails with -ENOMEM where the lock
- * limit is in the way, and otherwise where the memory cannot be pinned.
+ * Registers a region that peers address from @iova. If the kernel refuses for
+ * want of room, idle pins make way: ours at once, other domains' shortly.
  */
-int rs_pin_get(struct rs_mem *mem, struct iovec range, struct rs_pin **pin);
-void rs_pin_put(struct rs_mem *mem, struct rs_pin *pin);
+int rs_mem_register(struct rs_mem *mem, struct rs_range range, uint64_t iova,
+		    unsigned int access, struct ibv_mr **region);
 
-static inline uint32_t rs_pin_key(const struct rs_pin *pin)
-{
-	return pin->region->lkey;
-}
+/* Books a change in our pins. */
+void rs_mem_account(struct rs_mem *mem, ptrdiff_t bytes);
+/* Whether a shortage may pass, because some domain here holds a pin. */
+bool rs_mem_may_free_up(void);
 
-/* Lets peers read a range. Fails as rs_pin_get() does. */
-int rs_grant_open(struct rs_mem *mem, struct iovec range,
-		  struct rs_grant *grant);
-/* The key is dead on return. Harmless on a grant that is not open. */
-void rs_grant_revoke(struct rs_mem *mem, struct rs_grant *grant);
+/* Unpins what has been unmapped or is wanted elsewhere. Call it now and then.
+ */
+void rs_mem_tidy(struct rs_mem *mem);
+
+/* Maps zeroed pages that a forked child does not get. NULL on failure. */
+void *rs_map_pages(size_t bytes, bool shared);
+void rs_unmap_pages(struct rs_range range);
 
 #endif

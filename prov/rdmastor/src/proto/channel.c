@@ -2,6 +2,7 @@
 /* What the engine calls: unpacking frames, and a connection's start and end. */
 #include "proto/fetch.h"
 #include "proto/offer.h"
+#include "proto/rma.h"
 
 #define ENVELOPE_FLAGS (RS_FLAG_TAGGED | RS_FLAG_DATA)
 
@@ -10,15 +11,19 @@ static const struct record_rule {
 	uint8_t flags;
 	bool has_payload;
 } rules[RS_RECORD_TYPES] = {
-	[RS_RECORD_EAGER] = { sizeof(struct rs_wire_eager), ENVELOPE_FLAGS,
-			      true },
+	[RS_RECORD_EAGER] = { sizeof(struct rs_wire_eager),
+			      ENVELOPE_FLAGS | RS_FLAG_ACK, true },
 	[RS_RECORD_MORE] = { sizeof(struct rs_record), 0, true },
 	[RS_RECORD_OFFER] = { sizeof(struct rs_wire_offer),
-			      ENVELOPE_FLAGS | RS_FLAG_KEY, false },
+			      ENVELOPE_FLAGS | RS_FLAG_KEY | RS_FLAG_INVALIDATE,
+			      false },
 	[RS_RECORD_PUSH] = { sizeof(struct rs_wire_id), RS_FLAG_LAST, true },
+	[RS_RECORD_NOTIFY] = { sizeof(struct rs_wire_notify), 0, false },
 	[RS_RECORD_ASK] = { sizeof(struct rs_wire_range), 0, false },
-	[RS_RECORD_RANGE] = { sizeof(struct rs_wire_range), 0, false },
+	[RS_RECORD_RANGE] = { sizeof(struct rs_wire_range), RS_FLAG_INVALIDATE,
+			      false },
 	[RS_RECORD_DONE] = { sizeof(struct rs_wire_id), 0, false },
+	[RS_RECORD_ACK] = { sizeof(struct rs_record), 0, false },
 };
 
 /* The bytes that a well-formed record takes up in its frame; otherwise zero. */
@@ -52,12 +57,16 @@ static int dispatch(struct rs_channel *channel, const struct rs_record *record)
 		return rs_recv_on_offer(channel, wire);
 	case RS_RECORD_PUSH:
 		return rs_fetch_on_push(channel, wire, size);
+	case RS_RECORD_NOTIFY:
+		return rs_rma_on_notify(channel, wire);
 	case RS_RECORD_ASK:
 		return rs_offer_on_ask(channel, wire);
 	case RS_RECORD_RANGE:
 		return rs_fetch_on_range(channel, wire);
-	default:
+	case RS_RECORD_DONE:
 		return rs_offer_on_done(channel, wire);
+	default:
+		return rs_send_on_ack(channel, record);
 	}
 }
 
@@ -89,7 +98,11 @@ static void channel_init(struct rs_conn *conn)
 	rs_list_init(&channel->requests);
 	rs_list_init(&channel->responses);
 	rs_list_init(&channel->packed);
-	rs_list_init(&channel->reads);
+	rs_list_init(&channel->sequences);
+	rs_list_init(&channel->binds);
+	rs_list_init(&channel->fenced);
+	rs_list_init(&channel->rmas);
+	rs_list_init(&channel->unacked);
 	rs_list_init(&channel->incomplete);
 	rs_list_init(&channel->offers);
 	rs_list_init(&channel->fetches);
@@ -109,29 +122,41 @@ static void channel_responded(struct rs_conn *conn)
 	}
 }
 
+static bool channel_next_rdma(struct rs_conn *conn, struct rs_work *work,
+			      struct rs_send_wr *wr)
+{
+	struct rs_channel *channel = rs_channel_of(conn);
+
+	if (rs_list_empty(&channel->binds))
+		return rs_seq_next(channel, work, wr);
+	rs_offer_next_bind(channel, work, wr);
+	return true;
+}
+
 static void channel_retire(struct rs_conn *conn, struct rs_work *work, int err)
 {
 	struct rs_channel *channel = rs_channel_of(conn);
 	struct rs_op *op;
 
-	if (work->kind == RS_WORK_READ) {
-		rs_read_retire(channel, work, err);
-		return;
-	}
-	rs_list_for_each_safe(op, &work->messages, struct rs_op, link)
-		rs_send_end(rs_channel_ep(channel), op, err);
+	if (work->kind == RS_WORK_REQUEST)
+		rs_list_for_each_safe(op, &work->messages, struct rs_op, link)
+			rs_send_end(rs_channel_ep(channel), op, err);
+	else if (work->rdma.seq)
+		rs_seq_retire(channel, work, err);
+	else if (!err)
+		rs_offer_bound(work->rdma.offer);
+}
+
+static void channel_halted(struct rs_conn *conn)
+{
+	rs_offer_channel_halted(rs_channel_of(conn));
 }
 
 static void channel_closed(struct rs_conn *conn, int err)
 {
 	struct rs_channel *channel = rs_channel_of(conn);
-	struct rs_op *op;
 
-	/* A send that has an offer ends with it, queued or not. */
-	rs_list_for_each_safe(op, &channel->requests, struct rs_op, link)
-		if (op->send.step == RS_SEND_EAGER)
-			rs_send_end(rs_channel_ep(channel), op, err);
-	rs_offer_channel_closed(channel, err);
+	rs_send_channel_closed(channel, err);
 	rs_fetch_channel_closed(channel, err);
 	rs_recv_channel_closed(channel, err);
 }
@@ -147,9 +172,10 @@ const struct rs_engine_ops rs_channel_ops = {
 	.init = channel_init,
 	.fill = rs_pack_frame,
 	.responded = channel_responded,
-	.next_read = rs_read_next,
+	.next_rdma = channel_next_rdma,
 	.retire = channel_retire,
 	.receive = channel_receive,
+	.halted = channel_halted,
 	.closed = channel_closed,
 	.broken = engine_broken,
 };

@@ -11,6 +11,8 @@ struct rs_response {
 	struct rs_list link;
 	/* May be NULL. May free the response. */
 	void (*on_posted)(struct rs_response *response);
+	/* A key of the peer's that its frame is to invalidate, or zero. */
+	uint32_t invalidate;
 	size_t size;
 	union {
 		struct rs_wire_id id;
@@ -25,6 +27,7 @@ struct rs_inflow {
 	struct rs_unexpected *unexpected;
 	size_t offset;
 	size_t len;
+	bool wants_ack;
 };
 
 struct rs_channel {
@@ -33,11 +36,26 @@ struct rs_channel {
 	/* Sends, in order. */
 	struct rs_list requests;
 	size_t request_count;
+	/* Those of them that would rather wait for their key. */
+	size_t unready;
 	struct rs_list responses;
 	/* Responses in frames that are about to be posted. */
 	struct rs_list packed;
-	/* READ sequences with something to post. */
-	struct rs_list reads;
+	/* Messages that have arrived and are still to be acknowledged. */
+	uint32_t acks_due;
+	/* Sequences with something to post, and offers with a window to bind.
+	 */
+	struct rs_list sequences;
+	struct rs_list binds;
+
+	/* Our operations that have begun and not ended. */
+	size_t begun;
+	struct rs_list fenced;
+	struct rs_list rmas;
+	/* Those behind a fence, and the RMA operations that have begun. */
+	size_t held;
+	/* Sends with FI_DELIVERY_COMPLETE that are wholly in frames. */
+	struct rs_list unacked;
 
 	struct rs_inflow inflow;
 	/* Unexpected messages that still depend on this connection. */
@@ -62,7 +80,8 @@ struct rs_ticket {
 	uint64_t id;
 	uint64_t addr;
 	uint32_t key;
-	bool has_key;
+	/* The wire's RS_FLAG_KEY and RS_FLAG_INVALIDATE. */
+	unsigned int flags;
 };
 
 static inline struct rs_channel *rs_channel_of(struct rs_conn *conn)
@@ -93,21 +112,38 @@ static inline void rs_copy_free(struct rs_ep *ep, void *copy, size_t len)
 		free(copy);
 }
 
+static inline size_t rs_channel_backlog(const struct rs_channel *channel)
+{
+	return channel->request_count + channel->held;
+}
+
+static inline void rs_channel_note_requests(struct rs_channel *channel)
+{
+	unsigned int wants = channel->conn.wants &
+			     ~(RS_WANT_REQUEST | RS_WANT_KEY);
+
+	if (channel->request_count > channel->unready)
+		wants |= RS_WANT_REQUEST;
+	else if (channel->unready)
+		wants |= RS_WANT_KEY;
+	channel->conn.wants = wants;
+}
+
+static inline void rs_channel_note_rdma(struct rs_channel *channel)
+{
+	channel->conn.wants &= ~RS_WANT_RDMA;
+	if (!rs_list_empty(&channel->sequences) ||
+	    !rs_list_empty(&channel->binds))
+		channel->conn.wants |= RS_WANT_RDMA;
+}
+
 /* Queueing does not pump: the engine, or the application's call, does that. */
 static inline void rs_channel_request(struct rs_channel *channel,
 				      struct rs_op *op)
 {
 	rs_list_append(&channel->requests, &op->link);
 	channel->request_count++;
-	channel->conn.wants |= RS_WANT_REQUEST;
-}
-
-static inline void rs_channel_unrequest(struct rs_channel *channel,
-					struct rs_op *op)
-{
-	rs_list_cut(&op->link);
-	if (!--channel->request_count)
-		channel->conn.wants &= ~RS_WANT_REQUEST;
+	rs_channel_note_requests(channel);
 }
 
 static inline void rs_channel_respond(struct rs_channel *channel,
@@ -125,6 +161,8 @@ extern const struct rs_engine_ops rs_channel_ops;
 size_t rs_pack_frame(struct rs_conn *conn, struct rs_work *work, char *to);
 
 /* send.c */
+int rs_send_on_ack(struct rs_channel *channel, const struct rs_record *record);
+void rs_send_channel_closed(struct rs_channel *channel, int err);
 void rs_send_end(struct rs_ep *ep, struct rs_op *op, int err);
 
 /* recv.c; the handlers of records fail with -EPROTO or -ENOMEM. */

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "proto/fetch.h"
 #include "proto/offer.h"
+#include "proto/rma.h"
 #include "proto/unexpected.h"
 
 static void free_state(struct rs_ep *ep)
@@ -15,6 +16,7 @@ static void free_state(struct rs_ep *ep)
 	rs_pool_destroy(&ep->unexpected_pool);
 	rs_pool_destroy(&ep->offer_pool);
 	rs_pool_destroy(&ep->fetch_pool);
+	rs_pool_destroy(&ep->rma_pool);
 	rs_pool_destroy(&ep->copy_pool);
 }
 
@@ -30,6 +32,7 @@ int rs_ep_open(struct rs_ep *ep, struct rs_domain *domain, struct rs_pool *ops,
 	rs_pool_init(&ep->unexpected_pool, sizeof(struct rs_unexpected));
 	rs_pool_init(&ep->offer_pool, sizeof(struct rs_offer));
 	rs_pool_init(&ep->fetch_pool, sizeof(struct rs_fetch));
+	rs_pool_init(&ep->rma_pool, sizeof(struct rs_rma));
 	rs_pool_init(&ep->copy_pool, RS_SMALL_COPY);
 
 	if (!rs_match_init(&ep->tagged) && !rs_match_init(&ep->untagged) &&
@@ -51,6 +54,9 @@ void rs_ep_close(struct rs_ep *ep)
 	ep->recv_cq = &ep->unheard;
 	rs_recv_fail_posted(ep, -FI_ECANCELED);
 	rs_engine_stop(&ep->engine);
+	/* No key may outlive the call. */
+	while (ep->offers.count)
+		rs_grants_wait(rs_ep_mem(ep));
 	rs_unexpected_drop_all(ep);
 	rs_list_for_each_safe(op, &ep->unheard.done, struct rs_op, link)
 		rs_pool_put(ep->ops, op);

@@ -6,10 +6,12 @@
 #ifndef RS_PROTO_EP_H
 #define RS_PROTO_EP_H
 
+#include <rdma/fi_rma.h>
+
 #include "conn/engine.h"
 #include "proto/op.h"
 
-/* Sends that may wait for one peer's credits before -FI_EAGAIN. */
+/* Operations that may wait for one peer's credits before -FI_EAGAIN. */
 #define RS_SEND_BACKLOG 1024
 
 /* Payloads up to this size are kept without a call to malloc. */
@@ -39,6 +41,7 @@ struct rs_ep {
 	struct rs_pool unexpected_pool;
 	struct rs_pool offer_pool;
 	struct rs_pool fetch_pool;
+	struct rs_pool rma_pool;
 	struct rs_pool copy_pool;
 
 	/* Where completions go once the application has begun to close. */
@@ -56,8 +59,16 @@ struct rs_call {
 	uint64_t ignore;
 	uint64_t data;
 	void *context;
-	/* libfabric's, with FI_MSG or FI_TAGGED, and FI_COMPLETION if due. */
+	/* libfabric's, with the kind of call, and FI_COMPLETION if due. */
 	uint64_t flags;
+};
+
+/* The far side of a read or a write, as long in all as the near side. */
+struct rs_remote {
+	const struct fi_rma_iov *segments;
+	size_t count;
+	/* The application's pin of the near side, or NULL. */
+	struct rs_pin *pin;
 };
 
 /* @ep is zeroed. Set its two CQs before starting the engine. */
@@ -69,6 +80,8 @@ void rs_ep_close(struct rs_ep *ep);
 int rs_ep_send(struct rs_ep *ep, const struct rs_call *call);
 /* An inject, and a completion at once. A later failure has no context. */
 int rs_ep_send_and_complete(struct rs_ep *ep, const struct rs_call *call);
+int rs_ep_rma(struct rs_ep *ep, const struct rs_call *call,
+	      const struct rs_remote *remote);
 int rs_ep_recv(struct rs_ep *ep, const struct rs_call *call);
 /* A receive with FI_PEEK, FI_CLAIM or FI_DISCARD. */
 int rs_ep_probe(struct rs_ep *ep, const struct rs_call *call);

@@ -26,7 +26,7 @@ static void finish(struct rs_fetch *fetch, int err)
 	struct rs_ep *ep = rs_channel_ep(fetch->channel);
 
 	stop_waiting(fetch);
-	rs_list_remove(&fetch->response.link);
+
 	rs_list_cut(&fetch->link);
 	rs_recv_end(ep, fetch->op, err);
 	rs_pool_put(&ep->fetch_pool, fetch);
@@ -91,9 +91,21 @@ static void advance(struct rs_fetch *fetch)
 	admit_askers(channel);
 }
 
-static void on_read(struct rs_read_seq *seq)
+static void on_read(struct rs_seq *seq)
 {
 	advance(rs_container_of(seq, struct rs_fetch, seq));
+}
+
+static void read_range(struct rs_fetch *fetch, struct fi_rma_iov range)
+{
+	fetch->range = range;
+	rs_seq_start(fetch->channel, &fetch->seq, &fetch->range, 1);
+}
+
+/* Our next response says that we are done with the key, and may revoke it. */
+static void note_key(struct rs_fetch *fetch, uint32_t key, unsigned int flags)
+{
+	fetch->response.invalidate = flags & RS_FLAG_INVALIDATE ? key : 0;
 }
 
 int rs_fetch_start(struct rs_channel *channel, struct rs_op *op,
@@ -108,14 +120,17 @@ int rs_fetch_start(struct rs_channel *channel, struct rs_op *op,
 				    .op = op,
 				    .id = ticket->id };
 	rs_list_init(&fetch->response.link);
-	rs_read_init(&fetch->seq, &op->iov, on_read);
+	fetch->seq.local = &op->iov;
+	fetch->seq.on_done = on_read;
+	note_key(fetch, ticket->key, ticket->flags);
 	rs_list_append(&channel->fetches, &fetch->link);
 
 	if (!missing(fetch)) {
 		advance(fetch);
-	} else if (ticket->has_key) {
-		rs_read_start(channel, &fetch->seq, ticket->addr, ticket->key,
-			      missing(fetch));
+	} else if (ticket->flags & RS_FLAG_KEY) {
+		read_range(fetch,
+			   (struct fi_rma_iov){ ticket->addr, missing(fetch),
+						ticket->key });
 	} else {
 		rs_list_append(&channel->unasked, &fetch->unasked);
 		admit_askers(channel);
@@ -146,14 +161,16 @@ static struct rs_fetch *find_asker(struct rs_channel *channel, uint64_t wire_id,
 int rs_fetch_on_range(struct rs_channel *channel,
 		      const struct rs_wire_range *wire)
 {
+	uint32_t key = le32toh(wire->record.arg);
 	uint64_t len = le64toh(wire->len);
 	struct rs_fetch *fetch = find_asker(channel, wire->id, len);
 
 	if (!fetch)
 		return -EPROTO;
 	stop_waiting(fetch);
-	rs_read_start(channel, &fetch->seq, le64toh(wire->start),
-		      le32toh(wire->record.arg), len);
+	note_key(fetch, key, wire->record.flags);
+	read_range(fetch,
+		   (struct fi_rma_iov){ le64toh(wire->start), len, key });
 	return 0;
 }
 
@@ -166,6 +183,7 @@ int rs_fetch_on_push(struct rs_channel *channel, const struct rs_wire_id *wire,
 		return -EPROTO;
 	rs_iov_scatter(&fetch->op->iov, fetch->seq.offset, wire + 1, size);
 	fetch->seq.offset += size;
+	note_key(fetch, 0, 0);
 	if (wire->record.flags & RS_FLAG_LAST) {
 		stop_waiting(fetch);
 		advance(fetch);

@@ -3,7 +3,7 @@
 #ifndef RS_PROTO_FETCH_H
 #define RS_PROTO_FETCH_H
 
-#include "proto/read.h"
+#include "proto/sequence.h"
 
 struct rs_fetch {
 	struct rs_list link;
@@ -11,7 +11,8 @@ struct rs_fetch {
 	struct rs_op *op;
 	uint64_t id;
 	/* Its cursor also marks how far pushed bytes have come. */
-	struct rs_read_seq seq;
+	struct rs_seq seq;
+	struct fi_rma_iov range;
 	/* An ASK, or at last the DONE. */
 	struct rs_response response;
 

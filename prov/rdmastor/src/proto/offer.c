@@ -6,6 +6,34 @@
 /* After this much, pinning gets another try. */
 #define LARGEST_PUSH RS_MIB
 
+static struct rs_channel *channel_of(const struct rs_offer *offer)
+{
+	return offer->op->send.channel;
+}
+
+static int open_grant(struct rs_offer *offer, size_t offset, struct iovec part)
+{
+	int err = rs_grant_open(rs_ep_mem(offer->ep), &offer->grant,
+				rs_range_of(part), IBV_ACCESS_REMOTE_READ,
+				RS_GRANT_FOR_TRANSFER);
+
+	offer->granted_from = offset;
+	if (offer->grant.state == RS_GRANT_AWAITS_QP) {
+		rs_list_append(&channel_of(offer)->binds, &offer->bind);
+		rs_channel_note_rdma(channel_of(offer));
+	}
+	return err;
+}
+
+static void revoke_key(struct rs_offer *offer)
+{
+	if (rs_list_linked(&offer->bind)) {
+		rs_list_remove(&offer->bind);
+		rs_channel_note_rdma(channel_of(offer));
+	}
+	rs_grant_revoke(rs_ep_mem(offer->ep), &offer->grant);
+}
+
 /* Keys in headers may take half of the budget; matched sends get the rest. */
 static bool keys_are_plentiful(const struct rs_ep *ep, size_t len)
 {
@@ -14,44 +42,160 @@ static bool keys_are_plentiful(const struct rs_ep *ep, size_t len)
 		       rs_mem_transfer_budget(rs_ep_mem(ep)) / 2;
 }
 
-static void try_header_key(struct rs_ep *ep, struct rs_offer *offer)
+static void try_header_key(struct rs_offer *offer)
 {
 	const struct rs_iov *iov = &offer->op->iov;
 	struct iovec whole = rs_iov_at(iov, 0);
+	struct rs_ep *ep = offer->ep;
 
 	if (whole.iov_len != iov->len || !keys_are_plentiful(ep, iov->len) ||
-	    iov->len > RS_LARGEST_PIN ||
-	    rs_grant_open(rs_ep_mem(ep), whole, &offer->grant))
+	    iov->len > RS_LARGEST_PIN || open_grant(offer, 0, whole))
 		return;
-	offer->key_in_header = true;
+	offer->counts_as_header_key = true;
 	ep->header_keys++;
 	ep->header_key_bytes += iov->len;
+	if (rs_grant_busy(&offer->grant)) {
+		offer->state = RS_OFFER_AWAITS_HEADER_KEY;
+		channel_of(offer)->unready++;
+	}
 }
 
-int rs_offer_create(struct rs_channel *channel, struct rs_op *op)
+static void stop_awaiting_header_key(struct rs_offer *offer)
+{
+	offer->state = RS_OFFER_AWAITS_FRAME;
+	channel_of(offer)->unready--;
+	rs_channel_note_requests(channel_of(offer));
+}
+
+static void finish(struct rs_offer *offer)
+{
+	struct rs_ep *ep = offer->ep;
+
+	if (offer->counts_as_header_key) {
+		ep->header_keys--;
+		ep->header_key_bytes -= offer->op->iov.len;
+	}
+	rs_list_remove(&offer->link);
+	rs_table_remove(&ep->offers, &offer->node);
+	rs_send_end(ep, offer->op, offer->err);
+	rs_pool_put(&ep->offer_pool, offer);
+}
+
+static unsigned int key_flags(const struct rs_offer *offer)
+{
+	return rs_grant_is_type_2(&offer->grant) ? RS_FLAG_INVALIDATE : 0;
+}
+
+static void send_range(struct rs_offer *offer)
+{
+	const struct rs_grant *grant = &offer->grant;
+
+	offer->state = RS_OFFER_AWAITS_RECEIVER;
+	offer->range.wire.range = (struct rs_wire_range){
+		.record = rs_record_make(RS_RECORD_RANGE, key_flags(offer), 0,
+					 grant->key),
+		.id = htole64(rs_offer_id(offer)),
+		.start = htole64(grant->range.start),
+		.len = htole64(
+			rs_min(rs_range_len(grant->range), offer->asked_len)),
+	};
+	rs_channel_respond(channel_of(offer), &offer->range,
+			   sizeof(struct rs_wire_range));
+}
+
+static void push(struct rs_offer *offer, size_t len)
+{
+	struct rs_op *op = offer->op;
+
+	offer->state = RS_OFFER_AWAITS_FRAME;
+	op->send.step = RS_SEND_PUSH;
+	op->send.offset = offer->asked_from;
+	op->send.end = offer->asked_from + len;
+	offer->ep->engine.stats.bytes_bounced += len;
+	rs_channel_request(channel_of(offer), op);
+}
+
+/* Takes as many steps towards an answer as it can without waiting. */
+static void answer(struct rs_offer *offer)
+{
+	struct iovec part = rs_iov_at(&offer->op->iov, offer->asked_from);
+	size_t len = rs_min(offer->asked_len, part.iov_len);
+	const struct rs_grant *grant = &offer->grant;
+
+	/* Asking for more says that the previous range has been read. */
+	if (offer->granted_from != offer->asked_from)
+		revoke_key(offer);
+
+	part.iov_len = rs_min(len, rs_mem_piece(rs_ep_mem(offer->ep)));
+	if (grant->state == RS_GRANT_DEAD && !grant->err &&
+	    part.iov_len > WORTH_A_KEY)
+		open_grant(offer, offer->asked_from, part);
+
+	if (grant->state == RS_GRANT_OPEN)
+		send_range(offer);
+	else if (grant->state == RS_GRANT_DEAD)
+		push(offer, rs_min(len, LARGEST_PUSH));
+}
+
+/* The grant has become open or dead. This may free the offer. */
+static void advance(struct rs_offer *offer)
+{
+	if (offer->state == RS_OFFER_AWAITS_HEADER_KEY)
+		stop_awaiting_header_key(offer);
+	else if (offer->state == RS_OFFER_AWAITS_RANGE_KEY)
+		answer(offer);
+	else if (offer->state == RS_OFFER_AWAITS_REVOCATION)
+		finish(offer);
+}
+
+static void on_grant_change(struct rs_grant *grant)
+{
+	struct rs_offer *offer = rs_container_of(grant, struct rs_offer, grant);
+	struct rs_channel *channel = channel_of(offer);
+
+	advance(offer);
+	if (channel)
+		rs_conn_pump(&channel->conn);
+}
+
+int rs_offer_begin(struct rs_channel *channel, struct rs_op *op)
 {
 	struct rs_ep *ep = rs_channel_ep(channel);
 	struct rs_offer *offer = rs_pool_get(&ep->offer_pool);
 
 	if (!offer)
 		return -ENOMEM;
-	*offer = (struct rs_offer){ .channel = channel, .op = op };
+	*offer = (struct rs_offer){ .ep = ep,
+				    .op = op,
+				    .state = RS_OFFER_AWAITS_FRAME,
+				    .grant.on_change = on_grant_change };
+	rs_list_init(&offer->bind);
 	rs_list_init(&offer->range.link);
 	rs_list_append(&channel->offers, &offer->link);
 	rs_table_insert(&ep->offers, &offer->node, ++ep->last_offer_id);
 	op->send.step = RS_SEND_OFFER;
 	op->send.offer = offer;
-	try_header_key(ep, offer);
+	/* Its DONE says all that an ACK would. */
+	op->send.flags &= ~RS_FLAG_ACK;
+	try_header_key(offer);
+	rs_channel_request(channel, op);
 	return 0;
 }
 
 struct rs_ticket rs_offer_announce(struct rs_offer *offer)
 {
+	struct rs_ticket ticket = { .id = rs_offer_id(offer) };
+
+	if (offer->state == RS_OFFER_AWAITS_HEADER_KEY)
+		stop_awaiting_header_key(offer);
 	offer->state = RS_OFFER_AWAITS_RECEIVER;
-	return (struct rs_ticket){ .id = rs_offer_id(offer),
-				   .addr = offer->grant.addr,
-				   .key = offer->grant.key,
-				   .has_key = offer->key_in_header };
+	offer->key_in_header = offer->grant.state == RS_GRANT_OPEN;
+	if (offer->key_in_header) {
+		ticket.addr = offer->grant.range.start;
+		ticket.key = offer->grant.key;
+		ticket.flags = RS_FLAG_KEY | key_flags(offer);
+	}
+	return ticket;
 }
 
 void rs_offer_pushed(struct rs_offer *offer)
@@ -59,104 +203,104 @@ void rs_offer_pushed(struct rs_offer *offer)
 	offer->state = RS_OFFER_AWAITS_RECEIVER;
 }
 
-/* The key dies before the application gets its buffer back. */
-static void finish(struct rs_offer *offer, int err)
+void rs_offer_next_bind(struct rs_channel *channel, struct rs_work *work,
+			struct rs_send_wr *wr)
 {
-	struct rs_ep *ep = rs_channel_ep(offer->channel);
+	work->rdma.seq = NULL;
+	work->rdma.offer = rs_list_pop(&channel->binds, struct rs_offer, bind);
+	rs_grant_build_bind(&work->rdma.offer->grant, wr);
+	rs_channel_note_rdma(channel);
+}
 
-	rs_grant_revoke(rs_ep_mem(ep), &offer->grant);
-	if (offer->key_in_header) {
-		ep->header_keys--;
-		ep->header_key_bytes -= offer->op->iov.len;
-	}
-	rs_list_remove(&offer->range.link);
-	rs_list_cut(&offer->link);
-	rs_table_remove(&ep->offers, &offer->node);
-	rs_send_end(ep, offer->op, err);
-	rs_pool_put(&ep->offer_pool, offer);
+void rs_offer_bound(struct rs_offer *offer)
+{
+	/* A completion can still turn up after the window was abandoned. */
+	if (offer->grant.state != RS_GRANT_AWAITS_BIND)
+		return;
+	rs_grant_bound(rs_ep_mem(offer->ep), &offer->grant);
+	advance(offer);
 }
 
 /* The offer that a record names, if that peer may speak about it now. */
-static struct rs_offer *find(struct rs_channel *channel, uint64_t wire_id)
+static struct rs_offer *hear_of(struct rs_channel *channel, uint64_t wire_id)
 {
-	struct rs_node *node = rs_table_find(&rs_channel_ep(channel)->offers,
-					     le64toh(wire_id), NULL);
+	struct rs_ep *ep = rs_channel_ep(channel);
+	struct rs_node *node = rs_table_find(&ep->offers, le64toh(wire_id),
+					     NULL);
 	struct rs_offer *offer;
 
 	if (!node)
 		return NULL;
 	offer = rs_container_of(node, struct rs_offer, node);
-	if (offer->channel != channel ||
+	if (channel_of(offer) != channel ||
 	    offer->state != RS_OFFER_AWAITS_RECEIVER ||
 	    rs_list_linked(&offer->range.link))
 		return NULL;
+
+	/* We take the device's word for it, not the peer's. */
+	if (offer->grant.state == RS_GRANT_OPEN &&
+	    rs_grant_is_type_2(&offer->grant) &&
+	    offer->grant.key == channel->conn.invalidated)
+		rs_grant_invalidated(rs_ep_mem(ep), &offer->grant);
 	return offer;
-}
-
-static void send_range(struct rs_offer *offer, size_t len)
-{
-	offer->range.wire.range = (struct rs_wire_range){
-		.record = rs_record_make(RS_RECORD_RANGE, 0, 0,
-					 offer->grant.key),
-		.id = htole64(rs_offer_id(offer)),
-		.start = htole64(offer->grant.addr),
-		.len = htole64(len),
-	};
-	rs_channel_respond(offer->channel, &offer->range,
-			   sizeof(struct rs_wire_range));
-}
-
-static void push(struct rs_offer *offer, size_t offset, size_t len)
-{
-	struct rs_op *op = offer->op;
-
-	offer->state = RS_OFFER_AWAITS_FRAME;
-	op->send.step = RS_SEND_PUSH;
-	op->send.offset = offset;
-	op->send.end = offset + len;
-	offer->channel->conn.engine->stats.bytes_bounced += len;
-	rs_channel_request(offer->channel, op);
 }
 
 int rs_offer_on_ask(struct rs_channel *channel,
 		    const struct rs_wire_range *wire)
 {
-	struct rs_mem *mem = rs_ep_mem(rs_channel_ep(channel));
-	struct rs_offer *offer = find(channel, wire->id);
+	struct rs_offer *offer = hear_of(channel, wire->id);
 	uint64_t offset = le64toh(wire->start), len = le64toh(wire->len);
-	struct iovec part;
 
 	if (!offer || offer->key_in_header || !len ||
 	    len > rs_left(offer->op->iov.len, offset))
 		return -EPROTO;
-
-	/* Asking again says that the previous range has been read. */
-	rs_grant_revoke(mem, &offer->grant);
-	part = rs_iov_at(&offer->op->iov, offset);
-	len = rs_min(len, part.iov_len);
-	part.iov_len = rs_min(len, rs_mem_piece(mem));
-	if (part.iov_len > WORTH_A_KEY &&
-	    !rs_grant_open(mem, part, &offer->grant))
-		send_range(offer, part.iov_len);
-	else
-		push(offer, offset, rs_min(len, LARGEST_PUSH));
+	offer->state = RS_OFFER_AWAITS_RANGE_KEY;
+	offer->asked_from = offset;
+	offer->asked_len = len;
+	offer->grant.err = 0;
+	answer(offer);
 	return 0;
+}
+
+/* This may free the offer. */
+static void end(struct rs_offer *offer)
+{
+	offer->state = RS_OFFER_AWAITS_REVOCATION;
+	revoke_key(offer);
+	if (!rs_grant_busy(&offer->grant))
+		finish(offer);
 }
 
 int rs_offer_on_done(struct rs_channel *channel, const struct rs_wire_id *wire)
 {
-	struct rs_offer *offer = find(channel, wire->id);
+	struct rs_offer *offer = hear_of(channel, wire->id);
 
 	if (!offer)
 		return -EPROTO;
-	finish(offer, 0);
+	end(offer);
 	return 0;
+}
+
+void rs_offer_channel_halted(struct rs_channel *channel)
+{
+	struct rs_offer *offer;
+
+	rs_list_for_each(offer, &channel->offers, struct rs_offer, link)
+		if (rs_grant_is_type_2(&offer->grant))
+			rs_grant_abandon(rs_ep_mem(offer->ep), &offer->grant);
 }
 
 void rs_offer_channel_closed(struct rs_channel *channel, int err)
 {
-	struct rs_offer *offer;
+	while (!rs_list_empty(&channel->offers)) {
+		struct rs_offer *offer = rs_list_pop(&channel->offers,
+						     struct rs_offer, link);
 
-	rs_list_for_each_safe(offer, &channel->offers, struct rs_offer, link)
-		finish(offer, err);
+		/* One that has had its DONE has succeeded. */
+		if (offer->state != RS_OFFER_AWAITS_REVOCATION)
+			offer->err = err;
+		rs_list_remove(&offer->bind);
+		offer->op->send.channel = NULL;
+		end(offer);
+	}
 }

@@ -7,6 +7,9 @@
  * Otherwise the receiver ASKs once it has matched, and each answer is the next
  * part: a RANGE to READ, or if that part cannot be pinned, PUSHed copies. So
  * nothing ever waits for a pin, and unmatched offers cannot hold up the rest.
+ *
+ * A header waits for its key to be bound only while no other message is ready
+ * behind it. Otherwise it leaves without, and the ASK finds the key waiting.
  */
 #ifndef RS_PROTO_OFFER_H
 #define RS_PROTO_OFFER_H
@@ -14,20 +17,37 @@
 #include "proto/channel.h"
 
 enum rs_offer_state {
+	/* Queued, and not yet ready, as its header should have the key. */
+	RS_OFFER_AWAITS_HEADER_KEY,
 	/* To carry its header, or the bytes that it pushes. */
 	RS_OFFER_AWAITS_FRAME,
 	RS_OFFER_AWAITS_RECEIVER,
+	/* To answer an ASK. */
+	RS_OFFER_AWAITS_RANGE_KEY,
+	/* The application gets its buffer back only once the key is dead. */
+	RS_OFFER_AWAITS_REVOCATION,
 };
 
 struct rs_offer {
 	/* Its key is the offer's id. */
 	struct rs_node node;
 	struct rs_list link;
-	struct rs_channel *channel;
+	struct rs_ep *ep;
+	/* Its channel is NULL once the connection has gone. */
 	struct rs_op *op;
 	enum rs_offer_state state;
-	bool key_in_header;
+	int err;
+
 	struct rs_grant grant;
+	/* Where in the message the grant begins. */
+	size_t granted_from;
+	bool counts_as_header_key;
+	bool key_in_header;
+	/* On the channel's list while its type 2 window waits to be bound. */
+	struct rs_list bind;
+
+	size_t asked_from;
+	size_t asked_len;
 	struct rs_response range;
 };
 
@@ -36,16 +56,22 @@ static inline uint64_t rs_offer_id(const struct rs_offer *offer)
 	return offer->node.key;
 }
 
-/* Turns @op into a rendezvous. */
-int rs_offer_create(struct rs_channel *channel, struct rs_op *op);
+/* Queues @op as a rendezvous. */
+int rs_offer_begin(struct rs_channel *channel, struct rs_op *op);
 
 /* The offer's header, or the last of a push, is going into a frame. */
 struct rs_ticket rs_offer_announce(struct rs_offer *offer);
 void rs_offer_pushed(struct rs_offer *offer);
 
+/* The bind of a type 2 window, on the connection that will use it. */
+void rs_offer_next_bind(struct rs_channel *channel, struct rs_work *work,
+			struct rs_send_wr *wr);
+void rs_offer_bound(struct rs_offer *offer);
+
 int rs_offer_on_ask(struct rs_channel *channel,
 		    const struct rs_wire_range *wire);
 int rs_offer_on_done(struct rs_channel *channel, const struct rs_wire_id *wire);
+void rs_offer_channel_halted(struct rs_channel *channel);
 void rs_offer_channel_closed(struct rs_channel *channel, int err);
 
 #endif

@@ -19,11 +19,29 @@ struct rs_completions {
 	struct rs_pool *ops;
 };
 
-/* What a send will put in a frame next. */
+/* What a send or an RMA operation will put on the wire next. */
 enum rs_send_step {
 	RS_SEND_EAGER,
 	RS_SEND_OFFER,
-	RS_SEND_PUSH
+	RS_SEND_PUSH,
+	RS_SEND_RDMA,
+	RS_SEND_NOTIFY
+};
+
+struct rs_send {
+	uint8_t step;
+	bool fence;
+	/* The flags of its envelope on the wire. */
+	unsigned int flags;
+	/* The bytes that are still to be put in frames. */
+	size_t offset;
+	size_t end;
+	/* Set once it has begun, which a fence may put off. */
+	struct rs_channel *channel;
+	/* Room for an inject's bytes, in case it has to wait. */
+	void *copy;
+	struct rs_offer *offer;
+	struct rs_rma *rma;
 };
 
 struct rs_op {
@@ -40,17 +58,7 @@ struct rs_op {
 	struct rs_iov iov;
 	union {
 		struct rs_posted posted;
-		struct {
-			enum rs_send_step step;
-			/* The wire's RS_FLAG_TAGGED and RS_FLAG_DATA. */
-			unsigned int flags;
-			/* The bytes that are still to be put in frames. */
-			size_t offset;
-			size_t end;
-			/* Our own copy of an inject that had to wait. */
-			void *copy;
-			struct rs_offer *offer;
-		} send;
+		struct rs_send send;
 	};
 };
 

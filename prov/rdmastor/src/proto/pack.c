@@ -85,7 +85,7 @@ static bool put_offer(struct cursor *frame, struct rs_op *op)
 	if (room(frame) < sizeof(*wire))
 		return false;
 	ticket = rs_offer_announce(op->send.offer);
-	flags = op->send.flags | (ticket.has_key ? RS_FLAG_KEY : 0);
+	flags = op->send.flags | ticket.flags;
 	wire->envelope = envelope(op, rs_record_make(RS_RECORD_OFFER, flags, 0,
 						     ticket.key));
 	wire->id = htole64(ticket.id);
@@ -112,37 +112,74 @@ static bool put_push(struct cursor *frame, struct rs_op *op)
 	return last;
 }
 
+static bool put_notify(struct cursor *frame, const struct rs_op *op)
+{
+	struct rs_wire_notify *wire = (void *)frame->at;
+
+	if (room(frame) < sizeof(*wire))
+		return false;
+	*wire = (struct rs_wire_notify){
+		rs_record_make(RS_RECORD_NOTIFY, 0, 0, 0), htole64(op->iov.len),
+		htole64(op->entry.data)
+	};
+	frame->at += sizeof(*wire);
+	return true;
+}
+
+static inline bool put_request(struct cursor *frame, struct rs_op *op)
+{
+	if (rs_likely(op->send.step == RS_SEND_EAGER))
+		return put_eager(frame, op);
+	if (op->send.step == RS_SEND_OFFER)
+		return put_offer(frame, op);
+	if (op->send.step == RS_SEND_PUSH)
+		return put_push(frame, op);
+	return put_notify(frame, op);
+}
+
 static void put_requests(struct cursor *frame, struct rs_channel *channel,
 			 struct rs_work *work)
 {
 	rs_list_init(&work->messages);
-	while (channel->request_count) {
+	while (channel->request_count > channel->unready) {
 		struct rs_op *op = rs_list_first(&channel->requests,
 						 struct rs_op, link);
 
-		if (rs_likely(op->send.step == RS_SEND_EAGER)) {
-			if (!put_eager(frame, op))
-				return;
-			/* It completes with the frame that holds its end. */
-			rs_channel_unrequest(channel, op);
-			rs_list_append(&work->messages, &op->link);
+		if (!put_request(frame, op))
+			break;
+		rs_list_cut(&op->link);
+		channel->request_count--;
+
+		/* It ends with its offer, the peer's ACK, or this frame. */
+		if (op->send.offer)
 			continue;
-		}
-		if (!(op->send.step == RS_SEND_OFFER ? put_offer(frame, op) :
-						       put_push(frame, op)))
-			return;
-		rs_channel_unrequest(channel, op);
+		if (rs_unlikely(op->send.flags & RS_FLAG_ACK) && !op->send.rma)
+			rs_list_append(&channel->unacked, &op->link);
+		else
+			rs_list_append(&work->messages, &op->link);
 	}
+	rs_channel_note_requests(channel);
 }
 
-static void put_responses(struct cursor *frame, struct rs_channel *channel)
+static void put_responses(struct cursor *frame, struct rs_channel *channel,
+			  struct rs_work *work)
 {
 	struct rs_response *response;
 
+	if (channel->acks_due) {
+		*(struct rs_record *)frame->at =
+			rs_record_make(RS_RECORD_ACK, 0, 0, channel->acks_due);
+		frame->at += sizeof(struct rs_record);
+		channel->acks_due = 0;
+	}
+
 	rs_list_for_each_safe(response, &channel->responses, struct rs_response,
 			      link) {
-		if (room(frame) < response->size)
+		/* A frame can invalidate only one key. */
+		if (room(frame) < response->size ||
+		    (response->invalidate && work->invalidate))
 			return;
+		work->invalidate |= response->invalidate;
 		memcpy(frame->at, &response->wire, response->size);
 		frame->at += response->size;
 		rs_list_move(&channel->packed, &response->link);
@@ -155,7 +192,7 @@ size_t rs_pack_frame(struct rs_conn *conn, struct rs_work *work, char *to)
 	struct cursor frame = { to, to + RS_FRAME_ROOM };
 
 	if (conn->wants & RS_WANT_RESPONSE)
-		put_responses(&frame, rs_channel_of(conn));
+		put_responses(&frame, rs_channel_of(conn), work);
 	if (work->kind == RS_WORK_REQUEST)
 		put_requests(&frame, rs_channel_of(conn), work);
 	return (size_t)(frame.at - to);

@@ -85,6 +85,10 @@ static void flow_in(struct rs_channel *channel, const void *payload,
 	inflow->offset += size;
 	if (is_flowing(inflow))
 		return;
+	if (inflow->wants_ack) {
+		channel->acks_due++;
+		channel->conn.wants |= RS_WANT_RESPONSE;
+	}
 	if (inflow->recv)
 		rs_recv_end(rs_channel_ep(channel), inflow->recv, 0);
 	else
@@ -107,7 +111,8 @@ int rs_recv_on_eager(struct rs_channel *channel,
 	ep->engine.stats.eager_received++;
 
 	op = match(channel, &envelope);
-	if (rs_likely(op && size == envelope.len)) {
+	if (rs_likely(op && size == envelope.len &&
+		      !(envelope.flags & RS_FLAG_ACK))) {
 		rs_iov_scatter(&op->iov, 0, wire + 1, size);
 		rs_recv_end(ep, op, 0);
 		return 0;
@@ -117,7 +122,8 @@ int rs_recv_on_eager(struct rs_channel *channel,
 		if (!unexpected)
 			return -ENOMEM;
 	}
-	channel->inflow = (struct rs_inflow){ op, unexpected, 0, envelope.len };
+	channel->inflow = (struct rs_inflow){ op, unexpected, 0, envelope.len,
+					      envelope.flags & RS_FLAG_ACK };
 	flow_in(channel, wire + 1, size);
 	return 0;
 }
@@ -140,7 +146,7 @@ int rs_recv_on_offer(struct rs_channel *channel,
 		.id = le64toh(wire->id),
 		.addr = le64toh(wire->addr),
 		.key = le32toh(wire->envelope.record.arg),
-		.has_key = envelope.flags & RS_FLAG_KEY,
+		.flags = envelope.flags & (RS_FLAG_KEY | RS_FLAG_INVALIDATE),
 	};
 	struct rs_ep *ep = rs_channel_ep(channel);
 	struct rs_op *op;

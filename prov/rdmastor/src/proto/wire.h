@@ -18,10 +18,12 @@ enum rs_record_type {
 	RS_RECORD_MORE,
 	RS_RECORD_OFFER,
 	RS_RECORD_PUSH,
+	RS_RECORD_NOTIFY,
 	/* Responses, which overtake requests. */
 	RS_RECORD_ASK,
 	RS_RECORD_RANGE,
 	RS_RECORD_DONE,
+	RS_RECORD_ACK,
 	RS_RECORD_TYPES
 };
 
@@ -29,6 +31,8 @@ enum rs_record_type {
 #define RS_FLAG_DATA 0x2U
 #define RS_FLAG_KEY 0x4U
 #define RS_FLAG_LAST 0x8U
+#define RS_FLAG_ACK 0x10U
+#define RS_FLAG_INVALIDATE 0x20U
 
 struct rs_record {
 	uint8_t type;
@@ -51,6 +55,13 @@ struct rs_wire_offer {
 	uint64_t id;
 	uint64_t addr;
 	uint64_t len;
+};
+
+/* The CQ data of a write that has landed. */
+struct rs_wire_notify {
+	struct rs_record record;
+	uint64_t len;
+	uint64_t data;
 };
 
 /* PUSH and DONE. */

@@ -1,1 +1,31 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Stands in for mem/monitor.c. The simulated device copies by virtual address,
+ * so no pin here is ever stale, and there is nothing to report.
+ */
+#include "mem/monitor.h"
+
+bool rs_monitor_start(void)
+{
+	return true;
+}
+
+bool rs_monitor_watch(struct rs_range range)
+{
+	return true;
+}
+
+bool rs_monitor_settled(void)
+{
+	return true;
+}
+
+uint64_t rs_monitor_cursor(void)
+{
+	return 0;
+}
+
+bool rs_monitor_next(uint64_t *cursor, struct rs_range *gone)
+{
+	return false;
+}

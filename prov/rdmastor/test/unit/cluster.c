@@ -35,8 +35,8 @@ struct host *host_open(void)
 	defined = true;
 
 	cr_assert(!rs_addr_resolve(&name, SIM_ADDR, "0", AF_INET, true));
-	cr_assert(
-		!rs_domain_open(&host->domain, ibv_get_device_name(*devices)));
+	cr_assert(!rs_domain_open(&host->domain, ibv_get_device_name(*devices),
+				  &name));
 	ibv_free_device_list(devices);
 	rs_pool_init(&host->ops, sizeof(struct rs_op));
 	host->cq.ops = &host->ops;

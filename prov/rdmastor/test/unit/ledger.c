@@ -142,15 +142,15 @@ static void check_local_credits(const struct rs_conn *conn)
 	const struct rs_engine *engine = conn->engine;
 	unsigned int transfers = 0, reads = 0;
 
-	for (unsigned int i = 0; i < conn->sends + conn->reads; i++) {
+	for (unsigned int i = 0; i < conn->sends + conn->rdmas; i++) {
 		enum rs_work_kind kind =
 			conn->ring[(conn->oldest + i) % engine->send_depth]
 				.kind;
 
 		transfers += kind != RS_WORK_RESPONSE;
-		reads += kind == RS_WORK_READ;
+		reads += kind == RS_WORK_RDMA;
 	}
-	REQUIRE(reads == conn->reads);
+	REQUIRE(reads == conn->rdmas);
 	REQUIRE(transfers == conn->quota.used);
 	REQUIRE(transfers <= engine->options->peer_credits);
 	REQUIRE(conn->sends <= engine->options->conn_sends);

@@ -177,7 +177,7 @@ static void check_rest(struct host *host)
 	const struct rs_conn *conn;
 
 	rs_list_for_each(conn, &host->ep.engine.conns, struct rs_conn, conns)
-		if (conn->sends || conn->reads || conn->quota.used ||
+		if (conn->sends || conn->rdmas || conn->quota.used ||
 		    conn->wants)
 			sim_fail("a connection never came to rest");
 	cr_assert_eq(host->ep.engine.quota.used, 0);

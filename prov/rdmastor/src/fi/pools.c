@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The calls of fi_ext_rdmastor.h. */
+#include "fi/objects.h"
+
+/* The structures as first released, which is the least that a caller knows. */
+#define FIRST_MAP_ATTR_SIZE \
+	(offsetof(struct fi_rdmastor_map_attr, way) + sizeof(uint64_t))
+
+struct window {
+	struct fi_rdmastor_window public;
+	struct rs_fi_domain *domain;
+	struct rs_grant grant;
+};
+
+static struct rs_fi_domain *domain_of(struct fid_domain *fid)
+{
+	return rs_container_of(fid, struct rs_fi_domain, fid);
+}
+
+static int alloc_pages(struct fid_domain *fid, void **pages, size_t count)
+{
+	struct rs_fi_domain *domain = domain_of(fid);
+	int err;
+
+	if (count && !pages)
+		return -FI_EINVAL;
+	rs_fi_lock(domain);
+	err = rs_pages_alloc(&domain->core.mem, &domain->fmr->pages, pages,
+			     count);
+	rs_fi_unlock(domain);
+	return err;
+}
+
+static int free_pages(struct fid_domain *fid, void *const *pages, size_t count)
+{
+	struct rs_fi_domain *domain = domain_of(fid);
+	int err;
+
+	if (count && !pages)
+		return -FI_EINVAL;
+	rs_fi_lock(domain);
+	err = rs_pages_free(&domain->core.mem, &domain->fmr->pages, pages,
+			    count);
+	rs_fi_unlock(domain);
+	return err;
+}
+
+static bool can_expose(const struct iovec *pieces, size_t count,
+		       uint64_t access)
+{
+	if (!count || !access || access & ~RS_REMOTE_ACCESS ||
+	    !rs_fi_pieces_are_sound(pieces, count))
+		return false;
+	for (size_t i = 0; i < count; i++)
+		if (!pieces[i].iov_len)
+			return false;
+	return true;
+}
+
+static int grant_window(struct fid_domain *fid, void *buf, size_t len,
+			uint64_t access, struct fi_rdmastor_window **out)
+{
+	struct rs_fi_domain *domain = domain_of(fid);
+	const struct iovec range = { buf, len };
+	struct window *window;
+	int err;
+
+	if (!out || !can_expose(&range, 1, access))
+		return -FI_EINVAL;
+	window = calloc(1, sizeof(*window));
+	if (!window)
+		return -FI_ENOMEM;
+
+	rs_fi_lock(domain);
+	err = rs_grants_open(&domain->core.mem, &window->grant, &range, 1,
+			     rs_fi_remote_access(access));
+	domain->users += !err;
+	rs_fi_explain_pinning(domain, err);
+	rs_fi_unlock(domain);
+	if (err) {
+		free(window);
+		return err;
+	}
+	window->domain = domain;
+	window->public.size = sizeof(window->public);
+	window->public.chunk = rs_grant_chunk(&window->grant);
+	*out = &window->public;
+	return 0;
+}
+
+static int revoke_window(struct fi_rdmastor_window *public)
+{
+	struct window *window;
+
+	if (!public)
+		return -FI_EINVAL;
+	window = rs_container_of(public, struct window, public);
+	rs_fi_lock(window->domain);
+	rs_grants_close(&window->domain->core.mem, &window->grant, 1);
+	window->domain->users--;
+	rs_fi_unlock(window->domain);
+	free(window);
+	return 0;
+}
+
+/* A caller built for a later release may ask only for what this one knows. */
+static bool asks_nothing_new(const struct fi_rdmastor_map_attr *attr)
+{
+	for (size_t at = sizeof(*attr); at < attr->size; at++)
+		if (((const char *)attr)[at])
+			return false;
+	return true;
+}
+
+static int map_pieces(struct fid_domain *fid,
+		      const struct fi_rdmastor_map_attr *attr,
+		      struct fi_rdmastor_mapping **out)
+{
+	struct rs_fi_domain *domain = domain_of(fid);
+	struct rs_mapping *mapping;
+	int err;
+
+	if (!out || !attr || attr->size < FIRST_MAP_ATTR_SIZE ||
+	    !asks_nothing_new(attr) || attr->way >= RS_WAYS ||
+	    attr->piece_count > RS_MAP_PIECES ||
+	    !can_expose(attr->pieces, attr->piece_count, attr->access))
+		return -FI_EINVAL;
+
+	rs_fi_lock(domain);
+	err = rs_fmr_map(domain->fmr, attr, rs_fi_remote_access(attr->access),
+			 &mapping);
+	rs_fi_explain_pinning(domain, err);
+	rs_fi_unlock(domain);
+	if (!err)
+		*out = &mapping->public;
+	return err;
+}
+
+static int release_mapping(struct fi_rdmastor_mapping *public)
+{
+	struct rs_mapping *mapping;
+	pthread_mutex_t *lock;
+
+	if (!public)
+		return -FI_EINVAL;
+	mapping = rs_container_of(public, struct rs_mapping, public);
+	lock = mapping->fmr->mem->lock;
+	pthread_mutex_lock(lock);
+	rs_fmr_release(mapping);
+	pthread_mutex_unlock(lock);
+	return 0;
+}
+
+static int read_counters(struct fid_domain *fid,
+			 struct fi_rdmastor_counters *out)
+{
+	struct rs_fi_domain *domain = domain_of(fid);
+	struct rs_mem *mem = &domain->core.mem;
+	struct fi_rdmastor_counters now;
+
+	if (!out || out->size < sizeof(out->size))
+		return -FI_EINVAL;
+	rs_fi_lock(domain);
+	rs_cache_catch_up(mem);
+	now = mem->counters;
+	now.cache_entries = mem->cache.count;
+	now.pinned_bytes = mem->pinned_bytes;
+	now.mappings_open = domain->fmr->open;
+	now.pages_allocated = domain->fmr->pages.count -
+			      domain->fmr->pages.free_count;
+	rs_fi_unlock(domain);
+
+	now.size = rs_min(out->size, sizeof(now));
+	memcpy(out, &now, now.size);
+	return 0;
+}
+
+static const struct fi_rdmastor_pool_ops pool_ops = {
+	.size = sizeof(struct fi_rdmastor_pool_ops),
+	.alloc_pages = alloc_pages,
+	.free_pages = free_pages,
+	.grant = grant_window,
+	.revoke = revoke_window,
+	.map = map_pieces,
+	.release = release_mapping,
+	.read_counters = read_counters,
+};
+
+int rs_fi_pools_open(struct fid *fid, const char *name, uint64_t flags,
+		     void **ops, void *context)
+{
+	struct rs_fi_domain *domain = rs_container_of(fid, struct rs_fi_domain,
+						      fid.fid);
+	int err = 0;
+
+	if (!name || strcmp(name, FI_RDMASTOR_POOL_OPS) != 0)
+		return -FI_ENOSYS;
+	if (flags)
+		return -FI_EBADFLAGS;
+	if (!ops)
+		return -FI_EINVAL;
+
+	rs_fi_lock(domain);
+	if (!domain->fmr)
+		domain->fmr = rs_fmr_create(&domain->core.mem);
+	if (domain->fmr)
+		*ops = (void *)&pool_ops;
+	else
+		err = -FI_ENOMEM;
+	rs_fi_unlock(domain);
+	return err;
+}

@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The read and write calls. */
+#include "fi/call.h"
+
+#define READ_FLAGS ((RS_TX_OP_FLAGS & ~FI_INJECT) | FI_MORE | FI_FENCE)
+
+static bool adds_up_to(const struct fi_msg_rma *msg, size_t len)
+{
+	if (msg->rma_iov_count > RS_RMA_IOV_LIMIT ||
+	    (msg->rma_iov_count && !msg->rma_iov))
+		return false;
+	for (size_t i = 0; i < msg->rma_iov_count; i++) {
+		if (msg->rma_iov[i].len > len)
+			return false;
+		len -= msg->rma_iov[i].len;
+	}
+	return !len;
+}
+
+/* A descriptor of another domain would have keys that mean nothing here. */
+static struct rs_pin *pin_from(const struct rs_fi_ep *ep,
+			       const struct fi_msg_rma *msg)
+{
+	struct rs_pin *pin;
+
+	if (!msg->desc || !msg->iov_count || !msg->desc[0])
+		return NULL;
+	pin = rs_region_pin(msg->desc[0]);
+	return pin && pin->region->pd == ep->domain->core.device.pd ? pin :
+								      NULL;
+}
+
+static ssize_t transfer(struct fid_ep *fid, const struct fi_msg_rma *msg,
+			uint64_t flags)
+{
+	struct rs_call call = { .iov = msg->msg_iov,
+				.count = msg->iov_count,
+				.data = msg->data,
+				.context = msg->context,
+				.flags = flags };
+	struct rs_remote remote = { .segments = msg->rma_iov,
+				    .count = msg->rma_iov_count };
+	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
+	size_t len;
+	int err = rs_fi_check_outgoing(ep, &call, &len);
+
+	if (err)
+		return err;
+	if (!adds_up_to(msg, len))
+		return -FI_EINVAL;
+
+	rs_fi_lock(ep->domain);
+	remote.pin = pin_from(ep, msg);
+	err = rs_fi_find_peer(ep, msg->addr, &call.peer);
+	if (!err)
+		err = rs_ep_rma(&ep->core, &call, &remote);
+	rs_fi_unlock(ep->domain);
+	return err;
+}
+
+/* For the calls whose far side is one range, as long as the near side. */
+static ssize_t transfer_range(struct fid_ep *fid, struct fi_msg_rma msg,
+			      uint64_t addr, uint64_t key, uint64_t flags)
+{
+	struct fi_rma_iov range = { .addr = addr, .key = key };
+
+	if (msg.msg_iov && msg.iov_count <= RS_IOV_LIMIT)
+		for (size_t i = 0; i < msg.iov_count; i++)
+			range.len += msg.msg_iov[i].iov_len;
+	msg.rma_iov = &range;
+	msg.rma_iov_count = 1;
+	return transfer(fid, &msg, flags);
+}
+
+static ssize_t write_buffer(struct fid_ep *fid, const void *buf, size_t len,
+			    void *desc, uint64_t data, fi_addr_t dest,
+			    uint64_t addr, uint64_t key, void *context,
+			    uint64_t flags)
+{
+	const struct iovec iov = { (void *)buf, len };
+	const struct fi_msg_rma msg = { .msg_iov = &iov,
+					.desc = &desc,
+					.iov_count = 1,
+					.addr = dest,
+					.context = context,
+					.data = data };
+
+	return transfer_range(fid, msg, addr, key, FI_WRITE | flags);
+}
+
+static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov,
+			 void **desc, size_t count, fi_addr_t source,
+			 uint64_t addr, uint64_t key, void *context)
+{
+	const struct fi_msg_rma msg = { .msg_iov = iov,
+					.desc = desc,
+					.iov_count = count,
+					.addr = source,
+					.context = context };
+
+	return transfer_range(fid, msg, addr, key,
+			      FI_READ | (rs_fi_tx_flags(fid) & READ_FLAGS));
+}
+
+static ssize_t rma_read(struct fid_ep *fid, void *buf, size_t len, void *desc,
+			fi_addr_t source, uint64_t addr, uint64_t key,
+			void *context)
+{
+	const struct iovec iov = { buf, len };
+
+	return rma_readv(fid, &iov, &desc, 1, source, addr, key, context);
+}
+
+static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg,
+			   uint64_t flags)
+{
+	if (!msg)
+		return -FI_EINVAL;
+	if (flags & ~READ_FLAGS)
+		return -FI_EBADFLAGS;
+	return transfer(fid, msg,
+			FI_READ | flags | rs_fi_ep_of(fid)->tx.forced_flags);
+}
+
+static ssize_t rma_write(struct fid_ep *fid, const void *buf, size_t len,
+			 void *desc, fi_addr_t dest, uint64_t addr,
+			 uint64_t key, void *context)
+{
+	return write_buffer(fid, buf, len, desc, 0, dest, addr, key, context,
+			    rs_fi_tx_flags(fid));
+}
+
+static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov,
+			  void **desc, size_t count, fi_addr_t dest,
+			  uint64_t addr, uint64_t key, void *context)
+{
+	const struct fi_msg_rma msg = { .msg_iov = iov,
+					.desc = desc,
+					.iov_count = count,
+					.addr = dest,
+					.context = context };
+
+	return transfer_range(fid, msg, addr, key,
+			      FI_WRITE | rs_fi_tx_flags(fid));
+}
+
+static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg,
+			    uint64_t flags)
+{
+	if (!msg)
+		return -FI_EINVAL;
+	if (flags & ~RS_SEND_FLAGS)
+		return -FI_EBADFLAGS;
+	return transfer(fid, msg,
+			FI_WRITE | flags | rs_fi_ep_of(fid)->tx.forced_flags);
+}
+
+static ssize_t rma_inject(struct fid_ep *fid, const void *buf, size_t len,
+			  fi_addr_t dest, uint64_t addr, uint64_t key)
+{
+	return write_buffer(fid, buf, len, NULL, 0, dest, addr, key, NULL,
+			    FI_INJECT);
+}
+
+static ssize_t rma_writedata(struct fid_ep *fid, const void *buf, size_t len,
+			     void *desc, uint64_t data, fi_addr_t dest,
+			     uint64_t addr, uint64_t key, void *context)
+{
+	return write_buffer(fid, buf, len, desc, data, dest, addr, key, context,
+			    FI_REMOTE_CQ_DATA | rs_fi_tx_flags(fid));
+}
+
+static ssize_t rma_injectdata(struct fid_ep *fid, const void *buf, size_t len,
+			      uint64_t data, fi_addr_t dest, uint64_t addr,
+			      uint64_t key)
+{
+	return write_buffer(fid, buf, len, NULL, data, dest, addr, key, NULL,
+			    FI_REMOTE_CQ_DATA | FI_INJECT);
+}
+
+struct fi_ops_rma rs_fi_rma_ops = {
+	.size = sizeof(struct fi_ops_rma),
+	.read = rma_read,
+	.readv = rma_readv,
+	.readmsg = rma_readmsg,
+	.write = rma_write,
+	.writev = rma_writev,
+	.writemsg = rma_writemsg,
+	.inject = rma_inject,
+	.writedata = rma_writedata,
+	.injectdata = rma_injectdata,
+};

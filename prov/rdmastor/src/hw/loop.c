@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "hw/loop.h"
+
+#include <string.h>
+
+#include "base/log.h"
+
+/* The code for 67 ms. */
+#define ACK_TIMEOUT 14
+#define RETRY_COUNT 6
+
+static union ibv_gid roce_gid(const union rs_addr *addr)
+{
+	union ibv_gid gid = { .raw = { [10] = 0xff, [11] = 0xff } };
+
+	if (addr->sa.sa_family == AF_INET6)
+		memcpy(gid.raw, &addr->in6.sin6_addr, sizeof(gid.raw));
+	else
+		memcpy(&gid.raw[12], &addr->in.sin_addr, 4);
+	return gid;
+}
+
+static bool path_on_port(struct ibv_context *verbs, const union rs_addr *addr,
+			 struct ibv_ah_attr *path)
+{
+	union ibv_gid own = roce_gid(addr), gid;
+	struct ibv_port_attr port;
+
+	if (ibv_query_port(verbs, path->port_num, &port) ||
+	    port.state != IBV_PORT_ACTIVE)
+		return false;
+	if (port.link_layer != IBV_LINK_LAYER_ETHERNET) {
+		path->dlid = port.lid;
+		return true;
+	}
+	for (int i = 0; i < port.gid_tbl_len && i <= UINT8_MAX; i++) {
+		if (ibv_query_gid(verbs, path->port_num, i, &gid) ||
+		    memcmp(gid.raw, own.raw, sizeof(gid.raw)) != 0)
+			continue;
+		path->is_global = 1;
+		path->grh = (struct ibv_global_route){ .dgid = gid,
+						       .sgid_index = (uint8_t)i,
+						       .hop_limit = 1 };
+		return true;
+	}
+	return false;
+}
+
+static int connect_to_itself(struct ibv_qp *qp, const struct ibv_ah_attr *path)
+{
+	static const struct {
+		enum ibv_qp_state state;
+		int mask;
+	} steps[] = {
+		{ IBV_QPS_INIT,
+		  IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS },
+		{ IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				       IBV_QP_RQ_PSN |
+				       IBV_QP_MAX_DEST_RD_ATOMIC |
+				       IBV_QP_MIN_RNR_TIMER },
+		{ IBV_QPS_RTS, IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+				       IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+				       IBV_QP_MAX_QP_RD_ATOMIC },
+	};
+	struct ibv_qp_attr attr = {
+		.port_num = path->port_num,
+		.qp_access_flags = IBV_ACCESS_REMOTE_READ |
+				   IBV_ACCESS_REMOTE_WRITE,
+		.ah_attr = *path,
+		.path_mtu = IBV_MTU_256,
+		.dest_qp_num = qp->qp_num,
+		.max_dest_rd_atomic = 1,
+		.max_rd_atomic = 1,
+		.timeout = ACK_TIMEOUT,
+		.retry_cnt = RETRY_COUNT,
+	};
+	int err = 0;
+
+	for (size_t i = 0; !err && i < RS_ARRAY_SIZE(steps); i++) {
+		attr.qp_state = steps[i].state;
+		err = -ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask);
+	}
+	return err;
+}
+
+int rs_loop_open(struct rs_loop *loop, struct rs_device *device,
+		 const union rs_addr *addr, unsigned int depth)
+{
+	struct ibv_qp_init_attr attr = {
+		.cap = { .max_send_wr = depth,
+			 .max_send_sge = 1,
+			 .max_recv_wr = 1,
+			 .max_recv_sge = 1 },
+		.qp_type = IBV_QPT_RC,
+	};
+	struct ibv_ah_attr path = { .port_num = 1 };
+	int err;
+
+	*loop = (struct rs_loop){ 0 };
+	while (!path_on_port(device->verbs, addr, &path))
+		if (path.port_num++ >= device->limits.ports)
+			return -ENETDOWN;
+
+	loop->cq = ibv_create_cq(device->verbs, (int)depth, NULL, NULL, 0);
+	if (!loop->cq)
+		return rs_errno();
+	attr.send_cq = loop->cq;
+	attr.recv_cq = loop->cq;
+	loop->qp.verbs = ibv_create_qp(device->pd, &attr);
+	err = loop->qp.verbs ? connect_to_itself(loop->qp.verbs, &path) :
+			       rs_errno();
+	if (err)
+		rs_loop_close(loop);
+	return err;
+}
+
+void rs_loop_close(struct rs_loop *loop)
+{
+	if (loop->qp.verbs)
+		rs_qp_destroy(&loop->qp);
+	if (loop->cq)
+		ibv_destroy_cq(loop->cq);
+	loop->cq = NULL;
+}
+
+struct ibv_mw *rs_mw_alloc(struct rs_device *device, enum ibv_mw_type type)
+{
+	return ibv_alloc_mw(device->pd, type);
+}
+
+void rs_mw_free(struct ibv_mw *mw)
+{
+	int err = ibv_dealloc_mw(mw);
+
+	if (err)
+		rs_warn("cannot free a memory window: %s\n", strerror(err));
+}
+
+int rs_loop_bind(struct rs_loop *loop, struct ibv_mw *mw,
+		 const struct ibv_mw_bind_info *target, uint64_t id)
+{
+	struct ibv_mw_bind bind = { .wr_id = id,
+				    .send_flags = IBV_SEND_SIGNALED,
+				    .bind_info = *target };
+
+	if (!loop->qp.verbs || ibv_bind_mw(loop->qp.verbs, mw, &bind))
+		return -EIO;
+	return 0;
+}
+
+uint32_t rs_wr_set_bind(struct rs_send_wr *request, struct ibv_mw *mw,
+			const struct ibv_mw_bind_info *target)
+{
+	rs_wr_set(request, IBV_WR_BIND_MW, (struct ibv_sge){ 0 });
+	request->wr.num_sge = 0;
+	request->wr.bind_mw.mw = mw;
+	request->wr.bind_mw.rkey = ibv_inc_rkey(mw->rkey);
+	request->wr.bind_mw.bind_info = *target;
+	return request->wr.bind_mw.rkey;
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Memory windows, and the side queue pair that binds them. It is connected to
+ * itself and carries no data, so the fence that a bind brings holds up nothing.
+ */
+#ifndef RS_HW_LOOP_H
+#define RS_HW_LOOP_H
+
+#include "base/addr.h"
+#include "hw/queues.h"
+
+struct rs_loop {
+	struct ibv_cq *cq;
+	struct rs_qp qp;
+};
+
+/* On RoCE, @addr is one of the device's own. */
+int rs_loop_open(struct rs_loop *loop, struct rs_device *device,
+		 const union rs_addr *addr, unsigned int depth);
+/* Also accepts a loop that is not open. Nothing posted runs afterwards. */
+void rs_loop_close(struct rs_loop *loop);
+
+static inline int rs_loop_poll(struct rs_loop *loop, struct ibv_wc *wc,
+			       int count)
+{
+	return ibv_poll_cq(loop->cq, count, wc);
+}
+
+/* NULL on failure. */
+struct ibv_mw *rs_mw_alloc(struct rs_device *device, enum ibv_mw_type type);
+/* Its key is dead on return, even if it was bound. */
+void rs_mw_free(struct ibv_mw *mw);
+
+/*
+ * Binds a type 1 window, or with a length of zero unbinds it. Its new key is
+ * in mw->rkey at once, and works from the completion on.
+ */
+int rs_loop_bind(struct rs_loop *loop, struct ibv_mw *mw,
+		 const struct ibv_mw_bind_info *target, uint64_t id);
+
+/* Builds the bind of a type 2 window, and returns the key that it will have. */
+uint32_t rs_wr_set_bind(struct rs_send_wr *request, struct ibv_mw *mw,
+			const struct ibv_mw_bind_info *target);
+
+#endif

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The FMR pool: a page list in, and one key or a few out. It does the job of
+ * Linux's fast memory regions, whose keys outlived their release, with grants.
+ * Releasing a mapping revokes its keys at once. Only its pins, its alias and
+ * its bounce buffer linger, and nobody can reach those.
+ */
+#ifndef RS_MEM_FMR_H
+#define RS_MEM_FMR_H
+
+#include "mem/alias.h"
+#include "mem/choice.h"
+#include "mem/grant.h"
+
+#define RS_MAP_PIECES 1024
+
+/* Bounce buffers are kept by size, in powers of two pages. */
+#define RS_BOUNCE_CLASSES 12
+
+struct rs_fmr {
+	struct rs_mem *mem;
+	size_t open;
+	struct rs_pages pages;
+	struct rs_aliases aliases;
+	struct rs_bounce *spare[RS_BOUNCE_CLASSES];
+	size_t spare_bytes;
+	struct rs_choice choice;
+};
+
+struct rs_mapping {
+	struct fi_rdmastor_mapping public;
+	struct rs_fmr *fmr;
+	struct rs_grant *grants;
+	struct rs_alias *alias;
+
+	struct rs_bounce *bounce;
+	/* What a bounce buffer is copied back to; none if peers only read. */
+	struct iovec *runs;
+	size_t run_count;
+
+	/* Where to book the cost, and what it is so far. NULL if untypical. */
+	struct rs_costs *costs;
+	uint64_t cost;
+};
+
+/* NULL without memory. */
+struct rs_fmr *rs_fmr_create(struct rs_mem *mem);
+void rs_fmr_destroy(struct rs_fmr *fmr);
+
+/*
+ * @attr has been checked, and @access is a set of IBV_ACCESS_REMOTE_* bits.
+ * Both calls may drop the lock.
+ */
+int rs_fmr_map(struct rs_fmr *fmr, const struct fi_rdmastor_map_attr *attr,
+	       unsigned int access, struct rs_mapping **mapping);
+void rs_fmr_release(struct rs_mapping *mapping);
+
+#endif

@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "mem/grant.h"
+
+#include "base/log.h"
+#include "base/os.h"
+
+#define POLL_BATCH 16
+#define STUCK_MSEC 5000
+/* mlx5 takes up to twice this. */
+#define LARGEST_WINDOW (1024 * RS_MIB)
+
+static unsigned int pin_flags(const struct rs_grant *grant)
+{
+	return grant->use == RS_GRANT_FOR_APPLICATION ? RS_PIN_VITAL : 0;
+}
+
+static int open_region(struct rs_mem *mem, struct rs_grant *grant)
+{
+	unsigned int access = grant->access;
+
+	if (access & IBV_ACCESS_REMOTE_WRITE)
+		access |= IBV_ACCESS_LOCAL_WRITE;
+	grant->err = rs_pin_private(mem, grant->range, pin_flags(grant), access,
+				    &grant->pin);
+	if (grant->err)
+		return grant->err;
+	grant->key = grant->pin->region->rkey;
+	grant->state = RS_GRANT_OPEN;
+	mem->counters.region_grants++;
+	return 0;
+}
+
+/* The window goes first: a region cannot go while one is bound to it. */
+static void release(struct rs_mem *mem, struct rs_grant *grant, bool unbound)
+{
+	if (grant->mw && unbound)
+		rs_windows_put(mem, grant->mw);
+	else if (grant->mw)
+		rs_windows_replace(mem, grant->mw);
+	rs_pin_put(mem, grant->pin);
+	grant->mw = NULL;
+	grant->pin = NULL;
+	grant->state = RS_GRANT_DEAD;
+}
+
+static struct ibv_mw_bind_info bind_target(const struct rs_grant *grant)
+{
+	return (struct ibv_mw_bind_info){ grant->pin->region,
+					  grant->range.start,
+					  rs_range_len(grant->range),
+					  grant->access };
+}
+
+/* Binds or unbinds on the side queue, as @state says. */
+static bool post(struct rs_mem *mem, struct rs_grant *grant,
+		 enum rs_grant_state state)
+{
+	struct ibv_mw_bind_info target = bind_target(grant);
+	struct rs_windows *windows = &mem->windows;
+	struct rs_mw *mw = grant->mw;
+
+	if (state == RS_GRANT_AWAITS_UNBIND)
+		target.length = 0;
+	if (rs_loop_bind(&windows->loop, mw->verbs, &target, (uintptr_t)mw))
+		return false;
+	if (rs_list_empty(&windows->busy))
+		windows->deadline = 0;
+	rs_list_append(&windows->busy, &mw->link);
+	mw->keys_used++;
+	mw->grant = grant;
+	grant->state = state;
+	return true;
+}
+
+static bool open_window(struct rs_mem *mem, struct rs_grant *grant)
+{
+	struct rs_windows *windows = &mem->windows;
+	unsigned int flags = pin_flags(grant);
+
+	if (rs_list_empty(&windows->free) ||
+	    rs_range_len(grant->range) > LARGEST_WINDOW)
+		return false;
+	if (grant->use == RS_GRANT_FOR_APPLICATION) {
+		if (windows->type == IBV_MW_TYPE_2)
+			return false;
+		/* Then the region's end has to do the window's job. */
+		if (!windows->bounded)
+			flags |= RS_PIN_EXACT;
+	}
+	if (rs_pin_cached(mem, grant->range, flags, &grant->pin))
+		return false;
+
+	grant->mw = rs_windows_get(windows);
+	if (windows->type == IBV_MW_TYPE_2) {
+		grant->state = RS_GRANT_AWAITS_QP;
+	} else if (post(mem, grant, RS_GRANT_AWAITS_BIND)) {
+		grant->key = grant->mw->verbs->rkey;
+	} else {
+		release(mem, grant, true);
+		return false;
+	}
+	mem->counters.window_grants++;
+	return true;
+}
+
+int rs_grant_open(struct rs_mem *mem, struct rs_grant *grant,
+		  struct rs_range range, unsigned int access,
+		  enum rs_grant_use use)
+{
+	*grant = (struct rs_grant){ .use = use,
+				    .range = range,
+				    .access = access,
+				    .on_change = grant->on_change };
+	return open_window(mem, grant) ? 0 : open_region(mem, grant);
+}
+
+void rs_grant_revoke(struct rs_mem *mem, struct rs_grant *grant)
+{
+	grant->revoked = true;
+	if (grant->state == RS_GRANT_AWAITS_QP)
+		release(mem, grant, true);
+	if (grant->state != RS_GRANT_OPEN)
+		return;
+	if (!grant->mw || rs_grant_is_type_2(grant) ||
+	    !post(mem, grant, RS_GRANT_AWAITS_UNBIND))
+		release(mem, grant, false);
+}
+
+void rs_grant_build_bind(struct rs_grant *grant, struct rs_send_wr *wr)
+{
+	struct ibv_mw_bind_info target = bind_target(grant);
+
+	grant->key = rs_wr_set_bind(wr, grant->mw->verbs, &target);
+	grant->mw->keys_used++;
+	grant->state = RS_GRANT_AWAITS_BIND;
+}
+
+void rs_grant_bound(struct rs_mem *mem, struct rs_grant *grant)
+{
+	/* Verbs leaves this to the caller for type 2, and the next bind needs
+	 * it. */
+	grant->mw->verbs->rkey = grant->key;
+	grant->state = RS_GRANT_OPEN;
+	if (grant->revoked)
+		rs_grant_revoke(mem, grant);
+}
+
+void rs_grant_invalidated(struct rs_mem *mem, struct rs_grant *grant)
+{
+	mem->counters.remote_invalidations++;
+	release(mem, grant, true);
+}
+
+void rs_grant_abandon(struct rs_mem *mem, struct rs_grant *grant)
+{
+	release(mem, grant, grant->state == RS_GRANT_AWAITS_QP);
+}
+
+static void complete(struct rs_mem *mem, struct rs_mw *mw, bool success)
+{
+	struct rs_grant *grant = mw->grant;
+
+	rs_list_remove(&mw->link);
+	if (success && grant->state == RS_GRANT_AWAITS_BIND) {
+		rs_grant_bound(mem, grant);
+	} else {
+		release(mem, grant, success);
+		if (!grant->revoked)
+			open_region(mem, grant);
+	}
+	if (!rs_grant_busy(grant) && grant->on_change)
+		grant->on_change(grant);
+}
+
+/* Whatever the side queue still had is settled without it. */
+static void restart_loop(struct rs_mem *mem)
+{
+	struct rs_windows *windows = &mem->windows;
+
+	rs_warn("a memory window on %s could not be bound or unbound\n",
+		rs_device_name(mem->device));
+	rs_loop_close(&windows->loop);
+	while (rs_grants_pending(mem))
+		complete(mem, rs_list_first(&windows->busy, struct rs_mw, link),
+			 false);
+	rs_loop_open(&windows->loop, mem->device, &windows->addr,
+		     windows->count);
+}
+
+/* The clock starts at the first empty poll, since nobody may have looked. */
+static bool is_stuck(struct rs_windows *windows)
+{
+	if (!windows->deadline)
+		windows->deadline = rs_now() + STUCK_MSEC * RS_MSEC;
+	return rs_now() > windows->deadline;
+}
+
+void rs_grants_poll(struct rs_mem *mem)
+{
+	struct rs_windows *windows = &mem->windows;
+	struct ibv_wc wc[POLL_BATCH];
+	int count, done = 0;
+
+	if (!rs_grants_pending(mem))
+		return;
+	count = rs_loop_poll(&windows->loop, wc, POLL_BATCH);
+	for (; done < count && wc[done].status == IBV_WC_SUCCESS; done++)
+		complete(mem, (struct rs_mw *)(uintptr_t)wc[done].wr_id, true);
+	if (done != count || (!count && is_stuck(windows)))
+		restart_loop(mem);
+	else if (count)
+		windows->deadline = 0;
+}
+
+void rs_grants_wait(struct rs_mem *mem)
+{
+	pthread_mutex_unlock(mem->lock);
+	rs_yield();
+	pthread_mutex_lock(mem->lock);
+	rs_grants_poll(mem);
+}
+
+static int settle(struct rs_mem *mem, struct rs_grant *grants, size_t count)
+{
+	int err = 0;
+
+	rs_grants_poll(mem);
+	for (size_t i = 0; i < count; i++) {
+		while (rs_grant_busy(&grants[i]))
+			rs_grants_wait(mem);
+		if (grants[i].err)
+			err = grants[i].err;
+	}
+	return err;
+}
+
+int rs_grants_open(struct rs_mem *mem, struct rs_grant *grants,
+		   const struct iovec *pieces, size_t count,
+		   unsigned int access)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < count; i++)
+		err = rs_grant_open(mem, &grants[i], rs_range_of(pieces[i]),
+				    access, RS_GRANT_FOR_APPLICATION);
+	if (!err)
+		err = settle(mem, grants, count);
+	if (err)
+		rs_grants_close(mem, grants, count);
+	return err;
+}
+
+void rs_grants_close(struct rs_mem *mem, struct rs_grant *grants, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		rs_grant_revoke(mem, &grants[i]);
+	settle(mem, grants, count);
+}

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Grants: a key that lets peers reach one range, with just the rights asked
+ * for, until it is revoked.
+ *
+ * A grant is a window over a cached pin where it can be, and otherwise a region
+ * of the exact range. So opening one never waits for a window, and a bind that
+ * fails costs only time.
+ *
+ * Binds and unbinds complete later. The owner hears through a callback, which
+ * only rs_grants_poll() makes, and must keep the grant until it is dead.
+ */
+#ifndef RS_MEM_GRANT_H
+#define RS_MEM_GRANT_H
+
+#include "mem/mem.h"
+
+enum rs_grant_state {
+	RS_GRANT_DEAD,
+	RS_GRANT_OPEN,
+	/* A type 2 window, which its owner has to bind on a data queue pair. */
+	RS_GRANT_AWAITS_QP,
+	RS_GRANT_AWAITS_BIND,
+	RS_GRANT_AWAITS_UNBIND,
+};
+
+enum rs_grant_use {
+	/* One peer reads one message. It may be copied instead. */
+	RS_GRANT_FOR_TRANSFER,
+	/* The key must work from any connection, and to the very byte. */
+	RS_GRANT_FOR_APPLICATION,
+};
+
+/* Zeroed, it is dead. */
+struct rs_grant {
+	enum rs_grant_state state;
+	enum rs_grant_use use;
+	struct rs_range range;
+	unsigned int access;
+	uint32_t key;
+	/* Why it died without being revoked. */
+	int err;
+	bool revoked;
+	struct rs_pin *pin;
+	struct rs_mw *mw;
+	/* It has become open, or dead. May be NULL. */
+	void (*on_change)(struct rs_grant *grant);
+};
+
+static inline bool rs_grant_busy(const struct rs_grant *grant)
+{
+	return grant->state > RS_GRANT_OPEN;
+}
+
+static inline struct fi_rma_iov rs_grant_chunk(const struct rs_grant *grant)
+{
+	return (struct fi_rma_iov){ grant->range.start,
+				    rs_range_len(grant->range), grant->key };
+}
+
+/* Whether the peer can revoke it, with a send that invalidates. */
+static inline bool rs_grant_is_type_2(const struct rs_grant *grant)
+{
+	return grant->mw && grant->mw->verbs->type == IBV_MW_TYPE_2;
+}
+
+/* @access is a set of IBV_ACCESS_REMOTE_* bits. Fails as pinning does. */
+int rs_grant_open(struct rs_mem *mem, struct rs_grant *grant,
+		  struct rs_range range, unsigned int access,
+		  enum rs_grant_use use);
+/* Harmless in any state. The grant is dead on return, or busy. */
+void rs_grant_revoke(struct rs_mem *mem, struct rs_grant *grant);
+
+/* The steps of a type 2 window, which make no callback. */
+void rs_grant_build_bind(struct rs_grant *grant, struct rs_send_wr *wr);
+void rs_grant_bound(struct rs_mem *mem, struct rs_grant *grant);
+void rs_grant_invalidated(struct rs_mem *mem, struct rs_grant *grant);
+/* Its queue pair is halted, and cannot be destroyed while it is bound. */
+void rs_grant_abandon(struct rs_mem *mem, struct rs_grant *grant);
+
+static inline bool rs_grants_pending(const struct rs_mem *mem)
+{
+	return !rs_list_empty(&mem->windows.busy);
+}
+
+void rs_grants_poll(struct rs_mem *mem);
+/* One round of waiting for the side queue. It drops the lock. */
+void rs_grants_wait(struct rs_mem *mem);
+
+/*
+ * For the application, which cannot be called back. These wait, dropping the
+ * lock. The first opens zeroed grants for all of @pieces, or none.
+ */
+int rs_grants_open(struct rs_mem *mem, struct rs_grant *grants,
+		   const struct iovec *pieces, size_t count,
+		   unsigned int access);
+void rs_grants_close(struct rs_mem *mem, struct rs_grant *grants, size_t count);
+
+#endif

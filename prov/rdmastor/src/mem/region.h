@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Memory that the application has registered.
+ *
+ * One run of bytes gets a grant, and its key is the device's. Scattered pieces
+ * get a grant each, and a table of those that peers can READ. The key is then
+ * the table's, with the number of pieces in its upper half.
+ */
+#ifndef RS_MEM_REGION_H
+#define RS_MEM_REGION_H
+
+#include "mem/grant.h"
+
+#define RS_REGION_PIECES 256
+
+/* Little-endian. */
+struct rs_piece_entry {
+	uint64_t addr;
+	uint64_t len;
+	uint64_t key;
+};
+
+struct rs_region {
+	uint64_t key;
+	/* For local access only. */
+	struct rs_pin *pin;
+	struct rs_grant *grants;
+	size_t count;
+	struct ibv_mr *table;
+};
+
+static inline size_t rs_key_pieces(uint64_t key)
+{
+	return key >> 32;
+}
+
+/* Joins pieces that are adjacent, drops empty ones, and returns the count. */
+size_t rs_join_pieces(struct iovec *runs, const struct iovec *pieces,
+		      size_t count);
+
+/*
+ * @access is a set of IBV_ACCESS_REMOTE_* bits. With none there is no key, and
+ * pinning is only worth a try. Both calls may drop the lock.
+ */
+int rs_region_open(struct rs_mem *mem, struct rs_region *region,
+		   const struct iovec *pieces, size_t count,
+		   unsigned int access);
+void rs_region_close(struct rs_mem *mem, struct rs_region *region);
+
+/* A pin of the first piece that the cache would not find by itself, or NULL. */
+struct rs_pin *rs_region_pin(const struct rs_region *region);
+
+#endif

@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Finds out what a device's windows protect, by trespassing on one over a
+ * queue pair that is connected to itself. A refused access breaks that queue
+ * pair, so each trial gets a new one.
+ */
+#include "base/log.h"
+#include "base/os.h"
+#include "mem/mem.h"
+
+#define WINDOW_SIZE 64
+#define PATIENCE_MSEC 2000
+#define TIMED_READS 8
+/* If it cannot be measured: about a round trip on hardware. */
+#define USUAL_READ_NSEC 1000
+
+/* The window covers the page's first bytes, and READs land further on. */
+struct bench {
+	struct rs_mem *mem;
+	struct rs_loop loop;
+	struct ibv_mr *page;
+	struct ibv_mw *mw;
+};
+
+static int await(struct bench *bench)
+{
+	uint64_t deadline = rs_now() + PATIENCE_MSEC * RS_MSEC;
+	struct ibv_wc wc;
+	int count;
+
+	while (!(count = rs_loop_poll(&bench->loop, &wc, 1)) &&
+	       rs_now() < deadline)
+		rs_yield();
+	if (count <= 0)
+		return -ETIMEDOUT;
+	return wc.status == IBV_WC_SUCCESS ? 0 : rs_wc_error(&wc);
+}
+
+/* Accesses one byte @count times over, and waits for the last. */
+static int touch(struct bench *bench, enum ibv_wr_opcode opcode, uint64_t addr,
+		 uint32_t key, size_t count)
+{
+	const struct ibv_sge local = { (uintptr_t)bench->page->addr +
+					       2 * WINDOW_SIZE,
+				       1, bench->page->lkey };
+	struct rs_send_wr chain[TIMED_READS] = { 0 };
+	int err;
+
+	for (size_t i = 0; i < count; i++) {
+		rs_wr_set(&chain[i], opcode, local);
+		rs_wr_set_remote(&chain[i], addr, key);
+	}
+	chain[count - 1].wr.send_flags = IBV_SEND_SIGNALED;
+	err = rs_qp_post(&bench->loop.qp, chain, count);
+	return err ? err : await(bench);
+}
+
+static int bind_window(struct bench *bench, size_t len)
+{
+	const struct ibv_mw_bind_info target = { bench->page,
+						 (uintptr_t)bench->page->addr,
+						 len, IBV_ACCESS_REMOTE_READ };
+	int err = rs_loop_bind(&bench->loop, bench->mw, &target, 0);
+
+	return err ? err : await(bench);
+}
+
+static int reopen(struct bench *bench)
+{
+	rs_loop_close(&bench->loop);
+	return rs_loop_open(&bench->loop, bench->mem->device,
+			    &bench->mem->windows.addr, TIMED_READS);
+}
+
+static bool refuses(struct bench *bench, enum ibv_wr_opcode opcode,
+		    size_t offset, uint32_t key)
+{
+	return touch(bench, opcode, (uintptr_t)bench->page->addr + offset, key,
+		     1) == -EACCES &&
+	       !reopen(bench);
+}
+
+static bool test_window(struct bench *bench)
+{
+	uint32_t key;
+
+	if (bind_window(bench, WINDOW_SIZE))
+		return false;
+	key = bench->mw->rkey;
+	if (touch(bench, IBV_WR_RDMA_READ, (uintptr_t)bench->page->addr, key,
+		  1))
+		return false;
+	bench->mem->windows.bounded = refuses(bench, IBV_WR_RDMA_READ,
+					      WINDOW_SIZE, key);
+	return refuses(bench, IBV_WR_RDMA_WRITE, 0, key) &&
+	       !bind_window(bench, 0) &&
+	       refuses(bench, IBV_WR_RDMA_READ, 0, key);
+}
+
+/* The best of a few, since the first is cold and any may be interrupted. */
+static void time_reads(struct bench *bench)
+{
+	uint64_t best = RS_NEVER;
+
+	for (int round = 0; round < 3; round++) {
+		uint64_t start = rs_now();
+
+		if (touch(bench, IBV_WR_RDMA_READ, 0,
+			  bench->mem->flush_page->rkey, TIMED_READS))
+			return;
+		best = rs_min(best, rs_now() - start);
+	}
+	bench->mem->windows.read_cost = best / TIMED_READS;
+}
+
+bool rs_windows_selftest(struct rs_mem *mem, struct ibv_mw *type_1)
+{
+	const struct iovec page = { rs_map_pages(mem->page_size, false),
+				    mem->page_size };
+	unsigned int access = IBV_ACCESS_LOCAL_WRITE |
+			      (type_1 ? IBV_ACCESS_MW_BIND : 0);
+	struct bench bench = { .mem = mem, .mw = type_1 };
+	struct rs_range range = rs_range_of(page);
+	bool safe = false;
+
+	mem->windows.read_cost = USUAL_READ_NSEC;
+	if (page.iov_base &&
+	    !rs_mem_register(mem, range, range.start, access, &bench.page) &&
+	    !reopen(&bench)) {
+		time_reads(&bench);
+		safe = type_1 && test_window(&bench);
+	}
+	if (type_1 && !safe)
+		rs_warn("the memory windows of %s failed their self-test, and are not used\n",
+			rs_device_name(mem->device));
+
+	rs_loop_close(&bench.loop);
+	if (type_1)
+		rs_mw_free(type_1);
+	if (bench.page)
+		rs_mr_deregister(bench.page);
+	if (page.iov_base)
+		rs_unmap_pages(range);
+	return safe;
+}

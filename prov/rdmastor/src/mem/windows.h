@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The window pool. Binding a window is cheap, and allocating one is not, so
+ * they are made once.
+ *
+ * Only eight bits of a key change from bind to bind. Windows are therefore
+ * reused oldest first, and one is retired before its key comes round. Even then
+ * it stays allocated for a long while, since some devices would give its
+ * number straight to its successor.
+ */
+#ifndef RS_MEM_WINDOWS_H
+#define RS_MEM_WINDOWS_H
+
+#include "base/list.h"
+#include "hw/loop.h"
+
+#define RS_RETIRED_WINDOWS 256
+
+struct rs_mem;
+
+struct rs_mw {
+	/* On the free list, or the busy one while the side queue has it. */
+	struct rs_list link;
+	struct ibv_mw *verbs;
+	unsigned int keys_used;
+	struct rs_grant *grant;
+};
+
+struct rs_windows {
+	/* IBV_MW_TYPE_1 or IBV_MW_TYPE_2; zero if there are no windows. */
+	unsigned int type;
+	/* The device stops an access at a window's end, not just its region's.
+	 */
+	bool bounded;
+	/* What one more small READ costs, in nanoseconds. */
+	uint64_t read_cost;
+
+	struct rs_mw *all;
+	unsigned int count;
+	struct rs_list free;
+	struct ibv_mw *retired[RS_RETIRED_WINDOWS];
+	size_t retirements;
+
+	struct rs_loop loop;
+	union rs_addr addr;
+	struct rs_list busy;
+	/* When the side queue counts as stuck, unless something completes. */
+	uint64_t deadline;
+};
+
+/* Tests the device, and makes what windows it can. There may be none. */
+void rs_windows_open(struct rs_mem *mem, const union rs_addr *addr);
+void rs_windows_close(struct rs_mem *mem);
+
+/* NULL if none is free. */
+struct rs_mw *rs_windows_get(struct rs_windows *windows);
+/* For a window that is known to be unbound. */
+void rs_windows_put(struct rs_mem *mem, struct rs_mw *mw);
+/* For any other: frees it, which kills its key, and makes a new one. */
+void rs_windows_replace(struct rs_mem *mem, struct rs_mw *mw);
+
+/*
+ * selftest.c: sets read_cost and bounded, and returns whether type 1 windows
+ * are safe. It frees @type_1, the window to try, which may be NULL.
+ */
+bool rs_windows_selftest(struct rs_mem *mem, struct ibv_mw *type_1);
+
+#endif

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "proto/sequence.h"
+
+/* Small enough that the next sequence's turn is never far off. */
+#define LARGEST_REQUEST RS_MIB
+
+void rs_seq_start(struct rs_channel *channel, struct rs_seq *seq,
+		  struct fi_rma_iov *segments, size_t count)
+{
+	seq->segment = segments;
+	seq->segments_left = count;
+	seq->flushes |= !count;
+	rs_list_append(&channel->sequences, &seq->link);
+	rs_channel_note_rdma(channel);
+}
+
+static int pin_part(struct rs_mem *mem, const struct rs_seq *seq,
+		    struct rs_range part, struct rs_pin **pin)
+{
+	if (seq->pin && rs_range_covers(seq->pin->range, part) &&
+	    (seq->writes || seq->pin->writable)) {
+		*pin = rs_pin_hold(seq->pin);
+		return 0;
+	}
+	return rs_pin_get(mem, part, seq->writes ? 0 : RS_PIN_WRITE, pin);
+}
+
+/*
+ * Gives @work a pin or a buffer for as much of @len bytes as one request can
+ * move. Returns false if it has to wait.
+ */
+static bool find_memory(struct rs_conn *conn, struct rs_seq *seq,
+			struct rs_work *work, size_t len)
+{
+	struct rs_mem *mem = &conn->engine->domain->mem;
+
+	/* What fits one buffer is cheaper to copy than to look up. */
+	if (len > RS_BUF_SIZE && seq->offset >= seq->bounce_until) {
+		struct iovec part = rs_iov_at(seq->local, seq->offset);
+		int err;
+
+		part.iov_len =
+			rs_min(rs_min(part.iov_len, len),
+			       rs_min(rs_mem_piece(mem), LARGEST_REQUEST));
+		work->rdma.len = part.iov_len;
+		err = pin_part(mem, seq, rs_range_of(part), &work->rdma.pin);
+		if (!err)
+			return true;
+		/* A request that is in flight may make room, and will pump us.
+		 */
+		if (err == -ENOMEM && conn->rdmas)
+			return false;
+		seq->bounce_until = seq->offset + LARGEST_REQUEST;
+	}
+	work->rdma.len = rs_min(len, RS_BUF_SIZE);
+	work->buf = rs_conn_get_buf(conn);
+	return work->buf;
+}
+
+static void build(const struct rs_seq *seq, struct rs_work *work,
+		  struct rs_send_wr *wr)
+{
+	size_t offset = work->rdma.offset, len = work->rdma.len;
+	struct ibv_sge local;
+
+	if (work->rdma.pin) {
+		local = (struct ibv_sge){
+			(uintptr_t)rs_iov_at(seq->local, offset).iov_base,
+			(uint32_t)len, rs_pin_key(work->rdma.pin)
+		};
+	} else {
+		local = rs_buf_sge(work->buf, len);
+		if (seq->writes)
+			rs_iov_gather(seq->local, offset, work->buf->data, len);
+	}
+	rs_wr_set(wr, seq->writes ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
+		  local);
+	rs_wr_set_remote(wr, seq->segment->addr + (offset - seq->offset),
+			 (uint32_t)seq->segment->key);
+}
+
+static void advance(struct rs_seq *seq, size_t len)
+{
+	seq->offset += len;
+	seq->segment->addr += len;
+	seq->segment->len -= len;
+	if (!seq->segment->len) {
+		seq->segment++;
+		seq->segments_left--;
+		seq->guarded = false;
+	}
+}
+
+static bool next_guard(struct rs_conn *conn, struct rs_seq *seq,
+		       struct rs_work *work, struct rs_send_wr *wr)
+{
+	if (work->rdma.pin) {
+		rs_pin_put(&conn->engine->domain->mem, work->rdma.pin);
+		work->rdma.pin = NULL;
+		if (!find_memory(conn, seq, work, 1))
+			return false;
+	}
+	work->rdma.offset += seq->segment->len - 1;
+	work->rdma.len = 1;
+	build(seq, work, wr);
+	seq->guarded = true;
+	return true;
+}
+
+static bool next_part(struct rs_conn *conn, struct rs_seq *seq,
+		      struct rs_work *work, struct rs_send_wr *wr)
+{
+	if (!find_memory(conn, seq, work, seq->segment->len))
+		return false;
+	if (seq->guards && !seq->guarded && work->rdma.len < seq->segment->len)
+		return next_guard(conn, seq, work, wr);
+
+	if (work->buf && seq->offset < seq->bounce_until)
+		conn->engine->stats.bytes_bounced += work->rdma.len;
+	build(seq, work, wr);
+	advance(seq, work->rdma.len);
+	return true;
+}
+
+static bool next_flush(struct rs_conn *conn, struct rs_seq *seq,
+		       struct rs_work *work, struct rs_send_wr *wr)
+{
+	if (!find_memory(conn, seq, work, 0))
+		return false;
+	rs_wr_set(wr, IBV_WR_RDMA_READ, rs_buf_sge(work->buf, 1));
+	rs_wr_set_remote(wr, 0, conn->flush_key);
+	seq->flushes = false;
+	return true;
+}
+
+static bool has_more(const struct rs_seq *seq)
+{
+	return seq->segments_left || seq->flushes;
+}
+
+bool rs_seq_next(struct rs_channel *channel, struct rs_work *work,
+		 struct rs_send_wr *wr)
+{
+	struct rs_seq *seq = rs_list_first(&channel->sequences, struct rs_seq,
+					   link);
+
+	work->rdma.seq = seq;
+	work->rdma.pin = NULL;
+	work->rdma.offset = seq->offset;
+	if (!(seq->segments_left ? next_part : next_flush)(&channel->conn, seq,
+							   work, wr))
+		return false;
+
+	seq->in_flight++;
+	rs_list_cut(&seq->link);
+	if (has_more(seq))
+		rs_list_append(&channel->sequences, &seq->link);
+	else if (seq->on_posted)
+		seq->on_posted(seq);
+	rs_channel_note_rdma(channel);
+	return true;
+}
+
+/* Errors come only as the connection ends, after all that succeeded. */
+void rs_seq_retire(struct rs_channel *channel, struct rs_work *work, int err)
+{
+	struct rs_seq *seq = work->rdma.seq;
+
+	if (work->rdma.pin)
+		rs_pin_put(rs_ep_mem(rs_channel_ep(channel)), work->rdma.pin);
+	if (err) {
+		if (!seq->err || work->err)
+			seq->err = err;
+		return;
+	}
+	if (work->buf && !seq->writes)
+		rs_iov_scatter(seq->local, work->rdma.offset, work->buf->data,
+			       work->rdma.len);
+	if (!--seq->in_flight && !has_more(seq))
+		seq->on_done(seq);
+}

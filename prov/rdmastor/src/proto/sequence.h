@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Sequences of READs or WRITEs. A sequence belongs to no thread: it is a list
+ * of remote segments, a local buffer and a cursor. The engine pulls requests
+ * from it as credits allow, taking a connection's sequences in turn, and
+ * whoever polls the last completion finishes it.
+ *
+ * Each request pins its own part of the buffer and lets go on completion, or
+ * else goes through one of our buffers. Either way it waits for nothing but the
+ * device.
+ */
+#ifndef RS_PROTO_SEQUENCE_H
+#define RS_PROTO_SEQUENCE_H
+
+#include "proto/channel.h"
+
+struct rs_seq {
+	/* On the channel's list while there is more to post. */
+	struct rs_list link;
+	const struct rs_iov *local;
+	size_t offset;
+	/* The owner's, and used up in place. */
+	struct fi_rma_iov *segment;
+	size_t segments_left;
+
+	bool writes;
+	/*
+	 * The device checks one request at a time. So where a segment takes
+	 * several, its last byte goes first, and an overrun changes nothing.
+	 */
+	bool guards;
+	bool guarded;
+	/* End with a READ, whose answer shows the writes to be in memory. */
+	bool flushes;
+	/* The application's own pin of the buffer, or NULL. */
+	struct rs_pin *pin;
+	/* Pinning has failed, and is not tried again before this offset. */
+	size_t bounce_until;
+
+	unsigned int in_flight;
+	/* The first failure. The connection is then ending. */
+	int err;
+	/* The last request is being posted. May be NULL. */
+	void (*on_posted)(struct rs_seq *seq);
+	/* Not called if the connection ends first. */
+	void (*on_done)(struct rs_seq *seq);
+};
+
+/* Goes on from the cursor. No segment is empty, and without any it flushes. */
+void rs_seq_start(struct rs_channel *channel, struct rs_seq *seq,
+		  struct fi_rma_iov *segments, size_t count);
+
+/* Builds a request of the sequence whose turn it is, unless that must wait. */
+bool rs_seq_next(struct rs_channel *channel, struct rs_work *work,
+		 struct rs_send_wr *wr);
+void rs_seq_retire(struct rs_channel *channel, struct rs_work *work, int err);
+
+#endif
