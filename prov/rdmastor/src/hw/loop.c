@@ -46,7 +46,8 @@ static bool path_on_port(struct ibv_context *verbs, const union rs_addr *addr,
 	return false;
 }
 
-static int connect_to_itself(struct ibv_qp *qp, const struct ibv_ah_attr *path)
+static int connect_to_itself(struct ibv_qp *qp, const struct ibv_ah_attr *path,
+			     uint8_t read_depth)
 {
 	static const struct {
 		enum ibv_qp_state state;
@@ -69,8 +70,8 @@ static int connect_to_itself(struct ibv_qp *qp, const struct ibv_ah_attr *path)
 		.ah_attr = *path,
 		.path_mtu = IBV_MTU_256,
 		.dest_qp_num = qp->qp_num,
-		.max_dest_rd_atomic = 1,
-		.max_rd_atomic = 1,
+		.max_dest_rd_atomic = read_depth,
+		.max_rd_atomic = read_depth,
 		.timeout = ACK_TIMEOUT,
 		.retry_cnt = RETRY_COUNT,
 	};
@@ -107,7 +108,8 @@ int rs_loop_open(struct rs_loop *loop, struct rs_device *device,
 	attr.send_cq = loop->cq;
 	attr.recv_cq = loop->cq;
 	loop->qp.verbs = ibv_create_qp(device->pd, &attr);
-	err = loop->qp.verbs ? connect_to_itself(loop->qp.verbs, &path) :
+	err = loop->qp.verbs ? connect_to_itself(loop->qp.verbs, &path,
+						 device->limits.read_depth) :
 			       rs_errno();
 	if (err)
 		rs_loop_close(loop);

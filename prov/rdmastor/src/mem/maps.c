@@ -132,6 +132,7 @@ static int parse_line(const char *line, struct rs_maps_span *mapping)
 {
 	static const char no_file[] = " 00:00 0 ";
 	char *rights, *device;
+	bool has_file;
 
 	mapping->range.start = strtoul(line, &rights, 16);
 	if (*rights != '-')
@@ -142,9 +143,9 @@ static int parse_line(const char *line, struct rs_maps_span *mapping)
 	device = strchr(rights + strlen(" rwxp "), ' ');
 	if (!device)
 		return -EIO;
+	has_file = strncmp(device, no_file, strlen(no_file)) != 0;
 	mapping->traits = traits_of(rights[2] == 'w', rights[4] == 's',
-				    strncmp(device, no_file, strlen(no_file)) !=
-					    0);
+				    has_file);
 	return 0;
 }
 

@@ -100,17 +100,19 @@ static bool test_window(struct bench *bench)
 /* The best of a few, since the first is cold and any may be interrupted. */
 static void time_reads(struct bench *bench)
 {
+	size_t count = rs_min(TIMED_READS,
+			      bench->mem->device->limits.read_depth);
 	uint64_t best = RS_NEVER;
 
 	for (int round = 0; round < 3; round++) {
 		uint64_t start = rs_now();
 
 		if (touch(bench, IBV_WR_RDMA_READ, 0,
-			  bench->mem->flush_page->rkey, TIMED_READS))
+			  bench->mem->flush_page->rkey, count))
 			return;
 		best = rs_min(best, rs_now() - start);
 	}
-	bench->mem->windows.read_cost = best / TIMED_READS;
+	bench->mem->windows.read_cost = best / count;
 }
 
 bool rs_windows_selftest(struct rs_mem *mem, struct ibv_mw *type_1)
