@@ -338,7 +338,10 @@ void rs_connect_event(struct rs_engine *engine, const struct rs_cm_event *event)
 		rs_engine_break(engine, "the device was removed");
 	else if (conn->state < RS_CONN_OPEN)
 		on_attempt_event(conn, event);
-	else if (event->type == RS_CM_DISCONNECTED)
+	/* A peer that ends a link before it is confirmed does so by rejecting
+	 * it. */
+	else if (event->type == RS_CM_DISCONNECTED ||
+		 event->type == RS_CM_REJECTED)
 		rs_conn_hear_goodbye(conn);
 	else if (event->err)
 		rs_conn_fail(conn, event->err);

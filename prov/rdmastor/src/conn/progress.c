@@ -21,26 +21,31 @@ static void on_error(struct rs_conn *conn, const struct ibv_wc *wc)
 	if (conn->state != RS_CONN_AWAITS_REAPING)
 		rs_warn("lost the connection to %s: %s\n", rs_conn_name(conn),
 			rs_wc_text(wc));
-	rs_conn_fail(conn, rs_wc_error(wc));
+	/* A refusal is the fault of one request, and the rest are bystanders.
+	 */
+	rs_conn_fail(conn, wc->status == IBV_WC_REM_ACCESS_ERR ?
+				   -ECONNABORTED :
+				   rs_wc_error(wc));
 }
 
 static void on_work_done(const struct ibv_wc *wc)
 {
 	struct rs_work *work = (struct rs_work *)(uintptr_t)wc->wr_id;
 	struct rs_conn *conn = work->conn;
-	bool last;
 
-	if (rs_unlikely(wc->status != IBV_WC_SUCCESS)) {
-		if (conn->state == RS_CONN_OPEN)
-			work->err = rs_wc_error(wc);
+	if (rs_unlikely(wc->status == IBV_WC_WR_FLUSH_ERR)) {
 		on_error(conn, wc);
 		return;
 	}
-
-	do {
-		last = work == &conn->ring[conn->oldest];
+	while (work != &conn->ring[conn->oldest])
 		rs_conn_retire_oldest(conn, 0);
-	} while (!last);
+	/* In any state: the peer's goodbye can overtake its refusal. */
+	if (rs_unlikely(wc->status != IBV_WC_SUCCESS)) {
+		work->err = rs_wc_error(wc);
+		on_error(conn, wc);
+		return;
+	}
+	rs_conn_retire_oldest(conn, 0);
 
 	if (rs_unlikely(conn->state == RS_CONN_AWAITS_COMPLETIONS) &&
 	    !rs_conn_has_work(conn))
