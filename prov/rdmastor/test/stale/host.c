@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "stale/host.h"
+
+#include <criterion/stats.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "bed/internal.h"
+
+static bool is_child;
+
+void __real_criterion_send_assert(struct criterion_assert_stats *stats);
+
+/* Criterion does not listen to a process that it has not started itself. */
+void __wrap_criterion_send_assert(struct criterion_assert_stats *stats)
+{
+	if (!is_child) {
+		__real_criterion_send_assert(stats);
+	} else if (!stats->passed) {
+		dprintf(STDERR_FILENO, "%s:%u: in a child: %s\n", stats->file,
+			stats->line, stats->message);
+		_exit(1);
+	}
+}
+
+char *host_map(size_t len, int flags, int fd)
+{
+	char *addr = mmap(NULL, len, READ_WRITE, flags, fd, 0);
+
+	SYS(addr);
+	return addr;
+}
+
+void host_map_over(void *addr, size_t len)
+{
+	SYS(mmap(addr, len, READ_WRITE, PRIVATE_ANONYMOUS | MAP_FIXED, -1, 0));
+}
+
+char *host_map_apart(size_t len)
+{
+	char *addr = mmap(NULL, len + 2 * PAGE, PROT_NONE, PRIVATE_ANONYMOUS,
+			  -1, 0);
+
+	SYS(addr);
+	host_map_over(addr + PAGE, len);
+	return addr + PAGE;
+}
+
+int host_file(size_t len)
+{
+	int fd = memfd_create("stale", 0);
+
+	SYS(fd);
+	SYS(ftruncate(fd, (off_t)len));
+	return fd;
+}
+
+char *host_segment(void *addr, size_t len)
+{
+	int id = shmget(IPC_PRIVATE, len, 0600);
+
+	SYS(id);
+	addr = shmat(id, addr, 0);
+	SYS(shmctl(id, IPC_RMID, NULL));
+	SYS(addr);
+	return addr;
+}
+
+static pid_t run_if_child(pid_t child, void (*body)(void))
+{
+	SYS(child);
+	if (child)
+		return child;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	is_child = true;
+	bed_list_clear(&bed_nodes);
+	body();
+	_exit(0);
+}
+
+pid_t host_fork(void (*body)(void))
+{
+	return run_if_child(fork(), body);
+}
+
+pid_t host_fork_raw(void (*body)(void))
+{
+	return run_if_child((pid_t)syscall(SYS_clone, SIGCHLD, 0L, 0L, 0L, 0L),
+			    body);
+}
+
+void host_join(pid_t child)
+{
+	int status = 0;
+
+	BED_UNTIL(waitpid(child, &status, WNOHANG) == child);
+	cr_assert(!status, "the child failed, with wait status %#x", status);
+}
+
+void host_refuse_userfaultfd(void)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+			 offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = { BED_COUNT(rules), rules };
+
+	SYS(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L));
+	SYS(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
+}

@@ -1,0 +1,382 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The monitor alone. Its calls of poll(), read() and ioctl() come through this
+ * file, which can hold the reader at either race, or play a lying kernel.
+ */
+#include "mem/monitor.h"
+
+#include <glob.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+#include "stale/host.h"
+
+#define LEN (8 * PAGE)
+#define EVERYTHING ((struct rs_range){ 0, UINTPTR_MAX })
+#define AWAIT(condition) WORLD_UNTIL(condition, world_idle())
+
+enum gate {
+	OPEN,
+	BEFORE_THE_FLAG,
+	AFTER_THE_READ
+};
+enum lie {
+	NONE,
+	NEVER_PENDING,
+	PENDING_IS_A_FLAG,
+	NO_WP_MODE,
+	PROBE_FAILS
+};
+
+static _Atomic enum gate closed_gate;
+static atomic_bool reader_held;
+static _Atomic enum lie lie;
+static atomic_int events_read;
+static _Thread_local bool is_reader;
+
+int __real_poll(struct pollfd *fds, nfds_t count, int msec);
+ssize_t __real_read(int fd, void *buf, size_t len);
+int __real_ioctl(int fd, unsigned long request, void *arg);
+
+static void pass(enum gate gate)
+{
+	while (is_reader && closed_gate == gate) {
+		reader_held = true;
+		world_idle();
+	}
+}
+
+int __wrap_poll(struct pollfd *fds, nfds_t count, int msec)
+{
+	int ready = __real_poll(fds, count, msec);
+
+	is_reader = msec < 0;
+	pass(BEFORE_THE_FLAG);
+	return ready;
+}
+
+ssize_t __wrap_read(int fd, void *buf, size_t len)
+{
+	ssize_t got = __real_read(fd, buf, len);
+
+	if (got == sizeof(struct uffd_msg))
+		events_read++;
+	pass(AFTER_THE_READ);
+	return got;
+}
+
+static int refuse(int err)
+{
+	errno = err;
+	return -1;
+}
+
+int __wrap_ioctl(int fd, unsigned long request, void *arg)
+{
+	if (request == UFFDIO_REGISTER && lie == NO_WP_MODE)
+		return refuse(EINVAL);
+	if (request == UFFDIO_WRITEPROTECT && lie == PROBE_FAILS)
+		return refuse(ENOTTY);
+	if (request == UFFDIO_WRITEPROTECT &&
+	    (lie == NEVER_PENDING || (lie == PENDING_IS_A_FLAG && events_read)))
+		return refuse(EINVAL);
+	return __real_ioctl(fd, request, arg);
+}
+
+static char *watched;
+static uint64_t cursor;
+
+static struct rs_range range(const char *addr, size_t len)
+{
+	return (struct rs_range){ (uintptr_t)addr, (uintptr_t)addr + len };
+}
+
+/* Asks for one byte, and so relies on the whole mapping being watched. */
+static void start_and_watch(void)
+{
+	cr_assert(rs_monitor_start());
+	watched = host_map_apart(LEN);
+	cr_assert(rs_monitor_watch(range(watched + LEN / 2, 1)));
+	cursor = rs_monitor_cursor();
+}
+
+TestSuite(monitor, .init = start_and_watch, .timeout = 120);
+
+static void expect_next(uint64_t *from, struct rs_range expected)
+{
+	struct rs_range gone;
+
+	cr_assert(rs_monitor_next(from, &gone), "no change was reported");
+	cr_assert(gone.start == expected.start && gone.end == expected.end,
+		  "%#lx-%#lx has gone, not %#lx-%#lx", gone.start, gone.end,
+		  expected.start, expected.end);
+}
+
+static void expect_none(void)
+{
+	struct rs_range gone;
+
+	AWAIT(rs_monitor_settled());
+	cr_assert(!rs_monitor_next(&cursor, &gone));
+}
+
+static void expect_only(struct rs_range expected)
+{
+	AWAIT(rs_monitor_settled());
+	expect_next(&cursor, expected);
+	expect_none();
+}
+
+Test(monitor, reports_each_kind_of_change_exactly)
+{
+	char *elsewhere = host_map_apart(PAGE);
+
+	memset(watched, 1, LEN);
+	expect_none();
+	SYS(madvise(watched, 2 * PAGE, MADV_DONTNEED));
+	expect_only(range(watched, 2 * PAGE));
+	SYS(madvise(watched + PAGE, PAGE, MADV_FREE));
+	expect_only(range(watched + PAGE, PAGE));
+	SYS(mremap(watched, PAGE, PAGE,
+		   MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP,
+		   elsewhere));
+	expect_only(range(watched, PAGE));
+	SYS(munmap(watched + LEN - PAGE, PAGE));
+	expect_only(range(watched + LEN - PAGE, PAGE));
+	host_map_over(watched, PAGE);
+	expect_only(range(watched, PAGE));
+	/* What took its place is not watched. */
+	SYS(munmap(watched, PAGE));
+	expect_none();
+}
+
+Test(monitor, leaves_a_mapping_whole_for_mremap)
+{
+	memset(watched, 1, LEN);
+	cr_assert_neq(mremap(watched, LEN, 2 * LEN, MREMAP_MAYMOVE), MAP_FAILED,
+		      "mremap: %s", strerror(errno));
+}
+
+Test(monitor, refuses_memory_that_can_change_unseen)
+{
+	char *refused[] = {
+		host_map(PAGE, MAP_SHARED | MAP_ANONYMOUS, -1),
+		host_map(PAGE, MAP_SHARED, host_file(PAGE)),
+		host_map(PAGE, MAP_PRIVATE, host_file(PAGE)),
+		host_segment(NULL, PAGE),
+		watched - PAGE,
+		NULL,
+	};
+
+	for (size_t i = 0; i < BED_COUNT(refused); i++)
+		cr_assert(!rs_monitor_watch(range(refused[i], PAGE)), "%zu", i);
+	SYS(mmap(watched + PAGE, PAGE, READ_WRITE,
+		 MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+	cr_assert(!rs_monitor_watch(range(watched, LEN)));
+	SYS(munmap(watched + PAGE, PAGE));
+	cr_assert(!rs_monitor_watch(range(watched, LEN)));
+	cr_assert(rs_monitor_watch(range(watched, PAGE)));
+}
+
+/* The ring */
+
+/* Changes that are a whole ring apart differ. */
+static struct rs_range nth_change(size_t n)
+{
+	return range(watched + n % 3 * PAGE, (1 + n % 5) * PAGE);
+}
+
+static void make_changes(size_t first, size_t count)
+{
+	for (size_t n = first; n < first + count; n++)
+		SYS(madvise((void *)nth_change(n).start,
+			    rs_range_len(nth_change(n)), MADV_DONTNEED));
+	AWAIT(rs_monitor_settled());
+}
+
+Test(monitor, only_the_reader_that_was_lapped_loses_everything)
+{
+	uint64_t prompt = cursor;
+
+	make_changes(0, RS_MONITOR_RING - 1);
+	for (size_t n = 0; n < RS_MONITOR_RING - 1; n++)
+		expect_next(&prompt, nth_change(n));
+	make_changes(RS_MONITOR_RING - 1, 1);
+	expect_next(&prompt, nth_change(RS_MONITOR_RING - 1));
+	expect_only(EVERYTHING);
+
+	make_changes(0, 1);
+	expect_only(nth_change(0));
+}
+
+static struct rs_range *trap;
+
+static void lap_the_reader(int signal)
+{
+	make_changes(1, RS_MONITOR_RING);
+	SYS(mprotect(trap, PAGE, READ_WRITE));
+}
+
+/* The copy goes to a page that faults, and the handler laps the ring. */
+Test(monitor, notices_being_lapped_during_the_copy)
+{
+	struct sigaction action = { .sa_handler = lap_the_reader };
+
+	trap = (void *)(watched - PAGE);
+	make_changes(0, 1);
+	SYS(sigaction(SIGSEGV, &action, NULL));
+	cr_assert(rs_monitor_next(&cursor, trap));
+	cr_assert(trap->start == 0 && trap->end == UINTPTR_MAX);
+	expect_none();
+}
+
+/* The races */
+
+static void *unmap_watched(void *arg)
+{
+	SYS(munmap(watched, LEN));
+	return NULL;
+}
+
+Test(monitor, is_unsettled_when_the_address_is_reused_before_the_event)
+{
+	pthread_t thread;
+
+	closed_gate = BEFORE_THE_FLAG;
+	cr_assert(!pthread_create(&thread, NULL, unmap_watched, NULL));
+	AWAIT(reader_held);
+	SYS(mmap(watched, LEN, READ_WRITE,
+		 PRIVATE_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
+	cr_assert_eq(rs_monitor_cursor(), cursor);
+	cr_assert(!rs_monitor_settled());
+
+	closed_gate = OPEN;
+	pthread_join(thread, NULL);
+	expect_only(range(watched, LEN));
+}
+
+Test(monitor, is_unsettled_when_munmap_returns_before_the_ring_is_written)
+{
+	closed_gate = AFTER_THE_READ;
+	unmap_watched(NULL);
+	cr_assert_eq(rs_monitor_cursor(), cursor);
+	cr_assert(!rs_monitor_settled());
+
+	closed_gate = OPEN;
+	expect_only(range(watched, LEN));
+}
+
+Test(monitor, is_unsettled_when_the_probe_fails_oddly)
+{
+	expect_none();
+	lie = PROBE_FAILS;
+	cr_assert(!rs_monitor_settled());
+}
+
+/* Children */
+
+static size_t count_descriptors(const char *kind)
+{
+	size_t count = 0;
+	glob_t links;
+
+	cr_assert(!glob("/proc/self/fd/*", 0, NULL, &links));
+	for (size_t i = 0; i < links.gl_pathc; i++) {
+		char target[64] = "";
+
+		if (readlink(links.gl_pathv[i], target, sizeof(target) - 1) > 0)
+			count += !!strstr(target, kind);
+	}
+	globfree(&links);
+	return count;
+}
+
+/* The new mapping is one that the parent's descriptors would not find. */
+static void start_anew(void)
+{
+	cr_assert(rs_monitor_start());
+	expect_only(EVERYTHING);
+	SYS(munmap(watched, LEN));
+	watched = host_map_apart(64 * MIB);
+	cr_assert(rs_monitor_watch(range(watched, 1)));
+	make_changes(0, 1);
+	expect_only(nth_change(0));
+}
+
+static void find_it_gone_and_start_anew(void)
+{
+	cr_assert_eq(count_descriptors("userfaultfd"), 0);
+	cr_assert_eq(count_descriptors("/maps"), 0);
+	cr_assert(!rs_monitor_settled());
+	cr_assert(!rs_monitor_watch(range(watched, LEN)));
+	start_anew();
+}
+
+Test(monitor, a_child_starts_its_own_and_the_parent_keeps_its)
+{
+	cr_assert(rs_monitor_start());
+	cr_assert_eq(count_descriptors("userfaultfd"), 1);
+	host_join(host_fork(find_it_gone_and_start_anew));
+	host_join(host_fork_raw(start_anew));
+	expect_none();
+	make_changes(0, 1);
+	expect_only(nth_change(0));
+}
+
+/* Kernels that will not do */
+
+static void expect_refusal(const char *reason)
+{
+	char byte = 0;
+	const char *log;
+	struct fi_param *params;
+	int count;
+
+	/* This call has libfabric read its log level. */
+	setenv("FI_LOG_LEVEL", "warn", 1);
+	cr_assert(!fi_getparams(&params, &count));
+	fi_freeparams(params);
+
+	bed_capture_stderr();
+	cr_expect(!rs_monitor_start());
+	cr_expect(!rs_monitor_start());
+	lie = NONE;
+	log = strstr(bed_captured_stderr(), reason);
+	cr_assert(log, "the log does not say: %s", reason);
+	cr_assert(strstr(log, "The cache needs"));
+	cr_assert(!strstr(log + 1, reason), "it was logged twice");
+	cr_assert_eq(count_descriptors("userfaultfd"), 0);
+	cr_assert(!rs_monitor_watch(range(&byte, 1)));
+	cr_assert(!rs_monitor_settled());
+}
+
+TestSuite(self_test, .timeout = 120);
+
+Test(self_test, fails_where_userfaultfd_is_forbidden)
+{
+	host_refuse_userfaultfd();
+	expect_refusal("userfaultfd: Operation not permitted");
+}
+
+Test(self_test, fails_with_no_write_protect_mode)
+{
+	lie = NO_WP_MODE;
+	expect_refusal("has no write-protect mode");
+}
+
+Test(self_test, fails_where_the_probe_looks_at_its_range_first)
+{
+	lie = NEVER_PENDING;
+	expect_refusal("hides a pending event");
+}
+
+Test(self_test, fails_where_one_event_hides_another)
+{
+	lie = PENDING_IS_A_FLAG;
+	expect_refusal("hides a pending event");
+}
