@@ -26,8 +26,8 @@ static int domain_close(struct fid *fid)
 	bool busy;
 
 	rs_fi_lock(domain);
-	busy = domain->users || (domain->fmr && domain->fmr->open);
-	if (!busy && domain->fmr)
+	busy = domain->users || domain->fmr->open;
+	if (!busy)
 		rs_fmr_destroy(domain->fmr);
 	rs_fi_unlock(domain);
 	if (busy)
@@ -77,8 +77,13 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
 		return -FI_ENOMEM;
-	err = rs_domain_open(&domain->core, info->domain_attr->name, &addr);
+	domain->fmr = rs_fmr_create(&domain->core.mem);
+	err = domain->fmr ? rs_domain_open(&domain->core,
+					   info->domain_attr->name, &addr) :
+			    -FI_ENOMEM;
 	if (err) {
+		if (domain->fmr)
+			rs_fmr_destroy(domain->fmr);
 		free(domain);
 		return err;
 	}

@@ -43,7 +43,6 @@ struct rs_fi_domain {
 	union rs_addr addr;
 	struct rs_pool ops;
 	struct rs_domain core;
-	/* Made when the application opens the extension. */
 	struct rs_fmr *fmr;
 };
 

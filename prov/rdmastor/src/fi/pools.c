@@ -189,24 +189,12 @@ static const struct fi_rdmastor_pool_ops pool_ops = {
 int rs_fi_pools_open(struct fid *fid, const char *name, uint64_t flags,
 		     void **ops, void *context)
 {
-	struct rs_fi_domain *domain = rs_container_of(fid, struct rs_fi_domain,
-						      fid.fid);
-	int err = 0;
-
 	if (!name || strcmp(name, FI_RDMASTOR_POOL_OPS) != 0)
 		return -FI_ENOSYS;
 	if (flags)
 		return -FI_EBADFLAGS;
 	if (!ops)
 		return -FI_EINVAL;
-
-	rs_fi_lock(domain);
-	if (!domain->fmr)
-		domain->fmr = rs_fmr_create(&domain->core.mem);
-	if (domain->fmr)
-		*ops = (void *)&pool_ops;
-	else
-		err = -FI_ENOMEM;
-	rs_fi_unlock(domain);
-	return err;
+	*ops = (void *)&pool_ops;
+	return 0;
 }

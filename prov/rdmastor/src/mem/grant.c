@@ -183,8 +183,9 @@ static void restart_loop(struct rs_mem *mem)
 	while (rs_grants_pending(mem))
 		complete(mem, rs_list_first(&windows->busy, struct rs_mw, link),
 			 false);
-	rs_loop_open(&windows->loop, mem->device, &windows->addr,
-		     windows->count);
+	if (rs_loop_open(&windows->loop, mem->device, &windows->addr,
+			 windows->count))
+		rs_warn("no side queue any more: every key is a region of its own\n");
 }
 
 /* The clock starts at the first empty poll, since nobody may have looked. */

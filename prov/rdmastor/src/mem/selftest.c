@@ -9,12 +9,14 @@
 #include "mem/mem.h"
 
 #define WINDOW_SIZE 64
+/* Where in the page a trial's own byte lies. */
+#define OWN_BYTE (2 * WINDOW_SIZE)
 #define PATIENCE_MSEC 2000
 #define TIMED_READS 8
 /* If it cannot be measured: about a round trip on hardware. */
 #define USUAL_READ_NSEC 1000
 
-/* The window covers the page's first bytes, and READs land further on. */
+/* The window covers the page's first bytes. */
 struct bench {
 	struct rs_mem *mem;
 	struct rs_loop loop;
@@ -40,12 +42,13 @@ static int await(struct bench *bench)
 static int touch(struct bench *bench, enum ibv_wr_opcode opcode, uint64_t addr,
 		 uint32_t key, size_t count)
 {
-	const struct ibv_sge local = { (uintptr_t)bench->page->addr +
-					       2 * WINDOW_SIZE,
+	const struct ibv_sge local = { (uintptr_t)bench->page->addr + OWN_BYTE,
 				       1, bench->page->lkey };
 	struct rs_send_wr chain[TIMED_READS] = { 0 };
 	int err;
 
+	if (!bench->loop.qp.verbs)
+		return -EIO;
 	for (size_t i = 0; i < count; i++) {
 		rs_wr_set(&chain[i], opcode, local);
 		rs_wr_set_remote(&chain[i], addr, key);
@@ -72,12 +75,21 @@ static int reopen(struct bench *bench)
 			    &bench->mem->windows.addr, TIMED_READS);
 }
 
+/*
+ * The bytes decide, not the status: a queue pair that refuses itself may break
+ * before it has heard why.
+ */
 static bool refuses(struct bench *bench, enum ibv_wr_opcode opcode,
 		    size_t offset, uint32_t key)
 {
-	return touch(bench, opcode, (uintptr_t)bench->page->addr + offset, key,
-		     1) == -EACCES &&
-	       !reopen(bench);
+	volatile char *page = bench->page->addr;
+	int err;
+
+	page[offset] = 't';
+	page[OWN_BYTE] = 'o';
+	err = touch(bench, opcode, (uintptr_t)page + offset, key, 1);
+	return (err == -EACCES || err == -ECONNABORTED) &&
+	       page[offset] != page[OWN_BYTE] && !reopen(bench);
 }
 
 static bool test_window(struct bench *bench)
