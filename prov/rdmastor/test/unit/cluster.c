@@ -151,7 +151,8 @@ void hosts_settle(struct host *a, struct host *b)
 	for (int quiet = 0; quiet < 8; quiet++) {
 		size_t doorbells = sim_counts().doorbells;
 
-		sim_settle();
+		/* Long enough for a bind. */
+		sim_advance(RS_MSEC / 20);
 		drive(a, b);
 		if (sim_counts().doorbells != doorbells)
 			quiet = 0;

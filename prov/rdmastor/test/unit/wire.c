@@ -182,6 +182,8 @@ static const struct bad_frame {
 	{ 40, { 0, RECORD(ASK, 0, 0, 0), 1, 0, 1 } },
 	{ 40, { 0, RECORD(RANGE, 0, 0, 0), 1, 0, 1 } },
 	{ 24, { 0, RECORD(DONE, 0, 0, 0), 1 } },
+	{ 16, { 0, RECORD(ACK, 0, 0, 1) } },
+	{ 24, { 0, RECORD(NOTIFY, 0, 0, 0) } },
 };
 
 static void replace_frame(void *arg, struct ibv_qp *from, struct ibv_qp *to,

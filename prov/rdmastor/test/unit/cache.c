@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The MR pool's policy. Whether its pins are fresh only a real device shows. */
+#include "unit/cluster.h"
+
+#define SIZE (64 * RS_KIB)
+
+static _Alignas(4096) char memory[64 * SIZE];
+static struct host *host;
+static struct rs_mem *mem;
+
+static void start(size_t lock_limit)
+{
+	sim_start(1);
+	sim_set_lock_limit(lock_limit);
+	host = host_open();
+	mem = &host->domain.mem;
+}
+
+static void stop(void)
+{
+	host_close(host);
+	sim_stop();
+}
+
+static struct rs_pin *pin(size_t offset, size_t len)
+{
+	struct rs_pin *found;
+
+	cr_assert(!rs_pin_get(
+		mem, rs_range_of((struct iovec){ memory + offset, len }),
+		RS_PIN_WRITE, &found));
+	return found;
+}
+
+/* Uses a range once. Returns whether that needed no registration. */
+static bool hits(size_t offset, size_t len)
+{
+	size_t before = sim_counts().registrations;
+
+	rs_pin_put(mem, pin(offset, len));
+	return sim_counts().registrations == before;
+}
+
+Test(cache, overlapping_ranges_merge_even_while_in_use)
+{
+	struct rs_pin *held;
+
+	start(SIZE_MAX);
+	held = pin(0, SIZE);
+	cr_assert(!hits(2 * SIZE, SIZE));
+	cr_assert(!hits(SIZE - 1, SIZE + 2));
+	cr_assert_eq(mem->cache.count, 1);
+	cr_assert(hits(0, 3 * SIZE) && hits(100, 1));
+	cr_assert_eq(mem->pinned_bytes, 4 * SIZE);
+	rs_pin_put(mem, held);
+	cr_assert_eq(mem->pinned_bytes, 3 * SIZE);
+	stop();
+}
+
+Test(cache, neighbours_that_share_a_page_neither_merge_nor_thrash)
+{
+	start(SIZE_MAX);
+	for (int pass = 0; pass < 2; pass++)
+		for (size_t i = 0; i < 16; i++)
+			cr_assert_eq(hits(16 + i * SIZE, SIZE), pass == 1);
+	cr_assert_eq(mem->counters.cache_merges, 0);
+	stop();
+}
+
+static void check_eviction(void)
+{
+	for (size_t i = 1; i < 64; i++) {
+		cr_assert(!hits(i * SIZE, SIZE));
+		cr_assert_eq(hits(0, SIZE), i > 1);
+		cr_assert_leq(mem->pinned_bytes, 16 * SIZE);
+	}
+	cr_assert(hits(63 * SIZE, SIZE) && !hits(SIZE, SIZE));
+	stop();
+}
+
+Test(cache, the_least_recently_used_go_at_either_limit)
+{
+	start(32 * SIZE);
+	check_eviction();
+	set_option("MR_CACHE_SIZE", 16);
+	start(SIZE_MAX);
+	check_eviction();
+}
+
+Test(cache, idle_pins_make_way_for_what_is_vital)
+{
+	struct rs_range most =
+		rs_range_of((struct iovec){ memory + 32 * SIZE, 30 * SIZE });
+	struct rs_pin *vital;
+
+	start(32 * SIZE);
+	for (size_t i = 0; i < 12; i++)
+		hits(i * SIZE, SIZE);
+	cr_assert_eq(rs_pin_get(mem, most, 0, &vital), -ENOMEM);
+	cr_assert(!rs_pin_get(mem, most, RS_PIN_VITAL, &vital));
+	rs_pin_put(mem, vital);
+	stop();
+}
+
+Test(cache, a_domain_unpins_when_another_runs_short)
+{
+	struct rs_range all =
+		rs_range_of((struct iovec){ memory, sizeof(memory) });
+	struct host *other;
+	struct rs_pin *vital;
+
+	start(32 * SIZE);
+	other = host_open();
+	hits(0, SIZE);
+	sim_advance(2000 * RS_MSEC);
+	cr_assert_eq(mem->cache.count, 1);
+	cr_assert_eq(rs_pin_get(&other->domain.mem, all, RS_PIN_VITAL, &vital),
+		     -ENOMEM);
+	sim_advance(2000 * RS_MSEC);
+	cr_assert_eq(mem->cache.count, 0);
+	host_close(other);
+	stop();
+}
+
+Test(cache, repeating_a_large_message_registers_nothing)
+{
+	struct host *peer;
+	size_t registrations = 0;
+
+	start(SIZE_MAX);
+	peer = host_open();
+	for (int i = 0; i < 3; i++) {
+		registrations = sim_counts().registrations;
+		host_recv(peer, host, memory, 32 * SIZE, NULL);
+		cr_assert(!host_send(host, peer, memory + 32 * SIZE, 32 * SIZE,
+				     0, 0, NULL));
+		cr_assert(!host_await(peer, host).err &&
+			  !host_await(host, peer).err);
+	}
+	cr_assert_eq(sim_counts().registrations, registrations);
+	host_close(peer);
+	stop();
+}
