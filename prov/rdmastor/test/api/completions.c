@@ -109,34 +109,49 @@ BED_TEST(completions, at_any_level_the_buffer_is_free_afterwards, 12)
 	WITH_SIZES(complete_at_each_level, EACH_KIND);
 }
 
-/* The level may be refused, but must be true if it is not. */
+static void deliver(size_t len, bool expected)
+{
+	const struct iovec iov = { bed_pattern(len, 1), len };
+	const struct fi_msg_tagged msg = { .msg_iov = &iov,
+					   .iov_count = 1,
+					   .addr = bed_addr(a, b),
+					   .context = bed_op() };
+	struct bed_op *recv = expected ? bed_recv(b, len, 0) : NULL;
+
+	BED_POST(fi_tsendmsg(a->ep, &msg, FI_DELIVERY_COMPLETE));
+	bed_wait(msg.context);
+	if (expected)
+		bed_check(recv->buf, len, 1);
+	bed_received(expected ? recv : bed_recv(b, len, 0), len, 1);
+}
+
+static void deliver_expected(size_t len)
+{
+	deliver(len, true);
+}
+
+static void deliver_unexpected(size_t len)
+{
+	deliver(len, false);
+}
+
 BED_TEST(completions, delivery_complete_is_no_false_promise, 6)
 {
-	const struct iovec iov = { bed_pattern(8, 1), 8 };
-	struct fi_msg_tagged msg = { .msg_iov = &iov,
-				     .iov_count = 1,
-				     .context = bed_op() };
-	struct fi_info *hints = bed_hints(), *info;
+	struct fi_info *hints = bed_hints();
 	struct bed_op *recv;
-	ssize_t result;
-
-	a = bed_open();
-	b = bed_open();
-	bed_transfer(a, b, 0);
-	recv = bed_recv(b, 8, 0);
-	b->away = true;
-	msg.addr = bed_addr(a, b);
-	result = fi_tsendmsg(a->ep, &msg, FI_DELIVERY_COMPLETE);
-	if (!result) {
-		bed_wait(msg.context);
-		bed_check(recv->buf, 8, 1);
-	}
 
 	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
-	cr_assert_eq(bed_getinfo(NULL, NULL, 0, hints, &info),
-		     result ? -FI_ENODATA : 0);
-	fi_freeinfo(hints);
-	fi_freeinfo(info);
+	a = bed_open(.hints = hints);
+	cr_assert(a->info->tx_attr->op_flags & FI_DELIVERY_COMPLETE);
+	b = bed_open();
+	WITH_SIZES(deliver_expected, EACH_KIND);
+	WITH_SIZES(deliver_unexpected, 0, 8, EAGER_LIMIT);
+
+	/* Only the provider's thread can now take the message in. */
+	b->away = true;
+	recv = bed_recv(b, 8, 0);
+	bed_wait(bed_send(a, b, 8, 0, 2));
+	bed_check(recv->buf, 8, 2);
 }
 
 BED_TEST(completions, a_small_queue_never_overflows, 3)

@@ -97,8 +97,10 @@ BED_TEST(faults, a_device_with_small_limits_serves, 6)
 BED_TEST(faults, crossed_connects_leave_one_connection, 200)
 {
 	struct bed_op *to_a, *to_b;
+	size_t idle_qps;
 
 	open_pair();
+	idle_qps = sim_counts().qps;
 	to_b = bed_send(a, b, 8, 1, 1);
 	for (uint64_t head_start = sim_random(12); head_start; head_start--)
 		sim_step();
@@ -106,7 +108,8 @@ BED_TEST(faults, crossed_connects_leave_one_connection, 200)
 	bed_wait(to_a);
 	bed_wait(to_b);
 	bed_poll_for(100);
-	cr_assert_eq(sim_counts().qps, 2);
+	/* Each domain may also have a QP for its binds. */
+	cr_assert_eq(sim_counts().qps - idle_qps, 2);
 	/* One request wins, so neither end has to try again. */
 	cr_assert_leq(sim_counts().connects, 2);
 }
@@ -327,6 +330,7 @@ BED_TEST(faults, a_hub_serves_1024_peers, 1)
 	};
 	struct bed_op **ops = bed_zeros(sizeof(struct bed_op *[PEERS]));
 	struct bed_node *hub = bed_open();
+	size_t idle_qps = (PEERS + 1) * sim_counts().qps;
 
 	for (size_t i = 0; i < PEERS; i++)
 		ops[i] = bed_send(bed_open(), hub, 8, i, i);
@@ -337,5 +341,5 @@ BED_TEST(faults, a_hub_serves_1024_peers, 1)
 	}
 	for (size_t i = 0; i < PEERS; i++)
 		bed_received(ops[i], 8, i);
-	cr_assert_eq(sim_counts().qps, (size_t)2 * PEERS);
+	cr_assert_eq(sim_counts().qps - idle_qps, (size_t)2 * PEERS);
 }

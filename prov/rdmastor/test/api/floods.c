@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* More traffic than the credits cover. */
 #include "api/sizes.h"
+#include "bed/rma.h"
 
 #define FLOOD 300
 #define UNEXPECTED 3000
@@ -50,8 +51,8 @@ static void advance(struct stream *stream)
 	}
 }
 
-/* Each of @spokes nodes floods a hub, which floods them all. */
-static void flood(size_t spokes)
+/* Each of @spokes nodes floods a hub, which floods them all. Returns it. */
+static struct bed_node *flood(size_t spokes)
 {
 	struct stream **streams = bed_zeros(2 * spokes * sizeof(void *));
 	struct bed_node *hub = bed_open();
@@ -80,6 +81,7 @@ static void flood(size_t spokes)
 			bed_wait(streams[i]->sends[n]);
 		}
 	}
+	return hub;
 }
 
 BED_TEST(floods, two_ways_at_the_default_credits, 20)
@@ -106,6 +108,32 @@ BED_TEST(floods, peers_compete_for_a_small_reserve, 10)
 	bed_set("RX_RESERVE", "5");
 	bed_set("INTERFACE_CREDITS", "4");
 	flood(3);
+}
+
+static void flood_with_windows(int window_type)
+{
+	bool windows = window_type && world_has_windows();
+	struct fi_rdmastor_counters counters;
+
+	bed_set("EAGER_LIMIT", "4096");
+	counters = bed_counters(flood(1));
+	cr_assert_gt(windows ? counters.window_grants : counters.region_grants,
+		     0);
+	cr_assert(windows || !counters.window_grants);
+	cr_assert_eq(counters.remote_invalidations > 0,
+		     windows && window_type == 2);
+}
+
+BED_WINDOW_TEST(floods, rendezvous, 6)
+{
+	flood_with_windows(window_type);
+}
+
+BED_WINDOW_TEST(floods, rendezvous_with_minimum_credits_and_one_window, 6)
+{
+	bed_set_minimum_credits();
+	bed_set("WINDOWS", "1");
+	flood_with_windows(window_type);
 }
 
 static void match_the_last_first(size_t len)

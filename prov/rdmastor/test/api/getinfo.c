@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/sizes.h"
+#include "bed/rma.h"
 
 /* libfabric sets it when a utility provider looks for one to build on. */
 #define CORE_PROVIDERS_ONLY (UINT64_C(1) << 59)
@@ -62,7 +63,9 @@ static void assert_serves_mpi(const struct fi_info *info)
 	cr_expect_eq(info->rx_attr->iov_limit, 4);
 	cr_expect(info->tx_attr->msg_order & info->rx_attr->msg_order &
 		  FI_ORDER_SAS);
-	cr_expect_eq(info->domain_attr->mr_mode, 0);
+	/* With no hints at all, every capability is listed. */
+	cr_expect_eq(info->domain_attr->mr_mode,
+		     info->caps & FI_RMA ? BED_MR_MODE : 0);
 	cr_expect_eq(info->domain_attr->cq_data_size, 8);
 	cr_expect_eq(info->domain_attr->data_progress, FI_PROGRESS_MANUAL);
 	cr_expect_eq(info->domain_attr->resource_mgmt, FI_RM_ENABLED);
@@ -164,7 +167,6 @@ BED_TEST(getinfo, what_is_not_offered_is_refused, 1)
 /* Each of these goes when the feature comes. */
 BED_TEST(getinfo, what_is_not_built_yet_is_refused, 1)
 {
-	EXPECT_REFUSED(caps, FI_RMA);
 	EXPECT_REFUSED(caps, FI_ATOMIC);
 	EXPECT_REFUSED(caps, FI_MSG | FI_MULTI_RECV);
 	EXPECT_REFUSED(caps, FI_MSG | FI_SOURCE);
@@ -188,6 +190,65 @@ BED_TEST(getinfo, limits_may_be_asked_for_but_not_exceeded, 1)
 	EXPECT_ANSWER(fabric_attr->name, strdup(info->fabric_attr->name), 0);
 	/* An offer must do as hints, too. */
 	cr_expect_eq(answer(NULL, 0, info), 0);
+}
+
+#define RMA_CAPS (FI_RMA | FI_READ | FI_WRITE | BED_REMOTE | FI_FENCE)
+
+BED_TEST(getinfo, rma_and_fences_come_only_when_asked_for, 1)
+{
+	struct fi_info *info = offer(NULL, NULL, 0, bed_rma_hints());
+	struct fi_info *hints = bed_rma_hints();
+
+	cr_expect_eq(info->caps & RMA_CAPS, RMA_CAPS);
+	cr_expect_eq(info->tx_attr->caps & RMA_CAPS, RMA_CAPS & ~BED_REMOTE);
+	cr_expect_eq(info->rx_attr->caps & RMA_CAPS, FI_RMA | BED_REMOTE);
+	cr_expect_eq(info->domain_attr->mr_mode, BED_MR_MODE);
+	cr_expect_eq(info->domain_attr->mr_iov_limit, 256);
+	cr_expect_eq(info->tx_attr->rma_iov_limit, 1024);
+	cr_expect_eq(info->tx_attr->iov_limit, 4);
+	cr_expect_eq(info->tx_attr->inject_size, INJECT_SIZE);
+	cr_expect_eq(info->tx_attr->msg_order & (FI_ORDER_RAW | FI_ORDER_WAR |
+						 FI_ORDER_WAW | FI_ORDER_SAW),
+		     0);
+	cr_expect_eq(answer(NULL, 0, info), 0);
+
+	hints->caps = FI_TAGGED;
+	info = offer(NULL, NULL, 0, hints);
+	cr_expect_eq(info->caps & RMA_CAPS, 0);
+	cr_expect_eq(info->domain_attr->mr_mode, 0);
+	fi_freeinfo(info);
+
+	info = offer(NULL, NULL, 0, fi_allocinfo());
+	cr_expect(!(info->caps & FI_RMA) && !info->domain_attr->mr_mode);
+	fi_freeinfo(info);
+
+	hints = bed_rma_hints();
+	hints->caps = FI_RMA | FI_READ;
+	info = offer(NULL, NULL, 0, hints);
+	cr_expect_eq(info->caps & RMA_CAPS, FI_RMA | FI_READ);
+	fi_freeinfo(info);
+}
+
+static int answer_to_mr_mode(int mr_mode)
+{
+	struct fi_info *hints = bed_rma_hints();
+
+	hints->domain_attr->mr_mode = mr_mode;
+	return answer(NULL, 0, hints);
+}
+
+BED_TEST(getinfo, rma_needs_the_modes_of_verbs, 1)
+{
+	cr_expect_eq(answer_to_mr_mode(FI_MR_BASIC), 0);
+	cr_expect_eq(answer_to_mr_mode(BED_MR_MODE | FI_MR_LOCAL), 0);
+	cr_expect_eq(answer_to_mr_mode(0), -FI_ENODATA);
+	cr_expect_eq(answer_to_mr_mode(FI_MR_SCALABLE), -FI_ENODATA);
+	cr_expect_eq(answer_to_mr_mode(BED_MR_MODE & ~FI_MR_VIRT_ADDR),
+		     -FI_ENODATA);
+	cr_expect_eq(answer_to_mr_mode(BED_MR_MODE & ~FI_MR_PROV_KEY),
+		     -FI_ENODATA);
+	cr_expect_eq(answer_to_mr_mode(BED_MR_MODE & ~FI_MR_ALLOCATED),
+		     -FI_ENODATA);
 }
 
 static void assert_honours_node_and_service(const char *host, uint32_t format)
@@ -240,6 +301,10 @@ BED_TEST(getinfo, a_bad_setting_fails_with_a_line_that_names_it, 1)
 		{ "RX_RESERVE", "-1" },
 		{ "EAGER_LIMIT", "4095" },
 		{ "RNR_RETRY", "8" },
+		{ "MR_CACHE_SIZE", "-1" },
+		{ "WINDOWS", "0" },
+		{ "WINDOW_TYPE", "3" },
+		{ "FMR_MAPPINGS", "some" },
 		{ "LINGER", "18446744073709551617" },
 	};
 

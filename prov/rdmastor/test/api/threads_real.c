@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "api/sizes.h"
+#include "bed/rma.h"
 
 #define THREADS 4
 #define ROUNDS 50
@@ -82,4 +83,57 @@ BED_TEST(threads, several_share_an_endpoint_and_its_queue, 1)
 	}
 	for (size_t i = 0; i < THREADS; i++)
 		cr_assert(!pthread_join(talkers[i].thread, NULL));
+}
+
+static void *use_pools(void *arg)
+{
+	const struct fi_rdmastor_pool_ops *pools = bed_pools(a);
+	uint64_t id = (uintptr_t)arg;
+
+	for (unsigned int round = 0; round < ROUNDS; round++) {
+		struct iovec pieces[2];
+		const struct fi_rdmastor_map_attr attr = {
+			.size = sizeof(attr),
+			.pieces = pieces,
+			.piece_count = 2,
+			.access = BED_REMOTE,
+			.way = round % 2 ? FI_RDMASTOR_WAY_ALIAS :
+					   FI_RDMASTOR_WAY_BOUNCE,
+		};
+		struct fi_rdmastor_mapping *mapping;
+		struct fi_rdmastor_window *window;
+		void *pages[2];
+
+		BED_MUST(pools->alloc_pages(a->domain, pages, 2));
+		for (size_t i = 0; i < 2; i++) {
+			pieces[i] = (struct iovec){ pages[i], PAGE };
+			bed_fill(pages[i], PAGE, id);
+		}
+		BED_MUST(pools->grant(a->domain, pages[0], PAGE, BED_REMOTE,
+				      &window));
+		BED_MUST(pools->revoke(window));
+		BED_MUST(pools->map(a->domain, &attr, &mapping));
+		BED_MUST(pools->release(mapping));
+		for (size_t i = 0; i < 2; i++)
+			bed_check(pages[i], PAGE, id);
+		BED_MUST(pools->free_pages(a->domain, pages, 2));
+	}
+	return NULL;
+}
+
+BED_TEST(threads, several_share_the_pools, 1)
+{
+	struct fi_rdmastor_counters counters;
+	pthread_t threads[THREADS];
+
+	a = open_thread_safe();
+	for (uintptr_t i = 0; i < THREADS; i++)
+		cr_assert(!pthread_create(&threads[i], NULL, use_pools,
+					  (void *)i));
+	for (size_t i = 0; i < THREADS; i++)
+		cr_assert(!pthread_join(threads[i], NULL));
+	counters = bed_counters(a);
+	cr_assert_eq(counters.maps_aliased + counters.maps_bounced,
+		     THREADS * ROUNDS);
+	cr_assert(!counters.mappings_open && !counters.pages_allocated);
 }

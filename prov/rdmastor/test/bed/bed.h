@@ -18,7 +18,10 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
 #include <stdbool.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include "bed/world.h"
 
@@ -26,11 +29,24 @@
 #define BED_COUNT(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
+#define PAGE ((size_t)getpagesize())
+
+#define BED_MUST(call)                                    \
+	do {                                              \
+		int result_ = (call);                     \
+		cr_assert_eq(result_, 0, "%s: %s", #call, \
+			     fi_strerror(-result_));      \
+	} while (0)
+
+struct bed_list {
+	void **items;
+	size_t count, capacity;
+};
 
 /* Runs @body, then closes the nodes that are still open. */
 void bed_run(void (*body)(void));
 
-/* Defines a test that runs for each of @seeds seeds, on a device they pick. */
+/* Defines a test that runs for each of @seeds seeds, on the devices in turn. */
 #define BED_TEST(suite, name, seeds)            \
 	static void suite##_##name##_bed(void); \
 	WORLD_TEST(suite, name, seeds)          \
@@ -89,11 +105,15 @@ struct bed_node {
 	bool away;
 	/* Error completions with a NULL context, as injects have. */
 	size_t anonymous_errors;
+	/* How many writes with CQ data it has been told of, and the latest. */
+	size_t remote_writes;
+	struct fi_cq_err_entry remote_write;
 
 	size_t number;
 	/* By the peer's number. */
 	fi_addr_t *addrs;
 	size_t addr_count;
+	struct bed_list regions;
 };
 
 struct bed_node *bed_open_with(struct bed_config config);
@@ -116,6 +136,14 @@ void *bed_pattern(size_t len, uint64_t id);
 void bed_fill(void *buf, size_t len, uint64_t id);
 void bed_check(const void *buf, size_t len, uint64_t id);
 void bed_check_zeros(const void *buf, size_t len);
+
+/* A mapping of its own. @sharing is MAP_PRIVATE or MAP_SHARED. */
+char *bed_pages(size_t count, int sharing);
+
+/* One pattern that runs through all the pieces. */
+size_t bed_pieces_len(const struct iovec *pieces, size_t count);
+void bed_fill_pieces(const struct iovec *pieces, size_t count, uint64_t id);
+void bed_check_pieces(const struct iovec *pieces, size_t count, uint64_t id);
 
 /* Operations */
 

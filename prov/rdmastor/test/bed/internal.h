@@ -5,11 +5,6 @@
 
 #include "bed/bed.h"
 
-struct bed_list {
-	void **items;
-	size_t count, capacity;
-};
-
 void bed_list_add(struct bed_list *list, void *item);
 void bed_list_clear(struct bed_list *list);
 

@@ -5,7 +5,7 @@
 
 #include "bed/internal.h"
 
-static struct bed_list allocations;
+static struct bed_list allocations, mappings;
 
 void bed_list_add(struct bed_list *list, void *item)
 {
@@ -34,8 +34,26 @@ void *bed_zeros(size_t len)
 	return buf;
 }
 
+char *bed_pages(size_t count, int sharing)
+{
+	struct iovec *mapping = bed_zeros(sizeof(*mapping));
+
+	mapping->iov_len = count * PAGE;
+	mapping->iov_base = mmap(NULL, mapping->iov_len, PROT_READ | PROT_WRITE,
+				 sharing | MAP_ANONYMOUS, -1, 0);
+	cr_assert_neq(mapping->iov_base, MAP_FAILED);
+	bed_list_add(&mappings, mapping);
+	return mapping->iov_base;
+}
+
 void bed_free_memory(void)
 {
+	for (size_t i = 0; i < mappings.count; i++) {
+		const struct iovec *mapping = mappings.items[i];
+
+		munmap(mapping->iov_base, mapping->iov_len);
+	}
+	bed_list_clear(&mappings);
 	for (size_t i = 0; i < allocations.count; i++)
 		free(allocations.items[i]);
 	bed_list_clear(&allocations);
@@ -95,4 +113,33 @@ void bed_check(const void *buf, size_t len, uint64_t id)
 void bed_check_zeros(const void *buf, size_t len)
 {
 	check_against(buf, calloc(1, len + 1), len);
+}
+
+size_t bed_pieces_len(const struct iovec *pieces, size_t count)
+{
+	size_t len = 0;
+
+	for (size_t i = 0; i < count; i++)
+		len += pieces[i].iov_len;
+	return len;
+}
+
+void bed_fill_pieces(const struct iovec *pieces, size_t count, uint64_t id)
+{
+	const char *from = bed_pattern(bed_pieces_len(pieces, count), id);
+
+	for (size_t i = 0; i < count; i++) {
+		memcpy(pieces[i].iov_base, from, pieces[i].iov_len);
+		from += pieces[i].iov_len;
+	}
+}
+
+void bed_check_pieces(const struct iovec *pieces, size_t count, uint64_t id)
+{
+	size_t len = bed_pieces_len(pieces, count);
+	char *whole = bed_zeros(len), *to = whole;
+
+	for (size_t i = 0; i < count; i++)
+		to = mempcpy(to, pieces[i].iov_base, pieces[i].iov_len);
+	bed_check(whole, len, id);
 }

@@ -7,13 +7,7 @@
 #include <string.h>
 
 #include "bed/internal.h"
-
-#define MUST(call)                                        \
-	do {                                              \
-		int result_ = (call);                     \
-		cr_assert_eq(result_, 0, "%s: %s", #call, \
-			     fi_strerror(-result_));      \
-	} while (0)
+#include "bed/rma.h"
 
 struct fi_provider *fi_prov_ini(void);
 
@@ -92,7 +86,7 @@ struct fid_fabric *bed_fabric(struct fi_info *info)
 {
 	struct fid_fabric *fabric;
 
-	MUST(provider()->fabric(info->fabric_attr, &fabric, NULL));
+	BED_MUST(provider()->fabric(info->fabric_attr, &fabric, NULL));
 	fabric->api_version = BED_VERSION;
 	return fabric;
 }
@@ -109,19 +103,19 @@ static void open_queues(struct bed_node *node, const struct bed_config *config)
 		.size = config->cq_size,
 	};
 
-	MUST(fi_av_open(node->domain, &av, &node->av, NULL));
-	MUST(fi_cq_open(node->domain, &cq, &node->cq, NULL));
+	BED_MUST(fi_av_open(node->domain, &av, &node->av, NULL));
+	BED_MUST(fi_cq_open(node->domain, &cq, &node->cq, NULL));
 }
 
 static void enable(struct bed_node *node, const struct bed_config *config)
 {
 	size_t len = sizeof(node->name);
 
-	MUST(fi_ep_bind(node->ep, &node->av->fid, 0));
-	MUST(fi_ep_bind(node->ep, &node->cq->fid,
-			FI_TRANSMIT | FI_RECV | config->bind_flags));
-	MUST(fi_enable(node->ep));
-	MUST(fi_getname(&node->ep->fid, &node->name, &len));
+	BED_MUST(fi_ep_bind(node->ep, &node->av->fid, 0));
+	BED_MUST(fi_ep_bind(node->ep, &node->cq->fid,
+			    FI_TRANSMIT | FI_RECV | config->bind_flags));
+	BED_MUST(fi_enable(node->ep));
+	BED_MUST(fi_getname(&node->ep->fid, &node->name, &len));
 }
 
 struct bed_node *bed_open_with(struct bed_config config)
@@ -129,14 +123,14 @@ struct bed_node *bed_open_with(struct bed_config config)
 	struct fi_info *hints = config.hints ? config.hints : bed_hints();
 	struct bed_node *node = bed_zeros(sizeof(*node));
 
-	MUST(bed_getinfo(config.host ? config.host : world_addr(), config.port,
-			 FI_SOURCE, hints, &node->info));
+	BED_MUST(bed_getinfo(config.host ? config.host : world_addr(),
+			     config.port, FI_SOURCE, hints, &node->info));
 	fi_freeinfo(hints);
 	node->fabric = bed_fabric(node->info);
-	MUST(fi_domain(node->fabric, node->info, &node->domain, NULL));
+	BED_MUST(fi_domain(node->fabric, node->info, &node->domain, NULL));
 	node->verbs = world_newest_context();
 	open_queues(node, &config);
-	MUST(fi_endpoint(node->domain, node->info, &node->ep, NULL));
+	BED_MUST(fi_endpoint(node->domain, node->info, &node->ep, NULL));
 	if (!config.leave_disabled)
 		enable(node, &config);
 
@@ -154,16 +148,19 @@ struct bed_node *bed_reopen(const struct bed_node *gone)
 	return bed_open(.port = port);
 }
 
-#define CLOSE(object)                                   \
-	do {                                            \
-		if (object)                             \
-			MUST(fi_close(&(object)->fid)); \
-		(object) = NULL;                        \
+#define CLOSE(object)                                       \
+	do {                                                \
+		if (object)                                 \
+			BED_MUST(fi_close(&(object)->fid)); \
+		(object) = NULL;                            \
 	} while (0)
 
 void bed_close(struct bed_node *node)
 {
 	CLOSE(node->ep);
+	for (size_t i = 0; i < node->regions.count; i++)
+		bed_deregister(node->regions.items[i]);
+	bed_list_clear(&node->regions);
 	CLOSE(node->cq);
 	CLOSE(node->av);
 	CLOSE(node->domain);

@@ -23,6 +23,11 @@ static void file(struct bed_node *node, const struct fi_cq_err_entry *entry)
 		node->anonymous_errors++;
 		return;
 	}
+	if (!op && entry->flags & FI_REMOTE_WRITE) {
+		node->remote_writes++;
+		node->remote_write = *entry;
+		return;
+	}
 	cr_assert(op && op->magic == OP_MAGIC, "a completion of no operation");
 	cr_assert(!op->done, "an operation has completed twice");
 	op->done = true;

@@ -7,6 +7,7 @@
 #define RS_BED_WORLD_H
 
 #include <criterion/criterion.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* How long a test waits for something before it fails. */
@@ -53,8 +54,10 @@ void world_set_nonblocking(int fd);
 /* Keeps a refused remote access from failing the test. */
 void world_expect_access_errors(void);
 
-/* Lets the seed choose among the simulated devices that the provider serves. */
+/* Any three seeds in a row cover the simulated devices that are served. */
 void world_vary_device(void);
+
+bool world_has_windows(void);
 
 /* The ibv_context that was opened last, or NULL in the real world. */
 struct ibv_context *world_newest_context(void);

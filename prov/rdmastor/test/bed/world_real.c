@@ -74,6 +74,11 @@ void world_vary_device(void)
 {
 }
 
+bool world_has_windows(void)
+{
+	return true;
+}
+
 struct ibv_context *world_newest_context(void)
 {
 	return NULL;

@@ -78,7 +78,12 @@ void world_vary_device(void)
 						     SIM_BNXT_RE };
 
 	sim_use_device(
-		profiles[sim_random(sizeof(profiles) / sizeof(*profiles))]);
+		profiles[sim_seed() % (sizeof(profiles) / sizeof(*profiles))]);
+}
+
+bool world_has_windows(void)
+{
+	return sim_device()->attr.max_mw;
 }
 
 struct ibv_context *world_newest_context(void)

@@ -156,10 +156,20 @@ static void on_reply(struct sim_id *id, const struct sim_cm_message *message)
 	sim_id_report(id, RDMA_CM_EVENT_CONNECT_RESPONSE, 0, &message->param);
 }
 
+/* What the peer's device answered has left before its kernel's message. */
+static void take_in_answers(const struct sim_id *id)
+{
+	struct sim_qp *qp = sim_qp_find(id->local.qp_num);
+
+	if (qp && !sim.acks_may_be_lost)
+		sim_requester_catch_up(qp);
+}
+
 static void on_reject(struct sim_id *id, const struct sim_cm_message *message)
 {
 	if (id->state > SIM_ID_DISCONNECT_SENT)
 		return;
+	take_in_answers(id);
 	/* An id gets no events until it is accepted, which will now fail. */
 	if (id->state != SIM_ID_REQUEST_RECEIVED)
 		sim_id_report(id, RDMA_CM_EVENT_REJECTED, (int)message->reason,
@@ -179,13 +189,10 @@ static void on_ready(struct sim_id *id)
 
 static void on_disconnect(struct sim_id *id)
 {
-	struct sim_qp *qp = sim_qp_find(id->local.qp_num);
-
 	if (id->state != SIM_ID_REPLY_SENT && id->state != SIM_ID_ESTABLISHED &&
 	    id->state != SIM_ID_DISCONNECT_SENT)
 		return;
-	if (qp && !sim.acks_may_be_lost)
-		sim_requester_catch_up(qp);
+	take_in_answers(id);
 	enter(id, SIM_ID_DISCONNECT_RECEIVED);
 	sim_id_report(id, RDMA_CM_EVENT_DISCONNECTED, 0, NULL);
 }

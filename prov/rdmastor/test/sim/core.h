@@ -95,7 +95,7 @@ struct sim_range {
 
 struct sim_state {
 	bool running;
-	uint64_t random_state;
+	uint64_t seed, random_state;
 	uint64_t now;
 
 	struct sim_table ready[SIM_TASK_KINDS];

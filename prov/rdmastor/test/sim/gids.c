@@ -43,7 +43,6 @@ int ibv_query_gid(struct ibv_context *context, uint8_t port, int index,
 	return 0;
 }
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl*): libibverbs' name */
 int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port,
 		      uint32_t index, struct ibv_gid_entry *entry,
 		      uint32_t flags, size_t entry_size)
@@ -58,7 +57,6 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port,
 	return 0;
 }
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl*): libibverbs' name */
 ssize_t _ibv_query_gid_table(struct ibv_context *context,
 			     struct ibv_gid_entry *entries, size_t max_entries,
 			     uint32_t flags, size_t entry_size)

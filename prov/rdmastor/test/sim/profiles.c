@@ -97,3 +97,8 @@ struct sim_device *sim_use_device(enum sim_profile profile)
 	}
 	return device;
 }
+
+const struct sim_device *sim_device(void)
+{
+	return &sim.device;
+}

@@ -21,6 +21,12 @@ static bool is_read(const struct sim_send *send)
 	return send->wr.opcode == IBV_WR_RDMA_READ;
 }
 
+static bool awaits_data(const struct sim_send *send)
+{
+	return is_read(send) && send->status == IBV_WC_SUCCESS &&
+	       !send->answered;
+}
+
 static bool is_stalled(const struct sim_qp *qp)
 {
 	const struct sim_qp *peer = sim_qp_find(qp->attr.dest_qp_num);
@@ -184,7 +190,7 @@ static void ack_next(struct sim_task *task)
 		send->status = IBV_WC_WR_FLUSH_ERR;
 	} else if (is_stalled(qp)) {
 		return;
-	} else if (is_read(send) && send->status == IBV_WC_SUCCESS) {
+	} else if (awaits_data(send)) {
 		struct sim_qp *peer = reach_peer(qp, send, task);
 
 		if (peer)
@@ -200,7 +206,7 @@ void sim_requester_catch_up(struct sim_qp *qp)
 {
 	while (qp->attr.qp_state == IBV_QPS_RTS && !is_stalled(qp) &&
 	       !STAILQ_EMPTY(&qp->unacked) &&
-	       !is_read(STAILQ_FIRST(&qp->unacked)))
+	       !awaits_data(STAILQ_FIRST(&qp->unacked)))
 		ack_next(&qp->ack_task);
 }
 

@@ -11,11 +11,35 @@ bool sim_is_send(enum ibv_wr_opcode opcode)
 	       opcode == IBV_WR_SEND_WITH_INV;
 }
 
+/* A responder works in order, so READs before a refusal get their data. */
+static void answer_earlier_reads(struct sim_qp *responder,
+				 struct sim_qp *requester,
+				 const struct sim_send *refused)
+{
+	for (struct sim_send *send = STAILQ_FIRST(&requester->unacked);
+	     send != refused; send = STAILQ_NEXT(send, link)) {
+		char *memory;
+
+		if (send->wr.opcode != IBV_WR_RDMA_READ)
+			continue;
+		if (sim_remote_memory(responder, send, IBV_ACCESS_REMOTE_READ,
+				      &memory)) {
+			send->status = IBV_WC_REM_ACCESS_ERR;
+			return;
+		}
+		sim_scatter(requester->ibv.pd, send->sges, send->wr.num_sge,
+			    memory, send->length);
+		send->answered = true;
+	}
+}
+
 static enum ibv_wc_status refuse(struct sim_qp *responder,
-				 struct sim_qp *requester, uint32_t key,
+				 struct sim_qp *requester,
+				 const struct sim_send *send, uint32_t key,
 				 const char *reason)
 {
 	requester->halted = true;
+	answer_earlier_reads(responder, requester, send);
 	/* This is a self-test. The QP fails when it takes in the answer. */
 	if (responder == requester)
 		return IBV_WC_REM_ACCESS_ERR;
@@ -83,7 +107,8 @@ static enum ibv_wc_status respond_to_send(struct sim_qp *responder,
 
 	if (send->wr.opcode == IBV_WR_SEND_WITH_INV &&
 	    !sim_window_invalidate(responder, send->wr.invalidate_rkey))
-		return refuse(responder, requester, send->wr.invalidate_rkey,
+		return refuse(responder, requester, send,
+			      send->wr.invalidate_rkey,
 			      "it cannot be invalidated through this QP");
 
 	payload = sim_alloc(length + 1);
@@ -112,7 +137,7 @@ static enum ibv_wc_status find_target(struct sim_qp *responder,
 	const char *reason = sim_remote_memory(responder, send, access, memory);
 
 	if (reason)
-		return refuse(responder, requester, send->wr.wr.rdma.rkey,
+		return refuse(responder, requester, send, send->wr.wr.rdma.rkey,
 			      reason);
 	return IBV_WC_SUCCESS;
 }

@@ -21,6 +21,11 @@ uint64_t sim_random_bits(void)
 	return bits ^ bits >> 31;
 }
 
+uint64_t sim_seed(void)
+{
+	return sim.seed;
+}
+
 uint64_t sim_random(uint64_t bound)
 {
 	return sim_random_bits() % bound;
@@ -30,6 +35,7 @@ void sim_schedule_start(uint64_t seed)
 {
 	static const unsigned int percents[] = { 0, 10, 50, 90 };
 
+	sim.seed = seed;
 	sim.random_state = seed;
 	sim.now = START_TIME;
 	sim.interleave_percent = percents[sim_random(4)];

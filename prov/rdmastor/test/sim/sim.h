@@ -54,6 +54,8 @@ void sim_advance(uint64_t nsec);
  */
 void sim_idle(void);
 
+uint64_t sim_seed(void);
+
 /* A seeded number from 0 to @bound - 1. */
 uint64_t sim_random(uint64_t bound);
 
@@ -102,6 +104,7 @@ struct sim_device {
  * through the result: sim_use_device(SIM_MLX5)->max_inline = 0.
  */
 struct sim_device *sim_use_device(enum sim_profile profile);
+const struct sim_device *sim_device(void);
 
 /* Memory */
 

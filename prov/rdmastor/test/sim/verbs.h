@@ -96,6 +96,8 @@ struct sim_send {
 	size_t length;
 	enum ibv_wc_status status;
 	bool bind_started;
+	/* A READ whose data came ahead of its completion. */
+	bool answered;
 	/* Follows sges[] in the same allocation. */
 	char *inline_data;
 	struct ibv_sge sges[];
