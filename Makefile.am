@@ -15,12 +15,13 @@ noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 TESTS =
 EXTRA_DIST = README.md docs
-dist_man_MANS = man/fi_rdmastor.7
+dist_man_MANS = man/fi_ext_rdmastor.3 man/fi_rdmastor.7
 
 rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_rdmastor.h
 
 include prov/rdmastor/Makefile.include
+include examples/Makefile.include
 include fabtests/Makefile.include
 if WITH_TESTS
 include prov/rdmastor/test/Makefile.include
