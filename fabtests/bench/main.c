@@ -125,7 +125,7 @@ static void parse_options(struct options *options, int argc, char **argv)
 		ft_usage_error("name the mode, which is --one-thread");
 }
 
-static void run_case(struct bench_pair *pair, struct bench_case shape,
+static void run_case(struct ft_pair *pair, struct bench_case shape,
 		     const struct options *options)
 {
 	double nanoseconds;
@@ -152,10 +152,10 @@ int main(int argc, char **argv)
 		.window = UNSET,
 		.iterations = UNSET,
 	};
-	struct bench_pair pair;
+	struct ft_pair pair;
 
 	parse_options(&options, argc, argv);
-	bench_pair_open(&pair, &options.endpoint);
+	ft_pair_open(&pair, &options.endpoint);
 	printf("# %s on %s\n", pair.sender.info->fabric_attr->prov_name,
 	       pair.sender.info->domain_attr->name);
 	printf("%-8s %10s %7s %12s %10s\n", "# case", "bytes", "window",
@@ -169,6 +169,6 @@ int main(int argc, char **argv)
 			if (!options.chosen || options.chosen & 1U << i)
 				run_case(&pair, cases[i], &options);
 	}
-	bench_pair_close(&pair);
+	ft_pair_close(&pair);
 	return 0;
 }

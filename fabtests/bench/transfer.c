@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "bench/transfer.h"
 
-#include <sched.h>
 #include <stdlib.h>
 
 #include <rdma/fi_tagged.h>
@@ -14,7 +13,7 @@
 #define SAMPLES 9
 
 struct run {
-	struct bench_pair *pair;
+	struct ft_pair *pair;
 	const struct bench_case *shape;
 	bool verify;
 	char *send_buffers;
@@ -25,36 +24,9 @@ struct run {
 	uint64_t first_seed; /* of the window under way */
 };
 
-void bench_pair_open(struct bench_pair *pair,
-		     const struct ft_endpoint_options *options)
-{
-	struct ft_name name;
-
-	ft_endpoint_open(&pair->sender, options);
-	ft_endpoint_open(&pair->receiver, options);
-	name = ft_endpoint_name(&pair->receiver);
-	pair->to_receiver = ft_endpoint_add_peer(&pair->sender, &name);
-	name = ft_endpoint_name(&pair->sender);
-	ft_endpoint_add_peer(&pair->receiver, &name);
-}
-
-void bench_pair_close(struct bench_pair *pair)
-{
-	ft_endpoint_close(&pair->sender);
-	ft_endpoint_close(&pair->receiver);
-}
-
 static void progress(struct run *run)
 {
-	struct fi_cq_tagged_entry entries[FT_POLL_BATCH];
-	size_t count;
-
-	count = ft_endpoint_poll(&run->pair->receiver, entries);
-	count += ft_endpoint_poll(&run->pair->sender, entries);
-	run->pending -= count;
-	/* A software device does its work in kernel threads. */
-	if (!count)
-		sched_yield();
+	run->pending -= ft_pair_poll(run->pair);
 }
 
 static void post_receive(struct run *run, size_t slot)
@@ -131,7 +103,7 @@ static double take_sample(struct run *run)
 	return (double)(ft_now_ns() - start) / (double)messages;
 }
 
-double bench_measure(struct bench_pair *pair, const struct bench_case *shape,
+double bench_measure(struct ft_pair *pair, const struct bench_case *shape,
 		     bool verify)
 {
 	size_t window = shape->window;

@@ -7,7 +7,7 @@
 #ifndef FT_BENCH_TRANSFER_H
 #define FT_BENCH_TRANSFER_H
 
-#include "common/endpoint.h"
+#include "common/pair.h"
 
 struct bench_case {
 	const char *name;
@@ -17,18 +17,8 @@ struct bench_case {
 	bool reverse;	   /* the receive posted last matches first */
 };
 
-struct bench_pair {
-	struct ft_endpoint sender;
-	struct ft_endpoint receiver;
-	fi_addr_t to_receiver;
-};
-
-void bench_pair_open(struct bench_pair *pair,
-		     const struct ft_endpoint_options *options);
-void bench_pair_close(struct bench_pair *pair);
-
 /* Returns the median nanoseconds for one message. */
-double bench_measure(struct bench_pair *pair, const struct bench_case *shape,
+double bench_measure(struct ft_pair *pair, const struct bench_case *shape,
 		     bool verify);
 
 #endif

@@ -12,7 +12,7 @@
 
 #define API_VERSION FI_VERSION(1, 17)
 
-static void check(const char *call, ssize_t result)
+void ft_check(const char *call, ssize_t result)
 {
 	if (result < 0)
 		ft_fail("%s: %s", call, fi_strerror((int)-result));
@@ -33,6 +33,11 @@ static struct fi_info *find_provider(const struct ft_endpoint_options *options)
 	hints->rx_attr->msg_order = FI_ORDER_SAS;
 	hints->domain_attr->threading = options->threading;
 	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+	if (options->rma) {
+		hints->caps |= FI_RMA;
+		hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR |
+					      FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+	}
 	if (options->provider)
 		hints->fabric_attr->prov_name = strdup(options->provider);
 
@@ -55,30 +60,30 @@ void ft_endpoint_open(struct ft_endpoint *endpoint,
 	struct fi_info *info = find_provider(options);
 
 	endpoint->info = info;
-	check("fi_fabric",
-	      fi_fabric(info->fabric_attr, &endpoint->fabric, NULL));
-	check("fi_domain",
-	      fi_domain(endpoint->fabric, info, &endpoint->domain, NULL));
-	check("fi_av_open",
-	      fi_av_open(endpoint->domain, &av_attr, &endpoint->av, NULL));
+	ft_check("fi_fabric",
+		 fi_fabric(info->fabric_attr, &endpoint->fabric, NULL));
+	ft_check("fi_domain",
+		 fi_domain(endpoint->fabric, info, &endpoint->domain, NULL));
+	ft_check("fi_av_open",
+		 fi_av_open(endpoint->domain, &av_attr, &endpoint->av, NULL));
 	cq_attr.size = info->tx_attr->size + info->rx_attr->size;
-	check("fi_cq_open",
-	      fi_cq_open(endpoint->domain, &cq_attr, &endpoint->cq, NULL));
-	check("fi_endpoint",
-	      fi_endpoint(endpoint->domain, info, &endpoint->ep, NULL));
-	check("fi_ep_bind", fi_ep_bind(endpoint->ep, &endpoint->av->fid, 0));
-	check("fi_ep_bind", fi_ep_bind(endpoint->ep, &endpoint->cq->fid,
-				       FI_TRANSMIT | FI_RECV));
-	check("fi_enable", fi_enable(endpoint->ep));
+	ft_check("fi_cq_open",
+		 fi_cq_open(endpoint->domain, &cq_attr, &endpoint->cq, NULL));
+	ft_check("fi_endpoint",
+		 fi_endpoint(endpoint->domain, info, &endpoint->ep, NULL));
+	ft_check("fi_ep_bind", fi_ep_bind(endpoint->ep, &endpoint->av->fid, 0));
+	ft_check("fi_ep_bind", fi_ep_bind(endpoint->ep, &endpoint->cq->fid,
+					  FI_TRANSMIT | FI_RECV));
+	ft_check("fi_enable", fi_enable(endpoint->ep));
 }
 
 void ft_endpoint_close(struct ft_endpoint *endpoint)
 {
-	check("closing the endpoint", fi_close(&endpoint->ep->fid));
-	check("closing the CQ", fi_close(&endpoint->cq->fid));
-	check("closing the AV", fi_close(&endpoint->av->fid));
-	check("closing the domain", fi_close(&endpoint->domain->fid));
-	check("closing the fabric", fi_close(&endpoint->fabric->fid));
+	ft_check("closing the endpoint", fi_close(&endpoint->ep->fid));
+	ft_check("closing the CQ", fi_close(&endpoint->cq->fid));
+	ft_check("closing the AV", fi_close(&endpoint->av->fid));
+	ft_check("closing the domain", fi_close(&endpoint->domain->fid));
+	ft_check("closing the fabric", fi_close(&endpoint->fabric->fid));
 	fi_freeinfo(endpoint->info);
 }
 
@@ -87,7 +92,8 @@ struct ft_name ft_endpoint_name(const struct ft_endpoint *endpoint)
 	struct ft_name name = { 0 };
 	size_t size = sizeof(name.bytes);
 
-	check("fi_getname", fi_getname(&endpoint->ep->fid, name.bytes, &size));
+	ft_check("fi_getname",
+		 fi_getname(&endpoint->ep->fid, name.bytes, &size));
 	return name;
 }
 
@@ -101,14 +107,20 @@ fi_addr_t ft_endpoint_add_peer(struct ft_endpoint *endpoint,
 	return peer;
 }
 
+static const char *operation_name(uint64_t flags)
+{
+	if (flags & FI_READ)
+		return "read";
+	return flags & FI_RECV ? "receive" : "send";
+}
+
 static _Noreturn void fail_with_completion(struct fid_cq *cq)
 {
 	struct fi_cq_err_entry error = { 0 };
 	char detail[256] = "";
 
-	check("fi_cq_readerr", fi_cq_readerr(cq, &error, 0));
-	ft_fail("a %s failed: %s (%s)",
-		error.flags & FI_RECV ? "receive" : "send",
+	ft_check("fi_cq_readerr", fi_cq_readerr(cq, &error, 0));
+	ft_fail("a %s failed: %s (%s)", operation_name(error.flags),
 		fi_strerror(error.err),
 		fi_cq_strerror(cq, error.prov_errno, error.err_data, detail,
 			       sizeof(detail)));
@@ -123,7 +135,7 @@ size_t ft_endpoint_poll(struct ft_endpoint *endpoint,
 		return 0;
 	if (count == -FI_EAVAIL)
 		fail_with_completion(endpoint->cq);
-	check("fi_cq_read", count);
+	ft_check("fi_cq_read", count);
 	return (size_t)count;
 }
 
@@ -131,6 +143,6 @@ bool ft_posted(const char *call, ssize_t result)
 {
 	if (result == -FI_EAGAIN)
 		return false;
-	check(call, result);
+	ft_check(call, result);
 	return true;
 }

@@ -17,6 +17,7 @@ struct ft_endpoint_options {
 	const char *provider; /* NULL leaves the choice to libfabric */
 	const char *source;   /* NULL leaves the choice to the provider */
 	enum fi_threading threading;
+	bool rma; /* as well as messages */
 };
 
 struct ft_endpoint {
@@ -43,6 +44,9 @@ fi_addr_t ft_endpoint_add_peer(struct ft_endpoint *endpoint,
 /* Returns how many completions it read, perhaps none. */
 size_t ft_endpoint_poll(struct ft_endpoint *endpoint,
 			struct fi_cq_tagged_entry entries[FT_POLL_BATCH]);
+
+/* Ends the program if @result is a negative FI_E* number. */
+void ft_check(const char *call, ssize_t result);
 
 /* Takes the result of a call that posts; false means "try again". */
 bool ft_posted(const char *call, ssize_t result);
