@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * What libfabric has no call for: rdmastor's registration pools, for storage
- * clients. fi_ext_rdmastor(3) is the manual.
+ * What libfabric has no call for: rdmastor's registration pools and its view of
+ * a peer's load, for storage clients and servers. fi_ext_rdmastor(3) is the manual.
  *
  * Every structure starts with its size, and later releases only add members at
  * the end. The caller sets the size of those that it owns.
@@ -14,6 +14,7 @@
 #include <sys/uio.h>
 
 #include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
 
 #ifdef __cplusplus
@@ -117,6 +118,37 @@ struct fi_rdmastor_pool_ops {
 
 	int (*read_counters)(struct fid_domain *domain,
 			     struct fi_rdmastor_counters *counters);
+};
+
+/* For fi_open_ops() on an endpoint, which gives a struct fi_rdmastor_ep_ops. */
+#define FI_RDMASTOR_EP_OPS "rdmastor_endpoint"
+
+enum fi_rdmastor_peer_state {
+	FI_RDMASTOR_PEER_UNCONNECTED,
+	FI_RDMASTOR_PEER_CONNECTING,
+	FI_RDMASTOR_PEER_CONNECTED,
+	/* Found dead or unreachable, and not heard from since. */
+	FI_RDMASTOR_PEER_LOST
+};
+
+struct fi_rdmastor_room {
+	size_t size;
+	/* An enum fi_rdmastor_peer_state. */
+	uint64_t state;
+	/* Further sends, reads and writes that will not meet -FI_EAGAIN. */
+	uint64_t operations;
+	/* Further transfers that the peer's own credits let start at once. */
+	uint64_t transfers;
+	/* Sends, reads and writes that have been accepted and have not ended. */
+	uint64_t unfinished;
+};
+
+struct fi_rdmastor_ep_ops {
+	size_t size;
+
+	/* How much more @peer can take now. It neither waits nor connects. */
+	int (*peer_room)(struct fid_ep *ep, fi_addr_t peer,
+			 struct fi_rdmastor_room *room);
 };
 
 #ifdef __cplusplus

@@ -2,6 +2,7 @@
 #include "base/os.h"
 
 #include <linux/capability.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <sys/random.h>
@@ -35,6 +36,16 @@ void rs_pause(void)
 void rs_yield(void)
 {
 	sched_yield();
+}
+
+void rs_await_fd(int fd, uint64_t deadline)
+{
+	struct pollfd watched = { .fd = fd, .events = POLLIN };
+	uint64_t now = rs_now(), left = deadline > now ? deadline - now : 0;
+	const struct timespec span = { (time_t)(left / (1000 * RS_MSEC)),
+				       (long)(left % (1000 * RS_MSEC)) };
+
+	ppoll(&watched, 1, deadline == RS_NEVER ? NULL : &span, NULL);
 }
 
 uint64_t rs_random(void)

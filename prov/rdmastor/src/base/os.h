@@ -21,6 +21,9 @@ void rs_pause(void);
 /* The same, for a wait of microseconds on our own device. */
 void rs_yield(void);
 
+/* Sleeps until @fd is readable, a signal comes, or rs_now() is @deadline. */
+void rs_await_fd(int fd, uint64_t deadline);
+
 uint64_t rs_random(void);
 
 /* The bytes that this process may pin, or SIZE_MAX. */

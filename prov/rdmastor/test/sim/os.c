@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Stands in for base/os.c. */
+#include <poll.h>
+
 #include "sim/core.h"
 
 uint64_t rs_now(void)
@@ -15,6 +17,15 @@ void rs_pause(void)
 void rs_yield(void)
 {
 	sim_idle();
+}
+
+/* The descriptor is a real one, which only a worker can make readable. */
+void rs_await_fd(int fd, uint64_t deadline)
+{
+	struct pollfd watched = { .fd = fd, .events = POLLIN };
+
+	while (sim.now < deadline && !poll(&watched, 1, 0))
+		sim_idle();
 }
 
 uint64_t rs_random(void)
