@@ -10,7 +10,6 @@
 
 #include "bed/bed.h"
 
-#define PAGE ((size_t)sysconf(_SC_PAGESIZE))
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 #define PRIVATE_ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
