@@ -107,12 +107,13 @@ static void cycle(const struct run *run, char *range)
 
 static double take_sample(struct run *run)
 {
-	size_t step = run->shape->entries ? STRIDE : 1;
+	size_t entries = run->shape->entries;
 	uint64_t start = ft_now_ns();
 
 	for (size_t i = 0; i < run->shape->calls; i++) {
 		cycle(run, run->ranges[run->next]);
-		run->next = (run->next + step) % run->range_count;
+		run->next = entries ? (run->next + STRIDE) % entries :
+				      run->next + 1;
 	}
 	return (double)(ft_now_ns() - start) / (double)run->shape->calls;
 }
