@@ -5,6 +5,34 @@
 
 #define INTRUDER_PATTERN 0xbad
 
+static const char *const window_types[] = { "0", "1", "2" };
+static void (*window_body)(int type);
+static size_t window_type;
+
+static void run_body(void)
+{
+	bed_set("WINDOW_TYPE", window_types[window_type]);
+	window_body((int)window_type);
+}
+
+static void run_bed(void)
+{
+	bed_run(run_body);
+}
+
+void bed_run_each_window_type(unsigned int seeds, void (*body)(int type))
+{
+	window_body = body;
+	for (; window_type < BED_COUNT(window_types); window_type++)
+		world_run(seeds, run_bed);
+}
+
+void bed_name_failed_window_type(void)
+{
+	if (window_type < BED_COUNT(window_types))
+		cr_log_error("with FI_RDMASTOR_WINDOW_TYPE=%zu", window_type);
+}
+
 struct fi_info *bed_rma_hints(void)
 {
 	struct fi_info *hints = bed_hints();

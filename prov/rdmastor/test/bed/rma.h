@@ -11,20 +11,19 @@
 #define BED_MR_MODE (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY | FI_MR_ALLOCATED)
 #define BED_REMOTE (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
-#define BED_TEST_OF_TYPE(suite, name, seeds, type) \
-	BED_TEST(suite, name##_type_##type, seeds) \
-	{                                          \
-		bed_set("WINDOW_TYPE", #type);     \
-		suite##_##name##_windows(type);    \
-	}
+void bed_run_each_window_type(unsigned int seeds, void (*body)(int type));
+void bed_name_failed_window_type(void);
 
-/* Defines a BED_TEST for each window type, which its body has as window_type.
+/*
+ * Defines a BED_TEST whose body runs with each window_type in turn. They share
+ * a process, since loading libfabric takes longer than most tests.
  */
-#define BED_WINDOW_TEST(suite, name, seeds)                    \
-	static void suite##_##name##_windows(int window_type); \
-	BED_TEST_OF_TYPE(suite, name, seeds, 0)                \
-	BED_TEST_OF_TYPE(suite, name, seeds, 1)                \
-	BED_TEST_OF_TYPE(suite, name, seeds, 2)                \
+#define BED_WINDOW_TEST(suite, name, seeds)                                    \
+	static void suite##_##name##_windows(int window_type);                 \
+	Test(suite, name, .timeout = 300, .fini = bed_name_failed_window_type) \
+	{                                                                      \
+		bed_run_each_window_type(seeds, suite##_##name##_windows);     \
+	}                                                                      \
 	static void suite##_##name##_windows(int window_type)
 
 /* bed_hints(), with RMA and fences. */
