@@ -4,7 +4,8 @@
  * clients. fi_ext_rdmastor(3) is the manual.
  *
  * Every structure starts with its size, and later releases only add members at
- * the end. The caller sets the size of those that it owns.
+ * the end. The caller sets the size of those that it owns, and checks that of
+ * the others before it uses a later member. Keys fit in 32 bits.
  */
 #ifndef FI_EXT_RDMASTOR_H
 #define FI_EXT_RDMASTOR_H
@@ -22,6 +23,8 @@ extern "C" {
 
 /* For fi_open_ops() on a domain, which gives a struct fi_rdmastor_pool_ops. */
 #define FI_RDMASTOR_POOL_OPS "rdmastor_pools"
+
+#define FI_RDMASTOR_MAX_PIECES 1024
 
 enum fi_rdmastor_way {
 	/* The cheapest of those that apply, as measured. */
@@ -96,9 +99,13 @@ struct fi_rdmastor_counters {
 struct fi_rdmastor_pool_ops {
 	size_t size;
 
-	/* Takes @count pages, of the system's page size, or none. */
+	/*
+	 * Takes @count pages, of the system's page size, or none. They are not
+	 * zeroed, a forked child lacks them, and they go with the domain.
+	 */
 	int (*alloc_pages)(struct fid_domain *domain, void **pages,
 			   size_t count);
+	/* No window, mapping or region may still cover them. */
 	int (*free_pages)(struct fid_domain *domain, void *const *pages,
 			  size_t count);
 
@@ -108,13 +115,18 @@ struct fi_rdmastor_pool_ops {
 	/* The key is dead on return. */
 	int (*revoke)(struct fi_rdmastor_window *window);
 
-	/* The pieces belong to the mapping until it is released. */
+	/*
+	 * The pieces belong to the mapping until it is released. They may be
+	 * copied now and written back whole then, so they must allow the
+	 * access.
+	 */
 	int (*map)(struct fid_domain *domain,
 		   const struct fi_rdmastor_map_attr *attr,
 		   struct fi_rdmastor_mapping **mapping);
 	/* On return the keys are dead, and the pieces hold what peers wrote. */
 	int (*release)(struct fi_rdmastor_mapping *mapping);
 
+	/* Sets counters->size to the bytes that it has filled. */
 	int (*read_counters)(struct fid_domain *domain,
 			     struct fi_rdmastor_counters *counters);
 };

@@ -101,7 +101,12 @@ release:
 int rs_conn_create_qp(struct rs_conn *conn)
 {
 	struct rs_engine *engine = conn->engine;
-	int err = acquire_queues(conn);
+	int err;
+
+	/* On hardware, queues count against the lock limit too. */
+	do {
+		err = acquire_queues(conn);
+	} while (err == -ENOMEM && rs_mem_relieve(&engine->domain->mem));
 
 	/* Once for a shortage, however many attempts run into it. */
 	if (err && err != engine->shortage)

@@ -122,7 +122,7 @@ static int map_pieces(struct fid_domain *fid,
 
 	if (!out || !attr || attr->size < FIRST_MAP_ATTR_SIZE ||
 	    !asks_nothing_new(attr) || attr->way >= RS_WAYS ||
-	    attr->piece_count > RS_MAP_PIECES ||
+	    attr->piece_count > FI_RDMASTOR_MAX_PIECES ||
 	    !can_expose(attr->pieces, attr->piece_count, attr->access))
 		return -FI_EINVAL;
 

@@ -25,7 +25,7 @@ static struct rs_pin *pin_from(const struct rs_fi_ep *ep,
 
 	if (!msg->desc || !msg->iov_count || !msg->desc[0])
 		return NULL;
-	pin = rs_region_pin(msg->desc[0]);
+	pin = ((struct rs_region *)msg->desc[0])->lent;
 	return pin && pin->region->pd == ep->domain->core.device.pd ? pin :
 								      NULL;
 }

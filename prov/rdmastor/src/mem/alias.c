@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "mem/maps.h"
+
 /* A quarter of the 65,530 mappings that Linux lets a process have. */
 #define MAX_RUNS 16384
 #define EVICTED_RUNS (MAX_RUNS / 8)
@@ -133,17 +135,34 @@ static int map_runs(const struct rs_mem *mem, const struct rs_alias *alias)
 	return 0;
 }
 
+/* Asked first, since a refused mremap() may leave a hole at its target. */
+static bool is_shared(const struct rs_run_list *list)
+{
+	struct rs_maps_span span;
+
+	for (size_t i = 0; i < list->count; i++)
+		if (rs_maps_query(rs_range_of(list->runs[i]), &span) ||
+		    !(span.traits & RS_MAPS_SHARED))
+			return false;
+	return true;
+}
+
 int rs_alias_create(struct rs_mem *mem, struct rs_aliases *aliases,
 		    const struct rs_pages *pool, const struct rs_run_list *list,
 		    struct rs_alias **out)
 {
 	size_t lead = (uintptr_t)list->runs[0].iov_base & (mem->page_size - 1);
 	size_t runs_size = list->count * sizeof(*list->runs);
-	struct rs_alias *alias = malloc(sizeof(*alias) + runs_size);
+	bool cached = is_from_pool(pool, list);
+	struct rs_alias *alias;
 	int err;
+
+	if (!cached && !is_shared(list))
+		return -EOPNOTSUPP;
 
 	if (aliases->runs + list->count > MAX_RUNS)
 		evict_down_to(mem, aliases, MAX_RUNS - EVICTED_RUNS);
+	alias = malloc(sizeof(*alias) + runs_size);
 	if (!alias ||
 	    rs_cache_map(mem, &alias->area,
 			 rs_round_up(lead + list->bytes, mem->page_size))) {
@@ -151,7 +170,7 @@ int rs_alias_create(struct rs_mem *mem, struct rs_aliases *aliases,
 		return -ENOMEM;
 	}
 	alias->refs = 1;
-	alias->cached = is_from_pool(pool, list);
+	alias->cached = cached;
 	alias->view = (struct iovec){ (void *)(alias->area.start + lead),
 				      list->bytes };
 	alias->count = list->count;

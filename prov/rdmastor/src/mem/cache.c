@@ -29,16 +29,6 @@ static void unpin(struct rs_mem *mem, struct rs_pin *pin)
 	rs_pool_put(&mem->cache.pins, pin);
 }
 
-void rs_pin_put(struct rs_mem *mem, struct rs_pin *pin)
-{
-	if (--pin->refs)
-		return;
-	if (pin->kind <= RS_PIN_OWNED)
-		rs_list_append(&mem->cache.idle, &pin->idle);
-	else
-		unpin(mem, pin);
-}
-
 static void detach(struct rs_mem *mem, struct rs_pin *pin)
 {
 	rs_range_remove(&mem->cache.entries, &pin->range);
@@ -115,6 +105,19 @@ static bool make_room_for_bytes(struct rs_mem *mem, size_t bytes)
 	return mem->pinned_bytes + bytes <= budget;
 }
 
+void rs_pin_put(struct rs_mem *mem, struct rs_pin *pin)
+{
+	if (--pin->refs)
+		return;
+	if (pin->kind > RS_PIN_OWNED) {
+		unpin(mem, pin);
+		return;
+	}
+	rs_list_append(&mem->cache.idle, &pin->idle);
+	/* What was vital may have gone over the budget. */
+	make_room_for_bytes(mem, 0);
+}
+
 static bool make_room_for_entry(struct rs_mem *mem)
 {
 	size_t size = mem->options->mr_cache_size;
@@ -176,8 +179,11 @@ static struct rs_range absorb(struct rs_mem *mem, struct rs_range range,
 		struct rs_range both = { rs_min(merged.start, pin->range.start),
 					 rs_max(merged.end, pin->range.end) };
 
-		if (!exact && (rs_range_len(both) <= ceiling ||
-			       rs_range_covers(merged, both))) {
+		/* One that is in use stays pinned, and would be pinned again
+		 * and again. */
+		if (!exact && !pin->refs &&
+		    (rs_range_len(both) <= ceiling ||
+		     rs_range_covers(merged, both))) {
 			merged = both;
 			mem->counters.cache_merges++;
 		}

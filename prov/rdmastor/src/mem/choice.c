@@ -60,11 +60,10 @@ void rs_choice_learn(struct rs_costs *costs, enum fi_rdmastor_way way,
 					  rs_min(known->estimate, cost) :
 					  cost;
 	} else {
-		/* An interruption can only add, so good news is believed
-		 * sooner. */
+		/* An interruption can only add, so good news is believed. */
 		cost = rs_min(cost, 2 * known->estimate + 8);
 		known->estimate = cost < known->estimate ?
-					  (known->estimate + cost) / 2 :
+					  cost :
 					  (7 * known->estimate + cost) / 8;
 	}
 	costs->spent += known->estimate;

@@ -288,7 +288,7 @@ static void count_way(struct fi_rdmastor_counters *counters, uint64_t way)
 int rs_fmr_map(struct rs_fmr *fmr, const struct fi_rdmastor_map_attr *attr,
 	       unsigned int access, struct rs_mapping **mapping)
 {
-	struct iovec runs[RS_MAP_PIECES];
+	struct iovec runs[FI_RDMASTOR_MAX_PIECES];
 	struct request request = { .list.runs = runs, .access = access };
 	struct rs_mem *mem = fmr->mem;
 	int err;

@@ -12,8 +12,6 @@
 #include "mem/choice.h"
 #include "mem/grant.h"
 
-#define RS_MAP_PIECES 1024
-
 /* Bounce buffers are kept by size, in powers of two pages. */
 #define RS_BOUNCE_CLASSES 12
 

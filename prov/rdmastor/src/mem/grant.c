@@ -77,17 +77,24 @@ static bool open_window(struct rs_mem *mem, struct rs_grant *grant)
 	struct rs_windows *windows = &mem->windows;
 	unsigned int flags = pin_flags(grant);
 
-	if (rs_list_empty(&windows->free) ||
-	    rs_range_len(grant->range) > LARGEST_WINDOW)
+	if (!windows->free_count || rs_range_len(grant->range) > LARGEST_WINDOW)
 		return false;
 	if (grant->use == RS_GRANT_FOR_APPLICATION) {
-		if (windows->type == IBV_MW_TYPE_2)
+		/* These may be held for good, so they leave some to transfers.
+		 */
+		if (windows->type == IBV_MW_TYPE_2 ||
+		    windows->free_count <= windows->count / 4)
 			return false;
 		/* Then the region's end has to do the window's job. */
 		if (!windows->bounded)
 			flags |= RS_PIN_EXACT;
 	}
-	if (rs_pin_cached(mem, grant->range, flags, &grant->pin))
+	/* Even over a private pin: only a window's key is known not to recur.
+	 */
+	if (rs_pin_cached(mem, grant->range, flags, &grant->pin) &&
+	    rs_pin_private(mem, grant->range, flags,
+			   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND,
+			   &grant->pin))
 		return false;
 
 	grant->mw = rs_windows_get(windows);
@@ -183,9 +190,7 @@ static void restart_loop(struct rs_mem *mem)
 	while (rs_grants_pending(mem))
 		complete(mem, rs_list_first(&windows->busy, struct rs_mw, link),
 			 false);
-	if (rs_loop_open(&windows->loop, mem->device, &windows->addr,
-			 windows->count))
-		rs_warn("no side queue any more: every key is a region of its own\n");
+	rs_windows_mend(mem);
 }
 
 /* The clock starts at the first empty poll, since nobody may have looked. */

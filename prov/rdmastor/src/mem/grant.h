@@ -3,7 +3,7 @@
  * Grants: a key that lets peers reach one range, with just the rights asked
  * for, until it is revoked.
  *
- * A grant is a window over a cached pin where it can be, and otherwise a region
+ * A grant is a window over a pin where it can be, and otherwise a region
  * of the exact range. So opening one never waits for a window, and a bind that
  * fails costs only time.
  *

@@ -9,6 +9,7 @@
 #include "base/os.h"
 
 #define PIECES_IN_BUDGET 8
+#define MEND_MSEC 1000
 
 /* The lock limit is the process's, so domains have to hear of each other. */
 static atomic_uint pressure;
@@ -94,6 +95,14 @@ size_t rs_mem_footprint(const struct rs_mem *mem, struct rs_range range)
 	       (range.start & ~(mem->page_size - 1));
 }
 
+bool rs_mem_relieve(struct rs_mem *mem)
+{
+	if (rs_cache_evict_all(mem))
+		return true;
+	atomic_fetch_add(&pressure, 1);
+	return false;
+}
+
 int rs_mem_register(struct rs_mem *mem, struct rs_range range, uint64_t iova,
 		    unsigned int access, struct ibv_mr **region)
 {
@@ -102,9 +111,7 @@ int rs_mem_register(struct rs_mem *mem, struct rs_range range, uint64_t iova,
 	do {
 		err = rs_mr_register(mem->device, (void *)range.start,
 				     rs_range_len(range), iova, access, region);
-	} while (err == -ENOMEM && rs_cache_evict_all(mem));
-	if (err == -ENOMEM)
-		atomic_fetch_add(&pressure, 1);
+	} while (err == -ENOMEM && rs_mem_relieve(mem));
 	return err;
 }
 
@@ -130,4 +137,8 @@ void rs_mem_tidy(struct rs_mem *mem)
 	if (now != mem->pressure_seen)
 		rs_cache_evict_all(mem);
 	mem->pressure_seen = now;
+	if (mem->mend_at < rs_now()) {
+		mem->mend_at = rs_now() + MEND_MSEC * RS_MSEC;
+		rs_windows_mend(mem);
+	}
 }

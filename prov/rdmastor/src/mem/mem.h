@@ -36,6 +36,7 @@ struct rs_mem {
 	size_t buffer_bytes;
 	size_t pinned_bytes;
 	unsigned int pressure_seen;
+	uint64_t mend_at;
 
 	struct rs_cache cache;
 	struct rs_windows windows;
@@ -63,9 +64,12 @@ size_t rs_mem_piece(const struct rs_mem *mem);
 size_t rs_mem_footprint(const struct rs_mem *mem, struct rs_range range);
 
 /*
- * Registers a region that peers address from @iova. If the kernel refuses for
- * want of room, idle pins make way: ours at once, other domains' shortly.
+ * For when the kernel has no room: idle pins make way, ours at once and other
+ * domains' shortly. Returns whether trying again now could help.
  */
+bool rs_mem_relieve(struct rs_mem *mem);
+
+/* Registers a region that peers address from @iova. */
 int rs_mem_register(struct rs_mem *mem, struct rs_range range, uint64_t iova,
 		    unsigned int access, struct ibv_mr **region);
 

@@ -46,6 +46,12 @@ static int publish_table(struct rs_mem *mem, struct rs_region *region)
 	return 0;
 }
 
+static void lend(struct rs_region *region, struct rs_pin *pin)
+{
+	if (pin->kind == RS_PIN_PRIVATE)
+		region->lent = pin;
+}
+
 int rs_region_open(struct rs_mem *mem, struct rs_region *region,
 		   const struct iovec *pieces, size_t count,
 		   unsigned int access)
@@ -58,8 +64,9 @@ int rs_region_open(struct rs_mem *mem, struct rs_region *region,
 	if (!count)
 		return 0;
 	if (!access) {
-		rs_pin_get(mem, rs_range_of(runs[0]), RS_PIN_WRITE,
-			   &region->pin);
+		if (!rs_pin_get(mem, rs_range_of(runs[0]), RS_PIN_WRITE,
+				&region->pin))
+			lend(region, region->pin);
 		return 0;
 	}
 
@@ -73,6 +80,10 @@ int rs_region_open(struct rs_mem *mem, struct rs_region *region,
 		err = publish_table(mem, region);
 	if (err)
 		rs_region_close(mem, region);
+	/* Not a pin that is itself the key, which would then outlive the
+	 * region. */
+	else if (region->grants[0].mw)
+		lend(region, region->grants[0].pin);
 	return err;
 }
 
@@ -90,12 +101,4 @@ void rs_region_close(struct rs_mem *mem, struct rs_region *region)
 	if (region->grants)
 		rs_grants_close(mem, region->grants, region->count);
 	free(region->grants);
-}
-
-struct rs_pin *rs_region_pin(const struct rs_region *region)
-{
-	struct rs_pin *pin = region->grants ? region->grants[0].pin :
-					      region->pin;
-
-	return pin && pin->kind == RS_PIN_PRIVATE ? pin : NULL;
 }

@@ -24,6 +24,9 @@ struct rs_region {
 	uint64_t key;
 	/* For local access only. */
 	struct rs_pin *pin;
+	/* For transfers: a pin of the first piece that the cache lacks, or
+	 * NULL. */
+	struct rs_pin *lent;
 	struct rs_grant *grants;
 	size_t count;
 	struct ibv_mr *table;
@@ -46,8 +49,5 @@ int rs_region_open(struct rs_mem *mem, struct rs_region *region,
 		   const struct iovec *pieces, size_t count,
 		   unsigned int access);
 void rs_region_close(struct rs_mem *mem, struct rs_region *region);
-
-/* A pin of the first piece that the cache would not find by itself, or NULL. */
-struct rs_pin *rs_region_pin(const struct rs_region *region);
 
 #endif

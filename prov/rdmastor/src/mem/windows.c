@@ -5,6 +5,12 @@
 /* A type 1 window spends one key on its bind, and one on its unbind. */
 #define KEYS_PER_WINDOW (255 - 2)
 
+static void make_free(struct rs_windows *windows, struct rs_mw *mw)
+{
+	rs_list_append(&windows->free, &mw->link);
+	windows->free_count++;
+}
+
 static bool renew(struct rs_mem *mem, struct rs_mw *mw)
 {
 	struct rs_windows *windows = &mem->windows;
@@ -12,7 +18,7 @@ static bool renew(struct rs_mem *mem, struct rs_mw *mw)
 	mw->verbs = rs_mw_alloc(mem->device, windows->type);
 	mw->keys_used = 0;
 	if (mw->verbs)
-		rs_list_append(&windows->free, &mw->link);
+		make_free(windows, mw);
 	return mw->verbs;
 }
 
@@ -75,38 +81,58 @@ void rs_windows_close(struct rs_mem *mem)
 	free(windows->all);
 	windows->all = NULL;
 	windows->type = 0;
-	rs_list_init(&windows->free);
+	windows->free_count = 0;
+}
+
+void rs_windows_mend(struct rs_mem *mem)
+{
+	struct rs_windows *windows = &mem->windows;
+
+	if (windows->type == IBV_MW_TYPE_1 && !windows->loop.cq)
+		rs_loop_open(&windows->loop, mem->device, &windows->addr,
+			     windows->count);
+	for (unsigned int i = 0; i < windows->count; i++)
+		if (!windows->all[i].verbs && !renew(mem, &windows->all[i]))
+			return;
 }
 
 struct rs_mw *rs_windows_get(struct rs_windows *windows)
 {
-	if (rs_list_empty(&windows->free))
+	if (!windows->free_count)
 		return NULL;
+	windows->free_count--;
 	return rs_list_pop(&windows->free, struct rs_mw, link);
+}
+
+static void quarantine(struct rs_windows *windows, struct ibv_mw *unbound)
+{
+	struct ibv_mw **slot =
+		&windows->retired[windows->retirements++ % RS_RETIRED_WINDOWS];
+
+	if (*slot)
+		rs_mw_free(*slot);
+	*slot = unbound;
 }
 
 void rs_windows_put(struct rs_mem *mem, struct rs_mw *mw)
 {
-	struct rs_windows *windows = &mem->windows;
-	struct ibv_mw **slot;
-
 	if (mw->keys_used <= KEYS_PER_WINDOW) {
-		rs_list_append(&windows->free, &mw->link);
+		make_free(&mem->windows, mw);
 		return;
 	}
-	slot = &windows->retired[windows->retirements++ % RS_RETIRED_WINDOWS];
-	if (*slot)
-		rs_mw_free(*slot);
-	*slot = mw->verbs;
+	quarantine(&mem->windows, mw->verbs);
 	mem->counters.windows_retired++;
 	renew(mem, mw);
 }
 
 void rs_windows_replace(struct rs_mem *mem, struct rs_mw *mw)
 {
-	struct ibv_mw *old = mw->verbs;
+	struct ibv_mw *heir;
 
-	/* In this order, the new one cannot get the old one's number. */
+	/* Its number goes to the next window, so that one is never used. */
+	rs_mw_free(mw->verbs);
+	heir = rs_mw_alloc(mem->device, mem->windows.type);
+	if (heir)
+		quarantine(&mem->windows, heir);
 	renew(mem, mw);
-	rs_mw_free(old);
 }

@@ -38,6 +38,7 @@ struct rs_windows {
 	struct rs_mw *all;
 	unsigned int count;
 	struct rs_list free;
+	unsigned int free_count;
 	struct ibv_mw *retired[RS_RETIRED_WINDOWS];
 	size_t retirements;
 
@@ -51,6 +52,9 @@ struct rs_windows {
 /* Tests the device, and makes what windows it can. There may be none. */
 void rs_windows_open(struct rs_mem *mem, const union rs_addr *addr);
 void rs_windows_close(struct rs_mem *mem);
+
+/* Makes up for a side queue or windows that were lost, if it can. */
+void rs_windows_mend(struct rs_mem *mem);
 
 /* NULL if none is free. */
 struct rs_mw *rs_windows_get(struct rs_windows *windows);

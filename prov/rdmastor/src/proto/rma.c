@@ -169,10 +169,11 @@ static int proceed(struct rs_rma *rma)
 	for (; rma->resolved < rma->count; rma->resolved++) {
 		uint64_t key = rma->segments[rma->resolved].key;
 
-		/* One that no region could have is left for the peer to refuse.
-		 */
-		if (rs_key_pieces(key) &&
-		    rs_key_pieces(key) <= RS_REGION_PIECES)
+		/* No region has such a key. Its lower half alone might pass. */
+		if (rs_key_pieces(key) > RS_REGION_PIECES)
+			rma->segments[rma->resolved].key =
+				(uint32_t)FI_KEY_NOTAVAIL;
+		else if (rs_key_pieces(key))
 			return look_up(rma, key);
 	}
 	rs_seq_start(rma->op->send.channel, &rma->seq, rma->segments,

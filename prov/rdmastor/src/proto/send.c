@@ -55,22 +55,20 @@ static inline void report(struct rs_ep *ep, struct rs_op *op, int err)
 	rs_op_complete(ep->send_cq, op, err);
 }
 
-static void lift_fence(struct rs_channel *channel)
+/* After a @failure, what may have relied on it must not go ahead. */
+static void lift_fence(struct rs_channel *channel, int failure)
 {
 	struct rs_op *op;
 
 	rs_list_for_each_safe(op, &channel->fenced, struct rs_op, link) {
-		int err;
-
-		if (op->send.fence && channel->begun)
+		if (!failure && op->send.fence && channel->begun)
 			return;
 		rs_list_cut(&op->link);
 		channel->held--;
-		/* After a failure, what relied on it must not go ahead. */
-		err = channel->conn.err ? channel->conn.err :
-					  begin(channel, op);
-		if (err)
-			report(rs_channel_ep(channel), op, err);
+		if (!failure)
+			failure = begin(channel, op);
+		if (failure)
+			report(rs_channel_ep(channel), op, failure);
 	}
 }
 
@@ -83,8 +81,13 @@ void rs_send_end(struct rs_ep *ep, struct rs_op *op, int err)
 	if (rs_unlikely(!channel))
 		return;
 	channel->held -= is_rma;
-	if (!--channel->begun && rs_unlikely(!rs_list_empty(&channel->fenced)))
-		lift_fence(channel);
+	channel->begun--;
+	if (rs_likely(rs_list_empty(&channel->fenced)))
+		return;
+	if (channel->conn.err)
+		lift_fence(channel, channel->conn.err);
+	else
+		lift_fence(channel, err ? -FI_ECANCELED : 0);
 }
 
 int rs_send_on_ack(struct rs_channel *channel, const struct rs_record *record)
@@ -114,9 +117,7 @@ void rs_send_channel_closed(struct rs_channel *channel, int err)
 	rs_rma_channel_closed(channel, err);
 	rs_offer_channel_closed(channel, err);
 
-	/* An offer may outlive the channel, while its key is being revoked. */
-	channel->begun = 0;
-	lift_fence(channel);
+	lift_fence(channel, err);
 }
 
 static inline struct rs_op *new_send(struct rs_ep *ep,

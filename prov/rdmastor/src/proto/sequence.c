@@ -14,6 +14,14 @@ void rs_seq_start(struct rs_channel *channel, struct rs_seq *seq,
 	rs_channel_note_rdma(channel);
 }
 
+/* A WRITE stays whole if it can: only then is all of it checked at once. */
+static size_t largest_request(const struct rs_mem *mem,
+			      const struct rs_seq *seq)
+{
+	return seq->writes ? rs_mem_piece(mem) :
+			     rs_min(rs_mem_piece(mem), LARGEST_REQUEST);
+}
+
 static int pin_part(struct rs_mem *mem, const struct rs_seq *seq,
 		    struct rs_range part, struct rs_pin **pin)
 {
@@ -39,9 +47,8 @@ static bool find_memory(struct rs_conn *conn, struct rs_seq *seq,
 		struct iovec part = rs_iov_at(seq->local, seq->offset);
 		int err;
 
-		part.iov_len =
-			rs_min(rs_min(part.iov_len, len),
-			       rs_min(rs_mem_piece(mem), LARGEST_REQUEST));
+		part.iov_len = rs_min(rs_min(part.iov_len, len),
+				      largest_request(mem, seq));
 		work->rdma.len = part.iov_len;
 		err = pin_part(mem, seq, rs_range_of(part), &work->rdma.pin);
 		if (!err)
@@ -103,6 +110,8 @@ static bool next_guard(struct rs_conn *conn, struct rs_seq *seq,
 	work->rdma.offset += seq->segment->len - 1;
 	work->rdma.len = 1;
 	build(seq, work, wr);
+	/* A byte that it reads is not delivered. */
+	work->rdma.len = 0;
 	seq->guarded = true;
 	return true;
 }

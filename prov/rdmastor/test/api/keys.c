@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* A key gives just what was granted, for just as long, however it was made. */
+#include <string.h>
+
 #include "api/exposure.h"
 #include "api/sizes.h"
 
@@ -167,6 +169,8 @@ static void overrun(struct fi_rma_iov whole, enum bed_direction direction,
 	size_t len = whole.len + 1, step = len / shape.remote;
 	char *buf = direction == BED_READ ? bed_zeros(len) :
 					    bed_pattern(len, 2);
+	const char *there = bed_pattern(whole.len, 1);
+	size_t done = 0;
 	struct iovec iov[4];
 	const struct fi_msg_rma msg = { .msg_iov = iov,
 					.iov_count = shape.local,
@@ -187,9 +191,16 @@ static void overrun(struct fi_rma_iov whole, enum bed_direction direction,
 						     len - i * step,
 					     whole.key };
 
+	/* Earlier pieces are accesses of their own, and write what is there. */
+	for (size_t i = 0; i < shape.culprit; i++) {
+		memcpy(buf + done, there + (chunks[i].addr - whole.addr),
+		       chunks[i].len);
+		done += chunks[i].len;
+	}
+
 	bed_refused(bed_rma(peer, owner, direction, msg, 0));
 	if (direction == BED_READ)
-		bed_check_zeros(buf, len);
+		bed_check_zeros(buf + done, len - done);
 }
 
 static void overrun_regions(size_t len, const struct shape *shapes,
@@ -226,7 +237,7 @@ BED_WINDOW_TEST(keys, an_overrun_of_any_size_changes_nothing, 3)
 	WITH_SIZES(overrun_one_chunk, 100, LARGE, 4 * MIB);
 }
 
-BED_WINDOW_TEST(keys, an_overrun_in_any_chunk_of_a_list_changes_nothing, 3)
+BED_WINDOW_TEST(keys, an_overrun_in_a_list_changes_nothing_from_there_on, 3)
 {
 	static const struct shape shapes[] = { { 1, 2, 1 },
 					       { 3, 3, 0 },

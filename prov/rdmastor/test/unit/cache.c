@@ -41,19 +41,22 @@ static bool hits(size_t offset, size_t len)
 	return sim_counts().registrations == before;
 }
 
-Test(cache, overlapping_ranges_merge_even_while_in_use)
+Test(cache, overlapping_ranges_merge_unless_in_use)
 {
 	struct rs_pin *held;
 
 	start(SIZE_MAX);
-	held = pin(0, SIZE);
-	cr_assert(!hits(2 * SIZE, SIZE));
+	cr_assert(!hits(0, SIZE) && !hits(2 * SIZE, SIZE));
 	cr_assert(!hits(SIZE - 1, SIZE + 2));
 	cr_assert_eq(mem->cache.count, 1);
 	cr_assert(hits(0, 3 * SIZE) && hits(100, 1));
-	cr_assert_eq(mem->pinned_bytes, 4 * SIZE);
-	rs_pin_put(mem, held);
 	cr_assert_eq(mem->pinned_bytes, 3 * SIZE);
+
+	held = pin(0, SIZE);
+	cr_assert(!hits(2 * SIZE, 2 * SIZE));
+	cr_assert_eq(mem->pinned_bytes, 5 * SIZE);
+	rs_pin_put(mem, held);
+	cr_assert_eq(mem->pinned_bytes, 2 * SIZE);
 	stop();
 }
 
@@ -99,6 +102,7 @@ Test(cache, idle_pins_make_way_for_what_is_vital)
 	cr_assert_eq(rs_pin_get(mem, most, 0, &vital), -ENOMEM);
 	cr_assert(!rs_pin_get(mem, most, RS_PIN_VITAL, &vital));
 	rs_pin_put(mem, vital);
+	cr_assert_eq(mem->pinned_bytes, 0);
 	stop();
 }
 
