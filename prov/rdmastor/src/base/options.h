@@ -20,12 +20,15 @@ struct rs_options {
 	unsigned int max_peers;
 	unsigned int eager_limit;
 	unsigned int header_keys;
+	unsigned int unexpected_budget;
+	unsigned int unexpected_limit;
 	unsigned int mr_cache_size;
 	unsigned int windows;
 	unsigned int window_type;
 	unsigned int fmr_mappings;
 	unsigned int rnr_retry;
 	unsigned int connect_timeout;
+	unsigned int peer_timeout;
 	unsigned int linger;
 	unsigned int stats;
 };

@@ -21,6 +21,7 @@
 	X(bytes_bounced)       \
 	X(windows_grown)       \
 	X(windows_recalled)    \
+	X(keepalives)          \
 	X(connections)         \
 	X(connections_failed)  \
 	X(rnr_errors)

@@ -14,10 +14,15 @@
 #include "base/os.h"
 #include "conn/internal.h"
 
+/* A peer that we know to have been there needs no time to start. */
 void rs_conn_allow_time(struct rs_conn *conn)
 {
-	conn->give_up_at = rs_now() +
-			   conn->engine->options->connect_timeout * RS_MSEC;
+	const struct rs_options *options = conn->engine->options;
+	uint64_t msec = options->connect_timeout;
+
+	if (conn->peer->in_doubt)
+		msec = rs_min(msec, options->peer_timeout / 2);
+	conn->give_up_at = rs_now() + msec * RS_MSEC;
 }
 
 struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer)
@@ -98,6 +103,16 @@ release:
 	return err;
 }
 
+static bool relieve(struct rs_mem *mem)
+{
+	bool helped;
+
+	rs_lock_inner(&mem->lock);
+	helped = rs_mem_relieve(mem);
+	rs_unlock_inner(&mem->lock);
+	return helped;
+}
+
 int rs_conn_create_qp(struct rs_conn *conn)
 {
 	struct rs_engine *engine = conn->engine;
@@ -106,7 +121,7 @@ int rs_conn_create_qp(struct rs_conn *conn)
 	/* On hardware, queues count against the lock limit too. */
 	do {
 		err = acquire_queues(conn);
-	} while (err == -ENOMEM && rs_mem_relieve(&engine->domain->mem));
+	} while (err == -ENOMEM && relieve(&engine->domain->mem));
 
 	/* Once for a shortage, however many attempts run into it. */
 	if (err && err != engine->shortage)
@@ -139,6 +154,9 @@ void rs_conn_set_backlogged(struct rs_conn *conn, bool backlogged)
 void rs_conn_open(struct rs_conn *conn)
 {
 	conn->state = RS_CONN_OPEN;
+	conn->opened = true;
+	conn->peer->in_doubt = false;
+	conn->peer->lost = 0;
 	conn->engine->stats.connections++;
 	rs_list_remove(&conn->timed);
 	rs_info("connected to %s\n", rs_conn_name(conn));
@@ -224,6 +242,7 @@ void rs_conn_reap(struct rs_conn *conn)
 	while (rs_conn_has_work(conn))
 		rs_conn_retire_oldest(conn, conn->err);
 	engine->ops->closed(conn, conn->err);
+	rs_liveness_judge(conn);
 
 	/* A reset is how a peer that closes takes its leave. */
 	if (conn->err != -ECONNRESET)

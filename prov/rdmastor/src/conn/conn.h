@@ -27,6 +27,15 @@ struct rs_peer {
 	/* From its latest handshake that we took up. */
 	uint64_t incarnation;
 	uint64_t serial;
+
+	/* Its last connection did not end in order; see liveness.c. */
+	bool in_doubt;
+	/* Why it was found dead, until it is heard from again. */
+	int lost;
+	/* The protocol's: receives that only it can satisfy, and what it has
+	 * cost. */
+	size_t awaited;
+	size_t unexpected_bytes;
 };
 
 /* Named for what the connection waits on. */
@@ -49,11 +58,17 @@ enum rs_conn_state {
 #define RS_WANT_RESPONSE 0x1U
 #define RS_WANT_REQUEST 0x2U
 #define RS_WANT_RDMA 0x4U
-/* A message waits for its key, which will set one of the other bits. */
-#define RS_WANT_KEY 0x8U
+/* A message waits for its key, or for the peer to have room. */
+#define RS_WANT_LATER 0x8U
+
+/* Each frame repeats these, next to its news of credits. */
+#define RS_NOTICE_FULL 0x10U
+#define RS_NOTICE_STOP 0x20U
+#define RS_NOTICE_LAST 0x40U
+#define RS_NOTICES (RS_NOTICE_FULL | RS_NOTICE_STOP | RS_NOTICE_LAST)
 
 enum rs_work_kind {
-	/* A frame of responses, or a NOOP. It holds no transfer credit. */
+	/* Responses, a NOOP or a keepalive. It holds no transfer credit. */
 	RS_WORK_RESPONSE,
 	RS_WORK_REQUEST,
 	/* A READ, a WRITE or a bind. */
@@ -98,6 +113,12 @@ struct rs_conn {
 	/* Frames and RDMA take turns at the peer's credits. */
 	bool rdma_is_next;
 	bool backlogged;
+	bool lively;
+	/* Ours, as they stand and as the peer last heard them; and the peer's.
+	 */
+	unsigned int notices;
+	unsigned int notices_told;
+	unsigned int peer_notices;
 	/* When its sends last reached their limit. */
 	uint64_t filled_at;
 
@@ -114,7 +135,11 @@ struct rs_conn {
 	uint32_t invalidated;
 	/* The queue pair has been able to receive. */
 	bool live;
+	bool opened;
 	bool heard;
+	/* We have given up connecting. */
+	bool unreachable;
+	unsigned int quiet_looks;
 	/* The peer's stream has a gap or a lie in it; drop what follows. */
 	bool deaf;
 	int err;
@@ -152,6 +177,9 @@ static inline void rs_peer_put(struct rs_engine *engine, struct rs_peer *peer)
 
 /* Gives @peer a connection, which takes messages at once and opens later. */
 int rs_peer_connect(struct rs_engine *engine, struct rs_peer *peer);
+
+/* For a peer in doubt that is awaited: finds out whether it still lives. */
+void rs_peer_inquire(struct rs_engine *engine, struct rs_peer *peer);
 
 /* Posts as much of what the connection wants as its credits allow. */
 void rs_conn_pump(struct rs_conn *conn);

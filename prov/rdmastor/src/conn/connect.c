@@ -75,9 +75,15 @@ int rs_peer_connect(struct rs_engine *engine, struct rs_peer *peer)
 	return 0;
 }
 
+static bool is_needed(const struct rs_conn *conn)
+{
+	return conn->wants || (conn->peer->in_doubt && conn->peer->awaited);
+}
+
 static void give_up(struct rs_conn *conn, int err)
 {
-	if (conn->wants)
+	conn->unreachable = is_needed(conn);
+	if (conn->unreachable && !conn->peer->lost)
 		rs_alert(
 			"cannot connect to %s (%s): check that it is running, that its address is on an RDMA port, and FI_RDMASTOR_CONNECT_TIMEOUT\n",
 			rs_conn_name(conn), strerror(-err));
@@ -104,7 +110,9 @@ static void retry(struct rs_conn *conn, int err)
 
 	if (!drop_attempt(conn))
 		return;
-	if (!conn->wants || when >= conn->give_up_at) {
+	if (!is_needed(conn) || when >= conn->give_up_at ||
+	    (conn->peer->lost &&
+	     (err == -EHOSTUNREACH || err == -ENETUNREACH))) {
 		give_up(conn, err);
 		return;
 	}
@@ -198,6 +206,8 @@ static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 			"%s has no room for another connection: its log names the limit to raise\n",
 			rs_conn_name(conn));
 		rs_conn_fail(conn, event->err);
+	} else if (event->nobody_listens && conn->peer->in_doubt) {
+		give_up(conn, event->err);
 	} else {
 		/* After a crossing, the peer's request ends the pause. */
 

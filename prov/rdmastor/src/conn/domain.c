@@ -46,7 +46,7 @@ static int open_on_device(struct rs_domain *domain, const union rs_addr *addr)
 			     &domain->device.limits))
 		return -EINVAL;
 	err = rs_mem_open(&domain->mem, &domain->device, &domain->options,
-			  &domain->lock, addr);
+			  rs_domain_shared_mutex(domain), addr);
 	if (err)
 		return err;
 	err = start_service(domain);
@@ -79,7 +79,12 @@ int rs_domain_open(struct rs_domain *domain, const char *device_name,
 
 void rs_domain_close(struct rs_domain *domain)
 {
-	rs_worker_unwatch(domain->service, rs_device_fd(&domain->device));
+	rs_domain_lock(domain);
+	if (!domain->device_gone)
+		rs_worker_unwatch(domain->service,
+				  rs_device_fd(&domain->device));
+	domain->device_gone = true;
+	rs_domain_unlock(domain);
 	rs_worker_stop(domain->service);
 	rs_mem_close(&domain->mem);
 	rs_device_close(&domain->device);

@@ -2,8 +2,8 @@
 /*
  * A domain: one open device, its memory, and the service thread.
  *
- * One lock guards the domain and everything in it. Each call from the
- * application takes it once, and so does each run of the service thread.
+ * Its mutex guards the list of engines and the setting up of objects. The data
+ * path takes it only under FI_THREAD_DOMAIN; see base/lock.h.
  */
 #ifndef RS_CONN_DOMAIN_H
 #define RS_CONN_DOMAIN_H
@@ -17,6 +17,10 @@
 
 struct rs_domain {
 	pthread_mutex_t lock;
+	/* The caller sets these two before opening it. */
+	bool parallel;
+	bool auto_progress;
+	bool device_gone;
 	struct rs_options options;
 	struct rs_device device;
 	struct rs_mem mem;
@@ -24,7 +28,7 @@ struct rs_domain {
 	struct rs_list engines;
 };
 
-/* @domain is zeroed, and @addr is one of the device's. */
+/* @domain is otherwise zeroed, and @addr is one of the device's. */
 int rs_domain_open(struct rs_domain *domain, const char *device_name,
 		   const union rs_addr *addr);
 void rs_domain_close(struct rs_domain *domain);
@@ -32,6 +36,12 @@ void rs_domain_close(struct rs_domain *domain);
 /* Whether a device can serve @options. Logs the cause and the remedy if not. */
 bool rs_domain_suits(const struct rs_options *options, const char *device_name,
 		     const struct rs_device_limits *limits);
+
+/* What to give rs_lock_init() for an object of this domain. */
+static inline pthread_mutex_t *rs_domain_shared_mutex(struct rs_domain *domain)
+{
+	return domain->parallel ? NULL : &domain->lock;
+}
 
 static inline void rs_domain_lock(struct rs_domain *domain)
 {

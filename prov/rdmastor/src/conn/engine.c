@@ -48,6 +48,8 @@ int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
 	const struct rs_options *options = &domain->options;
 	int err;
 
+	rs_lock_init(&engine->lock, rs_domain_shared_mutex(domain));
+	rs_inbox_init(&engine->grants);
 	engine->domain = domain;
 	engine->ops = ops;
 	engine->options = options;
@@ -82,7 +84,8 @@ static void unwatch(struct rs_engine *engine)
 	struct rs_worker *service = engine->domain->service;
 
 	rs_worker_unwatch(service, rs_cm_fd(&engine->cm));
-	rs_worker_unwatch(service, rs_queues_fd(&engine->queues));
+	if (!engine->fault)
+		rs_worker_unwatch(service, rs_queues_fd(&engine->queues));
 }
 
 int rs_engine_start(struct rs_engine *engine)
@@ -98,9 +101,25 @@ int rs_engine_start(struct rs_engine *engine)
 		unwatch(engine);
 		return err;
 	}
+
 	rs_list_append(&engine->domain->engines, &engine->engines);
 	rs_worker_wake(service);
 	return 0;
+}
+
+/* The last word tells the peer that we have not died; it is not worth a wait.
+ */
+static void take_leave(struct rs_conn *conn)
+{
+	if (conn->notices & RS_NOTICE_LAST ||
+	    !rs_credits_can_send(&conn->window.credits)) {
+		rs_conn_say_goodbye(conn);
+		return;
+	}
+	conn->notices |= RS_NOTICE_LAST;
+	rs_conn_set_deadline(conn, rs_now() + RS_PARTING_MSEC * RS_MSEC);
+	rs_worker_wake(conn->engine->domain->service);
+	rs_conn_pump(conn);
 }
 
 /* Takes leave of each peer to which everything has been delivered. */
@@ -115,10 +134,19 @@ static void part_where_done(struct rs_engine *engine)
 		if (conn->peer->conn && conn->peer->conn != conn)
 			continue;
 		if (conn->state == RS_CONN_OPEN)
-			rs_conn_say_goodbye(conn);
+			take_leave(conn);
 		else if (conn->state < RS_CONN_OPEN)
 			rs_conn_fail(conn, -ECONNRESET);
 	}
+}
+
+/* The service thread has connections to make and to end meanwhile. */
+static void pause_unlocked(struct rs_engine *engine)
+{
+	rs_unlock(&engine->lock);
+	rs_pause();
+	rs_lock(&engine->lock);
+	rs_engine_take_grants(engine);
 }
 
 void rs_engine_stop(struct rs_engine *engine)
@@ -126,33 +154,32 @@ void rs_engine_stop(struct rs_engine *engine)
 	uint64_t deadline = rs_now() + engine->options->linger * RS_MSEC;
 	struct rs_conn *conn;
 
-	if (!rs_list_linked(&engine->engines))
-		return;
-	engine->closing = true;
 	for (;;) {
-		rs_grants_poll(&engine->domain->mem);
 		rs_engine_drain(engine);
 		part_where_done(engine);
 		rs_engine_reap(engine);
 		if (rs_list_empty(&engine->conns) || rs_now() >= deadline)
 			break;
-		/* The service thread has connections to make and to end. */
-		rs_domain_unlock(engine->domain);
-		rs_pause();
-		rs_domain_lock(engine->domain);
+		pause_unlocked(engine);
 	}
 
 	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
-		rs_conn_fail(conn, conn->state == RS_CONN_AWAITS_GOODBYE ?
-					   -ECONNRESET :
-					   -ETIMEDOUT);
+		rs_conn_fail(conn,
+			     conn->notices & RS_NOTICE_LAST ||
+					     conn->state ==
+						     RS_CONN_AWAITS_GOODBYE ?
+				     -ECONNRESET :
+				     -ETIMEDOUT);
 	rs_engine_reap(engine);
-	unwatch(engine);
-	rs_list_remove(&engine->engines);
+	while (engine->grants.pending)
+		pause_unlocked(engine);
 }
 
 void rs_engine_close(struct rs_engine *engine)
 {
+	if (rs_list_linked(&engine->engines))
+		unwatch(engine);
+	rs_list_remove(&engine->engines);
 	rs_cm_close(&engine->cm);
 	rs_queues_close(&engine->queues);
 	rs_srq_destroy(&engine->srq);

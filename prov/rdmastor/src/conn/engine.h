@@ -9,7 +9,7 @@
  * below, as credits allow. Whatever had to wait is thus packed into one frame,
  * and whatever did not leaves at once.
  *
- * Callers hold the domain's lock, except where a comment says otherwise.
+ * Callers hold the engine's lock, except where a comment says otherwise.
  */
 #ifndef RS_CONN_ENGINE_H
 #define RS_CONN_ENGINE_H
@@ -17,7 +17,7 @@
 #include "conn/conn.h"
 #include "conn/domain.h"
 
-/* None of these may pump a connection or run the engine. */
+/* None of these may run the engine, and those within a poll may not pump. */
 struct rs_engine_ops {
 	/* The protocol's connection begins with a struct rs_conn. */
 	size_t conn_size;
@@ -45,12 +45,21 @@ struct rs_engine_ops {
 	void (*closed)(struct rs_conn *conn, int err);
 	/* Nothing more will ever arrive; engine->fault says why. */
 	void (*broken)(struct rs_engine *engine);
+	/* The same, from one peer. */
+	void (*peer_lost)(struct rs_engine *engine, struct rs_peer *peer,
+			  int err);
+
+	/* A grant of the engine's inbox has become open or dead. */
+	void (*grant_changed)(struct rs_grant *grant);
+	/* Whether the application sleeps until something completes. */
+	bool (*is_awaited)(struct rs_engine *engine);
 };
 
 /* How the service thread keeps an eye on the application; see service.c. */
 struct rs_watch {
 	uint64_t next_look;
 	uint64_t next_review;
+	uint64_t next_check;
 	uint64_t polls_seen;
 	bool hurried;
 	bool saw_backlog;
@@ -59,6 +68,7 @@ struct rs_watch {
 };
 
 struct rs_engine {
+	struct rs_lock lock;
 	struct rs_domain *domain;
 	const struct rs_engine_ops *ops;
 	const struct rs_options *options;
@@ -68,6 +78,7 @@ struct rs_engine {
 	struct rs_srq srq;
 	struct rs_buffers send_buffers;
 	struct rs_iface_quota quota;
+	struct rs_inbox grants;
 
 	struct rs_table peers;
 	struct rs_table by_qp;
@@ -89,6 +100,7 @@ struct rs_engine {
 	union rs_addr name;
 	uint64_t incarnation;
 	uint64_t serial;
+
 	bool closing;
 	/* Set once the queues or the device have broken for good. */
 	int fault;
@@ -97,7 +109,10 @@ struct rs_engine {
 	struct rs_list engines;
 };
 
-/* @engine is zeroed. It takes @name, with a free port if that has none. */
+/*
+ * These three need the domain's lock instead. @engine is zeroed, and takes
+ * @name, with a free port if that has none.
+ */
 int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
 		   const struct rs_engine_ops *ops, const union rs_addr *name);
 int rs_engine_rename(struct rs_engine *engine, const union rs_addr *name);
@@ -105,14 +120,16 @@ int rs_engine_rename(struct rs_engine *engine, const union rs_addr *name);
 int rs_engine_start(struct rs_engine *engine);
 
 /*
- * Delivers what is queued, within the linger time, and ends every connection.
- * It drops the lock while it waits.
+ * Delivers what is queued, within the linger time, and ends every connection
+ * and every grant. The caller has set "closing". It drops the lock to wait.
  */
 void rs_engine_stop(struct rs_engine *engine);
-/* After rs_engine_stop(), and when nothing refers to a peer. */
+/* With the domain's lock, once it is stopped and nothing refers to a peer. */
 void rs_engine_close(struct rs_engine *engine);
 
 /* One batch of completions, on the application's behalf. */
 void rs_engine_progress(struct rs_engine *engine);
+/* The application is about to sleep, so the service thread takes over. */
+void rs_engine_hand_over(struct rs_engine *engine);
 
 #endif

@@ -21,6 +21,14 @@ static inline bool rs_conn_has_work(const struct rs_conn *conn)
 
 #define rs_conn_name(conn) (rs_addr_format(&(conn)->peer->name).text)
 
+static inline struct rs_conn *rs_conn_by_qp(const struct rs_engine *engine,
+					    uint32_t number)
+{
+	struct rs_node *node = rs_table_find(&engine->by_qp, number, NULL);
+
+	return node ? rs_container_of(node, struct rs_conn, by_qp) : NULL;
+}
+
 /* conn.c */
 struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer);
 void rs_conn_allow_time(struct rs_conn *conn);
@@ -39,13 +47,22 @@ void rs_connect_event(struct rs_engine *engine,
 		      const struct rs_cm_event *event);
 void rs_connect_timeout(struct rs_conn *conn);
 
+/* liveness.c */
+void rs_liveness_check(struct rs_engine *engine, uint64_t now);
+/* Decides what the end of @conn says about its peer. */
+void rs_liveness_judge(struct rs_conn *conn);
+
 /* transmit.c */
+/* Posts a keepalive, on a connection that has nothing in flight. */
+void rs_conn_probe(struct rs_conn *conn);
 void rs_conn_retire_oldest(struct rs_conn *conn, int err);
 
 /* progress.c */
 int rs_engine_poll(struct rs_engine *engine);
 void rs_engine_drain(struct rs_engine *engine);
 void rs_engine_reap(struct rs_engine *engine);
+void rs_engine_take_grants(struct rs_engine *engine);
+void rs_engine_fail_all(struct rs_engine *engine, int err);
 void rs_engine_break(struct rs_engine *engine, const char *cause);
 
 /* service.c */

@@ -46,6 +46,7 @@ static void on_work_done(const struct ibv_wc *wc)
 		return;
 	}
 	rs_conn_retire_oldest(conn, 0);
+	conn->lively = true;
 
 	if (rs_unlikely(conn->state == RS_CONN_AWAITS_COMPLETIONS) &&
 	    !rs_conn_has_work(conn))
@@ -58,9 +59,14 @@ static int take_frame(struct rs_conn *conn, const struct rs_buf *buf,
 {
 	const struct rs_frame_header *header = (const void *)buf->data;
 	struct rs_engine *engine = conn->engine;
+	struct rs_credit_news news;
 
-	if (len < sizeof(*header) || rs_srq_receive(&engine->srq, &conn->window,
-						    rs_frame_decode(header)))
+	if (len < sizeof(*header))
+		return -EPROTO;
+	news = rs_frame_decode(header);
+	conn->peer_notices = news.flags & RS_NOTICES;
+	news.flags &= ~RS_NOTICES;
+	if (rs_srq_receive(&engine->srq, &conn->window, news))
 		return -EPROTO;
 	return engine->ops->receive(conn, (const char *)(header + 1),
 				    len - sizeof(*header));
@@ -70,13 +76,11 @@ static void on_frame(struct rs_engine *engine, struct ibv_wc *wc,
 		     const struct rs_buf *buf)
 {
 	uint32_t invalidated = rs_wc_take_invalidated(wc);
-	struct rs_node *node = rs_table_find(&engine->by_qp, wc->qp_num, NULL);
-	struct rs_conn *conn;
+	struct rs_conn *conn = rs_conn_by_qp(engine, wc->qp_num);
 	int err;
 
-	if (rs_unlikely(!node))
+	if (rs_unlikely(!conn))
 		return;
-	conn = rs_container_of(node, struct rs_conn, by_qp);
 	if (rs_unlikely(wc->status != IBV_WC_SUCCESS)) {
 		on_error(conn, wc);
 		return;
@@ -87,6 +91,7 @@ static void on_frame(struct rs_engine *engine, struct ibv_wc *wc,
 		rs_conn_open(conn);
 
 	conn->heard = true;
+	conn->lively = true;
 	conn->invalidated = invalidated;
 	err = take_frame(conn, buf, wc->byte_len);
 	if (rs_unlikely(err)) {
@@ -186,9 +191,16 @@ void rs_engine_reap(struct rs_engine *engine)
 	} while (!rs_list_empty(&engine->failed));
 }
 
-void rs_engine_break(struct rs_engine *engine, const char *cause)
+void rs_engine_fail_all(struct rs_engine *engine, int err)
 {
 	struct rs_conn *conn;
+
+	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
+		rs_conn_fail(conn, err);
+}
+
+void rs_engine_break(struct rs_engine *engine, const char *cause)
+{
 
 	if (engine->fault)
 		return;
@@ -196,19 +208,38 @@ void rs_engine_break(struct rs_engine *engine, const char *cause)
 		"endpoint %s is broken, as %s: see the kernel's log, and open a new one\n",
 		rs_addr_format(&engine->name).text, cause);
 	engine->fault = -EIO;
-	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
-		rs_conn_fail(conn, engine->fault);
+	/* If the device has gone, its descriptor stays readable. */
+	rs_worker_unwatch(engine->domain->service,
+			  rs_queues_fd(&engine->queues));
+	rs_engine_fail_all(engine, engine->fault);
 	engine->ops->broken(engine);
+}
+
+void rs_engine_take_grants(struct rs_engine *engine)
+{
+	struct rs_mem *mem = &engine->domain->mem;
+
+	while (engine->grants.pending) {
+		struct rs_grant *grant;
+
+		rs_lock_inner(&mem->lock);
+		grant = rs_inbox_next(mem, &engine->grants);
+		rs_unlock_inner(&mem->lock);
+		if (!grant)
+			return;
+		engine->ops->grant_changed(grant);
+	}
 }
 
 void rs_engine_progress(struct rs_engine *engine)
 {
-	struct rs_mem *mem = &engine->domain->mem;
-
 	engine->polls++;
-	if (rs_grants_pending(mem))
-		rs_grants_poll(mem);
+	if (engine->grants.pending)
+		rs_engine_take_grants(engine);
 	rs_engine_poll(engine);
 	if (rs_unlikely(!rs_list_empty(&engine->failed)))
 		rs_engine_reap(engine);
+	/* The side queue wakes nobody, should this be the last call. */
+	if (engine->grants.pending)
+		rs_service_hurry(engine);
 }

@@ -6,7 +6,8 @@
  * The data path must not pay for the last of these, so it only counts its
  * polls. The thread looks at that count now and then. If it has not moved, the
  * thread arms the completion queue and makes progress itself, until the
- * application is back. It looks rarely, unless messages are waiting to leave.
+ * application is back. It looks rarely, unless work is waiting or progress is
+ * automatic. An application that goes to sleep says so, and need not be missed.
  */
 #include "base/log.h"
 #include "base/os.h"
@@ -31,34 +32,64 @@ void rs_service_hurry(struct rs_engine *engine)
 	rs_worker_wake(engine->domain->service);
 }
 
+static void on_device_event(struct rs_engine *engine,
+			    const struct rs_device_event *event)
+{
+	struct rs_conn *conn;
+
+	switch (event->broken) {
+	case RS_EVENT_QP:
+		conn = rs_conn_by_qp(engine, event->number);
+		if (!conn)
+			break;
+		rs_warn("lost the connection to %s: %s\n", rs_conn_name(conn),
+			event->text);
+		rs_conn_fail(conn, -ECONNABORTED);
+		break;
+	case RS_EVENT_PORT:
+		if (event->number == rs_cm_port(&engine->cm))
+			rs_engine_fail_all(engine, -ENETDOWN);
+		break;
+	case RS_EVENT_QUEUES:
+		if (event->owner == engine)
+			rs_engine_break(engine, event->text);
+		break;
+	case RS_EVENT_DEVICE:
+		rs_engine_break(engine, event->text);
+	}
+}
+
 static void take_device_events(struct rs_domain *domain)
 {
 	struct rs_device_event event;
 	struct rs_engine *engine;
 
-	while (rs_device_next_event(&domain->device, &event)) {
-		if (event.broken == RS_EVENT_QP) {
-			struct rs_conn *conn = event.owner;
-
-			rs_warn("lost the connection to %s: %s\n",
-				rs_conn_name(conn), event.text);
-			rs_conn_fail(conn, -ECONNABORTED);
-			continue;
-		}
+	while (!domain->device_gone &&
+	       rs_device_next_event(&domain->device, &event)) {
 		rs_list_for_each(engine, &domain->engines, struct rs_engine,
-				 engines)
-			if (event.broken == RS_EVENT_DEVICE ||
-			    event.owner == engine)
-				rs_engine_break(engine, event.text);
+				 engines) {
+			rs_lock_inner(&engine->lock);
+			on_device_event(engine, &event);
+			rs_unlock_inner(&engine->lock);
+		}
+		/* Its descriptor would stay readable for ever. */
+		domain->device_gone = event.broken == RS_EVENT_DEVICE;
+		if (domain->device_gone)
+			rs_worker_unwatch(domain->service,
+					  rs_device_fd(&domain->device));
 	}
 }
 
 static void take_events(struct rs_engine *engine)
 {
+	struct rs_watch *watch = &engine->watch;
 	struct rs_cm_event event;
 
-	if (rs_queues_take_wakeup(&engine->queues))
-		engine->watch.armed = false;
+	if (rs_queues_take_wakeup(&engine->queues)) {
+		watch->armed = false;
+		if (engine->domain->auto_progress && !watch->standing_in)
+			watch->next_look = 0;
+	}
 	for (int i = 0;
 	     i < EVENTS_PER_RUN && rs_cm_next_event(&engine->cm, &event); i++)
 		rs_connect_event(engine, &event);
@@ -90,42 +121,76 @@ static void review_quotas(struct rs_engine *engine, uint64_t now)
 		rs_quota_review(&engine->quota, &conn->quota);
 }
 
+static bool should_hurry(const struct rs_engine *engine)
+{
+	const struct rs_watch *watch = &engine->watch;
+
+	/* While the queue is armed, nothing has happened that needs us. */
+	return watch->saw_backlog || engine->backlogged ||
+	       engine->grants.pending ||
+	       (engine->domain->auto_progress && !watch->armed);
+}
+
 static void look_at_application(struct rs_engine *engine, uint64_t now)
 {
 	struct rs_watch *watch = &engine->watch;
-	bool away = engine->polls == watch->polls_seen;
+	bool away = engine->polls == watch->polls_seen ||
+		    engine->ops->is_awaited(engine);
 
-	if (!away)
-		watch->standing_in = false;
-	if (now < watch->next_look)
+	/* A short absence shows only at a look, but a return or a sleep at
+	 * once. */
+	if (now < watch->next_look && away == watch->standing_in)
+		return;
+	if (now < watch->next_look && away && !engine->ops->is_awaited(engine))
 		return;
 
-	/* While we stand in, completions wake us, and there is no hurry. */
 	watch->polls_seen = engine->polls;
 	watch->standing_in = away;
-	watch->hurried = !away && (watch->saw_backlog || engine->backlogged);
+	watch->hurried = !away && should_hurry(engine);
 	watch->saw_backlog = false;
-	watch->next_look = now + (watch->hurried ? HURRIED_LOOK_MSEC :
-						   IDLE_LOOK_MSEC) *
-					 RS_MSEC;
+	if (away)
+		watch->next_look = RS_NEVER;
+	else
+		watch->next_look = now + (watch->hurried ? HURRIED_LOOK_MSEC :
+							   IDLE_LOOK_MSEC) *
+						 RS_MSEC;
 }
 
 /* Arming comes first, or a completion could slip in unseen. */
 static void stand_in(struct rs_engine *engine)
 {
-	if (!engine->watch.armed)
+	if (!engine->watch.armed && !engine->fault)
 		engine->watch.armed = !rs_queues_arm(&engine->queues);
+	rs_engine_take_grants(engine);
 	rs_engine_drain(engine);
 }
 
-static uint64_t next_deadline(const struct rs_engine *engine)
+void rs_engine_hand_over(struct rs_engine *engine)
 {
-	uint64_t next = engine->watch.next_look;
+	struct rs_watch *watch = &engine->watch;
+
+	watch->polls_seen = engine->polls;
+	watch->standing_in = true;
+	stand_in(engine);
+	rs_engine_reap(engine);
+	/* These two make no completion that would wake the thread. */
+	if (engine->grants.pending || !rs_list_empty(&engine->quota.waiters))
+		rs_worker_wake(engine->domain->service);
+}
+
+static uint64_t next_deadline(const struct rs_engine *engine, uint64_t now)
+{
+	const struct rs_watch *watch = &engine->watch;
+	uint64_t next = rs_min(watch->next_look, watch->next_check);
 	const struct rs_conn *conn;
 
+	if (watch->standing_in &&
+	    (engine->grants.pending || (!watch->armed && !engine->fault)))
+		next = rs_min(next, now + RS_MSEC);
+	if (!rs_list_empty(&engine->quota.waiters))
+		next = rs_min(next, watch->next_review);
 	rs_list_for_each(conn, &engine->timed, struct rs_conn, timed)
-		if (conn->deadline < next)
-			next = conn->deadline;
+		next = rs_min(next, conn->deadline);
 	return next;
 }
 
@@ -137,11 +202,12 @@ static uint64_t serve(struct rs_engine *engine, bool readable)
 		take_events(engine);
 	run_timers(engine, now);
 	look_at_application(engine, now);
+	rs_liveness_check(engine, now);
 	if (engine->watch.standing_in)
 		stand_in(engine);
 	review_quotas(engine, now);
 	rs_engine_reap(engine);
-	return next_deadline(engine);
+	return next_deadline(engine, now);
 }
 
 uint64_t rs_service_run(void *arg, bool readable)
@@ -151,19 +217,15 @@ uint64_t rs_service_run(void *arg, bool readable)
 	struct rs_engine *engine;
 
 	rs_domain_lock(domain);
+	rs_lock_inner(&domain->mem.lock);
 	rs_mem_tidy(&domain->mem);
-	rs_grants_poll(&domain->mem);
+	rs_unlock_inner(&domain->mem.lock);
 	if (readable)
 		take_device_events(domain);
 	rs_list_for_each(engine, &domain->engines, struct rs_engine, engines) {
-		uint64_t deadline = serve(engine, readable);
-
-		if (deadline < next)
-			next = deadline;
-		/* The side queue wakes nobody. */
-		if (engine->watch.standing_in &&
-		    rs_grants_pending(&domain->mem))
-			next = rs_min(next, rs_now() + RS_MSEC);
+		rs_lock_inner(&engine->lock);
+		next = rs_min(next, serve(engine, readable));
+		rs_unlock_inner(&engine->lock);
 	}
 	rs_domain_unlock(domain);
 	return next;

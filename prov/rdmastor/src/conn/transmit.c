@@ -70,6 +70,13 @@ static bool try_inline(struct rs_conn *conn, struct burst *burst,
 	return true;
 }
 
+/* The peer waits to hear that a STOP is over, and can wait for the rest. */
+static bool notice_due(const struct rs_conn *conn)
+{
+	return conn->notices_told & ~conn->notices & RS_NOTICE_STOP ||
+	       conn->notices & ~conn->notices_told & RS_NOTICE_LAST;
+}
+
 static bool add_frame(struct rs_conn *conn, struct burst *burst)
 {
 	struct rs_engine *engine = conn->engine;
@@ -77,6 +84,7 @@ static bool add_frame(struct rs_conn *conn, struct burst *burst)
 	struct rs_send_wr *wr = &burst->wr[burst->count];
 	struct rs_work *work = &conn->ring[conn->next];
 	struct rs_frame_header *header;
+	struct rs_credit_news news;
 	struct rs_buf *buf;
 	bool request;
 	size_t len;
@@ -87,7 +95,7 @@ static bool add_frame(struct rs_conn *conn, struct burst *burst)
 	request = conn->wants & RS_WANT_REQUEST &&
 		  rs_quota_admits(&engine->quota, &conn->quota);
 	if (!request && !(conn->wants & RS_WANT_RESPONSE) &&
-	    !rs_credits_noop_due(credits))
+	    !rs_credits_noop_due(credits) && !notice_due(conn))
 		return false;
 	buf = rs_conn_get_buf(conn);
 	if (!buf)
@@ -98,7 +106,10 @@ static bool add_frame(struct rs_conn *conn, struct burst *burst)
 	work->invalidate = 0;
 	header = (struct rs_frame_header *)buf->data;
 	len = engine->ops->fill(conn, work, (char *)(header + 1));
-	*header = rs_frame_encode(rs_credits_spend(credits, len));
+	news = rs_credits_spend(credits, len);
+	news.flags |= conn->notices;
+	conn->notices_told = conn->notices;
+	*header = rs_frame_encode(news);
 	engine->stats.frames_sent++;
 	engine->stats.noops_sent += !len;
 
@@ -190,6 +201,21 @@ void rs_conn_pump(struct rs_conn *conn)
 	backlog = conn->wants;
 	if (backlog != conn->backlogged)
 		rs_conn_set_backlogged(conn, backlog);
+}
+
+void rs_conn_probe(struct rs_conn *conn)
+{
+	struct rs_work *work = &conn->ring[conn->next];
+	struct burst burst = { 0 };
+
+	work->kind = RS_WORK_RESPONSE;
+	work->buf = NULL;
+	rs_wr_set(burst.wr, IBV_WR_RDMA_WRITE, (struct ibv_sge){ 0 });
+	burst.wr->wr.num_sge = 0;
+	conn->sends++;
+	conn->engine->stats.keepalives++;
+	commit(conn, &burst, work);
+	post_burst(conn, &burst);
 }
 
 bool rs_conn_worth_a_poll(const struct rs_conn *conn)

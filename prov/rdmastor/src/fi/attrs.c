@@ -75,8 +75,7 @@ static const char *unmet_domain(const struct fi_domain_attr *domain)
 		 "domain_attr->threading");
 	UNMET_IF(domain->control_progress > FI_PROGRESS_MANUAL,
 		 "domain_attr->control_progress");
-	UNMET_IF(domain->data_progress != FI_PROGRESS_UNSPEC &&
-			 domain->data_progress != FI_PROGRESS_MANUAL,
+	UNMET_IF(domain->data_progress > FI_PROGRESS_MANUAL,
 		 "domain_attr->data_progress");
 	UNMET_IF(domain->av_type > FI_AV_TABLE, "domain_attr->av_type");
 	UNMET_IF(domain->cq_data_size > CQ_DATA_SIZE,
@@ -156,7 +155,8 @@ static void fill_domain(struct fi_domain_attr *attr,
 	attr->control_progress = asked->control_progress ?
 					 asked->control_progress :
 					 FI_PROGRESS_AUTO;
-	attr->data_progress = FI_PROGRESS_MANUAL;
+	attr->data_progress = asked->data_progress ? asked->data_progress :
+						     FI_PROGRESS_MANUAL;
 	attr->resource_mgmt = FI_RM_ENABLED;
 	attr->av_type = asked->av_type;
 	/* The two old modes are not bits, and must come back as they were. */
@@ -167,6 +167,7 @@ static void fill_domain(struct fi_domain_attr *attr,
 	attr->mr_key_size = sizeof(uint64_t);
 	attr->mr_iov_limit = RS_REGION_PIECES;
 	attr->cq_data_size = CQ_DATA_SIZE;
+	attr->max_err_data = sizeof(struct rs_addr_text);
 	attr->ep_cnt = port->limits.queue_pairs;
 	attr->cq_cnt = attr->ep_cnt;
 	attr->tx_ctx_cnt = attr->ep_cnt;

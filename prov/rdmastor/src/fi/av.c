@@ -29,11 +29,26 @@ static void *extend(void *array, size_t size, size_t count, size_t new_count)
 	return longer;
 }
 
+/* Also gives the size of the table, if there is such an address. */
+static size_t look_up(struct rs_fi_av *av, fi_addr_t addr, union rs_addr *name)
+{
+	size_t size = 0;
+
+	pthread_mutex_lock(&av->lock);
+	if (holds(av, addr)) {
+		*name = av->names[addr];
+		size = av->size;
+	}
+	pthread_mutex_unlock(&av->lock);
+	return size;
+}
+
 int rs_fi_av_attach_peer(struct rs_fi_ep *ep, fi_addr_t addr)
 {
-	struct rs_fi_av *av = ep->av;
+	union rs_addr name;
+	size_t size = look_up(ep->av, addr, &name);
 
-	if (!holds(av, addr)) {
+	if (!size) {
 		rs_warn("address %#zx is not in the address vector\n",
 			(size_t)addr);
 		return -FI_EINVAL;
@@ -41,14 +56,14 @@ int rs_fi_av_attach_peer(struct rs_fi_ep *ep, fi_addr_t addr)
 	if (addr >= ep->peer_slots) {
 		struct rs_peer **peers = extend(ep->peers,
 						sizeof(struct rs_peer *),
-						ep->peer_slots, av->size);
+						ep->peer_slots, size);
 
 		if (!peers)
 			return -FI_ENOMEM;
 		ep->peers = peers;
-		ep->peer_slots = av->size;
+		ep->peer_slots = size;
 	}
-	ep->peers[addr] = rs_peer_lookup(&ep->core.engine, &av->names[addr]);
+	ep->peers[addr] = rs_peer_lookup(&ep->core.engine, &name);
 	return ep->peers[addr] ? 0 : -FI_ENOMEM;
 }
 
@@ -105,8 +120,12 @@ static int av_insert(struct fid_av *fid, const void *names, size_t count,
 	rs_fi_lock(av->domain);
 	for (size_t i = 0; i < count; i++) {
 		fi_addr_t addr = FI_ADDR_NOTAVAIL;
-		int err = insert_one(av, (const char *)names + i * stride,
-				     stride, &addr);
+		int err;
+
+		pthread_mutex_lock(&av->lock);
+		err = insert_one(av, (const char *)names + i * stride, stride,
+				 &addr);
+		pthread_mutex_unlock(&av->lock);
 
 		inserted += !err;
 		if (addrs)
@@ -133,11 +152,32 @@ static int av_insertsvc(struct fid_av *fid, const char *node,
 	return av_insert(fid, &name, 1, addr, flags, context);
 }
 
+/* The domain's lock keeps the slot from being reused before all forget it. */
+static int remove_one(struct rs_fi_av *av, fi_addr_t addr)
+{
+	struct rs_fi_ep *ep;
+	bool known;
+
+	pthread_mutex_lock(&av->lock);
+	known = holds(av, addr);
+	if (known) {
+		av->names[addr].sa.sa_family = AF_UNSPEC;
+		av->first_free = rs_min(av->first_free, addr);
+	}
+	pthread_mutex_unlock(&av->lock);
+
+	rs_list_for_each(ep, &av->eps, struct rs_fi_ep, on_av) {
+		rs_lock_inner(&ep->core.engine.lock);
+		rs_fi_av_forget_peer(ep, addr);
+		rs_unlock_inner(&ep->core.engine.lock);
+	}
+	return known ? 0 : -FI_EINVAL;
+}
+
 static int av_remove(struct fid_av *fid, fi_addr_t *addrs, size_t count,
 		     uint64_t flags)
 {
 	struct rs_fi_av *av = av_of(fid);
-	struct rs_fi_ep *ep;
 	int err = 0;
 
 	if (flags)
@@ -146,16 +186,9 @@ static int av_remove(struct fid_av *fid, fi_addr_t *addrs, size_t count,
 		return -FI_EINVAL;
 
 	rs_fi_lock(av->domain);
-	for (size_t i = 0; i < count; i++) {
-		if (!holds(av, addrs[i])) {
+	for (size_t i = 0; i < count; i++)
+		if (remove_one(av, addrs[i]))
 			err = -FI_EINVAL;
-			continue;
-		}
-		rs_list_for_each(ep, &av->eps, struct rs_fi_ep, on_av)
-			rs_fi_av_forget_peer(ep, addrs[i]);
-		av->names[addrs[i]].sa.sa_family = AF_UNSPEC;
-		av->first_free = rs_min(av->first_free, addrs[i]);
-	}
 	rs_fi_unlock(av->domain);
 	return err;
 }
@@ -176,13 +209,12 @@ int rs_fi_copy_name(const union rs_addr *name, void *to, size_t *len)
 static int av_lookup(struct fid_av *fid, fi_addr_t addr, void *name,
 		     size_t *len)
 {
-	struct rs_fi_av *av = av_of(fid);
-	int err = -FI_EINVAL;
+	union rs_addr found;
+	int err;
 
-	rs_fi_lock(av->domain);
-	if (holds(av, addr))
-		err = rs_fi_copy_name(&av->names[addr], name, len);
-	rs_fi_unlock(av->domain);
+	if (!look_up(av_of(fid), addr, &found))
+		return -FI_EINVAL;
+	err = rs_fi_copy_name(&found, name, len);
 	/* Unlike fi_getname(), this call truncates without an error. */
 	return err == -FI_ETOOSMALL ? 0 : err;
 }
@@ -247,6 +279,7 @@ int rs_fi_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 	if (attr->type == FI_AV_UNSPEC)
 		attr->type = FI_AV_TABLE;
 	rs_list_init(&av->eps);
+	av->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	av->domain = rs_fi_domain_use(domain);
 	av->fid.fid = (struct fid){ FI_CLASS_AV, context, &av_fid_ops };
 	av->fid.ops = &av_ops;

@@ -87,7 +87,7 @@ RS_ALWAYS_INLINE ssize_t rs_fi_send(struct fid_ep *fid, fi_addr_t dest,
 	if (rs_unlikely(err))
 		return err;
 
-	rs_fi_lock(ep->domain);
+	rs_lock(&ep->core.engine.lock);
 	err = rs_fi_find_peer(ep, dest, &call->peer);
 	if (rs_likely(!err)) {
 		/* Larger messages are not copied, and complete as usual. */
@@ -98,7 +98,7 @@ RS_ALWAYS_INLINE ssize_t rs_fi_send(struct fid_ep *fid, fi_addr_t dest,
 		else
 			err = rs_ep_send(&ep->core, call);
 	}
-	rs_fi_unlock(ep->domain);
+	rs_unlock(&ep->core.engine.lock);
 	return err;
 }
 
@@ -112,14 +112,14 @@ RS_ALWAYS_INLINE ssize_t rs_fi_recv(struct fid_ep *fid, fi_addr_t source,
 	if (rs_unlikely(err))
 		return err;
 
-	rs_fi_lock(ep->domain);
+	rs_lock(&ep->core.engine.lock);
 	if (source != FI_ADDR_UNSPEC && ep->caps & FI_DIRECTED_RECV)
 		err = rs_fi_find_peer(ep, source, &call->peer);
 	if (rs_likely(!err))
 		err = call->flags & RS_PROBE_FLAGS ?
 			      rs_ep_probe(&ep->core, call) :
 			      rs_ep_recv(&ep->core, call);
-	rs_fi_unlock(ep->domain);
+	rs_unlock(&ep->core.engine.lock);
 	return err;
 }
 

@@ -2,7 +2,6 @@
 /* Completion queues. Reading one that is empty drives its endpoints. */
 #include <stdio.h>
 
-#include "base/os.h"
 #include "fi/objects.h"
 
 static struct rs_fi_cq *cq_of(struct fid_cq *fid)
@@ -21,7 +20,7 @@ static inline struct rs_op *oldest(struct rs_fi_cq *cq)
 static inline void consume(struct rs_fi_cq *cq, struct rs_op *op)
 {
 	rs_list_cut(&op->link);
-	rs_pool_put(cq->queue.ops, op);
+	rs_pool_put(&cq->queue.ops, op);
 }
 
 static inline ssize_t take_entries(struct rs_fi_cq *cq, char *to, size_t count)
@@ -45,6 +44,21 @@ static inline ssize_t take_entries(struct rs_fi_cq *cq, char *to, size_t count)
 	return (ssize_t)taken;
 }
 
+/* While we hold the engine's lock, @side cannot leave the list. */
+bool rs_fi_cq_visit(struct rs_fi_cq *cq, struct rs_fi_side *side,
+		    void (*work)(struct rs_engine *engine))
+{
+	struct rs_engine *engine = &side->ep->core.engine;
+
+	if (!rs_try_inner(&engine->lock))
+		return false;
+	rs_unlock_inner(&cq->queue.lock);
+	work(engine);
+	rs_lock_inner(&cq->queue.lock);
+	rs_unlock_inner(&engine->lock);
+	return true;
+}
+
 static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
 {
 	struct rs_fi_cq *cq = cq_of(fid);
@@ -53,12 +67,12 @@ static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
 
 	if (rs_unlikely(count && !buf))
 		return -FI_EINVAL;
-	rs_fi_lock(cq->domain);
+	rs_lock(&cq->queue.lock);
 	if (!count || !oldest(cq))
 		rs_list_for_each(side, &cq->drives, struct rs_fi_side, driven)
-			rs_engine_progress(&side->ep->core.engine);
+			rs_fi_cq_visit(cq, side, rs_engine_progress);
 	taken = take_entries(cq, buf, count);
-	rs_fi_unlock(cq->domain);
+	rs_unlock(&cq->queue.lock);
 	return taken;
 }
 
@@ -76,6 +90,27 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count,
 	return without_sources(cq_read(fid, buf, count), sources);
 }
 
+static void name_culprit(struct rs_fi_cq *cq, const struct rs_op *op,
+			 struct fi_cq_err_entry *entry)
+{
+	size_t room = entry->err_data ? entry->err_data_size : 0;
+
+	entry->err_data_size = 0;
+	if (!op->culprit.sa.sa_family) {
+		if (room)
+			*(char *)entry->err_data = '\0';
+		else
+			entry->err_data = NULL;
+		return;
+	}
+	cq->culprit = rs_addr_format(&op->culprit);
+	if (room)
+		snprintf(entry->err_data, room, "%s", cq->culprit.text);
+	else
+		entry->err_data = cq->culprit.text;
+	entry->err_data_size = strlen(entry->err_data) + 1;
+}
+
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 			  uint64_t flags)
 {
@@ -85,7 +120,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 
 	if (!entry)
 		return -FI_EINVAL;
-	rs_fi_lock(cq->domain);
+	rs_lock(&cq->queue.lock);
 	op = oldest(cq);
 	if (op && op->err) {
 		/* Field by field: the entry's size depends on the caller. */
@@ -93,85 +128,64 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 		entry->olen = op->overflow;
 		entry->err = op->err;
 		entry->prov_errno = op->err;
-		if (!entry->err_data_size)
-			entry->err_data = NULL;
-		entry->err_data_size = 0;
+		name_culprit(cq, op, entry);
 		consume(cq, op);
 		taken = 1;
 	}
-	rs_fi_unlock(cq->domain);
-	return taken;
-}
-
-static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count,
-			const void *cond, int timeout)
-{
-	uint64_t deadline = timeout < 0 ?
-				    RS_NEVER :
-				    rs_now() + (uint64_t)timeout * RS_MSEC;
-	struct rs_fi_cq *cq = cq_of(fid);
-	ssize_t taken;
-
-	if (!cq->can_wait)
-		return -FI_ENOSYS;
-	while ((taken = cq_read(fid, buf, count)) == -FI_EAGAIN &&
-	       !atomic_exchange(&cq->signalled, false) && rs_now() < deadline)
-		rs_pause();
+	rs_unlock(&cq->queue.lock);
 	return taken;
 }
 
 static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
 			    fi_addr_t *sources, const void *cond, int timeout)
 {
-	return without_sources(cq_sread(fid, buf, count, cond, timeout),
+	return without_sources(rs_fi_cq_sread(fid, buf, count, cond, timeout),
 			       sources);
-}
-
-static int cq_signal(struct fid_cq *fid)
-{
-	if (!cq_of(fid)->can_wait)
-		return -FI_ENOSYS;
-	atomic_store(&cq_of(fid)->signalled, true);
-	return 0;
 }
 
 static const char *cq_strerror(struct fid_cq *fid, int prov_errno,
 			       const void *err_data, char *buf, size_t len)
 {
-	if (!buf || !len)
-		return fi_strerror(prov_errno);
-	snprintf(buf, len, "%s", fi_strerror(prov_errno));
+	static _Thread_local char text[128];
+	const char *peer = err_data ? err_data : "";
+
+	if (!buf || !len) {
+		buf = text;
+		len = sizeof(text);
+	}
+	snprintf(buf, len, "%s%s%s", fi_strerror(prov_errno),
+		 *peer ? ", with peer " : "", peer);
 	return buf;
 }
 
 static int cq_close(struct fid *fid)
 {
 	struct rs_fi_cq *cq = rs_container_of(fid, struct rs_fi_cq, fid.fid);
-	struct rs_op *op;
-	bool busy;
 
-	rs_fi_lock(cq->domain);
-	busy = cq->users;
-	while (!busy && (op = oldest(cq)))
-		consume(cq, op);
-	rs_fi_unlock(cq->domain);
-	if (busy)
+	if (cq->users)
 		return -FI_EBUSY;
+	rs_completions_close(&cq->queue);
 	rs_fi_domain_unuse(cq->domain);
 	free(cq);
 	return 0;
 }
 
-static struct fi_ops cq_fid_ops = RS_CLOSE_ONLY(cq_close);
+static struct fi_ops cq_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = cq_close,
+	.control = rs_fi_cq_control,
+	RS_UNSUPPORTED(fi_ops, bind),
+	RS_UNSUPPORTED(fi_ops, ops_open),
+};
 
 static struct fi_ops_cq cq_ops = {
 	.size = sizeof(struct fi_ops_cq),
 	.read = cq_read,
 	.readfrom = cq_readfrom,
 	.readerr = cq_readerr,
-	.sread = cq_sread,
+	.sread = rs_fi_cq_sread,
 	.sreadfrom = cq_sreadfrom,
-	.signal = cq_signal,
+	.signal = rs_fi_cq_signal,
 	.strerror = cq_strerror,
 };
 
@@ -184,29 +198,38 @@ int rs_fi_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 		[FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
 		[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
 	};
+	struct rs_fi_domain *owner = rs_container_of(domain,
+						     struct rs_fi_domain, fid);
 	struct rs_fi_cq *cq;
+	int err;
 
 	if (!attr || attr->format >= RS_ARRAY_SIZE(entry_sizes))
 		return -FI_EINVAL;
 	if (attr->flags & ~FI_AFFINITY)
 		return -FI_EBADFLAGS;
 	if (attr->wait_obj != FI_WAIT_NONE &&
-	    attr->wait_obj != FI_WAIT_UNSPEC &&
+	    attr->wait_obj != FI_WAIT_UNSPEC && attr->wait_obj != FI_WAIT_FD &&
 	    attr->wait_obj != FI_WAIT_YIELD) {
-		rs_warn("a CQ's wait object must be FI_WAIT_NONE, FI_WAIT_UNSPEC or FI_WAIT_YIELD\n");
+		rs_warn("a CQ's wait object must be FI_WAIT_NONE, FI_WAIT_UNSPEC, FI_WAIT_FD or FI_WAIT_YIELD\n");
 		return -FI_ENOSYS;
 	}
 	cq = calloc(1, sizeof(*cq));
 	if (!cq)
 		return -FI_ENOMEM;
+	err = rs_completions_open(&cq->queue,
+				  rs_domain_shared_mutex(&owner->core),
+				  attr->wait_obj != FI_WAIT_NONE);
+	if (err) {
+		free(cq);
+		return err;
+	}
 
 	if (attr->format == FI_CQ_FORMAT_UNSPEC)
 		attr->format = FI_CQ_FORMAT_CONTEXT;
 	cq->entry_size = entry_sizes[attr->format];
-	cq->can_wait = attr->wait_obj != FI_WAIT_NONE;
+
 	cq->domain = rs_fi_domain_use(domain);
-	cq->queue.ops = &cq->domain->ops;
-	rs_list_init(&cq->queue.done);
+
 	rs_list_init(&cq->drives);
 	cq->fid.fid = (struct fid){ FI_CLASS_CQ, context, &cq_fid_ops };
 	cq->fid.ops = &cq_ops;

@@ -6,17 +6,13 @@ struct rs_fi_domain *rs_fi_domain_use(struct fid_domain *fid)
 	struct rs_fi_domain *domain = rs_container_of(fid, struct rs_fi_domain,
 						      fid);
 
-	rs_fi_lock(domain);
 	domain->users++;
-	rs_fi_unlock(domain);
 	return domain;
 }
 
 void rs_fi_domain_unuse(struct rs_fi_domain *domain)
 {
-	rs_fi_lock(domain);
 	domain->users--;
-	rs_fi_unlock(domain);
 }
 
 static int domain_close(struct fid *fid)
@@ -25,16 +21,16 @@ static int domain_close(struct fid *fid)
 						      fid.fid);
 	bool busy;
 
-	rs_fi_lock(domain);
+	rs_lock(&domain->core.mem.lock);
 	busy = domain->users || domain->fmr->open;
 	if (!busy)
 		rs_fmr_destroy(domain->fmr);
-	rs_fi_unlock(domain);
+	rs_unlock(&domain->core.mem.lock);
 	if (busy)
 		return -FI_EBUSY;
 
 	rs_domain_close(&domain->core);
-	rs_pool_destroy(&domain->ops);
+
 	atomic_fetch_sub(&domain->fabric->users, 1);
 	free(domain);
 	return 0;
@@ -77,6 +73,10 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
 		return -FI_ENOMEM;
+	domain->core.parallel = info->domain_attr->threading !=
+				FI_THREAD_DOMAIN;
+	domain->core.auto_progress = info->domain_attr->data_progress ==
+				     FI_PROGRESS_AUTO;
 	domain->fmr = rs_fmr_create(&domain->core.mem);
 	err = domain->fmr ? rs_domain_open(&domain->core,
 					   info->domain_attr->name, &addr) :
@@ -90,7 +90,7 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 
 	domain->addr = addr;
 	rs_addr_set_port(&domain->addr, 0);
-	rs_pool_init(&domain->ops, sizeof(struct rs_op));
+
 	domain->fabric = rs_container_of(fabric, struct rs_fi_fabric, fid);
 	atomic_fetch_add(&domain->fabric->users, 1);
 	domain->fid.fid = (struct fid){ FI_CLASS_DOMAIN, context,

@@ -7,11 +7,17 @@ static struct rs_fi_ep *ep_of(struct fid *fid)
 	return rs_container_of(fid, struct rs_fi_ep, fid.fid);
 }
 
-static void unbind_side(struct rs_fi_side *side)
+/* With the endpoint's lock, or before anything else can reach it. */
+static void set_driven(struct rs_fi_side *side, bool driven)
 {
-	rs_list_remove(&side->driven);
-	if (side->cq)
-		side->cq->users--;
+	if (!side->cq)
+		return;
+	rs_lock_inner(&side->cq->queue.lock);
+	if (driven)
+		rs_list_append(&side->cq->drives, &side->driven);
+	else
+		rs_list_remove(&side->driven);
+	rs_unlock_inner(&side->cq->queue.lock);
 }
 
 static int ep_close(struct fid *fid)
@@ -19,14 +25,21 @@ static int ep_close(struct fid *fid)
 	struct rs_fi_ep *ep = ep_of(fid);
 
 	rs_fi_lock(ep->domain);
-	for (fi_addr_t addr = 0; addr < ep->peer_slots; addr++)
-		rs_fi_av_forget_peer(ep, addr);
 	rs_list_remove(&ep->on_av);
-	unbind_side(&ep->tx);
-	unbind_side(&ep->rx);
-	rs_ep_close(&ep->core);
 	rs_fi_unlock(ep->domain);
 
+	rs_lock(&ep->core.engine.lock);
+	for (fi_addr_t addr = 0; addr < ep->peer_slots; addr++)
+		rs_fi_av_forget_peer(ep, addr);
+	set_driven(&ep->tx, false);
+	set_driven(&ep->rx, false);
+	rs_unlock(&ep->core.engine.lock);
+	rs_ep_close(&ep->core);
+
+	if (ep->tx.cq)
+		ep->tx.cq->users--;
+	if (ep->rx.cq)
+		ep->rx.cq->users--;
 	rs_fi_domain_unuse(ep->domain);
 	free(ep->peers);
 	free(ep);
@@ -108,15 +121,10 @@ static int enable(struct rs_fi_ep *ep)
 	if (err)
 		return err;
 
-	if (ep->tx.cq) {
-		ep->core.send_cq = &ep->tx.cq->queue;
-		rs_list_append(&ep->tx.cq->drives, &ep->tx.driven);
-	}
-	if (ep->rx.cq) {
-		ep->core.recv_cq = &ep->rx.cq->queue;
-		if (ep->rx.cq != ep->tx.cq)
-			rs_list_append(&ep->rx.cq->drives, &ep->rx.driven);
-	}
+	ep->core.send_cq = ep->tx.cq ? &ep->tx.cq->queue : NULL;
+	ep->core.recv_cq = ep->rx.cq ? &ep->rx.cq->queue : NULL;
+	set_driven(&ep->tx, true);
+	set_driven(&ep->rx, ep->rx.cq != ep->tx.cq);
 	ep->tx.allowed = sends;
 	ep->rx.allowed = receives;
 	ep->enabled = true;
@@ -160,9 +168,9 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
 {
 	struct rs_fi_ep *ep = ep_of(fid);
 
-	rs_fi_lock(ep->domain);
+	rs_lock(&ep->core.engine.lock);
 	rs_ep_cancel(&ep->core, context);
-	rs_fi_unlock(ep->domain);
+	rs_unlock(&ep->core.engine.lock);
 	return 0;
 }
 
@@ -223,7 +231,7 @@ static struct fi_ops ep_fid_ops = {
 	.close = ep_close,
 	.bind = ep_bind,
 	.control = ep_control,
-	RS_UNSUPPORTED(fi_ops, ops_open),
+	.ops_open = rs_fi_room_open,
 };
 
 static struct fi_ops_ep ep_ops = {
@@ -267,7 +275,7 @@ static int open_core(struct rs_fi_ep *ep, const struct fi_info *info)
 	if (err)
 		return err;
 	rs_fi_lock(domain);
-	err = rs_ep_open(&ep->core, &domain->core, &domain->ops, &name);
+	err = rs_ep_open(&ep->core, &domain->core, &name);
 	rs_fi_unlock(domain);
 	return err;
 }

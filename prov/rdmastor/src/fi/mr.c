@@ -56,10 +56,10 @@ static int region_close(struct fid *fid)
 	struct region *region = rs_container_of(fid, struct region, fid.fid);
 	struct rs_fi_domain *domain = region->domain;
 
-	rs_fi_lock(domain);
+	rs_lock(&domain->core.mem.lock);
 	rs_region_close(&domain->core.mem, &region->core);
-	domain->users--;
-	rs_fi_unlock(domain);
+	rs_unlock(&domain->core.mem.lock);
+	rs_fi_domain_unuse(domain);
 	free(region);
 	return 0;
 }
@@ -85,12 +85,12 @@ static int register_vector(struct fid *fid, const struct iovec *iov,
 	if (!region)
 		return -FI_ENOMEM;
 
-	rs_fi_lock(domain);
+	rs_lock(&domain->core.mem.lock);
 	err = rs_region_open(&domain->core.mem, &region->core, iov, count,
 			     rs_fi_remote_access(access));
 	domain->users += !err;
 	rs_fi_explain_pinning(domain, err);
-	rs_fi_unlock(domain);
+	rs_unlock(&domain->core.mem.lock);
 	if (err) {
 		free(region);
 		return err;

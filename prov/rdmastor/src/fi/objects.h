@@ -38,10 +38,10 @@ struct rs_fi_fabric {
 struct rs_fi_domain {
 	struct fid_domain fid;
 	struct rs_fi_fabric *fabric;
-	size_t users;
+	atomic_size_t users;
 	/* The name of an endpoint that brings none, with a port of zero. */
 	union rs_addr addr;
-	struct rs_pool ops;
+
 	struct rs_domain core;
 	struct rs_fmr *fmr;
 };
@@ -49,7 +49,10 @@ struct rs_fi_domain {
 struct rs_fi_av {
 	struct fid_av fid;
 	struct rs_fi_domain *domain;
+	/* Under the domain's lock. */
 	struct rs_list eps;
+	/* Guards the names, and comes last in the order of locks. */
+	pthread_mutex_t lock;
 	/* An fi_addr_t is an index. A free slot has no family. */
 	union rs_addr *names;
 	size_t size;
@@ -61,11 +64,12 @@ struct rs_fi_cq {
 	struct rs_fi_domain *domain;
 	struct rs_completions queue;
 	size_t entry_size;
-	size_t users;
-	/* The endpoints that reading this queue drives. */
+	atomic_size_t users;
+	/* The endpoints that reading it drives. Changes need their lock too. */
 	struct rs_list drives;
-	bool can_wait;
-	atomic_bool signalled;
+	bool signalled;
+	/* For a caller of fi_cq_readerr() that brings no room for err_data. */
+	struct rs_addr_text culprit;
 };
 
 /* One direction of an endpoint. */
@@ -152,16 +156,33 @@ bool rs_fi_pieces_are_sound(const struct iovec *pieces, size_t count);
 /* Logs the cause and the remedy of a registration's error. */
 void rs_fi_explain_pinning(const struct rs_fi_domain *domain, int err);
 
-/* These two take the lock. */
+/*
+ * With the queue's lock, which it drops meanwhile: runs @work on an endpoint's
+ * engine. Returns false, and does not wait, if another thread is in there.
+ */
+bool rs_fi_cq_visit(struct rs_fi_cq *cq, struct rs_fi_side *side,
+		    void (*work)(struct rs_engine *engine));
+ssize_t rs_fi_cq_sread(struct fid_cq *fid, void *buf, size_t count,
+		       const void *cond, int timeout);
+int rs_fi_cq_signal(struct fid_cq *fid);
+int rs_fi_cq_control(struct fid *fid, int command, void *arg);
+int rs_fi_trywait(struct fid_fabric *fabric, struct fid **fids, int count);
+
 struct rs_fi_domain *rs_fi_domain_use(struct fid_domain *fid);
 void rs_fi_domain_unuse(struct rs_fi_domain *domain);
 
-/* Makes ep->peers[addr] valid. */
+/* With the endpoint's lock. The first makes ep->peers[addr] valid. */
 int rs_fi_av_attach_peer(struct rs_fi_ep *ep, fi_addr_t addr);
 void rs_fi_av_forget_peer(struct rs_fi_ep *ep, fi_addr_t addr);
 
 /* As fi_getname() wants it: what fits, and in *@len what would be needed. */
 int rs_fi_copy_name(const union rs_addr *name, void *to, size_t *len);
+
+int rs_fi_room_open(struct fid *ep, const char *name, uint64_t flags,
+		    void **ops, void *context);
+/* The checks of fi_open_ops() for an object whose one extension is @table. */
+int rs_fi_give_ops(const char *name, uint64_t flags, void **ops,
+		   const char *our_name, const void *table);
 
 static inline void rs_fi_lock(struct rs_fi_domain *domain)
 {

@@ -24,10 +24,10 @@ static int alloc_pages(struct fid_domain *fid, void **pages, size_t count)
 
 	if (count && !pages)
 		return -FI_EINVAL;
-	rs_fi_lock(domain);
+	rs_lock(&domain->core.mem.lock);
 	err = rs_pages_alloc(&domain->core.mem, &domain->fmr->pages, pages,
 			     count);
-	rs_fi_unlock(domain);
+	rs_unlock(&domain->core.mem.lock);
 	return err;
 }
 
@@ -38,10 +38,10 @@ static int free_pages(struct fid_domain *fid, void *const *pages, size_t count)
 
 	if (count && !pages)
 		return -FI_EINVAL;
-	rs_fi_lock(domain);
+	rs_lock(&domain->core.mem.lock);
 	err = rs_pages_free(&domain->core.mem, &domain->fmr->pages, pages,
 			    count);
-	rs_fi_unlock(domain);
+	rs_unlock(&domain->core.mem.lock);
 	return err;
 }
 
@@ -71,12 +71,12 @@ static int grant_window(struct fid_domain *fid, void *buf, size_t len,
 	if (!window)
 		return -FI_ENOMEM;
 
-	rs_fi_lock(domain);
+	rs_lock(&domain->core.mem.lock);
 	err = rs_grants_open(&domain->core.mem, &window->grant, &range, 1,
 			     rs_fi_remote_access(access));
 	domain->users += !err;
 	rs_fi_explain_pinning(domain, err);
-	rs_fi_unlock(domain);
+	rs_unlock(&domain->core.mem.lock);
 	if (err) {
 		free(window);
 		return err;
@@ -95,10 +95,10 @@ static int revoke_window(struct fi_rdmastor_window *public)
 	if (!public)
 		return -FI_EINVAL;
 	window = rs_container_of(public, struct window, public);
-	rs_fi_lock(window->domain);
+	rs_lock(&window->domain->core.mem.lock);
 	rs_grants_close(&window->domain->core.mem, &window->grant, 1);
-	window->domain->users--;
-	rs_fi_unlock(window->domain);
+	rs_unlock(&window->domain->core.mem.lock);
+	rs_fi_domain_unuse(window->domain);
 	free(window);
 	return 0;
 }
@@ -126,11 +126,11 @@ static int map_pieces(struct fid_domain *fid,
 	    !can_expose(attr->pieces, attr->piece_count, attr->access))
 		return -FI_EINVAL;
 
-	rs_fi_lock(domain);
+	rs_lock(&domain->core.mem.lock);
 	err = rs_fmr_map(domain->fmr, attr, rs_fi_remote_access(attr->access),
 			 &mapping);
 	rs_fi_explain_pinning(domain, err);
-	rs_fi_unlock(domain);
+	rs_unlock(&domain->core.mem.lock);
 	if (!err)
 		*out = &mapping->public;
 	return err;
@@ -139,15 +139,15 @@ static int map_pieces(struct fid_domain *fid,
 static int release_mapping(struct fi_rdmastor_mapping *public)
 {
 	struct rs_mapping *mapping;
-	pthread_mutex_t *lock;
+	struct rs_lock *lock;
 
 	if (!public)
 		return -FI_EINVAL;
 	mapping = rs_container_of(public, struct rs_mapping, public);
-	lock = mapping->fmr->mem->lock;
-	pthread_mutex_lock(lock);
+	lock = &mapping->fmr->mem->lock;
+	rs_lock(lock);
 	rs_fmr_release(mapping);
-	pthread_mutex_unlock(lock);
+	rs_unlock(lock);
 	return 0;
 }
 
@@ -160,7 +160,7 @@ static int read_counters(struct fid_domain *fid,
 
 	if (!out || out->size < sizeof(out->size))
 		return -FI_EINVAL;
-	rs_fi_lock(domain);
+	rs_lock(&domain->core.mem.lock);
 	rs_cache_catch_up(mem);
 	now = mem->counters;
 	now.cache_entries = mem->cache.count;
@@ -168,7 +168,7 @@ static int read_counters(struct fid_domain *fid,
 	now.mappings_open = domain->fmr->open;
 	now.pages_allocated = domain->fmr->pages.count -
 			      domain->fmr->pages.free_count;
-	rs_fi_unlock(domain);
+	rs_unlock(&domain->core.mem.lock);
 
 	now.size = rs_min(out->size, sizeof(now));
 	memcpy(out, &now, now.size);
@@ -189,12 +189,6 @@ static const struct fi_rdmastor_pool_ops pool_ops = {
 int rs_fi_pools_open(struct fid *fid, const char *name, uint64_t flags,
 		     void **ops, void *context)
 {
-	if (!name || strcmp(name, FI_RDMASTOR_POOL_OPS) != 0)
-		return -FI_ENOSYS;
-	if (flags)
-		return -FI_EBADFLAGS;
-	if (!ops)
-		return -FI_EINVAL;
-	*ops = (void *)&pool_ops;
-	return 0;
+	return rs_fi_give_ops(name, flags, ops, FI_RDMASTOR_POOL_OPS,
+			      &pool_ops);
 }

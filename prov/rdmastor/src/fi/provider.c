@@ -2,6 +2,19 @@
 /* The library's one exported symbol, and the fabric. */
 #include "fi/objects.h"
 
+int rs_fi_give_ops(const char *name, uint64_t flags, void **ops,
+		   const char *our_name, const void *table)
+{
+	if (!name || strcmp(name, our_name) != 0)
+		return -FI_ENOSYS;
+	if (flags)
+		return -FI_EBADFLAGS;
+	if (!ops)
+		return -FI_EINVAL;
+	*ops = (void *)table;
+	return 0;
+}
+
 static int fabric_close(struct fid *fid)
 {
 	struct rs_fi_fabric *fabric = rs_container_of(fid, struct rs_fi_fabric,
@@ -21,7 +34,7 @@ static struct fi_ops_fabric fabric_ops = {
 	RS_UNSUPPORTED(fi_ops_fabric, passive_ep),
 	RS_UNSUPPORTED(fi_ops_fabric, eq_open),
 	RS_UNSUPPORTED(fi_ops_fabric, wait_open),
-	RS_UNSUPPORTED(fi_ops_fabric, trywait),
+	.trywait = rs_fi_trywait,
 };
 
 int rs_fi_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,

@@ -49,12 +49,12 @@ static ssize_t transfer(struct fid_ep *fid, const struct fi_msg_rma *msg,
 	if (!adds_up_to(msg, len))
 		return -FI_EINVAL;
 
-	rs_fi_lock(ep->domain);
+	rs_lock(&ep->core.engine.lock);
 	remote.pin = pin_from(ep, msg);
 	err = rs_fi_find_peer(ep, msg->addr, &call.peer);
 	if (!err)
 		err = rs_ep_rma(&ep->core, &call, &remote);
-	rs_fi_unlock(ep->domain);
+	rs_unlock(&ep->core.engine.lock);
 	return err;
 }
 

@@ -5,6 +5,7 @@
 
 #define RESOLVE_MSEC 2000
 #define BACKLOG 1024
+#define REJECT_INVALID_SERVICE 8
 /* Seven means "for ever" to Soft-RoCE, and a dead peer must be noticed. */
 #define RETRY_COUNT 6
 /* The code for 20 ms; rdma_cm would choose 655 ms. */
@@ -90,6 +91,7 @@ static bool translate_event(const struct rs_cm *cm, struct rdma_cm_event *raw,
 	case RDMA_CM_EVENT_REJECTED:
 		event->type = RS_CM_REJECTED;
 		event->err = -ECONNREFUSED;
+		event->nobody_listens = raw->status == REJECT_INVALID_SERVICE;
 		copy_params(event, &raw->param.conn);
 		return true;
 	case RDMA_CM_EVENT_ADDR_RESOLVED:

@@ -40,6 +40,8 @@ struct rs_cm_event {
 	struct rdma_cm_id *id;
 	void *owner;
 	int err;
+	/* For a rejection: there is no endpoint at that name. */
+	bool nobody_listens;
 	union rs_addr from;
 	uint8_t read_depth;
 	/* Private data, padded with zeros. */
@@ -64,6 +66,11 @@ int rs_cm_listen(struct rs_cm *cm);
 static inline int rs_cm_fd(const struct rs_cm *cm)
 {
 	return cm->channel->fd;
+}
+
+static inline uint8_t rs_cm_port(const struct rs_cm *cm)
+{
+	return cm->listener->port_num;
 }
 
 bool rs_cm_next_event(struct rs_cm *cm, struct rs_cm_event *event);

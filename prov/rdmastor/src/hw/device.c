@@ -88,9 +88,12 @@ static bool translate_event(const struct ibv_async_event *raw,
 	case IBV_EVENT_QP_REQ_ERR:
 	case IBV_EVENT_QP_ACCESS_ERR:
 		event->broken = RS_EVENT_QP;
-		event->owner = raw->element.qp->qp_context;
-		/* The side queue has none, and its completions tell. */
-		return event->owner;
+		event->number = raw->element.qp->qp_num;
+		return true;
+	case IBV_EVENT_PORT_ERR:
+		event->broken = RS_EVENT_PORT;
+		event->number = (uint32_t)raw->element.port_num;
+		return true;
 	case IBV_EVENT_CQ_ERR:
 		event->broken = RS_EVENT_QUEUES;
 		event->owner = raw->element.cq->cq_context;
@@ -101,7 +104,7 @@ static bool translate_event(const struct ibv_async_event *raw,
 		return true;
 	case IBV_EVENT_DEVICE_FATAL:
 		event->broken = RS_EVENT_DEVICE;
-		event->owner = NULL;
+
 		return true;
 	default:
 		return false;

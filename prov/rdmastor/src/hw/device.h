@@ -37,11 +37,15 @@ struct rs_device {
 struct rs_device_event {
 	enum {
 		RS_EVENT_QP,
+		RS_EVENT_PORT,
 		RS_EVENT_QUEUES,
 		RS_EVENT_DEVICE
 	} broken;
-	/* As given when the queue pair or the queues were made. */
-	void *owner;
+	/* Of the queue pair or the port. */
+	uint32_t number;
+	/* As given when the queues were made. It may be gone: only compare it.
+	 */
+	const void *owner;
 	const char *text;
 };
 

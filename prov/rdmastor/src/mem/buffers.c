@@ -57,7 +57,9 @@ int rs_buffers_grow(struct rs_buffers *pool, size_t count, bool vital)
 	chunk = malloc(sizeof(*chunk) + count * sizeof(chunk->bufs[0]));
 	if (!chunk)
 		return -ENOMEM;
+	rs_lock_inner(&mem->lock);
 	err = pin_chunk(mem, chunk, bytes);
+	rs_unlock_inner(&mem->lock);
 	if (err) {
 		free(chunk);
 		return err;

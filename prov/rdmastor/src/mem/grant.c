@@ -68,6 +68,7 @@ static bool post(struct rs_mem *mem, struct rs_grant *grant,
 	rs_list_append(&windows->busy, &mw->link);
 	mw->keys_used++;
 	mw->grant = grant;
+	grant->inbox->pending++;
 	grant->state = state;
 	return true;
 }
@@ -117,7 +118,7 @@ int rs_grant_open(struct rs_mem *mem, struct rs_grant *grant,
 	*grant = (struct rs_grant){ .use = use,
 				    .range = range,
 				    .access = access,
-				    .on_change = grant->on_change };
+				    .inbox = grant->inbox };
 	return open_window(mem, grant) ? 0 : open_region(mem, grant);
 }
 
@@ -163,20 +164,10 @@ void rs_grant_abandon(struct rs_mem *mem, struct rs_grant *grant)
 	release(mem, grant, grant->state == RS_GRANT_AWAITS_QP);
 }
 
-static void complete(struct rs_mem *mem, struct rs_mw *mw, bool success)
+static void deliver(struct rs_mw *mw, bool succeeded)
 {
-	struct rs_grant *grant = mw->grant;
-
-	rs_list_remove(&mw->link);
-	if (success && grant->state == RS_GRANT_AWAITS_BIND) {
-		rs_grant_bound(mem, grant);
-	} else {
-		release(mem, grant, success);
-		if (!grant->revoked)
-			open_region(mem, grant);
-	}
-	if (!rs_grant_busy(grant) && grant->on_change)
-		grant->on_change(grant);
+	mw->succeeded = succeeded;
+	rs_list_move(&mw->grant->inbox->completed, &mw->link);
 }
 
 /* Whatever the side queue still had is settled without it. */
@@ -187,9 +178,9 @@ static void restart_loop(struct rs_mem *mem)
 	rs_warn("a memory window on %s could not be bound or unbound\n",
 		rs_device_name(mem->device));
 	rs_loop_close(&windows->loop);
-	while (rs_grants_pending(mem))
-		complete(mem, rs_list_first(&windows->busy, struct rs_mw, link),
-			 false);
+	while (!rs_list_empty(&windows->busy))
+		deliver(rs_list_first(&windows->busy, struct rs_mw, link),
+			false);
 	rs_windows_mend(mem);
 }
 
@@ -201,41 +192,61 @@ static bool is_stuck(struct rs_windows *windows)
 	return rs_now() > windows->deadline;
 }
 
-void rs_grants_poll(struct rs_mem *mem)
+static void poll_loop(struct rs_mem *mem)
 {
 	struct rs_windows *windows = &mem->windows;
 	struct ibv_wc wc[POLL_BATCH];
 	int count, done = 0;
 
-	if (!rs_grants_pending(mem))
+	if (rs_list_empty(&windows->busy))
 		return;
 	count = rs_loop_poll(&windows->loop, wc, POLL_BATCH);
 	for (; done < count && wc[done].status == IBV_WC_SUCCESS; done++)
-		complete(mem, (struct rs_mw *)(uintptr_t)wc[done].wr_id, true);
+		deliver((struct rs_mw *)(uintptr_t)wc[done].wr_id, true);
 	if (done != count || (!count && is_stuck(windows)))
 		restart_loop(mem);
 	else if (count)
 		windows->deadline = 0;
 }
 
-void rs_grants_wait(struct rs_mem *mem)
+struct rs_grant *rs_inbox_next(struct rs_mem *mem, struct rs_inbox *inbox)
 {
-	pthread_mutex_unlock(mem->lock);
-	rs_yield();
-	pthread_mutex_lock(mem->lock);
-	rs_grants_poll(mem);
+	if (rs_list_empty(&inbox->completed))
+		poll_loop(mem);
+	while (!rs_list_empty(&inbox->completed)) {
+		struct rs_mw *mw = rs_list_pop(&inbox->completed, struct rs_mw,
+					       link);
+		struct rs_grant *grant = mw->grant;
+
+		inbox->pending--;
+		if (mw->succeeded && grant->state == RS_GRANT_AWAITS_BIND) {
+			rs_grant_bound(mem, grant);
+		} else {
+			release(mem, grant, mw->succeeded);
+			if (!grant->revoked)
+				open_region(mem, grant);
+		}
+		if (!rs_grant_busy(grant))
+			return grant;
+	}
+	return NULL;
 }
 
-static int settle(struct rs_mem *mem, struct rs_grant *grants, size_t count)
+/* Returns the error of a grant that has died unasked, if any has. */
+static int settle(struct rs_mem *mem, struct rs_inbox *inbox)
 {
 	int err = 0;
 
-	rs_grants_poll(mem);
-	for (size_t i = 0; i < count; i++) {
-		while (rs_grant_busy(&grants[i]))
-			rs_grants_wait(mem);
-		if (grants[i].err)
-			err = grants[i].err;
+	while (inbox->pending) {
+		const struct rs_grant *grant = rs_inbox_next(mem, inbox);
+
+		if (!grant) {
+			rs_unlock(&mem->lock);
+			rs_yield();
+			rs_lock(&mem->lock);
+		} else if (grant->err) {
+			err = grant->err;
+		}
 	}
 	return err;
 }
@@ -244,21 +255,33 @@ int rs_grants_open(struct rs_mem *mem, struct rs_grant *grants,
 		   const struct iovec *pieces, size_t count,
 		   unsigned int access)
 {
-	int err = 0;
+	struct rs_inbox inbox;
+	int err = 0, late_err;
 
-	for (size_t i = 0; !err && i < count; i++)
+	rs_inbox_init(&inbox);
+	for (size_t i = 0; !err && i < count; i++) {
+		grants[i].inbox = &inbox;
 		err = rs_grant_open(mem, &grants[i], rs_range_of(pieces[i]),
 				    access, RS_GRANT_FOR_APPLICATION);
-	if (!err)
-		err = settle(mem, grants, count);
-	if (err)
+	}
+	late_err = settle(mem, &inbox);
+	for (size_t i = 0; i < count; i++)
+		grants[i].inbox = NULL;
+	if (err || late_err)
 		rs_grants_close(mem, grants, count);
-	return err;
+	return err ? err : late_err;
 }
 
 void rs_grants_close(struct rs_mem *mem, struct rs_grant *grants, size_t count)
 {
-	for (size_t i = 0; i < count; i++)
+	struct rs_inbox inbox;
+
+	rs_inbox_init(&inbox);
+	for (size_t i = 0; i < count; i++) {
+		grants[i].inbox = &inbox;
 		rs_grant_revoke(mem, &grants[i]);
-	settle(mem, grants, count);
+	}
+	settle(mem, &inbox);
+	for (size_t i = 0; i < count; i++)
+		grants[i].inbox = NULL;
 }

@@ -7,8 +7,9 @@
  * of the exact range. So opening one never waits for a window, and a bind that
  * fails costs only time.
  *
- * Binds and unbinds complete later. The owner hears through a callback, which
- * only rs_grants_poll() makes, and must keep the grant until it is dead.
+ * Binds and unbinds complete later. Whoever polls the side queue only sorts its
+ * completions into their owners' inboxes. A grant thus changes only in its
+ * owner's own calls, and the owner must keep it until it is dead.
  */
 #ifndef RS_MEM_GRANT_H
 #define RS_MEM_GRANT_H
@@ -31,7 +32,13 @@ enum rs_grant_use {
 	RS_GRANT_FOR_APPLICATION,
 };
 
-/* Zeroed, it is dead. */
+struct rs_inbox {
+	struct rs_list completed;
+	/* Binds and unbinds that its owner has yet to take. */
+	size_t pending;
+};
+
+/* Zeroed, it is dead. It needs an inbox before it is opened. */
 struct rs_grant {
 	enum rs_grant_state state;
 	enum rs_grant_use use;
@@ -43,8 +50,7 @@ struct rs_grant {
 	bool revoked;
 	struct rs_pin *pin;
 	struct rs_mw *mw;
-	/* It has become open, or dead. May be NULL. */
-	void (*on_change)(struct rs_grant *grant);
+	struct rs_inbox *inbox;
 };
 
 static inline bool rs_grant_busy(const struct rs_grant *grant)
@@ -71,24 +77,24 @@ int rs_grant_open(struct rs_mem *mem, struct rs_grant *grant,
 /* Harmless in any state. The grant is dead on return, or busy. */
 void rs_grant_revoke(struct rs_mem *mem, struct rs_grant *grant);
 
-/* The steps of a type 2 window, which make no callback. */
+/* The steps of a type 2 window, which need no inbox. */
 void rs_grant_build_bind(struct rs_grant *grant, struct rs_send_wr *wr);
 void rs_grant_bound(struct rs_mem *mem, struct rs_grant *grant);
 void rs_grant_invalidated(struct rs_mem *mem, struct rs_grant *grant);
 /* Its queue pair is halted, and cannot be destroyed while it is bound. */
 void rs_grant_abandon(struct rs_mem *mem, struct rs_grant *grant);
 
-static inline bool rs_grants_pending(const struct rs_mem *mem)
+static inline void rs_inbox_init(struct rs_inbox *inbox)
 {
-	return !rs_list_empty(&mem->windows.busy);
+	rs_list_init(&inbox->completed);
+	inbox->pending = 0;
 }
 
-void rs_grants_poll(struct rs_mem *mem);
-/* One round of waiting for the side queue. It drops the lock. */
-void rs_grants_wait(struct rs_mem *mem);
+/* The next grant that has become open or dead, or NULL. */
+struct rs_grant *rs_inbox_next(struct rs_mem *mem, struct rs_inbox *inbox);
 
 /*
- * For the application, which cannot be called back. These wait, dropping the
+ * For the application, which expects an answer. These wait, dropping the
  * lock. The first opens zeroed grants for all of @pieces, or none.
  */
 int rs_grants_open(struct rs_mem *mem, struct rs_grant *grants,

@@ -50,14 +50,14 @@ static int open_flush_page(struct rs_mem *mem)
 }
 
 int rs_mem_open(struct rs_mem *mem, struct rs_device *device,
-		const struct rs_options *options, pthread_mutex_t *lock,
+		const struct rs_options *options, pthread_mutex_t *shared,
 		const union rs_addr *addr)
 {
 	int err;
 
 	mem->device = device;
 	mem->options = options;
-	mem->lock = lock;
+	rs_lock_init(&mem->lock, shared);
 	mem->page_size = (size_t)sysconf(_SC_PAGESIZE);
 	mem->limit = rs_lock_limit();
 	rs_cache_init(mem);

@@ -14,10 +14,11 @@
 #ifndef RS_MEM_MEM_H
 #define RS_MEM_MEM_H
 
-#include <pthread.h>
+#include <stdatomic.h>
 
 #include <rdma/fi_ext_rdmastor.h>
 
+#include "base/lock.h"
 #include "base/options.h"
 #include "mem/cache.h"
 #include "mem/windows.h"
@@ -28,12 +29,13 @@
 struct rs_mem {
 	struct rs_device *device;
 	const struct rs_options *options;
-	/* The domain's, which a wait for the device drops. */
-	pthread_mutex_t *lock;
+	/* Callers hold it, except for the inline calls and those of buffers.h.
+	 */
+	struct rs_lock lock;
 	size_t page_size;
 
 	size_t limit;
-	size_t buffer_bytes;
+	atomic_size_t buffer_bytes;
 	size_t pinned_bytes;
 	unsigned int pressure_seen;
 	uint64_t mend_at;
@@ -45,9 +47,10 @@ struct rs_mem {
 	struct fi_rdmastor_counters counters;
 };
 
-/* @mem is zeroed, and the lock is not held. On RoCE, @addr is the device's. */
+/* @mem is zeroed, and @shared is as for rs_lock_init(). On RoCE, @addr is the
+ * device's. */
 int rs_mem_open(struct rs_mem *mem, struct rs_device *device,
-		const struct rs_options *options, pthread_mutex_t *lock,
+		const struct rs_options *options, pthread_mutex_t *shared,
 		const union rs_addr *addr);
 void rs_mem_close(struct rs_mem *mem);
 
@@ -57,7 +60,7 @@ static inline size_t rs_mem_transfer_budget(const struct rs_mem *mem)
 	return rs_left(mem->limit, mem->buffer_bytes) / 2;
 }
 
-/* What one transfer should pin at a time, so that several can run. */
+/* What one transfer should pin at a time, so that several can run. No lock. */
 size_t rs_mem_piece(const struct rs_mem *mem);
 
 /* What pinning @range counts against the limit. */

@@ -19,11 +19,12 @@
 struct rs_mem;
 
 struct rs_mw {
-	/* On the free list, or the busy one while the side queue has it. */
+	/* On the free list; on the busy one; or, completed, in an inbox. */
 	struct rs_list link;
 	struct ibv_mw *verbs;
 	unsigned int keys_used;
 	struct rs_grant *grant;
+	bool succeeded;
 };
 
 struct rs_windows {

@@ -72,8 +72,15 @@ static int dispatch(struct rs_channel *channel, const struct rs_record *record)
 
 static int channel_receive(struct rs_conn *conn, const char *bytes, size_t len)
 {
+	struct rs_channel *channel = rs_channel_of(conn);
+
 	if (len % RS_RECORD_ALIGN)
 		return -EPROTO;
+	if (rs_unlikely(channel->stopped !=
+			!!(conn->peer_notices & RS_NOTICE_STOP))) {
+		channel->stopped = !channel->stopped;
+		rs_channel_note_requests(channel);
+	}
 
 	while (len) {
 		const struct rs_record *record = (const void *)bytes;
@@ -82,7 +89,7 @@ static int channel_receive(struct rs_conn *conn, const char *bytes, size_t len)
 
 		if (rs_unlikely(!span || span > len))
 			return -EPROTO;
-		err = dispatch(rs_channel_of(conn), record);
+		err = dispatch(channel, record);
 		if (rs_unlikely(err))
 			return err;
 		bytes += span;
@@ -96,6 +103,7 @@ static void channel_init(struct rs_conn *conn)
 	struct rs_channel *channel = rs_channel_of(conn);
 
 	rs_list_init(&channel->requests);
+	rs_list_init(&channel->pushes);
 	rs_list_init(&channel->responses);
 	rs_list_init(&channel->packed);
 	rs_list_init(&channel->sequences);
@@ -161,10 +169,24 @@ static void channel_closed(struct rs_conn *conn, int err)
 	rs_recv_channel_closed(channel, err);
 }
 
+static void engine_peer_lost(struct rs_engine *engine, struct rs_peer *peer,
+			     int err)
+{
+	rs_recv_fail_posted(rs_container_of(engine, struct rs_ep, engine), peer,
+			    err);
+}
+
 static void engine_broken(struct rs_engine *engine)
 {
-	rs_recv_fail_posted(rs_container_of(engine, struct rs_ep, engine),
-			    engine->fault);
+	engine_peer_lost(engine, NULL, engine->fault);
+}
+
+static bool engine_is_awaited(struct rs_engine *engine)
+{
+	struct rs_ep *ep = rs_container_of(engine, struct rs_ep, engine);
+
+	return (ep->send_cq && atomic_load(&ep->send_cq->armed)) ||
+	       (ep->recv_cq && atomic_load(&ep->recv_cq->armed));
 }
 
 const struct rs_engine_ops rs_channel_ops = {
@@ -178,4 +200,7 @@ const struct rs_engine_ops rs_channel_ops = {
 	.halted = channel_halted,
 	.closed = channel_closed,
 	.broken = engine_broken,
+	.peer_lost = engine_peer_lost,
+	.grant_changed = rs_offer_grant_changed,
+	.is_awaited = engine_is_awaited,
 };

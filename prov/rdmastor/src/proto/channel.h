@@ -38,6 +38,12 @@ struct rs_channel {
 	size_t request_count;
 	/* Those of them that would rather wait for their key. */
 	size_t unready;
+	/* The peer has no room for new messages. */
+	bool stopped;
+	/* Sends with bytes that were asked for. They take turns with the rest.
+	 */
+	bool push_is_next;
+	struct rs_list pushes;
 	struct rs_list responses;
 	/* Responses in frames that are about to be posted. */
 	struct rs_list packed;
@@ -99,6 +105,21 @@ static inline struct rs_mem *rs_ep_mem(const struct rs_ep *ep)
 	return &ep->engine.domain->mem;
 }
 
+/* Once the application has begun to close, it hears nothing more. */
+static inline void rs_ep_complete(struct rs_ep *ep, struct rs_completions *cq,
+				  struct rs_op *op, int err)
+{
+	if ((op->quiet && !err) || rs_unlikely(ep->engine.closing))
+		rs_op_put(cq, op);
+	else
+		rs_op_complete(cq, op, err);
+}
+
+static inline void rs_op_blame(struct rs_op *op, const struct rs_peer *peer)
+{
+	op->culprit = peer->name;
+}
+
 static inline void *rs_copy_alloc(struct rs_ep *ep, size_t len)
 {
 	return len <= RS_SMALL_COPY ? rs_pool_get(&ep->copy_pool) : malloc(len);
@@ -117,15 +138,28 @@ static inline size_t rs_channel_backlog(const struct rs_channel *channel)
 	return channel->request_count + channel->held;
 }
 
+/* Whether the first request may go. One that has begun must be finished. */
+static inline bool rs_channel_has_request(const struct rs_channel *channel)
+{
+	const struct rs_op *op;
+
+	if (channel->request_count <= channel->unready)
+		return false;
+	if (rs_likely(!channel->stopped))
+		return true;
+	op = rs_list_first(&channel->requests, struct rs_op, link);
+	return op->send.offset || op->send.step == RS_SEND_NOTIFY;
+}
+
 static inline void rs_channel_note_requests(struct rs_channel *channel)
 {
 	unsigned int wants = channel->conn.wants &
-			     ~(RS_WANT_REQUEST | RS_WANT_KEY);
+			     ~(RS_WANT_REQUEST | RS_WANT_LATER);
 
-	if (channel->request_count > channel->unready)
+	if (rs_channel_has_request(channel) || !rs_list_empty(&channel->pushes))
 		wants |= RS_WANT_REQUEST;
-	else if (channel->unready)
-		wants |= RS_WANT_KEY;
+	else if (channel->request_count)
+		wants |= RS_WANT_LATER;
 	channel->conn.wants = wants;
 }
 
@@ -174,6 +208,7 @@ int rs_recv_on_offer(struct rs_channel *channel,
 		     const struct rs_wire_offer *wire);
 void rs_recv_end(struct rs_ep *ep, struct rs_op *op, int err);
 void rs_recv_channel_closed(struct rs_channel *channel, int err);
-void rs_recv_fail_posted(struct rs_ep *ep, int err);
+/* Ends the receives that are directed at @peer, or without one, all. */
+void rs_recv_fail_posted(struct rs_ep *ep, const struct rs_peer *peer, int err);
 
 #endif

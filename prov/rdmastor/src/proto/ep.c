@@ -20,14 +20,11 @@ static void free_state(struct rs_ep *ep)
 	rs_pool_destroy(&ep->copy_pool);
 }
 
-int rs_ep_open(struct rs_ep *ep, struct rs_domain *domain, struct rs_pool *ops,
+int rs_ep_open(struct rs_ep *ep, struct rs_domain *domain,
 	       const union rs_addr *name)
 {
 	int err = -ENOMEM;
 
-	ep->ops = ops;
-	ep->unheard.ops = ops;
-	rs_list_init(&ep->unheard.done);
 	rs_list_init(&ep->claimed);
 	rs_pool_init(&ep->unexpected_pool, sizeof(struct rs_unexpected));
 	rs_pool_init(&ep->offer_pool, sizeof(struct rs_offer));
@@ -47,26 +44,24 @@ int rs_ep_open(struct rs_ep *ep, struct rs_domain *domain, struct rs_pool *ops,
 
 void rs_ep_close(struct rs_ep *ep)
 {
-	struct rs_addr_text name = rs_addr_format(&ep->engine.name);
-	struct rs_op *op;
+	struct rs_engine *engine = &ep->engine;
+	struct rs_addr_text name = rs_addr_format(&engine->name);
 
-	ep->send_cq = &ep->unheard;
-	ep->recv_cq = &ep->unheard;
-	rs_recv_fail_posted(ep, -FI_ECANCELED);
-	rs_engine_stop(&ep->engine);
-	/* No key may outlive the call. */
-	while (ep->offers.count)
-		rs_grants_wait(rs_ep_mem(ep));
+	rs_lock(&engine->lock);
+	engine->closing = true;
+	rs_recv_fail_posted(ep, NULL, -FI_ECANCELED);
+	rs_engine_stop(engine);
 	rs_unexpected_drop_all(ep);
-	rs_list_for_each_safe(op, &ep->unheard.done, struct rs_op, link)
-		rs_pool_put(ep->ops, op);
-
 	if (ep->undelivered)
 		rs_alert(
 			"%s closed with %zu messages that may not have arrived: their receivers had gone, or needed more than FI_RDMASTOR_LINGER\n",
 			name.text, ep->undelivered);
-	if (ep->engine.options->stats)
-		rs_stats_print(&ep->engine.stats, name.text);
-	rs_engine_close(&ep->engine);
+	if (engine->options->stats)
+		rs_stats_print(&engine->stats, name.text);
+	rs_unlock(&engine->lock);
+
+	rs_domain_lock(engine->domain);
+	rs_engine_close(engine);
+	rs_domain_unlock(engine->domain);
 	free_state(ep);
 }

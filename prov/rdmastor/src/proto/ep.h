@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * A connectionless endpoint: messages, matching and completions on top of the
- * engine. Callers hold the domain's lock and have checked their arguments.
+ * engine. Callers hold the engine's lock and have checked their arguments.
  */
 #ifndef RS_PROTO_EP_H
 #define RS_PROTO_EP_H
@@ -9,7 +9,7 @@
 #include <rdma/fi_rma.h>
 
 #include "conn/engine.h"
-#include "proto/op.h"
+#include "proto/completions.h"
 
 /* Operations that may wait for one peer's credits before -FI_EAGAIN. */
 #define RS_SEND_BACKLOG 1024
@@ -19,7 +19,6 @@
 
 struct rs_ep {
 	struct rs_engine engine;
-	struct rs_pool *ops;
 	struct rs_completions *send_cq;
 	struct rs_completions *recv_cq;
 
@@ -28,6 +27,9 @@ struct rs_ep {
 	/* Messages that a peek has claimed, by its context. */
 	struct rs_table claims;
 	struct rs_list claimed;
+	size_t unexpected_bytes;
+	/* The notices that any connection may be giving. */
+	unsigned int notices;
 
 	/* Rendezvous: as sender by id, as receiver while we wait for an answer.
 	 */
@@ -44,8 +46,7 @@ struct rs_ep {
 	struct rs_pool rma_pool;
 	struct rs_pool copy_pool;
 
-	/* Where completions go once the application has begun to close. */
-	struct rs_completions unheard;
+	/* Messages that failed while the endpoint was closing. */
 	size_t undelivered;
 };
 
@@ -71,10 +72,10 @@ struct rs_remote {
 	struct rs_pin *pin;
 };
 
-/* @ep is zeroed. Set its two CQs before starting the engine. */
-int rs_ep_open(struct rs_ep *ep, struct rs_domain *domain, struct rs_pool *ops,
+/* With the domain's lock. @ep is zeroed; set its CQs before it starts. */
+int rs_ep_open(struct rs_ep *ep, struct rs_domain *domain,
 	       const union rs_addr *name);
-/* May drop the lock while it waits. The caller holds no peer any more. */
+/* The caller holds no lock, and no peer any more. */
 void rs_ep_close(struct rs_ep *ep);
 
 int rs_ep_send(struct rs_ep *ep, const struct rs_call *call);
@@ -85,6 +86,9 @@ int rs_ep_rma(struct rs_ep *ep, const struct rs_call *call,
 int rs_ep_recv(struct rs_ep *ep, const struct rs_call *call);
 /* A receive with FI_PEEK, FI_CLAIM or FI_DISCARD. */
 int rs_ep_probe(struct rs_ep *ep, const struct rs_call *call);
+/* All but @room->size.  */
+void rs_ep_peer_room(struct rs_ep *ep, struct rs_peer *peer,
+		     struct fi_rdmastor_room *room);
 /* Cancels a receive that has not been matched. Does nothing otherwise. */
 void rs_ep_cancel(struct rs_ep *ep, const void *context);
 

@@ -28,6 +28,8 @@ static void finish(struct rs_fetch *fetch, int err)
 	stop_waiting(fetch);
 
 	rs_list_cut(&fetch->link);
+	if (err)
+		rs_op_blame(fetch->op, fetch->channel->conn.peer);
 	rs_recv_end(ep, fetch->op, err);
 	rs_pool_put(&ep->fetch_pool, fetch);
 }

@@ -11,11 +11,26 @@ static struct rs_channel *channel_of(const struct rs_offer *offer)
 	return offer->op->send.channel;
 }
 
+static void change_grant(struct rs_offer *offer,
+			 void (*change)(struct rs_mem *mem,
+					struct rs_grant *grant))
+{
+	struct rs_mem *mem = rs_ep_mem(offer->ep);
+
+	rs_lock_inner(&mem->lock);
+	change(mem, &offer->grant);
+	rs_unlock_inner(&mem->lock);
+}
+
 static int open_grant(struct rs_offer *offer, size_t offset, struct iovec part)
 {
-	int err = rs_grant_open(rs_ep_mem(offer->ep), &offer->grant,
-				rs_range_of(part), IBV_ACCESS_REMOTE_READ,
-				RS_GRANT_FOR_TRANSFER);
+	struct rs_mem *mem = rs_ep_mem(offer->ep);
+	int err;
+
+	rs_lock_inner(&mem->lock);
+	err = rs_grant_open(mem, &offer->grant, rs_range_of(part),
+			    IBV_ACCESS_REMOTE_READ, RS_GRANT_FOR_TRANSFER);
+	rs_unlock_inner(&mem->lock);
 
 	offer->granted_from = offset;
 	if (offer->grant.state == RS_GRANT_AWAITS_QP) {
@@ -31,7 +46,7 @@ static void revoke_key(struct rs_offer *offer)
 		rs_list_remove(&offer->bind);
 		rs_channel_note_rdma(channel_of(offer));
 	}
-	rs_grant_revoke(rs_ep_mem(offer->ep), &offer->grant);
+	change_grant(offer, rs_grant_revoke);
 }
 
 /* Keys in headers may take half of the budget; matched sends get the rest. */
@@ -108,11 +123,12 @@ static void push(struct rs_offer *offer, size_t len)
 	struct rs_op *op = offer->op;
 
 	offer->state = RS_OFFER_AWAITS_FRAME;
-	op->send.step = RS_SEND_PUSH;
+
 	op->send.offset = offer->asked_from;
 	op->send.end = offer->asked_from + len;
 	offer->ep->engine.stats.bytes_bounced += len;
-	rs_channel_request(channel_of(offer), op);
+	rs_list_append(&channel_of(offer)->pushes, &op->link);
+	rs_channel_note_requests(channel_of(offer));
 }
 
 /* Takes as many steps towards an answer as it can without waiting. */
@@ -148,7 +164,7 @@ static void advance(struct rs_offer *offer)
 		finish(offer);
 }
 
-static void on_grant_change(struct rs_grant *grant)
+void rs_offer_grant_changed(struct rs_grant *grant)
 {
 	struct rs_offer *offer = rs_container_of(grant, struct rs_offer, grant);
 	struct rs_channel *channel = channel_of(offer);
@@ -158,17 +174,17 @@ static void on_grant_change(struct rs_grant *grant)
 		rs_conn_pump(&channel->conn);
 }
 
-int rs_offer_begin(struct rs_channel *channel, struct rs_op *op)
+struct rs_offer *rs_offer_create(struct rs_channel *channel, struct rs_op *op)
 {
 	struct rs_ep *ep = rs_channel_ep(channel);
 	struct rs_offer *offer = rs_pool_get(&ep->offer_pool);
 
 	if (!offer)
-		return -ENOMEM;
+		return NULL;
 	*offer = (struct rs_offer){ .ep = ep,
 				    .op = op,
 				    .state = RS_OFFER_AWAITS_FRAME,
-				    .grant.on_change = on_grant_change };
+				    .grant.inbox = &ep->engine.grants };
 	rs_list_init(&offer->bind);
 	rs_list_init(&offer->range.link);
 	rs_list_append(&channel->offers, &offer->link);
@@ -177,6 +193,15 @@ int rs_offer_begin(struct rs_channel *channel, struct rs_op *op)
 	op->send.offer = offer;
 	/* Its DONE says all that an ACK would. */
 	op->send.flags &= ~RS_FLAG_ACK;
+	return offer;
+}
+
+int rs_offer_begin(struct rs_channel *channel, struct rs_op *op)
+{
+	struct rs_offer *offer = rs_offer_create(channel, op);
+
+	if (!offer)
+		return -ENOMEM;
 	try_header_key(offer);
 	rs_channel_request(channel, op);
 	return 0;
@@ -217,7 +242,7 @@ void rs_offer_bound(struct rs_offer *offer)
 	/* A completion can still turn up after the window was abandoned. */
 	if (offer->grant.state != RS_GRANT_AWAITS_BIND)
 		return;
-	rs_grant_bound(rs_ep_mem(offer->ep), &offer->grant);
+	change_grant(offer, rs_grant_bound);
 	advance(offer);
 }
 
@@ -241,7 +266,7 @@ static struct rs_offer *hear_of(struct rs_channel *channel, uint64_t wire_id)
 	if (offer->grant.state == RS_GRANT_OPEN &&
 	    rs_grant_is_type_2(&offer->grant) &&
 	    offer->grant.key == channel->conn.invalidated)
-		rs_grant_invalidated(rs_ep_mem(ep), &offer->grant);
+		change_grant(offer, rs_grant_invalidated);
 	return offer;
 }
 
@@ -287,7 +312,7 @@ void rs_offer_channel_halted(struct rs_channel *channel)
 
 	rs_list_for_each(offer, &channel->offers, struct rs_offer, link)
 		if (rs_grant_is_type_2(&offer->grant))
-			rs_grant_abandon(rs_ep_mem(offer->ep), &offer->grant);
+			change_grant(offer, rs_grant_abandon);
 }
 
 void rs_offer_channel_closed(struct rs_channel *channel, int err)
@@ -300,6 +325,7 @@ void rs_offer_channel_closed(struct rs_channel *channel, int err)
 		if (offer->state != RS_OFFER_AWAITS_REVOCATION)
 			offer->err = err;
 		rs_list_remove(&offer->bind);
+		rs_op_blame(offer->op, channel->conn.peer);
 		offer->op->send.channel = NULL;
 		end(offer);
 	}

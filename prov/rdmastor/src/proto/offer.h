@@ -56,6 +56,8 @@ static inline uint64_t rs_offer_id(const struct rs_offer *offer)
 	return offer->node.key;
 }
 
+/* Makes @op a rendezvous with no key, or returns NULL. */
+struct rs_offer *rs_offer_create(struct rs_channel *channel, struct rs_op *op);
 /* Queues @op as a rendezvous. */
 int rs_offer_begin(struct rs_channel *channel, struct rs_op *op);
 
@@ -67,6 +69,7 @@ void rs_offer_pushed(struct rs_offer *offer);
 void rs_offer_next_bind(struct rs_channel *channel, struct rs_work *work,
 			struct rs_send_wr *wr);
 void rs_offer_bound(struct rs_offer *offer);
+void rs_offer_grant_changed(struct rs_grant *grant);
 
 int rs_offer_on_ask(struct rs_channel *channel,
 		    const struct rs_wire_range *wire);

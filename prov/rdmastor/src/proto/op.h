@@ -1,29 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/*
- * An operation, from the call that starts it until the application has read
- * its completion. The completion queue is a list of finished operations, so it
- * cannot overflow, and completing one can neither fail nor allocate.
- */
+/* An operation, from the call that starts it until its completion is read. */
 #ifndef RS_PROTO_OP_H
 #define RS_PROTO_OP_H
 
 #include <rdma/fi_eq.h>
 
+#include "base/addr.h"
 #include "base/iov.h"
-#include "base/pool.h"
 #include "proto/match.h"
-
-struct rs_completions {
-	struct rs_list done;
-	/* The domain's, since completions may outlive their endpoint. */
-	struct rs_pool *ops;
-};
 
 /* What a send or an RMA operation will put on the wire next. */
 enum rs_send_step {
 	RS_SEND_EAGER,
 	RS_SEND_OFFER,
-	RS_SEND_PUSH,
+
 	RS_SEND_RDMA,
 	RS_SEND_NOTIFY
 };
@@ -54,6 +44,8 @@ struct rs_op {
 	bool quiet;
 	/* A receive that wants no payload, and is not truncated by one. */
 	bool discards;
+	/* The peer that its error is about. Without one it has no family. */
+	union rs_addr culprit;
 	size_t overflow;
 	struct rs_iov iov;
 	union {
@@ -61,16 +53,5 @@ struct rs_op {
 		struct rs_send send;
 	};
 };
-
-static inline void rs_op_complete(struct rs_completions *cq, struct rs_op *op,
-				  int err)
-{
-	if (op->quiet && !err) {
-		rs_pool_put(cq->ops, op);
-		return;
-	}
-	op->err = -err;
-	rs_list_append(&cq->done, &op->link);
-}
 
 #endif

@@ -132,19 +132,43 @@ static inline bool put_request(struct cursor *frame, struct rs_op *op)
 		return put_eager(frame, op);
 	if (op->send.step == RS_SEND_OFFER)
 		return put_offer(frame, op);
-	if (op->send.step == RS_SEND_PUSH)
-		return put_push(frame, op);
+
 	return put_notify(frame, op);
 }
 
-static void put_requests(struct cursor *frame, struct rs_channel *channel,
+static void put_pushes(struct cursor *frame, struct rs_channel *channel)
+{
+	struct rs_op *op;
+
+	rs_list_for_each_safe(op, &channel->pushes, struct rs_op, link) {
+		if (!put_push(frame, op))
+			return;
+		rs_list_cut(&op->link);
+	}
+}
+
+/* Decided this late, so that a long queue does not overshoot the budget. */
+static void keep_payload(struct rs_channel *channel, struct rs_op *op)
+{
+	struct rs_stats *stats = &channel->conn.engine->stats;
+	bool is_inject = op->send.copy;
+
+	if (op->send.step != RS_SEND_EAGER || op->send.offset || is_inject ||
+	    op->iov.len <= RS_SMALL_COPY || !rs_offer_create(channel, op))
+		return;
+	stats->eager_sent--;
+	stats->rendezvous_sent++;
+}
+
+static void put_messages(struct cursor *frame, struct rs_channel *channel,
 			 struct rs_work *work)
 {
-	rs_list_init(&work->messages);
-	while (channel->request_count > channel->unready) {
+	while (rs_channel_has_request(channel)) {
 		struct rs_op *op = rs_list_first(&channel->requests,
 						 struct rs_op, link);
 
+		if (rs_unlikely(channel->conn.peer_notices & RS_NOTICE_FULL))
+			keep_payload(channel, op);
 		if (!put_request(frame, op))
 			break;
 		rs_list_cut(&op->link);
@@ -158,6 +182,19 @@ static void put_requests(struct cursor *frame, struct rs_channel *channel,
 		else
 			rs_list_append(&work->messages, &op->link);
 	}
+}
+
+static void put_requests(struct cursor *frame, struct rs_channel *channel,
+			 struct rs_work *work)
+{
+	rs_list_init(&work->messages);
+	if (rs_unlikely(!rs_list_empty(&channel->pushes))) {
+		if (channel->push_is_next)
+			put_pushes(frame, channel);
+		channel->push_is_next = !channel->push_is_next;
+	}
+	put_messages(frame, channel, work);
+	put_pushes(frame, channel);
 	rs_channel_note_requests(channel);
 }
 

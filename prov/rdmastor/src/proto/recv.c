@@ -16,7 +16,7 @@ void rs_recv_end(struct rs_ep *ep, struct rs_op *op, int err)
 		op->entry.len = op->iov.len;
 		err = -FI_ETRUNC;
 	}
-	rs_op_complete(ep->recv_cq, op, err);
+	rs_ep_complete(ep, ep->recv_cq, op, err);
 }
 
 static inline void describe(struct rs_op *op,
@@ -32,8 +32,12 @@ static inline void describe(struct rs_op *op,
 
 static inline struct rs_op *unposted(struct rs_ep *ep, struct rs_posted *posted)
 {
-	if (posted->pattern.source)
-		rs_peer_put(&ep->engine, posted->pattern.source);
+	struct rs_peer *peer = posted->pattern.source;
+
+	if (peer) {
+		peer->awaited--;
+		rs_peer_put(&ep->engine, peer);
+	}
 	return rs_container_of(posted, struct rs_op, posted);
 }
 
@@ -188,6 +192,7 @@ static void deliver(struct rs_ep *ep, struct rs_unexpected *message,
 
 	describe(op, &message->envelope);
 	if (message->err) {
+		rs_op_blame(op, message->arrival.source);
 		rs_recv_end(ep, op, message->err);
 	} else if (message->is_offer) {
 		fetch_late(channel, op, &message->ticket);
@@ -206,7 +211,7 @@ static void deliver(struct rs_ep *ep, struct rs_unexpected *message,
 static inline struct rs_op *new_recv(struct rs_ep *ep,
 				     const struct rs_call *call)
 {
-	struct rs_op *op = rs_pool_get(ep->ops);
+	struct rs_op *op = rs_op_get(ep->recv_cq);
 
 	if (rs_unlikely(!op))
 		return NULL;
@@ -217,6 +222,7 @@ static inline struct rs_op *new_recv(struct rs_ep *ep,
 	};
 	op->quiet = !(call->flags & FI_COMPLETION);
 	op->discards = call->flags & FI_DISCARD;
+	op->culprit.sa.sa_family = AF_UNSPEC;
 	op->overflow = 0;
 	rs_iov_set(&op->iov, call->iov, op->discards ? 0 : call->count);
 	op->posted.pattern = (struct rs_pattern){ call->tag, call->ignore,
@@ -240,12 +246,15 @@ int rs_ep_recv(struct rs_ep *ep, const struct rs_call *call)
 		return 0;
 	}
 	if (rs_unlikely(ep->engine.fault)) {
-		rs_pool_put(ep->ops, op);
+		rs_op_put(ep->recv_cq, op);
 		return ep->engine.fault;
 	}
-	if (call->peer)
-		rs_peer_hold(call->peer);
 	rs_match_post(matcher, &op->posted);
+	if (call->peer) {
+		rs_peer_hold(call->peer)->awaited++;
+		if (rs_unlikely(call->peer->in_doubt))
+			rs_peer_inquire(&ep->engine, call->peer);
+	}
 	return 0;
 }
 
@@ -274,7 +283,7 @@ static void peek(struct rs_ep *ep, struct rs_op *op, bool claim)
 		rs_unexpected_claim(ep, message, op->entry.op_context);
 	}
 	describe(op, &message->envelope);
-	rs_op_complete(ep->recv_cq, op, 0);
+	rs_ep_complete(ep, ep->recv_cq, op, 0);
 }
 
 int rs_ep_probe(struct rs_ep *ep, const struct rs_call *call)
@@ -291,7 +300,7 @@ int rs_ep_probe(struct rs_ep *ep, const struct rs_call *call)
 
 	message = rs_unexpected_unclaim(ep, call->context);
 	if (!message) {
-		rs_pool_put(ep->ops, op);
+		rs_op_put(ep->recv_cq, op);
 		return -EINVAL;
 	}
 	deliver(ep, message, op);
@@ -322,7 +331,7 @@ void rs_ep_cancel(struct rs_ep *ep, const void *context)
 	}
 }
 
-void rs_recv_fail_posted(struct rs_ep *ep, int err)
+void rs_recv_fail_posted(struct rs_ep *ep, const struct rs_peer *peer, int err)
 {
 	struct rs_op *op;
 
@@ -330,14 +339,21 @@ void rs_recv_fail_posted(struct rs_ep *ep, int err)
 		struct rs_matcher *matcher = rs_ep_matcher(ep, tagged);
 
 		rs_list_for_each_safe(op, &matcher->posted, struct rs_op,
-				      posted.order)
+				      posted.order) {
+			if (peer && op->posted.pattern.source != peer)
+				continue;
+			if (peer)
+				rs_op_blame(op, peer);
 			withdraw(ep, matcher, op, err);
+		}
 	}
 }
 
 void rs_recv_channel_closed(struct rs_channel *channel, int err)
 {
-	if (is_flowing(&channel->inflow) && channel->inflow.recv)
+	if (is_flowing(&channel->inflow) && channel->inflow.recv) {
+		rs_op_blame(channel->inflow.recv, channel->conn.peer);
 		rs_recv_end(rs_channel_ep(channel), channel->inflow.recv, err);
+	}
 	rs_unexpected_channel_closed(channel, err);
 }

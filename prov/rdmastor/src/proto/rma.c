@@ -63,10 +63,15 @@ int rs_rma_create(struct rs_ep *ep, struct rs_op *op,
 		.writes = writes,
 		.guards = true,
 		.flushes = writes && call->flags & FI_DELIVERY_COMPLETE,
-		.pin = remote->pin ? rs_pin_hold(remote->pin) : NULL,
+
 		.on_posted = op->send.flags & RS_FLAG_DATA ? notify : NULL,
 		.on_done = on_done,
 	};
+	if (remote->pin) {
+		rs_lock_inner(&rs_ep_mem(ep)->lock);
+		rma->seq.pin = rs_pin_hold(remote->pin);
+		rs_unlock_inner(&rs_ep_mem(ep)->lock);
+	}
 	op->entry.flags = FI_RMA | (writes ? FI_WRITE : FI_READ);
 	op->send.step = RS_SEND_RDMA;
 	op->send.rma = rma;
@@ -82,7 +87,7 @@ static void free_segments(struct rs_rma *rma)
 void rs_rma_free(struct rs_ep *ep, struct rs_rma *rma)
 {
 	if (rma->seq.pin)
-		rs_pin_put(rs_ep_mem(ep), rma->seq.pin);
+		rs_seq_unpin(rs_ep_mem(ep), rma->seq.pin);
 	free_segments(rma);
 	free(rma->lookup);
 	rs_pool_put(&ep->rma_pool, rma);
@@ -198,14 +203,14 @@ int rs_rma_on_notify(struct rs_channel *channel,
 
 	if (!ep->recv_cq)
 		return 0;
-	op = rs_pool_get(ep->ops);
+	op = rs_op_get(ep->recv_cq);
 	if (!op)
 		return -ENOMEM;
 	*op = (struct rs_op){ .entry = { .flags = FI_RMA | FI_REMOTE_WRITE |
 						  FI_REMOTE_CQ_DATA,
 					 .len = le64toh(wire->len),
 					 .data = le64toh(wire->data) } };
-	rs_op_complete(ep->recv_cq, op, 0);
+	rs_ep_complete(ep, ep->recv_cq, op, 0);
 	return 0;
 }
 

@@ -52,7 +52,7 @@ static inline void report(struct rs_ep *ep, struct rs_op *op, int err)
 				   op->send.step == RS_SEND_EAGER;
 	}
 	release(ep, op);
-	rs_op_complete(ep->send_cq, op, err);
+	rs_ep_complete(ep, ep->send_cq, op, err);
 }
 
 /* After a @failure, what may have relied on it must not go ahead. */
@@ -67,8 +67,10 @@ static void lift_fence(struct rs_channel *channel, int failure)
 		channel->held--;
 		if (!failure)
 			failure = begin(channel, op);
-		if (failure)
+		if (failure) {
+			rs_op_blame(op, channel->conn.peer);
 			report(rs_channel_ep(channel), op, failure);
+		}
 	}
 }
 
@@ -77,6 +79,8 @@ void rs_send_end(struct rs_ep *ep, struct rs_op *op, int err)
 	struct rs_channel *channel = op->send.channel;
 	bool is_rma = op->send.rma;
 
+	if (rs_unlikely(err) && channel)
+		rs_op_blame(op, channel->conn.peer);
 	report(ep, op, err);
 	if (rs_unlikely(!channel))
 		return;
@@ -123,7 +127,7 @@ void rs_send_channel_closed(struct rs_channel *channel, int err)
 static inline struct rs_op *new_send(struct rs_ep *ep,
 				     const struct rs_call *call)
 {
-	struct rs_op *op = rs_pool_get(ep->ops);
+	struct rs_op *op = rs_op_get(ep->send_cq);
 	uint64_t flags = call->flags;
 
 	if (rs_unlikely(!op))
@@ -135,6 +139,7 @@ static inline struct rs_op *new_send(struct rs_ep *ep,
 		.tag = call->tag,
 	};
 	op->quiet = !(flags & FI_COMPLETION);
+	op->culprit.sa.sa_family = AF_UNSPEC;
 	op->overflow = 0;
 	rs_iov_set(&op->iov, call->iov, call->count);
 	op->send = (struct rs_send){
@@ -168,7 +173,7 @@ static int prepare_channel(struct rs_ep *ep, struct rs_peer *peer)
 	if (!peer->conn)
 		return rs_peer_connect(&ep->engine, peer);
 	if (rs_channel_backlog(rs_channel_of(peer->conn)) >= RS_SEND_BACKLOG)
-		return -FI_EAGAIN;
+		return peer->lost ? peer->lost : -FI_EAGAIN;
 	return 0;
 }
 
@@ -216,7 +221,7 @@ static inline int submit(struct rs_ep *ep, struct rs_op *op,
 
 undo:
 	release(ep, op);
-	rs_pool_put(ep->ops, op);
+	rs_op_put(ep->send_cq, op);
 	return err;
 }
 
@@ -224,15 +229,20 @@ int rs_ep_send(struct rs_ep *ep, const struct rs_call *call)
 {
 	struct rs_stats *stats = &ep->engine.stats;
 	struct rs_op *op = new_send(ep, call);
-	int err = op ? submit(ep, op, call) : -ENOMEM;
+	size_t len;
+	int err;
 
+	if (rs_unlikely(!op))
+		return -ENOMEM;
+	len = op->iov.len;
+	err = submit(ep, op, call);
 	if (rs_unlikely(err))
 		return err;
-	if (op->iov.len > ep->engine.options->eager_limit)
+	if (len > ep->engine.options->eager_limit)
 		stats->rendezvous_sent++;
 	else
 		stats->eager_sent++;
-	stats->bytes_sent += op->iov.len;
+	stats->bytes_sent += len;
 	return 0;
 }
 
@@ -248,9 +258,9 @@ int rs_ep_send_and_complete(struct rs_ep *ep, const struct rs_call *call)
 	inject.flags = (call->flags & ~FI_COMPLETION) | FI_INJECT;
 	err = rs_ep_send(ep, &inject);
 	if (err)
-		rs_pool_put(ep->ops, receipt);
+		rs_op_put(ep->send_cq, receipt);
 	else
-		rs_op_complete(ep->send_cq, receipt, 0);
+		rs_ep_complete(ep, ep->send_cq, receipt, 0);
 	return err;
 }
 
@@ -263,6 +273,38 @@ int rs_ep_rma(struct rs_ep *ep, const struct rs_call *call,
 	if (!err)
 		return submit(ep, op, call);
 	if (op)
-		rs_pool_put(ep->ops, op);
+		rs_op_put(ep->send_cq, op);
 	return err;
+}
+
+void rs_ep_peer_room(struct rs_ep *ep, struct rs_peer *peer,
+		     struct fi_rdmastor_room *room)
+{
+	struct rs_conn *conn = peer->conn;
+	const struct rs_channel *channel;
+	const struct rs_op *op;
+
+	*room = (struct fi_rdmastor_room){
+		.state = peer->lost || ep->engine.fault ?
+				 FI_RDMASTOR_PEER_LOST :
+				 FI_RDMASTOR_PEER_UNCONNECTED,
+		.operations = ep->engine.fault ? 0 : RS_SEND_BACKLOG,
+	};
+	if (!conn)
+		return;
+
+	channel = rs_channel_of(conn);
+	room->operations = rs_left(RS_SEND_BACKLOG,
+				   rs_channel_backlog(channel));
+	room->unfinished = channel->begun;
+	rs_list_for_each(op, &channel->fenced, struct rs_op, link)
+		room->unfinished++;
+	if (conn->state == RS_CONN_OPEN) {
+		room->state = FI_RDMASTOR_PEER_CONNECTED;
+		if (!conn->wants && !conn->quota.overdue)
+			room->transfers = ep->engine.quota.peer_limit -
+					  conn->quota.used;
+	} else if (!peer->lost) {
+		room->state = FI_RDMASTOR_PEER_CONNECTING;
+	}
 }

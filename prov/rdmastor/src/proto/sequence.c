@@ -25,12 +25,24 @@ static size_t largest_request(const struct rs_mem *mem,
 static int pin_part(struct rs_mem *mem, const struct rs_seq *seq,
 		    struct rs_range part, struct rs_pin **pin)
 {
+	int err = 0;
+
+	rs_lock_inner(&mem->lock);
 	if (seq->pin && rs_range_covers(seq->pin->range, part) &&
-	    (seq->writes || seq->pin->writable)) {
+	    (seq->writes || seq->pin->writable))
 		*pin = rs_pin_hold(seq->pin);
-		return 0;
-	}
-	return rs_pin_get(mem, part, seq->writes ? 0 : RS_PIN_WRITE, pin);
+	else
+		err = rs_pin_get(mem, part, seq->writes ? 0 : RS_PIN_WRITE,
+				 pin);
+	rs_unlock_inner(&mem->lock);
+	return err;
+}
+
+void rs_seq_unpin(struct rs_mem *mem, struct rs_pin *pin)
+{
+	rs_lock_inner(&mem->lock);
+	rs_pin_put(mem, pin);
+	rs_unlock_inner(&mem->lock);
 }
 
 /*
@@ -102,7 +114,7 @@ static bool next_guard(struct rs_conn *conn, struct rs_seq *seq,
 		       struct rs_work *work, struct rs_send_wr *wr)
 {
 	if (work->rdma.pin) {
-		rs_pin_put(&conn->engine->domain->mem, work->rdma.pin);
+		rs_seq_unpin(&conn->engine->domain->mem, work->rdma.pin);
 		work->rdma.pin = NULL;
 		if (!find_memory(conn, seq, work, 1))
 			return false;
@@ -176,7 +188,7 @@ void rs_seq_retire(struct rs_channel *channel, struct rs_work *work, int err)
 	struct rs_seq *seq = work->rdma.seq;
 
 	if (work->rdma.pin)
-		rs_pin_put(rs_ep_mem(rs_channel_ep(channel)), work->rdma.pin);
+		rs_seq_unpin(rs_ep_mem(rs_channel_ep(channel)), work->rdma.pin);
 	if (err) {
 		if (!seq->err || work->err)
 			seq->err = err;

@@ -50,6 +50,9 @@ struct rs_seq {
 void rs_seq_start(struct rs_channel *channel, struct rs_seq *seq,
 		  struct fi_rma_iov *segments, size_t count);
 
+/* rs_pin_put(), for a caller that holds the engine's lock. */
+void rs_seq_unpin(struct rs_mem *mem, struct rs_pin *pin);
+
 /* Builds a request of the sequence whose turn it is, unless that must wait. */
 bool rs_seq_next(struct rs_channel *channel, struct rs_work *work,
 		 struct rs_send_wr *wr);

@@ -1,6 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "proto/unexpected.h"
 
+#include "proto/budget.h"
+
+/* A message, and its share of the two hash tables. */
+#define OVERHEAD 320
+
+_Static_assert(sizeof(struct rs_unexpected) + 4 * sizeof(struct rs_list) <=
+		       OVERHEAD,
+	       "the manual states what a message costs");
+
+static bool has_copy(const struct rs_unexpected *message)
+{
+	return !message->is_offer && message->envelope.len > RS_TINY_PAYLOAD;
+}
+
+static size_t cost_of(const struct rs_unexpected *message)
+{
+	return OVERHEAD + (has_copy(message) ? rs_max(message->envelope.len,
+						      RS_SMALL_COPY) :
+					       0);
+}
+
 static struct rs_matcher *matcher_of(struct rs_ep *ep,
 				     const struct rs_unexpected *message)
 {
@@ -17,16 +38,18 @@ struct rs_unexpected *rs_unexpected_add(struct rs_channel *channel,
 	if (!message)
 		return NULL;
 	message->is_offer = ticket;
+	message->envelope = *envelope;
 	if (ticket) {
 		message->ticket = *ticket;
 	} else {
-		message->payload = rs_copy_alloc(ep, envelope->len);
+		message->payload = has_copy(message) ?
+					   rs_copy_alloc(ep, envelope->len) :
+					   message->tiny;
 		if (!message->payload) {
 			rs_pool_put(&ep->unexpected_pool, message);
 			return NULL;
 		}
 	}
-	message->envelope = *envelope;
 	message->err = 0;
 	message->seen = false;
 	message->channel = channel;
@@ -34,6 +57,7 @@ struct rs_unexpected *rs_unexpected_add(struct rs_channel *channel,
 	message->arrival.tag = envelope->tag;
 	message->arrival.source = rs_peer_hold(channel->conn.peer);
 	rs_match_add_arrival(matcher_of(ep, message), &message->arrival);
+	rs_budget_charge(channel, cost_of(message));
 	ep->engine.stats.unexpected++;
 	return message;
 }
@@ -63,7 +87,8 @@ void rs_unexpected_take(struct rs_ep *ep, struct rs_unexpected *message)
 void rs_unexpected_free(struct rs_ep *ep, struct rs_unexpected *message)
 {
 	rs_unexpected_detach(message);
-	if (!message->is_offer)
+	rs_budget_refund(ep, message->arrival.source, cost_of(message));
+	if (has_copy(message))
 		rs_copy_free(ep, message->payload, message->envelope.len);
 	rs_peer_put(&ep->engine, message->arrival.source);
 	rs_pool_put(&ep->unexpected_pool, message);

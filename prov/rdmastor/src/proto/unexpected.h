@@ -5,6 +5,9 @@
 
 #include "proto/channel.h"
 
+/* A payload up to this size lies in the message itself. */
+#define RS_TINY_PAYLOAD 64
+
 struct rs_unexpected {
 	/* Its source is the peer, held. Once claimed, it links the claim. */
 	struct rs_arrival arrival;
@@ -23,6 +26,7 @@ struct rs_unexpected {
 		struct rs_ticket ticket;
 		char *payload;
 	};
+	char tiny[RS_TINY_PAYLOAD];
 };
 
 static inline struct rs_matcher *rs_ep_matcher(struct rs_ep *ep, bool tagged)

@@ -38,28 +38,19 @@ struct host *host_open(void)
 	cr_assert(!rs_domain_open(&host->domain, ibv_get_device_name(*devices),
 				  &name));
 	ibv_free_device_list(devices);
-	rs_pool_init(&host->ops, sizeof(struct rs_op));
-	host->cq.ops = &host->ops;
-	rs_list_init(&host->cq.done);
-	cr_assert(!rs_ep_open(&host->ep, &host->domain, &host->ops, &name));
+	cr_assert(!rs_completions_open(&host->cq, &host->domain.lock, false));
+	cr_assert(!rs_ep_open(&host->ep, &host->domain, &name));
 	host->ep.send_cq = &host->cq;
 	host->ep.recv_cq = &host->cq;
 	cr_assert(!rs_engine_start(&host->ep.engine));
 	return host;
 }
 
-/* Elsewhere the lock is not needed: workers run only when the test steps. */
 void host_close(struct host *host)
 {
-	struct outcome unread;
-
-	rs_domain_lock(&host->domain);
 	rs_ep_close(&host->ep);
-	rs_domain_unlock(&host->domain);
-	while (host_take(host, &unread))
-		;
+	rs_completions_close(&host->cq);
 	rs_domain_close(&host->domain);
-	rs_pool_destroy(&host->ops);
 	free(host);
 }
 
@@ -121,7 +112,7 @@ bool host_take(struct host *host, struct outcome *outcome)
 		return false;
 	op = rs_list_pop(&host->cq.done, struct rs_op, link);
 	*outcome = (struct outcome){ op->entry, op->err };
-	rs_pool_put(&host->ops, op);
+	rs_op_put(&host->cq, op);
 	return true;
 }
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Endpoints on the simulated fabric, driven below the libfabric layer. */
+/*
+ * Endpoints on the simulated fabric, driven below the libfabric layer. No lock
+ * is needed, since workers run only when a test steps.
+ */
 #ifndef RS_UNIT_CLUSTER_H
 #define RS_UNIT_CLUSTER_H
 
@@ -11,7 +14,7 @@
 
 struct host {
 	struct rs_domain domain;
-	struct rs_pool ops;
+
 	struct rs_completions cq;
 	struct rs_ep ep;
 };

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The lock of an endpoint, a completion queue or a domain's memory.
+ *
+ * Where threads may work in parallel each has a mutex of its own, taken in the
+ * order domain, endpoint, and then memory or completion queue. Under
+ * FI_THREAD_DOMAIN only the service thread competes, so all stand for the
+ * domain's mutex, and a call takes that once however many objects it touches.
+ */
+#ifndef RS_BASE_LOCK_H
+#define RS_BASE_LOCK_H
+
+#include <pthread.h>
+#include <stdbool.h>
+
+struct rs_lock {
+	pthread_mutex_t *mutex;
+	bool is_own;
+	pthread_mutex_t own;
+};
+
+/* With no @shared mutex, it gets its own. It needs no destroying. */
+static inline void rs_lock_init(struct rs_lock *lock, pthread_mutex_t *shared)
+{
+	lock->own = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	lock->is_own = !shared;
+	lock->mutex = shared ? shared : &lock->own;
+}
+
+/* For a caller that holds no lock. */
+static inline void rs_lock(struct rs_lock *lock)
+{
+	pthread_mutex_lock(lock->mutex);
+}
+
+static inline void rs_unlock(struct rs_lock *lock)
+{
+	pthread_mutex_unlock(lock->mutex);
+}
+
+/* For a caller that holds a lock which comes earlier in the order. */
+static inline void rs_lock_inner(struct rs_lock *lock)
+{
+	if (lock->is_own)
+		pthread_mutex_lock(&lock->own);
+}
+
+static inline void rs_unlock_inner(struct rs_lock *lock)
+{
+	if (lock->is_own)
+		pthread_mutex_unlock(&lock->own);
+}
+
+/* For a caller that holds any lock. It never waits, so order is no concern. */
+static inline bool rs_try_inner(struct rs_lock *lock)
+{
+	return !lock->is_own || !pthread_mutex_trylock(&lock->own);
+}
+
+#endif

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Finding peers that have died.
+ *
+ * A connection that has been quiet gets a zero-length WRITE. That needs no
+ * credit, and the peer's device answers it, so a peer that computes or is
+ * stopped still counts as alive. Silence is counted in looks, not by the clock,
+ * or a process that was itself stopped would wake to find all peers dead.
+ *
+ * A connection that ends without the peer's last word proves nothing: a killed
+ * process looks the same as a refused access. The peer is then in doubt, and
+ * the next attempt to connect decides. A receive that waits for that very peer
+ * is reason enough to make one.
+ */
+#include "base/log.h"
+#include "base/os.h"
+#include "conn/internal.h"
+
+#define LOOKS_PER_TIMEOUT 10
+#define PROBE_AFTER 3
+/* It may have died a look before the first quiet one, and looks may be late. */
+#define DEAD_AFTER (LOOKS_PER_TIMEOUT - 2)
+
+static void look_at(struct rs_conn *conn)
+{
+	conn->quiet_looks = conn->lively ? 0 : conn->quiet_looks + 1;
+	conn->lively = false;
+	if (conn->quiet_looks >= DEAD_AFTER) {
+		rs_warn("%s has not answered within FI_RDMASTOR_PEER_TIMEOUT\n",
+			rs_conn_name(conn));
+		rs_conn_fail(conn, -ETIMEDOUT);
+	} else if (conn->quiet_looks >= PROBE_AFTER &&
+		   !rs_conn_has_work(conn)) {
+		rs_conn_probe(conn);
+	}
+}
+
+void rs_liveness_check(struct rs_engine *engine, uint64_t now)
+{
+	struct rs_conn *conn;
+
+	if (now < engine->watch.next_check)
+		return;
+	engine->watch.next_check = now + engine->options->peer_timeout *
+						 RS_MSEC / LOOKS_PER_TIMEOUT;
+
+	/* An answer that nobody has polled is an answer all the same. */
+	rs_engine_drain(engine);
+	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
+		if (conn->state == RS_CONN_OPEN)
+			look_at(conn);
+}
+
+void rs_peer_inquire(struct rs_engine *engine, struct rs_peer *peer)
+{
+	int err = peer->conn ? 0 : rs_peer_connect(engine, peer);
+
+	if (err)
+		engine->ops->peer_lost(engine, peer, err);
+}
+
+void rs_liveness_judge(struct rs_conn *conn)
+{
+	struct rs_engine *engine = conn->engine;
+	struct rs_peer *peer = conn->peer;
+
+	if (engine->closing || engine->fault ||
+	    (peer->conn && peer->conn->state == RS_CONN_OPEN))
+		return;
+	if (conn->opened)
+		peer->in_doubt = !(conn->peer_notices & RS_NOTICE_LAST);
+
+	if (conn->unreachable ||
+	    (conn->opened && peer->in_doubt && conn->err == -ETIMEDOUT)) {
+		peer->in_doubt = true;
+		peer->lost = conn->err;
+	}
+	if (!peer->in_doubt || !peer->awaited)
+		return;
+	/* An inquiry that has failed, for whatever reason, is not repeated. */
+	if (peer->lost || !conn->opened)
+		engine->ops->peer_lost(engine, peer, conn->err);
+	else
+		rs_peer_inquire(engine, peer);
+}
