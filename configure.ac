@@ -8,6 +8,7 @@ AM_SILENT_RULES([yes])
 
 AC_PROG_CC
 AM_PROG_AR
+AC_CHECK_TOOL([OBJCOPY], [objcopy], [objcopy])
 LT_INIT([disable-static])
 m4_ifndef([PKG_PROG_PKG_CONFIG],
 	  [m4_fatal([pkg-config is missing (Debian package pkg-config)])])

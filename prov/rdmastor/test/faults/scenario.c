@@ -1,0 +1,474 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "faults/scenario.h"
+
+#include <poll.h>
+
+#include "api/sizes.h"
+#include "base/log.h"
+#include "bed/internal.h"
+#include "faults/allocations.h"
+#include "faults/attempts.h"
+
+/* How long a message may still arrive once its send has ended. */
+#define GRACE_MSEC 20
+#define PEER_TIMEOUT_MSEC 3000
+/* In each address vector, the other node. */
+#define PEER 0
+#define PIECES 3
+#define CHUNKS 12
+
+#define TEXT_OF(number) #number
+#define TEXT(number) TEXT_OF(number)
+
+/* Its tag is also the id of its pattern. */
+struct message {
+	struct bed_node *from, *to;
+	size_t len;
+	uint64_t tag;
+	/* An inject has no send. */
+	struct bed_op *send, *recv;
+};
+
+static struct bed_node *a, *b;
+static uint64_t last_id;
+
+/* Opening and closing */
+
+static void find_port(struct bed_node *node, enum fi_threading threading,
+		      enum fi_progress progress)
+{
+	struct fi_info *hints = bed_rma_hints();
+
+	hints->domain_attr->threading = threading;
+	hints->domain_attr->data_progress = progress;
+	INSIST(bed_getinfo(world_addr(), NULL, FI_SOURCE, hints, &node->info));
+	fi_freeinfo(hints);
+}
+
+static struct bed_node *open_node(enum fi_threading threading,
+				  enum fi_progress progress)
+{
+	struct bed_node *node = bed_zeros(sizeof(*node));
+	struct fi_av_attr av = { .type = FI_AV_TABLE };
+	struct fi_cq_attr cq = { .format = FI_CQ_FORMAT_TAGGED,
+				 .wait_obj = FI_WAIT_FD };
+	size_t len = sizeof(node->name);
+
+	find_port(node, threading, progress);
+	INSIST(rs_provider.fabric(node->info->fabric_attr, &node->fabric,
+				  NULL));
+	node->fabric->api_version = BED_VERSION;
+	INSIST(fi_domain(node->fabric, node->info, &node->domain, NULL));
+	INSIST(fi_av_open(node->domain, &av, &node->av, NULL));
+	INSIST(fi_cq_open(node->domain, &cq, &node->cq, NULL));
+	INSIST(fi_endpoint(node->domain, node->info, &node->ep, NULL));
+	INSIST(fi_ep_bind(node->ep, &node->av->fid, 0));
+	INSIST(fi_ep_bind(node->ep, &node->cq->fid, FI_TRANSMIT | FI_RECV));
+	INSIST(fi_enable(node->ep));
+	INSIST(fi_getname(&node->ep->fid, &node->name, &len));
+	bed_list_add(&bed_nodes, node);
+	return node;
+}
+
+static int insert(struct bed_node *node, const struct bed_node *peer)
+{
+	fi_addr_t addr;
+	int count = fi_av_insert(node->av, &peer->name, 1, &addr, 0, NULL);
+
+	cr_assert(count != 1 || addr == PEER);
+	return count ? count : -FI_EADDRNOTAVAIL;
+}
+
+static void look_up_destination(void)
+{
+	struct fi_info *info;
+
+	INSIST(bed_getinfo(world_addr(), "4000", 0, NULL, &info));
+	cr_assert(info->src_addr && info->dest_addr);
+	diverted_fi_freeinfo(info);
+}
+
+static void open_pair(void)
+{
+	a = open_node(FI_THREAD_DOMAIN, FI_PROGRESS_MANUAL);
+	b = open_node(FI_THREAD_SAFE, FI_PROGRESS_AUTO);
+	INSIST(insert(a, b));
+	INSIST(insert(b, a));
+}
+
+static void close_node(struct bed_node *node)
+{
+	diverted_fi_freeinfo(node->info);
+	node->info = NULL;
+	bed_close(node);
+}
+
+/* Messages */
+
+static struct message message(struct bed_node *from, size_t len)
+{
+	return (struct message){ .from = from,
+				 .to = from == a ? b : a,
+				 .len = len,
+				 .tag = ++last_id };
+}
+
+static void post_send(struct message *message, uint64_t flags)
+{
+	const struct iovec iov = { bed_pattern(message->len, message->tag),
+				   message->len };
+
+	ATTEMPT(message->send,
+		fi_tsendmsg(message->from->ep,
+			    &(struct fi_msg_tagged){ .msg_iov = &iov,
+						     .iov_count = 1,
+						     .addr = PEER,
+						     .tag = message->tag,
+						     .context = message->send },
+			    flags | FI_COMPLETION));
+}
+
+static void post_inject(struct message *message)
+{
+	void *buf = bed_pattern(message->len, message->tag);
+	struct bed_op *unused;
+
+	ATTEMPT(unused, fi_tinject(message->from->ep, buf, message->len, PEER,
+				   message->tag));
+}
+
+static ssize_t try_recv(const struct message *message, struct bed_op *op,
+			uint64_t flags)
+{
+	const struct iovec iov = { bed_zeros(message->len), message->len };
+	const struct fi_msg_tagged msg = {
+		.msg_iov = &iov,
+		.iov_count = 1,
+		.addr = message->tag % 2 ? PEER : FI_ADDR_UNSPEC,
+		.tag = message->tag,
+		.context = op,
+	};
+
+	op->buf = iov.iov_base;
+	return fi_trecvmsg(message->to->ep, &msg, flags | FI_COMPLETION);
+}
+
+static void post_recv(struct message *message)
+{
+	ATTEMPT(message->recv, try_recv(message, message->recv, 0));
+}
+
+static void finish(const struct message *message)
+{
+	struct bed_op *recv = message->recv;
+
+	if (message->send)
+		succeeds(message->send);
+	BED_UNTIL(recv->done || errors_are_excused());
+	if (!recv->done) {
+		bed_poll_for(GRACE_MSEC);
+		fi_cancel(&message->to->ep->fid, recv);
+	}
+	if (succeeds(recv))
+		bed_received(recv, message->len, message->tag);
+}
+
+/* With no connection yet, the connects cross too. */
+static void cross_messages(void)
+{
+	struct message there = message(a, 8), back = message(b, 8);
+
+	post_recv(&there);
+	post_recv(&back);
+	post_send(&there, 0);
+	post_send(&back, 0);
+	finish(&there);
+	finish(&back);
+}
+
+/* Only one large message has its key in its header, and the next is asked. */
+static void exchange(struct bed_node *from, bool expected)
+{
+	static const size_t lens[] = { EACH_KIND, LARGE };
+	struct message messages[BED_COUNT(lens)];
+
+	for (size_t i = 0; i < BED_COUNT(lens); i++) {
+		messages[i] = message(from, lens[i]);
+		if (expected)
+			post_recv(&messages[i]);
+	}
+	for (size_t i = 0; i < BED_COUNT(lens); i++)
+		post_send(&messages[i], i == 1 ? FI_DELIVERY_COMPLETE : 0);
+	if (!expected)
+		bed_poll_for(2);
+	for (size_t i = 0; !expected && i < BED_COUNT(lens); i++)
+		post_recv(&messages[i]);
+	for (size_t i = 0; i < BED_COUNT(lens); i++)
+		finish(&messages[i]);
+}
+
+/* More than a connection sends at once, so that some wait as copies. */
+static void inject(void)
+{
+	struct message messages[6];
+
+	for (size_t i = 0; i < BED_COUNT(messages); i++) {
+		messages[i] = message(a, i % 2 ? INJECT_SIZE : 8);
+		post_recv(&messages[i]);
+		post_inject(&messages[i]);
+	}
+	for (size_t i = 0; i < BED_COUNT(messages); i++)
+		finish(&messages[i]);
+}
+
+/* Returns the peek that has claimed the message, or NULL if that was lost. */
+static struct bed_op *peek_and_claim(const struct message *message)
+{
+	uint64_t limit = world_msec() + WORLD_PATIENCE_MSEC;
+
+	for (;;) {
+		bool is_last_look = errors_are_excused() && message->send->done;
+		struct bed_op *peek;
+
+		ATTEMPT(peek, try_recv(message, peek, FI_PEEK | FI_CLAIM));
+		if (!bed_result(peek))
+			return peek;
+		if (is_last_look)
+			return NULL;
+		cr_assert_lt(world_msec(), limit, "a peek finds nothing");
+		bed_poll_for(1);
+	}
+}
+
+static void claim(size_t len)
+{
+	struct message claimed = message(a, len);
+
+	post_send(&claimed, 0);
+	claimed.recv = peek_and_claim(&claimed);
+	if (!claimed.recv)
+		return;
+	claimed.recv->done = false;
+	INSIST(try_recv(&claimed, claimed.recv, FI_CLAIM));
+	finish(&claimed);
+}
+
+/* RMA */
+
+static struct bed_op *post_rma(enum bed_direction direction, void *buf,
+			       size_t len, const struct fi_rma_iov *chunks,
+			       size_t count, uint64_t flags)
+{
+	const struct iovec iov = { buf, len };
+	struct bed_op *op;
+
+	ATTEMPT(op, bed_try_rma(a, direction,
+				&(struct fi_msg_rma){ .msg_iov = &iov,
+						      .iov_count = 1,
+						      .addr = PEER,
+						      .rma_iov = chunks,
+						      .rma_iov_count = count,
+						      .context = op },
+				flags | FI_COMPLETION));
+	return op;
+}
+
+/*
+ * Writes to b's chunks, then reads them and sends a message, each behind a
+ * fence. Returns the id of the pattern that they hold, or 0 if the write
+ * failed.
+ */
+static uint64_t write_and_read(const struct fi_rma_iov *chunks, size_t count,
+			       size_t len, uint64_t write_flags)
+{
+	struct message notice = message(a, 8);
+	void *back = bed_zeros(len);
+	struct bed_op *write, *read;
+
+	post_recv(&notice);
+	write = post_rma(BED_WRITE, bed_pattern(len, notice.tag), len, chunks,
+			 count, write_flags);
+	read = post_rma(BED_READ, back, len, chunks, count, FI_FENCE);
+	post_send(&notice, FI_FENCE);
+	finish(&notice);
+	if (succeeds(read) && succeeds(write))
+		bed_check(back, len, notice.tag);
+	return succeeds(write) ? notice.tag : 0;
+}
+
+static void check_written(const struct iovec *pieces, size_t count, uint64_t id)
+{
+	if (id)
+		bed_check_pieces(pieces, count, id);
+}
+
+static void use_region(size_t piece_count, size_t piece_len, size_t chunk_count,
+		       uint64_t write_flags)
+{
+	size_t len = piece_count * piece_len, step = len / chunk_count;
+	struct fi_rma_iov chunks[CHUNKS];
+	struct iovec pieces[PIECES] = { 0 };
+	struct fid_mr *mr;
+	uint64_t id;
+
+	for (size_t i = 0; i < piece_count; i++)
+		pieces[i] = (struct iovec){ bed_zeros(piece_len), piece_len };
+	INSIST(fi_mr_regv(b->domain, pieces, piece_count, BED_REMOTE, 0, 0, 0,
+			  &mr, NULL));
+	for (size_t i = 0; i < chunk_count; i++)
+		chunks[i] = (struct fi_rma_iov){ (uintptr_t)pieces[0].iov_base +
+							 i * step,
+						 step, fi_mr_key(mr) };
+	id = write_and_read(chunks, chunk_count, len, write_flags);
+	BED_MUST(fi_close(&mr->fid));
+	check_written(pieces, piece_count, id);
+}
+
+static void use_window(void *page)
+{
+	const struct fi_rdmastor_pool_ops *pools = bed_pools(b);
+	struct fi_rdmastor_window *window;
+	uint64_t id;
+
+	INSIST(pools->grant(b->domain, page, PAGE, BED_REMOTE, &window));
+	id = write_and_read(&window->chunk, 1, PAGE, 0);
+	BED_MUST(pools->revoke(window));
+	check_written(&(struct iovec){ page, PAGE }, 1, id);
+}
+
+static void use_mapping(const struct iovec *pieces, size_t count, uint64_t way)
+{
+	const struct fi_rdmastor_pool_ops *pools = bed_pools(b);
+	const struct fi_rdmastor_map_attr attr = { .size = sizeof(attr),
+						   .pieces = pieces,
+						   .piece_count = count,
+						   .access = BED_REMOTE,
+						   .max_chunks = count,
+						   .way = way };
+	struct fi_rdmastor_mapping *mapping;
+	uint64_t id;
+
+	INSIST(pools->map(b->domain, &attr, &mapping));
+	id = write_and_read(mapping->chunks, mapping->chunk_count, count * PAGE,
+			    0);
+	BED_MUST(pools->release(mapping));
+	check_written(pieces, count, id);
+}
+
+static void use_pools(void)
+{
+	const struct fi_rdmastor_pool_ops *pools = bed_pools(b);
+	struct fi_rdmastor_counters counters;
+	struct iovec apart[2];
+	void *pages[3];
+
+	INSIST(pools->alloc_pages(b->domain, pages, BED_COUNT(pages)));
+	apart[0] = (struct iovec){ pages[0], PAGE };
+	apart[1] = (struct iovec){ pages[2], PAGE };
+	use_window(pages[1]);
+	use_mapping(apart, 1, FI_RDMASTOR_WAY_MERGE);
+	use_mapping(apart, 2, FI_RDMASTOR_WAY_ALIAS);
+	use_mapping(apart, 2, FI_RDMASTOR_WAY_BOUNCE);
+	use_mapping(apart, 2, FI_RDMASTOR_WAY_CHUNKS);
+	use_mapping(apart, 2, FI_RDMASTOR_WAY_AUTO);
+	BED_MUST(pools->free_pages(b->domain, pages, BED_COUNT(pages)));
+	counters = bed_counters(b);
+	cr_assert(!counters.mappings_open && !counters.pages_allocated);
+}
+
+/* Waiting */
+
+static void sleep_in_sread(void)
+{
+	struct fi_cq_tagged_entry entry;
+	struct message wake = message(b, 8);
+	ssize_t count;
+
+	post_recv(&wake);
+	post_inject(&wake);
+	count = fi_cq_sread(a->cq, &entry, 1, NULL, 100);
+	cr_assert(count == 1 || errors_are_excused(), "fi_cq_sread: %zd",
+		  count);
+	if (count == 1) {
+		cr_assert(entry.op_context == wake.recv && !wake.recv->done);
+		wake.recv->done = true;
+		wake.recv->entry.len = entry.len;
+	}
+	finish(&wake);
+}
+
+static void sleep_on_descriptor(void)
+{
+	struct pollfd watched = { .events = POLLIN };
+	struct message wake = message(b, LARGE);
+	struct fid *cq = &a->cq->fid;
+	bool woken;
+
+	BED_MUST(fi_control(cq, FI_GETWAIT, &watched.fd));
+	post_recv(&wake);
+	BED_UNTIL(wake.recv->done || !fi_trywait(a->fabric, &cq, 1));
+	a->away = true;
+	post_send(&wake, 0);
+	succeeds(wake.send);
+	world_sleep(GRACE_MSEC);
+	woken = wake.recv->done || poll(&watched, 1, 0) == 1;
+	a->away = false;
+	finish(&wake);
+	cr_assert(woken || wake.recv->entry.err, "a wake-up was missed");
+}
+
+/* Closing */
+
+/* Closing a discards its operations, and b's must still end. */
+static void close_in_flight(void)
+{
+	struct message unmatched = message(b, LARGE), last = message(a, 8);
+
+	post_send(&unmatched, 0);
+	post_recv(&last);
+	post_inject(&last);
+	close_node(a);
+	cr_assert_neq(bed_result(unmatched.send), 0);
+	finish(&last);
+	bed_poll_for(GRACE_MSEC);
+	close_node(b);
+}
+
+/* A failure may spoil only the step in which it strikes. */
+#define STEP(call) ((call), attempts_recover(2 * PEER_TIMEOUT_MSEC))
+
+void scenario_run(void)
+{
+	bed_set("HEADER_KEYS", "1");
+	bed_set("PEER_TIMEOUT", TEXT(PEER_TIMEOUT_MSEC));
+	/* These keep each run short. */
+	bed_set("CONNECT_TIMEOUT", "2000");
+	bed_set("LINGER", "100");
+	bed_set("MAX_PEERS", "4");
+	bed_set("RX_RESERVE", "8");
+	bed_set("WINDOWS", "4");
+	/* A READ may find its key revoked before it finds the QP gone. */
+	world_expect_access_errors();
+	last_id = 0;
+
+	STEP(look_up_destination());
+	STEP(open_pair());
+	STEP(cross_messages());
+	STEP(exchange(a, true));
+	STEP(exchange(b, false));
+	STEP(inject());
+	STEP(claim(INJECT_SIZE));
+	STEP(claim(LARGE));
+	STEP(use_region(1, 8, 1, FI_INJECT));
+	STEP(use_region(1, 48 * KIB, CHUNKS, 0));
+	STEP(use_region(PIECES, KIB, 1, FI_REMOTE_CQ_DATA));
+	STEP(use_pools());
+	STEP(sleep_in_sread());
+	STEP(sleep_on_descriptor());
+	/* Long enough for a keepalive. */
+	STEP(world_sleep(PEER_TIMEOUT_MSEC / 2));
+	STEP(cross_messages());
+	close_in_flight();
+	cr_assert(injected_call() ||
+		  !(a->anonymous_errors + b->anonymous_errors));
+}

@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#ifndef RS_FAULTS_SCENARIO_H
+#define RS_FAULTS_SCENARIO_H
+
+/* Takes two nodes through all that the provider does. A body for bed_run(). */
+void scenario_run(void);
+
+#endif
