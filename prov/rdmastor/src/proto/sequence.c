@@ -70,7 +70,7 @@ static void build(const struct rs_seq *seq, struct rs_work *work,
 	size_t offset = work->rdma.offset, len = work->rdma.len;
 	struct ibv_sge local;
 
-	if (work->rdma.pin) {
+	if (!work->buf) {
 		local = (struct ibv_sge){
 			(uintptr_t)rs_iov_at(seq->local, offset).iov_base,
 			(uint32_t)len, rs_pin_key(work->rdma.pin)
