@@ -192,6 +192,8 @@ static int start_resolution(struct sim_id *id, enum sim_id_state state,
 
 static int resolve_error_for(const struct sockaddr *dst)
 {
+	if (sim.port_down)
+		return ENETUNREACH;
 	switch (sim_locate(dst)) {
 	case SIM_ON_OTHER_INTERFACE:
 		return ENODEV;

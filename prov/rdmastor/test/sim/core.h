@@ -116,6 +116,7 @@ struct sim_state {
 	struct sim_range unpinnable[SIM_MAX_UNPINNABLE];
 	size_t unpinnable_count;
 
+	bool port_down;
 	bool binds_held;
 	bool next_bind_fails;
 	bool acks_may_be_lost;

@@ -143,6 +143,7 @@ int ibv_destroy_cq(struct ibv_cq *ibv)
 		sim_channel_withdraw(queue_of(ibv->channel), cq);
 		ibv->channel->refcnt--;
 	}
+	sim_channel_withdraw(&sim_context_of(ibv->context)->async, cq);
 	sim_context_of(ibv->context)->children--;
 	sim.counts.cqs--;
 	free(cq);

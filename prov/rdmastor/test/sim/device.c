@@ -12,7 +12,7 @@
 
 struct async_event {
 	struct sim_event head;
-	enum ibv_event_type type;
+	struct ibv_async_event ibv;
 };
 
 static struct ibv_device *the_device(void)
@@ -136,7 +136,7 @@ int(ibv_query_port)(struct ibv_context *context, uint8_t port,
 	if (port != SIM_PORT)
 		return EINVAL;
 	*(struct ibv_port_attr *)compat = (struct ibv_port_attr){
-		.state = IBV_PORT_ACTIVE,
+		.state = sim.port_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
 		.gid_tbl_len = SIM_GID_SLOTS,
@@ -150,13 +150,37 @@ int(ibv_query_port)(struct ibv_context *context, uint8_t port,
 	return 0;
 }
 
+void sim_raise_event(struct ibv_context *context, struct ibv_async_event event,
+		     void *subject)
+{
+	struct async_event *queued = sim_alloc(sizeof(*queued));
+
+	queued->head.subject = subject;
+	queued->ibv = event;
+	sim_channel_push(&sim_context_of(context)->async, &queued->head);
+}
+
 void sim_raise_qp_event(struct sim_qp *qp, enum ibv_event_type type)
 {
-	struct async_event *event = sim_alloc(sizeof(*event));
+	const struct ibv_async_event event = { .element.qp = &qp->ibv,
+					       .event_type = type };
 
-	event->head.subject = qp;
-	event->type = type;
-	sim_channel_push(&sim_context_of(qp->ibv.context)->async, &event->head);
+	sim_raise_event(qp->ibv.context, event, qp);
+}
+
+/* NULL for an event that is about something else. */
+static struct sim_qp *qp_of_event(const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_CQ_ERR:
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_DEVICE_FATAL:
+	case IBV_EVENT_PORT_ACTIVE:
+	case IBV_EVENT_PORT_ERR:
+		return NULL;
+	default:
+		return sim_qp_of(event->element.qp);
+	}
 }
 
 int ibv_get_async_event(struct ibv_context *context,
@@ -168,18 +192,20 @@ int ibv_get_async_event(struct ibv_context *context,
 
 	if (!event)
 		return -1;
-	qp = event->head.subject;
-	qp->unacked_events++;
-	out->element.qp = &qp->ibv;
-	out->event_type = event->type;
+	*out = event->ibv;
 	free(event);
+	qp = qp_of_event(out);
+	if (qp)
+		qp->unacked_events++;
 	return 0;
 }
 
 void ibv_ack_async_event(struct ibv_async_event *event)
 {
-	struct sim_qp *qp = sim_qp_of(event->element.qp);
+	struct sim_qp *qp = qp_of_event(event);
 
+	if (!qp)
+		return;
 	sim_require(qp->unacked_events, "an event is acknowledged twice");
 	qp->unacked_events--;
 }

@@ -56,6 +56,51 @@ void sim_break_loopback(struct ibv_context *context)
 	break_qps(context, true);
 }
 
+static void tell_all(struct ibv_async_event event)
+{
+	for (size_t i = 0; i < sim.contexts.count; i++)
+		if (sim.contexts.slots[i])
+			sim_raise_event(sim.contexts.slots[i], event, NULL);
+}
+
+void sim_set_port(bool up)
+{
+	sim.port_down = !up;
+	tell_all((struct ibv_async_event){
+		.element.port_num = SIM_PORT,
+		.event_type = up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR,
+	});
+}
+
+void sim_fail_device(void)
+{
+	sim.port_down = true;
+	tell_all((struct ibv_async_event){
+		.event_type = IBV_EVENT_DEVICE_FATAL,
+	});
+}
+
+void sim_fail_queue(struct ibv_context *context, enum ibv_event_type type)
+{
+	struct ibv_async_event event = { .event_type = type };
+
+	for (size_t i = 0; i < sim.qps.count; i++) {
+		struct ibv_qp *qp = sim.qps.slots[i];
+
+		if (!qp || qp->context != context || !qp->srq)
+			continue;
+		if (type == IBV_EVENT_CQ_ERR) {
+			event.element.cq = qp->recv_cq;
+			sim_raise_event(context, event, qp->recv_cq);
+		} else {
+			event.element.srq = qp->srq;
+			sim_raise_event(context, event, qp->srq);
+		}
+		return;
+	}
+	sim_fail("the context has no connection");
+}
+
 static bool serves_context(const struct sim_cm_channel *channel,
 			   const struct ibv_context *context)
 {

@@ -48,7 +48,8 @@ struct sim_qp *sim_qp_responder(const struct sim_qp *qp)
 	struct sim_qp *peer = sim_qp_find(qp->attr.dest_qp_num);
 
 	if (!peer || !is_connected(qp) || !is_connected(peer) ||
-	    peer->attr.dest_qp_num != qp->ibv.qp_num)
+	    peer->attr.dest_qp_num != qp->ibv.qp_num ||
+	    (sim.port_down && peer != qp))
 		return NULL;
 	return peer;
 }

@@ -168,6 +168,7 @@ int ibv_destroy_srq(struct ibv_srq *srq)
 {
 	sim_require(!srq_of(srq)->qps, "destroying the SRQ of a live QP");
 	sim_recv_queue_clear(&srq_of(srq)->queue);
+	sim_channel_withdraw(&sim_context_of(srq->context)->async, srq);
 	sim_pd_of(srq->pd)->children--;
 	sim.counts.srqs--;
 	free(srq);

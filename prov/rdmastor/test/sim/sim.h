@@ -139,6 +139,18 @@ void sim_kill(struct ibv_context *context);
 /* Does what sim_break() does, to the QPs that it spares. */
 void sim_break_loopback(struct ibv_context *context);
 
+/*
+ * Tells every context. While the port is down, no data gets through and no
+ * address resolves.
+ */
+void sim_set_port(bool up);
+
+/* Raises IBV_EVENT_DEVICE_FATAL in every context, and silences all QPs. */
+void sim_fail_device(void);
+
+/* Raises IBV_EVENT_CQ_ERR or IBV_EVENT_SRQ_ERR for a connection's queue. */
+void sim_fail_queue(struct ibv_context *context, enum ibv_event_type type);
+
 /* While binds are held, none runs, nor does what follows one on its QP. */
 void sim_hold_binds(bool hold);
 

@@ -151,6 +151,8 @@ bool sim_gid_is_set(uint32_t index);
 /* device.c */
 /* The context that rdma_cm opens for itself. */
 struct ibv_context *sim_cm_context(void);
+void sim_raise_event(struct ibv_context *context, struct ibv_async_event event,
+		     void *subject);
 void sim_raise_qp_event(struct sim_qp *qp, enum ibv_event_type type);
 
 /* memory.c */
