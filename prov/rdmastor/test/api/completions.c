@@ -275,6 +275,7 @@ BED_TEST(completions, a_blocking_read_ends_by_time_signal_or_entry, 3)
 {
 	a = bed_open();
 	wait_in_sread(FI_WAIT_UNSPEC);
+	wait_in_sread(FI_WAIT_FD);
 	wait_in_sread(FI_WAIT_YIELD);
 }
 

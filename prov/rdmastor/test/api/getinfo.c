@@ -171,7 +171,6 @@ BED_TEST(getinfo, what_is_not_built_yet_is_refused, 1)
 	EXPECT_REFUSED(caps, FI_MSG | FI_MULTI_RECV);
 	EXPECT_REFUSED(caps, FI_MSG | FI_SOURCE);
 	EXPECT_REFUSED(ep_attr->type, FI_EP_MSG);
-	EXPECT_REFUSED(domain_attr->data_progress, FI_PROGRESS_AUTO);
 }
 
 BED_TEST(getinfo, limits_may_be_asked_for_but_not_exceeded, 1)
