@@ -36,6 +36,7 @@ struct rs_peer {
 	 * cost. */
 	size_t awaited;
 	size_t unexpected_bytes;
+	size_t stopped_at_share;
 };
 
 /* Named for what the connection waits on. */

@@ -205,6 +205,8 @@ static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 		rs_alert(
 			"%s has no room for another connection: its log names the limit to raise\n",
 			rs_conn_name(conn));
+		conn->peer->in_doubt = false;
+		conn->peer->lost = 0;
 		rs_conn_fail(conn, event->err);
 	} else if (event->nobody_listens && conn->peer->in_doubt) {
 		give_up(conn, event->err);
@@ -255,7 +257,9 @@ static struct rs_conn *make_way(struct rs_engine *engine, struct rs_peer *peer)
 		rs_conn_fail(old, -ECONNRESET);
 		rs_engine_reap(engine);
 	}
-	peer->conn = rs_conn_create(engine, peer);
+	/* Reaping may have made one, to inquire after the peer. */
+	if (!peer->conn)
+		peer->conn = rs_conn_create(engine, peer);
 	return peer->conn;
 }
 

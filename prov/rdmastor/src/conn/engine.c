@@ -107,19 +107,21 @@ int rs_engine_start(struct rs_engine *engine)
 	return 0;
 }
 
-/* The last word tells the peer that we have not died; it is not worth a wait.
+/*
+ * The last word tells the peer that we have not died. It is worth waiting for a
+ * busy peer's service thread to return a credit, and no longer.
  */
 static void take_leave(struct rs_conn *conn)
 {
-	if (conn->notices & RS_NOTICE_LAST ||
-	    !rs_credits_can_send(&conn->window.credits)) {
+	if (conn->notices_told & RS_NOTICE_LAST) {
 		rs_conn_say_goodbye(conn);
-		return;
+	} else if (!(conn->notices & RS_NOTICE_LAST)) {
+		conn->notices |= RS_NOTICE_LAST;
+		rs_conn_set_deadline(conn,
+				     rs_now() + 2 * RS_MSEC * RS_PARTING_MSEC);
+		rs_worker_wake(conn->engine->domain->service);
+		rs_conn_pump(conn);
 	}
-	conn->notices |= RS_NOTICE_LAST;
-	rs_conn_set_deadline(conn, rs_now() + RS_PARTING_MSEC * RS_MSEC);
-	rs_worker_wake(conn->engine->domain->service);
-	rs_conn_pump(conn);
 }
 
 /* Takes leave of each peer to which everything has been delivered. */

@@ -71,6 +71,9 @@ struct rs_engine {
 	struct rs_lock lock;
 	struct rs_domain *domain;
 	const struct rs_engine_ops *ops;
+	/* May be NULL. Lets the owner hold a peer whose doubt would be
+	 * forgotten. */
+	void (*remember)(struct rs_engine *engine, struct rs_peer *peer);
 	const struct rs_options *options;
 	unsigned int send_depth;
 

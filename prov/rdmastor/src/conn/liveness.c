@@ -75,11 +75,15 @@ void rs_liveness_judge(struct rs_conn *conn)
 		peer->in_doubt = true;
 		peer->lost = conn->err;
 	}
-	if (!peer->in_doubt || !peer->awaited)
+	if (!peer->in_doubt)
 		return;
-	/* An inquiry that has failed, for whatever reason, is not repeated. */
-	if (peer->lost || !conn->opened)
+	if (engine->remember)
+		engine->remember(engine, peer);
+	if (!peer->awaited)
+		return;
+	/* An inquiry that failed for a reason of our own has shown nothing. */
+	if (peer->lost)
 		engine->ops->peer_lost(engine, peer, conn->err);
-	else
+	else if (conn->opened)
 		rs_peer_inquire(engine, peer);
 }

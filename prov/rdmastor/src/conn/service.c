@@ -217,9 +217,11 @@ uint64_t rs_service_run(void *arg, bool readable)
 	struct rs_engine *engine;
 
 	rs_domain_lock(domain);
-	rs_lock_inner(&domain->mem.lock);
-	rs_mem_tidy(&domain->mem);
-	rs_unlock_inner(&domain->mem.lock);
+	/* A large registration must not hold up the rest. */
+	if (rs_try_inner(&domain->mem.lock)) {
+		rs_mem_tidy(&domain->mem);
+		rs_unlock_inner(&domain->mem.lock);
+	}
 	if (readable)
 		take_device_events(domain);
 	rs_list_for_each(engine, &domain->engines, struct rs_engine, engines) {

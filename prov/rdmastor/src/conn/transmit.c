@@ -77,6 +77,14 @@ static bool notice_due(const struct rs_conn *conn)
 	       conn->notices & ~conn->notices_told & RS_NOTICE_LAST;
 }
 
+/* Nothing follows the last word, so no credit need be kept back from it. */
+static bool can_pay(const struct rs_conn *conn)
+{
+	return rs_credits_can_send(&conn->window.credits) ||
+	       (conn->window.credits.held &&
+		conn->notices & ~conn->notices_told & RS_NOTICE_LAST);
+}
+
 static bool add_frame(struct rs_conn *conn, struct burst *burst)
 {
 	struct rs_engine *engine = conn->engine;
@@ -89,8 +97,7 @@ static bool add_frame(struct rs_conn *conn, struct burst *burst)
 	bool request;
 	size_t len;
 
-	if (conn->sends >= engine->options->conn_sends ||
-	    !rs_credits_can_send(credits))
+	if (conn->sends >= engine->options->conn_sends || !can_pay(conn))
 		return false;
 	request = conn->wants & RS_WANT_REQUEST &&
 		  rs_quota_admits(&engine->quota, &conn->quota);

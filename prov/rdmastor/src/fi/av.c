@@ -67,6 +67,23 @@ int rs_fi_av_attach_peer(struct rs_fi_ep *ep, fi_addr_t addr)
 	return ep->peers[addr] ? 0 : -FI_ENOMEM;
 }
 
+void rs_fi_av_remember_peer(struct rs_engine *engine, struct rs_peer *peer)
+{
+	struct rs_fi_ep *ep = rs_container_of(engine, struct rs_fi_ep,
+					      core.engine);
+	struct rs_fi_av *av = ep->av;
+	fi_addr_t addr = 0;
+	bool found = false;
+
+	pthread_mutex_lock(&av->lock);
+	for (; addr < av->size && !found; addr += !found)
+		found = holds(av, addr) &&
+			!rs_addr_compare(&av->names[addr], &peer->name);
+	pthread_mutex_unlock(&av->lock);
+	if (found && (addr >= ep->peer_slots || !ep->peers[addr]))
+		rs_fi_av_attach_peer(ep, addr);
+}
+
 void rs_fi_av_forget_peer(struct rs_fi_ep *ep, fi_addr_t addr)
 {
 	if (addr < ep->peer_slots && ep->peers[addr]) {

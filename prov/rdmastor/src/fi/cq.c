@@ -90,10 +90,13 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count,
 	return without_sources(cq_read(fid, buf, count), sources);
 }
 
-static void name_culprit(struct rs_fi_cq *cq, const struct rs_op *op,
-			 struct fi_cq_err_entry *entry)
+static void name_culprit(const struct rs_op *op, struct fi_cq_err_entry *entry)
 {
-	size_t room = entry->err_data ? entry->err_data_size : 0;
+	/* For a caller that brings no room, or brings this back. */
+	static _Thread_local struct rs_addr_text lent;
+	size_t room = entry->err_data && entry->err_data != lent.text ?
+			      entry->err_data_size :
+			      0;
 
 	entry->err_data_size = 0;
 	if (!op->culprit.sa.sa_family) {
@@ -103,11 +106,11 @@ static void name_culprit(struct rs_fi_cq *cq, const struct rs_op *op,
 			entry->err_data = NULL;
 		return;
 	}
-	cq->culprit = rs_addr_format(&op->culprit);
+	lent = rs_addr_format(&op->culprit);
 	if (room)
-		snprintf(entry->err_data, room, "%s", cq->culprit.text);
+		snprintf(entry->err_data, room, "%s", lent.text);
 	else
-		entry->err_data = cq->culprit.text;
+		entry->err_data = lent.text;
 	entry->err_data_size = strlen(entry->err_data) + 1;
 }
 
@@ -128,7 +131,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 		entry->olen = op->overflow;
 		entry->err = op->err;
 		entry->prov_errno = op->err;
-		name_culprit(cq, op, entry);
+		name_culprit(op, entry);
 		consume(cq, op);
 		taken = 1;
 	}

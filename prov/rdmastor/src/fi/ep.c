@@ -25,15 +25,15 @@ static int ep_close(struct fid *fid)
 	struct rs_fi_ep *ep = ep_of(fid);
 
 	rs_fi_lock(ep->domain);
+	rs_lock_inner(&ep->core.engine.lock);
+	ep->core.engine.remember = NULL;
 	rs_list_remove(&ep->on_av);
-	rs_fi_unlock(ep->domain);
-
-	rs_lock(&ep->core.engine.lock);
 	for (fi_addr_t addr = 0; addr < ep->peer_slots; addr++)
 		rs_fi_av_forget_peer(ep, addr);
 	set_driven(&ep->tx, false);
 	set_driven(&ep->rx, false);
-	rs_unlock(&ep->core.engine.lock);
+	rs_unlock_inner(&ep->core.engine.lock);
+	rs_fi_unlock(ep->domain);
 	rs_ep_close(&ep->core);
 
 	if (ep->tx.cq)
@@ -117,6 +117,7 @@ static int enable(struct rs_fi_ep *ep)
 		return -FI_ENOAV;
 	if ((sends && !ep->tx.cq) || (receives && !ep->rx.cq))
 		return -FI_ENOCQ;
+	ep->core.engine.remember = rs_fi_av_remember_peer;
 	err = rs_engine_start(&ep->core.engine);
 	if (err)
 		return err;

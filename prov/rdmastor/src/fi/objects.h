@@ -67,9 +67,15 @@ struct rs_fi_cq {
 	atomic_size_t users;
 	/* The endpoints that reading it drives. Changes need their lock too. */
 	struct rs_list drives;
+	/* A signal that found no thread in fi_cq_sread(). */
 	bool signalled;
-	/* For a caller of fi_cq_readerr() that brings no room for err_data. */
-	struct rs_addr_text culprit;
+	/* Threads in fi_cq_sread(), and those of them that a signal is waking.
+	 */
+	size_t sleepers;
+	size_t waking;
+	uint64_t signals;
+	/* Someone may be watching the descriptor, unknown to us. */
+	bool has_tried_wait;
 };
 
 /* One direction of an endpoint. */
@@ -173,6 +179,7 @@ void rs_fi_domain_unuse(struct rs_fi_domain *domain);
 
 /* With the endpoint's lock. The first makes ep->peers[addr] valid. */
 int rs_fi_av_attach_peer(struct rs_fi_ep *ep, fi_addr_t addr);
+void rs_fi_av_remember_peer(struct rs_engine *engine, struct rs_peer *peer);
 void rs_fi_av_forget_peer(struct rs_fi_ep *ep, fi_addr_t addr);
 
 /* As fi_getname() wants it: what fits, and in *@len what would be needed. */

@@ -3,13 +3,20 @@
 
 #include "base/log.h"
 
-/* A peer that holds no more than this is not the cause. */
-#define FAIR_SHARE (64 * RS_KIB)
+#define SMALLEST_SHARE (64 * RS_KIB)
 
 /* Notices are lifted a way below where they were given, so as not to flap. */
 static size_t low_mark(size_t bound)
 {
 	return bound - bound / 4;
+}
+
+/* A peer that holds no more than this is not the cause. */
+static size_t fair_share(const struct rs_engine *engine)
+{
+	return rs_max(engine->options->unexpected_limit /
+			      (engine->srq.windows + 1),
+		      SMALLEST_SHARE);
 }
 
 void rs_budget_charge(struct rs_channel *channel, size_t bytes)
@@ -23,9 +30,10 @@ void rs_budget_charge(struct rs_channel *channel, size_t bytes)
 	if (ep->unexpected_bytes > options->unexpected_budget)
 		conn->notices |= RS_NOTICE_FULL;
 	if (ep->unexpected_bytes > options->unexpected_limit &&
-	    conn->peer->unexpected_bytes > FAIR_SHARE &&
+	    conn->peer->unexpected_bytes > fair_share(&ep->engine) &&
 	    !(conn->notices & RS_NOTICE_STOP)) {
 		conn->notices |= RS_NOTICE_STOP;
+		conn->peer->stopped_at_share = fair_share(&ep->engine);
 		rs_warn("holding back %s until its messages are received: post receives, or raise FI_RDMASTOR_UNEXPECTED_LIMIT\n",
 			rs_addr_format(&conn->peer->name).text);
 	}
@@ -45,7 +53,8 @@ static void lift_notices(struct rs_ep *ep)
 		if (conn->notices & RS_NOTICE_STOP &&
 		    (ep->unexpected_bytes <=
 			     low_mark(options->unexpected_limit) ||
-		     conn->peer->unexpected_bytes <= low_mark(FAIR_SHARE))) {
+		     conn->peer->unexpected_bytes <=
+			     low_mark(conn->peer->stopped_at_share))) {
 			conn->notices &= ~RS_NOTICE_STOP;
 			rs_conn_pump(conn);
 		}
@@ -71,6 +80,7 @@ void rs_budget_refund(struct rs_ep *ep, struct rs_peer *peer, size_t bytes)
 	    falls_through(ep->unexpected_bytes, bytes,
 			  options->unexpected_limit) ||
 	    (ep->notices & RS_NOTICE_STOP &&
-	     falls_through(peer->unexpected_bytes, bytes, FAIR_SHARE)))
+	     falls_through(peer->unexpected_bytes, bytes,
+			   peer->stopped_at_share)))
 		lift_notices(ep);
 }

@@ -4,9 +4,9 @@
  *
  * Past the budget, a peer that adds to them is told to send only the headers of
  * its larger messages. That stalls no correct program, which may be waiting for
- * the very last one. Past the limit, a peer with a real share is told to start
- * no more at all. Its credits still flow, so that what the application has
- * matched can finish and make room.
+ * the very last one. Past the limit, a peer with more than its share is told to
+ * start no more at all. Its credits still flow, so that what the application
+ * has matched can finish and make room.
  */
 #ifndef RS_PROTO_BUDGET_H
 #define RS_PROTO_BUDGET_H

@@ -166,13 +166,19 @@ static inline bool needs_preparing(struct rs_conn *conn)
 	       rs_conn_worth_a_poll(conn);
 }
 
-static int prepare_channel(struct rs_ep *ep, struct rs_peer *peer)
+static int prepare_channel(struct rs_ep *ep, struct rs_peer *peer, bool is_rma)
 {
+	const struct rs_channel *channel;
+
 	if (peer->conn)
 		rs_engine_progress(&ep->engine);
 	if (!peer->conn)
 		return rs_peer_connect(&ep->engine, peer);
-	if (rs_channel_backlog(rs_channel_of(peer->conn)) >= RS_SEND_BACKLOG)
+	channel = rs_channel_of(peer->conn);
+	/* Messages that the peer has stopped are not in RMA's way. */
+	if ((is_rma && channel->stopped ?
+		     channel->held :
+		     rs_channel_backlog(channel)) >= RS_SEND_BACKLOG)
 		return peer->lost ? peer->lost : -FI_EAGAIN;
 	return 0;
 }
@@ -194,7 +200,7 @@ static inline int submit(struct rs_ep *ep, struct rs_op *op,
 	int err = 0;
 
 	if (rs_unlikely(needs_preparing(call->peer->conn)))
-		err = prepare_channel(ep, call->peer);
+		err = prepare_channel(ep, call->peer, op->send.rma);
 	/* Room for a copy comes first, since afterwards there is no way back.
 	 */
 	if (!err && inject) {
