@@ -2,7 +2,7 @@
 /*
  * The automatic choice tries a dear way once in thousands of mappings, and a
  * read can cost a hundred times what a mapping does. So a sample times every
- * mapping but reads only the first few of each way, and weighs those reads by
+ * mapping but reads only the first few of each way, and weighs their median by
  * how often the way was taken.
  */
 #include "regbench/mappings.h"
@@ -20,7 +20,9 @@
 /* Enough to try each way, and to make an alias of each list. */
 #define AUTO_WARM_UP_CALLS (16 * LIST_COUNT)
 #define SAMPLE_NS (FT_NS_PER_S / 100)
-#define READS_NS (FT_NS_PER_S / 500)
+/* One read stands for many, so an interrupted one must be outvoted. */
+#define MIN_READS 3
+#define MAX_READS 31
 /* In case a way that was tried once is never tried again. */
 #define MAX_SAMPLE_CALLS 200000
 
@@ -41,7 +43,7 @@ struct sample {
 	struct tally {
 		size_t taken;
 		size_t reads;
-		uint64_t read_ns;
+		double read_ns[MAX_READS];
 	} by_way[WAY_COUNT];
 };
 
@@ -74,6 +76,12 @@ static uint64_t read_and_verify(struct run *run,
 	return spent;
 }
 
+/* Short reads vary the most, and cost the least to repeat. */
+static size_t reads_wanted(const struct run *run)
+{
+	return MIN_READS + (MAX_READS - MIN_READS) / run->lists.length;
+}
+
 static void map_next_list(struct run *run, enum fi_rdmastor_way way,
 			  struct sample *sample)
 {
@@ -98,10 +106,10 @@ static void map_next_list(struct run *run, enum fi_rdmastor_way way,
 	sample->ways |= 1U << mapping->way;
 	tally = &sample->by_way[mapping->way];
 	tally->taken++;
-	if (tally->read_ns < READS_NS) {
+	if (tally->reads < reads_wanted(run)) {
 		sample->client_ns += ft_now_ns() - start;
-		tally->read_ns += read_and_verify(run, mapping);
-		tally->reads++;
+		tally->read_ns[tally->reads++] =
+			(double)read_and_verify(run, mapping);
 		start = ft_now_ns();
 	}
 	ft_check("release", run->pools.ops->release(mapping));
@@ -118,16 +126,16 @@ static bool is_complete(const struct sample *sample, unsigned int ways_tried)
 		!(ways_tried & ~sample->ways));
 }
 
-static double mean_read_ns(const struct sample *sample)
+static double mean_read_ns(struct sample *sample)
 {
 	double total = 0;
 
 	for (size_t way = 0; way < WAY_COUNT; way++) {
-		const struct tally *tally = &sample->by_way[way];
+		struct tally *tally = &sample->by_way[way];
 
 		if (tally->reads)
-			total += (double)tally->taken * (double)tally->read_ns /
-				 (double)tally->reads;
+			total += (double)tally->taken *
+				 ft_median(tally->read_ns, tally->reads);
 	}
 	return total / (double)sample->calls;
 }
