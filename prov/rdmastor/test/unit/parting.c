@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What the end of a connection says about its peer. */
+#include "unit/cluster.h"
+
+static char bytes[8];
+
+static void expect_nothing(struct host *host)
+{
+	struct outcome outcome;
+
+	sim_advance(60000 * RS_MSEC);
+	cr_assert(!host_take(host, &outcome), "error %d", outcome.err);
+}
+
+Test(parting, a_close_is_orderly_whatever_credits_are_left)
+{
+	set_minimum_credits();
+	for (int sends = 1; sends <= 6; sends++) {
+		struct host *a, *b;
+
+		sim_start(sends);
+		a = host_open();
+		b = host_open();
+		hosts_transfer(a, b, 1);
+		for (int i = 0; i <= sends; i++)
+			host_recv(b, a, bytes, sizeof(bytes), NULL);
+		for (int i = 0; i < sends; i++)
+			cr_assert(
+				!host_send(a, b, bytes, 1, 0, FI_INJECT, NULL));
+		host_close(a);
+		for (int i = 0; i < sends; i++)
+			cr_assert(!host_await(b, b).err);
+		expect_nothing(b);
+		host_close(b);
+		sim_stop();
+	}
+}
+
+static size_t count_conns(const struct host *host)
+{
+	const struct rs_conn *conn;
+	size_t count = 0;
+
+	rs_list_for_each(conn, &host->ep.engine.conns, struct rs_conn, conns)
+		count++;
+	return count;
+}
+
+/* Both ends inquire at once, and either may hear of the break second. */
+Test(parting, peers_that_await_each_other_reconnect_once)
+{
+	for (uint64_t seed = 1; seed <= 100; seed++) {
+		struct host *a, *b;
+
+		sim_start(seed);
+		a = host_open();
+		b = host_open();
+		hosts_transfer(a, b, 1);
+		hosts_settle(a, b);
+		host_recv(a, b, bytes, sizeof(bytes), NULL);
+		host_recv(b, a, bytes, sizeof(bytes), NULL);
+		sim_break(a->domain.device.verbs);
+		expect_nothing(a);
+		expect_nothing(b);
+		cr_assert_eq(a->ep.engine.stats.connections, 2);
+		cr_assert_eq(b->ep.engine.stats.connections, 2);
+		cr_assert(count_conns(a) == 1 && count_conns(b) == 1);
+		host_close(a);
+		host_close(b);
+		sim_stop();
+	}
+}
