@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * How soon work is taken up, by the virtual clock. The service thread's regular
+ * look at the application would hide a missed wake-up from a patient test.
+ */
+#include "progress/sleeper.h"
+#include "sim/sim.h"
+
+#define ROUNDS 10000
+#define PROMPT_MSEC 10
+
+static void take_a_few_steps(void)
+{
+	for (uint64_t steps = sim_random(6); steps; steps--)
+		sim_step();
+}
+
+static void poke(struct bed_node *from, struct bed_node *to)
+{
+	BED_POST(fi_tinject(from->ep, NULL, 0, bed_addr(from, to), 1));
+	take_a_few_steps();
+}
+
+BED_TEST(wakeups, none_is_missed_wherever_the_message_lands, 6)
+{
+	struct bed_node *a = rig_open(), *b = rig_open();
+	struct sleeper sleeper;
+
+	bed_transfer(a, b, 0);
+	sleeper = sleeper_open(b);
+	for (size_t round = 0; round < ROUNDS; round++) {
+		bool before_trywait = sim_random(2), may_sleep;
+
+		BED_MUST(fi_trecv(b->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 1, 0,
+				  &round));
+		/* The sender needs its credits back. */
+		while (rig_room(a, b).unfinished)
+			bed_poll();
+		if (before_trywait)
+			poke(a, b);
+		may_sleep = sleeper_may_sleep(&sleeper);
+		if (!before_trywait)
+			poke(a, b);
+		bed_poll();
+		if (may_sleep)
+			cr_assert(sleeper_sleep(&sleeper, PROMPT_MSEC),
+				  "round %zu missed its wake-up", round);
+		sleeper_await(&sleeper, &round);
+	}
+	cr_assert_gt(sleeper.sleeps, ROUNDS / 3);
+	sleeper_close(&sleeper);
+}
+
+static void expect_arrival_within(enum fi_progress progress, unsigned int msec)
+{
+	struct bed_node *a = rig_open_at(NULL, progress);
+	struct bed_node *b = rig_open_at(NULL, progress);
+	struct bed_op *recv;
+
+	bed_transfer(a, b, LARGE);
+	bed_poll_for((unsigned int)sim_random(600));
+	recv = bed_recv(b, MIB, 1);
+	bed_send(a, b, MIB, 1, 1);
+	world_sleep(msec);
+	bed_check(recv->buf, MIB, 1);
+}
+
+BED_TEST(wakeups, automatic_progress_takes_over_in_a_few_milliseconds, 12)
+{
+	expect_arrival_within(FI_PROGRESS_AUTO, 2 * PROMPT_MSEC);
+}
+
+BED_TEST(wakeups, manual_progress_is_taken_over_in_half_a_second, 12)
+{
+	expect_arrival_within(FI_PROGRESS_MANUAL, 500 + PROMPT_MSEC);
+}
