@@ -23,6 +23,11 @@ AC_ARG_ENABLE([werror],
 AC_ARG_ENABLE([sanitizers],
 	      [AS_HELP_STRING([--enable-sanitizers],
 			      [build with ASan and UBSan])])
+AC_ARG_ENABLE([thread-sanitizer],
+	      [AS_HELP_STRING([--enable-thread-sanitizer],
+			      [build with TSan, and build the tests for it])])
+AS_IF([test "$enable_sanitizers:$enable_thread_sanitizer" = yes:yes],
+      [AC_MSG_ERROR([--enable-sanitizers and --enable-thread-sanitizer need separate builds])])
 
 dnl RS_REQUIRE(PREFIX, MODULE, DEBIAN-PACKAGE) notes a missing library and
 dnl carries on, so that one run names them all.
@@ -48,7 +53,10 @@ AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
 AC_SUBST([WERROR_CFLAGS])
 AS_IF([test "$enable_sanitizers" = yes],
       [SANITIZER_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AS_IF([test "$enable_thread_sanitizer" = yes],
+      [SANITIZER_CFLAGS=-fsanitize=thread])
 AC_SUBST([SANITIZER_CFLAGS])
+AM_CONDITIONAL([WITH_THREAD_SANITIZER], [test "$enable_thread_sanitizer" = yes])
 
 AC_DEFINE_UNQUOTED([RS_VERSION_MAJOR], [`echo $VERSION | cut -d. -f1`],
 		   [First part of the version])
