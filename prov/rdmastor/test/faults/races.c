@@ -7,7 +7,7 @@
 #include "faults/runner.h"
 
 #define THREADS 4
-#define ROUNDS 2
+#define ROUNDS 4
 
 static struct bed_node *a, *b;
 static atomic_bool stopping;
@@ -139,6 +139,33 @@ RACE_TEST(addresses_and_endpoints_come_and_go)
 	stopping = true;
 	crew_join(addresses);
 	crew_join(endpoints);
+}
+
+static void *insert_many(void *unused)
+{
+	for (size_t i = 1; i <= 1024; i++) {
+		cr_assert_eq(fi_av_insert(a->av, &b->name, 1, NULL, 0, NULL),
+			     1);
+		if (i % 64 == 0)
+			world_sleep(1);
+	}
+	return NULL;
+}
+
+/* An endpoint reads the vector only at its first use of an address. */
+RACE_TEST(addresses_are_first_used_while_the_vector_grows)
+{
+	struct route routes[16];
+	pthread_t inserter;
+
+	open_pair(FI_THREAD_SAFE, FI_PROGRESS_MANUAL);
+	for (size_t i = 0; i < BED_COUNT(routes); i++)
+		routes[i] = route_open(station_of(a), station_of(b), i);
+	route_message(&routes[0], 8);
+	inserter = crew_start(insert_many, NULL);
+	for (size_t i = 1; i < BED_COUNT(routes); i++)
+		route_message(&routes[i], 8);
+	crew_join(inserter);
 }
 
 static atomic_uint sleepers;
