@@ -23,13 +23,15 @@ static pid_t spawn(char *const *argv)
 	return pid;
 }
 
+/*
+ * As if the cable were pulled. Once its interface has been set down with
+ * connections open, Soft-RoCE connects for no process any more.
+ */
 void link_set(bool up)
 {
-	char *argv[] = { "ip",
-			 "link",
-			 "set",
-			 spare("RS_TEST_INTERFACE"),
-			 up ? "up" : "down",
+	char *argv[] = { "ip",	    "link",
+			 "set",	    spare("RS_TEST_INTERFACE"),
+			 "carrier", up ? "on" : "off",
 			 NULL };
 	int status;
 
