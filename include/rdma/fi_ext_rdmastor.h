@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * What libfabric has no call for: rdmastor's registration pools and its view of
- * a peer's load, for storage clients and servers. fi_ext_rdmastor(3) is the manual.
+ * a peer's load, for storage clients and servers. fi_ext_rdmastor(3) is the
+ * manual.
  *
  * Every structure starts with its size, and later releases only add members at
  * the end. The caller sets the size of those that it owns, and checks that of
@@ -151,7 +152,7 @@ struct fi_rdmastor_room {
 	uint64_t operations;
 	/* Further transfers that the peer's own credits let start at once. */
 	uint64_t transfers;
-	/* Sends, reads and writes that have been accepted and have not ended. */
+	/* Sends, reads and writes that were accepted and have not ended. */
 	uint64_t unfinished;
 };
 
