@@ -5,6 +5,7 @@
 
 #include "api/sizes.h"
 #include "bed/rma.h"
+#include "fi/objects.h"
 
 #define THREADS 4
 #define ROUNDS 50
@@ -136,4 +137,43 @@ BED_TEST(threads, several_share_the_pools, 1)
 	cr_assert_eq(counters.maps_aliased + counters.maps_bounced,
 		     THREADS * ROUNDS);
 	cr_assert(!counters.mappings_open && !counters.pages_allocated);
+}
+
+#define SLEEPERS 3
+
+static void *sleep_until_signalled(void *cq)
+{
+	struct fi_cq_tagged_entry entry;
+
+	return (void *)fi_cq_sread(cq, &entry, 1, NULL, -1);
+}
+
+/* Nothing in the API tells that a thread has begun to wait. */
+static size_t count_sleepers(struct fid_cq *fid)
+{
+	struct rs_fi_cq *cq = rs_container_of(fid, struct rs_fi_cq, fid);
+	size_t count;
+
+	rs_lock(&cq->queue.lock);
+	count = cq->sleepers;
+	rs_unlock(&cq->queue.lock);
+	return count;
+}
+
+BED_TEST(threads, one_signal_wakes_every_waiter, 1)
+{
+	struct bed_node *node = bed_open(.wait_obj = FI_WAIT_UNSPEC);
+	pthread_t threads[SLEEPERS];
+	void *result;
+
+	for (size_t i = 0; i < SLEEPERS; i++)
+		cr_assert(!pthread_create(&threads[i], NULL,
+					  sleep_until_signalled, node->cq));
+	WORLD_UNTIL(count_sleepers(node->cq) == SLEEPERS, world_sleep(1));
+	cr_assert(!fi_cq_signal(node->cq));
+	WORLD_UNTIL(!count_sleepers(node->cq), world_sleep(1));
+	for (size_t i = 0; i < SLEEPERS; i++) {
+		cr_assert(!pthread_join(threads[i], &result));
+		cr_assert_eq((ssize_t)result, -FI_EAGAIN);
+	}
 }
