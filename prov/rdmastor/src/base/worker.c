@@ -112,6 +112,11 @@ int rs_worker_start(struct rs_worker **out, rs_worker_fn *run, void *arg)
 	return 0;
 }
 
+void rs_worker_confine(struct rs_worker *worker, const cpu_set_t *cpus)
+{
+	pthread_setaffinity_np(worker->thread, sizeof(*cpus), cpus);
+}
+
 void rs_worker_stop(struct rs_worker *worker)
 {
 	atomic_store(&worker->stopping, true);

@@ -3,6 +3,7 @@
 #ifndef RS_BASE_WORKER_H
 #define RS_BASE_WORKER_H
 
+#include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -16,6 +17,9 @@ struct rs_worker;
 typedef uint64_t rs_worker_fn(void *arg, bool readable);
 
 int rs_worker_start(struct rs_worker **worker, rs_worker_fn *run, void *arg);
+
+/* Keeps the thread on @cpus, unless the system refuses. */
+void rs_worker_confine(struct rs_worker *worker, const cpu_set_t *cpus);
 
 /* Waits for the thread, so the caller holds no lock that @run takes. */
 void rs_worker_stop(struct rs_worker *worker);

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "conn/internal.h"
+#include "hw/topology.h"
 
 bool rs_domain_suits(const struct rs_options *options, const char *device_name,
 		     const struct rs_device_limits *limits)
@@ -29,9 +30,12 @@ bool rs_domain_suits(const struct rs_options *options, const char *device_name,
 static int start_service(struct rs_domain *domain)
 {
 	int err = rs_worker_start(&domain->service, rs_service_run, domain);
+	cpu_set_t cpus;
 
 	if (err)
 		return err;
+	if (rs_topology_near_cpus(&domain->device.site, &cpus))
+		rs_worker_confine(domain->service, &cpus);
 	err = rs_worker_watch(domain->service, rs_device_fd(&domain->device));
 	if (err)
 		rs_worker_stop(domain->service);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* An fi_info's description of its port. libfabric copies and frees it by call.
  */
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "fi/objects.h"
@@ -35,27 +36,62 @@ static int nic_control(struct fid *fid, int command, void *arg)
 	return *copy ? 0 : -FI_ENOMEM;
 }
 
-/* Appends, as the YAML that fi_tostr() has begun. */
+__attribute__((format(printf, 3, 4))) static void
+append(char *buf, size_t len, const char *format, ...)
+{
+	size_t used = strnlen(buf, len);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(buf + used, len - used, format, args);
+	va_end(args);
+}
+
+static void append_bus(char *buf, size_t len, const struct fi_bus_attr *bus)
+{
+	const struct fi_pci_attr *pci = &bus->attr.pci;
+
+	append(buf, len,
+	       "        fi_bus_attr:\n"
+	       "            bus_type: %s\n",
+	       bus->bus_type == FI_BUS_PCI ? "FI_BUS_PCI" : "FI_BUS_UNKNOWN");
+	if (bus->bus_type == FI_BUS_PCI)
+		append(buf, len,
+		       "            fi_pci_attr:\n"
+		       "                domain_id: %u\n"
+		       "                bus_id: %u\n"
+		       "                device_id: %u\n"
+		       "                function_id: %u\n",
+		       pci->domain_id, pci->bus_id, pci->device_id,
+		       pci->function_id);
+}
+
+/* Continues the YAML that fi_tostr() has begun. */
 static int nic_tostr(const struct fid *fid, char *buf, size_t len)
 {
 	const struct nic *nic = rs_container_of(fid, struct nic, fid.fid);
-	size_t used = strnlen(buf, len);
 
-	snprintf(buf + used, len - used,
-		 "    nic:\n"
-		 "        fi_device_attr:\n"
-		 "            name: %s\n"
-		 "            device_id: %s\n"
-		 "            vendor_id: %s\n"
-		 "            firmware: %s\n"
-		 "        fi_link_attr:\n"
-		 "            address: %s\n"
-		 "            mtu: %zu\n"
-		 "            speed: %zu\n"
-		 "            network_type: %s\n",
-		 nic->device.name, nic->device_id, nic->vendor_id,
-		 nic->device.firmware, nic->link.address, nic->link.mtu,
-		 nic->link.speed, nic->link.network_type);
+	append(buf, len,
+	       "    nic:\n"
+	       "        fi_device_attr:\n"
+	       "            name: %s\n"
+	       "            device_id: %s\n"
+	       "            device_version: %s\n"
+	       "            vendor_id: %s\n"
+	       "            driver: %s\n"
+	       "            firmware: %s\n",
+	       nic->device.name, nic->device_id, nic->revision, nic->vendor_id,
+	       nic->port.site.driver, nic->device.firmware);
+	append_bus(buf, len, &nic->bus);
+	append(buf, len,
+	       "        fi_link_attr:\n"
+	       "            address: %s\n"
+	       "            mtu: %zu\n"
+	       "            speed: %zu\n"
+	       "            state: FI_LINK_UP\n"
+	       "            network_type: %s\n",
+	       nic->link.address, nic->link.mtu, nic->link.speed,
+	       nic->link.network_type);
 	return 0;
 }
 
@@ -68,6 +104,17 @@ static struct fi_ops nic_ops = {
 	RS_UNSUPPORTED(fi_ops, ops_open),
 	RS_UNSUPPORTED(fi_ops, ops_set),
 };
+
+static struct fi_bus_attr bus_of(const struct rs_site *site)
+{
+	if (!site->on_pci)
+		return (struct fi_bus_attr){ .bus_type = FI_BUS_UNKNOWN };
+	return (struct fi_bus_attr){
+		.bus_type = FI_BUS_PCI,
+		.attr.pci = { site->pci.domain, site->pci.bus, site->pci.slot,
+			      site->pci.function },
+	};
+}
 
 struct fid_nic *rs_fi_nic_create(const struct rs_port *port)
 {
@@ -87,7 +134,9 @@ struct fid_nic *rs_fi_nic_create(const struct rs_port *port)
 					       .device_id = nic->device_id,
 					       .device_version = nic->revision,
 					       .vendor_id = nic->vendor_id,
+					       .driver = nic->port.site.driver,
 					       .firmware = nic->port.firmware };
+	nic->bus = bus_of(&port->site);
 	nic->link = (struct fi_link_attr){
 		.address = nic->address.text,
 		.mtu = port->mtu,

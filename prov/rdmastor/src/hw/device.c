@@ -64,6 +64,7 @@ int rs_device_open(struct rs_device *device, const char *name)
 		return err;
 	}
 	rs_device_limits_from(&device->limits, &attr);
+	rs_site_find(&device->site, device->verbs->device);
 	device->inline_size = INLINE_WANTED;
 	return 0;
 }

@@ -11,7 +11,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "base/util.h"
+#include "hw/site.h"
 
 struct rs_device_limits {
 	unsigned int queue_pairs;
@@ -30,6 +30,7 @@ struct rs_device {
 	struct ibv_context *verbs;
 	struct ibv_pd *pd;
 	struct rs_device_limits limits;
+	struct rs_site site;
 	/* The most inline bytes that a queue pair has not been refused. */
 	unsigned int inline_size;
 };

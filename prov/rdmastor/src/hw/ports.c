@@ -7,6 +7,8 @@
 
 #include <rdma/rdma_cma.h>
 
+#include "hw/order.h"
+
 #define RESOLVE_MSEC 2000
 
 enum rank {
@@ -51,6 +53,8 @@ static bool describe(struct rs_port *port, struct rdma_cm_id *id)
 
 	snprintf(port->device, sizeof(port->device), "%s",
 		 ibv_get_device_name(id->verbs->device));
+	port->number = id->port_num;
+	rs_site_find(&port->site, id->verbs->device);
 	snprintf(port->firmware, sizeof(port->firmware), "%s", device.fw_ver);
 	port->vendor_id = device.vendor_id;
 	port->part_id = device.vendor_part_id;
@@ -96,7 +100,10 @@ int rs_ports_list(struct rs_port **ports)
 		for (at = all; at; at = at->ifa_next)
 			count += probe(&(*ports)[count], at, rank);
 	freeifaddrs(all);
-	return *ports ? count : -ENOMEM;
+	if (*ports && !rs_ports_order(*ports, (size_t)count, RS_REACH_SUBNET))
+		return count;
+	free(*ports);
+	return -ENOMEM;
 }
 
 bool rs_ports_any_device(void)

@@ -10,6 +10,8 @@ struct rs_port {
 	union rs_addr addr;
 	struct rs_addr_text subnet;
 	char device[IBV_SYSFS_NAME_MAX];
+	uint8_t number;
+	struct rs_site site;
 	char firmware[64];
 	uint32_t vendor_id;
 	uint32_t part_id;
@@ -20,9 +22,17 @@ struct rs_port {
 	bool ethernet;
 };
 
+/* Which ports reach the same peers, so that the nearest of them may serve. */
+enum rs_reach {
+	RS_REACH_NONE,
+	RS_REACH_SUBNET,
+	RS_REACH_ROUTED
+};
+
 /*
  * Lists the addresses of active ports in an array that the caller frees: IPv4
- * first, link-local IPv6 last. Returns how many there are, or an error.
+ * first, link-local IPv6 last, and otherwise as order.h says. Returns how many
+ * there are, or an error.
  */
 int rs_ports_list(struct rs_port **ports);
 

@@ -38,6 +38,7 @@ static int pin_chunk(struct rs_mem *mem, struct rs_buf_chunk *chunk,
 	if (!pages.iov_base)
 		return -ENOMEM;
 	chunk->range = rs_range_of(pages);
+	rs_mem_place(mem, chunk->range);
 	err = rs_mem_register(mem, chunk->range, chunk->range.start,
 			      IBV_ACCESS_LOCAL_WRITE, &chunk->region);
 	if (err)

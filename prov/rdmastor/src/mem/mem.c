@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/os.h"
+#include "hw/topology.h"
 
 #define PIECES_IN_BUDGET 8
 #define MEND_MSEC 1000
@@ -30,6 +31,12 @@ void *rs_map_pages(size_t bytes, bool shared)
 void rs_unmap_pages(struct rs_range range)
 {
 	munmap((void *)range.start, rs_range_len(range));
+}
+
+void rs_mem_place(const struct rs_mem *mem, struct rs_range pages)
+{
+	rs_topology_prefer_node(mem->node, (void *)pages.start,
+				rs_range_len(pages));
 }
 
 static int open_flush_page(struct rs_mem *mem)
@@ -59,6 +66,7 @@ int rs_mem_open(struct rs_mem *mem, struct rs_device *device,
 	mem->options = options;
 	rs_lock_init(&mem->lock, shared);
 	mem->page_size = (size_t)sysconf(_SC_PAGESIZE);
+	mem->node = rs_topology_near_node(&device->site);
 	mem->limit = rs_lock_limit();
 	rs_cache_init(mem);
 	err = open_flush_page(mem);

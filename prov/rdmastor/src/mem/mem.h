@@ -33,6 +33,8 @@ struct rs_mem {
 	 */
 	struct rs_lock lock;
 	size_t page_size;
+	/* The NUMA node for our own memory, or RS_NO_NODE. */
+	int node;
 
 	size_t limit;
 	atomic_size_t buffer_bytes;
@@ -84,6 +86,9 @@ bool rs_mem_may_free_up(void);
 /* Unpins what has been unmapped or is wanted elsewhere. Call it now and then.
  */
 void rs_mem_tidy(struct rs_mem *mem);
+
+/* Asks that @pages, which are ours and untouched, be near the device. */
+void rs_mem_place(const struct rs_mem *mem, struct rs_range pages);
 
 /* Maps zeroed pages that a forked child does not get. NULL on failure. */
 void *rs_map_pages(size_t bytes, bool shared);

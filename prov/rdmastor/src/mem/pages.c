@@ -47,6 +47,7 @@ static int grow(struct rs_mem *mem, struct rs_pages *pool)
 		free(arena);
 		return -ENOMEM;
 	}
+	rs_mem_place(mem, arena->area);
 	arena->range = arena->area;
 	if (rs_range_insert(&pool->index, &arena->range)) {
 		arena_free(mem, pool, arena);

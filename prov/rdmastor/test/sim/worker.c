@@ -85,6 +85,11 @@ int rs_worker_start(struct rs_worker **out, rs_worker_fn *run, void *arg)
 	return 0;
 }
 
+/* A task runs on whichever CPU the test does. */
+void rs_worker_confine(struct rs_worker *worker, const cpu_set_t *cpus)
+{
+}
+
 void rs_worker_stop(struct rs_worker *worker)
 {
 	sim_require(!worker->running, "a worker waits for its own end");

@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "hw/order.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "hw/topology.h"
+
+/* It has an address only in a process that has loaded Open MPI. */
+extern const char ompi_mpi_comm_world
+	__attribute__((weak, visibility("default")));
+
+/* An address of a port, among the others on its network. */
+struct candidate {
+	struct rs_port port;
+	/* Its place in the list. */
+	size_t slot;
+	/* Whether no earlier address is of the same port. */
+	bool leads;
+	int nearness;
+	size_t wait;
+};
+
+static bool rank_on_this_host(unsigned int *rank)
+{
+	static const char *const variables[] = {
+		"OMPI_COMM_WORLD_LOCAL_RANK",
+		"MPI_LOCALRANKID",
+		"PALS_LOCAL_RANKID",
+		"FLUX_TASK_LOCAL_ID",
+		"SLURM_LOCALID",
+	};
+
+	for (size_t i = 0; i < RS_ARRAY_SIZE(variables); i++) {
+		const char *text = getenv(variables[i]);
+
+		if (text && isdigit((unsigned char)*text)) {
+			*rank = (unsigned int)strtoul(text, NULL, 10);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Unlike a remainder, this also spreads every second rank over two ports. */
+static size_t digit_sum(size_t number, size_t base)
+{
+	size_t sum = 0;
+
+	for (; number; number /= base)
+		sum += number % base;
+	return sum;
+}
+
+/* Which of @count equally near ports this process should take. */
+static size_t turn_among(size_t count)
+{
+	unsigned int number;
+
+	/* Open MPI indexes our list by its rank, which would undo a turn. */
+	if (count < 2 || &ompi_mpi_comm_world)
+		return 0;
+	if (rank_on_this_host(&number) || rs_topology_own_cores(&number))
+		return digit_sum(number, count) % count;
+	return (size_t)getpid() % count;
+}
+
+static bool same_port(const struct rs_port *a, const struct rs_port *b)
+{
+	return a->number == b->number &&
+	       !strcmp(a->site.device, b->site.device);
+}
+
+static bool same_network(const struct rs_port *a, const struct rs_port *b,
+			 enum rs_reach reach)
+{
+	/* Every link has the same link-local prefix, and no router joins two.
+	 */
+	if (reach == RS_REACH_NONE || rs_addr_is_link_local(&a->addr) ||
+	    rs_addr_is_link_local(&b->addr) || a->ethernet != b->ethernet)
+		return false;
+	if (reach == RS_REACH_SUBNET)
+		return !strcmp(a->subnet.text, b->subnet.text);
+	return a->addr.sa.sa_family == b->addr.sa.sa_family;
+}
+
+/* How many equally near ports this process prefers to that of @own. */
+static size_t wait_of(const struct candidate *own,
+		      const struct candidate *network, size_t count)
+{
+	size_t equals = 0, index = 0;
+
+	for (const struct candidate *at = network; at < network + count; at++) {
+		if (!at->leads || at->nearness != own->nearness)
+			continue;
+		if (same_port(&at->port, &own->port))
+			index = equals;
+		equals++;
+	}
+	return equals ? (index + equals - turn_among(equals)) % equals : 0;
+}
+
+static bool precedes(const struct candidate *a, const struct candidate *b)
+{
+	if (a->nearness != b->nearness)
+		return a->nearness > b->nearness;
+	return a->wait != b->wait ? a->wait < b->wait : a->slot < b->slot;
+}
+
+/* Gives the slots that @network has in @ports to its members in a new order. */
+static void order_network(struct rs_port *ports, struct candidate *network,
+			  size_t count)
+{
+	struct candidate *const end = network + count;
+
+	for (struct candidate *own = network; own < end; own++) {
+		own->nearness = rs_topology_nearness(&own->port.site);
+		own->leads = true;
+		for (const struct candidate *at = network; at < own; at++)
+			own->leads &= !same_port(&at->port, &own->port);
+	}
+	for (struct candidate *own = network; own < end; own++)
+		own->wait = wait_of(own, network, count);
+	for (const struct candidate *own = network; own < end; own++) {
+		size_t ahead = 0;
+
+		for (const struct candidate *at = network; at < end; at++)
+			ahead += precedes(at, own);
+		ports[network[ahead].slot] = own->port;
+	}
+}
+
+/* Returns 0 unless ports[@first] is the first on a network with a choice. */
+static size_t gather(const struct rs_port *ports, size_t count, size_t first,
+		     enum rs_reach reach, struct candidate *network)
+{
+	bool has_choice = false;
+	size_t members = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!same_network(&ports[first], &ports[i], reach))
+			continue;
+		if (i < first)
+			return 0;
+		has_choice |= !same_port(&ports[first], &ports[i]);
+		network[members++] = (struct candidate){ .port = ports[i],
+							 .slot = i };
+	}
+	return has_choice ? members : 0;
+}
+
+int rs_ports_order(struct rs_port *ports, size_t count, enum rs_reach reach)
+{
+	struct candidate *network;
+
+	if (count < 2)
+		return 0;
+	network = calloc(count, sizeof(*network));
+	if (!network)
+		return -ENOMEM;
+	for (size_t first = 0; first < count; first++)
+		order_network(ports, network,
+			      gather(ports, count, first, reach, network));
+	free(network);
+	return 0;
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The order in which ports are offered, of which most programs take the first.
+ *
+ * A domain sends from its one device, so the processes of a job must all choose
+ * ports that reach each other. Ports therefore only change places with others
+ * on the same network. Among those the nearest comes first, and processes take
+ * turns at equally near ones.
+ */
+#ifndef RS_HW_ORDER_H
+#define RS_HW_ORDER_H
+
+#include "hw/ports.h"
+
+int rs_ports_order(struct rs_port *ports, size_t count, enum rs_reach reach);
+
+#endif

@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "hw/site.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool join(char path[PATH_MAX], const char *folder, const char *name)
+{
+	return snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX;
+}
+
+static bool read_line(const char *folder, const char *name, char *line,
+		      size_t size)
+{
+	char path[PATH_MAX];
+	int fd = join(path, folder, name) ? open(path, O_RDONLY | O_CLOEXEC) :
+					    -1;
+	ssize_t len;
+
+	if (fd < 0)
+		return false;
+	len = read(fd, line, size - 1);
+	close(fd);
+	if (len <= 0)
+		return false;
+	line[len] = '\0';
+	line[strcspn(line, "\n")] = '\0';
+	return true;
+}
+
+static bool follow(const char *folder, const char *link, char target[PATH_MAX])
+{
+	char path[PATH_MAX];
+
+	return join(path, folder, link) && realpath(path, target);
+}
+
+/* Takes a hexadecimal number up to @max that ends at the character @end. */
+static bool take_field(const char **text, char end, unsigned long max,
+		       unsigned long *value)
+{
+	char *after;
+
+	if (!isxdigit((unsigned char)**text))
+		return false;
+	*value = strtoul(*text, &after, 16);
+	*text = after + 1;
+	return *after == end && *value <= max;
+}
+
+/* A PCI function's folder has a name such as 0000:3b:00.1. */
+static bool take_pci_address(struct rs_site *site, const char *name)
+{
+	unsigned long domain, bus, slot, function;
+
+	if (!take_field(&name, ':', UINT32_MAX, &domain) ||
+	    !take_field(&name, ':', UINT8_MAX, &bus) ||
+	    !take_field(&name, '.', UINT8_MAX, &slot) ||
+	    !take_field(&name, '\0', UINT8_MAX, &function))
+		return false;
+	/* libfabric has no room for a wider domain. */
+	site->on_pci = domain <= UINT16_MAX;
+	site->pci.domain = (uint16_t)domain;
+	site->pci.bus = (uint8_t)bus;
+	site->pci.slot = (uint8_t)slot;
+	site->pci.function = (uint8_t)function;
+	return true;
+}
+
+/* A subfunction, or a virtio card, is some levels below its PCI function. */
+static void find_pci_function(struct rs_site *site, const char *folder)
+{
+	char path[PATH_MAX], node[16], *slash;
+
+	if (!follow(folder, "device", path))
+		return;
+	while ((slash = strrchr(path, '/')) &&
+	       !take_pci_address(site, slash + 1))
+		*slash = '\0';
+	if (slash && read_line(path, "numa_node", node, sizeof(node)) &&
+	    isdigit((unsigned char)*node))
+		site->node = (int)strtol(node, NULL, 10);
+}
+
+void rs_site_find(struct rs_site *site, struct ibv_device *device)
+{
+	const char *folder = device->ibdev_path;
+	char card[IF_NAMESIZE + 1], path[PATH_MAX];
+
+	*site = (struct rs_site){ .node = RS_NO_NODE };
+	snprintf(site->device, sizeof(site->device), "%s",
+		 ibv_get_device_name(device));
+	if (!*folder)
+		return;
+
+	if (read_line(folder, "parent", card, sizeof(card))) {
+		snprintf(site->driver, sizeof(site->driver), "rdma_rxe");
+		if (join(path, "/sys/class/net", card))
+			find_pci_function(site, path);
+		return;
+	}
+	if (follow(folder, "device/driver", path))
+		snprintf(site->driver, sizeof(site->driver), "%s",
+			 basename(path));
+	find_pci_function(site, folder);
+}
+
+bool rs_sites_differ(void)
+{
+	char nodes[16];
+
+	return read_line("/sys/devices/system/node", "online", nodes,
+			 sizeof(nodes)) &&
+	       strpbrk(nodes, "-,");
+}
