@@ -62,6 +62,10 @@ struct sim_id {
 	struct rdma_conn_param local;
 	uint32_t remote_qp_num;
 	uint8_t ack_timeout;
+	/* The peer chose this, and local.rnr_retry_count is for the peer. */
+	uint8_t rnr_retry;
+	/* On the IPv6 wildcard, it takes no IPv4 request. */
+	bool ipv6_only;
 };
 
 static inline struct sim_id *sim_id_of(struct rdma_cm_id *id)
@@ -88,6 +92,8 @@ void sim_cm_channel_kill(struct sim_cm_channel *channel);
 void sim_id_attach_device(struct sim_id *id);
 void sim_id_release_port(struct sim_id *id);
 struct sim_id *sim_find_listener(const struct sockaddr *addr);
+/* Whether anybody listens on the port of @addr, at whatever address. */
+bool sim_port_is_heard(const struct sockaddr *addr);
 
 /* cm_connect.c */
 void sim_connection_init(struct sim_id *id);

@@ -34,27 +34,61 @@ static bool is_ip(const struct sockaddr *addr)
 	return addr->sa_family == AF_INET || addr->sa_family == AF_INET6;
 }
 
-static struct sim_id *find_holder(const struct sockaddr *addr)
+static bool serves_family(struct sim_id *id, sa_family_t family)
 {
-	struct sim_id *id;
+	sa_family_t own = rdma_get_local_addr(&id->rdma)->sa_family;
 
-	for (id = LIST_FIRST(&port_holders[ntohs(*port_of(addr))]); id;
+	return own == family || (own == AF_INET6 && !id->ipv6_only);
+}
+
+static bool covers(struct sim_id *id, const struct sockaddr *addr)
+{
+	const struct sockaddr *held = rdma_get_local_addr(&id->rdma);
+
+	return sim_same_host(held, addr) ||
+	       (sim_locate(held) == SIM_WILDCARD &&
+		serves_family(id, addr->sa_family));
+}
+
+static struct sim_id *first_holder(const struct sockaddr *addr)
+{
+	return LIST_FIRST(&port_holders[ntohs(*port_of(addr))]);
+}
+
+static bool is_taken(const struct sim_id *binder, const struct sockaddr *addr)
+{
+	bool both_families = addr->sa_family == AF_INET6 && !binder->ipv6_only;
+
+	for (struct sim_id *id = first_holder(addr); id;
 	     id = LIST_NEXT(id, port_link)) {
 		const struct sockaddr *held = rdma_get_local_addr(&id->rdma);
 
+		if (!both_families && !serves_family(id, addr->sa_family))
+			continue;
 		if (sim_same_host(held, addr) ||
 		    sim_locate(held) == SIM_WILDCARD ||
 		    sim_locate(addr) == SIM_WILDCARD)
-			return id;
+			return true;
 	}
-	return NULL;
+	return false;
 }
 
 struct sim_id *sim_find_listener(const struct sockaddr *addr)
 {
-	struct sim_id *id = find_holder(addr);
+	struct sim_id *id = first_holder(addr);
 
-	return id && id->state == SIM_ID_LISTENING ? id : NULL;
+	while (id && (id->state != SIM_ID_LISTENING || !covers(id, addr)))
+		id = LIST_NEXT(id, port_link);
+	return id;
+}
+
+bool sim_port_is_heard(const struct sockaddr *addr)
+{
+	struct sim_id *id = first_holder(addr);
+
+	while (id && id->state != SIM_ID_LISTENING)
+		id = LIST_NEXT(id, port_link);
+	return id;
 }
 
 /* Returns 0 if all are taken. */
@@ -102,7 +136,7 @@ static int bind_id(struct sim_id *id, const struct sockaddr *addr)
 		return ENODEV;
 	if (place == SIM_VACANT || place == SIM_UNROUTABLE)
 		return EADDRNOTAVAIL;
-	if (port && find_holder(addr))
+	if (port && is_taken(id, addr))
 		return EADDRINUSE;
 	if (!port)
 		port = free_port();
@@ -131,11 +165,14 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 
 int rdma_listen(struct rdma_cm_id *rdma, int backlog)
 {
+	const struct sockaddr_in wildcard = { .sin_family = AF_INET };
 	struct sim_id *id = sim_id_of(rdma);
 
 	sim_require(rdma->channel, "synchronous listeners are not simulated");
 	if (sim_id_call_fails(id, __func__))
 		return -1;
+	if (id->state == SIM_ID_IDLE)
+		bind_id(id, (const struct sockaddr *)&wildcard);
 	if (id->state != SIM_ID_BOUND)
 		return sim_cm_error(EINVAL);
 	id->backlog = backlog > 0 && backlog < MAX_BACKLOG ? backlog :

@@ -130,7 +130,7 @@ static void adopt_terms(struct sim_id *id, const struct rdma_conn_param *param)
 	id->remote_qp_num = param->qp_num;
 	id->local.responder_resources = param->responder_resources;
 	id->local.initiator_depth = param->initiator_depth;
-	id->local.rnr_retry_count = param->rnr_retry_count;
+	id->rnr_retry = param->rnr_retry_count;
 }
 
 static void on_request(struct sim_id *id, const struct sim_cm_message *message)
@@ -215,7 +215,11 @@ static bool admit(struct sim_id *id)
 		return true;
 
 	if (!listener) {
-		send_message(id, REJECT, REJECT_NO_LISTENER, NULL, 0);
+		bool heard = sim_port_is_heard(rdma_get_local_addr(&id->rdma));
+
+		send_message(id, REJECT,
+			     heard ? REJECT_BY_CALLER : REJECT_NO_LISTENER,
+			     NULL, 0);
 	} else if (id->peer && id->peer->state == SIM_ID_REQUEST_SENT) {
 		/* A full backlog drops the request, which is sent again. */
 		sim_task_at(&id->inbox_task, sim.now + RESEND_TIME);

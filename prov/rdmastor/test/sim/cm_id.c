@@ -143,6 +143,42 @@ int rdma_destroy_id(struct rdma_cm_id *rdma)
 	return 0;
 }
 
+static void move_events(struct sim_id *id, struct sim_channel *to)
+{
+	struct sim_channel *from = &channel_of(id->rdma.channel)->queue;
+	struct sim_event *head, *next;
+
+	for (head = TAILQ_FIRST(&from->events); head; head = next) {
+		next = TAILQ_NEXT(head, link);
+		if (head->subject != id)
+			continue;
+		sim_require(id->state != SIM_ID_LISTENING,
+			    "moving unread requests is not simulated");
+		TAILQ_REMOVE(&from->events, head, link);
+		sim_channel_push(to, head);
+	}
+}
+
+int rdma_migrate_id(struct rdma_cm_id *rdma, struct rdma_event_channel *channel)
+{
+	struct sim_id *id = sim_id_of(rdma);
+
+	sim_require(channel, "making an id synchronous is not simulated");
+	sim_require(!id->unacked_events,
+		    "migrating an id with unacknowledged events would hang");
+	if (sim_id_call_fails(id, __func__))
+		return -1;
+	sim_interleave();
+	if (rdma->channel == channel)
+		return 0;
+	if (rdma->channel) {
+		move_events(id, &channel_of(channel)->queue);
+		LIST_REMOVE(id, channel_link);
+	}
+	sim_id_join(id, channel);
+	return 0;
+}
+
 void sim_cm_channel_kill(struct sim_cm_channel *channel)
 {
 	struct sim_id *id;
@@ -246,8 +282,12 @@ int rdma_set_option(struct rdma_cm_id *rdma, int level, int name, void *value,
 		return 0;
 	case RDMA_OPTION_ID_TOS:
 		return len == sizeof(uint8_t) ? 0 : sim_cm_error(EINVAL);
-	case RDMA_OPTION_ID_REUSEADDR:
 	case RDMA_OPTION_ID_AFONLY:
+		if (len != sizeof(int))
+			return sim_cm_error(EINVAL);
+		id->ipv6_only = *(int *)value;
+		return 0;
+	case RDMA_OPTION_ID_REUSEADDR:
 		return len == sizeof(int) ? 0 : sim_cm_error(EINVAL);
 	default:
 		return sim_cm_error(ENOSYS);

@@ -35,7 +35,7 @@ static int rts_attrs(const struct sim_id *id, struct ibv_qp_attr *attr)
 {
 	attr->timeout = id->ack_timeout;
 	attr->retry_cnt = id->local.retry_count;
-	attr->rnr_retry = id->local.rnr_retry_count;
+	attr->rnr_retry = id->rnr_retry;
 	attr->max_rd_atomic = id->local.initiator_depth;
 	return IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 	       IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC;

@@ -152,8 +152,10 @@ bool sim_holds_buffer(struct ibv_qp *qp)
 
 void sim_qp_set_error(struct sim_qp *qp)
 {
-	if (qp->attr.qp_state == IBV_QPS_ERR)
+	if (qp->attr.qp_state == IBV_QPS_ERR) {
+		sim_flush_own_recvs(qp);
 		return;
+	}
 	stop_receiving(qp, true);
 	qp->attr.qp_state = IBV_QPS_ERR;
 	sim_flush_own_recvs(qp);
@@ -188,7 +190,7 @@ static bool is_allowed(enum ibv_qp_state from, enum ibv_qp_state to, int mask)
 {
 	mask &= ~IBV_QP_STATE;
 	if (to == IBV_QPS_ERR)
-		return !mask;
+		return !mask && from != IBV_QPS_RESET;
 
 	for (size_t i = 0; i < sizeof(transitions) / sizeof(*transitions);
 	     i++) {

@@ -96,7 +96,8 @@ int sim_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
 	sim_require(qp->attr.qp_state != IBV_QPS_RESET,
 		    "ibv_post_recv() before the QP is initialised");
 	err = post("ibv_post_recv", &qp->own_queue, wr, bad);
-	if (qp->attr.qp_state == IBV_QPS_ERR)
+	/* Hardware flushes it now, and Soft-RoCE only when halted again. */
+	if (qp->attr.qp_state == IBV_QPS_ERR && sim_random(2))
 		sim_flush_own_recvs(qp);
 	return err;
 }

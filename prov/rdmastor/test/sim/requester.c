@@ -15,6 +15,8 @@
 #define BIND_TIME (20 * SIM_USEC)
 #define ACK_TIME_UNIT UINT64_C(4096)
 #define MAX_RETRY_COUNT 7
+#define RNR_TIME_UNIT (10 * SIM_USEC)
+#define RNR_TIMER_CODES 32
 
 static bool is_read(const struct sim_send *send)
 {
@@ -110,6 +112,30 @@ static struct sim_qp *reach_peer(struct sim_qp *qp, struct sim_send *send,
 	return peer;
 }
 
+/* What the code in a QP's min_rnr_timer stands for. */
+static uint64_t rnr_pause(uint8_t code)
+{
+	unsigned int step = code ? code : RNR_TIMER_CODES;
+
+	if (step == 1)
+		return RNR_TIME_UNIT;
+	return (step % 2 ? 3 : 2) * RNR_TIME_UNIT << (step / 2 - 1);
+}
+
+/* Only a QP that retries for ever may meet a receiver that is not ready. */
+static bool waits_for_receive(struct sim_qp *qp, const struct sim_qp *peer,
+			      const struct sim_send *send)
+{
+	if (qp->attr.rnr_retry != MAX_RETRY_COUNT || peer->recv_queue->posted ||
+	    !(sim_is_send(send->wr.opcode) ||
+	      send->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM))
+		return false;
+	sim.counts.rnr_waits++;
+	sim_task_at(&qp->send_task,
+		    sim.now + rnr_pause(peer->attr.min_rnr_timer));
+	return true;
+}
+
 static void send_next(struct sim_task *task)
 {
 	struct sim_qp *qp = sim_container(task, struct sim_qp, send_task);
@@ -127,7 +153,8 @@ static void send_next(struct sim_task *task)
 			    send->wr.invalidate_rkey);
 	} else {
 		peer = reach_peer(qp, send, task);
-		if (!peer && send->status == IBV_WC_SUCCESS)
+		if (peer ? waits_for_receive(qp, peer, send) :
+			   send->status == IBV_WC_SUCCESS)
 			return;
 	}
 

@@ -97,6 +97,40 @@ static void complete_recv(struct sim_qp *responder, struct sim_recv *recv,
 	free(recv);
 }
 
+static size_t room_in(const struct sim_recv *recv)
+{
+	size_t room = 0;
+
+	for (int i = 0; i < recv->num_sge; i++)
+		room += recv->sges[i].length;
+	return room;
+}
+
+/* Soft-RoCE and the specification name this differently: the seed picks. */
+static enum ibv_wc_status overflow(struct sim_qp *responder,
+				   struct sim_qp *requester,
+				   const struct sim_send *send,
+				   struct sim_recv *recv)
+{
+	bool as_specified = sim_random(2);
+	const struct ibv_wc wc = {
+		.wr_id = recv->wr_id,
+		.status = as_specified ? IBV_WC_LOC_LEN_ERR :
+					 IBV_WC_LOC_QP_OP_ERR,
+	};
+
+	sim_require(sim.access_errors_expected,
+		    "a message exceeds its receive buffer of %zu bytes",
+		    room_in(recv));
+	sim.counts.access_errors++;
+	requester->halted = true;
+	answer_earlier_reads(responder, requester, send);
+	sim_cq_add_recv(responder, wc, false);
+	free(recv);
+	sim_qp_set_error(responder);
+	return as_specified ? IBV_WC_REM_INV_REQ_ERR : IBV_WC_REM_OP_ERR;
+}
+
 static enum ibv_wc_status respond_to_send(struct sim_qp *responder,
 					  struct sim_qp *requester,
 					  struct sim_send *send)
@@ -119,6 +153,10 @@ static enum ibv_wc_status respond_to_send(struct sim_qp *responder,
 	sim_require(length <= send->length, "a tap has lengthened a message");
 
 	recv = take_buffer(responder);
+	if (length > room_in(recv)) {
+		free(payload);
+		return overflow(responder, requester, send, recv);
+	}
 	sim_scatter(responder->recv_queue->pd, recv->sges, recv->num_sge,
 		    payload, length);
 	complete_recv(responder, recv, send, length);

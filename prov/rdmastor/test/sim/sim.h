@@ -13,10 +13,11 @@
  * rs_pause(), and by a microsecond whenever a worker runs.
  *
  * The fabric is stricter than hardware. It aborts the test on a send that
- * finds no receive posted, an overrun queue, a wrong key, right or bound, more
- * READs than were negotiated, an object destroyed while in use or with events
- * unacknowledged, and a leak. Any failure prints the seed, and RS_TEST_SEED in
- * the environment replays it.
+ * finds no receive posted (unless its QP has an RNR retry count of 7, and so
+ * waits), an overrun queue, a wrong key, right or bound, more READs than were
+ * negotiated, an object destroyed while in use or with events unacknowledged,
+ * and a leak. Any failure prints the seed, and RS_TEST_SEED in the environment
+ * replays it.
  */
 #ifndef RS_SIM_H
 #define RS_SIM_H
@@ -164,8 +165,9 @@ void sim_fail_next_bind(void);
 void sim_allow_lost_acks(void);
 
 /*
- * A refused remote access no longer fails the test; it only counts. On a QP
- * that is connected to itself, it never does either.
+ * A refused remote access, or a message longer than its receive, no longer
+ * fails the test; it only counts. On a QP that is connected to itself, a
+ * refused access never does either.
  */
 void sim_expect_access_errors(void);
 
@@ -209,7 +211,7 @@ struct sim_counts {
 	size_t data_qp_binds;
 	size_t doorbells, srq_post_calls, polls;
 	size_t registrations, connects, worker_runs;
-	size_t access_errors, swallowed_buffers;
+	size_t access_errors, swallowed_buffers, rnr_waits;
 };
 
 struct sim_counts sim_counts(void);

@@ -176,7 +176,10 @@ void sim_scatter(struct ibv_pd *pd, const struct ibv_sge *sges, int count,
 struct ibv_mw *sim_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
 int sim_dealloc_mw(struct ibv_mw *mw);
 void sim_window_bind(struct sim_qp *qp, const struct sim_bind *bind);
-/* Returns whether @key names a type 2 window that is bound through @qp. */
+/*
+ * Returns whether @key names a type 2 window that is bound through @qp.
+ * Invalidating an unbound one crashes the kernel of Soft-RoCE on Linux 6.12.
+ */
 bool sim_window_invalidate(struct sim_qp *qp, uint32_t key);
 
 /* cq.c */

@@ -261,3 +261,79 @@ RIG_TEST(cm, destroying_a_connected_id_disconnects)
 	rig_event(&b, RDMA_CM_EVENT_DISCONNECTED);
 	cr_assert_eq(rig_qp_state(b.qp), IBV_QPS_RTS);
 }
+
+static struct rdma_conn_param with_data(const struct side *side, uint8_t len)
+{
+	static char data[UINT8_MAX];
+	struct rdma_conn_param param = rig_param(side);
+
+	for (size_t i = 0; i < sizeof(data); i++)
+		data[i] = (char)(i + 1);
+	param.private_data = data;
+	param.private_data_len = len;
+	return param;
+}
+
+RIG_TEST(cm, a_request_holds_56_bytes_and_a_reply_196)
+{
+	struct rdma_conn_param param = with_data(&b, 196);
+
+	prepare_request();
+	cr_assert_arr_eq(rig_request(with_data(&a, 56)).data,
+			 param.private_data, 56);
+	cr_assert_arr_eq(rig_accept(param).data, param.private_data, 196);
+}
+
+RIG_TEST(cm, a_longer_reply_is_refused)
+{
+	struct rdma_conn_param param = with_data(&b, 197);
+
+	prepare_request();
+	rig_request(rig_param(&a));
+	cr_assert(rdma_accept(b.id, &param) && errno == EINVAL);
+}
+
+RIG_TEST(cm, a_rejection_holds_148_bytes)
+{
+	const void *data = with_data(&b, 0).private_data;
+
+	prepare_request();
+	rig_request(rig_param(&a));
+	cr_assert(rdma_reject(b.id, data, 149) && errno == EINVAL);
+	cr_assert(!rdma_reject(b.id, data, 148));
+	cr_assert_arr_eq(rig_event(&a, RDMA_CM_EVENT_REJECTED).data, data, 148);
+}
+
+static struct ibv_qp_attr terms_of(const struct side *side,
+				   enum ibv_qp_state state)
+{
+	struct ibv_qp_attr attr = { .qp_state = state };
+	int mask;
+
+	cr_assert(!rdma_init_qp_attr(side->id, &attr, &mask));
+	return attr;
+}
+
+RIG_TEST(cm, the_reply_sets_the_depths_and_each_end_the_others_rnr_retries)
+{
+	struct rdma_conn_param request = rig_param(&a), reply = rig_param(&b);
+
+	request.initiator_depth = 8;
+	request.responder_resources = 3;
+	request.rnr_retry_count = 7;
+	reply.initiator_depth = 0;
+	reply.responder_resources = 5;
+	reply.rnr_retry_count = 2;
+
+	prepare_request();
+	rig_request(request);
+	cr_assert_eq(terms_of(&b, IBV_QPS_RTR).max_dest_rd_atomic, 8);
+	cr_assert_eq(terms_of(&b, IBV_QPS_RTS).max_rd_atomic, 3);
+	rig_accept(reply);
+	cr_assert_eq(terms_of(&a, IBV_QPS_RTS).max_rd_atomic, 5);
+	cr_assert_eq(terms_of(&a, IBV_QPS_RTR).max_dest_rd_atomic, 0);
+	cr_assert_eq(terms_of(&a, IBV_QPS_INIT).qp_access_flags & RIG_REMOTE,
+		     IBV_ACCESS_REMOTE_WRITE);
+	cr_assert_eq(terms_of(&a, IBV_QPS_RTS).rnr_retry, 2);
+	cr_assert_eq(terms_of(&b, IBV_QPS_RTS).rnr_retry, 7);
+}

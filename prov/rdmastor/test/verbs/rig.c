@@ -191,14 +191,20 @@ void rig_establish(void)
 	rig_event(&b, RDMA_CM_EVENT_ESTABLISHED);
 }
 
-void rig_connect(void)
+void rig_connect_with(struct rdma_conn_param request,
+		      struct rdma_conn_param reply)
 {
 	rig_listen(world_addr());
 	rig_resolve(world_addr(), rdma_get_src_port(b.listener));
-	rig_request(rig_param(&a));
-	rig_accept(rig_param(&b));
+	rig_request(request);
+	rig_accept(reply);
 	rig_start_qp(&a);
 	rig_establish();
+}
+
+void rig_connect(void)
+{
+	rig_connect_with(rig_param(&a), rig_param(&b));
 }
 
 enum ibv_qp_state rig_qp_state(struct ibv_qp *qp)
@@ -252,7 +258,7 @@ void rig_send(struct side *side, uint32_t len)
 				       .send_flags = IBV_SEND_SIGNALED });
 }
 
-static struct ibv_wc next_completion(struct side *side)
+struct ibv_wc rig_next_completion(struct side *side)
 {
 	struct ibv_wc wc;
 
@@ -270,12 +276,12 @@ enum ibv_wc_status rig_access(enum ibv_wr_opcode opcode, uint64_t addr,
 					     .opcode = opcode,
 					     .send_flags = IBV_SEND_SIGNALED,
 					     .wr.rdma = { addr, key } });
-	return next_completion(&a).status;
+	return rig_next_completion(&a).status;
 }
 
 struct ibv_wc rig_completion(struct side *side, enum ibv_wc_status status)
 {
-	struct ibv_wc wc = next_completion(side);
+	struct ibv_wc wc = rig_next_completion(side);
 
 	cr_assert_eq(wc.status, status, "got %s instead of %s",
 		     ibv_wc_status_str(wc.status), ibv_wc_status_str(status));

@@ -68,6 +68,8 @@ void rig_start_qp(struct side *side);
 void rig_establish(void);
 
 void rig_connect(void);
+void rig_connect_with(struct rdma_conn_param request,
+		      struct rdma_conn_param reply);
 struct rdma_conn_param rig_param(const struct side *side);
 
 struct ibv_qp *rig_new_qp(struct side *side, struct ibv_srq *srq);
@@ -84,6 +86,7 @@ void rig_send(struct side *side, uint32_t len);
 enum ibv_wc_status rig_access(enum ibv_wr_opcode opcode, uint64_t addr,
 			      uint32_t len, uint32_t key);
 
+struct ibv_wc rig_next_completion(struct side *side);
 struct ibv_wc rig_completion(struct side *side, enum ibv_wc_status status);
 void rig_no_completion(struct side *side);
 

@@ -123,6 +123,28 @@ static uint32_t bind_type_2_and_tell(struct ibv_mw *mw)
 	return key;
 }
 
+static void invalidate_locally(uint32_t key)
+{
+	rig_post(b.qp, (struct ibv_send_wr){ .opcode = IBV_WR_LOCAL_INV,
+					     .send_flags = IBV_SEND_SIGNALED,
+					     .invalidate_rkey = key });
+	cr_assert_eq(rig_completion(&b, IBV_WC_SUCCESS).opcode,
+		     IBV_WC_LOCAL_INV);
+}
+
+RIG_TEST(windows, a_local_invalidation_ends_the_key)
+{
+	struct ibv_mw *mw = ibv_alloc_mw(b.pd, IBV_MW_TYPE_2);
+	uint32_t key;
+
+	rig_connect();
+	key = bind_type_2_and_tell(mw);
+	invalidate_locally(key);
+	world_expect_access_errors();
+	cr_assert_eq(read_through(key, LENGTH), IBV_WC_REM_ACCESS_ERR);
+	cr_assert(!ibv_dealloc_mw(mw));
+}
+
 RIG_TEST(windows, type_2_is_invalidated_from_either_side)
 {
 	struct ibv_mw *mw = ibv_alloc_mw(b.pd, IBV_MW_TYPE_2);
@@ -131,11 +153,7 @@ RIG_TEST(windows, type_2_is_invalidated_from_either_side)
 
 	rig_connect();
 	key = bind_type_2_and_tell(mw);
-	rig_post(b.qp, (struct ibv_send_wr){ .opcode = IBV_WR_LOCAL_INV,
-					     .send_flags = IBV_SEND_SIGNALED,
-					     .invalidate_rkey = key });
-	cr_assert_eq(rig_completion(&b, IBV_WC_SUCCESS).opcode,
-		     IBV_WC_LOCAL_INV);
+	invalidate_locally(key);
 
 	key = bind_type_2_and_tell(mw);
 	rig_post_recv(&b, 0, 1);
