@@ -80,6 +80,17 @@ static inline int sender_of_turn(const struct job *job, size_t turn)
 	return (job->rank & ~1) | (int)(turn & 1);
 }
 
+/* All ranks form a ring. */
+static inline int next_rank(const struct job *job)
+{
+	return (job->rank + 1) % job->ranks;
+}
+
+static inline int previous_rank(const struct job *job)
+{
+	return (job->rank + job->ranks - 1) % job->ranks;
+}
+
 /* transfer.c */
 void check_sizes(const struct job *job);
 void check_self(const struct job *job);
@@ -98,6 +109,13 @@ void check_unexpected(const struct job *job);
 
 /* collectives.c */
 void check_collectives(const struct job *job);
+
+/* onesided.c */
+void check_under_fence(const struct job *job);
+void check_under_lock(const struct job *job);
+
+/* threads.c */
+void check_threads(const struct job *job);
 
 /* speed.c */
 void measure_latency(const struct job *job);

@@ -10,10 +10,11 @@
 static const char usage[] =
 	"Usage: mpirun -n RANKS rdmastor-mpi-check [--quick] [SECTION...]\n"
 	"\n"
-	"Exercises MPI's messages on two or more ranks, and verifies every byte.\n"
-	"It runs all sections unless some are named.\n"
+	"Exercises MPI's messages and windows on two or more ranks, and verifies\n"
+	"every byte. It runs all sections but 'threads' unless some are named.\n"
+	"Naming 'threads' puts the whole run under MPI_THREAD_MULTIPLE.\n"
 	"\n"
-	"  --quick     stop at 1 MiB and at 100 unexpected messages\n"
+	"  --quick     stop at 1 MiB, at 100 unexpected messages and at one kind of window\n"
 	"  -h, --help  show this help\n"
 	"\n"
 	"Sections:\n";
@@ -45,6 +46,12 @@ static const struct section {
 	  "broadcast, gather, all-to-all and reduce", false },
 	{ "unexpected", check_unexpected, true,
 	  "the last of many, small and large, comes first", false },
+	{ "fence", check_under_fence, false,
+	  "put, get and the atomic calls between fences", false },
+	{ "lock", check_under_lock, false,
+	  "the same under locks, which exclude; flushes", false },
+	{ "threads", check_threads, false,
+	  "threads send, receive and use a window at once", false },
 	{ "latency", measure_latency, true, "times a small message", true },
 	{ "bandwidth", measure_bandwidth, true, "times large messages", true },
 };
@@ -89,7 +96,19 @@ static unsigned int parse_options(struct job *job, int argc, char **argv)
 	}
 	while (optind < argc)
 		chosen |= parse_section(argv[optind++]);
-	return chosen ? chosen : ~0U;
+	return chosen ? chosen : ~parse_section("threads");
+}
+
+/* An MPI may take other paths for threads, so ask only when they are needed. */
+static void start_mpi(unsigned int chosen)
+{
+	bool threaded = chosen & parse_section("threads");
+	int wanted = threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+	int provided;
+
+	MPI_Init_thread(NULL, NULL, wanted, &provided);
+	if (provided < wanted)
+		ft_fail("this MPI does not offer MPI_THREAD_MULTIPLE");
 }
 
 static void run_section(struct job *job, const struct section *section)
@@ -114,7 +133,7 @@ int main(int argc, char **argv)
 	struct job job = { 0 };
 	unsigned int chosen = parse_options(&job, argc, argv);
 
-	MPI_Init(NULL, NULL);
+	start_mpi(chosen);
 	MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &job.ranks);
 	if (job.ranks < 2) {
