@@ -214,7 +214,10 @@ static const char *map_read_only(int flags)
 
 BED_TEST(limits, stack_static_and_read_only_memory_will_do, 1)
 {
-	static const char constant[LARGE] = { 1, [LARGE - 1] = 2 };
+	/* As an array with its last byte named, it costs clang-tidy minutes. */
+	static const struct {
+		char first, middle[LARGE - 2], last;
+	} constant = { .first = 1, .last = 2 };
 	static char data[LARGE] = { 1 }, bss[LARGE];
 	const char *private_file = map_read_only(MAP_PRIVATE);
 	const char *shared_file = map_read_only(MAP_SHARED);
@@ -228,7 +231,7 @@ BED_TEST(limits, stack_static_and_read_only_memory_will_do, 1)
 	expect_echo(bss, data);
 	bed_fill(data, LARGE, 3);
 	expect_echo(data, stack);
-	expect_echo(constant, stack);
+	expect_echo((const char *)&constant, stack);
 	expect_echo(private_file, stack);
 	expect_echo(shared_file, stack);
 
