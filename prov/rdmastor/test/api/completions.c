@@ -6,21 +6,6 @@
 
 static struct bed_node *a, *b;
 
-static struct bed_op *send_with_flags(size_t len, uint64_t tag, uint64_t flags)
-{
-	const struct iovec iov = { bed_pattern(len, tag), len };
-	const struct fi_msg_tagged msg = { .msg_iov = &iov,
-					   .iov_count = 1,
-					   .addr = bed_addr(a, b),
-					   .tag = tag,
-					   .context = bed_op() };
-	struct bed_op *op = msg.context;
-
-	op->buf = iov.iov_base;
-	BED_POST(fi_tsendmsg(a->ep, &msg, flags));
-	return op;
-}
-
 static struct bed_op *recv_with_flags(size_t len, uint64_t tag, uint64_t flags)
 {
 	const struct iovec iov = { bed_zeros(len), len };
@@ -40,11 +25,11 @@ static void complete_only_where_asked(size_t len)
 {
 	struct bed_op *quiet[] = { recv_with_flags(len, 1, 0),
 				   bed_recv(b, len, 2),
-				   send_with_flags(len, 1, 0),
+				   bed_send_flagged(a, b, len, 1, 0),
 				   bed_send(a, b, len, 2, 2) };
 	struct bed_op *recv = recv_with_flags(len, 3, FI_COMPLETION);
 
-	bed_wait(send_with_flags(len, 3, FI_COMPLETION));
+	bed_wait(bed_send_flagged(a, b, len, 3, FI_COMPLETION));
 	bed_received(recv, len, 3);
 	BED_UNTIL(!memcmp(quiet[0]->buf, quiet[2]->buf, len) &&
 		  !memcmp(quiet[1]->buf, quiet[3]->buf, len));
@@ -62,7 +47,7 @@ BED_TEST(completions, selective_completion_reports_requests_and_errors, 6)
 	WITH_SIZES(complete_only_where_asked, EACH_KIND);
 
 	too_short = recv_with_flags(1, 4, 0);
-	send_with_flags(2, 4, 0);
+	bed_send_flagged(a, b, 2, 4, 0);
 	cr_assert_eq(bed_result(too_short), FI_ETRUNC);
 }
 
@@ -81,7 +66,7 @@ BED_TEST(completions, default_flags_apply_to_calls_that_take_none, 3)
 
 	a = open_completing_by_default();
 	b = open_completing_by_default();
-	quiet = send_with_flags(8, 1, 0);
+	quiet = bed_send_flagged(a, b, 8, 1, 0);
 	BED_POST(fi_tinject(a->ep, NULL, 0, bed_addr(a, b), 2));
 	bed_transfer(a, b, 8);
 	cr_assert_not(quiet->done);
@@ -94,7 +79,7 @@ static void complete_at_each_level(size_t len)
 
 	for (size_t i = 0; i < BED_COUNT(levels); i++) {
 		struct bed_op *recv = bed_recv(b, len, i);
-		struct bed_op *send = send_with_flags(len, i, levels[i]);
+		struct bed_op *send = bed_send_flagged(a, b, len, i, levels[i]);
 
 		bed_wait(send);
 		memset(send->buf, 0, len);

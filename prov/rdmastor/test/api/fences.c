@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* FI_FENCE, the only order that RMA has. */
+/* FI_FENCE. */
 #include "api/sizes.h"
 #include "bed/rma.h"
 
@@ -17,15 +17,7 @@ static void open_pair(size_t len)
 
 static struct bed_op *send_fenced(size_t len, uint64_t tag)
 {
-	const struct iovec iov = { bed_pattern(len, tag), len };
-	const struct fi_msg_tagged msg = { .msg_iov = &iov,
-					   .iov_count = 1,
-					   .addr = bed_addr(a, b),
-					   .tag = tag,
-					   .context = bed_op() };
-
-	BED_POST(fi_tsendmsg(a->ep, &msg, FI_FENCE | FI_COMPLETION));
-	return msg.context;
+	return bed_send_flagged(a, b, len, tag, FI_FENCE | FI_COMPLETION);
 }
 
 BED_WINDOW_TEST(fences, each_access_sees_the_one_before, 12)

@@ -83,11 +83,15 @@ struct bed_config {
 	const char *port;
 	enum fi_av_type av_type;
 	enum fi_cq_format cq_format;
+	/* FI_WAIT_SET gives the node a wait set. */
 	enum fi_wait_obj wait_obj;
 	size_t cq_size;
 	/* Added to FI_TRANSMIT | FI_RECV. */
 	uint64_t bind_flags;
 	bool leave_disabled;
+	/* Whose fabric, domain and address vector to use, and maybe queue. */
+	struct bed_node *sibling;
+	bool share_cq;
 };
 
 struct bed_node {
@@ -97,6 +101,9 @@ struct bed_node {
 	struct fid_av *av;
 	struct fid_cq *cq;
 	struct fid_ep *ep;
+	struct fid_wait *wait_set;
+	/* See bed_eq(). */
+	struct fid_eq *eq;
 	struct sockaddr_storage name;
 	/* For the controls in sim.h. */
 	struct ibv_context *verbs;
@@ -113,13 +120,23 @@ struct bed_node {
 	/* By the peer's number. */
 	fi_addr_t *addrs;
 	size_t addr_count;
-	struct bed_list regions;
+	struct bed_list regions, kept;
+	struct bed_config config;
 };
 
 struct bed_node *bed_open_with(struct bed_config config);
 #define bed_open(...) bed_open_with((struct bed_config){ __VA_ARGS__ })
 
-/* Closes what is not NULL. The node keeps its name, for others to look up. */
+/* Binds and enables a node that was left disabled. */
+void bed_enable(struct bed_node *node);
+
+/* Has bed_close() close @fid after the endpoint, the last one kept first. */
+void bed_keep(struct bed_node *node, struct fid *fid);
+
+/*
+ * Closes the node's siblings, and then what is not NULL. The node keeps its
+ * name, for others to look up.
+ */
 void bed_close(struct bed_node *node);
 
 /* Opens a node at the address of one that has gone. */
@@ -155,8 +172,18 @@ struct bed_op {
 	size_t order;
 	/* Its err is 0 after a success. */
 	struct fi_cq_err_entry entry;
+	/* Set if the node that read the completion has FI_SOURCE. */
+	fi_addr_t source;
 	/* The buffer that bed_send() or bed_recv() made. */
 	void *buf;
+
+	/*
+	 * With this set, each completion goes into a new bed_op on the list,
+	 * and the one with FI_MULTI_RECV must be the last.
+	 */
+	bool multi_recv;
+	struct bed_op *parts, *next_part;
+	size_t part_count;
 };
 
 struct bed_op *bed_op(void);
@@ -189,7 +216,16 @@ struct bed_op *bed_recv(struct bed_node *node, size_t len, uint64_t tag);
 /* Waits until a bed_recv() holds @len bytes of pattern @id. */
 void bed_received(struct bed_op *recv, size_t len, uint64_t id);
 
-/* All of the above, for one message. */
+/* The same without tags, which raw endpoints lack. */
+struct bed_op *bed_send_untagged(struct bed_node *from, struct bed_node *to,
+				 size_t len, uint64_t id);
+struct bed_op *bed_recv_untagged(struct bed_node *node, size_t len);
+
+/* Sends pattern @tag with fi_tsendmsg(). */
+struct bed_op *bed_send_flagged(struct bed_node *from, struct bed_node *to,
+				size_t len, uint64_t tag, uint64_t flags);
+
+/* Sends, receives and checks one message. */
 void bed_transfer(struct bed_node *from, struct bed_node *to, size_t len);
 
 /* Waits until a message with @tag has reached @node, and leaves it there. */

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bed/events.h"
 #include "bed/internal.h"
 #include "bed/rma.h"
 
@@ -91,11 +92,30 @@ struct fid_fabric *bed_fabric(struct fi_info *info)
 	return fabric;
 }
 
-static void open_queues(struct bed_node *node, const struct bed_config *config)
+static void open_domain(struct bed_node *node)
 {
-	struct fi_av_attr av = {
-		.type = config->av_type ? config->av_type : FI_AV_MAP,
-	};
+	const struct bed_node *sibling = node->config.sibling;
+	struct fi_av_attr av = { .type = node->config.av_type ?
+						 node->config.av_type :
+						 FI_AV_MAP };
+
+	if (sibling) {
+		node->fabric = sibling->fabric;
+		node->domain = sibling->domain;
+		node->verbs = sibling->verbs;
+		node->av = sibling->av;
+		return;
+	}
+	node->fabric = bed_fabric(node->info);
+	BED_MUST(fi_domain(node->fabric, node->info, &node->domain, NULL));
+	node->verbs = world_newest_context();
+	if (node->info->ep_attr->type == FI_EP_RDM)
+		BED_MUST(fi_av_open(node->domain, &av, &node->av, NULL));
+}
+
+static void open_cq(struct bed_node *node, const struct bed_config *config)
+{
+	struct fi_wait_attr set = { .wait_obj = FI_WAIT_FD };
 	struct fi_cq_attr cq = {
 		.format = config->cq_format ? config->cq_format :
 					      FI_CQ_FORMAT_TAGGED,
@@ -103,19 +123,29 @@ static void open_queues(struct bed_node *node, const struct bed_config *config)
 		.size = config->cq_size,
 	};
 
-	BED_MUST(fi_av_open(node->domain, &av, &node->av, NULL));
-	BED_MUST(fi_cq_open(node->domain, &cq, &node->cq, NULL));
+	if (config->share_cq) {
+		node->cq = config->sibling->cq;
+		return;
+	}
+	if (config->wait_obj == FI_WAIT_SET)
+		BED_MUST(fi_wait_open(node->fabric, &set, &node->wait_set));
+	cq.wait_set = node->wait_set;
+	BED_MUST(fi_cq_open(node->domain, &cq, &node->cq, node));
 }
 
-static void enable(struct bed_node *node, const struct bed_config *config)
+void bed_enable(struct bed_node *node)
 {
 	size_t len = sizeof(node->name);
 
-	BED_MUST(fi_ep_bind(node->ep, &node->av->fid, 0));
-	BED_MUST(fi_ep_bind(node->ep, &node->cq->fid,
-			    FI_TRANSMIT | FI_RECV | config->bind_flags));
+	BED_MUST(fi_ep_bind(node->ep,
+			    node->av ? &node->av->fid : &bed_eq(node)->fid, 0));
+	if (node->cq)
+		BED_MUST(fi_ep_bind(node->ep, &node->cq->fid,
+				    FI_TRANSMIT | FI_RECV |
+					    node->config.bind_flags));
 	BED_MUST(fi_enable(node->ep));
-	BED_MUST(fi_getname(&node->ep->fid, &node->name, &len));
+	if (node->av)
+		BED_MUST(fi_getname(&node->ep->fid, &node->name, &len));
 }
 
 struct bed_node *bed_open_with(struct bed_config config)
@@ -123,16 +153,15 @@ struct bed_node *bed_open_with(struct bed_config config)
 	struct fi_info *hints = config.hints ? config.hints : bed_hints();
 	struct bed_node *node = bed_zeros(sizeof(*node));
 
+	node->config = config;
 	BED_MUST(bed_getinfo(config.host ? config.host : world_addr(),
 			     config.port, FI_SOURCE, hints, &node->info));
 	fi_freeinfo(hints);
-	node->fabric = bed_fabric(node->info);
-	BED_MUST(fi_domain(node->fabric, node->info, &node->domain, NULL));
-	node->verbs = world_newest_context();
-	open_queues(node, &config);
+	open_domain(node);
+	open_cq(node, &config);
 	BED_MUST(fi_endpoint(node->domain, node->info, &node->ep, NULL));
 	if (!config.leave_disabled)
-		enable(node, &config);
+		bed_enable(node);
 
 	node->number = bed_nodes.count;
 	bed_list_add(&bed_nodes, node);
@@ -155,18 +184,44 @@ struct bed_node *bed_reopen(const struct bed_node *gone)
 		(object) = NULL;                            \
 	} while (0)
 
-void bed_close(struct bed_node *node)
+void bed_keep(struct bed_node *node, struct fid *fid)
+{
+	bed_list_add(&node->kept, fid);
+}
+
+static void close_own_objects(struct bed_node *node)
 {
 	CLOSE(node->ep);
 	for (size_t i = 0; i < node->regions.count; i++)
 		bed_deregister(node->regions.items[i]);
 	bed_list_clear(&node->regions);
+	while (node->kept.count)
+		BED_MUST(fi_close(node->kept.items[--node->kept.count]));
+	bed_list_clear(&node->kept);
+	if (node->config.share_cq)
+		node->cq = NULL;
 	CLOSE(node->cq);
-	CLOSE(node->av);
-	CLOSE(node->domain);
-	CLOSE(node->fabric);
+	CLOSE(node->wait_set);
+	if (!node->config.sibling) {
+		CLOSE(node->av);
+		CLOSE(node->domain);
+	}
+	CLOSE(node->eq);
+	if (!node->config.sibling)
+		CLOSE(node->fabric);
 	fi_freeinfo(node->info);
 	node->info = NULL;
+}
+
+void bed_close(struct bed_node *node)
+{
+	for (size_t i = node->number + 1; i < bed_nodes.count; i++) {
+		struct bed_node *other = bed_nodes.items[i];
+
+		if (other->config.sibling == node)
+			close_own_objects(other);
+	}
+	close_own_objects(node);
 }
 
 static void make_room_for_all(struct bed_node *node)
@@ -185,6 +240,11 @@ fi_addr_t bed_addr(struct bed_node *from, const struct bed_node *to)
 {
 	fi_addr_t *addr;
 
+	if (!from->av)
+		return FI_ADDR_UNSPEC;
+	/* A vector should hold each name once. */
+	if (from->config.sibling)
+		from = from->config.sibling;
 	if (to->number >= from->addr_count)
 		make_room_for_all(from);
 	addr = &from->addrs[to->number];

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Operations, and collecting their completions. */
+#include <string.h>
+
 #include "bed/internal.h"
 
 #define OP_MAGIC UINT64_C(0x6f70657261746f72)
@@ -14,9 +16,31 @@ struct bed_op *bed_op(void)
 	return op;
 }
 
-static void file(struct bed_node *node, const struct fi_cq_err_entry *entry)
+static struct bed_op *add_part(struct bed_op *whole)
+{
+	struct bed_op **end = &whole->parts;
+
+	while (*end)
+		end = &(*end)->next_part;
+	*end = bed_op();
+	whole->part_count++;
+	return *end;
+}
+
+static void finish(struct bed_op *op, const struct fi_cq_err_entry *entry,
+		   fi_addr_t source)
 {
 	static size_t completions;
+
+	op->done = true;
+	op->order = ++completions;
+	op->entry = *entry;
+	op->source = source;
+}
+
+static void file(struct bed_node *node, const struct fi_cq_err_entry *entry,
+		 fi_addr_t source)
+{
 	struct bed_op *op = entry->op_context;
 
 	if (!op && entry->err) {
@@ -30,9 +54,11 @@ static void file(struct bed_node *node, const struct fi_cq_err_entry *entry)
 	}
 	cr_assert(op && op->magic == OP_MAGIC, "a completion of no operation");
 	cr_assert(!op->done, "an operation has completed twice");
-	op->done = true;
-	op->order = ++completions;
-	op->entry = *entry;
+	/* A release may come alone, with no other flag. */
+	if (op->multi_recv && entry->flags != FI_MULTI_RECV)
+		finish(add_part(op), entry, source);
+	if (!op->multi_recv || entry->flags & FI_MULTI_RECV)
+		finish(op, entry, source);
 }
 
 static void read_error(struct bed_node *node)
@@ -41,14 +67,22 @@ static void read_error(struct bed_node *node)
 
 	cr_assert_eq(fi_cq_readerr(node->cq, &entry, 0), 1);
 	cr_assert_gt(entry.err, 0);
-	file(node, &entry);
+	/* The provider's own copy lasts only until the next read. */
+	if (entry.err_data_size)
+		entry.err_data = memcpy(bed_zeros(entry.err_data_size),
+					entry.err_data, entry.err_data_size);
+	file(node, &entry, FI_ADDR_NOTAVAIL);
 }
 
 /* Returns whether there was anything. */
 static bool read_queue(struct bed_node *node)
 {
 	struct fi_cq_tagged_entry entries[BATCH];
-	ssize_t count = fi_cq_read(node->cq, entries, BATCH);
+	fi_addr_t sources[BATCH] = { 0 };
+	ssize_t count = node->info->caps & FI_SOURCE ?
+				fi_cq_readfrom(node->cq, entries, BATCH,
+					       sources) :
+				fi_cq_read(node->cq, entries, BATCH);
 
 	if (count == -FI_EAGAIN)
 		return false;
@@ -59,14 +93,16 @@ static bool read_queue(struct bed_node *node)
 			  count);
 
 	for (ssize_t i = 0; i < count; i++)
-		file(node, &(struct fi_cq_err_entry){
-				   .op_context = entries[i].op_context,
-				   .flags = entries[i].flags,
-				   .len = entries[i].len,
-				   .buf = entries[i].buf,
-				   .data = entries[i].data,
-				   .tag = entries[i].tag,
-			   });
+		file(node,
+		     &(struct fi_cq_err_entry){
+			     .op_context = entries[i].op_context,
+			     .flags = entries[i].flags,
+			     .len = entries[i].len,
+			     .buf = entries[i].buf,
+			     .data = entries[i].data,
+			     .tag = entries[i].tag,
+		     },
+		     sources[i]);
 	return true;
 }
 
@@ -124,6 +160,41 @@ struct bed_op *bed_recv(struct bed_node *node, size_t len, uint64_t tag)
 	op->buf = bed_zeros(len);
 	BED_POST(fi_trecv(node->ep, op->buf, len, NULL, FI_ADDR_UNSPEC, tag, 0,
 			  op));
+	return op;
+}
+
+struct bed_op *bed_send_untagged(struct bed_node *from, struct bed_node *to,
+				 size_t len, uint64_t id)
+{
+	struct bed_op *op = bed_op();
+
+	op->buf = bed_pattern(len, id);
+	BED_POST(fi_send(from->ep, op->buf, len, NULL, bed_addr(from, to), op));
+	return op;
+}
+
+struct bed_op *bed_recv_untagged(struct bed_node *node, size_t len)
+{
+	struct bed_op *op = bed_op();
+
+	op->buf = bed_zeros(len);
+	BED_POST(fi_recv(node->ep, op->buf, len, NULL, FI_ADDR_UNSPEC, op));
+	return op;
+}
+
+struct bed_op *bed_send_flagged(struct bed_node *from, struct bed_node *to,
+				size_t len, uint64_t tag, uint64_t flags)
+{
+	const struct iovec iov = { bed_pattern(len, tag), len };
+	const struct fi_msg_tagged msg = { .msg_iov = &iov,
+					   .iov_count = 1,
+					   .addr = bed_addr(from, to),
+					   .tag = tag,
+					   .context = bed_op() };
+	struct bed_op *op = msg.context;
+
+	op->buf = iov.iov_base;
+	BED_POST(fi_tsendmsg(from->ep, &msg, flags));
 	return op;
 }
 

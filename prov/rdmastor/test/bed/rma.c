@@ -42,9 +42,25 @@ struct fi_info *bed_rma_hints(void)
 	return hints;
 }
 
+struct fi_info *bed_hints_with(uint64_t caps)
+{
+	struct fi_info *hints = bed_rma_hints();
+
+	hints->caps |= caps;
+	return hints;
+}
+
 struct bed_node *bed_open_rma(void)
 {
 	return bed_open(.hints = bed_rma_hints());
+}
+
+/* For domains without FI_MR_PROV_KEY. No two differ in just their low bit. */
+static uint64_t fresh_key(void)
+{
+	static uint64_t last;
+
+	return last += 2;
 }
 
 static struct bed_region *keep_region(struct bed_node *node, struct fid_mr *mr,
@@ -55,6 +71,8 @@ static struct bed_region *keep_region(struct bed_node *node, struct fid_mr *mr,
 	region->mr = mr;
 	region->chunk = (struct fi_rma_iov){ (uintptr_t)start, len,
 					     fi_mr_key(mr) };
+	if (node->info->domain_attr->mr_mode == FI_MR_ALLOCATED)
+		region->chunk.addr = 0;
 	bed_list_add(&node->regions, region);
 	return region;
 }
@@ -64,7 +82,8 @@ struct bed_region *bed_register(struct bed_node *node, void *buf, size_t len,
 {
 	struct fid_mr *mr;
 
-	BED_MUST(fi_mr_reg(node->domain, buf, len, access, 0, 0, 0, &mr, NULL));
+	BED_MUST(fi_mr_reg(node->domain, buf, len, access, 0, fresh_key(), 0,
+			   &mr, NULL));
 	return keep_region(node, mr, buf, len);
 }
 
@@ -74,8 +93,8 @@ struct bed_region *bed_register_pieces(struct bed_node *node,
 {
 	struct fid_mr *mr;
 
-	BED_MUST(fi_mr_regv(node->domain, pieces, count, access, 0, 0, 0, &mr,
-			    NULL));
+	BED_MUST(fi_mr_regv(node->domain, pieces, count, access, 0, fresh_key(),
+			    0, &mr, NULL));
 	return keep_region(node, mr, pieces[0].iov_base,
 			   bed_pieces_len(pieces, count));
 }

@@ -30,6 +30,9 @@ void bed_name_failed_window_type(void);
 struct fi_info *bed_rma_hints(void);
 struct bed_node *bed_open_rma(void);
 
+/* bed_rma_hints(), with more capabilities. */
+struct fi_info *bed_hints_with(uint64_t caps);
+
 /* Registration */
 
 /* bed_close() closes those of the node's regions that are still open. */
