@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Each msg_order bit holds when it alone is asked for, and all together. */
+#include "api/order_trials.h"
+#include "api/sizes.h"
+
+static struct bed_node *open_ordered(uint64_t order)
+{
+	struct fi_info *hints = bed_hints_with(FI_ATOMIC);
+	struct bed_node *node;
+
+	hints->tx_attr->msg_order = hints->rx_attr->msg_order = order;
+	node = bed_open(.hints = hints);
+	cr_assert_eq(node->info->tx_attr->msg_order &
+			     node->info->rx_attr->msg_order & order,
+		     order);
+	return node;
+}
+
+BED_TEST(orders, each_holds_when_it_alone_is_asked_for, 12)
+{
+	struct bed_node *target;
+
+	order_prepare();
+	target = open_ordered(EVERY_ORDER);
+	for (uint64_t order = 1; order; order <<= 1) {
+		struct bed_node *node;
+
+		if (!(order & EVERY_ORDER))
+			continue;
+		node = open_ordered(order);
+		/* The first trial waits for the connection, and the next not.
+		 */
+		order_try(node, target, order, 2 * LARGE);
+		order_try(node, target, order, 64);
+		bed_close(node);
+	}
+}
+
+BED_TEST(orders, all_hold_together_at_minimum_credits, 12)
+{
+	struct bed_node *a, *b;
+
+	bed_set_minimum_credits();
+	order_prepare();
+	a = open_ordered(EVERY_ORDER);
+	b = open_ordered(EVERY_ORDER);
+	for (uint64_t order = 1; order; order <<= 1)
+		if (order & EVERY_ORDER)
+			order_try(a, b, order, LARGE);
+}
+
+BED_TEST(orders, nothing_waits_for_a_send_that_has_no_receive, 6)
+{
+	struct bed_node *a = open_ordered(EVERY_ORDER);
+	struct bed_node *b = open_ordered(EVERY_ORDER);
+	struct fi_rma_iov chunk =
+		bed_register(b, bed_zeros(8), 8, BED_REMOTE)->chunk;
+	struct bed_op *large = bed_send(a, b, LARGE, 1, 1);
+
+	bed_wait(bed_write(a, b, &chunk, 1, 0, 2));
+	bed_check_remote(a, b, &chunk, 1, 2);
+	bed_wait(bed_add(a, b, BED_FETCH, chunk, 1));
+	bed_transfer(a, b, LARGE);
+	cr_assert_not(large->done);
+	bed_received(bed_recv(b, LARGE, 1), LARGE, 1);
+}

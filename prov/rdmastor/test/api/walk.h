@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What the walk through fi_getinfo's offers shares with its exercises. */
+#ifndef RS_API_WALK_H
+#define RS_API_WALK_H
+
+#include "bed/atomic.h"
+#include "bed/events.h"
+
+/* Two linked nodes, with all that one kind of endpoint offers. */
+struct walk {
+	struct fi_info *offer;
+	struct bed_node *a, *b;
+	/* Of b, if it has FI_RMA_EVENT. */
+	struct fid_cntr *remote_accesses;
+};
+
+extern struct walk walk;
+
+/* Opens a disabled node from the offer, in a domain of its own or not. */
+struct bed_node *walk_open(struct bed_node *sibling);
+
+/* Sends an untagged message, and returns its receive. */
+struct bed_op *walk_exchange(struct bed_node *from, struct bed_node *to);
+
+struct bit_exercise {
+	uint64_t bits;
+	void (*run)(uint64_t bit);
+};
+
+/* Each ends with an empty entry. */
+extern const struct bit_exercise cap_exercises[], order_exercises[],
+	flag_exercises[];
+
+struct limit_exercise {
+	const char *name;
+	/* Of the attributes in struct fi_info, and of the size_t in them. */
+	size_t attr_offset, field_offset;
+	/* Tries the limit, and one beyond. */
+	void (*run)(size_t limit);
+	/* At least so many are promised, and hints may ask for more. */
+	bool is_floor;
+};
+
+extern const struct limit_exercise limit_exercises[];
+
+#endif
