@@ -1,0 +1,157 @@
+# shellcheck shell=bash
+# Runs one of upstream's tests in the guest, and judges it. Its shape is one of:
+#
+#   alone    one process
+#   refused  one process, for which fi_getinfo must find nothing
+#   pair     a server and a client
+#   stress   the same, with a list of requests, and a server that never ends
+#   trio     three peers
+#   series   a pair that goes through the cases of a configuration file
+
+declare folder provider
+# The exit statuses by which a program says that it does not apply.
+no_data=61 not_implemented=38
+# What a unit test leaves out with any provider, given our options.
+usual_omissions='not valid for AV type|FI_HMEM support not requested'
+
+prepare_tests() {
+	outputs=$(mktemp -d)
+	exec {silence}<> <(:)
+	export FI_PROVIDER=${provider%%;*}
+	# The credits rule out a receiver that is not ready.
+	export FI_RDMASTOR_RNR_RETRY=0 FI_RDMASTOR_STATS=1
+	# ofi_rxm would size its queues beyond Soft-RoCE's limit.
+	export FI_UNIVERSE_SIZE=64
+	# Debian's libfabric links a library that would otherwise catch SIGINT.
+	export IPATH_NO_BACKTRACE=1
+	# The verbs provider spends seconds of each start on GIDs and kernel symbols.
+	export FI_VERBS_IFACE=rdma0
+	mount --bind /dev/null /proc/kallsyms
+}
+
+# start ROLE PROGRAM [ARGUMENT...]
+start() {
+	timeout --kill-after 2 "$time_limit" "$folder/$2" "${@:3}" >"$outputs/$1" 2>&1 &
+	pids+=($!)
+}
+
+# Starting sleep(1) would take the emulated guest about as long as the pause.
+pause() {
+	read -rt "$1" -u "$silence" || :
+}
+
+any_running() {
+	kill -0 "$@" 2>/dev/null
+}
+
+is_listening() {
+	[[ $(</proc/net/tcp) == *" 00000000:0000 0A "* || $(rdma resource show cm_id) == *LISTEN* ]]
+}
+
+# Fails if the server ended instead of listening.
+start_server() {
+	start server "$@"
+	until pause 0.6 && is_listening; do
+		any_running "${pids[0]}" || return
+	done
+}
+
+# Once one process has failed, the others get a moment to say why.
+collect_statuses() {
+	local pid status deadline=
+
+	while any_running "${pids[@]}"; do
+		for pid in "${pids[@]}"; do
+			any_running "$pid" || wait "$pid" || : "${deadline:=$((SECONDS + 3))}"
+		done
+		[[ $deadline ]] && ((SECONDS >= deadline)) && kill "${pids[@]}" 2>/dev/null
+		pause 0.2
+	done
+	for pid in "${pids[@]}"; do
+		status=0
+		wait "$pid" || status=$?
+		statuses+=("$status")
+	done
+}
+
+run_alone() {
+	start program "$@" -p "$provider"
+}
+
+run_refused() {
+	run_alone "$@"
+}
+
+run_pair() {
+	start_server "$@" -p "$provider" -s "$RXE_ADDR" &&
+		start client "$@" -p "$provider" -s "$RXE_ADDR" "$RXE_ADDR"
+}
+
+# Upstream does not install its list of requests. This one ends with the client
+# leaving in the middle of a transfer.
+run_stress() {
+	local kind size requests=$TMPDIR/requests.json
+
+	{
+		echo "["
+		for kind in msg tag read write; do
+			for size in 1000 40000 3000000; do
+				echo "{\"op\": \"${kind}_req\", \"size\": $size}, {\"op\": \"${kind}_resp\"},"
+			done
+		done
+		echo '{"op": "write_req", "size": 10000000}, {"op": "exit"}]'
+	} >"$requests"
+	run_pair "$@" -u "$requests" || return
+	wait "${pids[1]}" || return
+	kill "${pids[0]}" && wait "${pids[0]}"
+	pids=("${pids[1]}")
+}
+
+run_trio() {
+	set -- "$@" -n 3 -p "$provider" -s "$RXE_ADDR"
+	start_server "$@" && start second "$@" && start third "$@"
+}
+
+# A configuration names its provider. A quick case takes every fourth size five
+# times, where a full one would keep the guest busy for many minutes.
+run_series() {
+	local config=$TMPDIR/series.test
+
+	time_limit=$((10 * time_limit))
+	sed "/test_flags:/d; s/prov_name:.*/prov_name: $provider,\ntest_flags: FT_FLAG_QUICKTEST,/" \
+		"$folder/../share/fabtests/test_configs/$2" >"$config"
+	start_server "$1" -x -s "$RXE_ADDR" && start client "$1" -u "$config" "$RXE_ADDR"
+}
+
+# Some programs end with status 0 whatever became of their cases.
+judge_output() {
+	if grep -Eq '^\[error\]|^(ERROR|EIO) *: [1-9]' "$outputs"/*; then
+		verdict=FAIL remark="it reported an error"
+	elif grep -Eh 'skipped because|requires unsupported' "$outputs"/* |
+		grep -Evq "$usual_omissions"; then
+		verdict=SKIP remark="in part"
+	else
+		verdict=PASS remark=$(sed -n 's/^Success: \(.*\)/\1 cases/p;T;q' "$outputs"/*)
+	fi
+}
+
+# run_test SHAPE PROGRAM [ARGUMENT...] sets $verdict and $remark, and leaves what
+# each process printed in $outputs.
+# shellcheck disable=SC2034 # For the caller.
+run_test() {
+	local shape=$1 time_limit=$RS_TEST_TIMEOUT pids=() statuses=()
+
+	shift
+	rm -f "$outputs"/*
+	"run_$shape" "${@/#ADDRESS/$RXE_ADDR}" || :
+	collect_statuses
+
+	verdict=FAIL remark="status ${statuses[*]}"
+	if [[ $shape == refused ]]; then
+		[[ ${statuses[0]} != "$no_data" ]] || verdict=PASS remark=
+	elif [[ "${statuses[*]} " =~ ^(0 )+$ ]]; then
+		judge_output
+	elif [[ "${statuses[*]} " =~ ^(($no_data|$not_implemented) )+$ ]]; then
+		verdict=SKIP remark=
+	fi
+}
