@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "hw/topology.h"
 
 /* It has an address only in a process that has loaded Open MPI. */
@@ -136,7 +137,7 @@ static void order_network(struct rs_port *ports, struct candidate *network,
 static size_t gather(const struct rs_port *ports, size_t count, size_t first,
 		     enum rs_reach reach, struct candidate *network)
 {
-	bool has_choice = false;
+	bool has_choice = false, shunned = false;
 	size_t members = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -145,8 +146,14 @@ static size_t gather(const struct rs_port *ports, size_t count, size_t first,
 		if (i < first)
 			return 0;
 		has_choice |= !same_port(&ports[first], &ports[i]);
+		shunned |= ports[i].shuns_own_host;
 		network[members++] = (struct candidate){ .port = ports[i],
 							 .slot = i };
+	}
+	if (has_choice && shunned && reach == RS_REACH_SUBNET) {
+		rs_info("not offering the nearest port of %s first, since its ports cannot reach each other: that takes IPv4, with accept_local=1 and rp_filter=0 or 2\n",
+			ports[first].subnet.text);
+		return 0;
 	}
 	return has_choice ? members : 0;
 }

@@ -4,8 +4,8 @@
  *
  * A domain sends from its one device, so the processes of a job must all choose
  * ports that reach each other. Ports therefore only change places with others
- * on the same network. Among those the nearest comes first, and processes take
- * turns at equally near ones.
+ * on the same network, and by default only if they can connect to those. Among
+ * those the nearest comes first, and processes take turns at equally near ones.
  */
 #ifndef RS_HW_ORDER_H
 #define RS_HW_ORDER_H

@@ -82,6 +82,10 @@ static bool probe(struct rs_port *port, const struct ifaddrs *interface,
 	port->subnet = rs_addr_format_subnet(&port->addr, &mask);
 	found = !rdma_bind_addr(id, &port->addr.sa) && describe(port, id);
 	rdma_destroy_id(id);
+	/* For IPv6, Linux has no setting that would let them. */
+	port->shuns_own_host =
+		found && (rank != IPV4 ||
+			  !rs_interface_hears_own_host(interface->ifa_name));
 	return found;
 }
 

@@ -20,6 +20,8 @@ struct rs_port {
 	size_t mtu;
 	size_t bits_per_second;
 	bool ethernet;
+	/* The host's other ports cannot connect to this address. */
+	bool shuns_own_host;
 };
 
 /* Which ports reach the same peers, so that the nearest of them may serve. */

@@ -119,3 +119,29 @@ bool rs_sites_differ(void)
 			 sizeof(nodes)) &&
 	       strpbrk(nodes, "-,");
 }
+
+/* The kernel goes by the higher of an interface's value and the common one. */
+static int ipv4_setting(const char *interface, const char *name)
+{
+	const char *const scopes[] = { "all", interface };
+	char folder[64], value[16];
+	int highest = 0;
+
+	for (size_t i = 0; i < RS_ARRAY_SIZE(scopes); i++) {
+		/* An alias, such as ib0:1, has its interface's settings. */
+		snprintf(folder, sizeof(folder), "/proc/sys/net/ipv4/conf/%.*s",
+			 (int)strcspn(scopes[i], ":"), scopes[i]);
+		if (read_line(folder, name, value, sizeof(value)) &&
+		    *value - '0' > highest)
+			highest = *value - '0';
+	}
+	return highest;
+}
+
+bool rs_interface_hears_own_host(const char *interface)
+{
+	const int strict = 1;
+
+	return ipv4_setting(interface, "accept_local") &&
+	       ipv4_setting(interface, "rp_filter") != strict;
+}

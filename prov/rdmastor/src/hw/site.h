@@ -31,4 +31,10 @@ void rs_site_find(struct rs_site *site, struct ibv_device *device);
 /* Whether the machine has more than one NUMA node. */
 bool rs_sites_differ(void);
 
+/*
+ * Whether IPv4 on @interface takes packets from the host's other interfaces.
+ * By default Linux drops them, and ARP between two ports of a host then fails.
+ */
+bool rs_interface_hears_own_host(const char *interface);
+
 #endif

@@ -236,6 +236,15 @@ Test(order, routed_subnets_change_places_within_a_family)
 	expect_order(SOCKET_1, "b a b6 a6 a-link b-link");
 }
 
+Test(order, ports_that_cannot_reach_each_other_keep_their_order)
+{
+	add("a", 0, SUBNET);
+	add("b", 1, SUBNET)->shuns_own_host = true;
+	expect_order(SOCKET_1, "a b");
+	reach = RS_REACH_ROUTED;
+	expect_order(SOCKET_1, "b a");
+}
+
 Test(order, no_router_joins_infiniband_and_roce)
 {
 	add("a", 0, SUBNET);
