@@ -162,7 +162,25 @@ struct fi_rdmastor_ep_ops {
 	/* How much more @peer can take now. It neither waits nor connects. */
 	int (*peer_room)(struct fid_ep *ep, fi_addr_t peer,
 			 struct fi_rdmastor_room *room);
+
+	/*
+	 * On a connected raw endpoint: a window for its peer alone, which may
+	 * invalidate the key. Either way it ends with the pools' revoke().
+	 */
+	int (*grant)(struct fid_ep *ep, void *buf, size_t len, uint64_t access,
+		     struct fi_rdmastor_window **window);
 };
+
+/*
+ * For fi_setopt() on a raw endpoint, at level FI_OPT_ENDPOINT: a uint64_t, the
+ * number of sends that the peer has allowed since the connection began. Further
+ * ones wait. There is no limit until it is set.
+ */
+#define FI_RDMASTOR_OPT_PEER_CREDITS (-0x727301)
+
+/* For fi_sendmsg() on a raw endpoint: invalidates the peer's key in msg->data.
+ */
+#define FI_RDMASTOR_INVALIDATE (UINT64_C(1) << 60)
 
 #ifdef __cplusplus
 }

@@ -2,9 +2,11 @@
 #include "base/addr.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/table.h"
@@ -58,6 +60,55 @@ int rs_addr_resolve(union rs_addr *addr, const char *node, const char *service,
 	err = rs_addr_set(addr, found->ai_addr, found->ai_addrlen);
 	freeaddrinfo(found);
 	return err;
+}
+
+static int add_to_host(union rs_addr *addr, size_t count)
+{
+	size_t len;
+	uint8_t *bytes = (uint8_t *)host_bytes(addr, &len);
+
+	while (count && len--) {
+		count += bytes[len];
+		bytes[len] = (uint8_t)count;
+		count >>= 8;
+	}
+	return count ? -EADDRNOTAVAIL : 0;
+}
+
+/* As in node08, node09, node10. */
+static int add_to_name(char name[NI_MAXHOST], const char *node, size_t count)
+{
+	int len = (int)strnlen(node, NI_MAXHOST), stem = len;
+
+	while (stem && isdigit((unsigned char)node[stem - 1]))
+		stem--;
+	if (stem == len ||
+	    snprintf(name, NI_MAXHOST, "%.*s%0*llu", stem, node, len - stem,
+		     strtoull(node + stem, NULL, 10) + count) >= NI_MAXHOST)
+		return -EADDRNOTAVAIL;
+	return 0;
+}
+
+int rs_addr_resolve_nth(union rs_addr *addr, const char *node, size_t hosts,
+			const char *service, size_t ports, sa_family_t family)
+{
+	char name[NI_MAXHOST];
+	union rs_addr found;
+	int err;
+
+	if (!rs_addr_resolve(&found, node, service, family, true)) {
+		err = add_to_host(&found, hosts);
+	} else {
+		err = hosts ? add_to_name(name, node, hosts) : 0;
+		if (!err)
+			err = rs_addr_resolve(&found, hosts ? name : node,
+					      service, family, false);
+	}
+	if (err || ports > (size_t)(UINT16_MAX - rs_addr_port(&found)))
+		return -EADDRNOTAVAIL;
+	*addr = found;
+	rs_addr_set_port(addr, (uint16_t)(rs_addr_port(&found) + ports));
+	return 0;
 }
 
 /* Both families keep the port in the same place. */

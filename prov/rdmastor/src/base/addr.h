@@ -28,6 +28,13 @@ int rs_addr_set(union rs_addr *addr, const void *from, size_t len);
 int rs_addr_resolve(union rs_addr *addr, const char *node, const char *service,
 		    sa_family_t family, bool numeric);
 
+/*
+ * The same, @hosts and @ports further on. A host name must then end in a
+ * number. On failure @addr is as it was.
+ */
+int rs_addr_resolve_nth(union rs_addr *addr, const char *node, size_t hosts,
+			const char *service, size_t ports, sa_family_t family);
+
 uint16_t rs_addr_port(const union rs_addr *addr);
 void rs_addr_set_port(union rs_addr *addr, uint16_t port);
 bool rs_addr_is_any(const union rs_addr *addr);

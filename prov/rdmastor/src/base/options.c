@@ -32,6 +32,8 @@ static const struct option {
 	  "The most receive buffers granted to one peer" },
 	{ FIELD(rx_reserve), COUNT, 64, 0, 65536,
 	  "Receive buffers that busy peers share, beyond the three that each has" },
+	{ FIELD(srq), SWITCH, 1, 0, 1,
+	  "Share one receive queue among connections, where the device can" },
 	{ FIELD(max_peers), COUNT, 4096, 2, 1U << 20,
 	  "The most connections of one endpoint; it sizes the shared receive queue" },
 	{ FIELD(eager_limit), BYTES, 48 * 1024, RS_INJECT_SIZE,

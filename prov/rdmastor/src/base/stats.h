@@ -17,6 +17,8 @@
 	X(noops_sent)          \
 	X(reads)               \
 	X(writes)              \
+	X(atomics_sent)        \
+	X(atomics_served)      \
 	X(keys_asked)          \
 	X(bytes_bounced)       \
 	X(windows_grown)       \

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/os.h"
 #include "conn/internal.h"
+#include "conn/socket.h"
 
 /* A peer that we know to have been there needs no time to start. */
 void rs_conn_allow_time(struct rs_conn *conn)
@@ -27,6 +28,7 @@ void rs_conn_allow_time(struct rs_conn *conn)
 
 struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer)
 {
+	uint8_t depth = engine->domain->device.limits.read_depth;
 	size_t size = engine->ops->conn_size;
 	struct rs_conn *conn =
 		calloc(1, size + engine->send_depth * sizeof(struct rs_work));
@@ -35,6 +37,7 @@ struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer)
 		return NULL;
 	conn->engine = engine;
 	conn->peer = rs_peer_hold(peer);
+	conn->depths = (struct rs_read_depths){ depth, depth };
 	conn->ring = (struct rs_work *)((char *)conn + size);
 	for (unsigned int i = 0; i < engine->send_depth; i++)
 		conn->ring[i].conn = conn;
@@ -53,7 +56,7 @@ static void explain_shortage(const struct rs_conn *conn, int err)
 {
 	const struct rs_engine *engine = conn->engine;
 	const struct rs_domain *domain = engine->domain;
-	size_t count = engine->srq.windows + 1;
+	size_t count = engine->by_qp.count + 1;
 
 	if (count > engine->options->max_peers)
 		rs_alert(
@@ -76,30 +79,47 @@ static void explain_shortage(const struct rs_conn *conn, int err)
 			rs_device_name(&domain->device), strerror(-err));
 }
 
+static bool is_raw(const struct rs_conn *conn)
+{
+	return conn->engine->kind == RS_ENGINE_RAW;
+}
+
+static void release_queues(struct rs_conn *conn)
+{
+	struct rs_engine *engine = conn->engine;
+
+	if (!is_raw(conn))
+		rs_srq_leave(&engine->srq, &conn->window, conn->live);
+	rs_queues_release(&engine->queues, engine->send_depth);
+}
+
 static int acquire_queues(struct rs_conn *conn)
 {
 	struct rs_engine *engine = conn->engine;
+	unsigned int recv_depth = engine->options->rx_window;
 	int err;
 
-	if (engine->srq.windows >= engine->options->max_peers)
+	if (engine->by_qp.count >= engine->options->max_peers)
 		return -ENOSPC;
 	err = rs_queues_reserve(&engine->queues, engine->send_depth);
 	if (err)
 		return err;
-	err = rs_srq_join(&engine->srq, &conn->window);
-	if (err)
-		goto release;
-	err = rs_qp_create(&conn->qp, &engine->queues, engine->send_depth,
-			   conn);
-	if (err)
-		goto leave;
-	rs_table_insert(&engine->by_qp, &conn->by_qp, rs_qp_number(&conn->qp));
-	return 0;
+	if (is_raw(conn))
+		recv_depth = conn->peer->socket->recv_depth;
+	else
+		err = rs_srq_join(&engine->srq, &conn->window, &conn->qp);
+	if (err) {
+		rs_queues_release(&engine->queues, engine->send_depth);
+		return err;
+	}
 
-leave:
-	rs_srq_leave(&engine->srq, &conn->window, false);
-release:
-	rs_queues_release(&engine->queues, engine->send_depth);
+	err = rs_qp_create(&conn->qp, &engine->queues, engine->send_depth,
+			   recv_depth, conn);
+	if (err)
+		release_queues(conn);
+	else
+		rs_table_insert(&engine->by_qp, &conn->by_qp,
+				rs_qp_number(&conn->qp));
 	return err;
 }
 
@@ -128,6 +148,45 @@ int rs_conn_create_qp(struct rs_conn *conn)
 		explain_shortage(conn, err);
 	engine->shortage = err;
 	return err;
+}
+
+struct rs_cm_params rs_conn_params(const struct rs_conn *conn, const void *data,
+				   size_t len)
+{
+	return (struct rs_cm_params){
+		.data = len ? data : NULL,
+		.data_len = (uint8_t)len,
+		.depths = conn->depths,
+		/* A raw peer need not have credits. */
+		.rnr_retry = is_raw(conn) ?
+				     RS_RNR_FOR_EVER :
+				     (uint8_t)conn->engine->options->rnr_retry,
+	};
+}
+
+int rs_conn_meet(struct rs_conn *conn, const struct rs_hello *hello,
+		 struct rs_read_depths depths)
+{
+	struct rs_engine *engine = conn->engine;
+	uint8_t most = engine->domain->device.limits.read_depth;
+	struct rs_cm_params params;
+	int err;
+
+	conn->depths.ours = (uint8_t)rs_min(depths.ours, most);
+	conn->depths.theirs = (uint8_t)rs_min(depths.theirs, most);
+	/* A raw peer may allow no READ at all, and still takes the rest. */
+	conn->rdma_limit = is_raw(conn) ? engine->send_depth :
+					  conn->depths.ours;
+	conn->flush_key = hello->flush_key;
+	conn->peer_traits = hello->traits;
+	conn->live = true;
+
+	params = rs_conn_params(conn, NULL, 0);
+	err = rs_cm_start_qp(conn->id, &conn->qp, &params);
+	if (err)
+		return err;
+	return is_raw(conn) ? engine->ops->started(conn) :
+			      rs_srq_fill(&engine->srq, &conn->window);
 }
 
 void rs_conn_set_deadline(struct rs_conn *conn, uint64_t deadline)
@@ -160,6 +219,8 @@ void rs_conn_open(struct rs_conn *conn)
 	conn->engine->stats.connections++;
 	rs_list_remove(&conn->timed);
 	rs_info("connected to %s\n", rs_conn_name(conn));
+	if (conn->peer->socket)
+		rs_socket_opened(conn);
 }
 
 /* The peer's next message will make a new connection. */
@@ -225,8 +286,7 @@ void rs_conn_drop_link(struct rs_conn *conn)
 		rs_qp_destroy(&conn->qp);
 		rs_engine_drain(engine);
 		rs_table_remove(&engine->by_qp, &conn->by_qp);
-		rs_srq_leave(&engine->srq, &conn->window, conn->live);
-		rs_queues_release(&engine->queues, engine->send_depth);
+		release_queues(conn);
 	}
 	if (conn->id)
 		rs_cm_destroy(conn->id);
@@ -242,7 +302,10 @@ void rs_conn_reap(struct rs_conn *conn)
 	while (rs_conn_has_work(conn))
 		rs_conn_retire_oldest(conn, conn->err);
 	engine->ops->closed(conn, conn->err);
-	rs_liveness_judge(conn);
+	if (conn->peer->socket)
+		rs_socket_ended(conn);
+	else
+		rs_liveness_judge(conn);
 
 	/* A reset is how a peer that closes takes its leave. */
 	if (conn->err != -ECONNRESET)

@@ -7,6 +7,8 @@
  * Until it opens, it may go through several links (an rdma_cm identifier with
  * a queue pair), as attempts fail or cross, and its queue stays as it is. Once
  * open it keeps its link, and nothing is replayed.
+ *
+ * The peer of a connected endpoint is that endpoint's alone; see socket.h.
  */
 #ifndef RS_CONN_CONN_H
 #define RS_CONN_CONN_H
@@ -18,12 +20,18 @@
 
 struct rs_engine;
 
+#define RS_NO_LABEL UINT64_MAX
+
 struct rs_peer {
 	/* The connection for new messages, if there is one. */
 	struct rs_conn *conn;
 	size_t refs;
 	struct rs_node node;
 	union rs_addr name;
+	/* Set if it belongs to one. It is then in no table. */
+	struct rs_socket *socket;
+	/* What the application calls it, if that is known, or RS_NO_LABEL. */
+	uint64_t label;
 	/* From its latest handshake that we took up. */
 	uint64_t incarnation;
 	uint64_t serial;
@@ -41,6 +49,8 @@ struct rs_peer {
 
 /* Named for what the connection waits on. */
 enum rs_conn_state {
+	/* A socket that has been told neither to connect nor to accept. */
+	RS_CONN_AWAITS_CALL,
 	RS_CONN_AWAITS_ATTEMPT,
 	RS_CONN_AWAITS_ADDR,
 	RS_CONN_AWAITS_ROUTE,
@@ -72,7 +82,7 @@ enum rs_work_kind {
 	/* Responses, a NOOP or a keepalive. It holds no transfer credit. */
 	RS_WORK_RESPONSE,
 	RS_WORK_REQUEST,
-	/* A READ, a WRITE or a bind. */
+	/* A READ, a WRITE, a bind, or a SEND on a raw connection. */
 	RS_WORK_RDMA,
 };
 
@@ -91,9 +101,9 @@ struct rs_work {
 	union {
 		struct rs_list messages;
 		struct {
-			/* A bind has an offer in place of a sequence. */
+			/* A bind has one of these in place of a sequence. */
 			struct rs_seq *seq;
-			struct rs_offer *offer;
+			struct rs_bind *bind;
 			struct rs_pin *pin;
 			size_t offset;
 			size_t len;
@@ -110,11 +120,14 @@ struct rs_conn {
 	struct rs_peer_quota quota;
 	unsigned int sends;
 	unsigned int rdmas;
-	uint8_t read_depth;
+	unsigned int rdma_limit;
+	struct rs_read_depths depths;
 	/* Frames and RDMA take turns at the peer's credits. */
 	bool rdma_is_next;
 	bool backlogged;
 	bool lively;
+	/* It says goodbye as soon as it has nothing more to do. */
+	bool parting;
 	/* Ours, as they stand and as the peer last heard them; and the peer's.
 	 */
 	unsigned int notices;
@@ -132,6 +145,7 @@ struct rs_conn {
 	struct rdma_cm_id *id;
 	struct rs_node by_qp;
 	uint32_t flush_key;
+	unsigned int peer_traits;
 	/* Our key that the frame being received has invalidated, or zero. */
 	uint32_t invalidated;
 	/* The queue pair has been able to receive. */
@@ -162,6 +176,8 @@ struct rs_conn {
 /* Finds or makes the peer, and takes a reference. */
 struct rs_peer *rs_peer_lookup(struct rs_engine *engine,
 			       const union rs_addr *name);
+/* Makes one that no lookup finds. */
+struct rs_peer *rs_peer_create(void);
 void rs_peer_free(struct rs_engine *engine, struct rs_peer *peer);
 
 static inline struct rs_peer *rs_peer_hold(struct rs_peer *peer)
@@ -176,7 +192,10 @@ static inline void rs_peer_put(struct rs_engine *engine, struct rs_peer *peer)
 		rs_peer_free(engine, peer);
 }
 
-/* Gives @peer a connection, which takes messages at once and opens later. */
+/*
+ * Gives @peer a connection, which takes messages at once and opens later. A
+ * socket's peer gets none, but -ENOTCONN.
+ */
 int rs_peer_connect(struct rs_engine *engine, struct rs_peer *peer);
 
 /* For a peer in doubt that is awaited: finds out whether it still lives. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Making connections. All of it runs on the service thread, so a process that
- * makes no calls still connects and accepts.
+ * A connectionless endpoint's connections. They are made on the service thread,
+ * so a process that makes no calls still connects and accepts.
  *
  * Neither end sends before it knows that the other has taken up the link. So
  * an attempt can be dropped at any point and nothing is lost. When two requests
@@ -16,7 +16,6 @@
 
 #include "base/log.h"
 #include "base/os.h"
-#include "conn/handshake.h"
 #include "conn/internal.h"
 
 #define FIRST_BACKOFF_MSEC UINT64_C(10)
@@ -33,43 +32,36 @@ static struct rs_hello_wire make_hello(struct rs_engine *engine,
 		.port = rs_addr_port(&engine->name),
 		.incarnation = engine->incarnation,
 		.serial = ++engine->serial,
-		.flush_key = engine->domain->mem.flush_page->rkey
+		.flush_key = engine->domain->mem.flush_page->rkey,
+		.traits = engine->traits,
 	};
 
 	return rs_hello_encode(&hello);
 }
 
-static struct rs_cm_params link_params(const struct rs_conn *conn,
-				       const struct rs_hello_wire *hello)
+static bool allows_reads(const struct rs_cm_event *event)
 {
-	return (struct rs_cm_params){
-		.data = hello,
-		.data_len = hello ? sizeof(*hello) : 0,
-		.read_depth = conn->read_depth,
-		.rnr_retry = (uint8_t)conn->engine->options->rnr_retry,
-	};
+	return event->depths.ours && event->depths.theirs;
 }
 
-/* Takes note of the other end of the link that is about to go live. */
-static void meet(struct rs_conn *conn, const struct rs_hello *hello,
-		 const struct rs_cm_event *event)
+static int meet(struct rs_conn *conn, const struct rs_hello *hello,
+		const struct rs_cm_event *event)
 {
-	uint8_t depth = conn->engine->domain->device.limits.read_depth;
-
-	conn->read_depth = (uint8_t)rs_min(depth, event->read_depth);
 	conn->peer->incarnation = hello->incarnation;
 	conn->peer->serial = hello->serial;
-	conn->flush_key = hello->flush_key;
-	conn->live = true;
+	return rs_conn_meet(conn, hello, event->depths);
 }
 
 int rs_peer_connect(struct rs_engine *engine, struct rs_peer *peer)
 {
 	if (engine->fault)
 		return engine->fault;
+	if (peer->socket)
+		return -ENOTCONN;
 	peer->conn = rs_conn_create(engine, peer);
 	if (!peer->conn)
 		return -ENOMEM;
+	peer->conn->state = RS_CONN_AWAITS_ATTEMPT;
 	rs_conn_set_deadline(peer->conn, 0);
 	rs_worker_wake(engine->domain->service);
 	return 0;
@@ -153,14 +145,13 @@ static void send_request(struct rs_conn *conn)
 
 	if (create_qp(conn))
 		return;
-	conn->read_depth = conn->engine->domain->device.limits.read_depth;
-	params = link_params(conn, &hello);
+	params = rs_conn_params(conn, &hello, sizeof(hello));
 	step(conn, rs_cm_connect(conn->id, &conn->qp, &params),
 	     RS_CONN_AWAITS_REPLY);
 }
 
-static void fail_as_foreign(struct rs_conn *conn, const struct rs_hello *hello,
-			    int err)
+void rs_explain_foreign(const struct rs_conn *conn,
+			const struct rs_hello *hello, int err)
 {
 	if (err == -EPROTONOSUPPORT)
 		rs_alert(
@@ -168,24 +159,29 @@ static void fail_as_foreign(struct rs_conn *conn, const struct rs_hello *hello,
 			rs_conn_name(conn), hello->version, RS_WIRE_VERSION);
 	else
 		rs_alert(
-			"%s is not an rdmastor endpoint: check the address, and FI_PROVIDER there\n",
+			"%s is not an rdmastor endpoint of this type: check the address, and FI_PROVIDER there\n",
 			rs_conn_name(conn));
+}
+
+static void fail_as_foreign(struct rs_conn *conn, const struct rs_hello *hello,
+			    int err)
+{
+	rs_explain_foreign(conn, hello, err);
 	rs_conn_fail(conn, err);
 }
 
 static void on_reply(struct rs_conn *conn, const struct rs_cm_event *event)
 {
-	struct rs_cm_params params;
 	struct rs_hello hello;
 	int err = rs_hello_decode(&hello, event->data);
 
-	if (err || !event->read_depth) {
+	if (err || !allows_reads(event)) {
 		fail_as_foreign(conn, &hello, err ? err : -EPROTO);
 		return;
 	}
-	meet(conn, &hello, event);
-	params = link_params(conn, NULL);
-	err = rs_cm_establish(conn->id, &conn->qp, &params);
+	err = meet(conn, &hello, event);
+	if (!err)
+		err = rs_cm_establish(conn->id);
 	if (err) {
 		retry(conn, err);
 		return;
@@ -212,7 +208,6 @@ static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 		give_up(conn, event->err);
 	} else {
 		/* After a crossing, the peer's request ends the pause. */
-
 		retry(conn, event->err);
 	}
 }
@@ -281,10 +276,11 @@ static enum rs_refusal accept_from(struct rs_engine *engine,
 	/* The peer sends once it has our reply, so give this link its time. */
 	rs_conn_allow_time(conn);
 	conn->id = event->id;
-	meet(conn, hello, event);
+	rs_cm_set_owner(conn->id, conn);
+	err = meet(conn, hello, event);
 	answer = make_hello(engine, RS_REFUSE_NONE);
-	params = link_params(conn, &answer);
-	step(conn, rs_cm_accept(conn->id, &conn->qp, &params, conn),
+	params = rs_conn_params(conn, &answer, sizeof(answer));
+	step(conn, err ? err : rs_cm_accept(conn->id, &conn->qp, &params),
 	     RS_CONN_AWAITS_CONFIRMATION);
 	return RS_REFUSE_NONE;
 }
@@ -298,7 +294,7 @@ static void on_request(struct rs_engine *engine,
 	struct rs_peer *peer;
 
 	if (rs_hello_decode(&hello, event->data) || event->err ||
-	    !event->read_depth) {
+	    !allows_reads(event)) {
 		rs_warn("refused %s, which does not speak rdmastor's wire version %u\n",
 			rs_addr_format_host(&name).text, RS_WIRE_VERSION);
 		refuse(engine, event->id, RS_REFUSE_VERSION);
@@ -350,10 +346,11 @@ void rs_connect_event(struct rs_engine *engine, const struct rs_cm_event *event)
 		on_request(engine, event);
 	else if (event->type == RS_CM_LISTENER_LOST)
 		rs_engine_break(engine, "the device was removed");
+	else if (conn->state < RS_CONN_OPEN && conn->peer->socket)
+		rs_socket_event(conn, event);
 	else if (conn->state < RS_CONN_OPEN)
 		on_attempt_event(conn, event);
-	/* A peer that ends a link before it is confirmed does so by rejecting
-	 * it. */
+	/* A peer ends a link that is not yet confirmed by rejecting it. */
 	else if (event->type == RS_CM_DISCONNECTED ||
 		 event->type == RS_CM_REJECTED)
 		rs_conn_hear_goodbye(conn);

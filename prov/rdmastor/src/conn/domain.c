@@ -12,10 +12,16 @@ bool rs_domain_suits(const struct rs_options *options, const char *device_name,
 {
 	unsigned int depth = rs_send_depth(options);
 
-	if (limits->srq_depth < 2 * RS_WINDOW_FLOOR || !limits->read_depth) {
+	if (!limits->read_depth) {
+		rs_alert("%s lacks RDMA READ: use another device\n",
+			 device_name);
+		return false;
+	}
+	if (!rs_srq_can_share(options, limits) &&
+	    options->rx_window > limits->send_depth) {
 		rs_alert(
-			"%s lacks shared receive queues or RDMA READ: use another device, or the verbs provider\n",
-			device_name);
+			"FI_RDMASTOR_RX_WINDOW needs a receive queue of %u, and %s allows %u: lower it\n",
+			options->rx_window, device_name, limits->send_depth);
 		return false;
 	}
 	if (depth > limits->send_depth) {

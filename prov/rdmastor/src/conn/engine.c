@@ -9,20 +9,24 @@
 /* With one, everything can make progress, however tight the lock limit. */
 #define FIRST_SEND_BUFFERS 1
 
-int rs_engine_rename(struct rs_engine *engine, const union rs_addr *name)
+void rs_explain_binding(const union rs_addr *name, int err)
 {
-	struct rs_device *device = &engine->domain->device;
-	union rs_addr bound = *name;
-	int err = rs_cm_bind(&engine->cm, device, &bound);
-
 	if (err == -EADDRINUSE)
 		rs_alert("%s is in use: choose another port, or 0 for any\n",
 			 rs_addr_format(name).text);
-	else if (err)
+	else
 		rs_alert(
-			"cannot take address %s on %s (%s): use one that \"fi_info -p rdmastor -v\" lists for that device\n",
-			rs_addr_format(name).text, rs_device_name(device),
-			strerror(-err));
+			"cannot take address %s (%s): use one that \"fi_info -p rdmastor -v\" lists for the domain's device\n",
+			rs_addr_format(name).text, strerror(-err));
+}
+
+int rs_engine_rename(struct rs_engine *engine, const union rs_addr *name)
+{
+	union rs_addr bound = *name;
+	int err = rs_cm_bind(&engine->cm, &engine->domain->device, &bound);
+
+	if (err)
+		rs_explain_binding(name, err);
 	else
 		engine->name = bound;
 	return err;
@@ -30,12 +34,13 @@ int rs_engine_rename(struct rs_engine *engine, const union rs_addr *name)
 
 static int acquire(struct rs_engine *engine)
 {
+	bool has_srq = engine->srq.is_shared && engine->kind != RS_ENGINE_RAW;
 	int err;
 
 	if (rs_table_init(&engine->peers) || rs_table_init(&engine->by_qp))
 		return -ENOMEM;
 	err = rs_queues_open(&engine->queues, &engine->domain->device,
-			     engine->srq.depth, engine);
+			     has_srq ? engine->srq.depth : 0, engine);
 	if (!err)
 		err = rs_buffers_grow(&engine->send_buffers, FIRST_SEND_BUFFERS,
 				      true);
@@ -52,6 +57,7 @@ int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
 	rs_inbox_init(&engine->grants);
 	engine->domain = domain;
 	engine->ops = ops;
+	engine->name = *name;
 	engine->options = options;
 	engine->send_depth = rs_send_depth(options);
 	engine->incarnation = rs_random();
@@ -61,6 +67,7 @@ int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
 	rs_list_init(&engine->timed);
 	rs_list_init(&engine->failed);
 	rs_list_init(&engine->engines);
+	rs_list_init(&engine->drives);
 	rs_quota_init(&engine->quota, options->interface_credits,
 		      options->peer_credits);
 	rs_buffers_init(&engine->send_buffers, &domain->mem);
@@ -72,7 +79,7 @@ int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
 		rs_alert(
 			"cannot create an endpoint on %s (%s): raise RLIMIT_MEMLOCK (\"ulimit -l\") or RLIMIT_NOFILE (\"ulimit -n\")\n",
 			rs_device_name(&domain->device), strerror(-err));
-	else
+	else if (engine->kind == RS_ENGINE_RDM)
 		err = rs_engine_rename(engine, name);
 	if (err)
 		rs_engine_close(engine);
@@ -91,12 +98,15 @@ static void unwatch(struct rs_engine *engine)
 int rs_engine_start(struct rs_engine *engine)
 {
 	struct rs_worker *service = engine->domain->service;
-	int err = rs_worker_watch(service, rs_cm_fd(&engine->cm));
+	int err;
 
+	if (rs_list_linked(&engine->engines))
+		return 0;
+	err = rs_worker_watch(service, rs_cm_fd(&engine->cm));
 	if (!err)
 		err = rs_worker_watch(service, rs_queues_fd(&engine->queues));
-	if (!err)
-		err = rs_cm_listen(&engine->cm);
+	if (!err && engine->cm.listener)
+		err = rs_cm_listen(engine->cm.listener);
 	if (err) {
 		unwatch(engine);
 		return err;
@@ -142,8 +152,7 @@ static void part_where_done(struct rs_engine *engine)
 	}
 }
 
-/* The service thread has connections to make and to end meanwhile. */
-static void pause_unlocked(struct rs_engine *engine)
+void rs_engine_pause(struct rs_engine *engine)
 {
 	rs_unlock(&engine->lock);
 	rs_pause();
@@ -162,7 +171,7 @@ void rs_engine_stop(struct rs_engine *engine)
 		rs_engine_reap(engine);
 		if (rs_list_empty(&engine->conns) || rs_now() >= deadline)
 			break;
-		pause_unlocked(engine);
+		rs_engine_pause(engine);
 	}
 
 	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
@@ -174,7 +183,7 @@ void rs_engine_stop(struct rs_engine *engine)
 				     -ETIMEDOUT);
 	rs_engine_reap(engine);
 	while (engine->grants.pending)
-		pause_unlocked(engine);
+		rs_engine_pause(engine);
 }
 
 void rs_engine_close(struct rs_engine *engine)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The progress engine: all of one endpoint's connections, over one completion
- * queue and one shared receive queue.
+ * The progress engine: many connections, over one completion queue and one
+ * shared receive queue. They are those of one connectionless endpoint, or one
+ * each of the connected endpoints that share it.
  *
  * The engine knows credits and connections, and the protocol above knows
  * messages. The protocol queues its work, sets a bit in the connection's
@@ -16,6 +17,15 @@
 
 #include "conn/conn.h"
 #include "conn/domain.h"
+
+enum rs_engine_kind {
+	/* It listens at its name, and connects to peers on first use. */
+	RS_ENGINE_RDM,
+	/* Its connections are those of sockets. */
+	RS_ENGINE_MSG,
+	/* The same, with no frames: the protocol posts its own receives. */
+	RS_ENGINE_RAW,
+};
 
 /* None of these may run the engine, and those within a poll may not pump. */
 struct rs_engine_ops {
@@ -39,6 +49,9 @@ struct rs_engine_ops {
 
 	/* The bytes are gone on return. An error ends the connection. */
 	int (*receive)(struct rs_conn *conn, const char *bytes, size_t len);
+	/* Raw only: receives can be posted, and the oldest has completed. */
+	int (*started)(struct rs_conn *conn);
+	void (*arrived)(struct rs_conn *conn, struct ibv_wc *wc);
 	/* The queue pair has stopped, and is about to be destroyed. */
 	void (*halted)(struct rs_conn *conn);
 	/* All work is retired, and the device is done with the connection. */
@@ -70,6 +83,7 @@ struct rs_watch {
 struct rs_engine {
 	struct rs_lock lock;
 	struct rs_domain *domain;
+	enum rs_engine_kind kind;
 	const struct rs_engine_ops *ops;
 	/* May be NULL. Lets the owner hold a peer whose doubt would be
 	 * forgotten. */
@@ -97,10 +111,14 @@ struct rs_engine {
 	uint64_t polls;
 	struct ibv_wc wc[RS_REPOST_BATCH];
 	struct rs_watch watch;
+	/* The protocol's: what the application drives it through. */
+	struct rs_list drives;
 	struct rs_stats stats;
 
 	struct rs_cm cm;
 	union rs_addr name;
+	/* For its handshakes; a socket has its own. */
+	unsigned int traits;
 	uint64_t incarnation;
 	uint64_t serial;
 
@@ -113,13 +131,13 @@ struct rs_engine {
 };
 
 /*
- * These three need the domain's lock instead. @engine is zeroed, and takes
- * @name, with a free port if that has none.
+ * These three need the domain's lock instead. @engine is zeroed but for its
+ * kind. If it listens it takes @name, with a free port if that has none.
  */
 int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
 		   const struct rs_engine_ops *ops, const union rs_addr *name);
 int rs_engine_rename(struct rs_engine *engine, const union rs_addr *name);
-/* From here on peers can connect. */
+/* From here on peers can connect. Harmless if it has started. */
 int rs_engine_start(struct rs_engine *engine);
 
 /*
@@ -129,6 +147,9 @@ int rs_engine_start(struct rs_engine *engine);
 void rs_engine_stop(struct rs_engine *engine);
 /* With the domain's lock, once it is stopped and nothing refers to a peer. */
 void rs_engine_close(struct rs_engine *engine);
+
+/* Drops the lock for a moment, in which the service thread can work. */
+void rs_engine_pause(struct rs_engine *engine);
 
 /* One batch of completions, on the application's behalf. */
 void rs_engine_progress(struct rs_engine *engine);

@@ -11,6 +11,11 @@
 
 /* "rdms", as it stands in memory. */
 #define RS_HELLO_MAGIC 0x736d6472U
+/* "rdmc", between connected endpoints. */
+#define RS_GREETING_MAGIC 0x636d6472U
+
+/* The sender counts the reads and writes that it is the target of. */
+#define RS_TRAIT_RMA_EVENT 0x1U
 
 enum rs_refusal {
 	RS_REFUSE_NONE,
@@ -33,7 +38,7 @@ struct rs_hello_wire {
 	uint64_t incarnation;
 	uint64_t serial;
 	uint32_t flush_key;
-	uint32_t reserved;
+	uint32_t traits;
 };
 
 struct rs_hello {
@@ -47,6 +52,25 @@ struct rs_hello {
 	uint64_t serial;
 	/* Reading address 0 with this key pushes earlier writes to memory. */
 	uint32_t flush_key;
+	unsigned int traits;
+};
+
+#define RS_GREETING_DATA 44
+
+/* A connected endpoint's hello, with its application's private data. */
+struct rs_greeting_wire {
+	uint32_t magic;
+	uint8_t version;
+	uint8_t refusal;
+	uint8_t traits;
+	uint8_t data_len;
+	uint32_t flush_key;
+	uint8_t data[RS_GREETING_DATA];
+};
+
+struct rs_private_data {
+	const void *bytes;
+	size_t len;
 };
 
 struct rs_hello_wire rs_hello_encode(const struct rs_hello *hello);
@@ -56,5 +80,12 @@ struct rs_hello_wire rs_hello_encode(const struct rs_hello *hello);
  * it is of another version, which @hello then names.
  */
 int rs_hello_decode(struct rs_hello *hello, const void *data);
+
+/* These use the refusal, the flush key and the traits. @data must fit. */
+struct rs_greeting_wire rs_greeting_encode(const struct rs_hello *hello,
+					   struct rs_private_data data);
+/* Fails as above. @data then points into @from, or is empty. */
+int rs_greeting_decode(struct rs_hello *hello, struct rs_private_data *data,
+		       const void *from);
 
 #endif

@@ -4,6 +4,7 @@
 #define RS_CONN_INTERNAL_H
 
 #include "conn/engine.h"
+#include "conn/handshake.h"
 
 /* How long either end waits for the other's last word. */
 #define RS_PARTING_MSEC 500
@@ -33,6 +34,11 @@ static inline struct rs_conn *rs_conn_by_qp(const struct rs_engine *engine,
 struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer);
 void rs_conn_allow_time(struct rs_conn *conn);
 int rs_conn_create_qp(struct rs_conn *conn);
+/* Takes note of the other end, and makes the queue pair ready to receive. */
+int rs_conn_meet(struct rs_conn *conn, const struct rs_hello *hello,
+		 struct rs_read_depths depths);
+struct rs_cm_params rs_conn_params(const struct rs_conn *conn, const void *data,
+				   size_t len);
 void rs_conn_set_deadline(struct rs_conn *conn, uint64_t deadline);
 void rs_conn_set_backlogged(struct rs_conn *conn, bool backlogged);
 void rs_conn_open(struct rs_conn *conn);
@@ -46,6 +52,17 @@ void rs_conn_reap(struct rs_conn *conn);
 void rs_connect_event(struct rs_engine *engine,
 		      const struct rs_cm_event *event);
 void rs_connect_timeout(struct rs_conn *conn);
+/* Logs why the handshake of @conn's peer, which @err refused, is not ours. */
+void rs_explain_foreign(const struct rs_conn *conn,
+			const struct rs_hello *hello, int err);
+
+/* engine.c */
+void rs_explain_binding(const union rs_addr *name, int err);
+
+/* socket.c */
+void rs_socket_event(struct rs_conn *conn, const struct rs_cm_event *event);
+void rs_socket_opened(struct rs_conn *conn);
+void rs_socket_ended(struct rs_conn *conn);
 
 /* liveness.c */
 void rs_liveness_check(struct rs_engine *engine, uint64_t now);
@@ -62,7 +79,6 @@ int rs_engine_poll(struct rs_engine *engine);
 void rs_engine_drain(struct rs_engine *engine);
 void rs_engine_reap(struct rs_engine *engine);
 void rs_engine_take_grants(struct rs_engine *engine);
-void rs_engine_fail_all(struct rs_engine *engine, int err);
 void rs_engine_break(struct rs_engine *engine, const char *cause);
 
 /* service.c */

@@ -25,7 +25,9 @@ static void look_at(struct rs_conn *conn)
 {
 	conn->quiet_looks = conn->lively ? 0 : conn->quiet_looks + 1;
 	conn->lively = false;
-	if (conn->quiet_looks >= DEAD_AFTER) {
+	/* A raw peer may keep a send waiting. Only the device can tell then. */
+	if (conn->quiet_looks >= DEAD_AFTER &&
+	    conn->engine->kind != RS_ENGINE_RAW) {
 		rs_warn("%s has not answered within FI_RDMASTOR_PEER_TIMEOUT\n",
 			rs_conn_name(conn));
 		rs_conn_fail(conn, -ETIMEDOUT);
@@ -53,8 +55,10 @@ void rs_liveness_check(struct rs_engine *engine, uint64_t now)
 
 void rs_peer_inquire(struct rs_engine *engine, struct rs_peer *peer)
 {
-	int err = peer->conn ? 0 : rs_peer_connect(engine, peer);
+	int err = -ECANCELED;
 
+	if (!peer->socket)
+		err = peer->conn ? 0 : rs_peer_connect(engine, peer);
 	if (err)
 		engine->ops->peer_lost(engine, peer, err);
 }

@@ -1,6 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "conn/engine.h"
 
+struct rs_peer *rs_peer_create(void)
+{
+	struct rs_peer *peer = calloc(1, sizeof(*peer));
+
+	if (!peer)
+		return NULL;
+	peer->label = RS_NO_LABEL;
+	rs_list_init(&peer->node.link);
+	return rs_peer_hold(peer);
+}
+
 struct rs_peer *rs_peer_lookup(struct rs_engine *engine,
 			       const union rs_addr *name)
 {
@@ -14,16 +25,17 @@ struct rs_peer *rs_peer_lookup(struct rs_engine *engine,
 			return rs_peer_hold(peer);
 	}
 
-	peer = calloc(1, sizeof(*peer));
+	peer = rs_peer_create();
 	if (!peer)
 		return NULL;
 	peer->name = *name;
 	rs_table_insert(&engine->peers, &peer->node, key);
-	return rs_peer_hold(peer);
+	return peer;
 }
 
 void rs_peer_free(struct rs_engine *engine, struct rs_peer *peer)
 {
-	rs_table_remove(&engine->peers, &peer->node);
+	if (rs_list_linked(&peer->node.link))
+		rs_table_remove(&engine->peers, &peer->node);
 	free(peer);
 }

@@ -72,6 +72,22 @@ static int take_frame(struct rs_conn *conn, const struct rs_buf *buf,
 				    len - sizeof(*header));
 }
 
+/* Returns whether a receive has brought something that is to be taken in. */
+static inline bool hear(struct rs_conn *conn, const struct ibv_wc *wc)
+{
+	if (rs_unlikely(wc->status != IBV_WC_SUCCESS)) {
+		on_error(conn, wc);
+		return false;
+	}
+	if (rs_unlikely(conn->deaf))
+		return false;
+	if (rs_unlikely(conn->state == RS_CONN_AWAITS_CONFIRMATION))
+		rs_conn_open(conn);
+	conn->heard = true;
+	conn->lively = true;
+	return true;
+}
+
 static void on_frame(struct rs_engine *engine, struct ibv_wc *wc,
 		     const struct rs_buf *buf)
 {
@@ -81,17 +97,12 @@ static void on_frame(struct rs_engine *engine, struct ibv_wc *wc,
 
 	if (rs_unlikely(!conn))
 		return;
-	if (rs_unlikely(wc->status != IBV_WC_SUCCESS)) {
-		on_error(conn, wc);
+	/* Nothing is posted before the whole batch has been taken in. */
+	if (!engine->srq.is_shared)
+		rs_srq_recycle(&engine->srq, &conn->window);
+	if (!hear(conn, wc))
 		return;
-	}
-	if (rs_unlikely(conn->deaf))
-		return;
-	if (rs_unlikely(conn->state == RS_CONN_AWAITS_CONFIRMATION))
-		rs_conn_open(conn);
 
-	conn->heard = true;
-	conn->lively = true;
 	conn->invalidated = invalidated;
 	err = take_frame(conn, buf, wc->byte_len);
 	if (rs_unlikely(err)) {
@@ -103,10 +114,21 @@ static void on_frame(struct rs_engine *engine, struct ibv_wc *wc,
 	rs_list_enlist(&engine->ready, &conn->ready);
 }
 
+static void on_raw_receive(struct rs_engine *engine, struct ibv_wc *wc)
+{
+	struct rs_conn *conn = rs_conn_by_qp(engine, wc->qp_num);
+
+	/* One that was merely flushed ends with its connection. */
+	if (conn && (hear(conn, wc) || wc->status != IBV_WC_WR_FLUSH_ERR))
+		engine->ops->arrived(conn, wc);
+}
+
 static void renew_window(struct rs_engine *engine, struct rs_conn *conn)
 {
 	struct rs_window *recalled = rs_srq_renew(&engine->srq, &conn->window);
 
+	if (!engine->srq.is_shared && rs_srq_fill(&engine->srq, &conn->window))
+		rs_conn_fail(conn, -EIO);
 	if (rs_unlikely(recalled))
 		rs_list_enlist(&engine->ready,
 			       &rs_container_of(recalled, struct rs_conn,
@@ -153,13 +175,15 @@ int rs_engine_poll(struct rs_engine *engine)
 	}
 
 	for (int i = 0; i < count; i++) {
-		if (wc[i].wr_id & RS_RECV_ID) {
+		if (!(wc[i].wr_id & RS_RECV_ID)) {
+			on_work_done(&wc[i]);
+		} else if (rs_unlikely(engine->kind == RS_ENGINE_RAW)) {
+			on_raw_receive(engine, &wc[i]);
+		} else {
 			received[frames] =
 				(struct rs_buf *)(uintptr_t)(wc[i].wr_id -
 							     RS_RECV_ID);
 			on_frame(engine, &wc[i], received[frames++]);
-		} else {
-			on_work_done(&wc[i]);
 		}
 	}
 	if (frames && rs_srq_repost(&engine->srq, received, frames))
@@ -191,16 +215,9 @@ void rs_engine_reap(struct rs_engine *engine)
 	} while (!rs_list_empty(&engine->failed));
 }
 
-void rs_engine_fail_all(struct rs_engine *engine, int err)
-{
-	struct rs_conn *conn;
-
-	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
-		rs_conn_fail(conn, err);
-}
-
 void rs_engine_break(struct rs_engine *engine, const char *cause)
 {
+	struct rs_conn *conn;
 
 	if (engine->fault)
 		return;
@@ -211,7 +228,8 @@ void rs_engine_break(struct rs_engine *engine, const char *cause)
 	/* If the device has gone, its descriptor stays readable. */
 	rs_worker_unwatch(engine->domain->service,
 			  rs_queues_fd(&engine->queues));
-	rs_engine_fail_all(engine, engine->fault);
+	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
+		rs_conn_fail(conn, engine->fault);
 	engine->ops->broken(engine);
 }
 

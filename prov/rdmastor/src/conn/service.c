@@ -32,6 +32,20 @@ void rs_service_hurry(struct rs_engine *engine)
 	rs_worker_wake(engine->domain->service);
 }
 
+static void on_port_down(struct rs_engine *engine, uint32_t port)
+{
+	struct rs_conn *conn;
+
+	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns) {
+		const struct rdma_cm_id *id = engine->cm.listener ?
+						      engine->cm.listener :
+						      conn->id;
+
+		if (id && rs_cm_port(id) == port)
+			rs_conn_fail(conn, -ENETDOWN);
+	}
+}
+
 static void on_device_event(struct rs_engine *engine,
 			    const struct rs_device_event *event)
 {
@@ -47,8 +61,7 @@ static void on_device_event(struct rs_engine *engine,
 		rs_conn_fail(conn, -ECONNABORTED);
 		break;
 	case RS_EVENT_PORT:
-		if (event->number == rs_cm_port(&engine->cm))
-			rs_engine_fail_all(engine, -ENETDOWN);
+		on_port_down(engine, event->number);
 		break;
 	case RS_EVENT_QUEUES:
 		if (event->owner == engine)

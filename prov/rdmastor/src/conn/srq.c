@@ -21,8 +21,11 @@ void rs_srq_init(struct rs_srq *srq, struct rs_queues *queues,
 		.queues = queues,
 		.options = options,
 		.stats = stats,
-		.depth = rs_min(depth, mem->device->limits.srq_depth),
+		.is_shared = rs_srq_can_share(options, &mem->device->limits),
+		.depth = depth,
 	};
+	if (srq->is_shared)
+		srq->depth = rs_min(depth, mem->device->limits.srq_depth);
 	rs_buffers_init(&srq->buffers, mem);
 	rs_list_init(&srq->borrowers);
 }
@@ -58,7 +61,8 @@ static void audit_batch(struct rs_srq *srq, struct rs_buf **bufs, size_t count)
 	start_audit(srq);
 }
 
-static size_t post(struct rs_srq *srq, struct rs_buf **bufs, size_t count)
+static size_t post(struct rs_srq *srq, struct rs_qp *qp, struct rs_buf **bufs,
+		   size_t count)
 {
 	struct rs_recv_wr chain[RS_REPOST_BATCH];
 	size_t taken;
@@ -68,7 +72,7 @@ static size_t post(struct rs_srq *srq, struct rs_buf **bufs, size_t count)
 		rs_recv_wr_set(&chain[i], (uintptr_t)bufs[i] | RS_RECV_ID,
 			       rs_buf_sge(bufs[i], RS_BUF_SIZE));
 	}
-	taken = rs_queues_post(srq->queues, chain, count);
+	taken = rs_queues_post(srq->queues, qp, chain, count);
 	srq->audit.last_posted += (uint32_t)taken;
 	return taken;
 }
@@ -76,27 +80,60 @@ static size_t post(struct rs_srq *srq, struct rs_buf **bufs, size_t count)
 int rs_srq_repost(struct rs_srq *srq, struct rs_buf **bufs, size_t count)
 {
 	srq->clock += count;
+	if (!srq->is_shared)
+		return 0;
 	audit_batch(srq, bufs, count);
-	return post(srq, bufs, count) == count ? 0 : -EIO;
+	return post(srq, NULL, bufs, count) == count ? 0 : -EIO;
 }
 
-/* Posts all buffers that are pinned but not yet in the queue. */
-static int post_new(struct rs_srq *srq)
+static void note_posted(struct rs_window *window, struct rs_buf *buf)
 {
-	while (srq->buffers.free) {
-		struct rs_buf *bufs[RS_REPOST_BATCH];
-		size_t count = 0, taken;
+	if (window->posted++)
+		window->newest->next = buf;
+	else
+		window->oldest = buf;
+	window->newest = buf;
+}
 
-		while (count < RS_REPOST_BATCH && srq->buffers.free)
-			bufs[count++] = rs_buffers_get(&srq->buffers);
-		taken = post(srq, bufs, count);
-		srq->posted += taken;
-		for (size_t i = taken; i < count; i++)
-			rs_buffers_put(&srq->buffers, bufs[i]);
+/* Posts free buffers to @window's own queue, or without one to the shared. */
+static int post_free(struct rs_srq *srq, struct rs_window *window, size_t left)
+{
+	while (left) {
+		size_t count = rs_min(left, RS_REPOST_BATCH), taken;
+		struct rs_buf *bufs[RS_REPOST_BATCH];
+
+		for (size_t i = 0; i < count; i++)
+			bufs[i] = rs_buffers_get(&srq->buffers);
+		taken = post(srq, window ? window->qp : NULL, bufs, count);
+		for (size_t i = 0; i < count; i++) {
+			if (i >= taken)
+				rs_buffers_put(&srq->buffers, bufs[i]);
+			else if (window)
+				note_posted(window, bufs[i]);
+			else
+				srq->posted++;
+		}
 		if (taken < count)
 			return -EIO;
+		left -= count;
 	}
 	return 0;
+}
+
+int rs_srq_fill(struct rs_srq *srq, struct rs_window *window)
+{
+	if (srq->is_shared)
+		return 0;
+	return post_free(srq, window, window->credits.window - window->posted);
+}
+
+void rs_srq_recycle(struct rs_srq *srq, struct rs_window *window)
+{
+	struct rs_buf *buf = window->oldest;
+
+	window->oldest = buf->next;
+	window->posted--;
+	rs_buffers_put(&srq->buffers, buf);
 }
 
 static size_t spare(const struct rs_srq *srq)
@@ -123,15 +160,18 @@ static int stock(struct rs_srq *srq, size_t count, bool vital)
 			return err;
 		}
 	}
-	return post_new(srq);
+	if (!srq->is_shared)
+		srq->posted = srq->buffers.count;
+	return post_free(srq, NULL, srq->buffers.count - srq->posted);
 }
 
-int rs_srq_join(struct rs_srq *srq, struct rs_window *window)
+int rs_srq_join(struct rs_srq *srq, struct rs_window *window, struct rs_qp *qp)
 {
 	int err = stock(srq, RS_WINDOW_FLOOR, true);
 
 	if (err)
 		return err;
+	*window = (struct rs_window){ .qp = qp };
 	rs_credits_init(&window->credits);
 	rs_list_init(&window->borrowing);
 	srq->promised += RS_WINDOW_FLOOR;
@@ -163,7 +203,9 @@ void rs_srq_leave(struct rs_srq *srq, struct rs_window *window, bool was_live)
 	srq->promised -= window->credits.window;
 	srq->windows--;
 	window->credits = (struct rs_credits){ 0 };
-	if (was_live && !srq->audit.in_doubt++)
+	while (window->posted)
+		rs_srq_recycle(srq, window);
+	if (was_live && srq->is_shared && !srq->audit.in_doubt++)
 		start_audit(srq);
 }
 
@@ -213,8 +255,27 @@ static struct rs_window *recall_idlest(struct rs_srq *srq)
 	    !rs_credits_resizable(&idlest->credits))
 		return NULL;
 	rs_credits_recall(&idlest->credits);
+	idlest->draining = !srq->is_shared;
 	srq->stats->windows_recalled++;
 	return idlest;
+}
+
+/* What is posted to a connection's own queue cannot be taken back. */
+static void shrink(struct rs_srq *srq, struct rs_window *window,
+		   unsigned int size)
+{
+	struct rs_credits *credits = &window->credits;
+	size_t excess = rs_left(credits->window, rs_max(size, window->posted));
+
+	srq->promised -= rs_credits_shrink(credits, (unsigned int)excess);
+}
+
+static void drain(struct rs_srq *srq, struct rs_window *window)
+{
+	shrink(srq, window, RS_WINDOW_FLOOR);
+	window->draining = window->credits.window > RS_WINDOW_FLOOR;
+	if (window->draining)
+		rs_credits_recall(&window->credits);
 }
 
 struct rs_window *rs_srq_renew(struct rs_srq *srq, struct rs_window *window)
@@ -226,13 +287,15 @@ struct rs_window *rs_srq_renew(struct rs_srq *srq, struct rs_window *window)
 	/* Having to send a NOOP is demand too: a larger window needs fewer. */
 	rs_credits_reposted(credits);
 	hungry = credits->peer_short || rs_credits_piled_up(credits);
+	window->draining &= !credits->peer_short;
 	credits->peer_short = false;
 
 	if (rs_credits_resizable(credits)) {
 		fair = fair_size(srq, window);
-		if (credits->window > fair)
-			srq->promised -= rs_credits_shrink(
-				credits, credits->window - fair);
+		if (rs_unlikely(window->draining))
+			drain(srq, window);
+		else if (credits->window > fair)
+			shrink(srq, window, fair);
 		else if (hungry && credits->window < srq->options->rx_window)
 			denied = !grow(srq, credits, fair);
 	}

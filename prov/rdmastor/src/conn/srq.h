@@ -5,6 +5,11 @@
  * Every buffer is posted, except between a poll and the repost that follows
  * it. Windows change only outside that gap, and together never exceed the
  * buffers, so each credit that a peer holds has a posted buffer behind it.
+ *
+ * Without a shared queue the windows are cut in the same way, but a buffer is
+ * posted only once a window takes it, to that connection's own queue. It comes
+ * off that only with a frame. So an idle window is recalled again and again,
+ * and each answer frees the one buffer that it arrives in.
  */
 #ifndef RS_CONN_SRQ_H
 #define RS_CONN_SRQ_H
@@ -26,6 +31,13 @@ struct rs_window {
 	/* On the list of borrowers while above the floor, or trying to be. */
 	struct rs_list borrowing;
 	uint64_t active_at;
+
+	/* Without a shared queue: what its queue pair holds, oldest first. */
+	struct rs_qp *qp;
+	struct rs_buf *oldest;
+	struct rs_buf *newest;
+	unsigned int posted;
+	bool draining;
 };
 
 /*
@@ -50,7 +62,9 @@ struct rs_srq {
 	const struct rs_options *options;
 	struct rs_stats *stats;
 	struct rs_buffers buffers;
+	bool is_shared;
 	size_t depth;
+	/* Or, without a shared queue, ready to be. */
 	size_t posted;
 	/* The sum of all windows, and how many there are. */
 	size_t promised;
@@ -63,6 +77,12 @@ struct rs_srq {
 	struct rs_srq_audit audit;
 };
 
+static inline bool rs_srq_can_share(const struct rs_options *options,
+				    const struct rs_device_limits *limits)
+{
+	return options->srq && limits->srq_depth >= 2 * RS_WINDOW_FLOOR;
+}
+
 /* Works out the depth. The caller then creates @queues to suit. */
 void rs_srq_init(struct rs_srq *srq, struct rs_queues *queues,
 		 struct rs_mem *mem, const struct rs_options *options,
@@ -71,7 +91,11 @@ void rs_srq_init(struct rs_srq *srq, struct rs_queues *queues,
 void rs_srq_destroy(struct rs_srq *srq);
 
 /* Opens a window of the floor's size. -ENOSPC means that a queue is full. */
-int rs_srq_join(struct rs_srq *srq, struct rs_window *window);
+int rs_srq_join(struct rs_srq *srq, struct rs_window *window, struct rs_qp *qp);
+/* Without a shared queue, posts what the window lacks. Its credits follow. */
+int rs_srq_fill(struct rs_srq *srq, struct rs_window *window);
+/* Without a shared queue: the window's oldest buffer has completed. */
+void rs_srq_recycle(struct rs_srq *srq, struct rs_window *window);
 /* After the queue pair is gone, and its completions have been polled. */
 void rs_srq_leave(struct rs_srq *srq, struct rs_window *window, bool was_live);
 
@@ -83,9 +107,13 @@ static inline int rs_srq_receive(struct rs_srq *srq, struct rs_window *window,
 {
 	int err = rs_credits_receive(&window->credits, news);
 
-	if (!err)
+	if (rs_likely(err || !news.handback))
+		return err;
+	if (srq->is_shared)
 		srq->promised -= news.handback;
-	return err;
+	else
+		rs_credits_grow(&window->credits, news.handback);
+	return 0;
 }
 
 /*

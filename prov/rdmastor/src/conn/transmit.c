@@ -122,10 +122,8 @@ static bool add_frame(struct rs_conn *conn, struct burst *burst)
 
 	len += sizeof(*header);
 	rs_wr_set(wr, IBV_WR_SEND, rs_buf_sge(buf, len));
-	if (rs_unlikely(work->invalidate)) {
-		wr->wr.opcode = IBV_WR_SEND_WITH_INV;
-		wr->wr.invalidate_rkey = work->invalidate;
-	}
+	if (rs_unlikely(work->invalidate))
+		rs_wr_set_extra(wr, IBV_WR_SEND_WITH_INV, work->invalidate);
 	work->buf = buf;
 	engine->stats.frames_inline += try_inline(conn, burst, work);
 	conn->sends++;
@@ -142,7 +140,7 @@ static bool add_rdma(struct rs_conn *conn, struct burst *burst)
 	if (rs_likely(!(conn->wants & RS_WANT_RDMA)))
 		return false;
 	/* RDMA leaves the peer's last credit to messages, unless it has one. */
-	if (conn->rdmas >= conn->read_depth ||
+	if (conn->rdmas >= conn->rdma_limit ||
 	    (conn->rdmas && conn->rdmas + 1 >= engine->quota.peer_limit) ||
 	    !rs_quota_admits(&engine->quota, &conn->quota))
 		return false;
@@ -151,11 +149,12 @@ static bool add_rdma(struct rs_conn *conn, struct burst *burst)
 	work->buf = NULL;
 	if (!engine->ops->next_rdma(conn, work, wr))
 		return false;
-	if (wr->wr.opcode == IBV_WR_RDMA_WRITE && work->buf)
+	if (wr->wr.opcode != IBV_WR_RDMA_READ && work->buf)
 		try_inline(conn, burst, work);
 	conn->rdmas++;
 	engine->stats.reads += wr->wr.opcode == IBV_WR_RDMA_READ;
-	engine->stats.writes += wr->wr.opcode == IBV_WR_RDMA_WRITE;
+	engine->stats.writes += wr->wr.opcode == IBV_WR_RDMA_WRITE ||
+				wr->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 	commit(conn, burst, work);
 	return true;
 }
@@ -205,7 +204,10 @@ void rs_conn_pump(struct rs_conn *conn)
 			post_burst(conn, &burst);
 	} while (burst.count == MAX_BURST);
 
-	backlog = conn->wants;
+	if (rs_unlikely(conn->parting) && conn->state == RS_CONN_OPEN &&
+	    !conn->wants && !rs_conn_has_work(conn))
+		rs_conn_say_goodbye(conn);
+	backlog = conn->wants || conn->parting;
 	if (backlog != conn->backlogged)
 		rs_conn_set_backlogged(conn, backlog);
 }
@@ -218,7 +220,6 @@ void rs_conn_probe(struct rs_conn *conn)
 	work->kind = RS_WORK_RESPONSE;
 	work->buf = NULL;
 	rs_wr_set(burst.wr, IBV_WR_RDMA_WRITE, (struct ibv_sge){ 0 });
-	burst.wr->wr.num_sge = 0;
 	conn->sends++;
 	conn->engine->stats.keepalives++;
 	commit(conn, &burst, work);

@@ -1,24 +1,177 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* What we offer, and how an application's hints are held against it. */
-#include "conn/handshake.h"
 #include "fi/objects.h"
+#include "proto/atomic.h"
+#include "proto/order.h"
 
 #define KINDS (FI_MSG | FI_TAGGED)
+#define ACCESSES (FI_RMA | FI_ATOMIC)
 #define DIRECTIONS (FI_SEND | FI_RECV)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define RMA_DIRECTIONS (FI_READ | FI_WRITE | RS_REMOTE_ACCESS)
-#define TX_CAPS (KINDS | FI_SEND | FI_RMA | FI_READ | FI_WRITE | FI_FENCE)
-#define RX_CAPS (KINDS | FI_RECV | FI_DIRECTED_RECV | FI_RMA | RS_REMOTE_ACCESS)
-#define CAPS (TX_CAPS | RX_CAPS | REACH)
+#define TX_CAPS (KINDS | FI_SEND | ACCESSES | FI_READ | FI_WRITE | FI_FENCE)
+#define RX_CAPS                                                             \
+	(KINDS | FI_RECV | FI_DIRECTED_RECV | ACCESSES | RS_REMOTE_ACCESS | \
+	 FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT)
+/* These change how the rest works, so they have to be asked for by name. */
+#define INTRUSIVE_CAPS (FI_SOURCE_ERR | FI_RMA_EVENT)
+
+#define ALL_ORDERS                                              \
+	(RS_FREE_ORDERS | RS_QUEUE_PAIR_ORDERS | FI_ORDER_WAR | \
+	 FI_ORDER_RMA_WAR | FI_ORDER_SAR)
 
 /* Keys are the device's, over addresses that are mapped. */
 #define RMA_MR_MODE (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY | FI_MR_ALLOCATED)
 
-/* Receives are limited by memory alone; this many are promised. */
+/* These are limited by memory, descriptors or ports. This many are promised. */
 #define RECV_DEPTH 65536
-#define CQ_DATA_SIZE 8
+#define ENDPOINT_COUNT 128
+#define QUEUE_COUNT 1024
 /* All 64 bits, with no fields. */
 #define ANY_TAG_FORMAT UINT64_C(0xaaaaaaaaaaaaaaaa)
+
+/* Where the kinds of endpoint differ. */
+static const struct offer {
+	enum fi_ep_type type;
+	uint32_t protocol;
+	uint64_t caps;
+	uint64_t tx_flags;
+	uint64_t rx_flags;
+	/* For one who asks for none. */
+	uint64_t msg_order;
+	uint64_t comp_order;
+	size_t max_size;
+	size_t recv_depth;
+	size_t data_size;
+	size_t key_size;
+	size_t region_pieces;
+} offers[] = {
+#define OUR_WIRE                                                 \
+	.protocol = RS_FI_PROTOCOL, .tx_flags = RS_TX_OP_FLAGS,  \
+	.rx_flags = RS_RX_OP_FLAGS, .max_size = RS_MAX_MSG_SIZE, \
+	.recv_depth = RECV_DEPTH, .data_size = sizeof(uint64_t), \
+	.key_size = sizeof(uint64_t), .region_pieces = RS_REGION_PIECES
+	[RS_ENGINE_RDM] = { .type = FI_EP_RDM,
+			    .caps = TX_CAPS | RX_CAPS | REACH,
+			    OUR_WIRE },
+	[RS_ENGINE_MSG] = { .type = FI_EP_MSG,
+			    .caps = (TX_CAPS | RX_CAPS | REACH) &
+				    ~(FI_SOURCE | FI_SOURCE_ERR),
+			    .msg_order = RS_QUEUE_PAIR_ORDERS,
+			    OUR_WIRE },
+	[RS_ENGINE_RAW] = { .type = FI_EP_MSG,
+			    .protocol = FI_PROTO_RDMA_CM_IB_RC,
+			    .caps = FI_MSG | DIRECTIONS | FI_RMA |
+				    RMA_DIRECTIONS | FI_FENCE | REACH,
+			    .tx_flags = RS_RAW_TX_OP_FLAGS,
+			    .rx_flags = RS_RAW_RX_OP_FLAGS,
+			    .msg_order = RS_QUEUE_PAIR_ORDERS,
+			    .comp_order = RS_FI_ORDER_STRICT,
+			    .max_size = RS_MAX_RAW_SIZE,
+			    .recv_depth = RS_RAW_RECV_DEPTH,
+			    .data_size = sizeof(uint32_t),
+			    .key_size = sizeof(uint32_t),
+			    .region_pieces = 1 },
+};
+
+static bool is_raw(const struct offer *offer)
+{
+	return offer == &offers[RS_ENGINE_RAW];
+}
+
+enum rs_engine_kind rs_fi_kind_of(const struct fi_info *info)
+{
+	if (info->ep_attr && info->ep_attr->protocol == FI_PROTO_RDMA_CM_IB_RC)
+		return RS_ENGINE_RAW;
+	return info->ep_attr && info->ep_attr->type == FI_EP_MSG ?
+		       RS_ENGINE_MSG :
+		       RS_ENGINE_RDM;
+}
+
+uint64_t rs_fi_caps_of(enum rs_engine_kind kind)
+{
+	return offers[kind].caps;
+}
+
+uint64_t rs_fi_op_flags_of(enum rs_engine_kind kind, bool transmit)
+{
+	return transmit ? offers[kind].tx_flags : offers[kind].rx_flags;
+}
+
+uint64_t rs_fi_full_caps(uint64_t caps, enum rs_engine_kind kind)
+{
+	if (!(caps & (KINDS | ACCESSES)))
+		caps |= KINDS & offers[kind].caps;
+	if (!(caps & KINDS))
+		caps &= ~DIRECTIONS;
+	else if (!(caps & DIRECTIONS))
+		caps |= DIRECTIONS;
+	if (!(caps & ACCESSES))
+		caps &= ~(RMA_DIRECTIONS | FI_RMA_EVENT);
+	else if (!(caps & RMA_DIRECTIONS))
+		caps |= RMA_DIRECTIONS;
+	return caps & FI_SOURCE_ERR ? caps | FI_SOURCE : caps;
+}
+
+/* Capabilities are granted only to those who ask. */
+static uint64_t granted_caps(const struct fi_info *hints,
+			     enum rs_engine_kind kind)
+{
+	uint64_t sides;
+
+	if (!hints)
+		return offers[kind].caps & ~INTRUSIVE_CAPS;
+	sides = (hints->tx_attr ? hints->tx_attr->caps : 0) |
+		(hints->rx_attr ? hints->rx_attr->caps : 0);
+	/* What one side asks for does not narrow the other. */
+	return rs_fi_full_caps(hints->caps |
+				       (sides & ~(DIRECTIONS | RMA_DIRECTIONS)),
+			       kind) |
+	       sides | REACH;
+}
+
+static size_t rma_iov_limit(uint64_t caps)
+{
+	if (caps & FI_ATOMIC)
+		return RS_ATOMIC_TARGETS;
+	return caps & FI_RMA ? RS_RMA_IOV_LIMIT : 0;
+}
+
+/*
+ * A target that counts accesses takes part in each of them anyway. It can then
+ * look keys up too, and spare applications the exchange of keys and addresses.
+ */
+static int mr_mode(uint64_t caps, int asked)
+{
+	/* The two old modes are not bits, and must come back as they were. */
+	if (asked == RS_FI_MR_BASIC || asked == RS_FI_MR_SCALABLE)
+		return asked;
+	if (!(caps & ACCESSES))
+		return 0;
+	return caps & FI_RMA_EVENT ? FI_MR_ALLOCATED : RMA_MR_MODE;
+}
+
+bool rs_fi_has_chosen_keys(const struct fi_info *info)
+{
+	int mode = info->domain_attr->mr_mode;
+
+	return info->caps & FI_RMA_EVENT && mode != RS_FI_MR_BASIC &&
+	       !(mode & FI_MR_PROV_KEY);
+}
+
+static bool accepts_our_keys(const struct fi_domain_attr *domain, uint64_t caps)
+{
+	return !(caps & ACCESSES) ||
+	       (domain && (domain->mr_mode == RS_FI_MR_BASIC ||
+			   !(mr_mode(caps, 0) & ~domain->mr_mode)));
+}
+
+/* Immediate data uses up a receive. */
+static bool allows_cq_data(const struct fi_info *hints,
+			   const struct offer *offer)
+{
+	return !is_raw(offer) || hints->mode & FI_RX_CQ_DATA;
+}
 
 #define UNMET_IF(condition, what)      \
 	do {                           \
@@ -26,51 +179,68 @@
 			return (what); \
 	} while (0)
 
-static const char *unmet_tx(const struct fi_tx_attr *tx)
+static const char *unmet_tx(const struct fi_tx_attr *tx,
+			    const struct offer *offer, uint64_t caps)
 {
-	UNMET_IF(tx->caps & ~CAPS, "tx_attr->caps");
-	UNMET_IF(tx->op_flags & ~RS_TX_OP_FLAGS, "tx_attr->op_flags");
-	UNMET_IF(tx->msg_order & ~FI_ORDER_SAS, "tx_attr->msg_order");
-	UNMET_IF(tx->comp_order, "tx_attr->comp_order");
+	UNMET_IF(tx->caps & ~offer->caps, "tx_attr->caps");
+	UNMET_IF(tx->op_flags & ~offer->tx_flags, "tx_attr->op_flags");
+	UNMET_IF(tx->msg_order & ~ALL_ORDERS, "tx_attr->msg_order");
+	UNMET_IF(tx->comp_order & ~offer->comp_order, "tx_attr->comp_order");
 	UNMET_IF(tx->inject_size > RS_INJECT_SIZE, "tx_attr->inject_size");
 	UNMET_IF(tx->size > RS_SEND_BACKLOG, "tx_attr->size");
 	UNMET_IF(tx->iov_limit > RS_IOV_LIMIT, "tx_attr->iov_limit");
-	UNMET_IF(tx->rma_iov_limit > RS_RMA_IOV_LIMIT,
+	UNMET_IF(tx->rma_iov_limit > rma_iov_limit(caps | FI_RMA),
 		 "tx_attr->rma_iov_limit");
 	return NULL;
 }
 
-static const char *unmet_rx(const struct fi_rx_attr *rx)
+static const char *unmet_rx(const struct fi_rx_attr *rx,
+			    const struct offer *offer)
 {
-	UNMET_IF(rx->caps & ~CAPS, "rx_attr->caps");
-	UNMET_IF(rx->op_flags & ~RS_RX_OP_FLAGS, "rx_attr->op_flags");
-	UNMET_IF(rx->msg_order & ~FI_ORDER_SAS, "rx_attr->msg_order");
-	UNMET_IF(rx->comp_order, "rx_attr->comp_order");
-	UNMET_IF(rx->size > RECV_DEPTH, "rx_attr->size");
+	UNMET_IF(rx->caps & ~offer->caps, "rx_attr->caps");
+	UNMET_IF(rx->op_flags & ~offer->rx_flags, "rx_attr->op_flags");
+	UNMET_IF(rx->msg_order & ~ALL_ORDERS, "rx_attr->msg_order");
+	UNMET_IF(rx->comp_order & ~offer->comp_order, "rx_attr->comp_order");
+	UNMET_IF(rx->size > offer->recv_depth, "rx_attr->size");
 	UNMET_IF(rx->iov_limit > RS_IOV_LIMIT, "rx_attr->iov_limit");
 	return NULL;
 }
 
-static const char *unmet_ep(const struct fi_ep_attr *ep)
+static bool shares_receives(const struct offer *offer)
 {
-	UNMET_IF(ep->type != FI_EP_UNSPEC && ep->type != FI_EP_RDM,
+	return offer == &offers[RS_ENGINE_MSG];
+}
+
+static const char *unmet_ep(const struct fi_ep_attr *ep,
+			    const struct offer *offer)
+{
+	size_t ordered =
+		rs_max(ep->max_order_raw_size,
+		       rs_max(ep->max_order_war_size, ep->max_order_waw_size));
+
+	UNMET_IF(ep->type != FI_EP_UNSPEC && ep->type != offer->type,
 		 "ep_attr->type");
-	UNMET_IF(ep->protocol && ep->protocol != RS_FI_PROTOCOL,
+	UNMET_IF(ep->protocol && ep->protocol != offer->protocol,
 		 "ep_attr->protocol");
 	UNMET_IF(ep->protocol_version > RS_WIRE_VERSION,
 		 "ep_attr->protocol_version");
-	UNMET_IF(ep->max_msg_size > RS_MAX_MSG_SIZE, "ep_attr->max_msg_size");
-	UNMET_IF(ep->max_order_raw_size || ep->max_order_war_size ||
-			 ep->max_order_waw_size,
-		 "an order for RMA");
-	UNMET_IF(ep->tx_ctx_cnt > 1 || ep->rx_ctx_cnt > 1,
+	UNMET_IF(ep->max_msg_size > offer->max_size, "ep_attr->max_msg_size");
+	/* To the API, all ones is "every size". */
+	UNMET_IF(ordered > offer->max_size && ordered != SIZE_MAX,
+		 "the size of an order for RMA");
+	UNMET_IF(ep->tx_ctx_cnt > 1, "shared or scalable contexts");
+	UNMET_IF(ep->rx_ctx_cnt > 1 && !(ep->rx_ctx_cnt == FI_SHARED_CONTEXT &&
+					 shares_receives(offer)),
 		 "shared or scalable contexts");
 	UNMET_IF(ep->auth_key_size, "ep_attr->auth_key");
 	return NULL;
 }
 
-static const char *unmet_domain(const struct fi_domain_attr *domain)
+static const char *unmet_domain(const struct fi_info *hints,
+				const struct offer *offer)
 {
+	const struct fi_domain_attr *domain = hints->domain_attr;
+
 	UNMET_IF(domain->threading > FI_THREAD_ENDPOINT,
 		 "domain_attr->threading");
 	UNMET_IF(domain->control_progress > FI_PROGRESS_MANUAL,
@@ -78,79 +248,61 @@ static const char *unmet_domain(const struct fi_domain_attr *domain)
 	UNMET_IF(domain->data_progress > FI_PROGRESS_MANUAL,
 		 "domain_attr->data_progress");
 	UNMET_IF(domain->av_type > FI_AV_TABLE, "domain_attr->av_type");
-	UNMET_IF(domain->cq_data_size > CQ_DATA_SIZE,
+	UNMET_IF(domain->cq_data_size > offer->data_size,
 		 "domain_attr->cq_data_size");
+	UNMET_IF(domain->cq_data_size && !allows_cq_data(hints, offer),
+		 "CQ data without the mode FI_RX_CQ_DATA");
 	UNMET_IF(domain->max_ep_tx_ctx > 1 || domain->max_ep_rx_ctx > 1 ||
-			 domain->max_ep_stx_ctx || domain->max_ep_srx_ctx,
+			 domain->max_ep_stx_ctx ||
+			 (domain->max_ep_srx_ctx && !shares_receives(offer)),
 		 "shared or scalable contexts");
-	UNMET_IF(domain->cntr_cnt, "counters");
-	UNMET_IF(domain->mr_iov_limit > RS_REGION_PIECES,
+	UNMET_IF(domain->mr_iov_limit > offer->region_pieces,
 		 "domain_attr->mr_iov_limit");
 	UNMET_IF(domain->caps & ~REACH, "domain_attr->caps");
 	UNMET_IF(domain->auth_key_size, "domain_attr->auth_key");
 	return NULL;
 }
 
-uint64_t rs_fi_full_caps(uint64_t caps)
+const char *rs_fi_unmet_hint(const struct fi_info *hints,
+			     enum rs_engine_kind kind)
 {
-	if (!(caps & (KINDS | FI_RMA)))
-		caps |= KINDS;
-	if (!(caps & KINDS))
-		caps &= ~DIRECTIONS;
-	else if (!(caps & DIRECTIONS))
-		caps |= DIRECTIONS;
-	if (!(caps & FI_RMA))
-		caps &= ~RMA_DIRECTIONS;
-	else if (!(caps & RMA_DIRECTIONS))
-		caps |= RMA_DIRECTIONS;
-	return caps;
-}
+	const struct offer *offer = &offers[kind];
+	uint64_t caps = granted_caps(hints, kind);
+	const char *unmet = hints->ep_attr ? unmet_ep(hints->ep_attr, offer) :
+					     NULL;
 
-/* Primary capabilities are granted only to those who ask. */
-static uint64_t granted_caps(const struct fi_info *hints)
-{
-	uint64_t sides;
-
-	if (!hints)
-		return CAPS;
-	sides = (hints->tx_attr ? hints->tx_attr->caps : 0) |
-		(hints->rx_attr ? hints->rx_attr->caps : 0);
-	/* What one side asks for does not narrow the other. */
-	return rs_fi_full_caps(hints->caps |
-			       (sides & ~(DIRECTIONS | RMA_DIRECTIONS))) |
-	       sides | REACH;
-}
-
-static bool accepts_our_keys(const struct fi_domain_attr *domain)
-{
-	return domain && (domain->mr_mode == FI_MR_BASIC ||
-			  (domain->mr_mode & RMA_MR_MODE) == RMA_MR_MODE);
-}
-
-const char *rs_fi_unmet_hint(const struct fi_info *hints)
-{
-	const char *unmet = NULL;
-
-	UNMET_IF(hints->caps & ~CAPS, "caps");
-	UNMET_IF(granted_caps(hints) & FI_RMA &&
-			 !accepts_our_keys(hints->domain_attr),
+	UNMET_IF(unmet, unmet);
+	UNMET_IF(hints->caps & ~offer->caps, "caps");
+	UNMET_IF(!accepts_our_keys(hints->domain_attr, caps),
 		 "domain_attr->mr_mode");
 	UNMET_IF(hints->addr_format > FI_SOCKADDR_IN6, "addr_format");
-	if (hints->ep_attr)
-		unmet = unmet_ep(hints->ep_attr);
-	if (!unmet && hints->tx_attr)
-		unmet = unmet_tx(hints->tx_attr);
+	if (hints->tx_attr)
+		unmet = unmet_tx(hints->tx_attr, offer, caps);
 	if (!unmet && hints->rx_attr)
-		unmet = unmet_rx(hints->rx_attr);
+		unmet = unmet_rx(hints->rx_attr, offer);
 	if (!unmet && hints->domain_attr)
-		unmet = unmet_domain(hints->domain_attr);
+		unmet = unmet_domain(hints, offer);
 	return unmet;
 }
 
-static void fill_domain(struct fi_domain_attr *attr,
-			const struct fi_domain_attr *asked, uint64_t caps,
-			const struct rs_port *port)
+bool rs_fi_counts_suit(const struct fi_domain_attr *asked,
+		       const struct rs_port *port)
 {
+	size_t endpoints = rs_max(rs_max(asked->ep_cnt, asked->max_ep_srx_ctx),
+				  rs_max(asked->tx_ctx_cnt, asked->rx_ctx_cnt));
+
+	return endpoints <= port->limits.queue_pairs;
+}
+
+static void fill_domain(struct fi_info *info, const struct fi_info *hints,
+			const struct offer *offer)
+{
+	static const struct fi_domain_attr nothing;
+	const struct fi_domain_attr *asked = hints->domain_attr ?
+						     hints->domain_attr :
+						     &nothing;
+	struct fi_domain_attr *attr = info->domain_attr;
+
 	attr->threading = asked->threading ? asked->threading : FI_THREAD_SAFE;
 	attr->control_progress = asked->control_progress ?
 					 asked->control_progress :
@@ -159,61 +311,98 @@ static void fill_domain(struct fi_domain_attr *attr,
 						     FI_PROGRESS_MANUAL;
 	attr->resource_mgmt = FI_RM_ENABLED;
 	attr->av_type = asked->av_type;
-	/* The two old modes are not bits, and must come back as they were. */
-	if (asked->mr_mode == FI_MR_BASIC || asked->mr_mode == FI_MR_SCALABLE)
-		attr->mr_mode = asked->mr_mode;
-	else if (caps & FI_RMA)
-		attr->mr_mode = RMA_MR_MODE;
-	attr->mr_key_size = sizeof(uint64_t);
-	attr->mr_iov_limit = RS_REGION_PIECES;
-	attr->cq_data_size = CQ_DATA_SIZE;
-	attr->max_err_data = sizeof(struct rs_addr_text);
-	attr->ep_cnt = port->limits.queue_pairs;
-	attr->cq_cnt = attr->ep_cnt;
-	attr->tx_ctx_cnt = attr->ep_cnt;
-	attr->rx_ctx_cnt = attr->ep_cnt;
+	attr->mr_mode = mr_mode(info->caps, asked->mr_mode);
+	attr->mr_key_size = offer->key_size;
+	attr->mr_iov_limit = offer->region_pieces;
+	attr->cq_data_size = allows_cq_data(hints, offer) ? offer->data_size :
+							    0;
+	attr->max_err_data = is_raw(offer) ? RS_CM_REPLY_SIZE :
+					     sizeof(struct rs_addr_text);
+	attr->ep_cnt = rs_max(asked->ep_cnt, ENDPOINT_COUNT);
+	attr->tx_ctx_cnt = rs_max(asked->tx_ctx_cnt, ENDPOINT_COUNT);
+	attr->rx_ctx_cnt = rs_max(asked->rx_ctx_cnt, ENDPOINT_COUNT);
+	attr->cq_cnt = rs_max(asked->cq_cnt, QUEUE_COUNT);
+	attr->cntr_cnt = rs_max(asked->cntr_cnt, QUEUE_COUNT);
 	attr->max_ep_tx_ctx = 1;
 	attr->max_ep_rx_ctx = 1;
+	if (shares_receives(offer))
+		attr->max_ep_srx_ctx = rs_max(asked->max_ep_srx_ctx,
+					      ENDPOINT_COUNT);
 	attr->caps = REACH;
 }
 
-void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
-		      const struct rs_port *port)
+static uint64_t granted_order(const struct fi_info *hints,
+			      const struct offer *offer)
 {
-	static const struct fi_domain_attr no_domain_hints;
+	uint64_t asked = (hints->tx_attr ? hints->tx_attr->msg_order : 0) |
+			 (hints->rx_attr ? hints->rx_attr->msg_order : 0);
+
+	if (is_raw(offer))
+		return FI_ORDER_SAS | offer->msg_order | asked;
+	return RS_FREE_ORDERS | (asked ? asked : offer->msg_order);
+}
+
+static void fill_ep(struct fi_info *info, const struct fi_info *hints,
+		    const struct offer *offer)
+{
+	static const struct fi_ep_attr nothing;
+	const struct fi_ep_attr *asked = hints->ep_attr ? hints->ep_attr :
+							  &nothing;
+	uint64_t order = info->tx_attr->msg_order;
+	struct fi_ep_attr *attr = info->ep_attr;
+
+	attr->type = offer->type;
+	attr->protocol = offer->protocol;
+	attr->protocol_version = RS_WIRE_VERSION;
+	attr->max_msg_size = offer->max_size;
+	/* Where there is an order, it holds at every size. */
+	if (order & (FI_ORDER_RAW | FI_ORDER_RMA_RAW | FI_ORDER_ATOMIC_RAW))
+		attr->max_order_raw_size = rs_max(asked->max_order_raw_size,
+						  offer->max_size);
+	if (order & (FI_ORDER_WAR | FI_ORDER_RMA_WAR | FI_ORDER_ATOMIC_WAR))
+		attr->max_order_war_size = rs_max(asked->max_order_war_size,
+						  offer->max_size);
+	if (order & (FI_ORDER_WAW | FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_WAW))
+		attr->max_order_waw_size = rs_max(asked->max_order_waw_size,
+						  offer->max_size);
+	if (!is_raw(offer))
+		attr->mem_tag_format = asked->mem_tag_format ?
+					       asked->mem_tag_format :
+					       ANY_TAG_FORMAT;
+	attr->tx_ctx_cnt = 1;
+	attr->rx_ctx_cnt = rs_max(asked->rx_ctx_cnt, 1);
+}
+
+void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
+		      enum rs_engine_kind kind, const struct rs_port *port)
+{
+	const struct offer *offer = &offers[kind];
 	static const struct fi_info no_hints;
 
-	info->caps = granted_caps(hints);
+	info->caps = granted_caps(hints, kind);
 	if (!hints)
 		hints = &no_hints;
+	info->mode = is_raw(offer) ? hints->mode & FI_RX_CQ_DATA : 0;
 
 	info->tx_attr->caps = info->caps & TX_CAPS;
 	info->tx_attr->op_flags = hints->tx_attr ? hints->tx_attr->op_flags : 0;
-	info->tx_attr->msg_order = FI_ORDER_SAS;
+	info->tx_attr->msg_order = granted_order(hints, offer);
+	info->tx_attr->comp_order = offer->comp_order;
 	info->tx_attr->inject_size = RS_INJECT_SIZE;
 	info->tx_attr->size = RS_SEND_BACKLOG;
 	info->tx_attr->iov_limit = RS_IOV_LIMIT;
-	info->tx_attr->rma_iov_limit = info->caps & FI_RMA ? RS_RMA_IOV_LIMIT :
-							     0;
+	info->tx_attr->rma_iov_limit = rma_iov_limit(info->caps);
 
 	info->rx_attr->caps = info->caps & RX_CAPS;
+	info->rx_attr->mode = info->mode;
 	info->rx_attr->op_flags = hints->rx_attr ? hints->rx_attr->op_flags : 0;
-	info->rx_attr->msg_order = FI_ORDER_SAS;
-	info->rx_attr->size = RECV_DEPTH;
+	info->rx_attr->msg_order = info->tx_attr->msg_order;
+	info->rx_attr->comp_order = offer->comp_order;
+	info->rx_attr->size = is_raw(offer) ? rs_min(offer->recv_depth,
+						     port->limits.send_depth) :
+					      offer->recv_depth;
 	info->rx_attr->iov_limit = RS_IOV_LIMIT;
 
-	info->ep_attr->type = FI_EP_RDM;
-	info->ep_attr->protocol = RS_FI_PROTOCOL;
-	info->ep_attr->protocol_version = RS_WIRE_VERSION;
-	info->ep_attr->max_msg_size = RS_MAX_MSG_SIZE;
-	info->ep_attr->mem_tag_format =
-		hints->ep_attr && hints->ep_attr->mem_tag_format ?
-			hints->ep_attr->mem_tag_format :
-			ANY_TAG_FORMAT;
-	info->ep_attr->tx_ctx_cnt = 1;
-	info->ep_attr->rx_ctx_cnt = 1;
-
-	fill_domain(info->domain_attr,
-		    hints->domain_attr ? hints->domain_attr : &no_domain_hints,
-		    info->caps, port);
+	fill_ep(info, hints, offer);
+	fill_domain(info, hints, offer);
 }

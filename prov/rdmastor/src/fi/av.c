@@ -3,11 +3,35 @@
  * Address vectors. Both types are a table of names. Inserting connects to
  * nothing: an endpoint looks a name up when it first uses the address.
  */
+#include <limits.h>
 #include <stdio.h>
 
-#include "fi/objects.h"
+#include "fi/ep.h"
 
 #define FIRST_SIZE 16
+
+struct entry {
+	struct rs_node node;
+	fi_addr_t addr;
+	union rs_addr name;
+};
+
+struct rs_fi_av {
+	struct fid_av fid;
+	struct rs_fi_domain *domain;
+	/* Set if inserts report to an event queue. */
+	bool is_async;
+	struct rs_fi_eq *eq;
+	/* Under the domain's lock. */
+	struct rs_list eps;
+	/* Guards the rest, and comes last in the order of locks. */
+	pthread_mutex_t lock;
+	/* An fi_addr_t is an index. A free slot is NULL. */
+	struct entry **entries;
+	size_t size;
+	size_t first_free;
+	struct rs_table by_name;
+};
 
 static struct rs_fi_av *av_of(struct fid_av *fid)
 {
@@ -16,7 +40,7 @@ static struct rs_fi_av *av_of(struct fid_av *fid)
 
 static bool holds(const struct rs_fi_av *av, fi_addr_t addr)
 {
-	return addr < av->size && av->names[addr].sa.sa_family;
+	return addr < av->size && av->entries[addr];
 }
 
 /* Returns the longer array with its new entries zeroed, or NULL. */
@@ -36,7 +60,7 @@ static size_t look_up(struct rs_fi_av *av, fi_addr_t addr, union rs_addr *name)
 
 	pthread_mutex_lock(&av->lock);
 	if (holds(av, addr)) {
-		*name = av->names[addr];
+		*name = av->entries[addr]->name;
 		size = av->size;
 	}
 	pthread_mutex_unlock(&av->lock);
@@ -63,110 +87,243 @@ int rs_fi_av_attach_peer(struct rs_fi_ep *ep, fi_addr_t addr)
 		ep->peers = peers;
 		ep->peer_slots = size;
 	}
-	ep->peers[addr] = rs_peer_lookup(&ep->core.engine, &name);
+	ep->peers[addr] = rs_peer_lookup(&ep->core->engine, &name);
 	return ep->peers[addr] ? 0 : -FI_ENOMEM;
+}
+
+/* Where a name was inserted more than once, the earliest. */
+static fi_addr_t find(struct rs_fi_av *av, const union rs_addr *name)
+{
+	fi_addr_t addr = FI_ADDR_NOTAVAIL;
+	struct rs_node *node = NULL;
+
+	pthread_mutex_lock(&av->lock);
+	while (addr == FI_ADDR_NOTAVAIL &&
+	       (node = rs_table_find(&av->by_name, rs_addr_hash(name), node))) {
+		const struct entry *entry = rs_container_of(node, struct entry,
+							    node);
+
+		if (!rs_addr_compare(&entry->name, name))
+			addr = entry->addr;
+	}
+	pthread_mutex_unlock(&av->lock);
+	return addr;
+}
+
+static bool is_attached(const struct rs_fi_ep *ep, fi_addr_t addr)
+{
+	return addr < ep->peer_slots && ep->peers[addr];
+}
+
+/* A label is taken back through the slot, so only a peer in one gets it. */
+static void label_peer(struct rs_fi_ep *ep, struct rs_peer *peer)
+{
+	fi_addr_t addr = ep->av ? find(ep->av, &peer->name) : FI_ADDR_NOTAVAIL;
+
+	if (addr != FI_ADDR_NOTAVAIL &&
+	    (is_attached(ep, addr) || !rs_fi_av_attach_peer(ep, addr)))
+		peer->label = addr;
+}
+
+void rs_fi_av_identify_peer(struct rs_outlet *outlet, struct rs_peer *peer)
+{
+	label_peer(rs_container_of(outlet, struct rs_fi_ep, outlet), peer);
 }
 
 void rs_fi_av_remember_peer(struct rs_engine *engine, struct rs_peer *peer)
 {
-	struct rs_fi_ep *ep = rs_container_of(engine, struct rs_fi_ep,
-					      core.engine);
-	struct rs_fi_av *av = ep->av;
-	fi_addr_t addr = 0;
-	bool found = false;
-
-	pthread_mutex_lock(&av->lock);
-	for (; addr < av->size && !found; addr += !found)
-		found = holds(av, addr) &&
-			!rs_addr_compare(&av->names[addr], &peer->name);
-	pthread_mutex_unlock(&av->lock);
-	if (found && (addr >= ep->peer_slots || !ep->peers[addr]))
-		rs_fi_av_attach_peer(ep, addr);
+	rs_fi_av_identify_peer(
+		rs_container_of(engine, struct rs_ep, engine)->outlet, peer);
 }
 
-void rs_fi_av_forget_peer(struct rs_fi_ep *ep, fi_addr_t addr)
+static void forget_peer(struct rs_fi_ep *ep, fi_addr_t addr)
 {
-	if (addr < ep->peer_slots && ep->peers[addr]) {
-		rs_peer_put(&ep->core.engine, ep->peers[addr]);
-		ep->peers[addr] = NULL;
-	}
+	if (!is_attached(ep, addr))
+		return;
+	ep->peers[addr]->label = RS_NO_LABEL;
+	rs_peer_put(&ep->core->engine, ep->peers[addr]);
+	ep->peers[addr] = NULL;
 }
 
-/* Takes the lowest free slot, as FI_AV_TABLE demands. */
-static int insert_one(struct rs_fi_av *av, const void *from, size_t len,
-		      fi_addr_t *addr)
+int rs_fi_av_bind_ep(struct fid *fid, struct rs_fi_ep *ep)
 {
-	union rs_addr name;
+	struct rs_fi_av *av = rs_fi_object(fid, av);
 
-	if (rs_addr_set(&name, from, len) ||
-	    name.sa.sa_family != av->domain->addr.sa.sa_family ||
-	    rs_addr_is_any(&name) || !rs_addr_port(&name)) {
-		rs_warn("cannot insert an address: it needs a host, a port, and the family of the domain's own\n");
+	if (ep->av || ep->kind != RS_ENGINE_RDM || av->domain != ep->domain)
 		return -FI_EINVAL;
-	}
-	while (holds(av, av->first_free))
-		av->first_free++;
-	if (av->first_free == av->size) {
-		size_t size = rs_max(FIRST_SIZE, 2 * av->size);
-		union rs_addr *names = extend(av->names, sizeof(name), av->size,
-					      size);
-
-		if (!names)
-			return -FI_ENOMEM;
-		av->names = names;
-		av->size = size;
-	}
-	av->names[av->first_free] = name;
-	*addr = av->first_free;
+	ep->av = av;
+	rs_list_append(&av->eps, &ep->on_av);
 	return 0;
 }
 
-static int av_insert(struct fid_av *fid, const void *names, size_t count,
-		     fi_addr_t *addrs, uint64_t flags, void *context)
+void rs_fi_av_unbind_ep(struct rs_fi_ep *ep)
 {
-	struct rs_fi_av *av = av_of(fid);
-	size_t stride = rs_addr_size(av->domain->addr.sa.sa_family);
-	int *errors = flags & FI_SYNC_ERR ? context : NULL;
-	int inserted = 0;
+	for (fi_addr_t addr = 0; addr < ep->peer_slots; addr++)
+		forget_peer(ep, addr);
+	free(ep->peers);
+	rs_list_cut(&ep->on_av);
+	ep->av = NULL;
+}
 
-	if (flags & ~(FI_MORE | FI_SYNC_ERR))
-		return -FI_EBADFLAGS;
-	if ((count && !names) || (flags & FI_SYNC_ERR && !context))
+static int make_room(struct rs_fi_av *av)
+{
+	size_t size = rs_max(FIRST_SIZE, 2 * av->size);
+	struct entry **entries;
+
+	while (holds(av, av->first_free))
+		av->first_free++;
+	if (av->first_free < av->size)
+		return 0;
+	entries = extend(av->entries, sizeof(struct entry *), av->size, size);
+	if (!entries)
+		return -FI_ENOMEM;
+	av->entries = entries;
+	av->size = size;
+	return 0;
+}
+
+/* Takes the lowest free slot, as FI_AV_TABLE demands. */
+static int insert_one(struct rs_fi_av *av, const union rs_addr *name,
+		      fi_addr_t *addr)
+{
+	struct entry *entry;
+
+	if (name->sa.sa_family != av->domain->addr.sa.sa_family ||
+	    rs_addr_is_any(name) || !rs_addr_port(name)) {
+		rs_warn("cannot insert an address: it needs a host, a port, and the family of the domain's own\n");
 		return -FI_EINVAL;
+	}
+	entry = make_room(av) ? NULL : malloc(sizeof(*entry));
+	if (!entry)
+		return -FI_ENOMEM;
+	*addr = av->first_free;
+	*entry = (struct entry){ .addr = *addr, .name = *name };
+	av->entries[*addr] = entry;
+	rs_table_insert(&av->by_name, &entry->node, rs_addr_hash(name));
+	return 0;
+}
 
-	rs_fi_lock(av->domain);
-	for (size_t i = 0; i < count; i++) {
+/* The names of one insert. One that cannot be had comes with no family. */
+struct names {
+	void (*get)(const struct names *names, size_t index,
+		    union rs_addr *name);
+	size_t count;
+	sa_family_t family;
+	const char *bytes;
+	const char *node;
+	const char *service;
+	size_t services;
+};
+
+static void report_failure(struct rs_fi_av *av, struct fi_eq_entry entry,
+			   int err)
+{
+	struct rs_fi_event *event = rs_fi_event_create();
+
+	/* Without memory, the count and FI_ADDR_NOTAVAIL still tell. */
+	if (event)
+		rs_fi_eq_post_error(av->eq, event, &entry, err,
+				    (struct rs_private_data){ 0 });
+}
+
+static int insert(struct rs_fi_av *av, const struct names *names,
+		  fi_addr_t *addrs, uint64_t flags, void *context)
+{
+	struct fi_eq_entry entry = { .fid = &av->fid.fid, .context = context };
+	int *errors = flags & FI_SYNC_ERR ? context : NULL;
+	struct rs_fi_event *done = NULL;
+
+	if (flags & ~(FI_MORE | (av->is_async ? 0 : FI_SYNC_ERR)))
+		return -FI_EBADFLAGS;
+	if (names->count > INT_MAX || (flags & FI_SYNC_ERR && !context))
+		return -FI_EINVAL;
+	if (av->is_async) {
+		done = av->eq ? rs_fi_event_create() : NULL;
+		if (!done)
+			return av->eq ? -FI_ENOMEM : -FI_ENOEQ;
+	}
+
+	for (size_t i = 0; i < names->count; i++) {
 		fi_addr_t addr = FI_ADDR_NOTAVAIL;
+		union rs_addr name = { 0 };
 		int err;
 
+		names->get(names, i, &name);
+		rs_fi_lock(av->domain);
 		pthread_mutex_lock(&av->lock);
-		err = insert_one(av, (const char *)names + i * stride, stride,
-				 &addr);
+		err = insert_one(av, &name, &addr);
 		pthread_mutex_unlock(&av->lock);
+		rs_fi_unlock(av->domain);
 
-		inserted += !err;
+		entry.data += !err;
 		if (addrs)
 			addrs[i] = addr;
 		if (errors)
 			errors[i] = -err;
+		if (err && done)
+			report_failure(av,
+				       (struct fi_eq_entry){ entry.fid, context,
+							     i },
+				       err);
 	}
-	rs_fi_unlock(av->domain);
-	return inserted;
+	if (!done)
+		return (int)entry.data;
+	rs_fi_eq_post_done(av->eq, done, FI_AV_COMPLETE, &entry);
+	return 0;
+}
+
+static void get_listed(const struct names *names, size_t index,
+		       union rs_addr *name)
+{
+	size_t stride = rs_addr_size(names->family);
+
+	rs_addr_set(name, names->bytes + index * stride, stride);
+}
+
+static int av_insert(struct fid_av *fid, const void *bytes, size_t count,
+		     fi_addr_t *addrs, uint64_t flags, void *context)
+{
+	const struct names names = {
+		.get = get_listed,
+		.count = count,
+		.family = av_of(fid)->domain->addr.sa.sa_family,
+		.bytes = bytes
+	};
+
+	return count && !bytes ?
+		       -FI_EINVAL :
+		       insert(av_of(fid), &names, addrs, flags, context);
+}
+
+static void get_symmetric(const struct names *names, size_t index,
+			  union rs_addr *name)
+{
+	rs_addr_resolve_nth(name, names->node, index / names->services,
+			    names->service, index % names->services,
+			    names->family);
+}
+
+static int av_insertsym(struct fid_av *fid, const char *node, size_t nodes,
+			const char *service, size_t services, fi_addr_t *addrs,
+			uint64_t flags, void *context)
+{
+	struct names names = { .get = get_symmetric,
+			       .family = av_of(fid)->domain->addr.sa.sa_family,
+			       .node = node,
+			       .service = service,
+			       .services = services };
+
+	if (!node || !service ||
+	    __builtin_mul_overflow(nodes, services, &names.count))
+		return -FI_EINVAL;
+	return insert(av_of(fid), &names, addrs, flags, context);
 }
 
 static int av_insertsvc(struct fid_av *fid, const char *node,
 			const char *service, fi_addr_t *addr, uint64_t flags,
 			void *context)
 {
-	union rs_addr name;
-
-	if (!node || !service)
-		return -FI_EINVAL;
-	/* A name with no family fails below, in the way the caller chose. */
-	if (rs_addr_resolve(&name, node, service,
-			    av_of(fid)->domain->addr.sa.sa_family, false))
-		memset(&name, 0, sizeof(name));
-	return av_insert(fid, &name, 1, addr, flags, context);
+	return av_insertsym(fid, node, 1, service, 1, addr, flags, context);
 }
 
 /* The domain's lock keeps the slot from being reused before all forget it. */
@@ -178,15 +335,17 @@ static int remove_one(struct rs_fi_av *av, fi_addr_t addr)
 	pthread_mutex_lock(&av->lock);
 	known = holds(av, addr);
 	if (known) {
-		av->names[addr].sa.sa_family = AF_UNSPEC;
+		rs_table_remove(&av->by_name, &av->entries[addr]->node);
+		free(av->entries[addr]);
+		av->entries[addr] = NULL;
 		av->first_free = rs_min(av->first_free, addr);
 	}
 	pthread_mutex_unlock(&av->lock);
 
 	rs_list_for_each(ep, &av->eps, struct rs_fi_ep, on_av) {
-		rs_lock_inner(&ep->core.engine.lock);
-		rs_fi_av_forget_peer(ep, addr);
-		rs_unlock_inner(&ep->core.engine.lock);
+		rs_lock_inner(&ep->core->engine.lock);
+		forget_peer(ep, addr);
+		rs_unlock_inner(&ep->core->engine.lock);
 	}
 	return known ? 0 : -FI_EINVAL;
 }
@@ -208,19 +367,6 @@ static int av_remove(struct fid_av *fid, fi_addr_t *addrs, size_t count,
 			err = -FI_EINVAL;
 	rs_fi_unlock(av->domain);
 	return err;
-}
-
-int rs_fi_copy_name(const union rs_addr *name, void *to, size_t *len)
-{
-	size_t size = rs_addr_size(name->sa.sa_family), room;
-
-	if (!len || (*len && !to))
-		return -FI_EINVAL;
-	room = *len;
-	*len = size;
-	if (room)
-		memcpy(to, name, rs_min(room, size));
-	return room < size ? -FI_ETOOSMALL : 0;
 }
 
 static int av_lookup(struct fid_av *fid, fi_addr_t addr, void *name,
@@ -262,12 +408,30 @@ static int av_close(struct fid *fid)
 	if (busy)
 		return -FI_EBUSY;
 	rs_fi_domain_unuse(av->domain);
-	free(av->names);
+	rs_fi_eq_unbind(av->eq, fid);
+	for (size_t i = 0; i < av->size; i++)
+		free(av->entries[i]);
+	free(av->entries);
+	rs_table_destroy(&av->by_name);
 	free(av);
 	return 0;
 }
 
-static struct fi_ops av_fid_ops = RS_CLOSE_ONLY(av_close);
+static int av_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct rs_fi_av *av = rs_fi_object(fid, av);
+
+	return flags ? -FI_EBADFLAGS :
+		       rs_fi_eq_bind(&av->eq, other, av->domain->fabric);
+}
+
+static struct fi_ops av_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = av_close,
+	.bind = av_bind,
+	RS_UNSUPPORTED(fi_ops, control),
+	RS_UNSUPPORTED(fi_ops, ops_open),
+};
 
 static struct fi_ops_av av_ops = {
 	.size = offsetof(struct fi_ops_av, av_set),
@@ -276,7 +440,7 @@ static struct fi_ops_av av_ops = {
 	.remove = av_remove,
 	.lookup = av_lookup,
 	.straddr = av_straddr,
-	RS_UNSUPPORTED(fi_ops_av, insertsym),
+	.insertsym = av_insertsym,
 };
 
 int rs_fi_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
@@ -286,13 +450,17 @@ int rs_fi_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 
 	if (!attr || attr->type > FI_AV_TABLE)
 		return -FI_EINVAL;
-	if (attr->name || attr->rx_ctx_bits || attr->flags & ~FI_SYMMETRIC) {
-		rs_warn("address vectors cannot be named, asynchronous or scalable\n");
+	if (attr->name || attr->rx_ctx_bits ||
+	    attr->flags & ~(FI_SYMMETRIC | FI_EVENT)) {
+		rs_warn("address vectors cannot be named or scalable\n");
 		return -FI_ENOSYS;
 	}
 	av = calloc(1, sizeof(*av));
-	if (!av)
+	if (!av || rs_table_init(&av->by_name)) {
+		free(av);
 		return -FI_ENOMEM;
+	}
+	av->is_async = attr->flags & FI_EVENT;
 	if (attr->type == FI_AV_UNSPEC)
 		attr->type = FI_AV_TABLE;
 	rs_list_init(&av->eps);

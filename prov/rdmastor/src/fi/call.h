@@ -6,7 +6,7 @@
 #ifndef RS_FI_CALL_H
 #define RS_FI_CALL_H
 
-#include "fi/objects.h"
+#include "fi/ep.h"
 
 #define RS_ALWAYS_INLINE static inline __attribute__((always_inline))
 
@@ -67,13 +67,32 @@ RS_ALWAYS_INLINE int rs_fi_find_peer(struct rs_fi_ep *ep, fi_addr_t addr,
 				     struct rs_peer **peer)
 {
 	if (rs_unlikely(addr >= ep->peer_slots || !ep->peers[addr])) {
-		int err = rs_fi_av_attach_peer(ep, addr);
+		int err;
 
+		*peer = ep->outlet.socket.peer;
+		if (*peer)
+			return 0;
+		err = rs_fi_av_attach_peer(ep, addr);
 		if (err)
 			return err;
 	}
 	*peer = ep->peers[addr];
 	return 0;
+}
+
+/* raw.c: the rest of a call that has passed the common checks. */
+int rs_fi_raw_transmit(struct rs_fi_ep *ep, struct rs_call *call, size_t len,
+		       const struct rs_remote *remote);
+int rs_fi_raw_recv(struct rs_fi_ep *ep, struct rs_call *call, size_t len);
+
+/* Larger messages are not copied, and complete as usual. */
+static inline bool rs_fi_completes_at_once(const struct rs_fi_ep *ep,
+					   uint64_t flags, size_t len)
+{
+	return !(flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE |
+			  FI_MATCH_COMPLETE)) &&
+	       flags & FI_COMPLETION && len <= RS_INJECT_SIZE &&
+	       !ep->cntrs[RS_COUNTS_SEND];
 }
 
 RS_ALWAYS_INLINE ssize_t rs_fi_send(struct fid_ep *fid, fi_addr_t dest,
@@ -86,19 +105,20 @@ RS_ALWAYS_INLINE ssize_t rs_fi_send(struct fid_ep *fid, fi_addr_t dest,
 
 	if (rs_unlikely(err))
 		return err;
+	call->outlet = &ep->outlet;
+	if (rs_unlikely(ep->kind == RS_ENGINE_RAW))
+		return rs_fi_raw_transmit(ep, call, len, NULL);
 
-	rs_lock(&ep->core.engine.lock);
+	rs_lock(&ep->core->engine.lock);
 	err = rs_fi_find_peer(ep, dest, &call->peer);
 	if (rs_likely(!err)) {
-		/* Larger messages are not copied, and complete as usual. */
 		if (rs_unlikely(flags & FI_INJECT_COMPLETE) &&
-		    !(flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)) &&
-		    flags & FI_COMPLETION && len <= RS_INJECT_SIZE)
-			err = rs_ep_send_and_complete(&ep->core, call);
+		    rs_fi_completes_at_once(ep, flags, len))
+			err = rs_ep_send_and_complete(ep->core, call);
 		else
-			err = rs_ep_send(&ep->core, call);
+			err = rs_ep_send(ep->core, call);
 	}
-	rs_unlock(&ep->core.engine.lock);
+	rs_unlock(&ep->core->engine.lock);
 	return err;
 }
 
@@ -111,16 +131,32 @@ RS_ALWAYS_INLINE ssize_t rs_fi_recv(struct fid_ep *fid, fi_addr_t source,
 
 	if (rs_unlikely(err))
 		return err;
+	call->outlet = ep->rx_outlet;
+	call->peer = ep->rx_peer;
+	if (rs_unlikely(ep->kind == RS_ENGINE_RAW))
+		return rs_fi_raw_recv(ep, call, len);
+	if (rs_unlikely(call->flags & FI_MULTI_RECV) &&
+	    (call->count != 1 || !len))
+		return -FI_EINVAL;
+	if (rs_unlikely(call->flags & RS_PROBE_FLAGS) &&
+	    call->outlet->is_shared)
+		return -FI_EOPNOTSUPP;
 
-	rs_lock(&ep->core.engine.lock);
-	if (source != FI_ADDR_UNSPEC && ep->caps & FI_DIRECTED_RECV)
+	rs_lock(&ep->core->engine.lock);
+	if (source != FI_ADDR_UNSPEC && ep->caps & FI_DIRECTED_RECV && ep->av)
 		err = rs_fi_find_peer(ep, source, &call->peer);
 	if (rs_likely(!err))
 		err = call->flags & RS_PROBE_FLAGS ?
-			      rs_ep_probe(&ep->core, call) :
-			      rs_ep_recv(&ep->core, call);
-	rs_unlock(&ep->core.engine.lock);
+			      rs_ep_probe(ep->core, call) :
+			      rs_ep_recv(ep->core, call);
+	rs_unlock(&ep->core->engine.lock);
 	return err;
+}
+
+/* A descriptor is the struct rs_region of the first piece. */
+static inline const struct rs_region *rs_fi_region_of(void **desc, size_t count)
+{
+	return desc && count ? desc[0] : NULL;
 }
 
 #endif

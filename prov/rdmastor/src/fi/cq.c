@@ -2,6 +2,7 @@
 /* Completion queues. Reading one that is empty drives its endpoints. */
 #include <stdio.h>
 
+#include "base/os.h"
 #include "fi/objects.h"
 
 static struct rs_fi_cq *cq_of(struct fid_cq *fid)
@@ -23,7 +24,8 @@ static inline void consume(struct rs_fi_cq *cq, struct rs_op *op)
 	rs_pool_put(&cq->queue.ops, op);
 }
 
-static inline ssize_t take_entries(struct rs_fi_cq *cq, char *to, size_t count)
+static inline ssize_t take_entries(struct rs_fi_cq *cq, char *to, size_t count,
+				   fi_addr_t *sources)
 {
 	struct rs_op *op = oldest(cq);
 	size_t taken = 0;
@@ -39,79 +41,123 @@ static inline ssize_t take_entries(struct rs_fi_cq *cq, char *to, size_t count)
 		else
 			memcpy(to, &op->entry, cq->entry_size);
 		to += cq->entry_size;
+		if (sources)
+			sources[taken] = op->source;
 		consume(cq, op);
 	}
 	return (ssize_t)taken;
 }
 
-/* While we hold the engine's lock, @side cannot leave the list. */
-bool rs_fi_cq_visit(struct rs_fi_cq *cq, struct rs_fi_side *side,
-		    void (*work)(struct rs_engine *engine))
-{
-	struct rs_engine *engine = &side->ep->core.engine;
+_Static_assert(RS_NO_LABEL == FI_ADDR_NOTAVAIL, "a label is an fi_addr_t");
 
-	if (!rs_try_inner(&engine->lock))
-		return false;
-	rs_unlock_inner(&cq->queue.lock);
-	work(engine);
-	rs_lock_inner(&cq->queue.lock);
-	rs_unlock_inner(&engine->lock);
-	return true;
+static inline ssize_t read_locked(struct rs_fi_cq *cq, void *buf, size_t count,
+				  fi_addr_t *sources)
+{
+	if (rs_unlikely(count && !buf))
+		return -FI_EINVAL;
+	if (!count || !oldest(cq))
+		rs_bell_drive(&cq->queue.bell);
+	return take_entries(cq, buf, count, sources);
+}
+
+static inline ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count,
+				  fi_addr_t *sources)
+{
+	struct rs_fi_cq *cq = cq_of(fid);
+	ssize_t taken;
+
+	rs_lock(&cq->queue.bell.lock);
+	taken = read_locked(cq, buf, count, sources);
+	rs_unlock(&cq->queue.bell.lock);
+	return taken;
 }
 
 static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
 {
+	return cq_readfrom(fid, buf, count, NULL);
+}
+
+static bool take_signal(struct rs_fi_cq *cq)
+{
+	bool signalled = cq->signalled;
+
+	cq->signalled = false;
+	return signalled;
+}
+
+static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
+			    fi_addr_t *sources, const void *cond, int timeout)
+{
+	uint64_t deadline = rs_fi_deadline(timeout), signals;
 	struct rs_fi_cq *cq = cq_of(fid);
-	struct rs_fi_side *side;
 	ssize_t taken;
 
-	if (rs_unlikely(count && !buf))
-		return -FI_EINVAL;
-	rs_lock(&cq->queue.lock);
-	if (!count || !oldest(cq))
-		rs_list_for_each(side, &cq->drives, struct rs_fi_side, driven)
-			rs_fi_cq_visit(cq, side, rs_engine_progress);
-	taken = take_entries(cq, buf, count);
-	rs_unlock(&cq->queue.lock);
+	if (cq->queue.bell.fd < 0)
+		return -FI_ENOSYS;
+	rs_lock(&cq->queue.bell.lock);
+	signals = cq->signals;
+	cq->readers++;
+	while ((taken = read_locked(cq, buf, count, sources)) == -FI_EAGAIN &&
+	       cq->signals == signals && !take_signal(cq) &&
+	       rs_now() < deadline)
+		rs_bell_await(&cq->queue.bell, deadline);
+	cq->readers--;
+	if (cq->signals != signals) {
+		cq->waking--;
+		/* A signal is not spent on a thread that leaves with entries.
+		 */
+		cq->signalled |= taken != -FI_EAGAIN;
+	}
+	rs_unlock(&cq->queue.bell.lock);
 	return taken;
 }
 
-/* We do not offer FI_SOURCE. */
-static ssize_t without_sources(ssize_t taken, fi_addr_t *sources)
+static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count,
+			const void *cond, int timeout)
 {
-	for (ssize_t i = 0; sources && i < taken; i++)
-		sources[i] = FI_ADDR_NOTAVAIL;
-	return taken;
+	return cq_sreadfrom(fid, buf, count, NULL, cond, timeout);
 }
 
-static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count,
-			   fi_addr_t *sources)
+static int cq_signal(struct fid_cq *fid)
 {
-	return without_sources(cq_read(fid, buf, count), sources);
+	struct rs_fi_cq *cq = cq_of(fid);
+
+	if (cq->queue.bell.fd < 0)
+		return -FI_ENOSYS;
+	rs_lock(&cq->queue.bell.lock);
+	cq->signalled |= cq->waking == cq->readers;
+	cq->waking = cq->readers;
+	cq->signals++;
+	rs_bell_ring(&cq->queue.bell);
+	rs_unlock(&cq->queue.bell.lock);
+	return 0;
 }
 
+static bool cq_has_news(struct rs_fi_waitable *waitable, uint64_t *seen)
+{
+	struct rs_fi_cq *cq = rs_fi_object(waitable->fid, cq);
+
+	return oldest(cq) || take_signal(cq);
+}
+
+/* A stranger's name is for fi_av_insert(), and any other for a person. */
 static void name_culprit(const struct rs_op *op, struct fi_cq_err_entry *entry)
 {
-	/* For a caller that brings no room, or brings this back. */
-	static _Thread_local struct rs_addr_text lent;
-	size_t room = entry->err_data && entry->err_data != lent.text ?
-			      entry->err_data_size :
-			      0;
+	size_t len = rs_addr_size(op->culprit.sa.sa_family);
+	struct rs_addr_text name = { "" };
 
-	entry->err_data_size = 0;
-	if (!op->culprit.sa.sa_family) {
-		if (room)
-			*(char *)entry->err_data = '\0';
-		else
-			entry->err_data = NULL;
+	if (len && op->err == FI_EADDRNOTAVAIL) {
+		rs_fi_give_err_data(&entry->err_data, &entry->err_data_size,
+				    &op->culprit, len);
 		return;
 	}
-	lent = rs_addr_format(&op->culprit);
-	if (room)
-		snprintf(entry->err_data, room, "%s", lent.text);
-	else
-		entry->err_data = lent.text;
-	entry->err_data_size = strlen(entry->err_data) + 1;
+	if (len)
+		name = rs_addr_format(&op->culprit);
+	rs_fi_give_err_data(&entry->err_data, &entry->err_data_size, name.text,
+			    len ? strlen(name.text) + 1 : 0);
+	if (entry->err_data)
+		((char *)entry->err_data)[rs_left(entry->err_data_size, 1)] =
+			'\0';
 }
 
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
@@ -123,7 +169,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 
 	if (!entry)
 		return -FI_EINVAL;
-	rs_lock(&cq->queue.lock);
+	rs_lock(&cq->queue.bell.lock);
 	op = oldest(cq);
 	if (op && op->err) {
 		/* Field by field: the entry's size depends on the caller. */
@@ -132,18 +178,15 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 		entry->err = op->err;
 		entry->prov_errno = op->err;
 		name_culprit(op, entry);
+		if (FI_VERSION_GE(cq->domain->fabric->fid.api_version,
+				  RS_FI_ERR_SOURCE_VERSION))
+			memcpy((char *)entry + RS_FI_ERR_SOURCE_OFFSET,
+			       &op->source, sizeof(op->source));
 		consume(cq, op);
 		taken = 1;
 	}
-	rs_unlock(&cq->queue.lock);
+	rs_unlock(&cq->queue.bell.lock);
 	return taken;
-}
-
-static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
-			    fi_addr_t *sources, const void *cond, int timeout)
-{
-	return without_sources(rs_fi_cq_sread(fid, buf, count, cond, timeout),
-			       sources);
 }
 
 static const char *cq_strerror(struct fid_cq *fid, int prov_errno,
@@ -151,7 +194,15 @@ static const char *cq_strerror(struct fid_cq *fid, int prov_errno,
 {
 	static _Thread_local char text[128];
 	const char *peer = err_data ? err_data : "";
+	struct rs_addr_text stranger;
+	union rs_addr name;
 
+	if (prov_errno == FI_EADDRNOTAVAIL) {
+		stranger = rs_addr_set(&name, err_data, SIZE_MAX) ?
+				   (struct rs_addr_text){ "" } :
+				   rs_addr_format(&name);
+		peer = stranger.text;
+	}
 	if (!buf || !len) {
 		buf = text;
 		len = sizeof(text);
@@ -164,31 +215,26 @@ static const char *cq_strerror(struct fid_cq *fid, int prov_errno,
 static int cq_close(struct fid *fid)
 {
 	struct rs_fi_cq *cq = rs_container_of(fid, struct rs_fi_cq, fid.fid);
+	int err = rs_fi_waitable_close(&cq->waitable);
 
-	if (cq->users)
-		return -FI_EBUSY;
+	if (err)
+		return err;
 	rs_completions_close(&cq->queue);
 	rs_fi_domain_unuse(cq->domain);
 	free(cq);
 	return 0;
 }
 
-static struct fi_ops cq_fid_ops = {
-	.size = sizeof(struct fi_ops),
-	.close = cq_close,
-	.control = rs_fi_cq_control,
-	RS_UNSUPPORTED(fi_ops, bind),
-	RS_UNSUPPORTED(fi_ops, ops_open),
-};
+static struct fi_ops cq_fid_ops = RS_WAITABLE_OPS(cq_close);
 
 static struct fi_ops_cq cq_ops = {
 	.size = sizeof(struct fi_ops_cq),
 	.read = cq_read,
 	.readfrom = cq_readfrom,
 	.readerr = cq_readerr,
-	.sread = rs_fi_cq_sread,
+	.sread = cq_sread,
 	.sreadfrom = cq_sreadfrom,
-	.signal = rs_fi_cq_signal,
+	.signal = cq_signal,
 	.strerror = cq_strerror,
 };
 
@@ -201,8 +247,6 @@ int rs_fi_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 		[FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
 		[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
 	};
-	struct rs_fi_domain *owner = rs_container_of(domain,
-						     struct rs_fi_domain, fid);
 	struct rs_fi_cq *cq;
 	int err;
 
@@ -210,32 +254,31 @@ int rs_fi_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 		return -FI_EINVAL;
 	if (attr->flags & ~FI_AFFINITY)
 		return -FI_EBADFLAGS;
-	if (attr->wait_obj != FI_WAIT_NONE &&
-	    attr->wait_obj != FI_WAIT_UNSPEC && attr->wait_obj != FI_WAIT_FD &&
-	    attr->wait_obj != FI_WAIT_YIELD) {
-		rs_warn("a CQ's wait object must be FI_WAIT_NONE, FI_WAIT_UNSPEC, FI_WAIT_FD or FI_WAIT_YIELD\n");
-		return -FI_ENOSYS;
-	}
+	err = rs_fi_check_wait_obj(attr->wait_obj, attr->wait_set);
+	if (err)
+		return err;
 	cq = calloc(1, sizeof(*cq));
 	if (!cq)
 		return -FI_ENOMEM;
-	err = rs_completions_open(&cq->queue,
-				  rs_domain_shared_mutex(&owner->core),
-				  attr->wait_obj != FI_WAIT_NONE);
-	if (err) {
-		free(cq);
-		return err;
-	}
-
 	if (attr->format == FI_CQ_FORMAT_UNSPEC)
 		attr->format = FI_CQ_FORMAT_CONTEXT;
 	cq->entry_size = entry_sizes[attr->format];
-
+	cq->fid = (struct fid_cq){ { FI_CLASS_CQ, context, &cq_fid_ops },
+				   &cq_ops };
+	cq->waitable = (struct rs_fi_waitable){ .bell = &cq->queue.bell,
+						.fid = &cq->fid.fid,
+						.has_news = cq_has_news };
 	cq->domain = rs_fi_domain_use(domain);
 
-	rs_list_init(&cq->drives);
-	cq->fid.fid = (struct fid){ FI_CLASS_CQ, context, &cq_fid_ops };
-	cq->fid.ops = &cq_ops;
-	*fid = &cq->fid;
-	return 0;
+	err = rs_completions_open(&cq->queue,
+				  rs_domain_shared_mutex(&cq->domain->core),
+				  attr->wait_obj != FI_WAIT_NONE);
+	if (!err)
+		err = rs_fi_waitable_open(&cq->waitable, attr->wait_obj,
+					  attr->wait_set);
+	if (err)
+		cq_close(&cq->fid.fid);
+	else
+		*fid = &cq->fid;
+	return err;
 }

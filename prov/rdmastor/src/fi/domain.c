@@ -30,17 +30,31 @@ static int domain_close(struct fid *fid)
 		return -FI_EBUSY;
 
 	rs_domain_close(&domain->core);
-
+	rs_fi_eq_unbind(domain->eq, fid);
 	atomic_fetch_sub(&domain->fabric->users, 1);
 	free(domain);
 	return 0;
+}
+
+static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
+	int err;
+
+	if (flags & ~RS_FI_REG_MR)
+		return -FI_EBADFLAGS;
+	rs_fi_lock(domain);
+	err = rs_fi_eq_bind(&domain->eq, other, domain->fabric);
+	domain->reports_regions |= !err && flags;
+	rs_fi_unlock(domain);
+	return err;
 }
 
 static struct fi_ops domain_fid_ops = {
 	.size = sizeof(struct fi_ops),
 	.close = domain_close,
 	.ops_open = rs_fi_pools_open,
-	RS_UNSUPPORTED(fi_ops, bind),
+	.bind = domain_bind,
 	RS_UNSUPPORTED(fi_ops, control),
 };
 
@@ -49,14 +63,42 @@ static struct fi_ops_domain domain_ops = {
 	.av_open = rs_fi_av_open,
 	.cq_open = rs_fi_cq_open,
 	.endpoint = rs_fi_ep_open,
+	.cntr_open = rs_fi_cntr_open,
+	.poll_open = rs_fi_poll_set_open,
+	.srx_ctx = rs_fi_srx_open,
+	.query_atomic = rs_fi_query_atomic,
 	RS_UNSUPPORTED(fi_ops_domain, scalable_ep),
-	RS_UNSUPPORTED(fi_ops_domain, cntr_open),
-	RS_UNSUPPORTED(fi_ops_domain, poll_open),
 	RS_UNSUPPORTED(fi_ops_domain, stx_ctx),
-	RS_UNSUPPORTED(fi_ops_domain, srx_ctx),
-	RS_UNSUPPORTED(fi_ops_domain, query_atomic),
 	RS_UNSUPPORTED(fi_ops_domain, query_collective),
 };
+
+/* A server's fi_info may name no host. The device's first address then serves.
+ */
+static bool find_address(const struct fi_info *info, union rs_addr *addr)
+{
+	sa_family_t family = info->addr_format == FI_SOCKADDR_IN6 ? AF_INET6 :
+								    AF_INET;
+	struct rs_port *ports;
+	bool found = false;
+	int count;
+
+	if (info->src_addr) {
+		if (rs_addr_set(addr, info->src_addr, info->src_addrlen))
+			return false;
+		if (!rs_addr_is_any(addr))
+			return true;
+		family = addr->sa.sa_family;
+	}
+	count = rs_ports_list(&ports);
+	for (int i = 0; i < count && !found; i++) {
+		*addr = ports[i].addr;
+		found = addr->sa.sa_family == family &&
+			!strcmp(ports[i].device, info->domain_attr->name);
+	}
+	if (count >= 0)
+		free(ports);
+	return found;
+}
 
 int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		      struct fid_domain **fid, void *context)
@@ -66,7 +108,7 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	int err;
 
 	if (!info || !info->domain_attr || !info->domain_attr->name ||
-	    rs_addr_set(&addr, info->src_addr, info->src_addrlen)) {
+	    !find_address(info, &addr)) {
 		rs_warn("fi_domain needs the domain name and source address that fi_getinfo gave\n");
 		return -FI_EINVAL;
 	}
@@ -77,6 +119,7 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 				FI_THREAD_DOMAIN;
 	domain->core.auto_progress = info->domain_attr->data_progress ==
 				     FI_PROGRESS_AUTO;
+	domain->core.mem.has_chosen_keys = rs_fi_has_chosen_keys(info);
 	domain->fmr = rs_fmr_create(&domain->core.mem);
 	err = domain->fmr ? rs_domain_open(&domain->core,
 					   info->domain_attr->name, &addr) :
@@ -90,6 +133,8 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 
 	domain->addr = addr;
 	rs_addr_set_port(&domain->addr, 0);
+	domain->is_raw = rs_fi_kind_of(info) == RS_ENGINE_RAW;
+	rs_list_init(&domain->hubs);
 
 	domain->fabric = rs_container_of(fabric, struct rs_fi_fabric, fid);
 	atomic_fetch_add(&domain->fabric->users, 1);

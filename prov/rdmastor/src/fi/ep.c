@@ -1,134 +1,43 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* An endpoint's life: open, bind, enable, close. */
-#include "fi/objects.h"
+/* Opening and closing endpoints and shared receive contexts, and their options.
+ */
+#include "fi/ep.h"
 
-static struct rs_fi_ep *ep_of(struct fid *fid)
-{
-	return rs_container_of(fid, struct rs_fi_ep, fid.fid);
-}
+#include "proto/order.h"
 
-/* With the endpoint's lock, or before anything else can reach it. */
-static void set_driven(struct rs_fi_side *side, bool driven)
+#define FIRST_MIN_MULTI_RECV 64
+
+static void stop(struct rs_fi_ep *ep)
 {
-	if (!side->cq)
-		return;
-	rs_lock_inner(&side->cq->queue.lock);
-	if (driven)
-		rs_list_append(&side->cq->drives, &side->driven);
-	else
-		rs_list_remove(&side->driven);
-	rs_unlock_inner(&side->cq->queue.lock);
+	struct rs_engine *engine = &ep->core->engine;
+
+	if (ep->av) {
+		rs_fi_lock(ep->domain);
+		rs_lock_inner(&engine->lock);
+		rs_fi_av_unbind_ep(ep);
+		rs_unlock_inner(&engine->lock);
+		rs_fi_unlock(ep->domain);
+	}
+	rs_lock(&engine->lock);
+	rs_fi_ep_drop_drives(ep);
+	if (ep->enabled)
+		rs_ep_close_outlet(ep->core, &ep->outlet);
+	rs_unlock(&engine->lock);
+	rs_fi_hub_leave(ep);
 }
 
 static int ep_close(struct fid *fid)
 {
-	struct rs_fi_ep *ep = ep_of(fid);
+	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
 
-	rs_fi_lock(ep->domain);
-	rs_lock_inner(&ep->core.engine.lock);
-	ep->core.engine.remember = NULL;
-	rs_list_remove(&ep->on_av);
-	for (fi_addr_t addr = 0; addr < ep->peer_slots; addr++)
-		rs_fi_av_forget_peer(ep, addr);
-	set_driven(&ep->tx, false);
-	set_driven(&ep->rx, false);
-	rs_unlock_inner(&ep->core.engine.lock);
-	rs_fi_unlock(ep->domain);
-	rs_ep_close(&ep->core);
-
-	if (ep->tx.cq)
-		ep->tx.cq->users--;
-	if (ep->rx.cq)
-		ep->rx.cq->users--;
+	if (ep->users)
+		return -FI_EBUSY;
+	if (ep->core)
+		stop(ep);
+	rs_fi_link_close(ep);
+	rs_fi_ep_unbind(ep);
 	rs_fi_domain_unuse(ep->domain);
-	free(ep->peers);
 	free(ep);
-	return 0;
-}
-
-static int bind_av(struct rs_fi_ep *ep, struct rs_fi_av *av, uint64_t flags)
-{
-	if (flags)
-		return -FI_EBADFLAGS;
-	if (ep->av || av->domain != ep->domain)
-		return -FI_EINVAL;
-	ep->av = av;
-	rs_list_append(&av->eps, &ep->on_av);
-	return 0;
-}
-
-static void bind_side(struct rs_fi_side *side, struct rs_fi_cq *cq,
-		      uint64_t flags)
-{
-	side->cq = cq;
-	side->forced_flags = flags & FI_SELECTIVE_COMPLETION ? 0 :
-							       FI_COMPLETION;
-	cq->users++;
-}
-
-static int bind_cq(struct rs_fi_ep *ep, struct rs_fi_cq *cq, uint64_t flags)
-{
-	if (flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION) ||
-	    !(flags & (FI_TRANSMIT | FI_RECV)))
-		return -FI_EBADFLAGS;
-	if (cq->domain != ep->domain || (flags & FI_TRANSMIT && ep->tx.cq) ||
-	    (flags & FI_RECV && ep->rx.cq))
-		return -FI_EINVAL;
-	if (flags & FI_TRANSMIT)
-		bind_side(&ep->tx, cq, flags);
-	if (flags & FI_RECV)
-		bind_side(&ep->rx, cq, flags);
-	return 0;
-}
-
-static int ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
-{
-	struct rs_fi_ep *ep = ep_of(fid);
-	int err = -FI_EINVAL;
-
-	if (!other)
-		return -FI_EINVAL;
-	rs_fi_lock(ep->domain);
-	if (ep->enabled)
-		err = -FI_EOPBADSTATE;
-	else if (other->fclass == FI_CLASS_AV)
-		err = bind_av(ep,
-			      rs_container_of(other, struct rs_fi_av, fid.fid),
-			      flags);
-	else if (other->fclass == FI_CLASS_CQ)
-		err = bind_cq(ep,
-			      rs_container_of(other, struct rs_fi_cq, fid.fid),
-			      flags);
-	rs_fi_unlock(ep->domain);
-	return err;
-}
-
-static int enable(struct rs_fi_ep *ep)
-{
-	uint64_t kinds = ep->caps & (FI_MSG | FI_TAGGED);
-	uint64_t sends = (ep->caps & FI_SEND ? kinds : 0) |
-			 (ep->caps & (FI_READ | FI_WRITE));
-	uint64_t receives = ep->caps & FI_RECV ? kinds : 0;
-	int err;
-
-	if (ep->enabled)
-		return 0;
-	if (!ep->av)
-		return -FI_ENOAV;
-	if ((sends && !ep->tx.cq) || (receives && !ep->rx.cq))
-		return -FI_ENOCQ;
-	ep->core.engine.remember = rs_fi_av_remember_peer;
-	err = rs_engine_start(&ep->core.engine);
-	if (err)
-		return err;
-
-	ep->core.send_cq = ep->tx.cq ? &ep->tx.cq->queue : NULL;
-	ep->core.recv_cq = ep->rx.cq ? &ep->rx.cq->queue : NULL;
-	set_driven(&ep->tx, true);
-	set_driven(&ep->rx, ep->rx.cq != ep->tx.cq);
-	ep->tx.allowed = sends;
-	ep->rx.allowed = receives;
-	ep->enabled = true;
 	return 0;
 }
 
@@ -143,8 +52,7 @@ static int op_flags(struct rs_fi_ep *ep, int command, uint64_t *flags)
 		return -FI_EINVAL;
 	if (command == FI_GETOPSFLAG)
 		*flags = side->op_flags;
-	else if (*flags & ~direction &
-		 ~(transmit ? RS_TX_OP_FLAGS : RS_RX_OP_FLAGS))
+	else if (*flags & ~direction & ~rs_fi_op_flags_of(ep->kind, transmit))
 		return -FI_EBADFLAGS;
 	else
 		side->op_flags = *flags & ~direction;
@@ -153,86 +61,93 @@ static int op_flags(struct rs_fi_ep *ep, int command, uint64_t *flags)
 
 static int ep_control(struct fid *fid, int command, void *arg)
 {
-	struct rs_fi_ep *ep = ep_of(fid);
-	int err = -FI_ENOSYS;
+	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
+	int err;
 
-	rs_fi_lock(ep->domain);
 	if (command == FI_ENABLE)
-		err = enable(ep);
-	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
-		err = op_flags(ep, command, arg);
+		return rs_fi_ep_enable(ep);
+	if (command != FI_GETOPSFLAG && command != FI_SETOPSFLAG)
+		return -FI_ENOSYS;
+	rs_fi_lock(ep->domain);
+	err = op_flags(ep, command, arg);
 	rs_fi_unlock(ep->domain);
 	return err;
 }
 
 static ssize_t ep_cancel(struct fid *fid, void *context)
 {
-	struct rs_fi_ep *ep = ep_of(fid);
+	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
+	int err;
 
-	rs_lock(&ep->core.engine.lock);
-	rs_ep_cancel(&ep->core, context);
-	rs_unlock(&ep->core.engine.lock);
-	return 0;
+	if (!ep->enabled)
+		return 0;
+	rs_lock(&ep->core->engine.lock);
+	err = rs_ep_cancel(ep->core, ep->rx_outlet, context);
+	rs_unlock(&ep->core->engine.lock);
+	return err;
 }
 
 static int ep_getopt(struct fid *fid, int level, int name, void *value,
 		     size_t *len)
 {
+	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
+	bool is_raw = ep->kind == RS_ENGINE_RAW;
+
+	if (level != FI_OPT_ENDPOINT)
+		return -FI_ENOPROTOOPT;
+	if (name == FI_OPT_MIN_MULTI_RECV && !is_raw)
+		return rs_fi_give_size(
+			(ep->srx ? ep->srx : ep)->outlet.min_multi_recv, value,
+			len);
+	if (name == FI_OPT_CM_DATA_SIZE && ep->kind != RS_ENGINE_RDM)
+		return rs_fi_give_size(rs_fi_cm_data_size(is_raw), value, len);
 	return -FI_ENOPROTOOPT;
+}
+
+static int set_option(struct rs_fi_ep *ep, int name, const void *value,
+		      size_t len)
+{
+	bool is_raw = ep->kind == RS_ENGINE_RAW;
+
+	if (name !=
+	    (is_raw ? FI_RDMASTOR_OPT_PEER_CREDITS : FI_OPT_MIN_MULTI_RECV))
+		return -FI_ENOPROTOOPT;
+	if (!value || len != (is_raw ? sizeof(uint64_t) : sizeof(size_t)))
+		return -FI_EINVAL;
+	if (!is_raw) {
+		memcpy(&ep->outlet.min_multi_recv, value, len);
+		return 0;
+	}
+	memcpy(&ep->link.peer_credits, value, len);
+	if (ep->outlet.socket.conn)
+		rs_raw_allow(ep->outlet.socket.conn, ep->link.peer_credits);
+	return 0;
 }
 
 static int ep_setopt(struct fid *fid, int level, int name, const void *value,
 		     size_t len)
 {
-	return -FI_ENOPROTOOPT;
-}
+	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
+	int err;
 
-/* A name with no host, or none at all, is completed from the domain's. */
-static int make_name(const struct rs_fi_domain *domain, const void *from,
-		     size_t len, union rs_addr *name)
-{
-	union rs_addr given;
-
-	*name = domain->addr;
-	if (!from)
-		return 0;
-	if (rs_addr_set(&given, from, len) ||
-	    given.sa.sa_family != name->sa.sa_family)
-		return -FI_EINVAL;
-	if (!rs_addr_is_any(&given))
-		*name = given;
-	rs_addr_set_port(name, rs_addr_port(&given));
-	return 0;
-}
-
-static int ep_setname(struct fid *fid, void *from, size_t len)
-{
-	struct rs_fi_ep *ep = ep_of(fid);
-	union rs_addr name;
-	int err = 0;
-
-	if (!from || make_name(ep->domain, from, len, &name))
-		return -FI_EINVAL;
-	rs_fi_lock(ep->domain);
-	if (ep->enabled)
-		err = -FI_EOPBADSTATE;
-	else if (rs_addr_compare(&name, &ep->core.engine.name))
-		err = rs_engine_rename(&ep->core.engine, &name);
-	rs_fi_unlock(ep->domain);
+	if (level != FI_OPT_ENDPOINT)
+		return -FI_ENOPROTOOPT;
+	if (ep->srx)
+		ep = ep->srx;
+	if (!ep->enabled)
+		return set_option(ep, name, value, len);
+	rs_lock(&ep->core->engine.lock);
+	err = set_option(ep, name, value, len);
+	rs_unlock(&ep->core->engine.lock);
 	return err;
-}
-
-static int ep_getname(struct fid *fid, void *to, size_t *len)
-{
-	return rs_fi_copy_name(&ep_of(fid)->core.engine.name, to, len);
 }
 
 static struct fi_ops ep_fid_ops = {
 	.size = sizeof(struct fi_ops),
 	.close = ep_close,
-	.bind = ep_bind,
+	.bind = rs_fi_ep_bind,
 	.control = ep_control,
-	.ops_open = rs_fi_room_open,
+	.ops_open = rs_fi_ep_ops_open,
 };
 
 static struct fi_ops_ep ep_ops = {
@@ -246,78 +161,123 @@ static struct fi_ops_ep ep_ops = {
 	RS_UNSUPPORTED(fi_ops_ep, tx_size_left),
 };
 
-static struct fi_ops_cm cm_ops = {
-	.size = sizeof(struct fi_ops_cm),
-	.setname = ep_setname,
-	.getname = ep_getname,
-	RS_UNSUPPORTED(fi_ops_cm, getpeer),
-	RS_UNSUPPORTED(fi_ops_cm, connect),
-	RS_UNSUPPORTED(fi_ops_cm, listen),
-	RS_UNSUPPORTED(fi_ops_cm, accept),
-	RS_UNSUPPORTED(fi_ops_cm, reject),
-	RS_UNSUPPORTED(fi_ops_cm, shutdown),
-	RS_UNSUPPORTED(fi_ops_cm, join),
-};
-
-static void init_side(struct rs_fi_ep *ep, struct rs_fi_side *side,
-		      uint64_t op_flags)
+static struct rs_fi_ep *create(struct fid_domain *domain,
+			       enum rs_engine_kind kind, void *context)
 {
-	side->ep = ep;
-	side->op_flags = op_flags;
-	rs_list_init(&side->driven);
-}
+	struct rs_fi_ep *ep = calloc(1, sizeof(*ep));
 
-static int open_core(struct rs_fi_ep *ep, const struct fi_info *info)
-{
-	struct rs_fi_domain *domain = ep->domain;
-	union rs_addr name;
-	int err = make_name(domain, info->src_addr, info->src_addrlen, &name);
-
-	if (err)
-		return err;
-	rs_fi_lock(domain);
-	err = rs_ep_open(&ep->core, &domain->core, &name);
-	rs_fi_unlock(domain);
-	return err;
-}
-
-int rs_fi_ep_open(struct fid_domain *domain, struct fi_info *info,
-		  struct fid_ep **fid, void *context)
-{
-	const char *unmet = info ? rs_fi_unmet_hint(info) : "a NULL fi_info";
-	struct rs_fi_ep *ep;
-	int err;
-
-	if (unmet) {
-		rs_warn("cannot open an endpoint for %s: see fi_rdmastor(7)\n",
-			unmet);
-		return -FI_EINVAL;
-	}
-	ep = calloc(1, sizeof(*ep));
 	if (!ep)
-		return -FI_ENOMEM;
+		return NULL;
 	ep->domain = rs_fi_domain_use(domain);
-	err = open_core(ep, info);
-	if (err) {
-		rs_fi_domain_unuse(ep->domain);
-		free(ep);
-		return err;
-	}
-
-	ep->caps = rs_fi_full_caps(info->caps);
-	rs_list_init(&ep->on_av);
-	init_side(ep, &ep->tx, info->tx_attr ? info->tx_attr->op_flags : 0);
-	init_side(ep, &ep->rx, info->rx_attr ? info->rx_attr->op_flags : 0);
+	ep->kind = kind;
+	ep->tx.ep = ep;
+	ep->rx.ep = ep;
+	ep->outlet.min_multi_recv = FIRST_MIN_MULTI_RECV;
 	ep->fid = (struct fid_ep){
 		.fid = { FI_CLASS_EP, context, &ep_fid_ops },
 		.ops = &ep_ops,
-		.cm = &cm_ops,
+		.cm = &rs_fi_cm_ops,
 		.msg = &rs_fi_msg_ops,
 		.tagged = &rs_fi_tagged_ops,
 		.rma = &rs_fi_rma_ops,
 		.atomic = &rs_fi_atomic_ops,
 		.collective = &rs_fi_collective_ops,
 	};
-	*fid = &ep->fid;
-	return 0;
+	return ep;
+}
+
+/* Hands @ep out; or after an @err, which it returns, closes it. */
+static int publish(struct rs_fi_ep *ep, int err, struct fid_ep **fid)
+{
+	if (err)
+		ep_close(&ep->fid.fid);
+	else
+		*fid = &ep->fid;
+	return err;
+}
+
+static int take_name(struct rs_fi_ep *ep, const struct fi_info *info)
+{
+	union rs_addr name;
+	int err = rs_fi_make_name(ep->domain, info->src_addr, info->src_addrlen,
+				  &name);
+
+	if (err)
+		return err;
+	rs_fi_lock(ep->domain);
+	err = rs_fi_hub_join(ep, NULL, &name);
+	rs_fi_unlock(ep->domain);
+	return err;
+}
+
+static void take_attrs(struct rs_fi_ep *ep, const struct fi_info *info)
+{
+	ep->caps = rs_fi_full_caps(info->caps, ep->kind);
+	if (info->tx_attr) {
+		ep->tx.op_flags = info->tx_attr->op_flags;
+		ep->outlet.order = info->tx_attr->msg_order & ~RS_FREE_ORDERS;
+	}
+	if (ep->kind == RS_ENGINE_RAW)
+		ep->outlet.order |= RS_QUEUE_PAIR_ORDERS;
+	if (info->rx_attr)
+		ep->rx.op_flags = info->rx_attr->op_flags;
+	ep->wants_srx = info->ep_attr &&
+			info->ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT;
+}
+
+int rs_fi_ep_open(struct fid_domain *domain, struct fi_info *info,
+		  struct fid_ep **fid, void *context)
+{
+	enum rs_engine_kind kind = info ? rs_fi_kind_of(info) : RS_ENGINE_RDM;
+	const char *unmet = info ? rs_fi_unmet_hint(info, kind) :
+				   "a NULL fi_info";
+	struct rs_fi_ep *ep;
+
+	if (kind == RS_ENGINE_RAW &&
+	    rs_fi_object(domain, domain)->core.mem.has_chosen_keys)
+		unmet = "FI_PROTO_RDMA_CM_IB_RC in a domain with FI_RMA_EVENT";
+	if (unmet) {
+		rs_warn("cannot open an endpoint for %s: see fi_rdmastor(7)\n",
+			unmet);
+		return -FI_EINVAL;
+	}
+	ep = create(domain, kind, context);
+	if (!ep)
+		return -FI_ENOMEM;
+	take_attrs(ep, info);
+	return publish(ep,
+		       kind == RS_ENGINE_RDM ? take_name(ep, info) :
+					       rs_fi_link_open(ep, info),
+		       fid);
+}
+
+/* A shared context is an endpoint that only posts receives, and is born
+ * enabled. */
+int rs_fi_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
+		   struct fid_ep **fid, void *context)
+{
+	const struct fi_info info = { .rx_attr = attr };
+	const char *unmet = rs_fi_unmet_hint(&info, RS_ENGINE_MSG);
+	struct rs_fi_ep *srx;
+	int err;
+
+	if (unmet) {
+		rs_warn("cannot open a shared context for %s: see fi_rdmastor(7)\n",
+			unmet);
+		return -FI_EINVAL;
+	}
+	srx = create(domain, RS_ENGINE_MSG, context);
+	if (!srx)
+		return -FI_ENOMEM;
+	srx->fid.fid.fclass = FI_CLASS_SRX_CTX;
+	err = take_name(srx, &info);
+	if (!err) {
+		srx->outlet.is_shared = true;
+		rs_ep_open_outlet(srx->core, &srx->outlet);
+		srx->rx_outlet = &srx->outlet;
+		srx->rx.op_flags = attr ? attr->op_flags : 0;
+		srx->rx.allowed = FI_MSG | FI_TAGGED;
+		srx->enabled = true;
+	}
+	return publish(srx, err, fid);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* fi_getinfo(): one entry for each local address that suits the request. */
+/* fi_getinfo(): an entry for each kind of endpoint and each address that suit.
+ */
 #include <string.h>
 
 #include "fi/objects.h"
@@ -10,6 +11,8 @@
 /* Addresses that were not given have no family. */
 struct request {
 	const struct fi_info *hints;
+	/* A bit for each enum rs_engine_kind that meets the hints. */
+	unsigned int kinds;
 	sa_family_t family;
 	union rs_addr source;
 	union rs_addr dest;
@@ -108,22 +111,32 @@ static bool port_suits(const struct request *request,
 	    !rs_addr_same_host(&request->source, &port->addr))
 		return false;
 	if (hints && hints->domain_attr &&
-	    name_differs(hints->domain_attr->name, port->device))
+	    (name_differs(hints->domain_attr->name, port->device) ||
+	     !rs_fi_counts_suit(hints->domain_attr, port)))
 		return false;
 	return !hints || !hints->fabric_attr ||
 	       !name_differs(hints->fabric_attr->name, port->subnet.text);
 }
 
-static bool copy_addr(void **to, size_t *len, const union rs_addr *addr)
+bool rs_fi_set_addr(void **to, size_t *len, const union rs_addr *addr)
 {
+	free(*to);
 	*len = rs_addr_size(addr->sa.sa_family);
-	if (!*len)
-		return true;
-	*to = malloc(*len);
-	return *to && memcpy(*to, addr, *len);
+	*to = *len ? malloc(*len) : NULL;
+	return !*len || (*to && memcpy(*to, addr, *len));
+}
+
+/* A server that names a port and no host means to be reached at every address.
+ */
+static bool listens_anywhere(const struct request *request,
+			     enum rs_engine_kind kind)
+{
+	return kind != RS_ENGINE_RDM && request->source.sa.sa_family &&
+	       !has_host(&request->source);
 }
 
 static struct fi_info *make_info(const struct request *request,
+				 enum rs_engine_kind kind,
 				 const struct rs_port *port)
 {
 	struct fi_info *info = fi_allocinfo();
@@ -131,7 +144,12 @@ static struct fi_info *make_info(const struct request *request,
 
 	if (!info)
 		return NULL;
-	rs_fi_fill_attrs(info, request->hints, port);
+	rs_fi_fill_attrs(info, request->hints, kind, port);
+	if (request->hints && kind != RS_ENGINE_RDM)
+		info->handle = request->hints->handle;
+	if (listens_anywhere(request, kind))
+		source = (union rs_addr){ .in6.sin6_family =
+						  port->addr.sa.sa_family };
 	rs_addr_set_port(&source, rs_addr_port(&request->source));
 	info->addr_format = source.sa.sa_family == AF_INET ? FI_SOCKADDR_IN :
 							     FI_SOCKADDR_IN6;
@@ -139,8 +157,9 @@ static struct fi_info *make_info(const struct request *request,
 	info->fabric_attr->name = strdup(port->subnet.text);
 	info->nic = rs_fi_nic_create(port);
 	if (info->domain_attr->name && info->fabric_attr->name && info->nic &&
-	    copy_addr(&info->src_addr, &info->src_addrlen, &source) &&
-	    copy_addr(&info->dest_addr, &info->dest_addrlen, &request->dest))
+	    rs_fi_set_addr(&info->src_addr, &info->src_addrlen, &source) &&
+	    rs_fi_set_addr(&info->dest_addr, &info->dest_addrlen,
+			   &request->dest))
 		return info;
 	fi_freeinfo(info);
 	return NULL;
@@ -157,36 +176,52 @@ static void explain_no_port(const struct request *request, int ports)
 			"no active InfiniBand or RoCE port has an IP address: see \"rdma link\", bring the port up, give its interface an address, and load rdma_ucm\n");
 	else
 		explain(request,
-			"no RDMA port has the domain name, fabric name and address format asked for: \"fi_info -p rdmastor\" lists those that exist\n");
+			"no RDMA port has the domain name, fabric name, address format and counts asked for: \"fi_info -p rdmastor\" lists those that exist\n");
+}
+
+/* Leaves the ports that can serve at the front, and returns how many. */
+static int choose_ports(const struct request *request,
+			const struct rs_options *options, struct rs_port *ports,
+			int count)
+{
+	bool any_suits = false;
+	int chosen = 0;
+
+	for (int i = 0; i < count; i++) {
+		if (!port_suits(request, &ports[i]))
+			continue;
+		any_suits = true;
+		if (rs_domain_suits(options, ports[i].device, &ports[i].limits))
+			ports[chosen++] = ports[i];
+	}
+	if (!any_suits)
+		explain_no_port(request, count);
+	return chosen;
 }
 
 static int list_infos(const struct request *request,
 		      const struct rs_options *options, struct fi_info **list)
 {
 	struct fi_info **tail = list;
-	bool any_suits = false;
 	struct rs_port *ports;
 	int count = rs_ports_list(&ports), err = 0;
 
 	if (count < 0)
 		return count;
-	for (struct rs_port *port = ports; !err && port < ports + count;
-	     port++) {
-		if (!port_suits(request, port))
-			continue;
-		any_suits = true;
-		if (!rs_domain_suits(options, port->device, &port->limits))
-			continue;
-		*tail = make_info(request, port);
-		if (*tail)
-			tail = &(*tail)->next;
-		else
-			err = -FI_ENOMEM;
+	count = choose_ports(request, options, ports, count);
+	for (enum rs_engine_kind kind = RS_ENGINE_RDM; kind <= RS_ENGINE_RAW;
+	     kind++) {
+		for (int i = 0;
+		     !err && request->kinds & 1U << kind && i < count; i++) {
+			*tail = make_info(request, kind, &ports[i]);
+			if (*tail)
+				tail = &(*tail)->next;
+			else
+				err = -FI_ENOMEM;
+		}
 	}
 	free(ports);
 
-	if (!any_suits)
-		explain_no_port(request, count);
 	if (err) {
 		fi_freeinfo(*list);
 		*list = NULL;
@@ -195,14 +230,36 @@ static int list_infos(const struct request *request,
 	return *list ? 0 : -FI_ENODATA;
 }
 
+/* MPI libraries ask for more and then for less, so this is no fault. */
+static void explain_unmet(const struct fi_info *hints, enum rs_engine_kind kind)
+{
+	uint64_t absent = (hints->caps |
+			   (hints->tx_attr ? hints->tx_attr->caps : 0) |
+			   (hints->rx_attr ? hints->rx_attr->caps : 0)) &
+			  ~rs_fi_caps_of(kind);
+	char names[256];
+
+	if (!fi_log_enabled(&rs_provider, FI_LOG_INFO, FI_LOG_CORE))
+		return;
+	rs_info("cannot offer what the hints ask in %s%s%s: see fi_rdmastor(7)\n",
+		rs_fi_unmet_hint(hints, kind), absent ? ", nor " : "",
+		absent ? fi_tostr_r(names, sizeof(names), &absent,
+				    FI_TYPE_CAPS) :
+			 "");
+}
+
 static bool take_hints(struct request *request, const struct fi_info *hints)
 {
-	const char *unmet = rs_fi_unmet_hint(hints);
+	enum rs_engine_kind first = rs_fi_kind_of(hints);
 
-	/* MPI libraries ask for more and then for less, so this is no fault. */
-	if (unmet) {
-		rs_info("cannot offer what the hints ask in %s: see fi_rdmastor(7)\n",
-			unmet);
+	if (first == RS_ENGINE_RAW)
+		request->kinds = 1U << RS_ENGINE_RAW;
+	for (enum rs_engine_kind kind = RS_ENGINE_RDM; kind <= RS_ENGINE_RAW;
+	     kind++)
+		if (rs_fi_unmet_hint(hints, kind))
+			request->kinds &= ~(1U << kind);
+	if (!request->kinds) {
+		explain_unmet(hints, first);
 		return false;
 	}
 	if (hints->addr_format == FI_SOCKADDR_IN)
@@ -219,7 +276,9 @@ int rs_fi_getinfo(uint32_t version, const char *node, const char *service,
 		  uint64_t flags, const struct fi_info *hints,
 		  struct fi_info **info)
 {
-	struct request request = { .chosen = names_us(getenv("FI_PROVIDER")) };
+	struct request request = { .kinds = 1U << RS_ENGINE_RDM |
+					    1U << RS_ENGINE_MSG,
+				   .chosen = names_us(getenv("FI_PROVIDER")) };
 	struct rs_options options;
 
 	*info = NULL;

@@ -8,6 +8,7 @@ struct region {
 	struct fid_mr fid;
 	struct rs_fi_domain *domain;
 	struct rs_region core;
+	struct rs_fi_cntr *cntr;
 };
 
 unsigned int rs_fi_remote_access(uint64_t access)
@@ -40,9 +41,8 @@ void rs_fi_explain_pinning(const struct rs_fi_domain *domain, int err)
 
 	if (err == -ENOMEM && mem->limit != SIZE_MAX)
 		rs_alert(
-			"cannot register memory: RLIMIT_MEMLOCK is %zu KiB, of which this domain holds %zu; raise it with \"ulimit -l\", or register less at a time\n",
-			mem->limit / RS_KIB,
-			(mem->buffer_bytes + mem->pinned_bytes) / RS_KIB);
+			"cannot register memory: RLIMIT_MEMLOCK is %zu KiB, of which this domain's buffers hold %zu; raise it with \"ulimit -l\", or register less at a time\n",
+			mem->limit / RS_KIB, mem->buffer_bytes / RS_KIB);
 	else if (err == -ENOMEM)
 		rs_alert(
 			"cannot register memory: %s or the machine has no room for it; register less at a time\n",
@@ -59,12 +59,65 @@ static int region_close(struct fid *fid)
 	rs_lock(&domain->core.mem.lock);
 	rs_region_close(&domain->core.mem, &region->core);
 	rs_unlock(&domain->core.mem.lock);
+	if (region->cntr)
+		region->cntr->waitable.users--;
+	if (domain->reports_regions)
+		rs_fi_eq_forget(domain->eq, fid);
 	rs_fi_domain_unuse(domain);
 	free(region);
 	return 0;
 }
 
-static struct fi_ops region_ops = RS_CLOSE_ONLY(region_close);
+static int region_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct region *region = rs_container_of(fid, struct region, fid.fid);
+	struct rs_mem *mem = &region->domain->core.mem;
+
+	if (!other || other->fclass != FI_CLASS_CNTR || region->cntr ||
+	    rs_fi_object(other, cntr)->domain != region->domain)
+		return -FI_EINVAL;
+	if (flags != FI_REMOTE_WRITE)
+		return -FI_EBADFLAGS;
+	region->cntr = rs_fi_object(other, cntr);
+	region->cntr->waitable.users++;
+	rs_lock(&mem->lock);
+	rs_region_set_counter(&region->core, &region->cntr->core);
+	rs_unlock(&mem->lock);
+	return 0;
+}
+
+/* A region is born enabled. */
+static int region_control(struct fid *fid, int command, void *arg)
+{
+	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
+}
+
+static struct fi_ops region_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = region_close,
+	.bind = region_bind,
+	.control = region_control,
+	RS_UNSUPPORTED(fi_ops, ops_open),
+};
+
+static int open_core(struct region *region, const struct iovec *iov,
+		     size_t count, unsigned int access, uint64_t requested_key)
+{
+	struct rs_mem *mem = &region->domain->core.mem;
+	int err;
+
+	rs_lock(&mem->lock);
+	err = rs_region_open(mem, &region->core, iov, count, access);
+	if (!err && access && mem->has_chosen_keys) {
+		err = rs_region_choose_key(mem, &region->core, requested_key);
+		if (err)
+			rs_region_close(mem, &region->core);
+	}
+	region->domain->users += !err;
+	rs_unlock(&mem->lock);
+	rs_fi_explain_pinning(region->domain, err);
+	return err;
+}
 
 static int register_vector(struct fid *fid, const struct iovec *iov,
 			   size_t count, uint64_t access, uint64_t offset,
@@ -73,34 +126,39 @@ static int register_vector(struct fid *fid, const struct iovec *iov,
 {
 	struct rs_fi_domain *domain = rs_container_of(fid, struct rs_fi_domain,
 						      fid.fid);
+	struct rs_fi_event *event = NULL;
 	struct region *region;
-	int err;
+	int err = -FI_ENOMEM;
 
-	if (flags)
+	if (flags & ~FI_RMA_EVENT)
 		return -FI_EBADFLAGS;
-	if (count > RS_REGION_PIECES || !rs_fi_pieces_are_sound(iov, count) ||
+	if (count > (domain->is_raw ? 1 : RS_REGION_PIECES) ||
+	    !rs_fi_pieces_are_sound(iov, count) ||
 	    access & ~(LOCAL_ACCESS | RS_REMOTE_ACCESS) || offset || !mr)
 		return -FI_EINVAL;
-	region = malloc(sizeof(*region));
-	if (!region)
-		return -FI_ENOMEM;
-
-	rs_lock(&domain->core.mem.lock);
-	err = rs_region_open(&domain->core.mem, &region->core, iov, count,
-			     rs_fi_remote_access(access));
-	domain->users += !err;
-	rs_fi_explain_pinning(domain, err);
-	rs_unlock(&domain->core.mem.lock);
+	region = calloc(1, sizeof(*region));
+	if (domain->reports_regions)
+		event = rs_fi_event_create();
+	if (region && (event || !domain->reports_regions)) {
+		region->domain = domain;
+		err = open_core(region, iov, count, rs_fi_remote_access(access),
+				requested_key);
+	}
 	if (err) {
+		free(event);
 		free(region);
 		return err;
 	}
-	region->domain = domain;
+
 	region->fid =
 		(struct fid_mr){ .fid = { FI_CLASS_MR, context, &region_ops },
 				 .mem_desc = &region->core,
 				 .key = region->core.key };
 	*mr = &region->fid;
+	if (event)
+		rs_fi_eq_post_done(domain->eq, event, FI_MR_COMPLETE,
+				   &(struct fi_eq_entry){ &region->fid.fid,
+							  context, 0 });
 	return 0;
 }
 

@@ -3,13 +3,14 @@
 #include "fi/call.h"
 
 RS_ALWAYS_INLINE ssize_t send_vector(struct fid_ep *fid,
-				     const struct iovec *iov, size_t count,
-				     fi_addr_t dest, uint64_t tag,
+				     const struct iovec *iov, void **desc,
+				     size_t count, fi_addr_t dest, uint64_t tag,
 				     uint64_t data, void *context,
 				     uint64_t flags)
 {
 	struct rs_call call = { .iov = iov,
 				.count = count,
+				.region = rs_fi_region_of(desc, count),
 				.tag = tag,
 				.data = data,
 				.context = context,
@@ -19,23 +20,25 @@ RS_ALWAYS_INLINE ssize_t send_vector(struct fid_ep *fid,
 }
 
 RS_ALWAYS_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf,
-				     size_t len, fi_addr_t dest, uint64_t tag,
-				     uint64_t data, void *context,
+				     size_t len, void *desc, fi_addr_t dest,
+				     uint64_t tag, uint64_t data, void *context,
 				     uint64_t flags)
 {
 	const struct iovec iov = { (void *)buf, len };
 
-	return send_vector(fid, &iov, 1, dest, tag, data, context, flags);
+	return send_vector(fid, &iov, &desc, 1, dest, tag, data, context,
+			   flags);
 }
 
 RS_ALWAYS_INLINE ssize_t recv_vector(struct fid_ep *fid,
-				     const struct iovec *iov, size_t count,
-				     fi_addr_t source, uint64_t tag,
-				     uint64_t ignore, void *context,
-				     uint64_t flags)
+				     const struct iovec *iov, void **desc,
+				     size_t count, fi_addr_t source,
+				     uint64_t tag, uint64_t ignore,
+				     void *context, uint64_t flags)
 {
 	struct rs_call call = { .iov = iov,
 				.count = count,
+				.region = rs_fi_region_of(desc, count),
 				.tag = tag,
 				.ignore = ignore,
 				.context = context,
@@ -49,7 +52,7 @@ static ssize_t msg_recv(struct fid_ep *fid, void *buf, size_t len, void *desc,
 {
 	const struct iovec iov = { buf, len };
 
-	return recv_vector(fid, &iov, 1, source, 0, 0, context,
+	return recv_vector(fid, &iov, &desc, 1, source, 0, 0, context,
 			   FI_MSG | rs_fi_rx_flags(fid));
 }
 
@@ -57,7 +60,7 @@ static ssize_t msg_recvv(struct fid_ep *fid, const struct iovec *iov,
 			 void **desc, size_t count, fi_addr_t source,
 			 void *context)
 {
-	return recv_vector(fid, iov, count, source, 0, 0, context,
+	return recv_vector(fid, iov, desc, count, source, 0, 0, context,
 			   FI_MSG | rs_fi_rx_flags(fid));
 }
 
@@ -68,15 +71,15 @@ static ssize_t msg_recvmsg(struct fid_ep *fid, const struct fi_msg *msg,
 		return -FI_EINVAL;
 	if (flags & ~RS_RECV_FLAGS)
 		return -FI_EBADFLAGS;
-	return recv_vector(fid, msg->msg_iov, msg->iov_count, msg->addr, 0, 0,
-			   msg->context,
+	return recv_vector(fid, msg->msg_iov, msg->desc, msg->iov_count,
+			   msg->addr, 0, 0, msg->context,
 			   FI_MSG | flags | rs_fi_ep_of(fid)->rx.forced_flags);
 }
 
 static ssize_t msg_send(struct fid_ep *fid, const void *buf, size_t len,
 			void *desc, fi_addr_t dest, void *context)
 {
-	return send_buffer(fid, buf, len, dest, 0, 0, context,
+	return send_buffer(fid, buf, len, desc, dest, 0, 0, context,
 			   FI_MSG | rs_fi_tx_flags(fid));
 }
 
@@ -84,40 +87,43 @@ static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov,
 			 void **desc, size_t count, fi_addr_t dest,
 			 void *context)
 {
-	return send_vector(fid, iov, count, dest, 0, 0, context,
+	return send_vector(fid, iov, desc, count, dest, 0, 0, context,
 			   FI_MSG | rs_fi_tx_flags(fid));
 }
 
 static ssize_t msg_sendmsg(struct fid_ep *fid, const struct fi_msg *msg,
 			   uint64_t flags)
 {
+	bool is_raw = rs_fi_ep_of(fid)->kind == RS_ENGINE_RAW;
+
 	if (!msg)
 		return -FI_EINVAL;
-	if (flags & ~RS_SEND_FLAGS)
+	if (flags & ~(RS_SEND_FLAGS | (is_raw ? FI_RDMASTOR_INVALIDATE : 0)))
 		return -FI_EBADFLAGS;
-	return send_vector(fid, msg->msg_iov, msg->iov_count, msg->addr, 0,
-			   msg->data, msg->context,
+	return send_vector(fid, msg->msg_iov, msg->desc, msg->iov_count,
+			   msg->addr, 0, msg->data, msg->context,
 			   FI_MSG | flags | rs_fi_ep_of(fid)->tx.forced_flags);
 }
 
 static ssize_t msg_inject(struct fid_ep *fid, const void *buf, size_t len,
 			  fi_addr_t dest)
 {
-	return send_buffer(fid, buf, len, dest, 0, 0, NULL, FI_MSG | FI_INJECT);
+	return send_buffer(fid, buf, len, NULL, dest, 0, 0, NULL,
+			   FI_MSG | FI_INJECT);
 }
 
 static ssize_t msg_senddata(struct fid_ep *fid, const void *buf, size_t len,
 			    void *desc, uint64_t data, fi_addr_t dest,
 			    void *context)
 {
-	return send_buffer(fid, buf, len, dest, 0, data, context,
+	return send_buffer(fid, buf, len, desc, dest, 0, data, context,
 			   FI_MSG | FI_REMOTE_CQ_DATA | rs_fi_tx_flags(fid));
 }
 
 static ssize_t msg_injectdata(struct fid_ep *fid, const void *buf, size_t len,
 			      uint64_t data, fi_addr_t dest)
 {
-	return send_buffer(fid, buf, len, dest, 0, data, NULL,
+	return send_buffer(fid, buf, len, NULL, dest, 0, data, NULL,
 			   FI_MSG | FI_REMOTE_CQ_DATA | FI_INJECT);
 }
 
@@ -140,16 +146,16 @@ static ssize_t tagged_recv(struct fid_ep *fid, void *buf, size_t len,
 {
 	const struct iovec iov = { buf, len };
 
-	return recv_vector(fid, &iov, 1, source, tag, ignore, context,
-			   FI_TAGGED | rs_fi_rx_flags(fid));
+	return recv_vector(fid, &iov, &desc, 1, source, tag, ignore, context,
+			   FI_TAGGED | (rs_fi_rx_flags(fid) & ~FI_MULTI_RECV));
 }
 
 static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov,
 			    void **desc, size_t count, fi_addr_t source,
 			    uint64_t tag, uint64_t ignore, void *context)
 {
-	return recv_vector(fid, iov, count, source, tag, ignore, context,
-			   FI_TAGGED | rs_fi_rx_flags(fid));
+	return recv_vector(fid, iov, desc, count, source, tag, ignore, context,
+			   FI_TAGGED | (rs_fi_rx_flags(fid) & ~FI_MULTI_RECV));
 }
 
 static ssize_t tagged_recvmsg(struct fid_ep *fid,
@@ -163,12 +169,13 @@ static ssize_t tagged_recvmsg(struct fid_ep *fid,
 	/* Some callers pass FI_REMOTE_CQ_DATA to say that they want the data.
 	 */
 	if (flags & ~(RS_RECV_FLAGS | RS_PROBE_FLAGS | FI_REMOTE_CQ_DATA) ||
-	    probe == FI_DISCARD || probe == RS_PROBE_FLAGS)
+	    flags & FI_MULTI_RECV || probe == FI_DISCARD ||
+	    probe == RS_PROBE_FLAGS)
 		return -FI_EBADFLAGS;
 
 	/* A claim goes by its context alone; a peek or discard has no buffer.
 	 */
-	return recv_vector(fid, msg->msg_iov,
+	return recv_vector(fid, msg->msg_iov, msg->desc,
 			   probe & (FI_PEEK | FI_DISCARD) ? 0 : msg->iov_count,
 			   takes_claim ? FI_ADDR_UNSPEC : msg->addr, msg->tag,
 			   msg->ignore, msg->context,
@@ -180,7 +187,7 @@ static ssize_t tagged_send(struct fid_ep *fid, const void *buf, size_t len,
 			   void *desc, fi_addr_t dest, uint64_t tag,
 			   void *context)
 {
-	return send_buffer(fid, buf, len, dest, tag, 0, context,
+	return send_buffer(fid, buf, len, desc, dest, tag, 0, context,
 			   FI_TAGGED | rs_fi_tx_flags(fid));
 }
 
@@ -188,7 +195,7 @@ static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov,
 			    void **desc, size_t count, fi_addr_t dest,
 			    uint64_t tag, void *context)
 {
-	return send_vector(fid, iov, count, dest, tag, 0, context,
+	return send_vector(fid, iov, desc, count, dest, tag, 0, context,
 			   FI_TAGGED | rs_fi_tx_flags(fid));
 }
 
@@ -199,8 +206,8 @@ static ssize_t tagged_sendmsg(struct fid_ep *fid,
 		return -FI_EINVAL;
 	if (flags & ~RS_SEND_FLAGS)
 		return -FI_EBADFLAGS;
-	return send_vector(fid, msg->msg_iov, msg->iov_count, msg->addr,
-			   msg->tag, msg->data, msg->context,
+	return send_vector(fid, msg->msg_iov, msg->desc, msg->iov_count,
+			   msg->addr, msg->tag, msg->data, msg->context,
 			   FI_TAGGED | flags |
 				   rs_fi_ep_of(fid)->tx.forced_flags);
 }
@@ -208,7 +215,7 @@ static ssize_t tagged_sendmsg(struct fid_ep *fid,
 static ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len,
 			     fi_addr_t dest, uint64_t tag)
 {
-	return send_buffer(fid, buf, len, dest, tag, 0, NULL,
+	return send_buffer(fid, buf, len, NULL, dest, tag, 0, NULL,
 			   FI_TAGGED | FI_INJECT);
 }
 
@@ -216,7 +223,7 @@ static ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len,
 			       void *desc, uint64_t data, fi_addr_t dest,
 			       uint64_t tag, void *context)
 {
-	return send_buffer(fid, buf, len, dest, tag, data, context,
+	return send_buffer(fid, buf, len, desc, dest, tag, data, context,
 			   FI_TAGGED | FI_REMOTE_CQ_DATA | rs_fi_tx_flags(fid));
 }
 
@@ -224,7 +231,7 @@ static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf,
 				 size_t len, uint64_t data, fi_addr_t dest,
 				 uint64_t tag)
 {
-	return send_buffer(fid, buf, len, dest, tag, data, NULL,
+	return send_buffer(fid, buf, len, NULL, dest, tag, data, NULL,
 			   FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT);
 }
 

@@ -1,16 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The calls of fi_ext_rdmastor.h. */
-#include "fi/objects.h"
+#include "fi/ep.h"
 
 /* The structures as first released, which is the least that a caller knows. */
 #define FIRST_MAP_ATTR_SIZE \
 	(offsetof(struct fi_rdmastor_map_attr, way) + sizeof(uint64_t))
-
-struct window {
-	struct fi_rdmastor_window public;
-	struct rs_fi_domain *domain;
-	struct rs_grant grant;
-};
 
 static struct rs_fi_domain *domain_of(struct fid_domain *fid)
 {
@@ -57,47 +51,73 @@ static bool can_expose(const struct iovec *pieces, size_t count,
 	return true;
 }
 
-static int grant_window(struct fid_domain *fid, void *buf, size_t len,
-			uint64_t access, struct fi_rdmastor_window **out)
+int rs_fi_window_create(struct rs_fi_domain *domain, struct iovec range,
+			uint64_t access, struct rs_fi_window **window)
 {
-	struct rs_fi_domain *domain = domain_of(fid);
-	const struct iovec range = { buf, len };
-	struct window *window;
-	int err;
-
-	if (!out || !can_expose(&range, 1, access))
+	if (!can_expose(&range, 1, access))
 		return -FI_EINVAL;
-	window = calloc(1, sizeof(*window));
-	if (!window)
+	*window = calloc(1, sizeof(**window));
+	if (!*window)
 		return -FI_ENOMEM;
+	(*window)->domain = domain;
+	return 0;
+}
 
-	rs_lock(&domain->core.mem.lock);
-	err = rs_grants_open(&domain->core.mem, &window->grant, &range, 1,
-			     rs_fi_remote_access(access));
-	domain->users += !err;
-	rs_fi_explain_pinning(domain, err);
-	rs_unlock(&domain->core.mem.lock);
+int rs_fi_window_publish(struct rs_fi_window *window, int err,
+			 struct fi_rdmastor_window **out)
+{
 	if (err) {
+		rs_fi_explain_pinning(window->domain, err);
 		free(window);
 		return err;
 	}
-	window->domain = domain;
+	window->domain->users++;
 	window->public.size = sizeof(window->public);
-	window->public.chunk = rs_grant_chunk(&window->grant);
+	window->public.chunk = rs_grant_chunk(&window->lease.grant);
 	*out = &window->public;
 	return 0;
 }
 
+static int grant_window(struct fid_domain *fid, void *buf, size_t len,
+			uint64_t access, struct fi_rdmastor_window **out)
+{
+	struct rs_mem *mem = &domain_of(fid)->core.mem;
+	const struct iovec range = { buf, len };
+	struct rs_fi_window *window;
+	int err = out ? rs_fi_window_create(domain_of(fid), range, access,
+					    &window) :
+			-FI_EINVAL;
+
+	if (err)
+		return err;
+	rs_lock(&mem->lock);
+	err = rs_grants_open(mem, &window->lease.grant, &range, 1,
+			     rs_fi_remote_access(access));
+	rs_unlock(&mem->lock);
+	return rs_fi_window_publish(window, err, out);
+}
+
 static int revoke_window(struct fi_rdmastor_window *public)
 {
-	struct window *window;
+	struct rs_fi_window *window;
 
 	if (!public)
 		return -FI_EINVAL;
-	window = rs_container_of(public, struct window, public);
-	rs_lock(&window->domain->core.mem.lock);
-	rs_grants_close(&window->domain->core.mem, &window->grant, 1);
-	rs_unlock(&window->domain->core.mem.lock);
+	window = rs_container_of(public, struct rs_fi_window, public);
+	if (window->ep) {
+		struct rs_engine *engine = &window->ep->core->engine;
+
+		rs_lock(&engine->lock);
+		rs_lease_close(&window->lease, engine);
+		rs_unlock(&engine->lock);
+		window->ep->users--;
+	} else {
+		struct rs_mem *mem = &window->domain->core.mem;
+
+		rs_lock(&mem->lock);
+		rs_grants_close(mem, &window->lease.grant, 1);
+		rs_unlock(&mem->lock);
+	}
 	rs_fi_domain_unuse(window->domain);
 	free(window);
 	return 0;

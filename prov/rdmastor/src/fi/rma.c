@@ -17,30 +17,20 @@ static bool adds_up_to(const struct fi_msg_rma *msg, size_t len)
 	return !len;
 }
 
-/* A descriptor of another domain would have keys that mean nothing here. */
-static struct rs_pin *pin_from(const struct rs_fi_ep *ep,
-			       const struct fi_msg_rma *msg)
-{
-	struct rs_pin *pin;
-
-	if (!msg->desc || !msg->iov_count || !msg->desc[0])
-		return NULL;
-	pin = ((struct rs_region *)msg->desc[0])->lent;
-	return pin && pin->region->pd == ep->domain->core.device.pd ? pin :
-								      NULL;
-}
-
 static ssize_t transfer(struct fid_ep *fid, const struct fi_msg_rma *msg,
 			uint64_t flags)
 {
-	struct rs_call call = { .iov = msg->msg_iov,
+	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
+	struct rs_call call = { .outlet = &ep->outlet,
+				.iov = msg->msg_iov,
 				.count = msg->iov_count,
+				.region = rs_fi_region_of(msg->desc,
+							  msg->iov_count),
 				.data = msg->data,
 				.context = msg->context,
 				.flags = flags };
 	struct rs_remote remote = { .segments = msg->rma_iov,
 				    .count = msg->rma_iov_count };
-	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
 	size_t len;
 	int err = rs_fi_check_outgoing(ep, &call, &len);
 
@@ -48,13 +38,14 @@ static ssize_t transfer(struct fid_ep *fid, const struct fi_msg_rma *msg,
 		return err;
 	if (!adds_up_to(msg, len))
 		return -FI_EINVAL;
+	if (ep->kind == RS_ENGINE_RAW)
+		return rs_fi_raw_transmit(ep, &call, len, &remote);
 
-	rs_lock(&ep->core.engine.lock);
-	remote.pin = pin_from(ep, msg);
+	rs_lock(&ep->core->engine.lock);
 	err = rs_fi_find_peer(ep, msg->addr, &call.peer);
 	if (!err)
-		err = rs_ep_rma(&ep->core, &call, &remote);
-	rs_unlock(&ep->core.engine.lock);
+		err = rs_ep_rma(ep->core, &call, &remote);
+	rs_unlock(&ep->core->engine.lock);
 	return err;
 }
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* libfabric calls through an endpoint's tables unchecked, so all must exist. */
-#include <rdma/fi_atomic.h>
 #include <rdma/fi_collective.h>
 
 #include "fi/objects.h"
@@ -9,23 +8,6 @@ ssize_t rs_fi_unsupported(void)
 {
 	return -FI_ENOSYS;
 }
-
-struct fi_ops_atomic rs_fi_atomic_ops = {
-	.size = sizeof(struct fi_ops_atomic),
-	RS_UNSUPPORTED(fi_ops_atomic, write),
-	RS_UNSUPPORTED(fi_ops_atomic, writev),
-	RS_UNSUPPORTED(fi_ops_atomic, writemsg),
-	RS_UNSUPPORTED(fi_ops_atomic, inject),
-	RS_UNSUPPORTED(fi_ops_atomic, readwrite),
-	RS_UNSUPPORTED(fi_ops_atomic, readwritev),
-	RS_UNSUPPORTED(fi_ops_atomic, readwritemsg),
-	RS_UNSUPPORTED(fi_ops_atomic, compwrite),
-	RS_UNSUPPORTED(fi_ops_atomic, compwritev),
-	RS_UNSUPPORTED(fi_ops_atomic, compwritemsg),
-	RS_UNSUPPORTED(fi_ops_atomic, writevalid),
-	RS_UNSUPPORTED(fi_ops_atomic, readwritevalid),
-	RS_UNSUPPORTED(fi_ops_atomic, compwritevalid),
-};
 
 struct fi_ops_collective rs_fi_collective_ops = {
 	.size = sizeof(struct fi_ops_collective),

@@ -1,45 +1,123 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Sleeping on a completion queue. While the application sleeps, the service
- * thread makes progress for its endpoints. So one descriptor, which only says
- * that there is something to read, covers connections, credits, timers and
- * READs alike.
+ * Wait objects, fi_trywait() and wait sets. proto/bell.h says how sleeping
+ * works; a wait set is an epoll set of its members' bells.
  */
+#include <sys/epoll.h>
+#include <unistd.h>
+
 #include "base/os.h"
 #include "fi/objects.h"
 
-static void hand_over(struct rs_fi_cq *cq)
-{
-	struct rs_fi_side *side;
-
-	rs_list_for_each(side, &cq->drives, struct rs_fi_side, driven)
-		/* The thread will see for itself that the queue is armed. */
-		if (!rs_fi_cq_visit(cq, side, rs_engine_hand_over))
-			rs_worker_wake(cq->domain->core.service);
-}
-
-enum verdict {
-	MAY_SLEEP,
-	LOOK_AGAIN,
-	SIGNALLED
+/* Its lock comes first in the order. */
+struct rs_fi_wait_set {
+	struct fid_wait fid;
+	struct rs_fi_fabric *fabric;
+	pthread_mutex_t lock;
+	struct rs_list members;
+	int fd;
 };
 
-/* With the queue's lock. */
-static enum verdict prepare_to_sleep(struct rs_fi_cq *cq)
+uint64_t rs_fi_deadline(int timeout)
 {
-	struct rs_completions *queue = &cq->queue;
+	return timeout < 0 ? RS_NEVER : rs_now() + (uint64_t)timeout * RS_MSEC;
+}
 
-	/* Arming empties the descriptor, which those being woken still need. */
-	if (rs_list_empty(&queue->done) && !cq->signalled && !cq->waking) {
-		rs_completions_arm(queue);
-		hand_over(cq);
+static bool is_descriptor(enum fi_wait_obj wait_obj)
+{
+	return wait_obj == FI_WAIT_UNSPEC || wait_obj == FI_WAIT_FD ||
+	       wait_obj == FI_WAIT_YIELD;
+}
+
+int rs_fi_check_wait_obj(enum fi_wait_obj wait_obj, const struct fid_wait *set)
+{
+	if (wait_obj == FI_WAIT_SET)
+		return set && set->fid.fclass == FI_CLASS_WAIT ? 0 : -FI_EINVAL;
+	if (wait_obj == FI_WAIT_NONE || is_descriptor(wait_obj))
+		return 0;
+	rs_warn("a wait object cannot be FI_WAIT_MUTEX_COND or FI_WAIT_POLLFD: use FI_WAIT_FD\n");
+	return -FI_ENOSYS;
+}
+
+struct rs_fi_waitable *rs_fi_waitable_of(struct fid *fid)
+{
+	if (fid && fid->fclass == FI_CLASS_CQ)
+		return &rs_fi_object(fid, cq)->waitable;
+	if (fid && fid->fclass == FI_CLASS_CNTR)
+		return &rs_fi_object(fid, cntr)->waitable;
+	return fid && fid->fclass == FI_CLASS_EQ ?
+		       &rs_fi_object(fid, eq)->waitable :
+		       NULL;
+}
+
+static bool lets_sleep(struct rs_fi_waitable *waitable)
+{
+	bool lets;
+
+	rs_lock(&waitable->bell->lock);
+	lets = !waitable->has_news(waitable, &waitable->seen) &&
+	       rs_bell_lets_sleep(waitable->bell);
+	rs_unlock(&waitable->bell->lock);
+	return lets;
+}
+
+static bool set_lets_sleep(struct rs_fi_wait_set *set)
+{
+	struct rs_fi_waitable *member;
+	bool lets = true;
+
+	pthread_mutex_lock(&set->lock);
+	rs_list_for_each(member, &set->members, struct rs_fi_waitable, on_set)
+		lets &= lets_sleep(member);
+	pthread_mutex_unlock(&set->lock);
+	return lets;
+}
+
+int rs_fi_waitable_open(struct rs_fi_waitable *waitable,
+			enum fi_wait_obj wait_obj, struct fid_wait *fid)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+	struct rs_fi_wait_set *set;
+
+	if (wait_obj != FI_WAIT_SET)
+		return 0;
+	set = rs_fi_object(fid, wait_set);
+	if (epoll_ctl(set->fd, EPOLL_CTL_ADD, waitable->bell->fd, &event))
+		return -errno;
+	/* Someone may be asleep on the set already. */
+	lets_sleep(waitable);
+	pthread_mutex_lock(&set->lock);
+	rs_list_append(&set->members, &waitable->on_set);
+	pthread_mutex_unlock(&set->lock);
+	waitable->set = set;
+	return 0;
+}
+
+int rs_fi_waitable_close(struct rs_fi_waitable *waitable)
+{
+	struct rs_fi_wait_set *set = waitable->set;
+
+	if (waitable->users)
+		return -FI_EBUSY;
+	if (set) {
+		epoll_ctl(set->fd, EPOLL_CTL_DEL, waitable->bell->fd, NULL);
+		pthread_mutex_lock(&set->lock);
+		rs_list_cut(&waitable->on_set);
+		pthread_mutex_unlock(&set->lock);
 	}
-	if (!rs_list_empty(&queue->done) || cq->waking)
-		return LOOK_AGAIN;
-	if (!cq->signalled)
-		return MAY_SLEEP;
-	cq->signalled = false;
-	return SIGNALLED;
+	return 0;
+}
+
+/* The descriptor of a wait set or of anything waitable, or -1. */
+static int descriptor_of(struct fid *fid)
+{
+	const struct rs_fi_waitable *waitable = rs_fi_waitable_of(fid);
+
+	if (waitable)
+		return waitable->bell->fd;
+	return fid && fid->fclass == FI_CLASS_WAIT ?
+		       rs_fi_object(fid, wait_set)->fd :
+		       -1;
 }
 
 int rs_fi_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
@@ -47,104 +125,94 @@ int rs_fi_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
 	if (count < 0 || (count && !fids))
 		return -FI_EINVAL;
 	for (int i = 0; i < count; i++) {
-		enum verdict verdict;
-		struct rs_fi_cq *cq;
-
-		if (!fids[i] || fids[i]->fclass != FI_CLASS_CQ)
+		if (descriptor_of(fids[i]) < 0)
 			return -FI_EINVAL;
-		cq = rs_container_of(fids[i], struct rs_fi_cq, fid.fid);
-		if (cq->queue.fd < 0)
-			return -FI_EINVAL;
-		rs_lock(&cq->queue.lock);
-		cq->has_tried_wait = true;
-		verdict = prepare_to_sleep(cq);
-		rs_unlock(&cq->queue.lock);
-		if (verdict != MAY_SLEEP)
+		if (fids[i]->fclass == FI_CLASS_WAIT ?
+			    !set_lets_sleep(rs_fi_object(fids[i], wait_set)) :
+			    !lets_sleep(rs_fi_waitable_of(fids[i])))
 			return -FI_EAGAIN;
 	}
 	return 0;
 }
 
-/* Sleeps once. Returns false if the wait is over, with nothing to read. */
-static bool doze(struct rs_fi_cq *cq, uint64_t signals, uint64_t deadline)
+int rs_fi_wait_control(struct fid *fid, int command, void *arg)
 {
-	enum verdict verdict = SIGNALLED;
-
-	rs_lock(&cq->queue.lock);
-	if (cq->signals == signals)
-		verdict = prepare_to_sleep(cq);
-	rs_unlock(&cq->queue.lock);
-	if (verdict == SIGNALLED || rs_now() >= deadline)
-		return verdict == LOOK_AGAIN;
-	if (verdict == MAY_SLEEP)
-		rs_await_fd(cq->queue.fd, deadline);
-	return true;
-}
-
-ssize_t rs_fi_cq_sread(struct fid_cq *fid, void *buf, size_t count,
-		       const void *cond, int timeout)
-{
-	uint64_t deadline = timeout < 0 ?
-				    RS_NEVER :
-				    rs_now() + (uint64_t)timeout * RS_MSEC;
-	struct rs_fi_cq *cq = rs_container_of(fid, struct rs_fi_cq, fid);
-	uint64_t signals;
-	ssize_t taken;
-
-	if (cq->queue.fd < 0)
-		return -FI_ENOSYS;
-	taken = fi_cq_read(fid, buf, count);
-	if (taken != -FI_EAGAIN)
-		return taken;
-
-	rs_lock(&cq->queue.lock);
-	signals = cq->signals;
-	cq->sleepers++;
-	rs_unlock(&cq->queue.lock);
-	while (taken == -FI_EAGAIN && doze(cq, signals, deadline))
-		taken = fi_cq_read(fid, buf, count);
-
-	rs_lock(&cq->queue.lock);
-	cq->waking -= cq->signals != signals;
-	/* A signal is not spent on a thread that leaves with entries anyway. */
-	if (cq->signals != signals && taken != -FI_EAGAIN)
-		cq->signalled = true;
-	/* Or the service thread would go on standing in for nobody. */
-	if (!--cq->sleepers && !cq->has_tried_wait)
-		atomic_store(&cq->queue.armed, false);
-	rs_unlock(&cq->queue.lock);
-	return taken;
-}
-
-int rs_fi_cq_signal(struct fid_cq *fid)
-{
-	struct rs_fi_cq *cq = rs_container_of(fid, struct rs_fi_cq, fid);
-
-	if (cq->queue.fd < 0)
-		return -FI_ENOSYS;
-	rs_lock(&cq->queue.lock);
-	cq->signalled |= cq->waking == cq->sleepers;
-	cq->waking = cq->sleepers;
-	cq->signals++;
-	rs_completions_ring(&cq->queue);
-	rs_unlock(&cq->queue.lock);
-	return 0;
-}
-
-int rs_fi_cq_control(struct fid *fid, int command, void *arg)
-{
-	struct rs_fi_cq *cq = rs_container_of(fid, struct rs_fi_cq, fid.fid);
+	int fd = descriptor_of(fid);
 
 	if (command != FI_GETWAIT && command != FI_GETWAITOBJ)
 		return -FI_ENOSYS;
 	if (!arg)
 		return -FI_EINVAL;
 	if (command == FI_GETWAITOBJ)
-		*(enum fi_wait_obj *)arg = cq->queue.fd < 0 ? FI_WAIT_NONE :
-							      FI_WAIT_FD;
-	else if (cq->queue.fd < 0)
+		*(enum fi_wait_obj *)arg = fd < 0 ? FI_WAIT_NONE : FI_WAIT_FD;
+	else if (fd < 0)
 		return -FI_ENODATA;
 	else
-		*(int *)arg = cq->queue.fd;
+		*(int *)arg = fd;
+	return 0;
+}
+
+static int set_wait(struct fid_wait *fid, int timeout)
+{
+	struct rs_fi_wait_set *set = rs_fi_object(fid, wait_set);
+	uint64_t deadline = rs_fi_deadline(timeout);
+
+	while (set_lets_sleep(set)) {
+		if (rs_now() >= deadline)
+			return -FI_ETIMEDOUT;
+		rs_await_fd(set->fd, deadline);
+	}
+	return 0;
+}
+
+static int set_close(struct fid *fid)
+{
+	struct rs_fi_wait_set *set = rs_fi_object(fid, wait_set);
+	bool busy;
+
+	pthread_mutex_lock(&set->lock);
+	busy = !rs_list_empty(&set->members);
+	pthread_mutex_unlock(&set->lock);
+	if (busy)
+		return -FI_EBUSY;
+	close(set->fd);
+	set->fabric->users--;
+	free(set);
+	return 0;
+}
+
+static struct fi_ops set_fid_ops = RS_WAITABLE_OPS(set_close);
+static struct fi_ops_wait set_ops = { sizeof(struct fi_ops_wait), set_wait };
+
+int rs_fi_wait_set_open(struct fid_fabric *fabric, struct fi_wait_attr *attr,
+			struct fid_wait **fid)
+{
+	struct rs_fi_wait_set *set;
+	int fd;
+
+	if (!attr || attr->wait_obj == FI_WAIT_NONE ||
+	    attr->wait_obj == FI_WAIT_SET)
+		return -FI_EINVAL;
+	if (rs_fi_check_wait_obj(attr->wait_obj, NULL))
+		return -FI_ENOSYS;
+	if (attr->flags)
+		return -FI_EBADFLAGS;
+	fd = epoll_create1(EPOLL_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	set = malloc(sizeof(*set));
+	if (!set) {
+		close(fd);
+		return -FI_ENOMEM;
+	}
+	*set = (struct rs_fi_wait_set){
+		.fid = { { FI_CLASS_WAIT, NULL, &set_fid_ops }, &set_ops },
+		.fabric = rs_fi_object(fabric, fabric),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.fd = fd,
+	};
+	rs_list_init(&set->members);
+	set->fabric->users++;
+	*fid = &set->fid;
 	return 0;
 }

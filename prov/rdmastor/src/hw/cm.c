@@ -10,6 +10,8 @@
 #define RETRY_COUNT 6
 /* The code for 20 ms; rdma_cm would choose 655 ms. */
 #define RNR_TIMER 22
+/* The code for 0.64 ms, where a receiver that is not ready is no fault. */
+#define BRIEF_RNR_TIMER 12
 
 int rs_cm_open(struct rs_cm *cm)
 {
@@ -27,43 +29,89 @@ void rs_cm_close(struct rs_cm *cm)
 	*cm = (struct rs_cm){ 0 };
 }
 
-int rs_cm_bind(struct rs_cm *cm, const struct rs_device *device,
-	       union rs_addr *addr)
+static int create_bound(struct rdma_event_channel *channel, union rs_addr *addr,
+			struct rdma_cm_id **out)
 {
 	struct rdma_cm_id *id;
-	int err = 0;
+	int err;
 
-	if (rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP))
+	if (rdma_create_id(channel, &id, NULL, RDMA_PS_TCP))
 		return rs_errno();
 	if (rdma_bind_addr(id, &addr->sa))
 		err = rs_errno();
-	else if (!id->verbs || strcmp(ibv_get_device_name(id->verbs->device),
-				      rs_device_name(device)) != 0)
-		err = -EADDRNOTAVAIL;
+	else
+		err = id->verbs || rs_addr_is_any(addr) ? 0 : -EADDRNOTAVAIL;
 	if (err) {
 		rdma_destroy_id(id);
 		return err;
 	}
-	if (cm->listener)
-		rdma_destroy_id(cm->listener);
-	cm->listener = id;
 	rs_addr_set_port(addr, be16toh(rdma_get_src_port(id)));
+	*out = id;
 	return 0;
 }
 
-int rs_cm_listen(struct rs_cm *cm)
+int rs_cm_claim(union rs_addr *addr, struct rdma_cm_id **id)
 {
-	return rdma_listen(cm->listener, BACKLOG) ? rs_errno() : 0;
+	return create_bound(NULL, addr, id);
+}
+
+int rs_cm_adopt(struct rs_cm *cm, struct rdma_cm_id *id, void *owner)
+{
+	rs_cm_set_owner(id, owner);
+	return id->channel != cm->channel && rdma_migrate_id(id, cm->channel) ?
+		       rs_errno() :
+		       0;
+}
+
+int rs_cm_listen(struct rdma_cm_id *id)
+{
+	return rdma_listen(id, BACKLOG) ? rs_errno() : 0;
+}
+
+int rs_cm_bind(struct rs_cm *cm, const struct rs_device *device,
+	       union rs_addr *addr)
+{
+	struct rdma_cm_id *id;
+	int err = create_bound(cm->channel, addr, &id);
+
+	if (err)
+		return err;
+	if (!rs_cm_is_on(id, device)) {
+		rdma_destroy_id(id);
+		return -EADDRNOTAVAIL;
+	}
+	if (cm->listener)
+		rdma_destroy_id(cm->listener);
+	cm->listener = id;
+	return 0;
+}
+
+const char *rs_cm_device(const struct rdma_cm_id *id)
+{
+	return id->verbs ? ibv_get_device_name(id->verbs->device) : "";
+}
+
+bool rs_cm_is_on(const struct rdma_cm_id *id, const struct rs_device *device)
+{
+	return !strcmp(rs_cm_device(id), rs_device_name(device));
+}
+
+void rs_cm_local_addr(struct rdma_cm_id *id, union rs_addr *addr)
+{
+	rs_addr_set(addr, rdma_get_local_addr(id), SIZE_MAX);
 }
 
 static void copy_params(struct rs_cm_event *event,
 			const struct rdma_conn_param *params)
 {
-	if (params->private_data)
-		memcpy(event->data, params->private_data,
-		       rs_min(params->private_data_len, sizeof(event->data)));
-	event->read_depth = (uint8_t)rs_min(params->initiator_depth,
-					    params->responder_resources);
+	if (params->private_data) {
+		event->data_len = (uint8_t)rs_min(params->private_data_len,
+						  sizeof(event->data));
+		memcpy(event->data, params->private_data, event->data_len);
+	}
+	/* rdma_cm has turned them round to our point of view. */
+	event->depths = (struct rs_read_depths){ params->initiator_depth,
+						 params->responder_resources };
 }
 
 static bool translate_event(const struct rs_cm *cm, struct rdma_cm_event *raw,
@@ -142,11 +190,14 @@ int rs_cm_resolve_addr(struct rs_cm *cm, const union rs_addr *source,
 	int err;
 
 	rs_addr_set_port(&from, 0);
-	/* The scope in a peer's name numbers an interface of the peer's host.
-	 */
+	/* A peer's scope numbers an interface of the peer's host. */
 	if (rs_addr_is_link_local(&to))
 		to.in6.sin6_scope_id = from.in6.sin6_scope_id;
 
+	if (*out)
+		return rdma_resolve_addr(*out, NULL, &to.sa, RESOLVE_MSEC) ?
+			       rs_errno() :
+			       0;
 	if (rdma_create_id(cm->channel, &id, owner, RDMA_PS_TCP))
 		return rs_errno();
 	if (rdma_resolve_addr(id, &from.sa, &to.sa, RESOLVE_MSEC)) {
@@ -169,8 +220,8 @@ static struct rdma_conn_param conn_param(const struct rs_qp *qp,
 	return (struct rdma_conn_param){
 		.private_data = params->data,
 		.private_data_len = params->data_len,
-		.responder_resources = params->read_depth,
-		.initiator_depth = params->read_depth,
+		.responder_resources = params->depths.theirs,
+		.initiator_depth = params->depths.ours,
 		.retry_count = RETRY_COUNT,
 		.rnr_retry_count = params->rnr_retry,
 		.srq = qp->verbs->srq != NULL,
@@ -178,8 +229,8 @@ static struct rdma_conn_param conn_param(const struct rs_qp *qp,
 	};
 }
 
-static int start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
-		    const struct rs_cm_params *params)
+int rs_cm_start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
+		   const struct rs_cm_params *params)
 {
 	static const enum ibv_qp_state steps[] = { IBV_QPS_INIT, IBV_QPS_RTR,
 						   IBV_QPS_RTS };
@@ -192,9 +243,11 @@ static int start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
 			return rs_errno();
 
 		/* The mask picks those that belong to this step. */
-		attr.max_dest_rd_atomic = params->read_depth;
-		attr.max_rd_atomic = params->read_depth;
-		attr.min_rnr_timer = RNR_TIMER;
+		attr.max_dest_rd_atomic = params->depths.theirs;
+		attr.max_rd_atomic = params->depths.ours;
+		attr.min_rnr_timer = params->rnr_retry == RS_RNR_FOR_EVER ?
+					     BRIEF_RNR_TIMER :
+					     RNR_TIMER;
 		attr.retry_cnt = RETRY_COUNT;
 		attr.rnr_retry = params->rnr_retry;
 		err = ibv_modify_qp(qp->verbs, &attr, mask);
@@ -212,25 +265,16 @@ int rs_cm_connect(struct rdma_cm_id *id, struct rs_qp *qp,
 	return rdma_connect(id, &param) ? rs_errno() : 0;
 }
 
-int rs_cm_establish(struct rdma_cm_id *id, struct rs_qp *qp,
-		    const struct rs_cm_params *params)
+int rs_cm_establish(struct rdma_cm_id *id)
 {
-	int err = start_qp(id, qp, params);
-
-	if (err)
-		return err;
 	return rdma_establish(id) ? rs_errno() : 0;
 }
 
 int rs_cm_accept(struct rdma_cm_id *id, struct rs_qp *qp,
-		 const struct rs_cm_params *params, void *owner)
+		 const struct rs_cm_params *params)
 {
 	struct rdma_conn_param param = conn_param(qp, params);
-	int err = start_qp(id, qp, params);
 
-	if (err)
-		return err;
-	id->context = owner;
 	return rdma_accept(id, &param) ? rs_errno() : 0;
 }
 

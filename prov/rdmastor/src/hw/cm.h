@@ -13,8 +13,11 @@
 #include "base/addr.h"
 #include "hw/queues.h"
 
-/* What a request can carry; replies and rejections can carry more. */
+/* The private data that a request can carry, and the most that a reply can. */
 #define RS_CM_DATA_SIZE 56
+#define RS_CM_REPLY_SIZE 196
+
+#define RS_RNR_FOR_EVER 7
 
 struct rs_cm {
 	struct rdma_event_channel *channel;
@@ -33,6 +36,12 @@ enum rs_cm_event_type {
 	RS_CM_LISTENER_LOST,
 };
 
+/* The READs that may be outstanding: ours at the peer, and the peer's here. */
+struct rs_read_depths {
+	uint8_t ours;
+	uint8_t theirs;
+};
+
 /* A copy that has been acknowledged, so its identifier may be destroyed. */
 struct rs_cm_event {
 	enum rs_cm_event_type type;
@@ -43,51 +52,76 @@ struct rs_cm_event {
 	/* For a rejection: there is no endpoint at that name. */
 	bool nobody_listens;
 	union rs_addr from;
-	uint8_t read_depth;
-	/* Private data, padded with zeros. */
-	uint8_t data[RS_CM_DATA_SIZE];
+	struct rs_read_depths depths;
+	/* Private data. The transport pads it with zeros, and so do we. */
+	uint8_t data_len;
+	uint8_t data[RS_CM_REPLY_SIZE];
 };
 
 struct rs_cm_params {
 	const void *data;
 	uint8_t data_len;
-	uint8_t read_depth;
+	struct rs_read_depths depths;
 	uint8_t rnr_retry;
 };
 
 int rs_cm_open(struct rs_cm *cm);
 void rs_cm_close(struct rs_cm *cm);
 
-/* Takes @addr in place of any earlier one, and fills in a port of zero. */
+/*
+ * Makes an identifier that holds @addr, and fills in a port of zero. It has no
+ * events until it is adopted.
+ */
+int rs_cm_claim(union rs_addr *addr, struct rdma_cm_id **id);
+/* From here on the events of @id come to @cm, and name @owner. */
+int rs_cm_adopt(struct rs_cm *cm, struct rdma_cm_id *id, void *owner);
+int rs_cm_listen(struct rdma_cm_id *id);
+
+/* Gives @cm a listener at @addr, in place of any earlier one. */
 int rs_cm_bind(struct rs_cm *cm, const struct rs_device *device,
 	       union rs_addr *addr);
-int rs_cm_listen(struct rs_cm *cm);
 
 static inline int rs_cm_fd(const struct rs_cm *cm)
 {
 	return cm->channel->fd;
 }
 
-static inline uint8_t rs_cm_port(const struct rs_cm *cm)
+static inline uint8_t rs_cm_port(const struct rdma_cm_id *id)
 {
-	return cm->listener->port_num;
+	return id->port_num;
 }
+
+static inline void rs_cm_set_owner(struct rdma_cm_id *id, void *owner)
+{
+	id->context = owner;
+}
+
+/* The name of the device that @id is bound to, or an empty one. */
+const char *rs_cm_device(const struct rdma_cm_id *id);
+bool rs_cm_is_on(const struct rdma_cm_id *id, const struct rs_device *device);
+void rs_cm_local_addr(struct rdma_cm_id *id, union rs_addr *addr);
 
 bool rs_cm_next_event(struct rs_cm *cm, struct rs_cm_event *event);
 
-/* The active side's steps. Each but the last is answered by an event. */
+/*
+ * The active side's steps. Each but the last is answered by an event. The first
+ * makes *@id, unless that is one which was claimed and adopted.
+ */
 int rs_cm_resolve_addr(struct rs_cm *cm, const union rs_addr *source,
 		       const union rs_addr *dest, void *owner,
 		       struct rdma_cm_id **id);
 int rs_cm_resolve_route(struct rdma_cm_id *id);
 int rs_cm_connect(struct rdma_cm_id *id, struct rs_qp *qp,
 		  const struct rs_cm_params *params);
-int rs_cm_establish(struct rdma_cm_id *id, struct rs_qp *qp,
-		    const struct rs_cm_params *params);
+int rs_cm_establish(struct rdma_cm_id *id);
+
+/* Comes before establishing or accepting, with time to post receives. */
+int rs_cm_start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
+		   const struct rs_cm_params *params);
 
 /* The passive side's answers. Rejecting leaves the identifier to destroy. */
 int rs_cm_accept(struct rdma_cm_id *id, struct rs_qp *qp,
-		 const struct rs_cm_params *params, void *owner);
+		 const struct rs_cm_params *params);
 void rs_cm_reject(struct rdma_cm_id *id, const void *data, uint8_t len);
 
 int rs_cm_disconnect(struct rdma_cm_id *id);

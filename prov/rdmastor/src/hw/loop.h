@@ -38,6 +38,11 @@ void rs_mw_free(struct ibv_mw *mw);
 int rs_loop_bind(struct rs_loop *loop, struct ibv_mw *mw,
 		 const struct ibv_mw_bind_info *target, uint64_t id);
 
+static inline uint32_t rs_mw_next_key(const struct ibv_mw *mw)
+{
+	return ibv_inc_rkey(mw->rkey);
+}
+
 /* Builds the bind of a type 2 window, and returns the key that it will have. */
 uint32_t rs_wr_set_bind(struct rs_send_wr *request, struct ibv_mw *mw,
 			const struct ibv_mw_bind_info *target);

@@ -20,6 +20,8 @@ int rs_queues_open(struct rs_queues *queues, struct rs_device *device,
 				   queues->channel, 0);
 	if (!queues->cq)
 		return rs_errno();
+	if (!srq_depth)
+		return 0;
 	queues->srq = ibv_create_srq(device->pd, &srq);
 	return queues->srq ? 0 : rs_errno();
 }
@@ -72,7 +74,7 @@ bool rs_queues_take_wakeup(struct rs_queues *queues)
 }
 
 int rs_qp_create(struct rs_qp *qp, struct rs_queues *queues,
-		 unsigned int send_depth, void *owner)
+		 unsigned int send_depth, unsigned int recv_depth, void *owner)
 {
 	struct rs_device *device = queues->device;
 
@@ -85,6 +87,8 @@ int rs_qp_create(struct rs_qp *qp, struct rs_queues *queues,
 			.srq = queues->srq,
 			.cap = { .max_send_wr = send_depth,
 				 .max_send_sge = 1,
+				 .max_recv_wr = queues->srq ? 0 : recv_depth,
+				 .max_recv_sge = !queues->srq,
 				 .max_inline_data = size },
 			.qp_type = IBV_QPT_RC,
 		};

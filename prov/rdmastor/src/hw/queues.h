@@ -6,12 +6,15 @@
 #ifndef RS_HW_QUEUES_H
 #define RS_HW_QUEUES_H
 
+#include <endian.h>
+
 #include "hw/device.h"
 
 struct rs_queues {
 	struct rs_device *device;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *cq;
+	/* NULL where each queue pair has a receive queue of its own. */
 	struct ibv_srq *srq;
 	size_t cq_reserved;
 };
@@ -31,6 +34,7 @@ struct rs_recv_wr {
 	struct ibv_sge sge;
 };
 
+/* With an @srq_depth of zero, there is no shared receive queue. */
 int rs_queues_open(struct rs_queues *queues, struct rs_device *device,
 		   size_t srq_depth, void *owner);
 /* Also accepts queues that are zeroed, or that failed to open. */
@@ -70,24 +74,30 @@ static inline void rs_recv_wr_set(struct rs_recv_wr *request, uint64_t id,
 	request->wr = (struct ibv_recv_wr){ .wr_id = id,
 					    .next = &request[1].wr,
 					    .sg_list = &request->sge,
-					    .num_sge = 1 };
+					    .num_sge = local.length != 0 };
 }
 
-/* Posts an array as one chain. Returns how many the queue took. */
-static inline size_t rs_queues_post(struct rs_queues *queues,
+/*
+ * Posts an array as one chain, to @qp or without one to the shared queue.
+ * Returns how many the queue took.
+ */
+static inline size_t rs_queues_post(struct rs_queues *queues, struct rs_qp *qp,
 				    struct rs_recv_wr *chain, size_t count)
 {
 	struct ibv_recv_wr *refused = &chain->wr;
 
 	chain[count - 1].wr.next = NULL;
-	if (rs_likely(!ibv_post_srq_recv(queues->srq, &chain->wr, &refused)))
+	if (rs_likely(!(
+		    qp ? ibv_post_recv(qp->verbs, &chain->wr, &refused) :
+			 ibv_post_srq_recv(queues->srq, &chain->wr, &refused))))
 		return count;
 	return (size_t)(rs_container_of(refused, struct rs_recv_wr, wr) -
 			chain);
 }
 
+/* @recv_depth counts only without a shared receive queue. */
 int rs_qp_create(struct rs_qp *qp, struct rs_queues *queues,
-		 unsigned int send_depth, void *owner);
+		 unsigned int send_depth, unsigned int recv_depth, void *owner);
 /* After this the queue pair neither sends, receives nor acknowledges. */
 void rs_qp_halt(struct rs_qp *qp);
 /* After this the device touches none of its buffers. */
@@ -104,7 +114,8 @@ static inline void rs_wr_set(struct rs_send_wr *request,
 	request->sge = local;
 	request->wr.next = &request[1].wr;
 	request->wr.sg_list = &request->sge;
-	request->wr.num_sge = 1;
+	/* To some devices, a length of zero stands for 2 GiB. */
+	request->wr.num_sge = local.length != 0;
 	request->wr.opcode = opcode;
 	request->wr.send_flags = 0;
 	request->wr.imm_data = 0;
@@ -115,6 +126,18 @@ static inline void rs_wr_set_remote(struct rs_send_wr *request, uint64_t addr,
 {
 	request->wr.wr.rdma.remote_addr = addr;
 	request->wr.wr.rdma.rkey = key;
+}
+
+/* Changes the opcode, to one that may carry immediate data or a key to
+ * invalidate. */
+static inline void rs_wr_set_extra(struct rs_send_wr *request,
+				   enum ibv_wr_opcode opcode, uint32_t extra)
+{
+	request->wr.opcode = opcode;
+	if (opcode == IBV_WR_SEND_WITH_INV)
+		request->wr.invalidate_rkey = extra;
+	else
+		request->wr.imm_data = htobe32(extra);
 }
 
 /* Posts an array with one doorbell. */
@@ -139,6 +162,13 @@ static inline uint32_t rs_wc_take_invalidated(struct ibv_wc *wc)
 
 	wc->invalidated_rkey = 0;
 	return key;
+}
+
+/* For a failed receive. Soft-RoCE has its own word for it. */
+static inline bool rs_wc_is_overlong(const struct ibv_wc *wc)
+{
+	return wc->status == IBV_WC_LOC_LEN_ERR ||
+	       wc->status == IBV_WC_LOC_QP_OP_ERR;
 }
 
 /* What a failed completion means to the application, and to a person. */

@@ -73,29 +73,33 @@ static bool post(struct rs_mem *mem, struct rs_grant *grant,
 	return true;
 }
 
+static int pin_for_window(struct rs_mem *mem, struct rs_grant *grant)
+{
+	unsigned int flags = pin_flags(grant);
+
+	/* Then the region's end has to do the window's job. */
+	if (grant->use == RS_GRANT_FOR_APPLICATION && !mem->windows.bounded)
+		flags |= RS_PIN_EXACT;
+	if (!rs_pin_cached(mem, grant->range, flags, &grant->pin))
+		return 0;
+	/* Even so a window is better: only its key is known not to recur. */
+	return rs_pin_private(mem, grant->range, flags,
+			      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND,
+			      &grant->pin);
+}
+
 static bool open_window(struct rs_mem *mem, struct rs_grant *grant)
 {
 	struct rs_windows *windows = &mem->windows;
-	unsigned int flags = pin_flags(grant);
 
 	if (!windows->free_count || rs_range_len(grant->range) > LARGEST_WINDOW)
 		return false;
-	if (grant->use == RS_GRANT_FOR_APPLICATION) {
-		/* These may be held for good, so they leave some to transfers.
-		 */
-		if (windows->type == IBV_MW_TYPE_2 ||
-		    windows->free_count <= windows->count / 4)
-			return false;
-		/* Then the region's end has to do the window's job. */
-		if (!windows->bounded)
-			flags |= RS_PIN_EXACT;
-	}
-	/* Even over a private pin: only a window's key is known not to recur.
-	 */
-	if (rs_pin_cached(mem, grant->range, flags, &grant->pin) &&
-	    rs_pin_private(mem, grant->range, flags,
-			   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND,
-			   &grant->pin))
+	/* These may be held for good, so they leave some to transfers. */
+	if (grant->use == RS_GRANT_FOR_APPLICATION &&
+	    (windows->type == IBV_MW_TYPE_2 ||
+	     windows->free_count <= windows->count / 4))
+		return false;
+	if (pin_for_window(mem, grant))
 		return false;
 
 	grant->mw = rs_windows_get(windows);
@@ -120,6 +124,27 @@ int rs_grant_open(struct rs_mem *mem, struct rs_grant *grant,
 				    .access = access,
 				    .inbox = grant->inbox };
 	return open_window(mem, grant) ? 0 : open_region(mem, grant);
+}
+
+int rs_grant_lease(struct rs_mem *mem, struct rs_grant *grant,
+		   struct rs_range range, unsigned int access)
+{
+	struct rs_windows *windows = rs_windows_of_type_2(mem);
+	int err;
+
+	*grant = (struct rs_grant){ .use = RS_GRANT_FOR_APPLICATION,
+				    .range = range,
+				    .access = access };
+	if (!windows || rs_range_len(range) > LARGEST_WINDOW)
+		return -EOPNOTSUPP;
+	err = windows->free_count ? pin_for_window(mem, grant) : -EAGAIN;
+	if (err)
+		return err;
+	grant->mw = rs_windows_get(windows);
+	grant->key = rs_mw_next_key(grant->mw->verbs);
+	grant->state = RS_GRANT_AWAITS_QP;
+	mem->counters.window_grants++;
+	return 0;
 }
 
 void rs_grant_revoke(struct rs_mem *mem, struct rs_grant *grant)
@@ -267,9 +292,14 @@ int rs_grants_open(struct rs_mem *mem, struct rs_grant *grants,
 	late_err = settle(mem, &inbox);
 	for (size_t i = 0; i < count; i++)
 		grants[i].inbox = NULL;
-	if (err || late_err)
+	if (err || late_err) {
 		rs_grants_close(mem, grants, count);
-	return err ? err : late_err;
+		return err ? err : late_err;
+	}
+	for (struct rs_grant *grant = grants; grant < grants + count; grant++)
+		rs_listing_add(&grant->listing, &mem->device_keys, grant->key,
+			       grant, 1);
+	return 0;
 }
 
 void rs_grants_close(struct rs_mem *mem, struct rs_grant *grants, size_t count)
@@ -279,6 +309,7 @@ void rs_grants_close(struct rs_mem *mem, struct rs_grant *grants, size_t count)
 	rs_inbox_init(&inbox);
 	for (size_t i = 0; i < count; i++) {
 		grants[i].inbox = &inbox;
+		rs_listing_remove(&grants[i].listing);
 		rs_grant_revoke(mem, &grants[i]);
 	}
 	settle(mem, &inbox);

@@ -14,7 +14,7 @@
 #ifndef RS_MEM_GRANT_H
 #define RS_MEM_GRANT_H
 
-#include "mem/mem.h"
+#include "mem/directory.h"
 
 enum rs_grant_state {
 	RS_GRANT_DEAD,
@@ -51,6 +51,7 @@ struct rs_grant {
 	struct rs_pin *pin;
 	struct rs_mw *mw;
 	struct rs_inbox *inbox;
+	struct rs_listing listing;
 };
 
 static inline bool rs_grant_busy(const struct rs_grant *grant)
@@ -74,6 +75,12 @@ static inline bool rs_grant_is_type_2(const struct rs_grant *grant)
 int rs_grant_open(struct rs_mem *mem, struct rs_grant *grant,
 		  struct rs_range range, unsigned int access,
 		  enum rs_grant_use use);
+/*
+ * Opens a type 2 window and nothing else, to the very byte. Its key is known at
+ * once. Also fails with -EOPNOTSUPP without such windows, or -EAGAIN.
+ */
+int rs_grant_lease(struct rs_mem *mem, struct rs_grant *grant,
+		   struct rs_range range, unsigned int access);
 /* Harmless in any state. The grant is dead on return, or busy. */
 void rs_grant_revoke(struct rs_mem *mem, struct rs_grant *grant);
 

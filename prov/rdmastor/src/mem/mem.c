@@ -56,6 +56,12 @@ static int open_flush_page(struct rs_mem *mem)
 	return err;
 }
 
+static void close_directory(struct rs_mem *mem)
+{
+	rs_table_destroy(&mem->device_keys);
+	rs_table_destroy(&mem->chosen_keys);
+}
+
 int rs_mem_open(struct rs_mem *mem, struct rs_device *device,
 		const struct rs_options *options, pthread_mutex_t *shared,
 		const union rs_addr *addr)
@@ -68,12 +74,18 @@ int rs_mem_open(struct rs_mem *mem, struct rs_device *device,
 	mem->page_size = (size_t)sysconf(_SC_PAGESIZE);
 	mem->node = rs_topology_near_node(&device->site);
 	mem->limit = rs_lock_limit();
+	if (rs_table_init(&mem->device_keys) ||
+	    rs_table_init(&mem->chosen_keys)) {
+		close_directory(mem);
+		return -ENOMEM;
+	}
 	rs_cache_init(mem);
 	err = open_flush_page(mem);
 	if (err) {
 		rs_alert(
 			"cannot pin a single page on %s: raise RLIMIT_MEMLOCK with \"ulimit -l\"\n",
 			rs_device_name(device));
+		close_directory(mem);
 		return err;
 	}
 	rs_windows_open(mem, addr);
@@ -86,6 +98,7 @@ void rs_mem_close(struct rs_mem *mem)
 
 	rs_windows_close(mem);
 	rs_cache_destroy(mem);
+	close_directory(mem);
 	rs_mr_deregister(mem->flush_page);
 	rs_unmap_pages(rs_range_of(page));
 }

@@ -20,6 +20,7 @@
 
 #include "base/lock.h"
 #include "base/options.h"
+#include "base/table.h"
 #include "mem/cache.h"
 #include "mem/windows.h"
 
@@ -44,6 +45,14 @@ struct rs_mem {
 
 	struct rs_cache cache;
 	struct rs_windows windows;
+	/* For raw endpoints, where those above are not of type 2. */
+	struct rs_windows leased_windows;
+	/* The application's keys; see directory.h. */
+	struct rs_table device_keys;
+	struct rs_table chosen_keys;
+	/* The application chooses its keys, and their addresses are offsets. */
+	bool has_chosen_keys;
+	uint64_t writes_counted;
 	/* A page of zeros at address 0, which any peer may read. */
 	struct ibv_mr *flush_page;
 	struct fi_rdmastor_counters counters;

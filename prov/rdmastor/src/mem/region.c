@@ -2,6 +2,9 @@
 #include "mem/region.h"
 
 #include <endian.h>
+#include <string.h>
+
+#define LARGE_PIECE (512 * RS_MIB)
 
 size_t rs_join_pieces(struct iovec *runs, const struct iovec *pieces,
 		      size_t count)
@@ -18,6 +21,17 @@ size_t rs_join_pieces(struct iovec *runs, const struct iovec *pieces,
 	return joined;
 }
 
+void rs_describe_pieces(struct rs_piece_entry *table,
+			const struct rs_grant *grants, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		table[i] = (struct rs_piece_entry){
+			htole64(grants[i].range.start),
+			htole64(rs_range_len(grants[i].range)),
+			htole64(grants[i].key)
+		};
+}
+
 /* Pages of its own, since a region at address 0 must start on one. */
 static int publish_table(struct rs_mem *mem, struct rs_region *region)
 {
@@ -28,14 +42,7 @@ static int publish_table(struct rs_mem *mem, struct rs_region *region)
 
 	if (!table)
 		return -ENOMEM;
-	for (size_t i = 0; i < region->count; i++) {
-		const struct rs_grant *grant = &region->grants[i];
-
-		table[i] = (struct rs_piece_entry){
-			htole64(grant->range.start),
-			htole64(rs_range_len(grant->range)), htole64(grant->key)
-		};
-	}
+	rs_describe_pieces(table, region->grants, region->count);
 	err = rs_mem_register(mem, range, 0, IBV_ACCESS_REMOTE_READ,
 			      &region->table);
 	if (err) {
@@ -43,7 +50,23 @@ static int publish_table(struct rs_mem *mem, struct rs_region *region)
 		return err;
 	}
 	region->key = (uint64_t)region->count << 32 | region->table->rkey;
+	rs_listing_add(&region->listing, &mem->device_keys, region->key,
+		       region->grants, region->count);
 	return 0;
+}
+
+/* Devices limit the size of a region, and peers ask for the pieces anyway. */
+static size_t split_large(struct iovec *runs, size_t count)
+{
+	for (size_t i = 0; i < count && count < RS_REGION_PIECES; i++) {
+		if (runs[i].iov_len <= LARGE_PIECE)
+			continue;
+		memmove(&runs[i + 1], &runs[i], (count++ - i) * sizeof(*runs));
+		runs[i].iov_len = LARGE_PIECE;
+		runs[i + 1].iov_base = (char *)runs[i].iov_base + LARGE_PIECE;
+		runs[i + 1].iov_len -= LARGE_PIECE;
+	}
+	return count;
 }
 
 static void lend(struct rs_region *region, struct rs_pin *pin)
@@ -61,6 +84,8 @@ int rs_region_open(struct rs_mem *mem, struct rs_region *region,
 
 	*region = (struct rs_region){ .key = FI_KEY_NOTAVAIL };
 	count = rs_join_pieces(runs, pieces, count);
+	if (mem->has_chosen_keys)
+		count = split_large(runs, count);
 	if (!count)
 		return 0;
 	if (!access) {
@@ -76,7 +101,7 @@ int rs_region_open(struct rs_mem *mem, struct rs_region *region,
 	region->count = count;
 	err = rs_grants_open(mem, region->grants, runs, count, access);
 	region->key = region->grants[0].key;
-	if (!err && count > 1)
+	if (!err && count > 1 && !mem->has_chosen_keys)
 		err = publish_table(mem, region);
 	if (err)
 		rs_region_close(mem, region);
@@ -89,6 +114,7 @@ int rs_region_open(struct rs_mem *mem, struct rs_region *region,
 
 void rs_region_close(struct rs_mem *mem, struct rs_region *region)
 {
+	rs_listing_remove(&region->listing);
 	if (region->table) {
 		struct iovec table = { region->table->addr,
 				       region->table->length };
@@ -101,4 +127,23 @@ void rs_region_close(struct rs_mem *mem, struct rs_region *region)
 	if (region->grants)
 		rs_grants_close(mem, region->grants, region->count);
 	free(region->grants);
+}
+
+int rs_region_choose_key(struct rs_mem *mem, struct rs_region *region,
+			 uint64_t key)
+{
+	if (rs_listing_find(&mem->chosen_keys, key))
+		return -ENOKEY;
+	rs_listing_add(&region->listing, &mem->chosen_keys, key, region->grants,
+		       region->count);
+	region->listing.base = 0;
+	region->key = key;
+	return 0;
+}
+
+void rs_region_set_counter(struct rs_region *region, struct rs_counter *counter)
+{
+	region->listing.counter = counter;
+	for (size_t i = 0; i < region->count; i++)
+		region->grants[i].listing.counter = counter;
 }

@@ -30,12 +30,17 @@ struct rs_region {
 	struct rs_grant *grants;
 	size_t count;
 	struct ibv_mr *table;
+	/* Of the table's key, or of one that the application has chosen. */
+	struct rs_listing listing;
 };
 
 static inline size_t rs_key_pieces(uint64_t key)
 {
 	return key >> 32;
 }
+
+void rs_describe_pieces(struct rs_piece_entry *table,
+			const struct rs_grant *grants, size_t count);
 
 /* Joins pieces that are adjacent, drops empty ones, and returns the count. */
 size_t rs_join_pieces(struct iovec *runs, const struct iovec *pieces,
@@ -49,5 +54,10 @@ int rs_region_open(struct rs_mem *mem, struct rs_region *region,
 		   const struct iovec *pieces, size_t count,
 		   unsigned int access);
 void rs_region_close(struct rs_mem *mem, struct rs_region *region);
+/* Where the application chooses keys. Fails with -ENOKEY on one in use. */
+int rs_region_choose_key(struct rs_mem *mem, struct rs_region *region,
+			 uint64_t key);
+void rs_region_set_counter(struct rs_region *region,
+			   struct rs_counter *counter);
 
 #endif

@@ -13,13 +13,43 @@ static void make_free(struct rs_windows *windows, struct rs_mw *mw)
 
 static bool renew(struct rs_mem *mem, struct rs_mw *mw)
 {
-	struct rs_windows *windows = &mem->windows;
-
-	mw->verbs = rs_mw_alloc(mem->device, windows->type);
+	mw->verbs = rs_mw_alloc(mem->device, mw->pool->type);
 	mw->keys_used = 0;
 	if (mw->verbs)
-		make_free(windows, mw);
+		make_free(mw->pool, mw);
 	return mw->verbs;
+}
+
+static void fill(struct rs_mem *mem, struct rs_windows *windows)
+{
+	const struct rs_device_limits *limits = &mem->device->limits;
+	size_t wanted = rs_min(mem->options->windows,
+			       rs_min(limits->send_depth, limits->cq_depth));
+
+	rs_list_init(&windows->free);
+	rs_list_init(&windows->busy);
+	if (windows->type)
+		windows->all = calloc(wanted, sizeof(*windows->all));
+	for (; windows->all && windows->count < wanted; windows->count++) {
+		windows->all[windows->count].pool = windows;
+		if (!renew(mem, &windows->all[windows->count]))
+			return;
+	}
+}
+
+static void empty(struct rs_windows *windows)
+{
+	rs_loop_close(&windows->loop);
+	for (; windows->count; windows->count--)
+		if (windows->all[windows->count - 1].verbs)
+			rs_mw_free(windows->all[windows->count - 1].verbs);
+	for (size_t i = 0; i < rs_min(windows->retirements, RS_RETIRED_WINDOWS);
+	     i++)
+		rs_mw_free(windows->retired[i]);
+	free(windows->all);
+	windows->all = NULL;
+	windows->type = 0;
+	windows->free_count = 0;
 }
 
 static unsigned int choose_type(struct rs_mem *mem)
@@ -40,26 +70,16 @@ static unsigned int choose_type(struct rs_mem *mem)
 
 void rs_windows_open(struct rs_mem *mem, const union rs_addr *addr)
 {
-	const struct rs_device_limits *limits = &mem->device->limits;
 	struct rs_windows *windows = &mem->windows;
-	size_t wanted = rs_min(mem->options->windows,
-			       rs_min(limits->send_depth, limits->cq_depth));
 
-	rs_list_init(&windows->free);
-	rs_list_init(&windows->busy);
 	windows->addr = *addr;
 	windows->type = choose_type(mem);
-
-	if (windows->type)
-		windows->all = calloc(wanted, sizeof(*windows->all));
-	while (windows->all && windows->count < wanted &&
-	       renew(mem, &windows->all[windows->count]))
-		windows->count++;
+	fill(mem, windows);
 	/* A window has one request at a time, so the queue cannot overrun. */
 	if (!windows->count ||
 	    (windows->type == IBV_MW_TYPE_1 &&
 	     rs_loop_open(&windows->loop, mem->device, addr, windows->count))) {
-		rs_windows_close(mem);
+		empty(windows);
 		rs_info("no usable memory windows: every key is a region of its own\n");
 		return;
 	}
@@ -69,19 +89,30 @@ void rs_windows_open(struct rs_mem *mem, const union rs_addr *addr)
 
 void rs_windows_close(struct rs_mem *mem)
 {
-	struct rs_windows *windows = &mem->windows;
+	empty(&mem->windows);
+	empty(&mem->leased_windows);
+}
 
-	rs_loop_close(&windows->loop);
-	for (; windows->count; windows->count--)
-		if (windows->all[windows->count - 1].verbs)
-			rs_mw_free(windows->all[windows->count - 1].verbs);
-	for (size_t i = 0; i < rs_min(windows->retirements, RS_RETIRED_WINDOWS);
-	     i++)
-		rs_mw_free(windows->retired[i]);
-	free(windows->all);
-	windows->all = NULL;
-	windows->type = 0;
-	windows->free_count = 0;
+struct rs_windows *rs_windows_of_type_2(struct rs_mem *mem)
+{
+	struct rs_windows *windows = &mem->leased_windows;
+
+	if (mem->windows.type == IBV_MW_TYPE_2)
+		return &mem->windows;
+	if (!windows->count && mem->options->window_type &&
+	    mem->device->limits.has_type_2) {
+		empty(windows);
+		windows->type = IBV_MW_TYPE_2;
+		fill(mem, windows);
+	}
+	return windows->count ? windows : NULL;
+}
+
+static void replace_missing(struct rs_mem *mem, struct rs_windows *windows)
+{
+	for (unsigned int i = 0; i < windows->count; i++)
+		if (!windows->all[i].verbs && !renew(mem, &windows->all[i]))
+			return;
 }
 
 void rs_windows_mend(struct rs_mem *mem)
@@ -91,9 +122,8 @@ void rs_windows_mend(struct rs_mem *mem)
 	if (windows->type == IBV_MW_TYPE_1 && !windows->loop.cq)
 		rs_loop_open(&windows->loop, mem->device, &windows->addr,
 			     windows->count);
-	for (unsigned int i = 0; i < windows->count; i++)
-		if (!windows->all[i].verbs && !renew(mem, &windows->all[i]))
-			return;
+	replace_missing(mem, windows);
+	replace_missing(mem, &mem->leased_windows);
 }
 
 struct rs_mw *rs_windows_get(struct rs_windows *windows)
@@ -117,10 +147,10 @@ static void quarantine(struct rs_windows *windows, struct ibv_mw *unbound)
 void rs_windows_put(struct rs_mem *mem, struct rs_mw *mw)
 {
 	if (mw->keys_used <= KEYS_PER_WINDOW) {
-		make_free(&mem->windows, mw);
+		make_free(mw->pool, mw);
 		return;
 	}
-	quarantine(&mem->windows, mw->verbs);
+	quarantine(mw->pool, mw->verbs);
 	mem->counters.windows_retired++;
 	renew(mem, mw);
 }
@@ -131,8 +161,8 @@ void rs_windows_replace(struct rs_mem *mem, struct rs_mw *mw)
 
 	/* Its number goes to the next window, so that one is never used. */
 	rs_mw_free(mw->verbs);
-	heir = rs_mw_alloc(mem->device, mem->windows.type);
+	heir = rs_mw_alloc(mem->device, mw->pool->type);
 	if (heir)
-		quarantine(&mem->windows, heir);
+		quarantine(mw->pool, heir);
 	renew(mem, mw);
 }

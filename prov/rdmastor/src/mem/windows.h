@@ -21,6 +21,7 @@ struct rs_mem;
 struct rs_mw {
 	/* On the free list; on the busy one; or, completed, in an inbox. */
 	struct rs_list link;
+	struct rs_windows *pool;
 	struct ibv_mw *verbs;
 	unsigned int keys_used;
 	struct rs_grant *grant;
@@ -53,6 +54,10 @@ struct rs_windows {
 /* Tests the device, and makes what windows it can. There may be none. */
 void rs_windows_open(struct rs_mem *mem, const union rs_addr *addr);
 void rs_windows_close(struct rs_mem *mem);
+
+/* The pool of type 2 windows, which is made on first use. NULL if none can be.
+ */
+struct rs_windows *rs_windows_of_type_2(struct rs_mem *mem);
 
 /* Makes up for a side queue or windows that were lost, if it can. */
 void rs_windows_mend(struct rs_mem *mem);

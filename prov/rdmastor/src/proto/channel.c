@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* What the engine calls: unpacking frames, and a connection's start and end. */
+#include "proto/atomic.h"
 #include "proto/fetch.h"
 #include "proto/offer.h"
 #include "proto/rma.h"
+#include "proto/target.h"
 
 #define ENVELOPE_FLAGS (RS_FLAG_TAGGED | RS_FLAG_DATA)
 
@@ -18,12 +20,18 @@ static const struct record_rule {
 			      ENVELOPE_FLAGS | RS_FLAG_KEY | RS_FLAG_INVALIDATE,
 			      false },
 	[RS_RECORD_PUSH] = { sizeof(struct rs_wire_id), RS_FLAG_LAST, true },
-	[RS_RECORD_NOTIFY] = { sizeof(struct rs_wire_notify), 0, false },
+	[RS_RECORD_NOTIFY] = { sizeof(struct rs_wire_notify),
+			       RS_FLAG_DATA | RS_FLAG_FETCH, true },
+	[RS_RECORD_ATOMIC] = { sizeof(struct rs_wire_atomic),
+			       RS_FLAG_DATA | RS_FLAG_FETCH, true },
 	[RS_RECORD_ASK] = { sizeof(struct rs_wire_range), 0, false },
 	[RS_RECORD_RANGE] = { sizeof(struct rs_wire_range), RS_FLAG_INVALIDATE,
 			      false },
 	[RS_RECORD_DONE] = { sizeof(struct rs_wire_id), 0, false },
 	[RS_RECORD_ACK] = { sizeof(struct rs_record), 0, false },
+	[RS_RECORD_RESULT] = { sizeof(struct rs_record), 0, true },
+	[RS_RECORD_QUERY] = { sizeof(struct rs_wire_id), 0, false },
+	[RS_RECORD_TABLE] = { sizeof(struct rs_wire_id), 0, true },
 };
 
 /* The bytes that a well-formed record takes up in its frame; otherwise zero. */
@@ -58,7 +66,15 @@ static int dispatch(struct rs_channel *channel, const struct rs_record *record)
 	case RS_RECORD_PUSH:
 		return rs_fetch_on_push(channel, wire, size);
 	case RS_RECORD_NOTIFY:
-		return rs_rma_on_notify(channel, wire);
+		return rs_target_on_notify(channel, wire, size);
+	case RS_RECORD_ATOMIC:
+		return rs_target_on_atomic(channel, wire, size);
+	case RS_RECORD_RESULT:
+		return rs_atomic_on_result(channel, record, size);
+	case RS_RECORD_QUERY:
+		return rs_target_on_query(channel, wire);
+	case RS_RECORD_TABLE:
+		return rs_rma_on_table(channel, wire, size);
 	case RS_RECORD_ASK:
 		return rs_offer_on_ask(channel, wire);
 	case RS_RECORD_RANGE:
@@ -98,17 +114,20 @@ static int channel_receive(struct rs_conn *conn, const char *bytes, size_t len)
 	return 0;
 }
 
-static void channel_init(struct rs_conn *conn)
+void rs_channel_init(struct rs_conn *conn)
 {
 	struct rs_channel *channel = rs_channel_of(conn);
 
+	channel->outlet = rs_peer_outlet(rs_channel_ep(channel), conn->peer);
 	rs_list_init(&channel->requests);
 	rs_list_init(&channel->pushes);
 	rs_list_init(&channel->responses);
 	rs_list_init(&channel->packed);
 	rs_list_init(&channel->sequences);
 	rs_list_init(&channel->binds);
-	rs_list_init(&channel->fenced);
+	rs_list_init(&channel->parked);
+	rs_list_init(&channel->atomics);
+	rs_list_init(&channel->queries);
 	rs_list_init(&channel->rmas);
 	rs_list_init(&channel->unacked);
 	rs_list_init(&channel->incomplete);
@@ -130,14 +149,17 @@ static void channel_responded(struct rs_conn *conn)
 	}
 }
 
-static bool channel_next_rdma(struct rs_conn *conn, struct rs_work *work,
-			      struct rs_send_wr *wr)
+bool rs_channel_next_rdma(struct rs_conn *conn, struct rs_work *work,
+			  struct rs_send_wr *wr)
 {
 	struct rs_channel *channel = rs_channel_of(conn);
 
 	if (rs_list_empty(&channel->binds))
 		return rs_seq_next(channel, work, wr);
-	rs_offer_next_bind(channel, work, wr);
+	work->rdma.seq = NULL;
+	work->rdma.bind = rs_list_pop(&channel->binds, struct rs_bind, link);
+	rs_grant_build_bind(work->rdma.bind->grant, wr);
+	rs_channel_note_rdma(channel);
 	return true;
 }
 
@@ -152,7 +174,7 @@ static void channel_retire(struct rs_conn *conn, struct rs_work *work, int err)
 	else if (work->rdma.seq)
 		rs_seq_retire(channel, work, err);
 	else if (!err)
-		rs_offer_bound(work->rdma.offer);
+		rs_offer_bound(work->rdma.bind);
 }
 
 static void channel_halted(struct rs_conn *conn)
@@ -164,43 +186,36 @@ static void channel_closed(struct rs_conn *conn, int err)
 {
 	struct rs_channel *channel = rs_channel_of(conn);
 
+	rs_reply_channel_closed(channel);
 	rs_send_channel_closed(channel, err);
 	rs_fetch_channel_closed(channel, err);
 	rs_recv_channel_closed(channel, err);
 }
 
-static void engine_peer_lost(struct rs_engine *engine, struct rs_peer *peer,
-			     int err)
+void rs_channel_peer_lost(struct rs_engine *engine, struct rs_peer *peer,
+			  int err)
 {
 	rs_recv_fail_posted(rs_container_of(engine, struct rs_ep, engine), peer,
 			    err);
 }
 
-static void engine_broken(struct rs_engine *engine)
+void rs_channel_engine_broken(struct rs_engine *engine)
 {
-	engine_peer_lost(engine, NULL, engine->fault);
-}
-
-static bool engine_is_awaited(struct rs_engine *engine)
-{
-	struct rs_ep *ep = rs_container_of(engine, struct rs_ep, engine);
-
-	return (ep->send_cq && atomic_load(&ep->send_cq->armed)) ||
-	       (ep->recv_cq && atomic_load(&ep->recv_cq->armed));
+	rs_channel_peer_lost(engine, NULL, engine->fault);
 }
 
 const struct rs_engine_ops rs_channel_ops = {
 	.conn_size = sizeof(struct rs_channel),
-	.init = channel_init,
+	.init = rs_channel_init,
 	.fill = rs_pack_frame,
 	.responded = channel_responded,
-	.next_rdma = channel_next_rdma,
+	.next_rdma = rs_channel_next_rdma,
 	.retire = channel_retire,
 	.receive = channel_receive,
 	.halted = channel_halted,
 	.closed = channel_closed,
-	.broken = engine_broken,
-	.peer_lost = engine_peer_lost,
+	.broken = rs_channel_engine_broken,
+	.peer_lost = rs_channel_peer_lost,
 	.grant_changed = rs_offer_grant_changed,
-	.is_awaited = engine_is_awaited,
+	.is_awaited = rs_engine_is_awaited,
 };

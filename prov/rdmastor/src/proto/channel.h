@@ -3,6 +3,7 @@
 #ifndef RS_PROTO_CHANNEL_H
 #define RS_PROTO_CHANNEL_H
 
+#include "mem/region.h"
 #include "proto/ep.h"
 #include "proto/wire.h"
 
@@ -13,11 +14,15 @@ struct rs_response {
 	void (*on_posted)(struct rs_response *response);
 	/* A key of the peer's that its frame is to invalidate, or zero. */
 	uint32_t invalidate;
+	const void *bytes;
 	size_t size;
-	union {
-		struct rs_wire_id id;
-		struct rs_wire_range range;
-	} wire;
+};
+
+/* A type 2 window that is bound on the connection which will use it. */
+struct rs_bind {
+	/* On the channel's list until it is posted. */
+	struct rs_list link;
+	struct rs_grant *grant;
 };
 
 /* An eager message whose later frames are still to come. */
@@ -32,6 +37,7 @@ struct rs_inflow {
 
 struct rs_channel {
 	struct rs_conn conn;
+	struct rs_outlet *outlet;
 
 	/* Sends, in order. */
 	struct rs_list requests;
@@ -49,17 +55,29 @@ struct rs_channel {
 	struct rs_list packed;
 	/* Messages that have arrived and are still to be acknowledged. */
 	uint32_t acks_due;
-	/* Sequences with something to post, and offers with a window to bind.
-	 */
+	/* What the replies among them cost. */
+	size_t reply_bytes;
+	/* Sequences with something to post, and windows to bind. */
 	struct rs_list sequences;
 	struct rs_list binds;
 
 	/* Our operations that have begun and not ended. */
 	size_t begun;
-	struct rs_list fenced;
 	struct rs_list rmas;
-	/* Those behind a fence, and the RMA operations that have begun. */
+	/* Those that may not begin yet, and what they wait for; see order.h. */
+	struct rs_list parked;
+	size_t reads;
+	size_t unposted_reads;
+	size_t unposted_writes;
+	size_t result_bytes;
+	/* Raw only: the peer's receives that we have used, and may use. */
+	uint64_t receives_used;
+	uint64_t receives_allowed;
+	/* Those that are parked, and the RMA operations that have begun. */
 	size_t held;
+	/* Atomics and queries that await their answers, which come in order. */
+	struct rs_list atomics;
+	struct rs_list queries;
 	/* Sends with FI_DELIVERY_COMPLETE that are wholly in frames. */
 	struct rs_list unacked;
 
@@ -105,14 +123,28 @@ static inline struct rs_mem *rs_ep_mem(const struct rs_ep *ep)
 	return &ep->engine.domain->mem;
 }
 
-/* Once the application has begun to close, it hears nothing more. */
-static inline void rs_ep_complete(struct rs_ep *ep, struct rs_completions *cq,
-				  struct rs_op *op, int err)
+static inline struct rs_matcher *rs_ep_matcher(struct rs_ep *ep, bool tagged)
 {
-	if ((op->quiet && !err) || rs_unlikely(ep->engine.closing))
-		rs_op_put(cq, op);
-	else
-		rs_op_complete(cq, op, err);
+	return tagged ? &ep->tagged : &ep->untagged;
+}
+
+static inline struct rs_outlet *rs_peer_outlet(const struct rs_ep *ep,
+					       const struct rs_peer *peer)
+{
+	return peer->socket ?
+		       rs_container_of(peer->socket, struct rs_outlet, socket) :
+		       ep->outlet;
+}
+
+/* The application's own pin of a call's buffer, or NULL. */
+static inline struct rs_pin *rs_call_pin(const struct rs_ep *ep,
+					 const struct rs_call *call)
+{
+	struct rs_pin *pin = call->region ? call->region->lent : NULL;
+
+	/* The keys of another domain would mean nothing here. */
+	return pin && pin->region->pd == ep->engine.domain->device.pd ? pin :
+									NULL;
 }
 
 static inline void rs_op_blame(struct rs_op *op, const struct rs_peer *peer)
@@ -148,7 +180,7 @@ static inline bool rs_channel_has_request(const struct rs_channel *channel)
 	if (rs_likely(!channel->stopped))
 		return true;
 	op = rs_list_first(&channel->requests, struct rs_op, link);
-	return op->send.offset || op->send.step == RS_SEND_NOTIFY;
+	return op->send.offset || op->send.step >= RS_SEND_NOTIFY;
 }
 
 static inline void rs_channel_note_requests(struct rs_channel *channel)
@@ -158,7 +190,7 @@ static inline void rs_channel_note_requests(struct rs_channel *channel)
 
 	if (rs_channel_has_request(channel) || !rs_list_empty(&channel->pushes))
 		wants |= RS_WANT_REQUEST;
-	else if (channel->request_count)
+	else if (channel->request_count || !rs_list_empty(&channel->parked))
 		wants |= RS_WANT_LATER;
 	channel->conn.wants = wants;
 }
@@ -181,8 +213,10 @@ static inline void rs_channel_request(struct rs_channel *channel,
 }
 
 static inline void rs_channel_respond(struct rs_channel *channel,
-				      struct rs_response *response, size_t size)
+				      struct rs_response *response,
+				      const void *bytes, size_t size)
 {
+	response->bytes = bytes;
 	response->size = size;
 	rs_list_append(&channel->responses, &response->link);
 	channel->conn.wants |= RS_WANT_RESPONSE;
@@ -190,11 +224,32 @@ static inline void rs_channel_respond(struct rs_channel *channel,
 
 /* channel.c */
 extern const struct rs_engine_ops rs_channel_ops;
+void rs_channel_init(struct rs_conn *conn);
+bool rs_channel_next_rdma(struct rs_conn *conn, struct rs_work *work,
+			  struct rs_send_wr *wr);
+void rs_channel_peer_lost(struct rs_engine *engine, struct rs_peer *peer,
+			  int err);
+void rs_channel_engine_broken(struct rs_engine *engine);
+
+/* reply.c */
+/*
+ * Queues a response of @size bytes for the caller to fill in, a struct
+ * rs_record first. Fails with -ENOMEM, or with -EPROTO if the peer has asked
+ * for too much.
+ */
+int rs_reply_make(struct rs_channel *channel, size_t size, void **bytes);
+void rs_reply_channel_closed(struct rs_channel *channel);
 
 /* pack.c */
 size_t rs_pack_frame(struct rs_conn *conn, struct rs_work *work, char *to);
 
 /* send.c */
+struct rs_op *rs_send_create(const struct rs_call *call);
+/* On failure, nothing has happened but that @op is freed. */
+int rs_send_submit(struct rs_ep *ep, struct rs_op *op,
+		   const struct rs_call *call);
+/* Begins the parked operations that now may. It does not pump. */
+void rs_send_unpark(struct rs_channel *channel);
 int rs_send_on_ack(struct rs_channel *channel, const struct rs_record *record);
 void rs_send_channel_closed(struct rs_channel *channel, int err);
 void rs_send_end(struct rs_ep *ep, struct rs_op *op, int err);
@@ -206,7 +261,12 @@ int rs_recv_on_more(struct rs_channel *channel, const char *payload,
 		    size_t size);
 int rs_recv_on_offer(struct rs_channel *channel,
 		     const struct rs_wire_offer *wire);
-void rs_recv_end(struct rs_ep *ep, struct rs_op *op, int err);
+struct rs_op *rs_recv_create(const struct rs_call *call);
+void rs_recv_end(struct rs_op *op, int err);
+/* Reports a peer's access, with FI_RMA or FI_ATOMIC in @flags, that has CQ
+ * data. */
+int rs_recv_remote_data(struct rs_channel *channel, uint64_t flags, size_t len,
+			uint64_t data);
 void rs_recv_channel_closed(struct rs_channel *channel, int err);
 /* Ends the receives that are directed at @peer, or without one, all. */
 void rs_recv_fail_posted(struct rs_ep *ep, const struct rs_peer *peer, int err);

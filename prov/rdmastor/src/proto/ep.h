@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * A connectionless endpoint: messages, matching and completions on top of the
- * engine. Callers hold the engine's lock and have checked their arguments.
+ * Messages, matching and completions on top of an engine: for one
+ * connectionless endpoint, or for the connected ones that share it. Each of
+ * those has an outlet.
+ *
+ * Callers hold the engine's lock and have checked their arguments.
  */
 #ifndef RS_PROTO_EP_H
 #define RS_PROTO_EP_H
 
 #include <rdma/fi_rma.h>
 
-#include "conn/engine.h"
-#include "proto/completions.h"
+#include "proto/outlet.h"
 
 /* Operations that may wait for one peer's credits before -FI_EAGAIN. */
 #define RS_SEND_BACKLOG 1024
@@ -19,8 +21,10 @@
 
 struct rs_ep {
 	struct rs_engine engine;
-	struct rs_completions *send_cq;
-	struct rs_completions *recv_cq;
+	/* That of every peer without a socket. */
+	struct rs_outlet *outlet;
+	/* The pool for outlets that have no queue. */
+	struct rs_completions no_cq;
 
 	struct rs_matcher tagged;
 	struct rs_matcher untagged;
@@ -45,15 +49,15 @@ struct rs_ep {
 	struct rs_pool fetch_pool;
 	struct rs_pool rma_pool;
 	struct rs_pool copy_pool;
-
-	/* Messages that failed while the endpoint was closing. */
-	size_t undelivered;
 };
 
 /* The arguments of a send or a receive. */
 struct rs_call {
+	struct rs_outlet *outlet;
 	const struct iovec *iov;
 	size_t count;
+	/* The application's descriptor of the first piece, or NULL. */
+	const struct rs_region *region;
 	/* For a receive, NULL is any. */
 	struct rs_peer *peer;
 	uint64_t tag;
@@ -68,18 +72,27 @@ struct rs_call {
 struct rs_remote {
 	const struct fi_rma_iov *segments;
 	size_t count;
-	/* The application's pin of the near side, or NULL. */
-	struct rs_pin *pin;
 };
 
-/* With the domain's lock. @ep is zeroed; set its CQs before it starts. */
+/* With the domain's lock. @ep is zeroed. */
 int rs_ep_open(struct rs_ep *ep, struct rs_domain *domain,
-	       const union rs_addr *name);
-/* The caller holds no lock, and no peer any more. */
+	       enum rs_engine_kind kind, const union rs_addr *name);
+/* The caller holds no lock, and every outlet is closed. */
 void rs_ep_close(struct rs_ep *ep);
 
+/* @outlet is zeroed, but for what it wants. Its queues may be NULL. */
+void rs_ep_open_outlet(struct rs_ep *ep, struct rs_outlet *outlet);
+/*
+ * Delivers what is queued, within the linger time, and ends the rest without a
+ * word. It drops the lock to wait. The caller holds no peer any more.
+ */
+void rs_ep_close_outlet(struct rs_ep *ep, struct rs_outlet *outlet);
+
 int rs_ep_send(struct rs_ep *ep, const struct rs_call *call);
-/* An inject, and a completion at once. A later failure has no context. */
+/*
+ * An inject, and a completion at once. A later failure has no context. A
+ * counter would count both.
+ */
 int rs_ep_send_and_complete(struct rs_ep *ep, const struct rs_call *call);
 int rs_ep_rma(struct rs_ep *ep, const struct rs_call *call,
 	      const struct rs_remote *remote);
@@ -90,6 +103,7 @@ int rs_ep_probe(struct rs_ep *ep, const struct rs_call *call);
 void rs_ep_peer_room(struct rs_ep *ep, struct rs_peer *peer,
 		     struct fi_rdmastor_room *room);
 /* Cancels a receive that has not been matched. Does nothing otherwise. */
-void rs_ep_cancel(struct rs_ep *ep, const void *context);
+int rs_ep_cancel(struct rs_ep *ep, const struct rs_outlet *outlet,
+		 const void *context);
 
 #endif

@@ -30,7 +30,7 @@ static void finish(struct rs_fetch *fetch, int err)
 	rs_list_cut(&fetch->link);
 	if (err)
 		rs_op_blame(fetch->op, fetch->channel->conn.peer);
-	rs_recv_end(ep, fetch->op, err);
+	rs_recv_end(fetch->op, err);
 	rs_pool_put(&ep->fetch_pool, fetch);
 }
 
@@ -44,14 +44,14 @@ static void ask(struct rs_fetch *fetch)
 {
 	struct rs_ep *ep = rs_channel_ep(fetch->channel);
 
-	fetch->response.wire.range = (struct rs_wire_range){
+	fetch->wire.ask = (struct rs_wire_range){
 		.record = rs_record_make(RS_RECORD_ASK, 0, 0, 0),
 		.id = htole64(fetch->id),
 		.start = htole64(fetch->seq.offset),
 		.len = htole64(missing(fetch)),
 	};
-	rs_channel_respond(fetch->channel, &fetch->response,
-			   sizeof(struct rs_wire_range));
+	rs_channel_respond(fetch->channel, &fetch->response, &fetch->wire,
+			   sizeof(fetch->wire.ask));
 	rs_table_insert(&ep->asks, &fetch->ask,
 			ask_key(fetch->channel, fetch->id));
 	fetch->awaits_answer = true;
@@ -82,13 +82,13 @@ static void advance(struct rs_fetch *fetch)
 		return;
 	}
 
-	fetch->response.wire.id = (struct rs_wire_id){
+	fetch->wire.done = (struct rs_wire_id){
 		.record = rs_record_make(RS_RECORD_DONE, 0, 0, 0),
 		.id = htole64(fetch->id),
 	};
 	fetch->response.on_posted = on_done_posted;
-	rs_channel_respond(channel, &fetch->response,
-			   sizeof(struct rs_wire_id));
+	rs_channel_respond(channel, &fetch->response, &fetch->wire,
+			   sizeof(fetch->wire.done));
 	channel->asking -= fetch->has_place;
 	admit_askers(channel);
 }

@@ -15,6 +15,10 @@ struct rs_fetch {
 	struct fi_rma_iov range;
 	/* An ASK, or at last the DONE. */
 	struct rs_response response;
+	union {
+		struct rs_wire_range ask;
+		struct rs_wire_id done;
+	} wire;
 
 	/* On the channel's list until it has a place among those who ask. */
 	struct rs_list unasked;

@@ -142,7 +142,7 @@ static inline struct rs_posted *older_match(const struct rs_list *list,
 	return best;
 }
 
-struct rs_posted *rs_match_take(struct rs_matcher *matcher, uint64_t tag,
+struct rs_posted *rs_match_find(struct rs_matcher *matcher, uint64_t tag,
 				const void *source)
 {
 	struct rs_posted *best = NULL;
@@ -156,10 +156,7 @@ struct rs_posted *rs_match_take(struct rs_matcher *matcher, uint64_t tag,
 		best = older_match(rs_table_bucket(&matcher->undirected,
 						   key_for(matcher, tag, NULL)),
 				   tag, source, best);
-	best = older_match(&matcher->wildcards, tag, source, best);
-	if (best)
-		rs_match_unpost(matcher, best);
-	return best;
+	return older_match(&matcher->wildcards, tag, source, best);
 }
 
 void rs_match_add_arrival(struct rs_matcher *matcher,

@@ -59,8 +59,8 @@ void rs_match_destroy(struct rs_matcher *matcher);
 
 void rs_match_post(struct rs_matcher *matcher, struct rs_posted *posted);
 void rs_match_unpost(struct rs_matcher *matcher, struct rs_posted *posted);
-/* Removes and returns the oldest receive that accepts a message. */
-struct rs_posted *rs_match_take(struct rs_matcher *matcher, uint64_t tag,
+/* The oldest receive that accepts a message. It stays where it is. */
+struct rs_posted *rs_match_find(struct rs_matcher *matcher, uint64_t tag,
 				const void *source);
 
 void rs_match_add_arrival(struct rs_matcher *matcher,

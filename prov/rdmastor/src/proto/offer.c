@@ -34,7 +34,7 @@ static int open_grant(struct rs_offer *offer, size_t offset, struct iovec part)
 
 	offer->granted_from = offset;
 	if (offer->grant.state == RS_GRANT_AWAITS_QP) {
-		rs_list_append(&channel_of(offer)->binds, &offer->bind);
+		rs_list_append(&channel_of(offer)->binds, &offer->bind.link);
 		rs_channel_note_rdma(channel_of(offer));
 	}
 	return err;
@@ -42,8 +42,8 @@ static int open_grant(struct rs_offer *offer, size_t offset, struct iovec part)
 
 static void revoke_key(struct rs_offer *offer)
 {
-	if (rs_list_linked(&offer->bind)) {
-		rs_list_remove(&offer->bind);
+	if (rs_list_linked(&offer->bind.link)) {
+		rs_list_remove(&offer->bind.link);
 		rs_channel_note_rdma(channel_of(offer));
 	}
 	change_grant(offer, rs_grant_revoke);
@@ -92,6 +92,7 @@ static void finish(struct rs_offer *offer)
 	}
 	rs_list_remove(&offer->link);
 	rs_table_remove(&ep->offers, &offer->node);
+	offer->op->outlet->offers--;
 	rs_send_end(ep, offer->op, offer->err);
 	rs_pool_put(&ep->offer_pool, offer);
 }
@@ -106,7 +107,7 @@ static void send_range(struct rs_offer *offer)
 	const struct rs_grant *grant = &offer->grant;
 
 	offer->state = RS_OFFER_AWAITS_RECEIVER;
-	offer->range.wire.range = (struct rs_wire_range){
+	offer->wire = (struct rs_wire_range){
 		.record = rs_record_make(RS_RECORD_RANGE, key_flags(offer), 0,
 					 grant->key),
 		.id = htole64(rs_offer_id(offer)),
@@ -114,8 +115,8 @@ static void send_range(struct rs_offer *offer)
 		.len = htole64(
 			rs_min(rs_range_len(grant->range), offer->asked_len)),
 	};
-	rs_channel_respond(channel_of(offer), &offer->range,
-			   sizeof(struct rs_wire_range));
+	rs_channel_respond(channel_of(offer), &offer->range, &offer->wire,
+			   sizeof(offer->wire));
 }
 
 static void push(struct rs_offer *offer, size_t len)
@@ -184,8 +185,10 @@ struct rs_offer *rs_offer_create(struct rs_channel *channel, struct rs_op *op)
 	*offer = (struct rs_offer){ .ep = ep,
 				    .op = op,
 				    .state = RS_OFFER_AWAITS_FRAME,
-				    .grant.inbox = &ep->engine.grants };
-	rs_list_init(&offer->bind);
+				    .grant.inbox = &ep->engine.grants,
+				    .bind.grant = &offer->grant };
+	op->outlet->offers++;
+	rs_list_init(&offer->bind.link);
 	rs_list_init(&offer->range.link);
 	rs_list_append(&channel->offers, &offer->link);
 	rs_table_insert(&ep->offers, &offer->node, ++ep->last_offer_id);
@@ -202,7 +205,8 @@ int rs_offer_begin(struct rs_channel *channel, struct rs_op *op)
 
 	if (!offer)
 		return -ENOMEM;
-	try_header_key(offer);
+	if (op->iov.len > WORTH_A_KEY || !op->send.awaits_match)
+		try_header_key(offer);
 	rs_channel_request(channel, op);
 	return 0;
 }
@@ -228,17 +232,10 @@ void rs_offer_pushed(struct rs_offer *offer)
 	offer->state = RS_OFFER_AWAITS_RECEIVER;
 }
 
-void rs_offer_next_bind(struct rs_channel *channel, struct rs_work *work,
-			struct rs_send_wr *wr)
+void rs_offer_bound(struct rs_bind *bind)
 {
-	work->rdma.seq = NULL;
-	work->rdma.offer = rs_list_pop(&channel->binds, struct rs_offer, bind);
-	rs_grant_build_bind(&work->rdma.offer->grant, wr);
-	rs_channel_note_rdma(channel);
-}
+	struct rs_offer *offer = rs_container_of(bind, struct rs_offer, bind);
 
-void rs_offer_bound(struct rs_offer *offer)
-{
 	/* A completion can still turn up after the window was abandoned. */
 	if (offer->grant.state != RS_GRANT_AWAITS_BIND)
 		return;
@@ -324,7 +321,7 @@ void rs_offer_channel_closed(struct rs_channel *channel, int err)
 		/* One that has had its DONE has succeeded. */
 		if (offer->state != RS_OFFER_AWAITS_REVOCATION)
 			offer->err = err;
-		rs_list_remove(&offer->bind);
+		rs_list_remove(&offer->bind.link);
 		rs_op_blame(offer->op, channel->conn.peer);
 		offer->op->send.channel = NULL;
 		end(offer);

@@ -43,12 +43,12 @@ struct rs_offer {
 	size_t granted_from;
 	bool counts_as_header_key;
 	bool key_in_header;
-	/* On the channel's list while its type 2 window waits to be bound. */
-	struct rs_list bind;
+	struct rs_bind bind;
 
 	size_t asked_from;
 	size_t asked_len;
 	struct rs_response range;
+	struct rs_wire_range wire;
 };
 
 static inline uint64_t rs_offer_id(const struct rs_offer *offer)
@@ -65,10 +65,7 @@ int rs_offer_begin(struct rs_channel *channel, struct rs_op *op);
 struct rs_ticket rs_offer_announce(struct rs_offer *offer);
 void rs_offer_pushed(struct rs_offer *offer);
 
-/* The bind of a type 2 window, on the connection that will use it. */
-void rs_offer_next_bind(struct rs_channel *channel, struct rs_work *work,
-			struct rs_send_wr *wr);
-void rs_offer_bound(struct rs_offer *offer);
+void rs_offer_bound(struct rs_bind *bind);
 void rs_offer_grant_changed(struct rs_grant *grant);
 
 int rs_offer_on_ask(struct rs_channel *channel,

@@ -13,33 +13,58 @@
 enum rs_send_step {
 	RS_SEND_EAGER,
 	RS_SEND_OFFER,
-
 	RS_SEND_RDMA,
-	RS_SEND_NOTIFY
+	RS_SEND_NOTIFY,
+	RS_SEND_ATOMIC
+};
+
+enum rs_counts_as {
+	RS_COUNTS_SEND,
+	RS_COUNTS_RECV,
+	RS_COUNTS_READ,
+	RS_COUNTS_WRITE,
+	RS_COUNTS_REMOTE_READ,
+	RS_COUNTS_REMOTE_WRITE,
+	RS_COUNTS_NOWHERE
 };
 
 struct rs_send {
 	uint8_t step;
 	bool fence;
+	/* It stays with the sender, however small, until it is matched. */
+	bool awaits_match;
 	/* The flags of its envelope on the wire. */
 	unsigned int flags;
 	/* The bytes that are still to be put in frames. */
 	size_t offset;
 	size_t end;
-	/* Set once it has begun, which a fence may put off. */
+	/* Set once it has begun, which its order may put off. */
 	struct rs_channel *channel;
 	/* Room for an inject's bytes, in case it has to wait. */
 	void *copy;
 	struct rs_offer *offer;
 	struct rs_rma *rma;
+	struct rs_atomic *atomic;
+};
+
+/* The device's view of a raw message's buffer. */
+struct rs_raw_buffer {
+	struct rs_pin *pin;
+	/* A copy, where the buffer is in pieces or cannot be pinned. */
+	void *staging;
 };
 
 struct rs_op {
 	struct rs_list link;
 	/* Every CQ format is a prefix of this one. */
 	struct fi_cq_tagged_entry entry;
+	struct rs_outlet *outlet;
 	/* Positive, as the application sees it. */
 	int err;
+	/* An enum rs_counts_as. */
+	uint8_t counts_as;
+	/* A receive that messages draw others from; see stock.h. */
+	bool is_stock;
 	/* Report it only if it fails. */
 	bool quiet;
 	/* A receive that wants no payload, and is not truncated by one. */
@@ -47,10 +72,17 @@ struct rs_op {
 	/* The peer that its error is about. Without one it has no family. */
 	union rs_addr culprit;
 	size_t overflow;
+	uint64_t source;
+	/* The multi-receive buffer that it is a part of, or NULL. */
+	struct rs_op *whole;
+	/* For such a buffer: its parts that have not ended, and its place in
+	 * matching. */
+	size_t holds;
 	struct rs_iov iov;
 	union {
 		struct rs_posted posted;
 		struct rs_send send;
+		struct rs_raw_buffer raw;
 	};
 };
 

@@ -5,7 +5,9 @@
  * inject is either wholly in a frame or not at all.
  */
 #include "conn/frame.h"
+#include "proto/atomic.h"
 #include "proto/offer.h"
+#include "proto/order.h"
 
 /* Splitting a message for less than this is not worth a record. */
 #define SMALLEST_PART 1024
@@ -115,14 +117,30 @@ static bool put_push(struct cursor *frame, struct rs_op *op)
 static bool put_notify(struct cursor *frame, const struct rs_op *op)
 {
 	struct rs_wire_notify *wire = (void *)frame->at;
+	const struct rs_rma *rma = op->send.rma;
+	unsigned int flags = (op->send.flags & RS_FLAG_DATA) |
+			     (rma->seq.writes ? 0 : RS_FLAG_FETCH);
+	size_t size = rs_rma_list_keys(rma, NULL) * sizeof(uint32_t);
+	size_t span = sizeof(*wire) + rs_round_up(size, RS_RECORD_ALIGN);
 
-	if (room(frame) < sizeof(*wire))
+	if (room(frame) < span)
 		return false;
+	memset(frame->at + span - RS_RECORD_ALIGN, 0, RS_RECORD_ALIGN);
 	*wire = (struct rs_wire_notify){
-		rs_record_make(RS_RECORD_NOTIFY, 0, 0, 0), htole64(op->iov.len),
-		htole64(op->entry.data)
+		rs_record_make(RS_RECORD_NOTIFY, flags, size, 0),
+		htole64(op->iov.len), htole64(op->entry.data)
 	};
-	frame->at += sizeof(*wire);
+	rs_rma_list_keys(rma, (uint32_t *)(wire + 1));
+	frame->at += span;
+	return true;
+}
+
+static bool put_atomic(struct cursor *frame, const struct rs_atomic *atomic)
+{
+	if (room(frame) < atomic->span)
+		return false;
+	memcpy(frame->at, &atomic->wire, atomic->span);
+	frame->at += atomic->span;
 	return true;
 }
 
@@ -132,7 +150,8 @@ static inline bool put_request(struct cursor *frame, struct rs_op *op)
 		return put_eager(frame, op);
 	if (op->send.step == RS_SEND_OFFER)
 		return put_offer(frame, op);
-
+	if (op->send.step == RS_SEND_ATOMIC)
+		return put_atomic(frame, op->send.atomic);
 	return put_notify(frame, op);
 }
 
@@ -174,10 +193,13 @@ static void put_messages(struct cursor *frame, struct rs_channel *channel,
 		rs_list_cut(&op->link);
 		channel->request_count--;
 
-		/* It ends with its offer, the peer's ACK, or this frame. */
+		/* It ends with its offer, the peer's answer, or this frame. */
 		if (op->send.offer)
 			continue;
-		if (rs_unlikely(op->send.flags & RS_FLAG_ACK) && !op->send.rma)
+		if (rs_unlikely(op->send.atomic))
+			rs_list_append(&channel->atomics, &op->link);
+		else if (rs_unlikely(op->send.flags & RS_FLAG_ACK) &&
+			 !op->send.rma)
 			rs_list_append(&channel->unacked, &op->link);
 		else
 			rs_list_append(&work->messages, &op->link);
@@ -195,6 +217,7 @@ static void put_requests(struct cursor *frame, struct rs_channel *channel,
 	}
 	put_messages(frame, channel, work);
 	put_pushes(frame, channel);
+	rs_order_moved(channel);
 	rs_channel_note_requests(channel);
 }
 
@@ -217,7 +240,7 @@ static void put_responses(struct cursor *frame, struct rs_channel *channel,
 		    (response->invalidate && work->invalidate))
 			return;
 		work->invalidate |= response->invalidate;
-		memcpy(frame->at, &response->wire, response->size);
+		memcpy(frame->at, response->bytes, response->size);
 		frame->at += response->size;
 		rs_list_move(&channel->packed, &response->link);
 	}

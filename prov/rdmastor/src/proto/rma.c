@@ -1,15 +1,31 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "proto/rma.h"
 
-#include "mem/region.h"
+#include "proto/order.h"
 
-/* The READ of one scattered region's table. */
+/* Marks the key of a segment that goes on in the same region as the one before.
+ */
+#define CONTINUES (UINT64_C(1) << 32)
+
+/* The READ of one region's table, or the QUERY for it. */
 struct rs_lookup {
 	struct rs_rma *rma;
 	struct rs_seq seq;
 	struct rs_iov local;
 	struct fi_rma_iov remote;
+
+	struct rs_list awaiting;
+	struct rs_response query;
+	struct rs_wire_id wire;
+
 	struct rs_piece_entry table[];
+};
+
+struct pieces {
+	const struct rs_piece_entry *table;
+	size_t count;
+	/* The address that stands for the first byte. */
+	uint64_t base;
 };
 
 static struct rs_rma *rma_of(struct rs_seq *seq)
@@ -17,65 +33,138 @@ static struct rs_rma *rma_of(struct rs_seq *seq)
 	return rs_container_of(seq, struct rs_rma, seq);
 }
 
+static struct rs_channel *channel_of(const struct rs_rma *rma)
+{
+	return rma->op->send.channel;
+}
+
 static void end(struct rs_rma *rma, int err)
 {
 	rs_list_cut(&rma->link);
-	rs_send_end(rs_channel_ep(rma->op->send.channel), rma->op, err);
+	rs_send_end(rs_channel_ep(channel_of(rma)), rma->op, err);
+}
+
+static bool peer_counts(const struct rs_rma *rma)
+{
+	return channel_of(rma)->conn.peer_traits & RS_TRAIT_RMA_EVENT;
+}
+
+/* The frame completes after all that was posted, and so can end the operation.
+ */
+static void notify(struct rs_rma *rma)
+{
+	rs_list_cut(&rma->link);
+	rma->op->send.step = RS_SEND_NOTIFY;
+	rs_channel_request(channel_of(rma), rma->op);
+}
+
+static void note_posted(struct rs_channel *channel, struct rs_rma *rma)
+{
+	if (rma->seq.writes)
+		channel->unposted_writes -= rma->is_unposted;
+	else
+		channel->unposted_reads -= rma->is_unposted;
+	rma->is_unposted = false;
+}
+
+static void on_posted(struct rs_seq *seq)
+{
+	struct rs_rma *rma = rma_of(seq);
+	struct rs_send *send = &rma->op->send;
+
+	/* So an inject needs no copy. */
+	send->offset = send->end;
+	if (seq->writes && (send->flags & RS_FLAG_DATA || peer_counts(rma)))
+		notify(rma);
+	note_posted(send->channel, rma);
+	rs_order_moved(send->channel);
 }
 
 static void on_done(struct rs_seq *seq)
 {
-	if (rma_of(seq)->op->send.step != RS_SEND_NOTIFY)
-		end(rma_of(seq), 0);
+	struct rs_rma *rma = rma_of(seq);
+
+	if (!seq->writes && peer_counts(rma))
+		notify(rma);
+	else if (rma->op->send.step != RS_SEND_NOTIFY)
+		end(rma, 0);
 }
 
-/* The frame completes after the WRITEs, and so can end the operation. */
-static void notify(struct rs_seq *seq)
+size_t rs_rma_list_keys(const struct rs_rma *rma, uint32_t *keys)
 {
-	struct rs_op *op = rma_of(seq)->op;
+	size_t count = 0;
 
-	rs_list_cut(&rma_of(seq)->link);
-	op->send.step = RS_SEND_NOTIFY;
-	rs_channel_request(op->send.channel, op);
+	if (!rma->seq.writes || !peer_counts(rma))
+		return 0;
+	for (size_t i = 0; i < rma->count; i++) {
+		if (rma->segments[i].key & CONTINUES)
+			continue;
+		if (keys)
+			keys[count] = htole32((uint32_t)rma->segments[i].key);
+		count++;
+	}
+	return count;
 }
 
-int rs_rma_create(struct rs_ep *ep, struct rs_op *op,
-		  const struct rs_call *call, const struct rs_remote *remote)
+static struct rs_rma *new_rma(struct rs_ep *ep, const struct rs_remote *remote)
 {
 	struct rs_rma *rma = rs_pool_get(&ep->rma_pool);
-	bool writes = call->flags & FI_WRITE;
 
 	if (!rma)
-		return -ENOMEM;
-	*rma = (struct rs_rma){ .op = op, .segments = rma->few };
+		return NULL;
+	*rma = (struct rs_rma){ .segments = rma->few };
 	if (remote->count > RS_FEW_SEGMENTS)
 		rma->segments = calloc(remote->count, sizeof(*rma->segments));
 	if (!rma->segments) {
 		rs_pool_put(&ep->rma_pool, rma);
-		return -ENOMEM;
+		return NULL;
 	}
 	for (size_t i = 0; i < remote->count; i++)
 		if (remote->segments[i].len)
 			rma->segments[rma->count++] = remote->segments[i];
+	return rma;
+}
 
+struct rs_op *rs_rma_create(struct rs_ep *ep, const struct rs_call *call,
+			    const struct rs_remote *remote)
+{
+	struct rs_op *op = rs_send_create(call);
+	struct rs_rma *rma = op ? new_rma(ep, remote) : NULL;
+	struct rs_pin *lent = rs_call_pin(ep, call);
+	bool writes = !(call->flags & FI_READ);
+
+	if (!rma) {
+		if (op)
+			rs_op_put(call->outlet->sends.cq, op);
+		return NULL;
+	}
+	rma->op = op;
 	rma->seq = (struct rs_seq){
 		.local = &op->iov,
 		.writes = writes,
 		.guards = true,
 		.flushes = writes && call->flags & FI_DELIVERY_COMPLETE,
-
-		.on_posted = op->send.flags & RS_FLAG_DATA ? notify : NULL,
+		.on_posted = on_posted,
 		.on_done = on_done,
 	};
-	if (remote->pin) {
+	if (lent) {
 		rs_lock_inner(&rs_ep_mem(ep)->lock);
-		rma->seq.pin = rs_pin_hold(remote->pin);
+		rma->seq.pin = rs_pin_hold(lent);
 		rs_unlock_inner(&rs_ep_mem(ep)->lock);
 	}
 	op->entry.flags = FI_RMA | (writes ? FI_WRITE : FI_READ);
+	op->counts_as = writes ? RS_COUNTS_WRITE : RS_COUNTS_READ;
 	op->send.step = RS_SEND_RDMA;
 	op->send.rma = rma;
-	return 0;
+	return op;
+}
+
+int rs_ep_rma(struct rs_ep *ep, const struct rs_call *call,
+	      const struct rs_remote *remote)
+{
+	struct rs_op *op = rs_rma_create(ep, call, remote);
+
+	return op ? rs_send_submit(ep, op, call) : -ENOMEM;
 }
 
 static void free_segments(struct rs_rma *rma)
@@ -90,27 +179,30 @@ void rs_rma_free(struct rs_ep *ep, struct rs_rma *rma)
 		rs_seq_unpin(rs_ep_mem(ep), rma->seq.pin);
 	free_segments(rma);
 	free(rma->lookup);
+	free(rma->staging);
 	rs_pool_put(&ep->rma_pool, rma);
 }
 
-/* Cuts @wanted along a table's pieces. Returns zero unless all of it fits. */
-static size_t cut(struct fi_rma_iov wanted, const struct rs_piece_entry *table,
+/* Cuts @wanted along a region's pieces. Returns zero unless all of it fits. */
+static size_t cut(struct fi_rma_iov wanted, struct pieces pieces,
 		  struct fi_rma_iov *parts)
 {
-	uint64_t skip = wanted.addr - le64toh(table[0].addr);
+	uint64_t skip = wanted.addr - pieces.base;
 	size_t count = 0;
 
-	for (size_t i = 0; i < rs_key_pieces(wanted.key) && wanted.len; i++) {
-		uint64_t len = le64toh(table[i].len);
+	for (size_t i = 0; i < pieces.count && wanted.len; i++) {
+		const struct rs_piece_entry *piece = &pieces.table[i];
+		uint64_t len = le64toh(piece->len);
 
 		if (skip >= len) {
 			skip -= len;
 			continue;
 		}
-		parts[count] =
-			(struct fi_rma_iov){ le64toh(table[i].addr) + skip,
-					     rs_min(len - skip, wanted.len),
-					     (uint32_t)le64toh(table[i].key) };
+		parts[count] = (struct fi_rma_iov){
+			le64toh(piece->addr) + skip,
+			rs_min(len - skip, wanted.len),
+			(uint32_t)le64toh(piece->key) | (count ? CONTINUES : 0)
+		};
 		wanted.len -= parts[count++].len;
 		skip = 0;
 	}
@@ -118,31 +210,31 @@ static size_t cut(struct fi_rma_iov wanted, const struct rs_piece_entry *table,
 }
 
 /* Replaces the segment that was looked up with its parts. */
-static int expand(struct rs_rma *rma)
+static int expand(struct rs_rma *rma, struct pieces pieces)
 {
 	const struct fi_rma_iov *wanted = &rma->segments[rma->resolved];
 	size_t after = rma->count - rma->resolved - 1, parts;
-	struct fi_rma_iov *longer = calloc(
-		rma->count + rs_key_pieces(wanted->key), sizeof(*longer));
+	struct fi_rma_iov *longer = calloc(rma->count + pieces.count,
+					   sizeof(*longer));
 
 	if (!longer)
 		return -ENOMEM;
-	parts = cut(*wanted, rma->lookup->table, longer + rma->resolved);
+	parts = cut(*wanted, pieces, longer + rma->resolved);
 	memcpy(longer, rma->segments, rma->resolved * sizeof(*longer));
 	memcpy(longer + rma->resolved + parts, wanted + 1,
 	       after * sizeof(*longer));
 	free_segments(rma);
 	rma->segments = longer;
-	rma->count = rma->resolved + parts + after;
+	rma->resolved += parts;
+	rma->count = rma->resolved + after;
 	return parts ? 0 : -EACCES;
 }
 
 static int proceed(struct rs_rma *rma);
 
-static void on_table(struct rs_seq *seq)
+static void take_table(struct rs_rma *rma, struct pieces pieces)
 {
-	struct rs_rma *rma = rs_container_of(seq, struct rs_lookup, seq)->rma;
-	int err = expand(rma);
+	int err = expand(rma, pieces);
 
 	free(rma->lookup);
 	rma->lookup = NULL;
@@ -152,7 +244,18 @@ static void on_table(struct rs_seq *seq)
 		end(rma, err);
 }
 
-static int look_up(struct rs_rma *rma, uint64_t key)
+static void on_table_read(struct rs_seq *seq)
+{
+	struct rs_lookup *lookup = rs_container_of(seq, struct rs_lookup, seq);
+
+	take_table(
+		lookup->rma,
+		(struct pieces){ lookup->table,
+				 lookup->local.len / sizeof(lookup->table[0]),
+				 le64toh(lookup->table[0].addr) });
+}
+
+static int read_table(struct rs_rma *rma, uint64_t key)
 {
 	size_t len = rs_key_pieces(key) * sizeof(struct rs_piece_entry);
 	struct rs_lookup *lookup = calloc(1, sizeof(*lookup) + len);
@@ -163,26 +266,70 @@ static int look_up(struct rs_rma *rma, uint64_t key)
 	lookup->remote = (struct fi_rma_iov){ 0, len, (uint32_t)key };
 	rs_iov_set(&lookup->local, &(struct iovec){ lookup->table, len }, 1);
 	lookup->seq.local = &lookup->local;
-	lookup->seq.on_done = on_table;
+	lookup->seq.on_done = on_table_read;
 	rma->lookup = lookup;
-	rs_seq_start(rma->op->send.channel, &lookup->seq, &lookup->remote, 1);
+	rs_seq_start(channel_of(rma), &lookup->seq, &lookup->remote, 1);
+	return 0;
+}
+
+static void on_query_posted(struct rs_response *query)
+{
+	struct rs_lookup *lookup = rs_container_of(query, struct rs_lookup,
+						   query);
+
+	rs_list_append(&channel_of(lookup->rma)->queries, &lookup->awaiting);
+}
+
+static int ask_for_table(struct rs_rma *rma, uint64_t key)
+{
+	struct rs_lookup *lookup = calloc(1, sizeof(*lookup));
+
+	if (!lookup)
+		return -ENOMEM;
+	lookup->rma = rma;
+	lookup->query.on_posted = on_query_posted;
+	lookup->wire = (struct rs_wire_id){
+		rs_record_make(RS_RECORD_QUERY, 0, 0, 0), htole64(key)
+	};
+	rma->lookup = lookup;
+	rs_channel_respond(channel_of(rma), &lookup->query, &lookup->wire,
+			   sizeof(lookup->wire));
+	return 0;
+}
+
+int rs_rma_on_table(struct rs_channel *channel, const struct rs_wire_id *wire,
+		    size_t size)
+{
+	const struct pieces pieces = { (const void *)(wire + 1),
+				       size / sizeof(*pieces.table),
+				       le64toh(wire->id) };
+
+	if (rs_list_empty(&channel->queries) || size % sizeof(*pieces.table) ||
+	    pieces.count > RS_REGION_PIECES)
+		return -EPROTO;
+	take_table(
+		rs_list_pop(&channel->queries, struct rs_lookup, awaiting)->rma,
+		pieces);
 	return 0;
 }
 
 static int proceed(struct rs_rma *rma)
 {
+	struct rs_channel *channel = channel_of(rma);
+
 	for (; rma->resolved < rma->count; rma->resolved++) {
 		uint64_t key = rma->segments[rma->resolved].key;
 
+		if (rs_ep_mem(rs_channel_ep(channel))->has_chosen_keys)
+			return ask_for_table(rma, key);
 		/* No region has such a key. Its lower half alone might pass. */
 		if (rs_key_pieces(key) > RS_REGION_PIECES)
 			rma->segments[rma->resolved].key =
 				(uint32_t)FI_KEY_NOTAVAIL;
 		else if (rs_key_pieces(key))
-			return look_up(rma, key);
+			return read_table(rma, key);
 	}
-	rs_seq_start(rma->op->send.channel, &rma->seq, rma->segments,
-		     rma->count);
+	rs_seq_start(channel, &rma->seq, rma->segments, rma->count);
 	return 0;
 }
 
@@ -190,28 +337,21 @@ int rs_rma_begin(struct rs_channel *channel, struct rs_rma *rma)
 {
 	int err = proceed(rma);
 
-	if (!err)
-		rs_list_append(&channel->rmas, &rma->link);
-	return err;
+	if (err)
+		return err;
+	rs_list_append(&channel->rmas, &rma->link);
+	rma->is_unposted = true;
+	channel->unposted_writes += rma->seq.writes;
+	channel->unposted_reads += !rma->seq.writes;
+	channel->reads += !rma->seq.writes;
+	channel->receives_used += rma->takes_receive;
+	return 0;
 }
 
-int rs_rma_on_notify(struct rs_channel *channel,
-		     const struct rs_wire_notify *wire)
+void rs_rma_ended(struct rs_channel *channel, struct rs_rma *rma)
 {
-	struct rs_ep *ep = rs_channel_ep(channel);
-	struct rs_op *op;
-
-	if (!ep->recv_cq)
-		return 0;
-	op = rs_op_get(ep->recv_cq);
-	if (!op)
-		return -ENOMEM;
-	*op = (struct rs_op){ .entry = { .flags = FI_RMA | FI_REMOTE_WRITE |
-						  FI_REMOTE_CQ_DATA,
-					 .len = le64toh(wire->len),
-					 .data = le64toh(wire->data) } };
-	rs_ep_complete(ep, ep->recv_cq, op, 0);
-	return 0;
+	note_posted(channel, rma);
+	channel->reads -= !rma->seq.writes;
 }
 
 void rs_rma_channel_closed(struct rs_channel *channel, int err)

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The application's reads and writes: one sequence each, and for CQ data a
- * NOTIFY record that follows the last WRITE on its queue.
+ * The application's reads and writes: one sequence each. If the peer is to hear
+ * of one, a NOTIFY record follows the last WRITE on its queue, or the last
+ * READ's completion.
  *
  * A region of scattered pieces has no single key that a device could check.
  * Its key names a table of its pieces' keys, which the initiator READs first.
  * So it is live memory, and still needs nothing from the target's processor.
+ * Where applications choose their keys, the table is asked for with a QUERY.
  */
 #ifndef RS_PROTO_RMA_H
 #define RS_PROTO_RMA_H
@@ -26,16 +28,26 @@ struct rs_rma {
 	/* The segments before this one have plain keys. */
 	size_t resolved;
 	struct rs_lookup *lookup;
+
+	/* It counts among its channel's unposted ones. */
+	bool is_unposted;
+	/* Raw only: it uses up one of the peer's receives. */
+	bool takes_receive;
+	void *staging;
 };
 
-/* Makes @op an RMA operation. rs_send_end() undoes that. */
-int rs_rma_create(struct rs_ep *ep, struct rs_op *op,
-		  const struct rs_call *call, const struct rs_remote *remote);
+/* An operation that is ready to submit, or NULL. */
+struct rs_op *rs_rma_create(struct rs_ep *ep, const struct rs_call *call,
+			    const struct rs_remote *remote);
 void rs_rma_free(struct rs_ep *ep, struct rs_rma *rma);
 int rs_rma_begin(struct rs_channel *channel, struct rs_rma *rma);
+void rs_rma_ended(struct rs_channel *channel, struct rs_rma *rma);
 
-int rs_rma_on_notify(struct rs_channel *channel,
-		     const struct rs_wire_notify *wire);
+/* The keys for its NOTIFY. Returns how many, and without @keys only that. */
+size_t rs_rma_list_keys(const struct rs_rma *rma, uint32_t *keys);
+
+int rs_rma_on_table(struct rs_channel *channel, const struct rs_wire_id *wire,
+		    size_t size);
 void rs_rma_channel_closed(struct rs_channel *channel, int err);
 
 #endif

@@ -1,32 +1,65 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Starting and ending a send or an RMA operation. Each joins a queue of its
- * connection and then pumps it, so one path serves one that leaves at once, one
- * that waits for credits, and one that waits for the connection to open.
- *
- * A fence parks its operation, and all later ones, until the count of those
- * that have begun falls to zero.
+ * Starting and ending a send, an RMA operation or an atomic. Each joins a queue
+ * of its connection and then pumps it, so one path serves one that leaves at
+ * once, one that waits for credits, and one that waits for the connection to
+ * open.
  */
+#include "proto/atomic.h"
 #include "proto/offer.h"
-#include "proto/rma.h"
+#include "proto/order.h"
 
 static inline void release(struct rs_ep *ep, struct rs_op *op)
 {
 	if (rs_unlikely(op->send.copy))
 		rs_copy_free(ep, op->send.copy, op->iov.len);
-	if (rs_unlikely(op->send.rma))
+	if (rs_likely(op->send.step == RS_SEND_EAGER))
+		return;
+	if (op->send.rma)
 		rs_rma_free(ep, op->send.rma);
+	if (op->send.atomic)
+		rs_atomic_free(ep, op->send.atomic);
+}
+
+static inline bool is_rendezvous(const struct rs_engine *engine,
+				 const struct rs_op *op)
+{
+	return op->iov.len > engine->options->eager_limit ||
+	       op->send.awaits_match;
+}
+
+static int begin_access(struct rs_channel *channel, struct rs_op *op)
+{
+	int err = 0;
+
+	if (op->send.rma) {
+		err = rs_rma_begin(channel, op->send.rma);
+	} else {
+		channel->result_bytes += rs_atomic_cost(op);
+		rs_channel_request(channel, op);
+	}
+	channel->held += !err && op->send.rma;
+	return err;
+}
+
+static void end_access(struct rs_channel *channel, struct rs_op *op)
+{
+	if (op->send.rma) {
+		rs_rma_ended(channel, op->send.rma);
+		channel->held--;
+	} else {
+		channel->result_bytes -= rs_atomic_cost(op);
+	}
 }
 
 static inline int begin(struct rs_channel *channel, struct rs_op *op)
 {
-	struct rs_engine *engine = channel->conn.engine;
 	int err = 0;
 
 	op->send.channel = channel;
-	if (rs_unlikely(op->send.rma))
-		err = rs_rma_begin(channel, op->send.rma);
-	else if (op->iov.len > engine->options->eager_limit)
+	if (rs_unlikely(op->send.step != RS_SEND_EAGER))
+		err = begin_access(channel, op);
+	else if (is_rendezvous(channel->conn.engine, op))
 		err = rs_offer_begin(channel, op);
 	else
 		rs_channel_request(channel, op);
@@ -36,62 +69,90 @@ static inline int begin(struct rs_channel *channel, struct rs_op *op)
 		return err;
 	}
 	channel->begun++;
-	channel->held += op->send.rma != NULL;
 	return 0;
 }
 
 /* For an operation that no channel counts. */
 static inline void report(struct rs_ep *ep, struct rs_op *op, int err)
 {
+	struct rs_outlet *outlet = op->outlet;
+
 	if (rs_unlikely(err)) {
 		/* The device may have said more about this one than the rest.
 		 */
 		if (op->send.rma && op->send.rma->seq.err)
 			err = op->send.rma->seq.err;
-		ep->undelivered += ep->engine.closing &&
-				   op->send.step == RS_SEND_EAGER;
+		outlet->undelivered += outlet->closing &&
+				       op->send.step == RS_SEND_EAGER;
 	}
 	release(ep, op);
-	rs_ep_complete(ep, ep->send_cq, op, err);
+	rs_op_finish(op, &outlet->sends, err);
 }
 
-/* After a @failure, what may have relied on it must not go ahead. */
-static void lift_fence(struct rs_channel *channel, int failure)
+static void unpark(struct rs_channel *channel, struct rs_op *op)
+{
+	rs_list_cut(&op->link);
+	channel->held--;
+}
+
+static void abandon(struct rs_channel *channel, struct rs_op *op, int err)
+{
+	rs_op_blame(op, channel->conn.peer);
+	report(rs_channel_ep(channel), op, err);
+}
+
+/* After a failure, what may have relied on it must not go ahead. */
+static void cancel_parked(struct rs_channel *channel, int err,
+			  bool spares_unfenced)
 {
 	struct rs_op *op;
 
-	rs_list_for_each_safe(op, &channel->fenced, struct rs_op, link) {
-		if (!failure && op->send.fence && channel->begun)
-			return;
-		rs_list_cut(&op->link);
-		channel->held--;
-		if (!failure)
-			failure = begin(channel, op);
-		if (failure) {
-			rs_op_blame(op, channel->conn.peer);
-			report(rs_channel_ep(channel), op, failure);
+	rs_list_for_each_safe(op, &channel->parked, struct rs_op, link) {
+		spares_unfenced &= !op->send.fence;
+		if (!spares_unfenced) {
+			unpark(channel, op);
+			abandon(channel, op, err);
 		}
 	}
+}
+
+void rs_send_unpark(struct rs_channel *channel)
+{
+	while (!rs_list_empty(&channel->parked) && !channel->conn.err) {
+		struct rs_op *op = rs_list_first(&channel->parked, struct rs_op,
+						 link);
+		int err;
+
+		if (rs_order_forbids(channel, op))
+			break;
+		unpark(channel, op);
+		err = begin(channel, op);
+		if (err) {
+			abandon(channel, op, err);
+			cancel_parked(channel, err, false);
+		}
+	}
+	rs_channel_note_requests(channel);
 }
 
 void rs_send_end(struct rs_ep *ep, struct rs_op *op, int err)
 {
 	struct rs_channel *channel = op->send.channel;
-	bool is_rma = op->send.rma;
 
-	if (rs_unlikely(err) && channel)
+	if (rs_unlikely(!channel)) {
+		report(ep, op, err);
+		return;
+	}
+	if (rs_unlikely(err))
 		rs_op_blame(op, channel->conn.peer);
+	if (rs_unlikely(op->send.step >= RS_SEND_RDMA))
+		end_access(channel, op);
 	report(ep, op, err);
-	if (rs_unlikely(!channel))
-		return;
-	channel->held -= is_rma;
 	channel->begun--;
-	if (rs_likely(rs_list_empty(&channel->fenced)))
-		return;
-	if (channel->conn.err)
-		lift_fence(channel, channel->conn.err);
-	else
-		lift_fence(channel, err ? -FI_ECANCELED : 0);
+	if (rs_unlikely(err) && !channel->conn.err)
+		cancel_parked(channel, -FI_ECANCELED, true);
+	if (rs_unlikely(err || !rs_list_empty(&channel->parked)))
+		rs_send_unpark(channel);
 }
 
 int rs_send_on_ack(struct rs_channel *channel, const struct rs_record *record)
@@ -113,21 +174,20 @@ void rs_send_channel_closed(struct rs_channel *channel, int err)
 
 	rs_list_for_each_safe(op, &channel->unacked, struct rs_op, link)
 		rs_send_end(ep, op, err);
+	rs_list_for_each_safe(op, &channel->atomics, struct rs_op, link)
+		rs_send_end(ep, op, err);
 	/* A send that has an offer ends with it, queued or not. */
 	rs_list_for_each_safe(op, &channel->requests, struct rs_op, link)
-		if (op->send.step == RS_SEND_EAGER ||
-		    op->send.step == RS_SEND_NOTIFY)
+		if (op->send.step != RS_SEND_OFFER)
 			rs_send_end(ep, op, err);
 	rs_rma_channel_closed(channel, err);
 	rs_offer_channel_closed(channel, err);
-
-	lift_fence(channel, err);
+	cancel_parked(channel, err, false);
 }
 
-static inline struct rs_op *new_send(struct rs_ep *ep,
-				     const struct rs_call *call)
+static inline struct rs_op *new_send(const struct rs_call *call)
 {
-	struct rs_op *op = rs_op_get(ep->send_cq);
+	struct rs_op *op = rs_op_get(call->outlet->sends.cq);
 	uint64_t flags = call->flags;
 
 	if (rs_unlikely(!op))
@@ -138,6 +198,9 @@ static inline struct rs_op *new_send(struct rs_ep *ep,
 		.data = flags & FI_REMOTE_CQ_DATA ? call->data : 0,
 		.tag = call->tag,
 	};
+	op->outlet = call->outlet;
+	op->counts_as = RS_COUNTS_SEND;
+	op->source = RS_NO_LABEL;
 	op->quiet = !(flags & FI_COMPLETION);
 	op->culprit.sa.sa_family = AF_UNSPEC;
 	op->overflow = 0;
@@ -147,9 +210,15 @@ static inline struct rs_op *new_send(struct rs_ep *ep,
 			 (flags & FI_REMOTE_CQ_DATA ? RS_FLAG_DATA : 0) |
 			 (flags & FI_DELIVERY_COMPLETE ? RS_FLAG_ACK : 0),
 		.fence = flags & FI_FENCE,
+		.awaits_match = flags & FI_MATCH_COMPLETE,
 		.end = op->iov.len,
 	};
 	return op;
+}
+
+struct rs_op *rs_send_create(const struct rs_call *call)
+{
+	return new_send(call);
 }
 
 /* Whether there is no connection, or a poll might make room on it. */
@@ -191,7 +260,16 @@ static void take_copy(struct rs_op *op)
 	rs_iov_set(&op->iov, &copy, 1);
 }
 
-/* On failure, nothing has happened but that @op is freed. */
+static inline bool must_park(const struct rs_channel *channel,
+			     const struct rs_op *op)
+{
+	if (rs_unlikely(!rs_list_empty(&channel->parked)))
+		return true;
+	return (op->send.fence || op->send.step != RS_SEND_EAGER ||
+		channel->outlet->order) &&
+	       rs_order_forbids(channel, op);
+}
+
 static inline int submit(struct rs_ep *ep, struct rs_op *op,
 			 const struct rs_call *call)
 {
@@ -211,10 +289,10 @@ static inline int submit(struct rs_ep *ep, struct rs_op *op,
 		goto undo;
 
 	channel = rs_channel_of(call->peer->conn);
-	if (rs_unlikely((op->send.fence && channel->begun) ||
-			!rs_list_empty(&channel->fenced))) {
-		rs_list_append(&channel->fenced, &op->link);
+	if (rs_unlikely(must_park(channel, op))) {
+		rs_list_append(&channel->parked, &op->link);
 		channel->held++;
+		rs_channel_note_requests(channel);
 	} else {
 		err = begin(channel, op);
 		if (rs_unlikely(err))
@@ -227,24 +305,32 @@ static inline int submit(struct rs_ep *ep, struct rs_op *op,
 
 undo:
 	release(ep, op);
-	rs_op_put(ep->send_cq, op);
+	rs_op_put(call->outlet->sends.cq, op);
 	return err;
+}
+
+int rs_send_submit(struct rs_ep *ep, struct rs_op *op,
+		   const struct rs_call *call)
+{
+	return submit(ep, op, call);
 }
 
 int rs_ep_send(struct rs_ep *ep, const struct rs_call *call)
 {
 	struct rs_stats *stats = &ep->engine.stats;
-	struct rs_op *op = new_send(ep, call);
+	struct rs_op *op = new_send(call);
+	bool rendezvous;
 	size_t len;
 	int err;
 
 	if (rs_unlikely(!op))
 		return -ENOMEM;
 	len = op->iov.len;
+	rendezvous = is_rendezvous(&ep->engine, op);
 	err = submit(ep, op, call);
 	if (rs_unlikely(err))
 		return err;
-	if (len > ep->engine.options->eager_limit)
+	if (rendezvous)
 		stats->rendezvous_sent++;
 	else
 		stats->eager_sent++;
@@ -254,7 +340,7 @@ int rs_ep_send(struct rs_ep *ep, const struct rs_call *call)
 
 int rs_ep_send_and_complete(struct rs_ep *ep, const struct rs_call *call)
 {
-	struct rs_op *receipt = new_send(ep, call);
+	struct rs_op *receipt = new_send(call);
 	struct rs_call inject = *call;
 	int err;
 
@@ -264,22 +350,9 @@ int rs_ep_send_and_complete(struct rs_ep *ep, const struct rs_call *call)
 	inject.flags = (call->flags & ~FI_COMPLETION) | FI_INJECT;
 	err = rs_ep_send(ep, &inject);
 	if (err)
-		rs_op_put(ep->send_cq, receipt);
+		rs_op_put(call->outlet->sends.cq, receipt);
 	else
-		rs_ep_complete(ep, ep->send_cq, receipt, 0);
-	return err;
-}
-
-int rs_ep_rma(struct rs_ep *ep, const struct rs_call *call,
-	      const struct rs_remote *remote)
-{
-	struct rs_op *op = new_send(ep, call);
-	int err = op ? rs_rma_create(ep, op, call, remote) : -ENOMEM;
-
-	if (!err)
-		return submit(ep, op, call);
-	if (op)
-		rs_op_put(ep->send_cq, op);
+		rs_op_finish(receipt, &call->outlet->sends, 0);
 	return err;
 }
 
@@ -296,6 +369,11 @@ void rs_ep_peer_room(struct rs_ep *ep, struct rs_peer *peer,
 				 FI_RDMASTOR_PEER_UNCONNECTED,
 		.operations = ep->engine.fault ? 0 : RS_SEND_BACKLOG,
 	};
+	if (!conn && peer->socket) {
+		room->operations = 0;
+		if (peer->in_doubt)
+			room->state = FI_RDMASTOR_PEER_LOST;
+	}
 	if (!conn)
 		return;
 
@@ -303,7 +381,7 @@ void rs_ep_peer_room(struct rs_ep *ep, struct rs_peer *peer,
 	room->operations = rs_left(RS_SEND_BACKLOG,
 				   rs_channel_backlog(channel));
 	room->unfinished = channel->begun;
-	rs_list_for_each(op, &channel->fenced, struct rs_op, link)
+	rs_list_for_each(op, &channel->parked, struct rs_op, link)
 		room->unfinished++;
 	if (conn->state == RS_CONN_OPEN) {
 		room->state = FI_RDMASTOR_PEER_CONNECTED;

@@ -4,6 +4,8 @@
 /* Small enough that the next sequence's turn is never far off. */
 #define LARGEST_REQUEST RS_MIB
 
+_Static_assert(!IBV_WR_RDMA_WRITE, "zero stands for no special opcode");
+
 void rs_seq_start(struct rs_channel *channel, struct rs_seq *seq,
 		  struct fi_rma_iov *segments, size_t count)
 {
@@ -18,6 +20,8 @@ void rs_seq_start(struct rs_channel *channel, struct rs_seq *seq,
 static size_t largest_request(const struct rs_mem *mem,
 			      const struct rs_seq *seq)
 {
+	if (rs_seq_is_send(seq))
+		return SIZE_MAX;
 	return seq->writes ? rs_mem_piece(mem) :
 			     rs_min(rs_mem_piece(mem), LARGEST_REQUEST);
 }
@@ -140,6 +144,8 @@ static bool next_part(struct rs_conn *conn, struct rs_seq *seq,
 		conn->engine->stats.bytes_bounced += work->rdma.len;
 	build(seq, work, wr);
 	advance(seq, work->rdma.len);
+	if (seq->last_opcode && !seq->segments_left)
+		rs_wr_set_extra(wr, seq->last_opcode, seq->immediate);
 	return true;
 }
 

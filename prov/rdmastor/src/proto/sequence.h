@@ -32,6 +32,10 @@ struct rs_seq {
 	bool guarded;
 	/* End with a READ, whose answer shows the writes to be in memory. */
 	bool flushes;
+	/* Raw only: the opcode of its last request, if special, and what that
+	 * carries. */
+	enum ibv_wr_opcode last_opcode;
+	uint32_t immediate;
 	/* The application's own pin of the buffer, or NULL. */
 	struct rs_pin *pin;
 	/* Pinning has failed, and is not tried again before this offset. */
@@ -46,9 +50,19 @@ struct rs_seq {
 	void (*on_done)(struct rs_seq *seq);
 };
 
-/* Goes on from the cursor. No segment is empty, and without any it flushes. */
+/*
+ * Goes on from the cursor. Without any segment it flushes, and only on a raw
+ * connection may one be empty.
+ */
 void rs_seq_start(struct rs_channel *channel, struct rs_seq *seq,
 		  struct fi_rma_iov *segments, size_t count);
+
+/* A SEND is one request, so the owner has pinned it if no buffer holds it. */
+static inline bool rs_seq_is_send(const struct rs_seq *seq)
+{
+	return seq->last_opcode &&
+	       seq->last_opcode != IBV_WR_RDMA_WRITE_WITH_IMM;
+}
 
 /* rs_pin_put(), for a caller that holds the engine's lock. */
 void rs_seq_unpin(struct rs_mem *mem, struct rs_pin *pin);

@@ -102,6 +102,12 @@ void rs_unexpected_claim(struct rs_ep *ep, struct rs_unexpected *message,
 			(uintptr_t)context);
 }
 
+static void release_claim(struct rs_ep *ep, struct rs_unexpected *message)
+{
+	rs_table_remove(&ep->claims, &message->arrival.by_tag);
+	rs_list_cut(&message->arrival.order);
+}
+
 struct rs_unexpected *rs_unexpected_unclaim(struct rs_ep *ep,
 					    const void *context)
 {
@@ -112,8 +118,7 @@ struct rs_unexpected *rs_unexpected_unclaim(struct rs_ep *ep,
 	if (!node)
 		return NULL;
 	message = rs_container_of(node, struct rs_unexpected, arrival.by_tag);
-	rs_table_remove(&ep->claims, node);
-	rs_list_cut(&message->arrival.order);
+	release_claim(ep, message);
 	return message;
 }
 
@@ -140,16 +145,23 @@ void rs_unexpected_channel_closed(struct rs_channel *channel, int err)
 	}
 }
 
-void rs_unexpected_drop_all(struct rs_ep *ep)
+void rs_unexpected_drop_from(struct rs_ep *ep, const struct rs_peer *peer)
 {
 	struct rs_unexpected *message;
 
+	if (peer && !peer->unexpected_bytes)
+		return;
 	for (int tagged = 0; tagged < 2; tagged++)
 		rs_list_for_each_safe(message,
 				      &rs_ep_matcher(ep, tagged)->arrivals,
 				      struct rs_unexpected, arrival.order)
-			drop(ep, message);
+			if (!peer || message->arrival.source == peer)
+				drop(ep, message);
 	rs_list_for_each_safe(message, &ep->claimed, struct rs_unexpected,
-			      arrival.order)
-		rs_unexpected_free(ep, message);
+			      arrival.order) {
+		if (!peer || message->arrival.source == peer) {
+			release_claim(ep, message);
+			rs_unexpected_free(ep, message);
+		}
+	}
 }

@@ -29,11 +29,6 @@ struct rs_unexpected {
 	char tiny[RS_TINY_PAYLOAD];
 };
 
-static inline struct rs_matcher *rs_ep_matcher(struct rs_ep *ep, bool tagged)
-{
-	return tagged ? &ep->tagged : &ep->untagged;
-}
-
 /* Keeps an offer, or without a @ticket makes room for an eager message. */
 struct rs_unexpected *rs_unexpected_add(struct rs_channel *channel,
 					const struct rs_envelope *envelope,
@@ -53,6 +48,7 @@ struct rs_unexpected *rs_unexpected_unclaim(struct rs_ep *ep,
 					    const void *context);
 
 void rs_unexpected_channel_closed(struct rs_channel *channel, int err);
-void rs_unexpected_drop_all(struct rs_ep *ep);
+/* Drops the messages of @peer, or without one, all. */
+void rs_unexpected_drop_from(struct rs_ep *ep, const struct rs_peer *peer);
 
 #endif

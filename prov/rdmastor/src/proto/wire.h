@@ -24,6 +24,11 @@ enum rs_record_type {
 	RS_RECORD_RANGE,
 	RS_RECORD_DONE,
 	RS_RECORD_ACK,
+	RS_RECORD_RESULT,
+	RS_RECORD_QUERY,
+	RS_RECORD_TABLE,
+	/* One more request. */
+	RS_RECORD_ATOMIC,
 	RS_RECORD_TYPES
 };
 
@@ -33,6 +38,8 @@ enum rs_record_type {
 #define RS_FLAG_LAST 0x8U
 #define RS_FLAG_ACK 0x10U
 #define RS_FLAG_INVALIDATE 0x20U
+/* The initiator takes something away: a read, or a fetching atomic. */
+#define RS_FLAG_FETCH 0x40U
 
 struct rs_record {
 	uint8_t type;
@@ -57,14 +64,39 @@ struct rs_wire_offer {
 	uint64_t len;
 };
 
-/* The CQ data of a write that has landed. */
+/* A read or a write is over. A write may list its keys, of 4 bytes each. */
 struct rs_wire_notify {
 	struct rs_record record;
 	uint64_t len;
 	uint64_t data;
 };
 
-/* PUSH and DONE. */
+/* Its targets follow, then the operands, then any values to compare with. */
+struct rs_wire_atomic {
+	struct rs_record record;
+	uint64_t data;
+	uint8_t type;
+	uint8_t op;
+	uint8_t targets;
+	/* How the sender stores numbers: operands travel as they are. */
+	uint8_t layout;
+	uint32_t reserved;
+};
+
+struct rs_wire_target {
+	uint64_t addr;
+	uint64_t count;
+	uint64_t key;
+};
+
+/* The argument of a RESULT. */
+enum rs_verdict {
+	RS_VERDICT_DONE,
+	RS_VERDICT_REFUSED,
+	RS_VERDICT_FOREIGN_LAYOUT,
+};
+
+/* PUSH and DONE; QUERY, with a key; and TABLE, with the first address. */
 struct rs_wire_id {
 	struct rs_record record;
 	uint64_t id;

@@ -154,9 +154,9 @@ static size_t count_sleepers(struct fid_cq *fid)
 	struct rs_fi_cq *cq = rs_container_of(fid, struct rs_fi_cq, fid);
 	size_t count;
 
-	rs_lock(&cq->queue.lock);
-	count = cq->sleepers;
-	rs_unlock(&cq->queue.lock);
+	rs_lock(&cq->queue.bell.lock);
+	count = cq->readers;
+	rs_unlock(&cq->queue.bell.lock);
 	return count;
 }
 

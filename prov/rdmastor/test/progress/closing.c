@@ -17,7 +17,7 @@ static struct bed_node *closer, *other;
 static void connect_pair(void)
 {
 	bed_set("LINGER", "0");
-	bed_set("CONNECT_TIMEOUT", "300");
+	bed_set("CONNECT_TIMEOUT", "3000");
 	world_expect_access_errors();
 	closer = rig_open();
 	other = rig_open();

@@ -39,15 +39,19 @@ struct host *host_open(void)
 				  &name));
 	ibv_free_device_list(devices);
 	cr_assert(!rs_completions_open(&host->cq, &host->domain.lock, false));
-	cr_assert(!rs_ep_open(&host->ep, &host->domain, &name));
-	host->ep.send_cq = &host->cq;
-	host->ep.recv_cq = &host->cq;
+	cr_assert(!rs_ep_open(&host->ep, &host->domain, RS_ENGINE_RDM, &name));
+	host->outlet.sends.cq = &host->cq;
+	host->outlet.recvs.cq = &host->cq;
+	rs_ep_open_outlet(&host->ep, &host->outlet);
 	cr_assert(!rs_engine_start(&host->ep.engine));
 	return host;
 }
 
 void host_close(struct host *host)
 {
+	rs_lock(&host->ep.engine.lock);
+	rs_ep_close_outlet(&host->ep, &host->outlet);
+	rs_unlock(&host->ep.engine.lock);
 	rs_ep_close(&host->ep);
 	rs_completions_close(&host->cq);
 	rs_domain_close(&host->domain);
@@ -64,6 +68,7 @@ int host_send(struct host *from, struct host *to, const void *buf, size_t len,
 {
 	const struct iovec iov = { (void *)buf, len };
 	const struct rs_call call = {
+		.outlet = &from->outlet,
 		.iov = &iov,
 		.count = 1,
 		.peer = hold_peer(from, to),
@@ -83,6 +88,7 @@ void host_recv(struct host *host, struct host *from, void *buf, size_t len,
 {
 	const struct iovec iov = { buf, len };
 	const struct rs_call call = {
+		.outlet = &host->outlet,
 		.iov = &iov,
 		.count = 1,
 		.peer = hold_peer(host, from),

@@ -16,6 +16,7 @@ struct host {
 	struct rs_domain domain;
 
 	struct rs_completions cq;
+	struct rs_outlet outlet;
 	struct rs_ep ep;
 };
 

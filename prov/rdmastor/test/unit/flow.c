@@ -312,9 +312,10 @@ Test(flow, sends_with_pauses_between_them_never_wait_for_a_timer)
 
 Test(flow, a_broken_endpoint_ends_its_receives)
 {
-	const struct rs_call call = { .flags = FI_TAGGED };
+	struct rs_call call = { .flags = FI_TAGGED };
 
 	start();
+	call.outlet = &a->outlet;
 	host_recv(a, c, bytes, 8, bytes);
 	sim_fail_call("ibv_post_srq_recv", 1);
 	cr_assert(!host_send(b, a, bytes, 8, 1, FI_INJECT, NULL));

@@ -76,11 +76,12 @@ static void arrive(struct rs_matcher *matcher, int step)
 	       !(model.is_posted[oldest] &&
 		 accepts(&model.posted[oldest].pattern, arrival)))
 		oldest++;
-	if (rs_match_take(matcher, arrival->tag, arrival->source) !=
+	if (rs_match_find(matcher, arrival->tag, arrival->source) !=
 	    (oldest < step ? &model.posted[oldest] : NULL))
 		sim_fail("step %d took the wrong receive", step);
 
 	if (oldest < step) {
+		rs_match_unpost(matcher, &model.posted[oldest]);
 		model.is_posted[oldest] = false;
 	} else {
 		rs_match_add_arrival(matcher, arrival);

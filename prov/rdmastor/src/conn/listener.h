@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Listening for connected endpoints.
+ *
+ * A listener belongs to no domain, since a request may come through any device,
+ * and a request may be answered after its listener has closed. So both hang on
+ * a switchboard, whose thread starts with the first listener that listens.
+ * Accepting moves a request from there to the engine of its socket.
+ *
+ * These calls lock the switchboard, which comes after an engine in the order.
+ */
+#ifndef RS_CONN_LISTENER_H
+#define RS_CONN_LISTENER_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include <rdma/fabric.h>
+
+#include "base/list.h"
+#include "base/worker.h"
+#include "conn/handshake.h"
+#include "hw/cm.h"
+
+struct rs_switchboard {
+	pthread_mutex_t lock;
+	struct rs_cm cm;
+	struct rs_worker *worker;
+	bool is_watched;
+	struct rs_list requests;
+	uint64_t serial;
+};
+
+/* What is known of an endpoint that asks for a connection. */
+struct rs_caller {
+	struct rdma_cm_id *id;
+	/* Tells its request from a later one at the same place in memory. */
+	uint64_t serial;
+	bool is_raw;
+	char device[IBV_SYSFS_NAME_MAX];
+	/* Set if it has given up. */
+	int err;
+	union rs_addr from;
+	union rs_addr to;
+	struct rs_read_depths depths;
+	struct rs_hello hello;
+};
+
+struct rs_request {
+	/* The application's name for it. The listener's owner fills it in. */
+	struct fid handle;
+	struct rs_switchboard *board;
+	struct rs_list link;
+	/* NULL once that has closed. */
+	struct rs_listener *listener;
+	struct rs_caller caller;
+};
+
+struct rs_listener {
+	/* The owner sets these four. An error from the call refuses a request.
+	 */
+	struct rs_switchboard *board;
+	int (*announce)(struct rs_listener *listener,
+			struct rs_request *request,
+			struct rs_private_data data);
+	bool is_raw;
+	atomic_size_t backlog;
+
+	/* It holds the name, or is NULL. */
+	struct rdma_cm_id *id;
+	union rs_addr name;
+	size_t unanswered;
+};
+
+void rs_switchboard_init(struct rs_switchboard *board);
+/* Refuses what is unanswered. All listeners have closed. */
+void rs_switchboard_destroy(struct rs_switchboard *board);
+
+/* Takes @name, with a free port if that has none, in place of any before. */
+int rs_listener_bind(struct rs_listener *listener, const union rs_addr *name);
+int rs_listener_listen(struct rs_listener *listener);
+void rs_listener_close(struct rs_listener *listener);
+
+/*
+ * A @handle comes from the application, and these fail with -EINVAL unless it
+ * is that of an unanswered request; with a @serial, of that very one.
+ */
+int rs_request_peek(struct rs_switchboard *board, const struct fid *handle,
+		    struct rs_caller *caller);
+int rs_request_reject(struct rs_switchboard *board, const struct fid *handle,
+		      uint64_t serial, struct rs_private_data data);
+/* Ends the request. The events of its identifier now go to @cm and @owner. */
+int rs_request_take(struct rs_switchboard *board, const struct fid *handle,
+		    struct rs_caller *caller, struct rs_cm *cm, void *owner);
+
+/* Leaves the identifier to destroy. It needs no lock. */
+void rs_caller_refuse(const struct rs_caller *caller, enum rs_refusal refusal,
+		      struct rs_private_data data);
+
+#endif

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * A socket is a connected endpoint's one connection, on an engine that it may
+ * share with others. The application says when it connects or accepts, and it
+ * gets one attempt.
+ *
+ * Its peer is its own, so that a receive directed at that peer is the socket's
+ * alone. The peer has a connection for new messages only while that is open.
+ *
+ * Callers hold the engine's lock.
+ */
+#ifndef RS_CONN_SOCKET_H
+#define RS_CONN_SOCKET_H
+
+#include "conn/engine.h"
+#include "conn/handshake.h"
+#include "conn/listener.h"
+
+enum rs_socket_news {
+	RS_SOCKET_CONNECTED,
+	/* It never opened. */
+	RS_SOCKET_FAILED,
+	RS_SOCKET_ENDED,
+};
+
+struct rs_socket {
+	/* The owner sets these four before it opens the socket. */
+	void (*report)(struct rs_socket *socket, enum rs_socket_news news,
+		       int err);
+	union rs_addr name;
+	unsigned int traits;
+	/* Raw only: the receives that can be posted. */
+	unsigned int recv_depth;
+
+	struct rs_peer *peer;
+	/* NULL once it has ended. */
+	struct rs_conn *conn;
+	/* Ours until the request has left, and then that of the answer. */
+	uint8_t data[RS_CM_REPLY_SIZE];
+	size_t data_len;
+};
+
+int rs_socket_open(struct rs_socket *socket, struct rs_engine *engine);
+
+static inline bool rs_socket_is_unused(const struct rs_socket *socket)
+{
+	return socket->conn && socket->conn->state == RS_CONN_AWAITS_CALL;
+}
+
+/*
+ * These two are for an unused socket, and report how they went. They take over
+ * the request's identifier, or @id, which holds the socket's name or is NULL.
+ */
+void rs_socket_connect(struct rs_socket *socket, struct rdma_cm_id *id,
+		       const union rs_addr *dest, struct rs_private_data data);
+void rs_socket_accept(struct rs_socket *socket, const struct rs_caller *caller,
+		      struct rs_private_data data);
+
+/* Ends the connection once what is queued has gone, or the linger time has. */
+void rs_socket_shutdown(struct rs_socket *socket);
+/* The same, but it waits for the end, dropping the lock. */
+void rs_socket_stop(struct rs_socket *socket);
+/* Once it has stopped, and nothing else refers to its peer. */
+void rs_socket_close(struct rs_socket *socket, struct rs_engine *engine);
+
+#endif

@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Binding objects to an endpoint, and enabling it, which puts them to work. */
+#include "fi/ep.h"
+
+static const uint64_t counted[RS_COUNTS_NOWHERE] = {
+	[RS_COUNTS_SEND] = FI_SEND,
+	[RS_COUNTS_RECV] = FI_RECV,
+	[RS_COUNTS_READ] = FI_READ,
+	[RS_COUNTS_WRITE] = FI_WRITE,
+	[RS_COUNTS_REMOTE_READ] = FI_REMOTE_READ,
+	[RS_COUNTS_REMOTE_WRITE] = FI_REMOTE_WRITE,
+};
+
+static void bind_side(struct rs_fi_side *side, struct rs_fi_cq *cq,
+		      uint64_t flags)
+{
+	side->cq = cq;
+	side->forced_flags = flags & FI_SELECTIVE_COMPLETION ? 0 :
+							       FI_COMPLETION;
+	cq->waitable.users++;
+}
+
+static int bind_cq(struct rs_fi_ep *ep, struct rs_fi_cq *cq, uint64_t flags)
+{
+	if (flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION) ||
+	    !(flags & (FI_TRANSMIT | FI_RECV)))
+		return -FI_EBADFLAGS;
+	if (cq->domain != ep->domain || (flags & FI_TRANSMIT && ep->tx.cq) ||
+	    (flags & FI_RECV && ep->rx.cq))
+		return -FI_EINVAL;
+	if (flags & FI_TRANSMIT)
+		bind_side(&ep->tx, cq, flags);
+	if (flags & FI_RECV)
+		bind_side(&ep->rx, cq, flags);
+	return 0;
+}
+
+static int bind_cntr(struct rs_fi_ep *ep, struct rs_fi_cntr *cntr,
+		     uint64_t flags)
+{
+	if (flags &
+	    ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE | RS_REMOTE_ACCESS))
+		return -FI_EBADFLAGS;
+	if (cntr->domain != ep->domain)
+		return -FI_EINVAL;
+	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++)
+		if (flags & counted[i] && ep->cntrs[i])
+			return -FI_EINVAL;
+	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++) {
+		if (flags & counted[i]) {
+			ep->cntrs[i] = cntr;
+			cntr->waitable.users++;
+		}
+	}
+	return 0;
+}
+
+static int bind_srx(struct rs_fi_ep *ep, struct rs_fi_ep *srx)
+{
+	if (ep->kind != RS_ENGINE_MSG || ep->srx || ep->core ||
+	    srx->domain != ep->domain)
+		return -FI_EINVAL;
+	ep->srx = srx;
+	srx->users++;
+	return 0;
+}
+
+static int bind_by_class(struct rs_fi_ep *ep, struct fid *other, uint64_t flags)
+{
+	if (other->fclass == FI_CLASS_CQ)
+		return bind_cq(ep, rs_fi_object(other, cq), flags);
+	if (other->fclass == FI_CLASS_CNTR)
+		return bind_cntr(ep, rs_fi_object(other, cntr), flags);
+	if (other->fclass == FI_CLASS_SRX_CTX)
+		return bind_srx(ep, rs_fi_object(other, ep));
+	if (other->fclass == FI_CLASS_AV)
+		return flags ? -FI_EBADFLAGS : rs_fi_av_bind_ep(other, ep);
+	return rs_fi_eq_bind(&ep->eq, other, ep->domain->fabric);
+}
+
+int rs_fi_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
+	int err;
+
+	if (!other)
+		return -FI_EINVAL;
+	rs_fi_lock(ep->domain);
+	err = ep->enabled ? -FI_EOPBADSTATE : bind_by_class(ep, other, flags);
+	rs_fi_unlock(ep->domain);
+	return err;
+}
+
+void rs_fi_ep_unbind(struct rs_fi_ep *ep)
+{
+	if (ep->tx.cq)
+		ep->tx.cq->waitable.users--;
+	if (ep->rx.cq)
+		ep->rx.cq->waitable.users--;
+	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++)
+		if (ep->cntrs[i])
+			ep->cntrs[i]->waitable.users--;
+	if (ep->srx)
+		ep->srx->users--;
+	rs_fi_eq_unbind(ep->eq, &ep->fid.fid);
+}
+
+static uint64_t sends_of(const struct rs_fi_ep *ep)
+{
+	return (ep->caps & FI_SEND ? ep->caps & (FI_MSG | FI_TAGGED) : 0) |
+	       (ep->caps & FI_RMA ? ep->caps & (FI_READ | FI_WRITE) : 0) |
+	       (ep->caps & (FI_READ | FI_WRITE) ? ep->caps & FI_ATOMIC : 0);
+}
+
+static uint64_t receives_of(const struct rs_fi_ep *ep)
+{
+	return ep->caps & FI_RECV ? ep->caps & (FI_MSG | FI_TAGGED) : 0;
+}
+
+/* Counters alone will do, for one who needs no word on which operation failed.
+ */
+static int check_bindings(struct rs_fi_ep *ep)
+{
+	struct rs_fi_cntr *const *cntrs = ep->cntrs;
+	bool counts_sends = cntrs[RS_COUNTS_SEND] || cntrs[RS_COUNTS_READ] ||
+			    cntrs[RS_COUNTS_WRITE];
+	struct rs_fi_eq *fallback = ep->domain->eq;
+
+	if (ep->kind == RS_ENGINE_RDM && !ep->av)
+		return -FI_ENOAV;
+	if ((sends_of(ep) && !ep->tx.cq && !counts_sends) ||
+	    (receives_of(ep) && !ep->rx.cq && !cntrs[RS_COUNTS_RECV]))
+		return -FI_ENOCQ;
+	if (ep->wants_srx && !ep->srx) {
+		rs_warn("an endpoint with FI_SHARED_CONTEXT needs one bound to it\n");
+		return -FI_EINVAL;
+	}
+	if (ep->kind == RS_ENGINE_RDM || ep->eq)
+		return 0;
+	return fallback ? rs_fi_eq_bind(&ep->eq, &fallback->fid.fid,
+					ep->domain->fabric) :
+			  -FI_ENOEQ;
+}
+
+static bool add_drive(struct rs_fi_ep *ep, struct rs_bell *bell)
+{
+	ep->drives[ep->drive_count] = rs_drive_get(bell, &ep->core->engine);
+	if (!ep->drives[ep->drive_count])
+		return false;
+	ep->drive_count++;
+	return true;
+}
+
+static int add_drives(struct rs_fi_ep *ep)
+{
+	if ((ep->tx.cq && !add_drive(ep, &ep->tx.cq->queue.bell)) ||
+	    (ep->rx.cq && !add_drive(ep, &ep->rx.cq->queue.bell)))
+		return -FI_ENOMEM;
+	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++)
+		if (ep->cntrs[i] && !add_drive(ep, &ep->cntrs[i]->core.bell))
+			return -FI_ENOMEM;
+	return 0;
+}
+
+void rs_fi_ep_drop_drives(struct rs_fi_ep *ep)
+{
+	while (ep->drive_count)
+		rs_drive_put(ep->drives[--ep->drive_count]);
+}
+
+static void fill_outlet(struct rs_fi_ep *ep)
+{
+	size_t counters = ep->caps & FI_RMA_EVENT ? RS_COUNTS_NOWHERE :
+						    RS_COUNTS_REMOTE_READ;
+	struct rs_outlet *outlet = &ep->outlet;
+
+	outlet->sends.cq = ep->tx.cq ? &ep->tx.cq->queue : NULL;
+	outlet->recvs.cq = ep->rx.cq ? &ep->rx.cq->queue : NULL;
+	for (size_t i = 0; i < counters; i++)
+		outlet->counters[i] = ep->cntrs[i] ? &ep->cntrs[i]->core : NULL;
+	outlet->identify = ep->caps & FI_SOURCE ? rs_fi_av_identify_peer : NULL;
+	outlet->reports_strangers = ep->caps & FI_SOURCE_ERR;
+	outlet->draws_on_shared = ep->srx;
+	outlet->is_selective = !ep->rx.forced_flags;
+	outlet->socket.traits = ep->caps & FI_RMA_EVENT ? RS_TRAIT_RMA_EVENT :
+							  0;
+	rs_ep_open_outlet(ep->core, outlet);
+}
+
+/* With both locks. The step that cannot be undone comes last. */
+static int go_live(struct rs_fi_ep *ep)
+{
+	struct rs_engine *engine = &ep->core->engine;
+	struct rs_socket *socket = &ep->outlet.socket;
+	int err = add_drives(ep);
+
+	fill_outlet(ep);
+	if (ep->kind == RS_ENGINE_RDM) {
+		engine->remember = rs_fi_av_remember_peer;
+		engine->traits = socket->traits;
+	}
+	if (!err)
+		err = rs_engine_start(engine);
+	if (!err && ep->kind != RS_ENGINE_RDM)
+		err = rs_socket_open(socket, engine);
+	if (err) {
+		rs_fi_ep_drop_drives(ep);
+		return err;
+	}
+
+	if (ep->kind == RS_ENGINE_RAW)
+		rs_raw_allow(socket->conn, ep->link.peer_credits);
+	ep->rx_outlet = ep->srx ? &ep->srx->outlet : &ep->outlet;
+	ep->rx_peer = ep->srx ? NULL : socket->peer;
+	ep->tx.allowed = sends_of(ep);
+	ep->rx.allowed = receives_of(ep);
+	ep->enabled = true;
+	return 0;
+}
+
+static int enable(struct rs_fi_ep *ep)
+{
+	const void *queue = ep->rx.cq ? ep->rx.cq : ep->tx.cq;
+	int err = check_bindings(ep);
+
+	if (!err && ep->srx && !ep->core)
+		rs_fi_hub_share(ep, ep->srx);
+	else if (!err && !ep->core)
+		err = rs_fi_hub_join(ep, queue, &ep->domain->addr);
+	if (err)
+		return err;
+	rs_lock_inner(&ep->core->engine.lock);
+	err = go_live(ep);
+	rs_unlock_inner(&ep->core->engine.lock);
+	return err;
+}
+
+int rs_fi_ep_enable(struct rs_fi_ep *ep)
+{
+	int err;
+
+	rs_fi_lock(ep->domain);
+	err = ep->enabled ? 0 : enable(ep);
+	rs_fi_unlock(ep->domain);
+	return err;
+}

@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Counters. Reading one drives its endpoints. */
+#include "base/os.h"
+#include "fi/objects.h"
+
+static struct rs_counter *core_of(struct fid_cntr *fid)
+{
+	return &rs_fi_object(fid, cntr)->core;
+}
+
+static uint64_t read_value(struct rs_counter *counter, const uint64_t *which)
+{
+	uint64_t value;
+
+	rs_lock(&counter->bell.lock);
+	rs_bell_drive(&counter->bell);
+	value = *which;
+	rs_unlock(&counter->bell.lock);
+	return value;
+}
+
+static int change(struct rs_counter *counter, uint64_t *which, uint64_t value,
+		  bool adds)
+{
+	rs_lock(&counter->bell.lock);
+	rs_counter_set(counter, which, adds ? *which + value : value);
+	rs_unlock(&counter->bell.lock);
+	return 0;
+}
+
+static uint64_t cntr_read(struct fid_cntr *fid)
+{
+	return read_value(core_of(fid), &core_of(fid)->successes);
+}
+
+static uint64_t cntr_readerr(struct fid_cntr *fid)
+{
+	return read_value(core_of(fid), &core_of(fid)->errors);
+}
+
+static int cntr_add(struct fid_cntr *fid, uint64_t value)
+{
+	return change(core_of(fid), &core_of(fid)->successes, value, true);
+}
+
+static int cntr_set(struct fid_cntr *fid, uint64_t value)
+{
+	return change(core_of(fid), &core_of(fid)->successes, value, false);
+}
+
+static int cntr_adderr(struct fid_cntr *fid, uint64_t value)
+{
+	return change(core_of(fid), &core_of(fid)->errors, value, true);
+}
+
+static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
+{
+	return change(core_of(fid), &core_of(fid)->errors, value, false);
+}
+
+/* Without a wait object it polls. */
+static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
+{
+	uint64_t deadline = rs_fi_deadline(timeout), errors;
+	struct rs_counter *counter = core_of(fid);
+	int err = 0;
+
+	rs_lock(&counter->bell.lock);
+	errors = counter->errors;
+	while (!err && counter->successes < threshold) {
+		rs_bell_drive(&counter->bell);
+		if (counter->successes >= threshold)
+			break;
+		if (counter->errors != errors)
+			err = -FI_EAVAIL;
+		else if (rs_now() >= deadline)
+			err = -FI_ETIMEDOUT;
+		else
+			rs_bell_await(&counter->bell, deadline);
+	}
+	rs_unlock(&counter->bell.lock);
+	return err;
+}
+
+static bool cntr_has_news(struct rs_fi_waitable *waitable, uint64_t *seen)
+{
+	uint64_t changes = rs_fi_object(waitable->fid, cntr)->core.changes;
+	bool changed = changes != *seen;
+
+	*seen = changes;
+	return changed;
+}
+
+static int cntr_close(struct fid *fid)
+{
+	struct rs_fi_cntr *cntr = rs_fi_object(fid, cntr);
+	int err = rs_fi_waitable_close(&cntr->waitable);
+
+	if (err)
+		return err;
+	rs_bell_close(&cntr->core.bell);
+	rs_fi_domain_unuse(cntr->domain);
+	free(cntr);
+	return 0;
+}
+
+static struct fi_ops cntr_fid_ops = RS_WAITABLE_OPS(cntr_close);
+
+static struct fi_ops_cntr cntr_ops = {
+	.size = sizeof(struct fi_ops_cntr),
+	.read = cntr_read,
+	.readerr = cntr_readerr,
+	.add = cntr_add,
+	.set = cntr_set,
+	.wait = cntr_wait,
+	.adderr = cntr_adderr,
+	.seterr = cntr_seterr,
+};
+
+int rs_fi_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
+		    struct fid_cntr **fid, void *context)
+{
+	int err = attr ? rs_fi_check_wait_obj(attr->wait_obj, attr->wait_set) :
+			 -FI_EINVAL;
+	struct rs_fi_cntr *cntr;
+
+	if (err)
+		return err;
+	if (attr->events != FI_CNTR_EVENTS_COMP)
+		return -FI_ENOSYS;
+	if (attr->flags)
+		return -FI_EBADFLAGS;
+	cntr = calloc(1, sizeof(*cntr));
+	if (!cntr)
+		return -FI_ENOMEM;
+	cntr->fid = (struct fid_cntr){
+		{ FI_CLASS_CNTR, context, &cntr_fid_ops }, &cntr_ops
+	};
+	cntr->waitable = (struct rs_fi_waitable){ .bell = &cntr->core.bell,
+						  .fid = &cntr->fid.fid,
+						  .has_news = cntr_has_news };
+	cntr->domain = rs_fi_domain_use(domain);
+
+	err = rs_bell_open(&cntr->core.bell,
+			   rs_domain_shared_mutex(&cntr->domain->core),
+			   attr->wait_obj != FI_WAIT_NONE);
+	if (!err)
+		err = rs_fi_waitable_open(&cntr->waitable, attr->wait_obj,
+					  attr->wait_set);
+	if (err)
+		cntr_close(&cntr->fid.fid);
+	else
+		*fid = &cntr->fid;
+	return err;
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * One binary serves libfabric 1.17 and 2.x, and builds against either. These
+ * are what 1.x applications still use and 2.x's headers warn about, and the
+ * reverse.
+ */
+#ifndef RS_FI_COMPAT_H
+#define RS_FI_COMPAT_H
+
+#include <rdma/fi_eq.h>
+
+#define RS_FI_MR_BASIC 1
+#define RS_FI_MR_SCALABLE 2
+#define RS_FI_ORDER_STRICT UINT64_C(0x1ff)
+#define RS_FI_REG_MR (UINT64_C(1) << 59)
+
+/* From this version of the API on, an error entry ends with its source. */
+#define RS_FI_ERR_SOURCE_VERSION FI_VERSION(1, 20)
+#define RS_FI_ERR_SOURCE_OFFSET                                              \
+	((offsetof(struct fi_cq_err_entry, err_data_size) + sizeof(size_t) + \
+	  _Alignof(fi_addr_t) - 1) /                                         \
+	 _Alignof(fi_addr_t) * _Alignof(fi_addr_t))
+
+#endif

@@ -1,0 +1,298 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Event queues. Events come from the service threads, so reading one drives
+ * nothing. Like a completion queue it is a list, and cannot overflow.
+ */
+#include <stdio.h>
+
+#include "base/os.h"
+#include "fi/objects.h"
+
+struct rs_fi_event {
+	struct rs_list link;
+	/* NULL for one that the application wrote. */
+	const struct fid *about;
+	/* A request's, which the reader takes over. */
+	struct fi_info *info;
+	uint32_t type;
+	/* Positive. */
+	int err;
+	/* An entry, and private data after it, of which a reader takes what
+	 * fits. */
+	size_t entry_size;
+	size_t size;
+	char bytes[];
+};
+
+struct rs_fi_event *rs_fi_event_create(void)
+{
+	return calloc(1, sizeof(struct rs_fi_event) +
+				 sizeof(struct fi_eq_entry) + RS_CM_REPLY_SIZE);
+}
+
+static void post(struct rs_fi_eq *eq, struct rs_fi_event *event,
+		 const void *entry, size_t entry_size,
+		 struct rs_private_data data)
+{
+	if (entry_size)
+		memcpy(event->bytes, entry, entry_size);
+	if (data.len)
+		memcpy(event->bytes + entry_size, data.bytes, data.len);
+	event->entry_size = entry_size;
+	event->size = entry_size + data.len;
+	rs_lock(&eq->bell.lock);
+	rs_list_append(&eq->events, &event->link);
+	rs_bell_note(&eq->bell);
+	rs_unlock(&eq->bell.lock);
+}
+
+void rs_fi_eq_post_cm(struct rs_fi_eq *eq, struct rs_fi_event *event,
+		      uint32_t type, struct fid *fid, struct fi_info *info,
+		      struct rs_private_data data)
+{
+	const struct fi_eq_cm_entry entry = { .fid = fid, .info = info };
+
+	*event = (struct rs_fi_event){ .about = fid,
+				       .info = info,
+				       .type = type };
+	post(eq, event, &entry, sizeof(entry), data);
+}
+
+void rs_fi_eq_post_done(struct rs_fi_eq *eq, struct rs_fi_event *event,
+			uint32_t type, const struct fi_eq_entry *entry)
+{
+	*event = (struct rs_fi_event){ .about = entry->fid, .type = type };
+	post(eq, event, entry, sizeof(*entry), (struct rs_private_data){ 0 });
+}
+
+void rs_fi_eq_post_error(struct rs_fi_eq *eq, struct rs_fi_event *event,
+			 const struct fi_eq_entry *entry, int err,
+			 struct rs_private_data data)
+{
+	*event = (struct rs_fi_event){ .about = entry->fid, .err = -err };
+	post(eq, event, entry, sizeof(*entry), data);
+}
+
+int rs_fi_eq_bind(struct rs_fi_eq **slot, struct fid *other,
+		  const struct rs_fi_fabric *fabric)
+{
+	if (*slot || !other || other->fclass != FI_CLASS_EQ ||
+	    rs_fi_object(other, eq)->fabric != fabric)
+		return -FI_EINVAL;
+	*slot = rs_fi_object(other, eq);
+	(*slot)->waitable.users++;
+	return 0;
+}
+
+void rs_fi_eq_forget(struct rs_fi_eq *eq, const struct fid *fid)
+{
+	struct rs_fi_event *event;
+	struct rs_list dropped;
+
+	if (!eq)
+		return;
+	rs_list_init(&dropped);
+	rs_lock(&eq->bell.lock);
+	rs_list_for_each_safe(event, &eq->events, struct rs_fi_event, link)
+		if (event->about == fid)
+			rs_list_move(&dropped, &event->link);
+	rs_unlock(&eq->bell.lock);
+
+	/* Refusing a request takes a lock that comes before ours. */
+	rs_list_for_each_safe(event, &dropped, struct rs_fi_event, link) {
+		if (event->info) {
+			rs_request_reject(&eq->fabric->board,
+					  event->info->handle, 0,
+					  (struct rs_private_data){ 0 });
+			fi_freeinfo(event->info);
+		}
+		free(event);
+	}
+}
+
+void rs_fi_eq_unbind(struct rs_fi_eq *eq, const struct fid *fid)
+{
+	rs_fi_eq_forget(eq, fid);
+	if (eq)
+		eq->waitable.users--;
+}
+
+static struct rs_fi_event *oldest(struct rs_fi_eq *eq)
+{
+	return rs_list_empty(&eq->events) ?
+		       NULL :
+		       rs_list_first(&eq->events, struct rs_fi_event, link);
+}
+
+static void consume(struct rs_fi_event *event, uint64_t flags)
+{
+	if (flags & FI_PEEK)
+		return;
+	rs_list_cut(&event->link);
+	free(event);
+}
+
+static ssize_t take(struct rs_fi_event *event, uint32_t *type, void *buf,
+		    size_t len, uint64_t flags)
+{
+	if (!event)
+		return -FI_EAGAIN;
+	if (event->err)
+		return -FI_EAVAIL;
+	if (len < event->entry_size)
+		return -FI_ETOOSMALL;
+	len = rs_min(len, event->size);
+	if (len)
+		memcpy(buf, event->bytes, len);
+	*type = event->type;
+	consume(event, flags);
+	return (ssize_t)len;
+}
+
+static ssize_t read_until(struct rs_fi_eq *eq, uint32_t *type, void *buf,
+			  size_t len, uint64_t deadline, uint64_t flags)
+{
+	ssize_t taken;
+
+	if (!type || (len && !buf))
+		return -FI_EINVAL;
+	rs_lock(&eq->bell.lock);
+	while (!oldest(eq) && deadline && rs_now() < deadline)
+		rs_bell_await(&eq->bell, deadline);
+	taken = take(oldest(eq), type, buf, len, flags);
+	rs_unlock(&eq->bell.lock);
+	return taken;
+}
+
+static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf,
+		       size_t len, uint64_t flags)
+{
+	return read_until(rs_fi_object(fid, eq), type, buf, len, 0, flags);
+}
+
+static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf,
+			size_t len, int timeout, uint64_t flags)
+{
+	return read_until(rs_fi_object(fid, eq), type, buf, len,
+			  rs_fi_deadline(timeout), flags);
+}
+
+static void describe_error(const struct rs_fi_event *event,
+			   struct fi_eq_err_entry *entry)
+{
+	memcpy(entry, event->bytes, event->entry_size);
+	entry->err = event->err;
+	entry->prov_errno = event->err;
+	rs_fi_give_err_data(&entry->err_data, &entry->err_data_size,
+			    event->bytes + event->entry_size,
+			    event->size - event->entry_size);
+}
+
+static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry,
+			  uint64_t flags)
+{
+	struct rs_fi_eq *eq = rs_fi_object(fid, eq);
+	ssize_t taken = -FI_EAGAIN;
+	struct rs_fi_event *event;
+
+	if (!entry)
+		return -FI_EINVAL;
+	rs_lock(&eq->bell.lock);
+	event = oldest(eq);
+	if (event && event->err) {
+		describe_error(event, entry);
+		consume(event, flags);
+		taken = sizeof(*entry);
+	}
+	rs_unlock(&eq->bell.lock);
+	return taken;
+}
+
+static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf,
+			size_t len, uint64_t flags)
+{
+	struct rs_fi_event *event;
+
+	if ((len && !buf) || len > INT32_MAX)
+		return -FI_EINVAL;
+	event = calloc(1, sizeof(*event) + len);
+	if (!event)
+		return -FI_ENOMEM;
+	event->type = type;
+	post(rs_fi_object(fid, eq), event, buf, len,
+	     (struct rs_private_data){ 0 });
+	return (ssize_t)len;
+}
+
+static const char *eq_strerror(struct fid_eq *fid, int prov_errno,
+			       const void *err_data, char *buf, size_t len)
+{
+	if (!buf || !len)
+		return fi_strerror(prov_errno);
+	snprintf(buf, len, "%s", fi_strerror(prov_errno));
+	return buf;
+}
+
+static bool eq_has_news(struct rs_fi_waitable *waitable, uint64_t *seen)
+{
+	return oldest(rs_fi_object(waitable->fid, eq));
+}
+
+static int eq_close(struct fid *fid)
+{
+	struct rs_fi_eq *eq = rs_fi_object(fid, eq);
+	int err = rs_fi_waitable_close(&eq->waitable);
+
+	if (err)
+		return err;
+	rs_fi_eq_forget(eq, NULL);
+	rs_bell_close(&eq->bell);
+	eq->fabric->users--;
+	free(eq);
+	return 0;
+}
+
+static struct fi_ops eq_fid_ops = RS_WAITABLE_OPS(eq_close);
+
+static struct fi_ops_eq eq_ops = {
+	.size = sizeof(struct fi_ops_eq),
+	.read = eq_read,
+	.readerr = eq_readerr,
+	.write = eq_write,
+	.sread = eq_sread,
+	.strerror = eq_strerror,
+};
+
+int rs_fi_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
+		  struct fid_eq **fid, void *context)
+{
+	int err = attr ? rs_fi_check_wait_obj(attr->wait_obj, attr->wait_set) :
+			 -FI_EINVAL;
+	struct rs_fi_eq *eq;
+
+	if (err)
+		return err;
+	if (attr->flags & ~(FI_WRITE | FI_AFFINITY))
+		return -FI_EBADFLAGS;
+	eq = calloc(1, sizeof(*eq));
+	if (!eq)
+		return -FI_ENOMEM;
+	eq->fid = (struct fid_eq){ { FI_CLASS_EQ, context, &eq_fid_ops },
+				   &eq_ops };
+	eq->waitable = (struct rs_fi_waitable){ .bell = &eq->bell,
+						.fid = &eq->fid.fid,
+						.has_news = eq_has_news };
+	eq->fabric = rs_fi_object(fabric, fabric);
+	eq->fabric->users++;
+	rs_list_init(&eq->events);
+
+	err = rs_bell_open(&eq->bell, NULL, attr->wait_obj != FI_WAIT_NONE);
+	if (!err)
+		err = rs_fi_waitable_open(&eq->waitable, attr->wait_obj,
+					  attr->wait_set);
+	if (err)
+		eq_close(&eq->fid.fid);
+	else
+		*fid = &eq->fid;
+	return err;
+}

@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Passive endpoints, and the requests that they report. */
+#include "fi/ep.h"
+
+/* Above any storm of clients, since one that is refused does not try again. */
+#define FIRST_BACKLOG 16384
+
+size_t rs_fi_cm_data_size(bool is_raw)
+{
+	return is_raw ? RS_CM_DATA_SIZE : RS_GREETING_DATA;
+}
+
+int rs_fi_check_cm_data(bool is_raw, const void *data, size_t len)
+{
+	if (len <= rs_fi_cm_data_size(is_raw) && (data || !len))
+		return 0;
+	rs_warn("private data needs a buffer, of at most FI_OPT_CM_DATA_SIZE, which is %zu\n",
+		rs_fi_cm_data_size(is_raw));
+	return -FI_EINVAL;
+}
+
+int rs_fi_give_size(size_t size, void *value, size_t *len)
+{
+	bool fits;
+
+	if (!len || (*len && !value))
+		return -FI_EINVAL;
+	fits = *len >= sizeof(size);
+	*len = sizeof(size);
+	if (!fits)
+		return -FI_ETOOSMALL;
+	memcpy(value, &size, sizeof(size));
+	return 0;
+}
+
+struct rs_fi_pep *rs_fi_pep_find(struct rs_fi_fabric *fabric,
+				 const struct fid *handle)
+{
+	struct rs_fi_pep *pep, *found = NULL;
+
+	pthread_mutex_lock(&fabric->board.lock);
+	rs_list_for_each(pep, &fabric->peps, struct rs_fi_pep, link)
+		if (&pep->fid.fid == handle)
+			found = pep;
+	pthread_mutex_unlock(&fabric->board.lock);
+	return found;
+}
+
+static int request_close(struct fid *handle)
+{
+	return rs_request_reject(
+		rs_container_of(handle, struct rs_request, handle)->board,
+		handle, 0, (struct rs_private_data){ 0 });
+}
+
+static struct fi_ops request_ops = RS_CLOSE_ONLY(request_close);
+
+/* A listener on every address may hear a request through any device. */
+static bool name_device(struct fi_info *info, const char *device)
+{
+	char **name = &info->domain_attr->name;
+
+	if (*name && !strcmp(*name, device))
+		return true;
+	if (info->nic)
+		fi_close(&info->nic->fid);
+	info->nic = NULL;
+	free(*name);
+	*name = strdup(device);
+	return *name;
+}
+
+static int announce(struct rs_listener *listener, struct rs_request *request,
+		    struct rs_private_data data)
+{
+	struct rs_fi_pep *pep = rs_container_of(listener, struct rs_fi_pep,
+						core);
+	struct rs_fi_event *event = rs_fi_event_create();
+	const struct rs_caller *caller = &request->caller;
+	struct fi_info *info = fi_dupinfo(pep->info);
+
+	if (!event || !info || !name_device(info, caller->device) ||
+	    !rs_fi_set_addr(&info->src_addr, &info->src_addrlen, &caller->to) ||
+	    !rs_fi_set_addr(&info->dest_addr, &info->dest_addrlen,
+			    &caller->from)) {
+		fi_freeinfo(info);
+		free(event);
+		return -FI_ENOMEM;
+	}
+	request->handle = (struct fid){ FI_CLASS_CONNREQ, NULL, &request_ops };
+	info->handle = &request->handle;
+	info->addr_format = caller->to.sa.sa_family == AF_INET ?
+				    FI_SOCKADDR_IN :
+				    FI_SOCKADDR_IN6;
+	rs_fi_eq_post_cm(pep->eq, event, FI_CONNREQ, &pep->fid.fid, info, data);
+	return 0;
+}
+
+static int pep_setname(struct fid *fid, void *from, size_t len)
+{
+	struct rs_fi_pep *pep = rs_fi_object(fid, pep);
+	union rs_addr name;
+
+	if (pep->is_listening)
+		return -FI_EOPBADSTATE;
+	return rs_addr_set(&name, from, len) ?
+		       -FI_EINVAL :
+		       rs_listener_bind(&pep->core, &name);
+}
+
+static int pep_getname(struct fid *fid, void *to, size_t *len)
+{
+	return rs_fi_copy_name(&rs_fi_object(fid, pep)->core.name, to, len);
+}
+
+static int pep_listen(struct fid_pep *fid)
+{
+	struct rs_fi_pep *pep = rs_fi_object(fid, pep);
+	int err;
+
+	if (!pep->eq)
+		return -FI_ENOEQ;
+	if (pep->is_listening)
+		return -FI_EOPBADSTATE;
+	err = rs_listener_bind(&pep->core, &pep->core.name);
+	if (!err)
+		err = rs_listener_listen(&pep->core);
+	pep->is_listening = !err;
+	return err;
+}
+
+static int pep_reject(struct fid_pep *fid, fid_t handle, const void *data,
+		      size_t len)
+{
+	struct rs_listener *listener = &rs_fi_object(fid, pep)->core;
+	int err = rs_fi_check_cm_data(listener->is_raw, data, len);
+
+	return err ? err :
+		     rs_request_reject(listener->board, handle, 0,
+				       (struct rs_private_data){ data, len });
+}
+
+static int pep_getopt(struct fid *fid, int level, int name, void *value,
+		      size_t *len)
+{
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
+		return -FI_ENOPROTOOPT;
+	return rs_fi_give_size(
+		rs_fi_cm_data_size(rs_fi_object(fid, pep)->core.is_raw), value,
+		len);
+}
+
+static int pep_setopt(struct fid *fid, int level, int name, const void *value,
+		      size_t len)
+{
+	return -FI_ENOPROTOOPT;
+}
+
+static int pep_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct rs_fi_pep *pep = rs_fi_object(fid, pep);
+
+	return rs_fi_eq_bind(&pep->eq, other, pep->fabric);
+}
+
+static int pep_control(struct fid *fid, int command, void *arg)
+{
+	const int *backlog = arg;
+
+	if (command != FI_BACKLOG)
+		return -FI_ENOSYS;
+	if (!backlog || *backlog <= 0)
+		return -FI_EINVAL;
+	rs_fi_object(fid, pep)->core.backlog = (size_t)*backlog;
+	return 0;
+}
+
+/* Requests that the application has read stay its to answer. */
+static int pep_close(struct fid *fid)
+{
+	struct rs_fi_pep *pep = rs_fi_object(fid, pep);
+
+	rs_listener_close(&pep->core);
+	rs_fi_eq_unbind(pep->eq, fid);
+	pthread_mutex_lock(&pep->fabric->board.lock);
+	rs_list_cut(&pep->link);
+	pthread_mutex_unlock(&pep->fabric->board.lock);
+	pep->fabric->users--;
+	fi_freeinfo(pep->info);
+	free(pep);
+	return 0;
+}
+
+static struct fi_ops pep_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = pep_close,
+	.bind = pep_bind,
+	.control = pep_control,
+	RS_UNSUPPORTED(fi_ops, ops_open),
+};
+
+static struct fi_ops_ep pep_ops = {
+	.size = offsetof(struct fi_ops_ep, tx_ctx),
+	.getopt = pep_getopt,
+	.setopt = pep_setopt,
+	RS_UNSUPPORTED(fi_ops_ep, cancel),
+};
+
+static struct fi_ops_cm pep_cm_ops = {
+	.size = offsetof(struct fi_ops_cm, shutdown),
+	.setname = pep_setname,
+	.getname = pep_getname,
+	.listen = pep_listen,
+	.reject = pep_reject,
+	RS_UNSUPPORTED(fi_ops_cm, getpeer),
+	RS_UNSUPPORTED(fi_ops_cm, connect),
+	RS_UNSUPPORTED(fi_ops_cm, accept),
+};
+
+static int set_up(struct rs_fi_pep *pep, const struct fi_info *info)
+{
+	pep->core.board = &pep->fabric->board;
+	pep->core.announce = announce;
+	pep->core.is_raw = rs_fi_kind_of(info) == RS_ENGINE_RAW;
+	pep->core.backlog = FIRST_BACKLOG;
+	pep->core.name.sa.sa_family = info->addr_format == FI_SOCKADDR_IN6 ?
+					      AF_INET6 :
+					      AF_INET;
+	pep->info = fi_dupinfo(info);
+	if (!pep->info)
+		return -FI_ENOMEM;
+	return info->src_addr ? pep_setname(&pep->fid.fid, info->src_addr,
+					    info->src_addrlen) :
+				0;
+}
+
+int rs_fi_pep_open(struct fid_fabric *fabric, struct fi_info *info,
+		   struct fid_pep **fid, void *context)
+{
+	struct rs_fi_pep *pep;
+	int err;
+
+	if (!info || !info->domain_attr ||
+	    rs_fi_kind_of(info) == RS_ENGINE_RDM ||
+	    rs_fi_unmet_hint(info, rs_fi_kind_of(info))) {
+		rs_warn("a passive endpoint needs an fi_info that fi_getinfo gave for FI_EP_MSG\n");
+		return -FI_EINVAL;
+	}
+	pep = calloc(1, sizeof(*pep));
+	if (!pep)
+		return -FI_ENOMEM;
+	pep->fid = (struct fid_pep){ { FI_CLASS_PEP, context, &pep_fid_ops },
+				     &pep_ops,
+				     &pep_cm_ops };
+	pep->fabric = rs_fi_object(fabric, fabric);
+	pep->fabric->users++;
+	pthread_mutex_lock(&pep->fabric->board.lock);
+	rs_list_append(&pep->fabric->peps, &pep->link);
+	pthread_mutex_unlock(&pep->fabric->board.lock);
+
+	err = set_up(pep, info);
+	if (err)
+		pep_close(&pep->fid.fid);
+	else
+		*fid = &pep->fid;
+	return err;
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What each atomic operation does to each type, and how it is made atomic. */
+#ifndef RS_PROTO_ARITH_H
+#define RS_PROTO_ARITH_H
+
+#include <rdma/fi_domain.h>
+
+#include "base/util.h"
+
+/* An operation, and where its next elements are. Those it lacks are NULL. */
+struct rs_arith {
+	unsigned int type;
+	unsigned int op;
+	const char *operand;
+	const char *compare;
+	char *result;
+};
+
+static inline bool rs_arith_compares(unsigned int op)
+{
+	return op >= FI_CSWAP && op <= FI_MSWAP;
+}
+
+/* The size of an element, or zero unless @op is defined for @type. */
+size_t rs_arith_size(unsigned int type, unsigned int op);
+
+/* How this machine stores numbers; and whether it can use another's of @type.
+ */
+uint8_t rs_arith_layout(void);
+bool rs_arith_can_use(uint8_t layout, unsigned int type);
+
+/* Works on @count elements at @target, one at a time, and moves @arith on. */
+void rs_arith_apply(struct rs_arith *arith, void *target, size_t count);
+
+#endif

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "proto/atomic.h"
+
+#include "conn/frame.h"
+
+_Static_assert(sizeof(struct rs_wire_atomic) +
+			       RS_ATOMIC_TARGETS *
+				       sizeof(struct rs_wire_target) +
+			       RS_ATOMIC_BYTES <=
+		       RS_FRAME_ROOM,
+	       "an atomic is never split");
+
+static size_t size_for(size_t span)
+{
+	return offsetof(struct rs_atomic, wire) + span;
+}
+
+void rs_atomic_free(struct rs_ep *ep, struct rs_atomic *atomic)
+{
+	rs_copy_free(ep, atomic, size_for(atomic->span));
+}
+
+static struct rs_atomic *encode(struct rs_ep *ep,
+				const struct rs_atomic_call *call,
+				unsigned int flags, uint64_t data)
+{
+	size_t size = call->target_count * sizeof(struct rs_wire_target) +
+		      call->operands.len + call->compares.len;
+	size_t span = sizeof(struct rs_wire_atomic) +
+		      rs_round_up(size, RS_RECORD_ALIGN);
+	struct rs_atomic *atomic = rs_copy_alloc(ep, size_for(span));
+	struct rs_wire_target *target;
+
+	if (!atomic)
+		return NULL;
+	memset((char *)atomic + size_for(span) - RS_RECORD_ALIGN, 0,
+	       RS_RECORD_ALIGN);
+	atomic->span = span;
+	atomic->wire = (struct rs_wire_atomic){
+		.record = rs_record_make(RS_RECORD_ATOMIC, flags, size, 0),
+		.data = htole64(data),
+		.type = (uint8_t)call->type,
+		.op = (uint8_t)call->op,
+		.targets = (uint8_t)call->target_count,
+		.layout = rs_arith_layout(),
+	};
+	target = (void *)(atomic + 1);
+	for (size_t i = 0; i < call->target_count; i++)
+		*target++ = (struct rs_wire_target){
+			htole64(call->targets[i].addr),
+			htole64(call->targets[i].count),
+			htole64(call->targets[i].key)
+		};
+	rs_iov_gather(&call->operands, 0, target, call->operands.len);
+	rs_iov_gather(&call->compares, 0, (char *)target + call->operands.len,
+		      call->compares.len);
+	return atomic;
+}
+
+int rs_ep_atomic(struct rs_ep *ep, const struct rs_call *call,
+		 const struct rs_atomic_call *atomic)
+{
+	struct rs_op *op = rs_send_create(call);
+	bool fetches = call->flags & FI_READ;
+	int err;
+
+	if (!op)
+		return -ENOMEM;
+	op->entry.flags = FI_ATOMIC | (fetches ? FI_READ : FI_WRITE);
+	op->counts_as = fetches ? RS_COUNTS_READ : RS_COUNTS_WRITE;
+	op->send.step = RS_SEND_ATOMIC;
+	op->send.atomic = encode(ep, atomic,
+				 (op->send.flags & RS_FLAG_DATA) |
+					 (fetches ? RS_FLAG_FETCH : 0),
+				 op->entry.data);
+	if (!op->send.atomic) {
+		rs_op_put(call->outlet->sends.cq, op);
+		return -ENOMEM;
+	}
+	err = rs_send_submit(ep, op, call);
+	ep->engine.stats.atomics_sent += !err;
+	return err;
+}
+
+int rs_atomic_on_result(struct rs_channel *channel,
+			const struct rs_record *record, size_t size)
+{
+	static const int errors[] = { [RS_VERDICT_DONE] = 0,
+				      [RS_VERDICT_REFUSED] = -EACCES,
+				      [RS_VERDICT_FOREIGN_LAYOUT] =
+					      -EOPNOTSUPP };
+	uint32_t verdict = le32toh(record->arg);
+	struct rs_op *op;
+
+	if (rs_list_empty(&channel->atomics) ||
+	    verdict >= RS_ARRAY_SIZE(errors))
+		return -EPROTO;
+	op = rs_list_first(&channel->atomics, struct rs_op, link);
+	if (size != (verdict ? 0 : op->iov.len))
+		return -EPROTO;
+	rs_list_cut(&op->link);
+	rs_iov_scatter(&op->iov, 0, record + 1, size);
+	rs_send_end(rs_channel_ep(channel), op, errors[verdict]);
+	return 0;
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * What completion queues, counters and event queues have in common: a lock, the
+ * engines that a look at them drives, and a descriptor to sleep on.
+ *
+ * An application that is about to sleep arms the bell, and the next change
+ * rings it. Both happen under the lock, so none can fall between the last look
+ * and the sleep. Meanwhile the service thread makes progress for those engines.
+ * So one descriptor covers connections, credits, timers and READs alike.
+ *
+ * Callers hold the bell's lock, except where a comment says otherwise.
+ */
+#ifndef RS_PROTO_BELL_H
+#define RS_PROTO_BELL_H
+
+#include <stdatomic.h>
+
+#include "conn/engine.h"
+
+struct rs_bell {
+	struct rs_lock lock;
+	/* Changes need the engine's lock too. */
+	struct rs_list drives;
+
+	/* An eventfd, or -1 if nobody may sleep. */
+	int fd;
+	bool rung;
+	/* The service thread reads it without the lock. */
+	atomic_bool armed;
+	size_t sleepers;
+	/* Someone may be watching the descriptor, unknown to us. */
+	bool is_watched;
+};
+
+/* Ties a bell to an engine, for as many endpoints as they share. */
+struct rs_drive {
+	struct rs_list on_bell;
+	struct rs_list on_engine;
+	struct rs_bell *bell;
+	struct rs_engine *engine;
+	size_t users;
+};
+
+/* These two need no lock. @shared is as for rs_lock_init(). */
+int rs_bell_open(struct rs_bell *bell, pthread_mutex_t *shared, bool can_sleep);
+void rs_bell_close(struct rs_bell *bell);
+
+/* These three need the engine's lock instead. */
+struct rs_drive *rs_drive_get(struct rs_bell *bell, struct rs_engine *engine);
+void rs_drive_put(struct rs_drive *drive);
+bool rs_engine_is_awaited(struct rs_engine *engine);
+
+void rs_bell_ring(struct rs_bell *bell);
+
+/* Something has changed. */
+static inline void rs_bell_note(struct rs_bell *bell)
+{
+	if (rs_unlikely(
+		    atomic_load_explicit(&bell->armed, memory_order_relaxed)))
+		rs_bell_ring(bell);
+}
+
+/* The rest drop the lock for a while. */
+void rs_bell_drive(struct rs_bell *bell);
+/* For a caller that has found nothing: returns when it should look again. */
+void rs_bell_await(struct rs_bell *bell, uint64_t deadline);
+/* For the same caller: whether it may go and sleep on the descriptor. */
+bool rs_bell_lets_sleep(struct rs_bell *bell);
+
+#endif

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* A count of the operations that have succeeded, and of those that failed. */
+#ifndef RS_PROTO_COUNTER_H
+#define RS_PROTO_COUNTER_H
+
+#include "proto/bell.h"
+
+struct rs_counter {
+	struct rs_bell bell;
+	uint64_t successes;
+	uint64_t errors;
+	/* Rises with every change of either. */
+	uint64_t changes;
+	/* Under the memory's lock: the latest write that it counted for a
+	 * region. */
+	uint64_t last_write;
+};
+
+/* With the counter's lock. */
+static inline void rs_counter_set(struct rs_counter *counter, uint64_t *which,
+				  uint64_t value)
+{
+	*which = value;
+	counter->changes++;
+	rs_bell_note(&counter->bell);
+}
+
+/* With an engine's lock, and perhaps the memory's. */
+static inline void rs_counter_count(struct rs_counter *counter, int err)
+{
+	uint64_t *which = err ? &counter->errors : &counter->successes;
+
+	rs_lock_inner(&counter->bell.lock);
+	rs_counter_set(counter, which, *which + 1);
+	rs_unlock_inner(&counter->bell.lock);
+}
+
+#endif

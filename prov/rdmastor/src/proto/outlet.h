@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * An outlet is what an application's endpoint has for itself, even where it
+ * shares an engine and its matching with others: where its operations report,
+ * and the rules that it asked for.
+ */
+#ifndef RS_PROTO_OUTLET_H
+#define RS_PROTO_OUTLET_H
+
+#include "conn/socket.h"
+#include "proto/completions.h"
+#include "proto/counter.h"
+
+/* One direction's operations come from the queue's pool, and end in it. */
+struct rs_tray {
+	struct rs_completions *cq;
+	/* Nobody reads it. */
+	bool is_mute;
+};
+
+struct rs_outlet {
+	struct rs_tray sends;
+	struct rs_tray recvs;
+	/* Any may be NULL, and the last is. */
+	struct rs_counter *counters[RS_COUNTS_NOWHERE + 1];
+
+	/* The FI_ORDER_* bits that have to be enforced; see order.h. */
+	uint64_t order;
+	size_t min_multi_recv;
+	/* With FI_SOURCE: tries to give @peer its label. */
+	void (*identify)(struct rs_outlet *outlet, struct rs_peer *peer);
+	bool reports_strangers;
+	/* It is a shared receive context; or its receives come from one. */
+	bool is_shared;
+	bool draws_on_shared;
+	bool is_selective;
+
+	bool closing;
+	/* Messages that failed since. */
+	size_t undelivered;
+	size_t offers;
+
+	/* Its peer is NULL unless this is a connected endpoint. */
+	struct rs_socket socket;
+};
+
+static inline void rs_outlet_count(const struct rs_outlet *outlet,
+				   enum rs_counts_as kind, int err)
+{
+	if (rs_unlikely(outlet->counters[kind]))
+		rs_counter_count(outlet->counters[kind], err);
+}
+
+/* The entry comes first, so that one who has seen the count finds it. */
+static inline void rs_op_finish(struct rs_op *op, const struct rs_tray *tray,
+				int err)
+{
+	const struct rs_outlet *outlet = op->outlet;
+	enum rs_counts_as kind = op->counts_as;
+
+	if ((op->quiet && !err) || rs_unlikely(tray->is_mute))
+		rs_op_put(tray->cq, op);
+	else
+		rs_op_complete(tray->cq, op, err);
+	rs_outlet_count(outlet, kind, err);
+}
+
+#endif

@@ -1,0 +1,309 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "proto/raw.h"
+
+#include "proto/order.h"
+
+static int pin_range(struct rs_mem *mem, struct rs_pin *lent,
+		     struct iovec bytes, unsigned int flags,
+		     struct rs_pin **pin)
+{
+	struct rs_range range = rs_range_of(bytes);
+	int err = 0;
+
+	rs_lock_inner(&mem->lock);
+	if (lent && rs_range_covers(lent->range, range) &&
+	    (lent->writable || !flags))
+		*pin = rs_pin_hold(lent);
+	else
+		err = rs_pin_get(mem, range, flags | RS_PIN_VITAL, pin);
+	rs_unlock_inner(&mem->lock);
+	return err;
+}
+
+/* A message is one request with one key, so all of it is pinned at once. */
+static int pin_message(struct rs_ep *ep, const struct rs_call *call,
+		       const struct rs_iov *iov, unsigned int flags,
+		       struct rs_raw_buffer *buffer)
+{
+	struct iovec bytes = rs_iov_at(iov, 0);
+	struct rs_mem *mem = rs_ep_mem(ep);
+	int err = -EFAULT;
+
+	if (bytes.iov_len == iov->len)
+		err = pin_range(mem, rs_call_pin(ep, call), bytes, flags,
+				&buffer->pin);
+	if (!err || err == -ENOMEM)
+		return err;
+
+	bytes = (struct iovec){ malloc(iov->len), iov->len };
+	err = bytes.iov_base ?
+		      pin_range(mem, NULL, bytes, flags, &buffer->pin) :
+		      -ENOMEM;
+	if (err)
+		free(bytes.iov_base);
+	else
+		buffer->staging = bytes.iov_base;
+	return err;
+}
+
+static int pin_send(struct rs_ep *ep, const struct rs_call *call,
+		    struct rs_op *op)
+{
+	struct rs_raw_buffer buffer = { 0 };
+	struct rs_rma *rma = op->send.rma;
+	int err = pin_message(ep, call, &op->iov, 0, &buffer);
+
+	if (err)
+		return err;
+	if (rma->seq.pin)
+		rs_seq_unpin(rs_ep_mem(ep), rma->seq.pin);
+	rma->seq.pin = buffer.pin;
+	rma->staging = buffer.staging;
+	if (rma->staging) {
+		rs_iov_gather(&op->iov, 0, rma->staging, op->iov.len);
+		rs_iov_set(&op->iov,
+			   &(struct iovec){ rma->staging, op->iov.len }, 1);
+	}
+	return 0;
+}
+
+static int make_send(struct rs_ep *ep, const struct rs_call *call,
+		     struct rs_op *op)
+{
+	struct rs_rma *rma = op->send.rma;
+
+	op->entry.flags = FI_MSG | FI_SEND;
+	op->counts_as = RS_COUNTS_SEND;
+	rma->segments[0].len = op->iov.len;
+	rma->takes_receive = true;
+	if (call->flags & FI_RDMASTOR_INVALIDATE)
+		rma->seq.last_opcode = IBV_WR_SEND_WITH_INV;
+	else
+		rma->seq.last_opcode = call->flags & FI_REMOTE_CQ_DATA ?
+					       IBV_WR_SEND_WITH_IMM :
+					       IBV_WR_SEND;
+	return op->iov.len > RS_BUF_SIZE ? pin_send(ep, call, op) : 0;
+}
+
+int rs_raw_transmit(struct rs_ep *ep, const struct rs_call *call,
+		    const struct rs_remote *remote)
+{
+	static const struct rs_remote nowhere;
+	struct rs_conn *conn = call->peer->conn;
+	struct rs_rma *rma;
+	struct rs_op *op;
+	size_t len;
+	int err = 0;
+
+	if (conn && call->flags & FI_READ && !conn->depths.ours)
+		return -FI_EOPNOTSUPP;
+	op = rs_rma_create(ep, call, remote ? remote : &nowhere);
+	if (!op)
+		return -ENOMEM;
+	len = op->iov.len;
+	rma = op->send.rma;
+	/* What has no bytes is still one request, and we have nothing else to
+	 * send. */
+	rma->count = rs_max(rma->count, 1);
+	rma->seq.guards = false;
+	rma->seq.immediate = (uint32_t)call->data;
+	op->send.flags = 0;
+	if (!remote) {
+		err = make_send(ep, call, op);
+	} else if (call->flags & FI_REMOTE_CQ_DATA) {
+		rma->seq.last_opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+		rma->takes_receive = true;
+	}
+	if (err) {
+		rs_rma_free(ep, rma);
+		rs_op_put(call->outlet->sends.cq, op);
+		/* Those that are under way will let go of their pins. */
+		return err == -ENOMEM && conn && rs_channel_of(conn)->held ?
+			       -FI_EAGAIN :
+			       err;
+	}
+
+	err = rs_send_submit(ep, op, call);
+	if (!err && !remote) {
+		ep->engine.stats.eager_sent++;
+		ep->engine.stats.bytes_sent += len;
+	}
+	return err;
+}
+
+void rs_raw_allow(struct rs_conn *conn, uint64_t receives)
+{
+	rs_channel_of(conn)->receives_allowed = receives;
+	rs_order_moved(rs_channel_of(conn));
+	rs_conn_pump(conn);
+}
+
+static int post(struct rs_conn *conn, const struct rs_op *op)
+{
+	struct ibv_sge local = { .length = (uint32_t)op->iov.len };
+	struct rs_recv_wr request[1];
+
+	if (op->raw.pin) {
+		local.addr =
+			(uintptr_t)(op->raw.staging ?
+					    op->raw.staging :
+					    rs_iov_at(&op->iov, 0).iov_base);
+		local.lkey = rs_pin_key(op->raw.pin);
+	}
+	rs_recv_wr_set(request, RS_RECV_ID, local);
+	return rs_queues_post(&conn->engine->queues, &conn->qp, request, 1) ?
+		       0 :
+		       -EIO;
+}
+
+static void release(struct rs_ep *ep, struct rs_op *op)
+{
+	if (op->raw.pin)
+		rs_seq_unpin(rs_ep_mem(ep), op->raw.pin);
+	free(op->raw.staging);
+	rs_queues_release(&ep->engine.queues, 1);
+}
+
+static int acquire(struct rs_ep *ep, const struct rs_call *call,
+		   struct rs_op *op)
+{
+	int err = rs_queues_reserve(&ep->engine.queues, 1);
+
+	op->raw = (struct rs_raw_buffer){ 0 };
+	if (err || !op->iov.len)
+		return err;
+	err = pin_message(ep, call, &op->iov, RS_PIN_WRITE, &op->raw);
+	if (err)
+		rs_queues_release(&ep->engine.queues, 1);
+	return err;
+}
+
+int rs_raw_recv(struct rs_ep *ep, const struct rs_call *call)
+{
+	const struct rs_socket *socket = &call->outlet->socket;
+	struct rs_conn *conn = socket->conn;
+	struct rs_op *op;
+	int err;
+
+	if (conn && rs_raw_of(conn)->receive_count >= socket->recv_depth)
+		return -FI_EAGAIN;
+	op = rs_recv_create(call);
+	if (!op)
+		return -ENOMEM;
+	if (!conn) {
+		rs_recv_end(op, -FI_ECANCELED);
+		return 0;
+	}
+	err = acquire(ep, call, op);
+	if (err) {
+		rs_op_put(call->outlet->recvs.cq, op);
+		return err;
+	}
+
+	rs_list_append(&rs_raw_of(conn)->receives, &op->link);
+	rs_raw_of(conn)->receive_count++;
+	if (conn->live && !conn->err && post(conn, op))
+		rs_conn_fail(conn, -EIO);
+	return 0;
+}
+
+static int raw_started(struct rs_conn *conn)
+{
+	const struct rs_op *op;
+
+	rs_list_for_each(op, &rs_raw_of(conn)->receives, struct rs_op, link)
+		if (post(conn, op))
+			return -EIO;
+	return 0;
+}
+
+static void end_oldest(struct rs_raw *raw, int err)
+{
+	struct rs_op *op = rs_list_pop(&raw->receives, struct rs_op, link);
+
+	raw->receive_count--;
+	release(rs_channel_ep(&raw->channel), op);
+	if (err)
+		rs_op_blame(op, raw->channel.conn.peer);
+	rs_recv_end(op, err);
+}
+
+static void raw_arrived(struct rs_conn *conn, struct ibv_wc *wc)
+{
+	struct rs_raw *raw = rs_raw_of(conn);
+	struct rs_op *op = rs_list_first(&raw->receives, struct rs_op, link);
+	uint32_t data = be32toh(wc->imm_data),
+		 invalidated = rs_wc_take_invalidated(wc);
+
+	if (wc->status != IBV_WC_SUCCESS) {
+		end_oldest(raw, rs_wc_is_overlong(wc) ? -FI_ETRUNC :
+							rs_wc_error(wc));
+		return;
+	}
+	op->entry.len = wc->byte_len;
+	if (wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+		op->entry.flags = FI_RMA | FI_REMOTE_WRITE;
+		op->counts_as = RS_COUNTS_NOWHERE;
+		op->discards = true;
+		op->quiet = false;
+	} else {
+		conn->engine->stats.eager_received++;
+		if (op->raw.staging)
+			rs_iov_scatter(&op->iov, 0, op->raw.staging,
+				       wc->byte_len);
+	}
+	if (wc->wc_flags & IBV_WC_WITH_IMM) {
+		op->entry.flags |= FI_REMOTE_CQ_DATA;
+		op->entry.data = data;
+	}
+	if (invalidated)
+		rs_lease_invalidated(raw, invalidated);
+	end_oldest(raw, 0);
+}
+
+static void raw_init(struct rs_conn *conn)
+{
+	struct rs_raw *raw = rs_raw_of(conn);
+
+	rs_channel_init(conn);
+	raw->channel.receives_allowed = UINT64_MAX;
+	rs_list_init(&raw->receives);
+	rs_list_init(&raw->leases);
+}
+
+static void raw_retire(struct rs_conn *conn, struct rs_work *work, int err)
+{
+	if (work->rdma.seq)
+		rs_seq_retire(rs_channel_of(conn), work, err);
+	/* Once the connection has failed, the lease may be gone. */
+	else if (!conn->err)
+		rs_lease_bound(work->rdma.bind);
+}
+
+static void raw_halted(struct rs_conn *conn)
+{
+	rs_lease_abandon_all(rs_raw_of(conn));
+}
+
+static void raw_closed(struct rs_conn *conn, int err)
+{
+	struct rs_raw *raw = rs_raw_of(conn);
+
+	rs_send_channel_closed(&raw->channel, err);
+	while (raw->receive_count)
+		end_oldest(raw, -FI_ECANCELED);
+}
+
+const struct rs_engine_ops rs_raw_ops = {
+	.conn_size = sizeof(struct rs_raw),
+	.init = raw_init,
+	.next_rdma = rs_channel_next_rdma,
+	.retire = raw_retire,
+	.started = raw_started,
+	.arrived = raw_arrived,
+	.halted = raw_halted,
+	.closed = raw_closed,
+	.broken = rs_channel_engine_broken,
+	.peer_lost = rs_channel_peer_lost,
+	.is_awaited = rs_engine_is_awaited,
+};

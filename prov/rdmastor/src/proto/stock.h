@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Stock: posted receives that a message does not complete as they are, but
+ * draws a receive of its own from. Those of a shared context belong to no
+ * endpoint until then, and a multi-receive buffer serves many messages.
+ *
+ * Such a buffer is spent once it has too little room, or too little for the
+ * next message, which then goes on to another. Its parts may end in any order,
+ * so the one that ends last says that it is free. If none is left to, an entry
+ * of its own does.
+ */
+#ifndef RS_PROTO_STOCK_H
+#define RS_PROTO_STOCK_H
+
+#include "proto/channel.h"
+
+/* Whether a message of @len bytes has to pass @stock by. */
+static inline bool rs_stock_is_too_full(const struct rs_op *stock, size_t len)
+{
+	return stock->entry.buf && len > stock->iov.len;
+}
+
+/*
+ * A receive for a message that has come to @outlet, or NULL without memory. If
+ * *@is_spent, the caller takes @stock out of matching and drops it.
+ */
+struct rs_op *rs_stock_draw(struct rs_op *stock, struct rs_outlet *outlet,
+			    size_t len, bool *is_spent);
+
+/*
+ * For stock that has left matching: spent, or withdrawn with @err. What has to
+ * be said goes to @outlet. Fails, having said nothing, without memory.
+ */
+int rs_stock_drop(struct rs_op *stock, struct rs_outlet *outlet, int err);
+
+/* A part is about to be reported. */
+void rs_stock_end_part(struct rs_op *part);
+
+#endif

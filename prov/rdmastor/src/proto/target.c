@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "proto/target.h"
+
+#include "proto/atomic.h"
+
+/* An atomic whose record has been found sound. */
+struct job {
+	const struct rs_wire_target *targets;
+	size_t target_count;
+	struct rs_arith arith;
+	size_t element_size;
+	size_t len;
+	bool fetches;
+	/* IBV_ACCESS_REMOTE_* bits. */
+	unsigned int access;
+};
+
+static struct rs_mem *mem_of(const struct rs_channel *channel)
+{
+	return rs_ep_mem(rs_channel_ep(channel));
+}
+
+/* An operation counts once on a counter, however many of its pieces lead there.
+ */
+static void count_write(struct rs_mem *mem, const struct rs_listing *listing)
+{
+	struct rs_counter *counter = listing ? listing->counter : NULL;
+
+	if (counter && counter->last_write != mem->writes_counted) {
+		counter->last_write = mem->writes_counted;
+		rs_counter_count(counter, 0);
+	}
+}
+
+static int decode(struct job *job, const struct rs_wire_atomic *wire,
+		  size_t size)
+{
+	bool reads_only = wire->op == FI_ATOMIC_READ,
+	     compares = rs_arith_compares(wire->op);
+	size_t listed = wire->targets * sizeof(*job->targets), values;
+	const char *operands = (const char *)(wire + 1) + listed;
+
+	*job = (struct job){ .targets = (const void *)(wire + 1),
+			     .target_count = wire->targets,
+			     .arith = { .type = wire->type, .op = wire->op },
+			     .element_size = rs_arith_size(wire->type,
+							   wire->op),
+			     .fetches = wire->record.flags & RS_FLAG_FETCH };
+	if (!job->element_size || wire->targets > RS_ATOMIC_TARGETS ||
+	    listed > size || (!job->fetches && (reads_only || compares)))
+		return -EPROTO;
+	for (size_t i = 0; i < job->target_count; i++) {
+		if (le64toh(job->targets[i].count) > RS_ATOMIC_BYTES)
+			return -EPROTO;
+		job->len += le64toh(job->targets[i].count) * job->element_size;
+	}
+	values = (reads_only ? 0 : job->len) + (compares ? job->len : 0);
+	if (job->len > RS_ATOMIC_BYTES || listed + values != size)
+		return -EPROTO;
+
+	job->arith.operand = reads_only ? NULL : operands;
+	job->arith.compare = compares ? operands + job->len : NULL;
+	job->access = (reads_only ? 0U : IBV_ACCESS_REMOTE_WRITE) |
+		      (job->fetches ? IBV_ACCESS_REMOTE_READ : 0U);
+	return 0;
+}
+
+/* Returns whether all of @target is in reach, with no element in two pieces. */
+static bool walk(struct rs_mem *mem, struct job *job,
+		 const struct rs_wire_target *target, bool applies)
+{
+	const struct rs_listing *listing =
+		rs_directory_find(mem, le64toh(target->key));
+	uint64_t addr = le64toh(target->addr), left = le64toh(target->count);
+
+	while (left && listing) {
+		struct iovec run = rs_listing_at(listing, addr, job->access);
+		size_t count = rs_min(left, run.iov_len / job->element_size);
+
+		if (!count)
+			return false;
+		if (applies)
+			rs_arith_apply(&job->arith, run.iov_base, count);
+		addr += count * job->element_size;
+		left -= count;
+	}
+	return !left;
+}
+
+static bool walk_all(struct rs_mem *mem, struct job *job, bool applies)
+{
+	for (size_t i = 0; i < job->target_count; i++)
+		if (!walk(mem, job, &job->targets[i], applies))
+			return false;
+	return true;
+}
+
+static int give_result(struct rs_channel *channel, enum rs_verdict verdict,
+		       size_t size, char **payload)
+{
+	void *reply;
+	int err = rs_reply_make(channel, sizeof(struct rs_record) + size,
+				&reply);
+
+	if (err)
+		return err;
+	*(struct rs_record *)reply = rs_record_make(RS_RECORD_RESULT, 0, size,
+						    verdict);
+	*payload = size ? (char *)reply + sizeof(struct rs_record) : NULL;
+	return 0;
+}
+
+/* With the memory's lock. It does all or nothing, and fails with -EACCES too.
+ */
+static int serve(struct rs_channel *channel, struct job *job)
+{
+	struct rs_mem *mem = mem_of(channel);
+	int err;
+
+	if (!walk_all(mem, job, false))
+		return -EACCES;
+	err = give_result(channel, RS_VERDICT_DONE, job->fetches ? job->len : 0,
+			  &job->arith.result);
+	if (err)
+		return err;
+	walk_all(mem, job, true);
+
+	mem->writes_counted++;
+	for (size_t i = 0; job->arith.operand && i < job->target_count; i++)
+		count_write(mem, rs_directory_find(
+					 mem, le64toh(job->targets[i].key)));
+	return 0;
+}
+
+int rs_target_on_atomic(struct rs_channel *channel,
+			const struct rs_wire_atomic *wire, size_t size)
+{
+	struct rs_mem *mem = mem_of(channel);
+	struct job job;
+	char *none;
+	int err;
+
+	if (!rs_arith_can_use(wire->layout, wire->type))
+		return give_result(channel, RS_VERDICT_FOREIGN_LAYOUT, 0,
+				   &none);
+	err = decode(&job, wire, size);
+	if (err)
+		return err;
+	rs_lock_inner(&mem->lock);
+	err = serve(channel, &job);
+	rs_unlock_inner(&mem->lock);
+	if (err)
+		return err == -EACCES ? give_result(channel, RS_VERDICT_REFUSED,
+						    0, &none) :
+					err;
+
+	channel->conn.engine->stats.atomics_served++;
+	if (wire->record.flags & RS_FLAG_DATA)
+		err = rs_recv_remote_data(channel, FI_ATOMIC, job.len,
+					  le64toh(wire->data));
+	rs_outlet_count(channel->outlet,
+			job.fetches ? RS_COUNTS_REMOTE_READ :
+				      RS_COUNTS_REMOTE_WRITE,
+			0);
+	return err;
+}
+
+/* A key that leads nowhere has a table of no pieces. */
+int rs_target_on_query(struct rs_channel *channel,
+		       const struct rs_wire_id *wire)
+{
+	static const struct rs_listing nothing;
+	struct rs_mem *mem = mem_of(channel);
+	const struct rs_listing *listing;
+	size_t size;
+	void *reply;
+	int err;
+
+	rs_lock_inner(&mem->lock);
+	listing = rs_directory_find(mem, le64toh(wire->id));
+	if (!listing)
+		listing = &nothing;
+	size = listing->count * sizeof(struct rs_piece_entry);
+	err = rs_reply_make(channel, sizeof(*wire) + size, &reply);
+	if (!err) {
+		struct rs_wire_id *table = reply;
+
+		*table = (struct rs_wire_id){ rs_record_make(RS_RECORD_TABLE, 0,
+							     size, 0),
+					      htole64(listing->base) };
+		rs_describe_pieces((void *)(table + 1), listing->grants,
+				   listing->count);
+	}
+	rs_unlock_inner(&mem->lock);
+	return err;
+}
+
+static void count_writes(struct rs_mem *mem, const uint32_t *keys, size_t count)
+{
+	rs_lock_inner(&mem->lock);
+	mem->writes_counted++;
+	for (size_t i = 0; i < count; i++)
+		count_write(mem, rs_listing_find(&mem->device_keys,
+						 le32toh(keys[i])));
+	rs_unlock_inner(&mem->lock);
+}
+
+int rs_target_on_notify(struct rs_channel *channel,
+			const struct rs_wire_notify *wire, size_t size)
+{
+	bool has_data = wire->record.flags & RS_FLAG_DATA;
+	bool is_read = wire->record.flags & RS_FLAG_FETCH;
+	int err = 0;
+
+	if (size % sizeof(uint32_t) || (is_read && (size || has_data)))
+		return -EPROTO;
+	if (has_data)
+		err = rs_recv_remote_data(channel, FI_RMA, le64toh(wire->len),
+					  le64toh(wire->data));
+	if (size)
+		count_writes(mem_of(channel), (const void *)(wire + 1),
+			     size / sizeof(uint32_t));
+	rs_outlet_count(
+		channel->outlet,
+		is_read ? RS_COUNTS_REMOTE_READ : RS_COUNTS_REMOTE_WRITE, 0);
+	return err;
+}
