@@ -35,6 +35,10 @@ configure_variant() (
 	local command=("$source_dir/configure" "--prefix=$install_dir" "${@:2}")
 
 	mkdir -p "$dir" && cd "$dir" || exit
+	# Another script may be preparing the same tree.
+	exec 9<"$build_dir" && flock 9 || exit
+	# libtool is a long script that runs for every file, and bash is slow to read it.
+	export CONFIG_SHELL=/bin/sh
 	if [[ ! -x $source_dir/configure || ! -f $source_dir/Makefile.in ]]; then
 		quietly "$dir/autoreconf.out" autoreconf -fi "$source_dir" || exit
 	fi

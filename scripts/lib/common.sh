@@ -45,7 +45,12 @@ update_package_lists() {
 	as_root apt-get -qq update >&2 || say "some package lists are out of date"
 }
 
+# Scripts that run side by side take turns, since apt refuses a second caller.
 need_packages() {
+	{ flock 9 && install_missing "$@" 9<&-; } 9<"${BASH_SOURCE[0]}"
+}
+
+install_missing() {
 	local package missing=()
 
 	if ! command -v dpkg-query >/dev/null; then
