@@ -46,7 +46,8 @@ AS_IF([test -n "$missing"],
 AM_CONDITIONAL([WITH_TESTS], [test "$enable_tests" = yes])
 
 dnl Only the self-checking MPI program needs MPI.
-PKG_CHECK_MODULES([MPI], [ompi-c], [have_mpi=yes], [have_mpi=no])
+PKG_CHECK_EXISTS([ompi-c], [mpi_module=ompi-c], [mpi_module=mpich])
+PKG_CHECK_MODULES([MPI], [$mpi_module], [have_mpi=yes], [have_mpi=no])
 AM_CONDITIONAL([WITH_MPI], [test "$have_mpi" = yes])
 
 AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])

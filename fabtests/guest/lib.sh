@@ -81,3 +81,32 @@ use_minimum_credits() {
 	export FI_RDMASTOR_INTERFACE_CREDITS=1 FI_RDMASTOR_PEER_CREDITS=1
 	export FI_RDMASTOR_CONN_SENDS=1 FI_RDMASTOR_RX_WINDOW=3 FI_RDMASTOR_RX_RESERVE=0
 }
+
+# mpi_passes RANKS ENDPOINTS COMMAND... runs a self-checking MPI job.
+mpi_passes() {
+	succeeds "${@:3}"
+	expect_line "^All checks passed on $1 ranks"
+	expect_clean_traffic "$2"
+}
+
+# No message protocol counts any of these.
+expect_one_sided_traffic() {
+	expect_counter writes -gt 0
+	expect_counter atomics_sent -gt 0
+	expect_counter atomics_served -eq "$(counter atomics_sent)"
+}
+
+# Open MPI's osc rdma goes through shared memory within a host. So each rank
+# gets a host of its own, which is this one under another name.
+use_osc_rdma() {
+	cat >other-host <<-'SCRIPT'
+		#!/bin/sh
+		exec unshare --uts sh -c 'echo "$0" >/proc/sys/kernel/hostname && eval "$*"' "$@"
+	SCRIPT
+	chmod +x other-host
+	printf '%s slots=1\n' localhost host{2..4} >hosts
+	export OMPI_MCA_plm=rsh OMPI_MCA_plm_rsh_agent=$PWD/other-host
+	export OMPI_MCA_orte_default_hostfile=$PWD/hosts OMPI_MCA_if_base_do_not_resolve=1
+	export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_hwloc_base_binding_policy=none
+	export OMPI_MCA_btl=self,ofi OMPI_MCA_osc=rdma OMPI_MCA_osc_rdma_btls=ofi
+}

@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# What the tests need of libfabric 2: its headers, and an MPICH that runs on it.
+# Load build.sh first.
+
+: "${build_dir:?}"
+headers_dir=$build_dir/libfabric2-headers
+headers_release=trixie
+mpich_prefix=$build_dir/conda
+# shellcheck disable=SC2034 # Read by scripts/test.
+mpich_check=$build_dir/mpich/rdmastor-mpi-check
+
+# MPICH's libfabric comes without headers, so these are Debian 13's. apt gets
+# lists of its own, and nothing is installed.
+fetch_headers() (
+	local mirror apt=(apt-get -qq -o Dir::Etc::SourceList="$headers_dir/sources.list"
+		-o Dir::Etc::SourceParts=/dev/null -o Dir::State::Lists="$headers_dir/lists"
+		-o Dir::Cache="$headers_dir" -o Acquire::Languages=none
+		-o APT::Sandbox::User="$(id -un)")
+
+	rm -rf "$headers_dir"
+	mkdir -p "$headers_dir/lists/partial" && cd "$headers_dir" || exit
+	mirror=$(debian_mirror)
+	[[ $mirror ]] || { update_package_lists && mirror=$(debian_mirror); }
+	echo "deb $mirror $headers_release main" >sources.list
+	"${apt[@]}" update && "${apt[@]}" download "libfabric-dev/$headers_release" &&
+		dpkg -x ./*.deb root && mv root/usr/include .
+)
+
+debian_mirror() {
+	# shellcheck disable=SC2016 # For apt to expand.
+	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
+}
+
+# The provider and the programs. They are not run, so nothing is optimised.
+build_libfabric2() {
+	local include=${RS_LIBFABRIC2_INCLUDE:-$headers_dir/include}
+
+	[[ ${RS_LIBFABRIC2_INCLUDE:-} || -d $include ]] || fetch_headers
+	if ! grep -Eqs 'define\s+FI_MAJOR_VERSION\s+2' "$include/rdma/fabric.h"; then
+		say "libfabric 2's headers are not in $include; name their folder in RS_LIBFABRIC2_INCLUDE"
+		return 1
+	fi
+	configure_variant libfabric2 --enable-werror --disable-tests CFLAGS=-O0 \
+		"FABRIC_CFLAGS=-isystem $include" && make_variant libfabric2
+}
+
+can_get_mpich() {
+	[[ -f $mpich_prefix/installed ]] || command -v micromamba >/dev/null
+}
+
+install_mpich() {
+	[[ -f $mpich_prefix/installed ]] && return
+	say "installing conda-forge's MPICH in $mpich_prefix"
+	rm -rf "$mpich_prefix"
+	quietly "$mpich_prefix.out" micromamba create -y -p "$mpich_prefix" -c conda-forge \
+		'mpich>=5' 'libfabric>=2' && : >"$mpich_prefix/installed"
+}
+
+# The check alone: the provider under test is the one built for libfabric 1.17.
+build_mpich() {
+	install_mpich &&
+		configure_variant mpich --enable-werror --disable-tests \
+			"MPI_CFLAGS=-isystem $mpich_prefix/include" \
+			"MPI_LIBS=-L$mpich_prefix/lib -Wl,-rpath,$mpich_prefix/lib -lmpi" &&
+		make_variant mpich "${mpich_check##*/}"
+}
