@@ -219,6 +219,8 @@ void rs_conn_open(struct rs_conn *conn)
 	conn->engine->stats.connections++;
 	rs_list_remove(&conn->timed);
 	rs_info("connected to %s\n", rs_conn_name(conn));
+	if (conn->engine->ops->opened)
+		conn->engine->ops->opened(conn);
 	if (conn->peer->socket)
 		rs_socket_opened(conn);
 }

@@ -32,6 +32,8 @@ struct rs_engine_ops {
 	/* The protocol's connection begins with a struct rs_conn. */
 	size_t conn_size;
 	void (*init)(struct rs_conn *conn);
+	/* May be NULL. The peer's traits are now known. */
+	void (*opened)(struct rs_conn *conn);
 
 	/*
 	 * Fills up to RS_FRAME_ROOM bytes with responses, and with requests

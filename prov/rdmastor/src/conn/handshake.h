@@ -16,6 +16,8 @@
 
 /* The sender counts the reads and writes that it is the target of. */
 #define RS_TRAIT_RMA_EVENT 0x1U
+/* The sender's application chooses its keys, so they have to be asked about. */
+#define RS_TRAIT_CHOSEN_KEYS 0x2U
 
 enum rs_refusal {
 	RS_REFUSE_NONE,

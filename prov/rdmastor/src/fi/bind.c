@@ -182,8 +182,10 @@ static void fill_outlet(struct rs_fi_ep *ep)
 	outlet->reports_strangers = ep->caps & FI_SOURCE_ERR;
 	outlet->draws_on_shared = ep->srx;
 	outlet->is_selective = !ep->rx.forced_flags;
-	outlet->socket.traits = ep->caps & FI_RMA_EVENT ? RS_TRAIT_RMA_EVENT :
-							  0;
+	outlet->socket.traits =
+		(ep->caps & FI_RMA_EVENT ? RS_TRAIT_RMA_EVENT : 0) |
+		(ep->domain->core.mem.has_chosen_keys ? RS_TRAIT_CHOSEN_KEYS :
+							0);
 	rs_ep_open_outlet(ep->core, outlet);
 }
 

@@ -3,7 +3,7 @@
 #include "proto/atomic.h"
 #include "proto/fetch.h"
 #include "proto/offer.h"
-#include "proto/rma.h"
+#include "proto/order.h"
 #include "proto/target.h"
 
 #define ENVELOPE_FLAGS (RS_FLAG_TAGGED | RS_FLAG_DATA)
@@ -136,6 +136,11 @@ void rs_channel_init(struct rs_conn *conn)
 	rs_list_init(&channel->unasked);
 }
 
+static void channel_opened(struct rs_conn *conn)
+{
+	rs_order_moved(rs_channel_of(conn));
+}
+
 static void channel_responded(struct rs_conn *conn)
 {
 	struct rs_list *packed = &rs_channel_of(conn)->packed;
@@ -207,6 +212,7 @@ void rs_channel_engine_broken(struct rs_engine *engine)
 const struct rs_engine_ops rs_channel_ops = {
 	.conn_size = sizeof(struct rs_channel),
 	.init = rs_channel_init,
+	.opened = channel_opened,
 	.fill = rs_pack_frame,
 	.responded = channel_responded,
 	.next_rdma = rs_channel_next_rdma,

@@ -261,13 +261,15 @@ int rs_recv_on_more(struct rs_channel *channel, const char *payload,
 		    size_t size);
 int rs_recv_on_offer(struct rs_channel *channel,
 		     const struct rs_wire_offer *wire);
-struct rs_op *rs_recv_create(const struct rs_call *call);
 void rs_recv_end(struct rs_op *op, int err);
 /* Reports a peer's access, with FI_RMA or FI_ATOMIC in @flags, that has CQ
  * data. */
 int rs_recv_remote_data(struct rs_channel *channel, uint64_t flags, size_t len,
 			uint64_t data);
 void rs_recv_channel_closed(struct rs_channel *channel, int err);
+
+/* post.c */
+struct rs_op *rs_recv_create(const struct rs_call *call);
 /* Ends the receives that are directed at @peer, or without one, all. */
 void rs_recv_fail_posted(struct rs_ep *ep, const struct rs_peer *peer, int err);
 

@@ -28,6 +28,9 @@ static bool forbids_atomic(const struct rs_channel *channel, uint64_t order,
 static bool forbids_rma(const struct rs_channel *channel, uint64_t order,
 			const struct rs_rma *rma)
 {
+	/* The handshake says what the peer's keys mean. */
+	if (!channel->conn.opened)
+		return true;
 	if (rma->takes_receive &&
 	    channel->receives_used >= channel->receives_allowed)
 		return true;

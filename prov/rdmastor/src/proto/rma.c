@@ -320,7 +320,7 @@ static int proceed(struct rs_rma *rma)
 	for (; rma->resolved < rma->count; rma->resolved++) {
 		uint64_t key = rma->segments[rma->resolved].key;
 
-		if (rs_ep_mem(rs_channel_ep(channel))->has_chosen_keys)
+		if (channel->conn.peer_traits & RS_TRAIT_CHOSEN_KEYS)
 			return ask_for_table(rma, key);
 		/* No region has such a key. Its lower half alone might pass. */
 		if (rs_key_pieces(key) > RS_REGION_PIECES)

@@ -7,7 +7,7 @@
  * A region of scattered pieces has no single key that a device could check.
  * Its key names a table of its pieces' keys, which the initiator READs first.
  * So it is live memory, and still needs nothing from the target's processor.
- * Where applications choose their keys, the table is asked for with a QUERY.
+ * Where the peer chooses its keys, the table is asked for with a QUERY.
  */
 #ifndef RS_PROTO_RMA_H
 #define RS_PROTO_RMA_H

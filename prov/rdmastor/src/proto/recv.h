@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What a message that arrives (recv.c) and a receive that is posted (post.c)
+ * share. */
+#ifndef RS_PROTO_RECV_H
+#define RS_PROTO_RECV_H
+
+#include "proto/channel.h"
+
+void rs_recv_name_source(struct rs_op *op, struct rs_peer *peer);
+
+static inline void rs_recv_describe(struct rs_op *op,
+				    const struct rs_envelope *envelope,
+				    struct rs_peer *peer)
+{
+	op->entry.len = envelope->len;
+	op->entry.tag = envelope->tag;
+	if (envelope->flags & RS_FLAG_DATA) {
+		op->entry.flags |= FI_REMOTE_CQ_DATA;
+		op->entry.data = envelope->data;
+	}
+	if (rs_unlikely(op->outlet->identify))
+		rs_recv_name_source(op, peer);
+}
+
+static inline void rs_recv_unpost(struct rs_ep *ep, struct rs_op *op)
+{
+	struct rs_peer *peer = op->posted.pattern.source;
+
+	rs_match_unpost(rs_ep_matcher(ep, op->entry.flags & FI_TAGGED),
+			&op->posted);
+	if (peer) {
+		peer->awaited--;
+		rs_peer_put(&ep->engine, peer);
+	}
+}
+
+#endif
