@@ -22,8 +22,9 @@ void rs_recv_end(struct rs_op *op, int err)
 		err = -op->err;
 	}
 	if (rs_unlikely(op->whole))
-		rs_stock_end_part(op);
-	rs_op_finish(op, &op->outlet->recvs, err);
+		rs_stock_end_part(op, err);
+	else
+		rs_op_finish(op, &op->outlet->recvs, err);
 }
 
 /* A stranger's message arrives whole, and then ends with the error. */

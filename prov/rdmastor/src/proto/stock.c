@@ -55,8 +55,10 @@ int rs_stock_drop(struct rs_op *stock, struct rs_outlet *outlet, int err)
 {
 	struct rs_op *report = stock;
 
-	if (--stock->holds)
+	if (--stock->holds) {
+		stock->err = -err;
 		return 0;
+	}
 	if (!err && !is_multi(stock)) {
 		free_stock(stock);
 		return 0;
@@ -77,11 +79,21 @@ int rs_stock_drop(struct rs_op *stock, struct rs_outlet *outlet, int err)
 	return 0;
 }
 
-void rs_stock_end_part(struct rs_op *part)
+void rs_stock_end_part(struct rs_op *part, int err)
 {
-	if (--part->whole->holds)
+	struct rs_outlet *outlet = part->outlet;
+	struct rs_op *stock = part->whole;
+
+	/* A buffer that was withdrawn ends with its own error. */
+	if (stock->err) {
+		rs_op_finish(part, &outlet->recvs, err);
+		rs_stock_drop(stock, outlet, -stock->err);
 		return;
-	free_stock(part->whole);
-	part->entry.flags |= FI_MULTI_RECV;
-	part->quiet = false;
+	}
+	if (!--stock->holds) {
+		free_stock(stock);
+		part->entry.flags |= FI_MULTI_RECV;
+		part->quiet = false;
+	}
+	rs_op_finish(part, &outlet->recvs, err);
 }

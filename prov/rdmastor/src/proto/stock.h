@@ -33,7 +33,7 @@ struct rs_op *rs_stock_draw(struct rs_op *stock, struct rs_outlet *outlet,
  */
 int rs_stock_drop(struct rs_op *stock, struct rs_outlet *outlet, int err);
 
-/* A part is about to be reported. */
-void rs_stock_end_part(struct rs_op *part);
+/* Reports a part, and after the last one that its buffer is free. */
+void rs_stock_end_part(struct rs_op *part, int err);
 
 #endif
