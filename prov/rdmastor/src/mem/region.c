@@ -2,6 +2,7 @@
 #include "mem/region.h"
 
 #include <endian.h>
+#include <rdma/fi_errno.h>
 #include <string.h>
 
 #define LARGE_PIECE (512 * RS_MIB)
@@ -133,7 +134,7 @@ int rs_region_choose_key(struct rs_mem *mem, struct rs_region *region,
 			 uint64_t key)
 {
 	if (rs_listing_find(&mem->chosen_keys, key))
-		return -ENOKEY;
+		return -FI_ENOKEY;
 	rs_listing_add(&region->listing, &mem->chosen_keys, key, region->grants,
 		       region->count);
 	region->listing.base = 0;

@@ -54,7 +54,7 @@ int rs_region_open(struct rs_mem *mem, struct rs_region *region,
 		   const struct iovec *pieces, size_t count,
 		   unsigned int access);
 void rs_region_close(struct rs_mem *mem, struct rs_region *region);
-/* Where the application chooses keys. Fails with -ENOKEY on one in use. */
+/* Where the application chooses keys. Fails with -FI_ENOKEY on one in use. */
 int rs_region_choose_key(struct rs_mem *mem, struct rs_region *region,
 			 uint64_t key);
 void rs_region_set_counter(struct rs_region *region,
