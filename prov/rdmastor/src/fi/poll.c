@@ -116,10 +116,9 @@ static int set_del(struct fid_poll *fid, struct fid *other, uint64_t flags)
 static int set_close(struct fid *fid)
 {
 	struct rs_fi_poll_set *set = rs_fi_object(fid, poll_set);
-	struct member *member;
 
-	rs_list_for_each_safe(member, &set->members, struct member, link)
-		drop(member);
+	if (!rs_list_empty(&set->members))
+		return -FI_EBUSY;
 	rs_fi_domain_unuse(set->domain);
 	free(set);
 	return 0;
