@@ -256,7 +256,10 @@ int rs_fi_ep_open(struct fid_domain *domain, struct fi_info *info,
 int rs_fi_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 		   struct fid_ep **fid, void *context)
 {
-	const struct fi_info info = { .rx_attr = attr };
+	/* The mode of its regions was settled when the domain was opened. */
+	struct fi_domain_attr any_keys = { .mr_mode = RS_FI_MR_BASIC };
+	const struct fi_info info = { .rx_attr = attr,
+				      .domain_attr = &any_keys };
 	const char *unmet = rs_fi_unmet_hint(&info, RS_ENGINE_MSG);
 	struct rs_fi_ep *srx;
 	int err;
