@@ -290,8 +290,9 @@ bool rs_fi_counts_suit(const struct fi_domain_attr *asked,
 {
 	size_t endpoints = rs_max(rs_max(asked->ep_cnt, asked->max_ep_srx_ctx),
 				  rs_max(asked->tx_ctx_cnt, asked->rx_ctx_cnt));
+	size_t queues = rs_max(asked->cq_cnt, asked->cntr_cnt);
 
-	return endpoints <= port->limits.queue_pairs;
+	return rs_max(endpoints, queues) <= port->limits.queue_pairs;
 }
 
 static void fill_domain(struct fi_info *info, const struct fi_info *hints,
