@@ -86,8 +86,6 @@ static void refuse_what_no_endpoint_has(struct fi_info *(*kind)(void))
 	CAP_REFUSED(kind, FI_VARIABLE_MSG);
 	CAP_REFUSED(kind, FI_RMA_PMEM);
 	CAP_REFUSED(kind, FI_AV_USER_ID);
-	/* It has a meaning only together with FI_SOURCE. */
-	CAP_REFUSED(kind, FI_SOURCE_ERR);
 	REFUSED(kind, tx_attr->caps = FI_TRIGGER, "caps");
 	REFUSED(kind, rx_attr->caps = FI_HMEM, "caps");
 	REFUSED(kind, domain_attr->caps = FI_SHARED_AV, "caps");
@@ -113,8 +111,9 @@ BED_TEST(absent, fi_getinfo_refuses_each_and_says_why, 1)
 
 	REFUSED(rdm, ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT, "context");
 	REFUSED(raw, ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT, "context");
-	REFUSED(raw, ep_attr->type = FI_EP_RDM, "protocol");
+	REFUSED(raw, ep_attr->type = FI_EP_RDM, "type");
 	REFUSED(raw, tx_attr->op_flags = FI_DELIVERY_COMPLETE, "op_flags");
+	CAP_REFUSED(msg, FI_SOURCE);
 	CAP_REFUSED(raw, FI_TAGGED);
 	CAP_REFUSED(raw, FI_ATOMIC);
 	CAP_REFUSED(raw, FI_MULTI_RECV);

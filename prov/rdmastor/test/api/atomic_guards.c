@@ -130,27 +130,17 @@ BED_TEST(atomic_guards, read_only_memory_may_be_read, 1)
 	assert_unharmed();
 }
 
-/* The call or the target may be the one to refuse. */
-static void assert_misaligned(struct bed_atomic atomic)
-{
-	struct bed_op *op = bed_op();
-	ssize_t err = bed_try_atomic(a, b, &atomic, op);
-
-	cr_assert(err ? err == -FI_EINVAL : bed_result(op));
-	bed_check_zeros(atomic.result, atomic.target.len);
-}
-
-BED_TEST(atomic_guards, a_misaligned_element_is_refused, 3)
+BED_TEST(atomic_guards, an_element_may_not_straddle_two_pieces, 3)
 {
 	struct fi_rma_iov it;
 
 	open_pair();
-	it = expose(BED_REMOTE)->chunk;
-	it.len = 16;
-	for (size_t shift = 1; shift < 8; shift++) {
-		it.addr++;
-		assert_misaligned(overwrite(shift % BED_FAMILIES, it));
-	}
+	it = bed_register_pieces(b,
+				 (struct iovec[]){ { memory, 20 },
+						   { memory + LEN, 12 } },
+				 2, BED_REMOTE)
+		     ->chunk;
+	assert_all_refused(it.addr, it.len, it.key);
 	assert_unharmed();
 }
 

@@ -372,6 +372,33 @@ BED_TEST(atomics, cq_data_follows_the_change_and_takes_no_receive, 6)
 	cr_assert(b->remote_writes == 3 && !recv->done);
 }
 
+static void *misaligned_copy(const void *from, size_t len)
+{
+	return memcpy((char *)bed_zeros(len + 1) + 1, from, len);
+}
+
+/* MPI does not align a window's elements, nor a packed buffer's. */
+BED_TEST(atomics, nothing_need_be_aligned, 3)
+{
+	open_pair();
+	for (enum fi_datatype type = 0; type < MODEL_TYPES; type++) {
+		struct trial trial =
+			prepare(usual(BED_COMPARE, type, ELEMENTS));
+		struct bed_atomic odd = trial.atomic;
+
+		memmove(memory + 1, memory, trial.len);
+		odd.target.addr++;
+		odd.operand = misaligned_copy(odd.operand, trial.len);
+		odd.compare = misaligned_copy(odd.compare, trial.len);
+		odd.result = misaligned_copy(odd.result, trial.len);
+		bed_wait(bed_atomic(a, b, odd));
+		memmove(memory, memory + 1, trial.len);
+		model_check(&odd, memory, trial.after, "the target");
+		model_check(&odd, memcpy(memory, odd.result, trial.len),
+			    trial.before, "the result");
+	}
+}
+
 /* The key's addresses run on through pieces that lie anywhere. */
 static void reach_scattered_region(int sharing, size_t first_len)
 {

@@ -55,7 +55,6 @@ static void assert_serves_mpi(const struct fi_info *info)
 
 	cr_expect_eq(info->caps & caps, caps);
 	cr_expect_eq(info->mode, 0);
-	cr_expect_eq(info->ep_attr->type, FI_EP_RDM);
 	cr_expect_geq(info->ep_attr->max_msg_size, 1024 * MIB);
 	cr_expect_neq(info->ep_attr->mem_tag_format, 0);
 	cr_expect_eq(info->tx_attr->inject_size, INJECT_SIZE);
@@ -81,8 +80,13 @@ BED_TEST(getinfo, every_offer_has_what_mpi_needs, 1)
 	struct fi_info *all = offer(NULL, NULL, 0, NULL), *copy;
 
 	assert_addr(all->src_addr, all->src_addrlen, world_addr(), 0);
-	for (const struct fi_info *info = all; info; info = info->next)
+	/* MPI takes the first, so the connected endpoints come after. */
+	cr_assert_eq(all->ep_attr->type, FI_EP_RDM);
+	for (const struct fi_info *info = all; info; info = info->next) {
 		assert_serves_mpi(info);
+		cr_assert(info->ep_attr->type == FI_EP_RDM || !info->next ||
+			  info->next->ep_attr->type == FI_EP_MSG);
+	}
 	copy = fi_dupinfo(all);
 	fi_freeinfo(all);
 	assert_serves_mpi(copy);
@@ -162,15 +166,6 @@ BED_TEST(getinfo, what_is_not_offered_is_refused, 1)
 	EXPECT_REFUSED(fabric_attr->name, strdup("elsewhere"));
 	cr_expect_eq(answer(NULL, CORE_PROVIDERS_ONLY, bed_hints()),
 		     -FI_ENODATA);
-}
-
-/* Each of these goes when the feature comes. */
-BED_TEST(getinfo, what_is_not_built_yet_is_refused, 1)
-{
-	EXPECT_REFUSED(caps, FI_ATOMIC);
-	EXPECT_REFUSED(caps, FI_MSG | FI_MULTI_RECV);
-	EXPECT_REFUSED(caps, FI_MSG | FI_SOURCE);
-	EXPECT_REFUSED(ep_attr->type, FI_EP_MSG);
 }
 
 BED_TEST(getinfo, limits_may_be_asked_for_but_not_exceeded, 1)

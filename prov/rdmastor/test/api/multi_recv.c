@@ -145,28 +145,50 @@ BED_TEST(multi_recv, a_buffer_is_released_once_less_than_the_minimum_is_left, 3)
 	release_below_minimum(false);
 }
 
-static void overflow(size_t len)
+static void send_around(size_t len)
 {
-	struct bed_op *whole = post(8 + len / 2), *cut, *next;
-
 	bed_send_untagged(a, b, 8, 1);
-	bed_wait(bed_send_untagged(a, b, len, 2));
-	bed_result(whole);
-	await_part(whole, 0, 8, 1);
-	cut = part_at(whole, 8, len / 2);
+	bed_send_untagged(a, b, len, 2);
+	bed_send_untagged(a, b, 8, 3);
+	flush();
+}
+
+/* Of the three buffers, the second is too small even when it is empty. */
+static void overflow(size_t len, bool expected)
+{
+	struct bed_op *buffers[3], *cut;
+
+	if (!expected)
+		send_around(len);
+	buffers[0] = post(8 + len - 1);
+	buffers[1] = post(len / 2);
+	buffers[2] = post(8);
+	if (expected)
+		send_around(len);
+	bed_wait(buffers[0]);
+	await_part(buffers[0], 0, 8, 1);
+	cr_assert_eq(buffers[0]->part_count, 1);
+	bed_check_zeros((char *)buffers[0]->buf + 8, len - 1);
+
+	bed_result(buffers[1]);
+	cut = part_at(buffers[1], 0, len / 2);
 	cr_assert(cut && cut->entry.err == FI_ETRUNC);
 	cr_assert_eq(cut->entry.olen, len - len / 2);
 	bed_check(cut->entry.buf, len / 2, 2);
-
-	next = bed_recv_untagged(b, 8);
-	bed_send_untagged(a, b, 8, 3);
-	bed_received(next, 8, 3);
+	await_part(buffers[2], 0, 8, 3);
 }
 
-BED_TEST(multi_recv, a_message_that_does_not_fit_is_cut_and_ends_the_buffer, 6)
+static void overflow_early_and_late(size_t len)
+{
+	overflow(len, true);
+	overflow(len, false);
+}
+
+BED_TEST(multi_recv,
+	 a_long_message_passes_a_used_buffer_and_is_cut_by_a_new_one, 6)
 {
 	open_pair(1);
-	WITH_SIZES(overflow, 8, 40 * KIB, LARGE);
+	WITH_SIZES(overflow_early_and_late, 8, 40 * KIB, LARGE);
 }
 
 BED_TEST(multi_recv, a_cancel_releases_the_buffer_after_what_is_arriving, 25)
@@ -251,7 +273,7 @@ BED_TEST(multi_recv, without_entries_messages_count_and_the_release_is_reported,
 
 BED_TEST(multi_recv, either_end_may_close_in_the_middle, 12)
 {
-	struct bed_op *whole;
+	struct bed_op *whole, *part;
 
 	for (int sender_closes = 0; sender_closes < 2; sender_closes++) {
 		bed_set("LINGER", "0");
@@ -264,8 +286,14 @@ BED_TEST(multi_recv, either_end_may_close_in_the_middle, 12)
 	}
 	/* The buffer outlives a sender, and serves the next. */
 	a = bed_open();
-	bed_wait(bed_send_untagged(a, b, 4 * MIB, 9));
-	bed_result(whole);
+	bed_send_untagged(a, b, 8, 9);
+	flush();
+	cr_assert_not(whole->done);
+	BED_MUST(fi_cancel(&b->ep->fid, whole));
+	cr_assert_eq(bed_result(whole), FI_ECANCELED);
+	for (part = whole->parts; part->entry.len != 8; part = part->next_part)
+		cr_assert(part->next_part);
+	bed_check(part->entry.buf, 8, 9);
 }
 
 BED_TEST(multi_recv, bad_calls_are_refused, 1)

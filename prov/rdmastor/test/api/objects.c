@@ -136,7 +136,7 @@ BED_TEST(objects, a_port_in_use_is_an_error, 1)
 
 BED_TEST(objects, wait_objects_that_are_not_offered_are_refused, 1)
 {
-	static const enum fi_wait_obj refused[] = { FI_WAIT_SET,
+	static const enum fi_wait_obj refused[] = { FI_WAIT_POLLFD,
 						    FI_WAIT_MUTEX_COND };
 	struct bed_node *a = bed_open();
 	struct fid_cq *cq;

@@ -243,8 +243,12 @@ void order_try(struct bed_node *from, struct bed_node *to, uint64_t order,
 		cr_assert(++rule < rules + BED_COUNT(rules),
 			  "order %#lx has no trial", order);
 	usable = rule->means & from->info->caps;
-	cr_assert(usable, "order %#lx is for operations that are absent",
-		  order);
+	/* An order among atomics holds where none can be sent. */
+	if (!usable)
+		cr_assert_lt(fi_inject_atomic(from->ep, &usable, 1,
+					      bed_addr(from, to), 0, 0,
+					      FI_UINT64, FI_SUM),
+			     0);
 	if (order == FI_ORDER_SAS) {
 		race_sends(from, to, len);
 		return;

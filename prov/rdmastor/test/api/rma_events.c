@@ -11,12 +11,16 @@ static struct fid_cntr *reads, *writes;
 static struct bed_region *region;
 static char *memory;
 
-/* The initiator has not asked for events, and need not. */
-static void open_pair(void)
+/* Without FI_MR_BASIC, keys are the target's choice. The initiator asks for
+ * nothing. */
+static void open_pair(bool basic)
 {
+	struct fi_info *hints = bed_hints_with(FI_ATOMIC | FI_RMA_EVENT);
+
+	if (basic)
+		hints->domain_attr->mr_mode = FI_MR_BASIC;
 	a = bed_open_atomic();
-	b = bed_open(.hints = bed_hints_with(FI_ATOMIC | FI_RMA_EVENT),
-		     .leave_disabled = true);
+	b = bed_open(.hints = hints, .leave_disabled = true);
 	reads = bed_cntr(b, FI_REMOTE_READ, FI_WAIT_UNSPEC);
 	writes = bed_cntr(b, FI_REMOTE_WRITE, FI_WAIT_UNSPEC);
 	bed_enable(b);
@@ -57,11 +61,11 @@ static void count_write_and_read(size_t len)
 	bed_check(read->buf, len, len);
 }
 
-BED_WINDOW_TEST(rma_events, each_access_counts_once_when_it_is_over, 3)
+static void count_each_access(bool basic)
 {
 	fi_addr_t to;
 
-	open_pair();
+	open_pair(basic);
 	WITH_SIZES(count_write_and_read, EACH_KIND, MIB);
 	bed_add(a, b, BED_BASE, region->chunk, 1);
 	expect(0, 1);
@@ -84,14 +88,20 @@ BED_WINDOW_TEST(rma_events, each_access_counts_once_when_it_is_over, 3)
 	cr_assert_eq(b->remote_writes, 1);
 }
 
-BED_TEST(rma_events, a_region_counts_the_changes_to_itself, 6)
+BED_TEST(rma_events, each_access_counts_once_when_it_is_over, 6)
+{
+	count_each_access(true);
+	count_each_access(false);
+}
+
+static void count_by_region(bool basic)
 {
 	struct bed_region *counted;
 	struct fid_cntr *changes;
 	struct fi_rma_iov both[2];
 	char *buf = bed_zeros(LARGE);
 
-	open_pair();
+	open_pair(basic);
 	changes = bed_cntr(b, 0, FI_WAIT_UNSPEC);
 	counted = bed_register(b, buf, LARGE, BED_REMOTE);
 	cr_expect_lt(fi_mr_bind(counted->mr, &changes->fid, FI_SEND), 0);
@@ -122,10 +132,16 @@ BED_TEST(rma_events, a_region_counts_the_changes_to_itself, 6)
 	bed_await_count(changes, 4, 0);
 }
 
-BED_TEST(rma_events, a_flood_is_counted_at_minimum_credits_by_a_sleeper, 6)
+BED_WINDOW_TEST(rma_events, a_region_counts_the_changes_to_itself, 3)
+{
+	count_by_region(true);
+	count_by_region(false);
+}
+
+static void count_a_flood(bool basic)
 {
 	bed_set_minimum_credits();
-	open_pair();
+	open_pair(basic);
 	for (size_t i = 0; i < FLOOD; i++) {
 		const struct fi_rma_iov range = part(KIB * i, KIB);
 
@@ -137,4 +153,51 @@ BED_TEST(rma_events, a_flood_is_counted_at_minimum_credits_by_a_sleeper, 6)
 	for (size_t i = 0; i < FLOOD; i++)
 		bed_check(memory + KIB * i, KIB, i);
 	expect(FLOOD, FLOOD);
+}
+
+BED_TEST(rma_events, a_flood_is_counted_at_minimum_credits_by_a_sleeper, 6)
+{
+	count_a_flood(true);
+	count_a_flood(false);
+}
+
+BED_TEST(rma_events, keys_are_the_applications_and_addresses_are_offsets, 6)
+{
+	const uint64_t key = UINT64_C(0xfedcba9876543210);
+	const struct iovec pieces[] = { { bed_pattern(24, 1), 24 },
+					{ bed_zeros(8), 8 } };
+	struct fi_rma_iov range = { 16, 16, key };
+	struct fid_mr *mr, *twin;
+
+	open_pair(false);
+	cr_assert_eq(b->info->domain_attr->mr_mode, FI_MR_ALLOCATED);
+	BED_MUST(fi_mr_regv(b->domain, pieces, 2, BED_REMOTE, 0, key, 0, &mr,
+			    NULL));
+	cr_assert_eq(fi_mr_key(mr), key);
+	cr_assert_eq(fi_mr_reg(b->domain, memory, 8, BED_REMOTE, 0, key, 0,
+			       &twin, NULL),
+		     -FI_ENOKEY);
+
+	bed_wait(bed_write(a, b, &range, 1, 0, 2));
+	bed_check_remote(a, b, &range, 1, 2);
+	bed_check(pieces[0].iov_base, 16, 1);
+	bed_check((char *)pieces[0].iov_base + 16, 8, 2);
+	bed_check_refused(a, b, BED_WRITE, (struct fi_rma_iov){ 17, 16, key });
+	bed_check_refused(a, b, BED_READ,
+			  (struct fi_rma_iov){ UINT64_MAX, 2, key });
+	bed_check_refused(a, b, BED_READ,
+			  (struct fi_rma_iov){ 0, 8, key ^ UINT64_C(1) << 63 });
+	expect(1, 1);
+
+	/* The key is free again, and leads to its new region alone. */
+	BED_MUST(fi_close(&mr->fid));
+	bed_check_refused(a, b, BED_READ, range);
+	BED_MUST(fi_mr_reg(b->domain, bed_pattern(32, 3), 32, FI_REMOTE_READ, 0,
+			   key, 0, &mr, NULL));
+	bed_keep(b, &mr->fid);
+	range.addr = 0;
+	bed_check_remote(a, b, &range, 1, 3);
+	bed_check_refused(a, b, BED_WRITE, range);
+	bed_check_remote(a, b, &range, 1, 3);
+	expect(2, 0);
 }

@@ -4,7 +4,8 @@
 #include <stdatomic.h>
 
 #include "api/sizes.h"
-#include "bed/rma.h"
+#include "bed/atomic.h"
+#include "bed/events.h"
 #include "fi/objects.h"
 
 #define THREADS 4
@@ -176,4 +177,93 @@ BED_TEST(threads, one_signal_wakes_every_waiter, 1)
 		cr_assert(!pthread_join(threads[i], &result));
 		cr_assert_eq((ssize_t)result, -FI_EAGAIN);
 	}
+}
+
+#define ADDITIONS 100
+#define ADDENDS 500
+
+/* An initiator and a target, in domains that no other thread uses. */
+struct adder {
+	pthread_t thread;
+	struct bed_node *from, *to;
+	struct bed_atomic atomic;
+};
+
+static void *add_repeatedly(void *arg)
+{
+	struct adder *adder = arg;
+	atomic_uint completions = 0;
+
+	for (unsigned int round = 1; round <= ADDITIONS; round++) {
+		cr_assert(!bed_try_atomic(adder->from, adder->to,
+					  &adder->atomic, &completions));
+		WORLD_UNTIL(completions == round,
+			    (reap(adder->to), reap(adder->from)));
+	}
+	return NULL;
+}
+
+/* No processor adds one of these in a single step. */
+BED_TEST(threads, atomics_through_several_domains_lose_no_update, 1)
+{
+	const size_t len = ADDENDS * sizeof(long double _Complex);
+	long double _Complex *sums = bed_zeros(len), *ones = bed_zeros(len);
+	struct adder adders[2];
+
+	for (size_t i = 0; i < ADDENDS; i++)
+		ones[i] = 1;
+	for (struct adder *it = adders; it < adders + 2; it++) {
+		it->from = bed_open_atomic();
+		it->to = bed_open_atomic();
+		bed_transfer(it->from, it->to, 0);
+		it->atomic = (struct bed_atomic){
+			.type = FI_LONG_DOUBLE_COMPLEX,
+			.op = FI_SUM,
+			.count = ADDENDS,
+			.target = bed_register(it->to, sums, len, BED_REMOTE)
+					  ->chunk,
+			.operand = ones,
+			.flags = FI_DELIVERY_COMPLETE,
+		};
+	}
+	for (struct adder *it = adders; it < adders + 2; it++)
+		cr_assert(
+			!pthread_create(&it->thread, NULL, add_repeatedly, it));
+	for (struct adder *it = adders; it < adders + 2; it++)
+		cr_assert(!pthread_join(it->thread, NULL));
+	for (size_t i = 0; i < ADDENDS; i++)
+		cr_assert(sums[i] == 2 * ADDITIONS, "element %zu", i);
+}
+
+static void *wait_for_count(void *cntr)
+{
+	static atomic_uint threshold;
+
+	return (void *)(intptr_t)fi_cntr_wait(cntr, ROUNDS * ++threshold,
+					      WORLD_PATIENCE_MSEC);
+}
+
+BED_TEST(threads, each_waiter_on_a_counter_wakes_at_its_own_threshold, 1)
+{
+	pthread_t threads[SLEEPERS];
+	struct fid_cntr *cntr;
+	uint64_t start;
+	void *result;
+
+	a = open_thread_safe();
+	cntr = bed_cntr(a, 0, FI_WAIT_UNSPEC);
+	start = world_msec();
+	for (size_t i = 0; i < SLEEPERS; i++)
+		cr_assert(!pthread_create(&threads[i], NULL, wait_for_count,
+					  cntr));
+	for (size_t i = 0; i < SLEEPERS * ROUNDS; i++) {
+		BED_MUST(fi_cntr_add(cntr, 1));
+		world_sleep(i % 2);
+	}
+	for (size_t i = 0; i < SLEEPERS; i++) {
+		cr_assert(!pthread_join(threads[i], &result));
+		cr_assert_null(result);
+	}
+	cr_assert_lt(world_msec() - start, WORLD_PATIENCE_MSEC,
+		     "a waiter slept until its time was up");
 }

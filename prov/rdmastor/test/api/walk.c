@@ -145,7 +145,7 @@ static void assert_nothing_else_is_offered(void)
 	for (const struct limit_exercise *it = limit_exercises; it->name; it++)
 		*field_of(rest, it) = 0;
 	tx->caps = rx->caps = domain->caps = 0;
-	tx->msg_order = rx->msg_order = 0;
+	tx->msg_order = rx->msg_order = tx->comp_order = rx->comp_order = 0;
 	rx->mode &= ~FI_RX_CQ_DATA;
 	ep->type = ep->protocol = ep->protocol_version = 0;
 	free(domain->name);
@@ -188,7 +188,6 @@ static void count_remote_accesses(struct bed_node *node)
 static void walk_bits(const char *name, uint64_t bits,
 		      const struct bit_exercise *exercises)
 {
-	cr_assert(bits, "no %s are offered", name);
 	for (uint64_t bit = 1; bit; bit <<= 1) {
 		const struct bit_exercise *it = exercises;
 
@@ -204,22 +203,48 @@ static void walk_bits(const char *name, uint64_t bits,
 
 static void walk_limit(const struct limit_exercise *it)
 {
-	struct fi_info *hints = fi_dupinfo(walk.offer);
-	size_t limit = *field_of(hints, it);
+	struct fi_info *hints, *answer;
+	size_t limit = *field_of(walk.offer, it);
 
+	if (!limit)
+		return;
+	hints = fi_dupinfo(walk.offer);
 	step = (struct step){ it->name, limit };
-	*field_of(hints, it) = it->is_floor ? SIZE_MAX - 1 : limit + 1;
-	/* A tag format is no amount, and any may be asked for. */
-	if (it->field_offset != offsetof(struct fi_ep_attr, mem_tag_format) ||
-	    it->attr_offset != offsetof(struct fi_info, ep_attr))
-		cr_expect(!is_granted(hints), "hints may exceed %s", it->name);
+	*field_of(hints, it) = limit + 1;
+	answer = ask(hints);
+	cr_assert_eq(!answer, it->excess == CEILING);
+	if (answer)
+		cr_assert_eq(*field_of(answer, it),
+			     limit + (it->excess != DESCRIPTION));
+	*field_of(hints, it) = SIZE_MAX / 2;
+	cr_assert(it->excess != FLOOR || !is_granted(hints));
+	fi_freeinfo(answer);
 	fi_freeinfo(hints);
-	if (limit)
-		it->run(limit);
+	it->run(limit);
 }
 
+static void walk_offer(struct fi_info *offer, uint64_t flags)
+{
+	walk = (struct walk){ .offer = offer };
+	assert_nothing_else_is_offered();
+	walk.a = walk_open(NULL);
+	walk.b = walk_open(NULL);
+	bed_link(walk.a, walk.b, count_remote_accesses);
+	walk_exchange(walk.a, walk.b);
+	walk_bits("capabilities", caps_of(offer), cap_exercises);
+	walk_bits("orders", orders_of(offer), order_exercises);
+	walk_bits("completion orders",
+		  offer->tx_attr->comp_order | offer->rx_attr->comp_order,
+		  completion_exercises);
+	walk_bits("default flags", flags, flag_exercises);
+}
+
+/* One who asks for little may get other limits and orders than one who asks for
+ * all. */
 static void walk_through(struct fi_info *hints)
 {
+	struct fi_info *least = ask(hints), *most;
+	const struct limit_exercise *it;
 	uint64_t flags;
 
 	add_grantable_bits(hints, &hints->caps);
@@ -227,25 +252,24 @@ static void walk_through(struct fi_info *hints)
 	add_grantable_bits(hints, &hints->rx_attr->msg_order);
 	flags = grantable_flags(hints, &hints->tx_attr->op_flags) |
 		grantable_flags(hints, &hints->rx_attr->op_flags);
-	walk = (struct walk){ .offer = ask(hints) };
-	cr_assert(walk.offer);
-	cr_assert_eq(hints->caps & ~walk.offer->caps, 0);
+	hints->tx_attr->comp_order =
+		grantable_flags(hints, &hints->tx_attr->comp_order);
+	most = ask(hints);
+	cr_assert(least && most && !(hints->caps & ~most->caps));
 	fi_freeinfo(hints);
-	assert_covers_listing();
-	assert_nothing_else_is_offered();
 
 	order_prepare();
-	walk.a = walk_open(NULL);
-	walk.b = walk_open(NULL);
-	bed_link(walk.a, walk.b, count_remote_accesses);
-	walk_exchange(walk.a, walk.b);
-	walk_bits("capabilities", caps_of(walk.offer), cap_exercises);
-	walk_bits("orders", orders_of(walk.offer), order_exercises);
-	walk_bits("default flags", flags, flag_exercises);
-	for (const struct limit_exercise *it = limit_exercises; it->name; it++)
+	walk_offer(most, flags);
+	assert_covers_listing();
+	for (it = limit_exercises; it->name; it++)
 		walk_limit(it);
+	walk_offer(least, 0);
+	for (it = limit_exercises; it->name; it++)
+		if (*field_of(least, it) != *field_of(most, it))
+			walk_limit(it);
 	step.name = NULL;
-	fi_freeinfo(walk.offer);
+	fi_freeinfo(least);
+	fi_freeinfo(most);
 }
 
 TestSuite(walk, .fini = name_failed_step);
@@ -260,7 +284,7 @@ BED_TEST(walk, connected_endpoints, 3)
 	walk_through(plain_hints(FI_EP_MSG, FI_PROTO_UNSPEC));
 }
 
-BED_TEST(walk, raw_endpoints, 3)
+BED_TEST(walk, raw_endpoints, 1)
 {
 	walk_through(plain_hints(FI_EP_MSG, FI_PROTO_RDMA_CM_IB_RC));
 }

@@ -29,7 +29,19 @@ struct bit_exercise {
 
 /* Each ends with an empty entry. */
 extern const struct bit_exercise cap_exercises[], order_exercises[],
-	flag_exercises[];
+	flag_exercises[], completion_exercises[];
+
+/* What becomes of hints that ask for more than a limit. */
+enum excess {
+	/* They are refused. */
+	CEILING,
+	/* They are granted, within reason. */
+	FLOOR,
+	/* The field only describes, and the answer stays as it is. */
+	DESCRIPTION,
+	/* Any value may be asked for. */
+	CHOICE,
+};
 
 struct limit_exercise {
 	const char *name;
@@ -37,8 +49,7 @@ struct limit_exercise {
 	size_t attr_offset, field_offset;
 	/* Tries the limit, and one beyond. */
 	void (*run)(size_t limit);
-	/* At least so many are promised, and hints may ask for more. */
-	bool is_floor;
+	enum excess excess;
 };
 
 extern const struct limit_exercise limit_exercises[];

@@ -199,3 +199,35 @@ const struct bit_exercise flag_exercises[] = {
 	{ FI_MULTI_RECV, receive_several },
 	{ 0 },
 };
+
+/* Long operations and short ones, of every kind, take turns. */
+static void complete_in_order(uint64_t bit)
+{
+	struct fi_rma_iov chunk = expose(bed_zeros(LARGE), LARGE);
+	struct bed_op *sends[12], *recvs[BED_COUNT(sends) / 3];
+
+	for (size_t i = 0; i < BED_COUNT(recvs); i++)
+		recvs[i] = bed_recv_untagged(walk.b, LARGE);
+	for (size_t i = 0; i < BED_COUNT(sends); i++) {
+		chunk.len = i % 2 ? 8 : LARGE;
+		if (i % 3 == 0)
+			sends[i] = bed_read(walk.a, walk.b, &chunk, 1, 0);
+		else if (i % 3 == 1)
+			sends[i] = bed_send_untagged(walk.a, walk.b, chunk.len,
+						     i);
+		else
+			sends[i] = bed_write(walk.a, walk.b, &chunk, 1, 0, i);
+	}
+	for (size_t i = 0; i < BED_COUNT(sends); i++) {
+		bed_wait(sends[i]);
+		bed_wait(recvs[i / 3]);
+		cr_assert(!i || sends[i - 1]->order < sends[i]->order);
+		cr_assert(i < 3 ||
+			  recvs[i / 3 - 1]->order < recvs[i / 3]->order);
+	}
+}
+
+const struct bit_exercise completion_exercises[] = {
+	{ FI_ORDER_STRICT, complete_in_order },
+	{ 0 },
+};

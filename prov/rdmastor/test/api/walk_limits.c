@@ -181,15 +181,17 @@ static void reach_remote_pieces(size_t limit)
 	for (size_t i = 0; i <= limit; i++)
 		chunks[i] = (struct fi_rma_iov){ all.addr + 16 * i, 8,
 						 all.key };
-	cr_assert_eq(bed_try_rma(walk.a, BED_READ, &beyond, 0), -FI_EINVAL);
-	cr_assert_eq(bed_try_rma(walk.a, BED_WRITE, &beyond, 0), -FI_EINVAL);
 	bed_wait(bed_write(walk.a, walk.b, chunks, limit, 0, 2));
 	bed_check_remote(walk.a, walk.b, chunks, limit, 2);
 	bed_check_pieces(pieces, limit, 2);
+	/* Atomics, where they are offered, are what sets the limit. */
 	if (walk.offer->caps & FI_ATOMIC) {
 		overwrite_atomically(chunks, limit);
 		bed_check_pieces(pieces, limit, 3);
+		return;
 	}
+	cr_assert_eq(bed_try_rma(walk.a, BED_READ, &beyond, 0), -FI_EINVAL);
+	cr_assert_eq(bed_try_rma(walk.a, BED_WRITE, &beyond, 0), -FI_EINVAL);
 }
 
 static void register_pieces(size_t limit)
@@ -219,11 +221,11 @@ static char *sparse_message(size_t len)
 	return message;
 }
 
-/* No memory holds the largest, but a short receive tells its whole length. */
+/* Where no memory holds the largest, a short receive tells its length. */
 static void send_the_largest(size_t limit)
 {
 	char *message = sparse_message(limit + 1);
-	size_t room = limit <= 64 * MIB ? limit : LARGE;
+	size_t room = limit <= 1024 * MIB ? limit : LARGE;
 	struct bed_op *recv = bed_recv_untagged(walk.b, room), *send = bed_op();
 
 	cr_assert_eq(fi_send(walk.a->ep, message, limit + 1, NULL, to_b(),
@@ -439,30 +441,30 @@ static void read_error_data(size_t limit)
 	}
 
 const struct limit_exercise limit_exercises[] = {
-	LIMIT(tx_attr, inject_size, inject, false),
-	LIMIT(tx_attr, size, fill_send_queue, false),
-	LIMIT(tx_attr, iov_limit, gather, false),
-	LIMIT(tx_attr, rma_iov_limit, reach_remote_pieces, false),
-	LIMIT(rx_attr, size, fill_receive_queue, false),
-	LIMIT(rx_attr, iov_limit, scatter, false),
-	LIMIT(ep_attr, max_msg_size, send_the_largest, false),
-	LIMIT(ep_attr, max_order_raw_size, read_after_write, false),
-	LIMIT(ep_attr, max_order_war_size, write_after_read, false),
-	LIMIT(ep_attr, max_order_waw_size, write_after_write, false),
-	LIMIT(ep_attr, mem_tag_format, tell_tags_apart, false),
-	LIMIT(ep_attr, tx_ctx_cnt, ask_for_more_contexts, false),
-	LIMIT(ep_attr, rx_ctx_cnt, ask_for_more_contexts, false),
-	LIMIT(domain_attr, max_ep_tx_ctx, ask_for_more_contexts, false),
-	LIMIT(domain_attr, max_ep_rx_ctx, ask_for_more_contexts, false),
-	LIMIT(domain_attr, cq_data_size, carry_cq_data, false),
-	LIMIT(domain_attr, mr_iov_limit, register_pieces, false),
-	LIMIT(domain_attr, mr_key_size, use_whole_key, false),
-	LIMIT(domain_attr, max_err_data, read_error_data, false),
-	LIMIT(domain_attr, cq_cnt, open_queues, true),
-	LIMIT(domain_attr, cntr_cnt, open_counters, true),
-	LIMIT(domain_attr, ep_cnt, open_endpoints, true),
-	LIMIT(domain_attr, tx_ctx_cnt, open_contexts, true),
-	LIMIT(domain_attr, rx_ctx_cnt, open_contexts, true),
-	LIMIT(domain_attr, max_ep_srx_ctx, share_receive_context, true),
+	LIMIT(tx_attr, inject_size, inject, CEILING),
+	LIMIT(tx_attr, size, fill_send_queue, CEILING),
+	LIMIT(tx_attr, iov_limit, gather, CEILING),
+	LIMIT(tx_attr, rma_iov_limit, reach_remote_pieces, CEILING),
+	LIMIT(rx_attr, size, fill_receive_queue, CEILING),
+	LIMIT(rx_attr, iov_limit, scatter, CEILING),
+	LIMIT(ep_attr, max_msg_size, send_the_largest, CEILING),
+	LIMIT(ep_attr, max_order_raw_size, read_after_write, CEILING),
+	LIMIT(ep_attr, max_order_war_size, write_after_read, CEILING),
+	LIMIT(ep_attr, max_order_waw_size, write_after_write, CEILING),
+	LIMIT(ep_attr, mem_tag_format, tell_tags_apart, CHOICE),
+	LIMIT(ep_attr, tx_ctx_cnt, ask_for_more_contexts, CEILING),
+	LIMIT(ep_attr, rx_ctx_cnt, ask_for_more_contexts, CEILING),
+	LIMIT(domain_attr, max_ep_tx_ctx, ask_for_more_contexts, CEILING),
+	LIMIT(domain_attr, max_ep_rx_ctx, ask_for_more_contexts, CEILING),
+	LIMIT(domain_attr, cq_data_size, carry_cq_data, CEILING),
+	LIMIT(domain_attr, mr_iov_limit, register_pieces, CEILING),
+	LIMIT(domain_attr, mr_key_size, use_whole_key, DESCRIPTION),
+	LIMIT(domain_attr, max_err_data, read_error_data, DESCRIPTION),
+	LIMIT(domain_attr, cq_cnt, open_queues, FLOOR),
+	LIMIT(domain_attr, cntr_cnt, open_counters, FLOOR),
+	LIMIT(domain_attr, ep_cnt, open_endpoints, FLOOR),
+	LIMIT(domain_attr, tx_ctx_cnt, open_contexts, FLOOR),
+	LIMIT(domain_attr, rx_ctx_cnt, open_contexts, FLOOR),
+	LIMIT(domain_attr, max_ep_srx_ctx, share_receive_context, FLOOR),
 	{ 0 },
 };
