@@ -54,7 +54,7 @@ struct rs_greeting_wire rs_greeting_encode(const struct rs_hello *hello,
 		.version = RS_WIRE_VERSION,
 		.refusal = hello->refusal,
 		.traits = (uint8_t)hello->traits,
-		.data_len = (uint8_t)data.len,
+		.data_len = (uint8_t)rs_min(data.len, RS_GREETING_DATA),
 		.flush_key = htole32(hello->flush_key),
 	};
 

@@ -83,7 +83,7 @@ struct rs_hello_wire rs_hello_encode(const struct rs_hello *hello);
  */
 int rs_hello_decode(struct rs_hello *hello, const void *data);
 
-/* These use the refusal, the flush key and the traits. @data must fit. */
+/* These use the refusal, the flush key and the traits. @data is cut to fit. */
 struct rs_greeting_wire rs_greeting_encode(const struct rs_hello *hello,
 					   struct rs_private_data data);
 /* Fails as above. @data then points into @from, or is empty. */

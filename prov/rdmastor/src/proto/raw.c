@@ -271,8 +271,29 @@ static void raw_init(struct rs_conn *conn)
 	rs_list_init(&raw->leases);
 }
 
+static bool is_read(const struct rs_seq *seq)
+{
+	return seq && !seq->writes;
+}
+
+static bool raw_next_rdma(struct rs_conn *conn, struct rs_work *work,
+			  struct rs_send_wr *wr)
+{
+	struct rs_raw *raw = rs_raw_of(conn);
+	struct rs_channel *channel = &raw->channel;
+
+	if (raw->reads >= conn->depths.ours && rs_list_empty(&channel->binds) &&
+	    is_read(rs_list_first(&channel->sequences, struct rs_seq, link)))
+		return false;
+	if (!rs_channel_next_rdma(conn, work, wr))
+		return false;
+	raw->reads += is_read(work->rdma.seq);
+	return true;
+}
+
 static void raw_retire(struct rs_conn *conn, struct rs_work *work, int err)
 {
+	rs_raw_of(conn)->reads -= is_read(work->rdma.seq);
 	if (work->rdma.seq)
 		rs_seq_retire(rs_channel_of(conn), work, err);
 	/* Once the connection has failed, the lease may be gone. */
@@ -297,7 +318,7 @@ static void raw_closed(struct rs_conn *conn, int err)
 const struct rs_engine_ops rs_raw_ops = {
 	.conn_size = sizeof(struct rs_raw),
 	.init = raw_init,
-	.next_rdma = rs_channel_next_rdma,
+	.next_rdma = raw_next_rdma,
 	.retire = raw_retire,
 	.started = raw_started,
 	.arrived = raw_arrived,
