@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Faults of the network and the device, which only the simulation has. */
+#include "connected/net.h"
+#include "sim/sim.h"
+
+/* Where docs/wire.md puts it in every version. */
+#define VERSION_OFFSET 4
+
+static void raise_version(void *arg, enum sim_cm_data kind, void *data,
+			  size_t len)
+{
+	/* A peer that refuses the version says which it has. */
+	if (kind >= *(enum sim_cm_data *)arg)
+		((uint8_t *)data)[VERSION_OFFSET] = 99;
+}
+
+MSG_TEST(faults, another_wire_version_is_named_and_refused, 10)
+{
+	static enum sim_cm_data first_to_change;
+	struct party *server = party_open_listening(NULL);
+	struct party *client = party_open(NULL);
+	struct end *end, *answer;
+
+	sim_tap_cm(raise_version, &first_to_change);
+	first_to_change = SIM_CM_CONNECT;
+	bed_capture_stderr();
+	cr_assert_eq(end_failure(end_dial(client, server)), EPROTONOSUPPORT);
+	cr_assert(strstr(bed_captured_stderr(), "version 99"));
+	cr_assert_eq(server->requests.count, 0);
+
+	first_to_change = SIM_CM_ACCEPT;
+	bed_capture_stderr();
+	end = end_dial(client, server);
+	answer = end_answer(server);
+	cr_assert_eq(end_failure(end), EPROTONOSUPPORT);
+	cr_assert_neq(end_failure(answer), 0);
+	cr_assert(strstr(bed_captured_stderr(), "version 99"));
+}
+
+static void check_all_ends(struct pair pair, void (*fault)(struct pair pair))
+{
+	struct bed_op *ops[] = {
+		net_recv(pair.client->node.ep, 8),
+		net_send(pair.client, LARGE, 1),
+	};
+
+	fault(pair);
+	NET_UNTIL(pair.client->shut_down);
+	for (size_t i = 0; i < BED_COUNT(ops); i++)
+		cr_assert_neq(bed_result(ops[i]), 0);
+}
+
+static void break_client(struct pair pair)
+{
+	sim_break(pair.client->party->node.verbs);
+}
+
+static void break_server(struct pair pair)
+{
+	sim_break(pair.server->party->node.verbs);
+}
+
+BOTH_TEST(faults, a_broken_queue_pair_ends_both_ends, 25)
+{
+	struct party *server = party_open_listening(NULL);
+	struct party *client = party_open(NULL);
+
+	for (int round = 0; round < 4; round++) {
+		struct pair pair = pair_connect(client, server);
+
+		pair_check(pair);
+		check_all_ends(pair, round % 2 ? break_client : break_server);
+		pair_await_shutdown(pair);
+	}
+}
+
+static void cut_link(struct pair pair)
+{
+	sim_set_port(false);
+}
+
+static void fail_device(struct pair pair)
+{
+	sim_fail_device();
+}
+
+BOTH_TEST(faults, a_link_that_stays_down_ends_the_connection, 10)
+{
+	bed_set("PEER_TIMEOUT", "2s");
+	check_all_ends(pair_open(NULL), cut_link);
+}
+
+BOTH_TEST(faults, a_dead_device_ends_the_connection, 10)
+{
+	check_all_ends(pair_open(NULL), fail_device);
+}
+
+MSG_TEST(faults, an_idle_connection_finds_a_silent_peer, 10)
+{
+	struct pair pair;
+
+	bed_set("PEER_TIMEOUT", "2s");
+	pair = pair_open(NULL);
+	net_poll_for(5000);
+	pair_check(pair);
+	sim_set_port(false);
+	pair_await_shutdown(pair);
+}
+
+BOTH_TEST(faults, a_stalled_peer_holds_up_no_other_endpoint, 10)
+{
+	struct party *server;
+	struct pair stalled, lively;
+
+	bed_set_minimum_credits();
+	bed_set("LINGER", "100");
+	server = party_open_listening(NULL);
+	stalled = pair_connect(party_open(NULL), server);
+	lively = pair_connect(party_open(NULL), server);
+	sim_stall(stalled.client->party->node.verbs);
+	for (uint64_t i = 0; i < 20; i++)
+		net_send(stalled.server, 8 * KIB, i);
+	net_transfer(lively.server, lively.client, LARGE);
+	end_close(stalled.server);
+	pair_check(lively);
+}
+
+BOTH_TEST(faults, connections_that_come_and_go_leave_nothing_behind, 3)
+{
+	struct party *server = party_open_listening(NULL);
+	struct party *client = party_open(NULL);
+	struct sim_counts early = { 0 }, late;
+
+	pair_connect(client, server);
+	for (int round = 0; round < 100; round++) {
+		struct pair pair = pair_connect(client, server);
+
+		pair_check(pair);
+		end_close(pair.client);
+		end_close(pair.server);
+		if (round == 20)
+			early = sim_counts();
+	}
+	late = sim_counts();
+	cr_assert(late.qps == early.qps && late.cm_ids == early.cm_ids);
+	cr_assert_leq(late.pinned_bytes, early.pinned_bytes + MIB);
+}
