@@ -10,7 +10,8 @@
 
 declare folder provider
 # The exit statuses by which a program says that it does not apply.
-no_data=61 not_implemented=38
+# One forgets to make its error positive.
+no_data=61 other_skips="38|195"
 # What a unit test leaves out with any provider, given our options.
 usual_omissions='not valid for AV type|FI_HMEM support not requested'
 
@@ -151,7 +152,7 @@ run_test() {
 		[[ ${statuses[0]} != "$no_data" ]] || verdict=PASS remark=
 	elif [[ "${statuses[*]} " =~ ^(0 )+$ ]]; then
 		judge_output
-	elif [[ "${statuses[*]} " =~ ^(($no_data|$not_implemented) )+$ ]]; then
+	elif [[ "${statuses[*]} " =~ ^(($no_data|$other_skips) )+$ ]]; then
 		verdict=SKIP remark=
 	fi
 }
