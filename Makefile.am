@@ -23,6 +23,7 @@ rdmainclude_HEADERS = include/rdma/fi_ext_rdmastor.h
 include prov/rdmastor/Makefile.include
 include examples/Makefile.include
 include fabtests/Makefile.include
+include fabtests/interop/Makefile.include
 include fabtests/storage/Makefile.include
 if WITH_TESTS
 include prov/rdmastor/test/Makefile.include
