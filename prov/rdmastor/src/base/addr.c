@@ -129,6 +129,15 @@ bool rs_addr_is_any(const union rs_addr *addr)
 	return rs_addr_same_host(addr, &any);
 }
 
+bool rs_addr_is_loopback(const union rs_addr *addr)
+{
+	if (addr->sa.sa_family == AF_INET)
+		return ntohl(addr->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT ==
+		       IN_LOOPBACKNET;
+	return addr->sa.sa_family == AF_INET6 &&
+	       IN6_IS_ADDR_LOOPBACK(&addr->in6.sin6_addr);
+}
+
 bool rs_addr_is_link_local(const union rs_addr *addr)
 {
 	return addr->sa.sa_family == AF_INET6 &&

@@ -38,6 +38,7 @@ int rs_addr_resolve_nth(union rs_addr *addr, const char *node, size_t hosts,
 uint16_t rs_addr_port(const union rs_addr *addr);
 void rs_addr_set_port(union rs_addr *addr, uint16_t port);
 bool rs_addr_is_any(const union rs_addr *addr);
+bool rs_addr_is_loopback(const union rs_addr *addr);
 bool rs_addr_is_link_local(const union rs_addr *addr);
 
 /* These ignore an IPv6 scope, which means something on one host only. */

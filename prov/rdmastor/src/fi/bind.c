@@ -112,9 +112,18 @@ static uint64_t sends_of(const struct rs_fi_ep *ep)
 	       (ep->caps & (FI_READ | FI_WRITE) ? ep->caps & FI_ATOMIC : 0);
 }
 
+static bool reports_receives(const struct rs_fi_ep *ep)
+{
+	return ep->rx.cq || ep->cntrs[RS_COUNTS_RECV];
+}
+
+/* Users of RMA ask for messages too, and may then bind nothing for them. */
 static uint64_t receives_of(const struct rs_fi_ep *ep)
 {
-	return ep->caps & FI_RECV ? ep->caps & (FI_MSG | FI_TAGGED) : 0;
+	if (!(ep->caps & FI_RECV) ||
+	    (ep->caps & (FI_RMA | FI_ATOMIC) && !reports_receives(ep)))
+		return 0;
+	return ep->caps & (FI_MSG | FI_TAGGED);
 }
 
 /* Counters alone will do, for one who needs no word on which operation failed.
@@ -129,7 +138,7 @@ static int check_bindings(struct rs_fi_ep *ep)
 	if (ep->kind == RS_ENGINE_RDM && !ep->av)
 		return -FI_ENOAV;
 	if ((sends_of(ep) && !ep->tx.cq && !counts_sends) ||
-	    (receives_of(ep) && !ep->rx.cq && !cntrs[RS_COUNTS_RECV]))
+	    (receives_of(ep) && !reports_receives(ep)))
 		return -FI_ENOCQ;
 	if (ep->wants_srx && !ep->srx) {
 		rs_warn("an endpoint with FI_SHARED_CONTEXT needs one bound to it\n");

@@ -122,13 +122,29 @@ RS_ALWAYS_INLINE ssize_t rs_fi_send(struct fid_ep *fid, fi_addr_t dest,
 	return err;
 }
 
+/*
+ * fabtests posts a NULL buffer with a length to a shared context, for an empty
+ * message, and the verbs provider lets it. Such a receive has no room.
+ */
+static inline int rs_fi_excuse_null_buffer(const struct rs_fi_ep *ep,
+					   struct rs_call *call, int err)
+{
+	if (err != -FI_EINVAL || !ep->outlet.is_shared || call->count != 1 ||
+	    !call->iov)
+		return err;
+	call->count = 0;
+	return 0;
+}
+
 RS_ALWAYS_INLINE ssize_t rs_fi_recv(struct fid_ep *fid, fi_addr_t source,
 				    struct rs_call *call)
 {
 	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
-	size_t len;
+	size_t len = 0;
 	int err = rs_fi_check(&ep->rx, call, &len);
 
+	if (rs_unlikely(err))
+		err = rs_fi_excuse_null_buffer(ep, call, err);
 	if (rs_unlikely(err))
 		return err;
 	call->outlet = ep->rx_outlet;

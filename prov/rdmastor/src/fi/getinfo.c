@@ -299,8 +299,11 @@ int rs_fi_getinfo(uint32_t version, const char *node, const char *service,
 			"no RDMA device found: load its driver and install ibverbs-providers, or make a Soft-RoCE one with \"rdma link add\"\n");
 		return -FI_ENODATA;
 	}
-	if (resolve_addresses(&request, node, service, flags) ||
-	    choose_source(&request))
+	if (resolve_addresses(&request, node, service, flags))
+		return -FI_ENODATA;
+	rs_ports_replace_loopback(&request.source);
+	rs_ports_replace_loopback(&request.dest);
+	if (choose_source(&request))
 		return -FI_ENODATA;
 	return list_infos(&request, &options, info);
 }

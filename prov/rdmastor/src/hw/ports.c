@@ -110,6 +110,29 @@ int rs_ports_list(struct rs_port **ports)
 	return -ENOMEM;
 }
 
+void rs_ports_replace_loopback(union rs_addr *addr)
+{
+	const union rs_addr *lowest = NULL;
+	uint16_t service = rs_addr_port(addr);
+	struct rs_port *ports;
+	int count;
+
+	if (!rs_addr_is_loopback(addr))
+		return;
+	count = rs_ports_list(&ports);
+	if (count < 0)
+		return;
+	for (const struct rs_port *at = ports; at < ports + count; at++)
+		if (at->addr.sa.sa_family == addr->sa.sa_family &&
+		    (!lowest || rs_addr_compare(&at->addr, lowest) < 0))
+			lowest = &at->addr;
+	if (lowest) {
+		*addr = *lowest;
+		rs_addr_set_port(addr, service);
+	}
+	free(ports);
+}
+
 bool rs_ports_any_device(void)
 {
 	int count = 0;

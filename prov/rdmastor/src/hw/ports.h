@@ -38,6 +38,12 @@ enum rs_reach {
  */
 int rs_ports_list(struct rs_port **ports);
 
+/*
+ * No port has a loopback address, so the lowest one of its family stands in:
+ * every process on the host then means the same. Other addresses stay.
+ */
+void rs_ports_replace_loopback(union rs_addr *addr);
+
 bool rs_ports_any_device(void);
 
 /* The local address from which RDMA traffic to @dest would leave. */

@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What programs that were written for other providers get away with. */
+#include "bed/events.h"
+#include "bed/rma.h"
+
+static struct fid_ep *shared_context;
+
+static void bind_shared_context(struct bed_node *server)
+{
+	BED_MUST(fi_srx_context(server->domain, server->info->rx_attr,
+				&shared_context, NULL));
+	bed_keep(server, &shared_context->fid);
+	BED_MUST(fi_ep_bind(server->ep, &shared_context->fid, 0));
+}
+
+static struct bed_node *open_unconnected(void)
+{
+	struct fi_info *hints = bed_hints();
+
+	hints->caps = FI_MSG;
+	hints->ep_attr->type = FI_EP_MSG;
+	return bed_open(.hints = hints, .leave_disabled = true);
+}
+
+BED_TEST(habits, a_null_buffer_on_a_shared_context_has_no_room, 1)
+{
+	struct bed_node *client = open_unconnected();
+	struct bed_node *server = open_unconnected();
+	struct bed_op *empty = bed_op(), *cut = bed_op();
+
+	bed_link(client, server, bind_shared_context);
+	BED_POST(fi_recv(shared_context, NULL, 256, NULL, 0, empty));
+	BED_POST(fi_recv(shared_context, NULL, 256, NULL, 0, cut));
+	bed_send_untagged(client, server, 0, 1);
+	bed_send_untagged(client, server, 8, 2);
+	cr_expect_eq(bed_wait(empty)->len, 0);
+	cr_expect_eq(bed_result(cut), FI_ETRUNC);
+	cr_expect_eq(cut->entry.olen, 8);
+	cr_expect_eq(fi_recv(client->ep, NULL, 256, NULL, 0, NULL), -FI_EINVAL);
+}
+
+static int enable_for_transmit_alone(struct bed_node *node)
+{
+	size_t size = sizeof(node->name);
+
+	BED_MUST(fi_getname(&node->ep->fid, &node->name, &size));
+	BED_MUST(fi_ep_bind(node->ep, &node->av->fid, 0));
+	BED_MUST(fi_ep_bind(node->ep, &node->cq->fid, FI_TRANSMIT));
+	return fi_enable(node->ep);
+}
+
+BED_TEST(habits, only_a_user_of_rma_may_bind_nothing_for_receives, 1)
+{
+	struct bed_node *a = bed_open(.hints = bed_rma_hints(),
+				      .leave_disabled = true);
+	struct bed_node *b = bed_open(.leave_disabled = true), *c = bed_open();
+	char byte;
+
+	cr_expect_eq(enable_for_transmit_alone(b), -FI_ENOCQ);
+	cr_assert_eq(enable_for_transmit_alone(a), 0);
+	cr_expect_eq(fi_recv(a->ep, &byte, 1, NULL, FI_ADDR_UNSPEC, NULL),
+		     -FI_EOPNOTSUPP);
+	bed_wait(bed_send(c, a, 8, 1, 1));
+	bed_transfer(a, c, 8);
+}
+
+static void expect_stand_in(const char *loopback, const char *own)
+{
+	struct bed_node *node = bed_open(.host = own, .port = "9228");
+	struct fi_info *as_source, *as_dest;
+	size_t size = node->info->src_addrlen;
+
+	BED_MUST(bed_getinfo(loopback, "9228", FI_SOURCE, NULL, &as_source));
+	BED_MUST(bed_getinfo(loopback, "9228", 0, NULL, &as_dest));
+	cr_expect_arr_eq(as_source->src_addr, &node->name, size);
+	cr_expect_arr_eq(as_dest->dest_addr, &node->name, size);
+	fi_freeinfo(as_source);
+	fi_freeinfo(as_dest);
+	bed_close(node);
+}
+
+BED_TEST(habits, a_loopback_address_means_this_host, 1)
+{
+	expect_stand_in("127.0.0.1", world_addr());
+	expect_stand_in("127.0.1.1", world_addr());
+	expect_stand_in("::1", world_addr6());
+}
