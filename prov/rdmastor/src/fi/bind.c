@@ -221,6 +221,8 @@ static int go_live(struct rs_fi_ep *ep)
 
 	if (ep->kind == RS_ENGINE_RAW)
 		rs_raw_allow(socket->conn, ep->link.peer_credits);
+	if (ep->srx)
+		rs_list_append(&ep->srx->outlet.sharers, &ep->outlet.sharers);
 	ep->rx_outlet = ep->srx ? &ep->srx->outlet : &ep->outlet;
 	ep->rx_peer = ep->srx ? NULL : socket->peer;
 	ep->tx.allowed = sends_of(ep);

@@ -72,6 +72,7 @@ void rs_ep_open_outlet(struct rs_ep *ep, struct rs_outlet *outlet)
 {
 	open_tray(ep, &outlet->sends);
 	open_tray(ep, &outlet->recvs);
+	rs_list_init(&outlet->sharers);
 	if (ep->engine.kind == RS_ENGINE_RDM)
 		ep->outlet = outlet;
 }
@@ -82,6 +83,7 @@ void rs_ep_close_outlet(struct rs_ep *ep, struct rs_outlet *outlet)
 	struct rs_socket *socket = &outlet->socket;
 
 	outlet->closing = true;
+	rs_list_remove(&outlet->sharers);
 	outlet->sends.is_mute = true;
 	/* A shared buffer that a message has taken must come back to its owner.
 	 */

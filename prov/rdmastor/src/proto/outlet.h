@@ -33,6 +33,8 @@ struct rs_outlet {
 	/* It is a shared receive context; or its receives come from one. */
 	bool is_shared;
 	bool draws_on_shared;
+	/* Such a context's open endpoints, or one's place among them. */
+	struct rs_list sharers;
 	bool is_selective;
 
 	bool closing;

@@ -203,24 +203,27 @@ int rs_ep_probe(struct rs_ep *ep, const struct rs_call *call)
 	return 0;
 }
 
-/* A shared context has no queue, and borrows that of any endpoint which uses
- * it. */
-static struct rs_outlet *outlet_to_tell(struct rs_ep *ep,
-					const struct rs_op *op)
+/* A shared context has no queue, and borrows that of one of its endpoints. */
+static struct rs_outlet *outlet_to_tell(const struct rs_op *op)
 {
-	struct rs_list *conns = &ep->engine.conns;
+	struct rs_outlet *told = op->outlet, *sharer;
 
-	if (!op->outlet->is_shared || rs_list_empty(conns))
-		return op->outlet;
-	return rs_channel_of(rs_list_first(conns, struct rs_conn, conns))
-		->outlet;
+	if (!told->is_shared)
+		return told;
+	rs_list_for_each(sharer, &op->outlet->sharers, struct rs_outlet,
+			 sharers) {
+		told = sharer;
+		if (!told->recvs.is_mute)
+			break;
+	}
+	return told;
 }
 
 static int withdraw(struct rs_ep *ep, struct rs_op *op, int err)
 {
 	rs_recv_unpost(ep, op);
 	if (op->is_stock)
-		return rs_stock_drop(op, outlet_to_tell(ep, op), err);
+		return rs_stock_drop(op, outlet_to_tell(op), err);
 	rs_recv_end(op, err);
 	return 0;
 }

@@ -236,3 +236,19 @@ MSG_TEST(sharing, a_contexts_receive_completes_where_its_message_came_in, 10)
 	share_receives(8);
 	complete_on_own_queue(client, cq, LARGE);
 }
+
+MSG_TEST(sharing, a_contexts_receive_is_cancelled_after_every_shutdown, 6)
+{
+	struct bed_op *recv;
+
+	open_hub_with_context();
+	connect_all();
+	recv = net_recv(hub->srx, 8);
+	for (size_t i = 0; i < ENDS; i++) {
+		BED_MUST(fi_shutdown(pairs[i].server->node.ep, 0));
+		pair_await_shutdown(pairs[i]);
+	}
+	end_close(pairs[0].server);
+	BED_MUST((int)fi_cancel(&hub->srx->fid, recv));
+	cr_assert_eq(bed_result(recv), FI_ECANCELED);
+}
