@@ -28,6 +28,11 @@ static bool forbids_atomic(const struct rs_channel *channel, uint64_t order,
 static bool forbids_rma(const struct rs_channel *channel, uint64_t order,
 			const struct rs_rma *rma)
 {
+	/* A raw send is a sequence too. */
+	uint64_t after_read = rs_seq_is_send(&rma->seq) ?
+				      FI_ORDER_SAR :
+				      FI_ORDER_WAR | FI_ORDER_RMA_WAR;
+
 	/* The handshake says what the peer's keys mean. */
 	if (!channel->conn.opened)
 		return true;
@@ -38,8 +43,7 @@ static bool forbids_rma(const struct rs_channel *channel, uint64_t order,
 	       (order & (FI_ORDER_RAS | FI_ORDER_WAS) &&
 		channel->request_count) ||
 	       (order & MIXED_ORDERS && channel->result_bytes) ||
-	       (order & (FI_ORDER_WAR | FI_ORDER_RMA_WAR) && rma->seq.writes &&
-		channel->reads);
+	       (order & after_read && rma->seq.writes && channel->reads);
 }
 
 bool rs_order_forbids(const struct rs_channel *channel, const struct rs_op *op)

@@ -105,6 +105,8 @@ int rs_raw_transmit(struct rs_ep *ep, const struct rs_call *call,
 	/* What has no bytes is still one request, and we have nothing else to
 	 * send. */
 	rma->count = rs_max(rma->count, 1);
+	/* A key has four bytes here, so none names a table. */
+	rma->resolved = rma->count;
 	rma->seq.guards = false;
 	rma->seq.immediate = (uint32_t)call->data;
 	op->send.flags = 0;

@@ -156,6 +156,37 @@ RAW_TEST(raw, a_send_follows_the_write_before_it, 25)
 	bed_check(target, 4 * LARGE, 1);
 }
 
+RAW_TEST(raw, on_request_a_send_follows_the_read_before_it, 25)
+{
+	struct fi_info *hints = net_hints(true);
+	char *source = bed_pattern(LARGE, 1);
+	struct bed_op *read, *recv;
+	struct fi_rma_iov chunk;
+
+	hints->tx_attr->msg_order = FI_ORDER_SAR;
+	pair = pair_open(hints);
+	chunk = bed_register(&pair.server->party->node, source, LARGE,
+			     BED_REMOTE)
+			->chunk;
+	recv = net_recv(pair.server->node.ep, 0);
+	read = bed_read(&pair.client->node, &pair.server->node, &chunk, 1, 0);
+	BED_POST(fi_inject(pair.client->node.ep, NULL, 0, 0));
+	bed_wait(recv);
+	bed_check(read->buf, LARGE, 1);
+}
+
+RAW_TEST(raw, only_the_four_bytes_of_a_key_count, 1)
+{
+	struct fi_rma_iov chunk;
+
+	pair = pair_open(NULL);
+	chunk = bed_register(&pair.server->party->node, bed_pattern(8, 1), 8,
+			     BED_REMOTE)
+			->chunk;
+	chunk.key |= UINT64_C(1) << 32;
+	bed_check_remote(&pair.client->node, &pair.server->node, &chunk, 1, 1);
+}
+
 RAW_TEST(raw, the_queues_hold_what_was_asked_and_then_push_back, 6)
 {
 	struct fi_info *hints = net_hints(true);
