@@ -98,6 +98,7 @@ static int cntr_close(struct fid *fid)
 
 	if (err)
 		return err;
+	rs_fi_hubs_untie(cntr);
 	rs_bell_close(&cntr->core.bell);
 	rs_fi_domain_unuse(cntr->domain);
 	free(cntr);
@@ -140,6 +141,7 @@ int rs_fi_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 						  .fid = &cntr->fid.fid,
 						  .has_news = cntr_has_news };
 	cntr->domain = rs_fi_domain_use(domain);
+	rs_list_init(&cntr->on_domain);
 
 	err = rs_bell_open(&cntr->core.bell,
 			   rs_domain_shared_mutex(&cntr->domain->core),

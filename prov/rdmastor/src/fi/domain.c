@@ -135,6 +135,7 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	rs_addr_set_port(&domain->addr, 0);
 	domain->is_raw = rs_fi_kind_of(info) == RS_ENGINE_RAW;
 	rs_list_init(&domain->hubs);
+	rs_list_init(&domain->region_cntrs);
 
 	domain->fabric = rs_container_of(fabric, struct rs_fi_fabric, fid);
 	atomic_fetch_add(&domain->fabric->users, 1);

@@ -1,5 +1,79 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Finding and sharing hubs. A write to a region may come through any of them,
+ * so a counter that has been bound to one drives all of its domain's.
+ */
 #include "fi/ep.h"
+
+static int tie(struct rs_fi_cntr *cntr, struct rs_fi_hub *hub)
+{
+	struct rs_engine *engine = &hub->core.engine;
+	const struct rs_drive *drive;
+
+	rs_lock_inner(&engine->lock);
+	drive = rs_drive_get(&cntr->core.bell, engine);
+	rs_unlock_inner(&engine->lock);
+	return drive ? 0 : -FI_ENOMEM;
+}
+
+/* One of the two is closing, so no endpoint has them both. */
+static void untie(struct rs_fi_cntr *cntr, struct rs_fi_hub *hub)
+{
+	struct rs_engine *engine = &hub->core.engine;
+
+	rs_lock_inner(&engine->lock);
+	rs_drive_cut(&cntr->core.bell, engine);
+	rs_unlock_inner(&engine->lock);
+}
+
+int rs_fi_hubs_tie(struct rs_fi_cntr *cntr)
+{
+	struct rs_fi_domain *domain = cntr->domain;
+	struct rs_fi_hub *hub;
+	int err = 0;
+
+	rs_fi_lock(domain);
+	rs_list_enlist(&domain->region_cntrs, &cntr->on_domain);
+	rs_list_for_each(hub, &domain->hubs, struct rs_fi_hub, link)
+		if (tie(cntr, hub))
+			err = -FI_ENOMEM;
+	rs_fi_unlock(domain);
+	return err;
+}
+
+void rs_fi_hubs_untie(struct rs_fi_cntr *cntr)
+{
+	struct rs_fi_domain *domain = cntr->domain;
+	struct rs_fi_hub *hub;
+
+	rs_fi_lock(domain);
+	if (rs_list_linked(&cntr->on_domain))
+		rs_list_for_each(hub, &domain->hubs, struct rs_fi_hub, link)
+			untie(cntr, hub);
+	rs_list_remove(&cntr->on_domain);
+	rs_fi_unlock(domain);
+}
+
+/* One that is missed for want of memory is left to the service thread. */
+static void enlist(struct rs_fi_domain *domain, struct rs_fi_hub *hub)
+{
+	struct rs_fi_cntr *cntr;
+
+	rs_list_append(&domain->hubs, &hub->link);
+	rs_list_for_each(cntr, &domain->region_cntrs, struct rs_fi_cntr,
+			 on_domain)
+		tie(cntr, hub);
+}
+
+static void unlist(struct rs_fi_domain *domain, struct rs_fi_hub *hub)
+{
+	struct rs_fi_cntr *cntr;
+
+	rs_list_cut(&hub->link);
+	rs_list_for_each(cntr, &domain->region_cntrs, struct rs_fi_cntr,
+			 on_domain)
+		untie(cntr, hub);
+}
 
 static struct rs_fi_hub *find(const struct rs_fi_ep *ep, const void *shared_by)
 {
@@ -37,7 +111,7 @@ int rs_fi_hub_join(struct rs_fi_ep *ep, const void *shared_by,
 			return err;
 		}
 		hub->shared_by = shared_by;
-		rs_list_append(&ep->domain->hubs, &hub->link);
+		enlist(ep->domain, hub);
 	}
 	hub->users++;
 	ep->core = &hub->core;
@@ -59,7 +133,7 @@ void rs_fi_hub_leave(struct rs_fi_ep *ep)
 	rs_fi_lock(ep->domain);
 	is_last = !--hub->users;
 	if (is_last)
-		rs_list_cut(&hub->link);
+		unlist(ep->domain, hub);
 	rs_fi_unlock(ep->domain);
 	if (is_last) {
 		rs_ep_close(&hub->core);

@@ -78,6 +78,8 @@ static int region_bind(struct fid *fid, struct fid *other, uint64_t flags)
 		return -FI_EINVAL;
 	if (flags != FI_REMOTE_WRITE)
 		return -FI_EBADFLAGS;
+	if (rs_fi_hubs_tie(rs_fi_object(other, cntr)))
+		return -FI_ENOMEM;
 	region->cntr = rs_fi_object(other, cntr);
 	region->cntr->waitable.users++;
 	rs_lock(&mem->lock);

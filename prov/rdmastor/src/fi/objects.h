@@ -57,6 +57,8 @@ struct rs_fi_domain {
 	struct rs_fi_eq *eq;
 	bool reports_regions;
 	struct rs_list hubs;
+	/* The counters that have been bound to a region; see hub.c. */
+	struct rs_list region_cntrs;
 
 	struct rs_domain core;
 	struct rs_fmr *fmr;
@@ -95,6 +97,7 @@ struct rs_fi_cntr {
 	struct rs_fi_domain *domain;
 	struct rs_counter core;
 	struct rs_fi_waitable waitable;
+	struct rs_list on_domain;
 };
 
 /* Its lock comes last in the order. */
@@ -206,6 +209,10 @@ unsigned int rs_fi_remote_access(uint64_t access);
 bool rs_fi_pieces_are_sound(const struct iovec *pieces, size_t count);
 /* Logs the cause and the remedy of a registration's error. */
 void rs_fi_explain_pinning(const struct rs_fi_domain *domain, int err);
+
+/* hub.c; with no lock. From the first call to the second, @cntr drives all. */
+int rs_fi_hubs_tie(struct rs_fi_cntr *cntr);
+void rs_fi_hubs_untie(struct rs_fi_cntr *cntr);
 
 /* wait.c */
 /* Logs why, and fails, unless an object can have this wait object. */

@@ -22,15 +22,24 @@ void rs_bell_close(struct rs_bell *bell)
 		close(bell->fd);
 }
 
-struct rs_drive *rs_drive_get(struct rs_bell *bell, struct rs_engine *engine)
+static struct rs_drive *find_drive(const struct rs_bell *bell,
+				   struct rs_engine *engine)
 {
 	struct rs_drive *drive;
 
-	rs_list_for_each(drive, &engine->drives, struct rs_drive, on_engine) {
-		if (drive->bell == bell) {
-			drive->users++;
+	rs_list_for_each(drive, &engine->drives, struct rs_drive, on_engine)
+		if (drive->bell == bell)
 			return drive;
-		}
+	return NULL;
+}
+
+struct rs_drive *rs_drive_get(struct rs_bell *bell, struct rs_engine *engine)
+{
+	struct rs_drive *drive = find_drive(bell, engine);
+
+	if (drive) {
+		drive->users++;
+		return drive;
 	}
 	drive = malloc(sizeof(*drive));
 	if (!drive)
@@ -44,15 +53,27 @@ struct rs_drive *rs_drive_get(struct rs_bell *bell, struct rs_engine *engine)
 	return drive;
 }
 
-void rs_drive_put(struct rs_drive *drive)
+static void free_drive(struct rs_drive *drive)
 {
-	if (--drive->users)
-		return;
 	rs_list_cut(&drive->on_engine);
 	rs_lock_inner(&drive->bell->lock);
 	rs_list_cut(&drive->on_bell);
 	rs_unlock_inner(&drive->bell->lock);
 	free(drive);
+}
+
+void rs_drive_put(struct rs_drive *drive)
+{
+	if (!--drive->users)
+		free_drive(drive);
+}
+
+void rs_drive_cut(const struct rs_bell *bell, struct rs_engine *engine)
+{
+	struct rs_drive *drive = find_drive(bell, engine);
+
+	if (drive)
+		free_drive(drive);
 }
 
 bool rs_engine_is_awaited(struct rs_engine *engine)

@@ -45,9 +45,11 @@ struct rs_drive {
 int rs_bell_open(struct rs_bell *bell, pthread_mutex_t *shared, bool can_sleep);
 void rs_bell_close(struct rs_bell *bell);
 
-/* These three need the engine's lock instead. */
+/* These four need the engine's lock instead. */
 struct rs_drive *rs_drive_get(struct rs_bell *bell, struct rs_engine *engine);
 void rs_drive_put(struct rs_drive *drive);
+/* Unties @bell from @engine, if they are tied, however often. */
+void rs_drive_cut(const struct rs_bell *bell, struct rs_engine *engine);
 bool rs_engine_is_awaited(struct rs_engine *engine);
 
 void rs_bell_ring(struct rs_bell *bell);
