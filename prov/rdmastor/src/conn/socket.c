@@ -218,6 +218,7 @@ void rs_socket_event(struct rs_conn *conn, const struct rs_cm_event *event)
 	default:
 		rs_conn_fail(conn, event->err);
 	}
+	rs_conn_pump(conn);
 }
 
 void rs_socket_opened(struct rs_conn *conn)
@@ -225,6 +226,12 @@ void rs_socket_opened(struct rs_conn *conn)
 	struct rs_socket *socket = conn->peer->socket;
 
 	conn->peer->conn = conn;
+	/*
+	 * Its end will put one of the peer's buffers in doubt, and only frames
+	 * clear that; see srq.h. So even a silent connection sends one.
+	 */
+	if (!is_raw(conn))
+		conn->wants |= RS_WANT_RESPONSE;
 	socket->report(socket, RS_SOCKET_CONNECTED, 0);
 }
 

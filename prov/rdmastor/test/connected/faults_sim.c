@@ -145,3 +145,21 @@ BOTH_TEST(faults, connections_that_come_and_go_leave_nothing_behind, 3)
 	cr_assert(late.qps == early.qps && late.cm_ids == early.cm_ids);
 	cr_assert_leq(late.pinned_bytes, early.pinned_bytes + MIB);
 }
+
+/* As those do that only read and write, or only see whether a server is up. */
+MSG_TEST(faults, connections_that_carry_no_message_use_up_no_buffers, 3)
+{
+	struct party *server, *client;
+
+	bed_set("MAX_PEERS", "4");
+	bed_set("RX_RESERVE", "0");
+	server = party_open_listening(NULL);
+	client = party_open(NULL);
+	pair_connect(client, server);
+	for (int round = 0; round < 100; round++) {
+		struct pair pair = pair_connect(client, server);
+
+		end_close(round % 2 ? pair.client : pair.server);
+		end_close(round % 2 ? pair.server : pair.client);
+	}
+}
