@@ -51,9 +51,11 @@ static int grant_lease(struct fid_ep *fid, void *buf, size_t len,
 	err = conn ? rs_lease_open(&window->lease, conn, rs_range_of(range),
 				   rs_fi_remote_access(access)) :
 		     -FI_ENOTCONN;
-	rs_unlock(&ep->core->engine.lock);
 	ep->users += !err;
-	return rs_fi_window_publish(window, err, out);
+	/* Under the lock, since any thread may be posting its bind. */
+	err = rs_fi_window_publish(window, err, out);
+	rs_unlock(&ep->core->engine.lock);
+	return err;
 }
 
 static const struct fi_rdmastor_ep_ops ep_ops = {

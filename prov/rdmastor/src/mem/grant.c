@@ -147,11 +147,18 @@ int rs_grant_lease(struct rs_mem *mem, struct rs_grant *grant,
 	return 0;
 }
 
+/* A lease's key is out before its bind, and the next bind would revive it. */
+static bool is_untouched(const struct rs_grant *grant)
+{
+	return grant->state == RS_GRANT_AWAITS_QP &&
+	       grant->use == RS_GRANT_FOR_TRANSFER;
+}
+
 void rs_grant_revoke(struct rs_mem *mem, struct rs_grant *grant)
 {
 	grant->revoked = true;
 	if (grant->state == RS_GRANT_AWAITS_QP)
-		release(mem, grant, true);
+		release(mem, grant, is_untouched(grant));
 	if (grant->state != RS_GRANT_OPEN)
 		return;
 	if (!grant->mw || rs_grant_is_type_2(grant) ||
@@ -186,7 +193,7 @@ void rs_grant_invalidated(struct rs_mem *mem, struct rs_grant *grant)
 
 void rs_grant_abandon(struct rs_mem *mem, struct rs_grant *grant)
 {
-	release(mem, grant, grant->state == RS_GRANT_AWAITS_QP);
+	release(mem, grant, is_untouched(grant));
 }
 
 static void deliver(struct rs_mw *mw, bool succeeded)

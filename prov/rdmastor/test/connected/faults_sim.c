@@ -163,3 +163,33 @@ MSG_TEST(faults, connections_that_carry_no_message_use_up_no_buffers, 3)
 		end_close(round % 2 ? pair.server : pair.client);
 	}
 }
+
+RAW_TEST(faults, a_key_that_was_revoked_unbound_is_not_given_again, 3)
+{
+	const struct fi_rdmastor_ep_ops *ops;
+	struct fi_rdmastor_window *window;
+	struct bed_node *owner;
+	struct fid_ep *ep;
+	struct pair pair;
+	uint64_t keys[2];
+
+	bed_set_minimum_credits();
+	bed_set("WINDOWS", "1");
+	pair = pair_open(NULL);
+	if (!world_has_windows())
+		return;
+	owner = &pair.client->party->node;
+	ep = pair.client->node.ep;
+	BED_MUST(fi_open_ops(&ep->fid, FI_RDMASTOR_EP_OPS, 0, (void **)&ops,
+			     NULL));
+	/* This holds the one credit, so no bind can be posted. */
+	net_send(pair.client, 8, 1);
+	for (size_t i = 0; i < BED_COUNT(keys); i++) {
+		BED_MUST(ops->grant(ep, bed_zeros(8), 8, FI_REMOTE_READ,
+				    &window));
+		keys[i] = window->chunk.key;
+		BED_MUST(bed_pools(owner)->revoke(window));
+	}
+	cr_assert_neq(keys[0], keys[1]);
+	bed_received(net_recv(pair.server->node.ep, 8), 8, 1);
+}
