@@ -17,7 +17,7 @@ list_unit_tests() {
 	# It tells a hit from a miss by the time, so a miss must be slow.
 	add_test alone any fi_mr_cache_evict -s 67108864
 	add_test alone rdm fi_av_test -g ADDRESS -n 1 -s ADDRESS -e rdm
-	needs=datagram add_test alone dgram fi_av_test -g ADDRESS -n 1 -s ADDRESS -e dgram
+	needs=FI_EP_DGRAM add_test alone dgram fi_av_test -g ADDRESS -n 1 -s ADDRESS -e dgram
 	for type in msg rdm dgram; do
 		add_test refused "$type" "fi_$type" no-such-host.invalid
 	done
@@ -37,7 +37,7 @@ list_tests_of_either_type() {
 	add_test pair "$type" fi_unmap_mem -e "$type" -I 5 -S 1048576
 	add_test pair "$type" fi_bw -e "$type" -v -T 1 -I 16 -W 8
 	for flags in "" --no-rx-shared-ctx; do
-		needs="shared transmit" add_test pair "$type" fi_shared_ctx -e "$type" $flags
+		needs="shared transmit contexts" add_test pair "$type" fi_shared_ctx -e "$type" $flags
 	done
 }
 
@@ -69,13 +69,13 @@ list_functional_tests() {
 	done
 	add_test alone rdm fi_loopback
 	add_test stress rdm fi_rdm_stress -C 1
-	needs="shared receive" add_test pair rdm fi_shared_ctx -e rdm --no-tx-shared-ctx
-	needs=triggered add_test pair rdm fi_rdm_rma_trigger
-	needs=triggered add_test pair rdm fi_rdm_deferred_wq
-	needs=scalable add_test pair rdm fi_scalable_ep
-	needs=named add_test pair rdm fi_rdm_shared_av
+	needs="shared receive contexts" add_test pair rdm fi_shared_ctx -e rdm --no-tx-shared-ctx
+	needs=FI_TRIGGER add_test pair rdm fi_rdm_rma_trigger
+	needs=FI_TRIGGER add_test pair rdm fi_rdm_deferred_wq
+	needs="scalable endpoints" add_test pair rdm fi_scalable_ep
+	needs="named address vectors" add_test pair rdm fi_rdm_shared_av
 
-	local needs=datagram
+	local needs=FI_EP_DGRAM
 	add_test pair dgram fi_dgram
 	add_test pair dgram fi_dgram_waitset
 	add_test pair dgram fi_av_xfer -e dgram
@@ -104,9 +104,9 @@ list_benchmarks() {
 		add_test pair rdm fi_rma_bw -e rdm -o "$operation" "${few[@]}" -U
 	done
 	add_test pair rdm fi_rdm_cntr_pingpong "${few[@]}"
-	needs=prefix add_test pair msg fi_msg_pingpong "${few[@]}" -k
-	needs=prefix add_test pair rdm fi_rdm_pingpong "${few[@]}" -k
-	needs=datagram add_test pair dgram fi_dgram_pingpong "${few[@]}"
+	needs=FI_MSG_PREFIX add_test pair msg fi_msg_pingpong "${few[@]}" -k
+	needs=FI_MSG_PREFIX add_test pair rdm fi_rdm_pingpong "${few[@]}" -k
+	needs=FI_EP_DGRAM add_test pair dgram fi_dgram_pingpong "${few[@]}"
 }
 
 list_multinode_tests() {
@@ -114,7 +114,7 @@ list_multinode_tests() {
 
 	add_test trio rdm fi_multinode -C msg -I 5
 	add_test trio rdm fi_multinode -C rma -I 5
-	needs=collective add_test trio rdm fi_multinode_coll
+	needs=FI_COLLECTIVE add_test trio rdm fi_multinode_coll
 }
 
 list_ubertests() {
@@ -122,7 +122,9 @@ list_ubertests() {
 
 	add_test series msg fi_ubertest verbs/quick.test
 	add_test series msg fi_ubertest verbs/all.test
-	add_test series rdm fi_ubertest ofi_rxm/verbs.test
+	# In halves, so that either can be run by itself in a few minutes.
+	add_test series rdm fi_ubertest ofi_rxm/verbs.test -z 38
+	add_test series rdm fi_ubertest ofi_rxm/verbs.test -y 39
 }
 
 list_tests() {

@@ -121,7 +121,8 @@ run_series() {
 	time_limit=$((10 * time_limit))
 	sed "/test_flags:/d; s/prov_name:.*/prov_name: $provider,\ntest_flags: FT_FLAG_QUICKTEST,/" \
 		"$folder/../share/fabtests/test_configs/$2" >"$config"
-	start_server "$1" -x -s "$RXE_ADDR" && start client "$1" -u "$config" "$RXE_ADDR"
+	start_server "$1" -x -s "$RXE_ADDR" &&
+		start client "$1" -u "$config" "${@:3}" "$RXE_ADDR"
 }
 
 # Some programs end with status 0 whatever became of their cases.
