@@ -33,7 +33,8 @@ static void open_endpoint(void)
 	hints->fabric_attr->prov_name = strdup("rdmastor");
 	hints->caps = FI_RMA;
 	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
-	hints->domain_attr->mr_mode = FI_MR_BASIC;
+	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
+				      FI_MR_PROV_KEY;
 	TRY(fi_getinfo(FI_VERSION(1, 5), NULL, NULL, 0, hints, &info));
 	TRY(fi_fabric(info->fabric_attr, &fabric, NULL));
 	TRY(fi_domain(fabric, info, &domain, NULL));
