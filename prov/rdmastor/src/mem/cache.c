@@ -197,8 +197,9 @@ static int add_entry(struct rs_mem *mem, struct rs_range range,
 		     struct rs_pin **pin)
 {
 	/* Always writable: that also breaks any sharing of the pages. */
-	unsigned int access = IBV_ACCESS_LOCAL_WRITE |
-			      (mem->windows.type ? IBV_ACCESS_MW_BIND : 0);
+	unsigned int access =
+		IBV_ACCESS_LOCAL_WRITE |
+		(rs_windows_are_possible(mem) ? IBV_ACCESS_MW_BIND : 0);
 	struct rs_range merged = absorb(mem, range, flags & RS_PIN_EXACT);
 	int err;
 

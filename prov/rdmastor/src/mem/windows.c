@@ -93,14 +93,23 @@ void rs_windows_close(struct rs_mem *mem)
 	empty(&mem->leased_windows);
 }
 
+static bool may_lease(const struct rs_mem *mem)
+{
+	return mem->options->window_type && mem->device->limits.has_type_2;
+}
+
+bool rs_windows_are_possible(const struct rs_mem *mem)
+{
+	return mem->windows.type || may_lease(mem);
+}
+
 struct rs_windows *rs_windows_of_type_2(struct rs_mem *mem)
 {
 	struct rs_windows *windows = &mem->leased_windows;
 
 	if (mem->windows.type == IBV_MW_TYPE_2)
 		return &mem->windows;
-	if (!windows->count && mem->options->window_type &&
-	    mem->device->limits.has_type_2) {
+	if (!windows->count && may_lease(mem)) {
 		empty(windows);
 		windows->type = IBV_MW_TYPE_2;
 		fill(mem, windows);

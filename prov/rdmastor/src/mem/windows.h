@@ -58,6 +58,8 @@ void rs_windows_close(struct rs_mem *mem);
 /* The pool of type 2 windows, which is made on first use. NULL if none can be.
  */
 struct rs_windows *rs_windows_of_type_2(struct rs_mem *mem);
+/* Whether one may ever be bound: leases can outlast the main pool. */
+bool rs_windows_are_possible(const struct rs_mem *mem);
 
 /* Makes up for a side queue or windows that were lost, if it can. */
 void rs_windows_mend(struct rs_mem *mem);
