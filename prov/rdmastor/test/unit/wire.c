@@ -5,6 +5,8 @@
 
 #include "conn/frame.h"
 #include "conn/handshake.h"
+#include "mem/region.h"
+#include "proto/atomic.h"
 #include "unit/cluster.h"
 
 #define MESSAGES 8
@@ -158,10 +160,16 @@ Test(wire, a_peer_beyond_a_limit_is_refused_with_its_name,
 #define RECORD(type, flags, size, arg) \
 	((uint64_t)(arg) << 32 | (size) << 16 | (flags) << 8 | RS_RECORD_##type)
 
+/* The start of an ATOMIC, up to its targets. */
+#define ATOMIC(flags, size, type, op, targets) \
+	RECORD(ATOMIC, flags, size, 0), 0,     \
+		(type) | (op) << 8 | (targets) << 16 | OUR_BYTE_ORDER
+#define OUR_BYTE_ORDER (BYTE_ORDER == BIG_ENDIAN ? UINT64_C(1) << 31 : 0)
+
 /* Frames that each break one rule; the first word is the frame's header. */
 static const struct bad_frame {
 	size_t len;
-	uint64_t words[11];
+	uint64_t words[20];
 } bad_frames[] = {
 	{ 4, { 0 } },
 	{ 12, { 0 } },
@@ -184,6 +192,31 @@ static const struct bad_frame {
 	{ 24, { 0, RECORD(DONE, 0, 0, 0), 1 } },
 	{ 16, { 0, RECORD(ACK, 0, 0, 1) } },
 	{ 24, { 0, RECORD(NOTIFY, 0, 0, 0) } },
+	{ 32, { 0, RECORD(NOTIFY, RS_FLAG_TAGGED, 0, 0) } },
+	{ 32, { 0, RECORD(NOTIFY, 0, 4, 0) } },
+	{ 40, { 0, RECORD(NOTIFY, 0, 6, 0) } },
+	{ 40, { 0, RECORD(NOTIFY, RS_FLAG_FETCH, 4, 0) } },
+	{ 32, { 0, RECORD(NOTIFY, RS_FLAG_FETCH | RS_FLAG_DATA, 0, 0) } },
+	{ 24, { 0, RECORD(ATOMIC, 0, 0, 0) } },
+	{ 32, { 0, ATOMIC(RS_FLAG_ACK, 0, FI_UINT64, FI_SUM, 0) } },
+	{ 32, { 0, ATOMIC(0, 0, FI_UINT128 + 1, FI_SUM, 0) } },
+	{ 32, { 0, ATOMIC(RS_FLAG_FETCH, 0, FI_UINT64, FI_MSWAP + 1, 0) } },
+	{ 32, { 0, ATOMIC(0, 0, FI_DOUBLE, FI_BOR, 0) } },
+	{ 32, { 0, ATOMIC(0, 0, FI_UINT64, FI_ATOMIC_READ, 0) } },
+	{ 32, { 0, ATOMIC(0, 0, FI_UINT64, FI_CSWAP, 0) } },
+	{ 32, { 0, ATOMIC(0, 0, FI_UINT64, FI_SUM, 1) } },
+	{ 152, { 0, ATOMIC(0, 120, FI_UINT64, FI_SUM, 5) } },
+	{ 56, { 0, ATOMIC(0, 32, FI_UINT64, FI_SUM, 1), 0, 1 } },
+	{ 56, { 0, ATOMIC(0, 24, FI_UINT64, FI_SUM, 1), 0, 1 } },
+	{ 72, { 0, ATOMIC(0, 40, FI_UINT64, FI_SUM, 1), 0, 1 } },
+	{ 64, { 0, ATOMIC(RS_FLAG_FETCH, 32, FI_UINT64, FI_CSWAP, 1), 0, 1 } },
+	{ 64, { 0, ATOMIC(0, 32, FI_UINT64, FI_SUM, 1), 0, (1ULL << 61) + 1 } },
+	{ 56,
+	  { 0, ATOMIC(RS_FLAG_FETCH, 24, FI_UINT64, FI_ATOMIC_READ, 1), 0,
+	    RS_ATOMIC_BYTES / 8 + 1 } },
+	{ 16, { 0, RECORD(RESULT, 0, 0, 0) } },
+	{ 32, { 0, RECORD(QUERY, 0, 8, 0) } },
+	{ 24, { 0, RECORD(TABLE, 0, 0, 0) } },
 };
 
 static void replace_frame(void *arg, struct ibv_qp *from, struct ibv_qp *to,
@@ -198,7 +231,7 @@ static void replace_frame(void *arg, struct ibv_qp *from, struct ibv_qp *to,
 
 Test(wire, each_broken_rule_ends_the_connection_and_delivers_nothing)
 {
-	static const char filler[100];
+	static const char filler[sizeof(bad_frames->words)];
 
 	for (size_t i = 0; i < RS_ARRAY_SIZE(bad_frames); i++) {
 		struct host *a, *b;
@@ -220,6 +253,113 @@ Test(wire, each_broken_rule_ends_the_connection_and_delivers_nothing)
 		host_close(b);
 		sim_stop();
 	}
+}
+
+/* Answers to a fetch of 8 bytes. */
+static const struct bad_frame bad_results[] = {
+	{ 16, { 0, RECORD(RESULT, 0, 0, RS_VERDICT_DONE) } },
+	{ 24, { 0, RECORD(RESULT, 0, 7, RS_VERDICT_DONE), 1 } },
+	{ 32, { 0, RECORD(RESULT, 0, 16, RS_VERDICT_DONE), 1, 1 } },
+	{ 16, { 0, RECORD(RESULT, 0, 8, RS_VERDICT_DONE) } },
+	{ 24, { 0, RECORD(RESULT, 0, 8, RS_VERDICT_REFUSED), 1 } },
+	{ 16, { 0, RECORD(RESULT, 0, 0, RS_VERDICT_FOREIGN_LAYOUT + 1) } },
+	{ 24, { 0, RECORD(RESULT, RS_FLAG_DATA, 8, RS_VERDICT_DONE), 1 } },
+};
+
+static struct rs_record *first_record(void *frame, size_t len, int type)
+{
+	struct rs_record *record =
+		(void *)((struct rs_frame_header *)frame + 1);
+
+	return len > sizeof(struct rs_frame_header) && record->type == type ?
+		       record :
+		       NULL;
+}
+
+static void replace_result(void *arg, struct ibv_qp *from, struct ibv_qp *to,
+			   void *payload, size_t *len)
+{
+	const struct bad_frame *frame = arg;
+
+	if (!first_record(payload, *len, RS_RECORD_RESULT))
+		return;
+	/* The frame's header has credits in it. */
+	for (size_t i = 1; i < frame->len / 8; i++)
+		((uint64_t *)payload)[i] = htole64(frame->words[i]);
+	*len = frame->len;
+}
+
+/* Returns the error of a fetch through @tap, which must bring nothing back. */
+static int fetch_through(sim_send_tap *tap, const void *arg, size_t failures)
+{
+	/* A tap can only shorten a frame, so this asks for twice as much. */
+	uint64_t words[2] = { 1, 1 };
+	struct fi_rma_ioc target = { (uintptr_t)words, 2, 0 };
+	struct rs_region region;
+	const struct rs_atomic_call atomic = { .type = FI_UINT64,
+					       .op = FI_ATOMIC_READ,
+					       .targets = &target,
+					       .target_count = 1 };
+	uint64_t result[2] = { 0 };
+	struct rs_call call = { .iov = &(struct iovec){ result, 8 },
+				.count = 1,
+				.flags = FI_READ | FI_COMPLETION };
+	struct host *a, *b;
+	int err;
+
+	sim_start(1);
+	a = host_open();
+	b = host_open();
+	hosts_transfer(a, b, 10);
+	rs_lock(&b->domain.mem.lock);
+	cr_assert(!rs_region_open(&b->domain.mem, &region,
+				  &(struct iovec){ words, sizeof(words) }, 1,
+				  IBV_ACCESS_REMOTE_READ));
+	rs_unlock(&b->domain.mem.lock);
+	target.key = region.key;
+	call.outlet = &a->outlet;
+	call.peer = host_conn(a, b)->peer;
+	sim_tap_sends(tap, (void *)arg);
+	cr_assert(!rs_ep_atomic(&a->ep, &call, &atomic));
+	err = host_await(a, b).err;
+	cr_assert(!result[0] && !result[1]);
+	cr_assert_eq(a->ep.engine.stats.connections_failed, failures);
+	rs_lock(&b->domain.mem.lock);
+	rs_region_close(&b->domain.mem, &region);
+	rs_unlock(&b->domain.mem.lock);
+	sim_tap_sends(NULL, NULL);
+	hosts_transfer(a, b, 10);
+	host_close(a);
+	host_close(b);
+	sim_stop();
+	return err;
+}
+
+Test(wire, a_result_that_does_not_fit_its_atomic_ends_the_connection)
+{
+	static const struct bad_frame sound = {
+		24, { 0, RECORD(RESULT, 0, 8, RS_VERDICT_DONE) }
+	};
+
+	cr_assert_eq(fetch_through(replace_result, &sound, 0), 0);
+	for (size_t i = 0; i < RS_ARRAY_SIZE(bad_results); i++)
+		cr_assert_eq(fetch_through(replace_result, &bad_results[i], 1),
+			     EPROTO, "result %zu passed", i);
+}
+
+static void swap_byte_order(void *arg, struct ibv_qp *from, struct ibv_qp *to,
+			    void *payload, size_t *len)
+{
+	struct rs_wire_atomic *wire = (void *)first_record(payload, *len,
+							   RS_RECORD_ATOMIC);
+
+	if (wire)
+		wire->layout = ~wire->layout;
+}
+
+Test(wire, an_atomic_in_another_byte_order_is_refused_and_breaks_nothing)
+{
+	cr_assert_eq(fetch_through(swap_byte_order, NULL, 0), EOPNOTSUPP);
 }
 
 struct vandal {
