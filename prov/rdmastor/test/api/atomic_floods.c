@@ -154,7 +154,6 @@ BED_TEST(atomic_floods, a_target_that_makes_no_calls_serves_them, 6)
 
 BED_TEST(atomic_floods, either_end_may_close_with_some_in_flight, 25)
 {
-	bed_set("CONNECT_TIMEOUT", "100");
 	for (int closing = 0; closing < 2; closing++) {
 		struct bed_node *a = bed_open_atomic(), *b = bed_open_atomic();
 		struct stream *stream = new_stream(a, b);

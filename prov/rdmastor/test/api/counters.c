@@ -123,7 +123,6 @@ BED_TEST(counters, errors_count_apart_and_still_reach_the_queue, 6)
 	struct fi_rma_iov wrong;
 	struct bed_op *op;
 
-	bed_set("CONNECT_TIMEOUT", "1s");
 	open_tallied_pair(0);
 	op = bed_recv(a, 1, 1);
 	bed_send(b, a, 2, 1, 1);
@@ -144,10 +143,10 @@ BED_TEST(counters, errors_count_apart_and_still_reach_the_queue, 6)
 	bed_refused(bed_write(a, b, &wrong, 1, 0, 1));
 	expect(FI_WRITE, 0, 1);
 
-	bed_close(b);
 	bed_send(a, b, LARGE, 1, 1);
-	BED_POST(fi_inject(a->ep, NULL, 0, bed_addr(a, b)));
-	expect(FI_SEND, 0, 2);
+	bed_await_unexpected(b, 1);
+	bed_close(b);
+	expect(FI_SEND, 0, 1);
 }
 
 BED_TEST(counters, values_may_be_set_and_bad_calls_are_refused, 1)

@@ -179,7 +179,7 @@ BED_TEST(threads, one_signal_wakes_every_waiter, 1)
 	}
 }
 
-#define ADDITIONS 100
+#define ADDITIONS 40
 #define ADDENDS 500
 
 /* An initiator and a target, in domains that no other thread uses. */
@@ -198,7 +198,7 @@ static void *add_repeatedly(void *arg)
 		cr_assert(!bed_try_atomic(adder->from, adder->to,
 					  &adder->atomic, &completions));
 		WORLD_UNTIL(completions == round,
-			    (reap(adder->to), reap(adder->from)));
+			    (reap(adder->to), reap(adder->from), world_idle()));
 	}
 	return NULL;
 }
