@@ -35,12 +35,15 @@ int rs_engine_rename(struct rs_engine *engine, const union rs_addr *name)
 static int acquire(struct rs_engine *engine)
 {
 	bool has_srq = engine->srq.is_shared && engine->kind != RS_ENGINE_RAW;
+	size_t most_conns = engine->srq.depth / RS_WINDOW_FLOOR;
 	int err;
 
 	if (rs_table_init(&engine->peers) || rs_table_init(&engine->by_qp))
 		return -ENOMEM;
-	err = rs_queues_open(&engine->queues, &engine->domain->device,
-			     has_srq ? engine->srq.depth : 0, engine);
+	err = rs_queues_open(
+		&engine->queues, &engine->domain->device,
+		has_srq ? engine->srq.depth : 0,
+		engine->srq.depth + most_conns * engine->send_depth, engine);
 	if (!err)
 		err = rs_buffers_grow(&engine->send_buffers, FIRST_SEND_BUFFERS,
 				      true);

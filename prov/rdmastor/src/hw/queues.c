@@ -3,25 +3,57 @@
 
 #define FIRST_CQ_DEPTH 255
 
+/* From 256 this reaches the 96 bytes of irdma and bnxt_re, and ends at zero. */
+#define INLINE_STEP 32
+
+static int create_cq(struct rs_queues *queues, size_t depth, void *owner)
+{
+	queues->cq = ibv_create_cq(queues->device->verbs,
+				   (int)rs_min(depth, queues->cq_limit), owner,
+				   queues->channel, 0);
+	return queues->cq ? 0 : rs_errno();
+}
+
+static int resize_cq(struct rs_queues *queues, size_t depth)
+{
+	int err = ibv_resize_cq(queues->cq,
+				(int)rs_min(depth, queues->cq_limit));
+
+	if (!err)
+		return 0;
+	return err > 0 ? -err : rs_errno();
+}
+
+/* No flag tells whether it can grow. That of bnxt_re long could not. */
+static int open_cq(struct rs_queues *queues, size_t fixed_depth, void *owner)
+{
+	int err;
+
+	queues->cq_limit = queues->device->limits.cq_depth;
+	err = create_cq(queues, FIRST_CQ_DEPTH, owner);
+	if (err || resize_cq(queues, FIRST_CQ_DEPTH) != -EOPNOTSUPP)
+		return err;
+	ibv_destroy_cq(queues->cq);
+	queues->cq_limit = rs_min(fixed_depth, queues->cq_limit);
+	return create_cq(queues, fixed_depth, owner);
+}
+
 int rs_queues_open(struct rs_queues *queues, struct rs_device *device,
-		   size_t srq_depth, void *owner)
+		   size_t srq_depth, size_t fixed_cq_depth, void *owner)
 {
 	struct ibv_srq_init_attr srq = {
 		.srq_context = owner,
 		.attr = { .max_wr = (uint32_t)srq_depth, .max_sge = 1 },
 	};
-	int cq_depth = (int)rs_min(FIRST_CQ_DEPTH, device->limits.cq_depth);
+	int err;
 
 	queues->device = device;
 	queues->channel = ibv_create_comp_channel(device->verbs);
 	if (!queues->channel)
 		return rs_errno();
-	queues->cq = ibv_create_cq(device->verbs, cq_depth, owner,
-				   queues->channel, 0);
-	if (!queues->cq)
-		return rs_errno();
-	if (!srq_depth)
-		return 0;
+	err = open_cq(queues, fixed_cq_depth, owner);
+	if (err || !srq_depth)
+		return err;
 	queues->srq = ibv_create_srq(device->pd, &srq);
 	return queues->srq ? 0 : rs_errno();
 }
@@ -39,19 +71,16 @@ void rs_queues_close(struct rs_queues *queues)
 
 int rs_queues_reserve(struct rs_queues *queues, size_t entries)
 {
-	size_t limit = queues->device->limits.cq_depth;
 	size_t depth = (size_t)queues->cq->cqe;
 	size_t needed = queues->cq_reserved + entries;
 
-	if (needed > limit)
+	if (needed > queues->cq_limit)
 		return -ENOSPC;
 	if (needed > depth) {
-		int err = ibv_resize_cq(
-			queues->cq,
-			(int)rs_min(rs_max(needed, 2 * depth + 1), limit));
+		int err = resize_cq(queues, rs_max(needed, 2 * depth + 1));
 
 		if (err)
-			return err > 0 ? -err : rs_errno();
+			return err;
 	}
 	queues->cq_reserved = needed;
 	return 0;
@@ -79,7 +108,7 @@ int rs_qp_create(struct rs_qp *qp, struct rs_queues *queues,
 	struct rs_device *device = queues->device;
 
 	/* Verbs has no query for the inline limit: ask for less until heard. */
-	for (unsigned int size = device->inline_size;; size /= 2) {
+	for (unsigned int size = device->inline_size;; size -= INLINE_STEP) {
 		struct ibv_qp_init_attr attr = {
 			.qp_context = owner,
 			.send_cq = queues->cq,
@@ -93,6 +122,8 @@ int rs_qp_create(struct rs_qp *qp, struct rs_queues *queues,
 			.qp_type = IBV_QPT_RC,
 		};
 
+		/* bnxt_re refuses a size without setting errno. */
+		errno = EINVAL;
 		qp->verbs = ibv_create_qp(device->pd, &attr);
 		if (qp->verbs) {
 			device->inline_size = size;

@@ -17,6 +17,7 @@ struct rs_queues {
 	/* NULL where each queue pair has a receive queue of its own. */
 	struct ibv_srq *srq;
 	size_t cq_reserved;
+	size_t cq_limit;
 };
 
 struct rs_qp {
@@ -34,9 +35,12 @@ struct rs_recv_wr {
 	struct ibv_sge sge;
 };
 
-/* With an @srq_depth of zero, there is no shared receive queue. */
+/*
+ * With an @srq_depth of zero, there is no shared receive queue. A completion
+ * queue that the device cannot resize has @fixed_cq_depth entries.
+ */
 int rs_queues_open(struct rs_queues *queues, struct rs_device *device,
-		   size_t srq_depth, void *owner);
+		   size_t srq_depth, size_t fixed_cq_depth, void *owner);
 /* Also accepts queues that are zeroed, or that failed to open. */
 void rs_queues_close(struct rs_queues *queues);
 
