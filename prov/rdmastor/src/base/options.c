@@ -53,6 +53,8 @@ static const struct option {
 	  "1 binds windows on a side queue; 2 on the connection, for the peer to invalidate; 0 uses none" },
 	{ FIELD(fmr_mappings), COUNT, 1024, 1, 1U << 20,
 	  "Page lists that may be mapped at once" },
+	{ FIELD(nearest), COUNT, 1, 0, 2,
+	  "Offer the nearest port first: 0 never; 1 among a subnet's ports that reach each other; 2 among all" },
 	{ FIELD(rnr_retry), COUNT, 6, 0, 7,
 	  "Retries when the receiver is not ready, which the credits rule out" },
 	{ FIELD(connect_timeout), MSEC, 30000, 1, 3600000,

@@ -27,6 +27,7 @@ struct rs_options {
 	unsigned int windows;
 	unsigned int window_type;
 	unsigned int fmr_mappings;
+	unsigned int nearest;
 	unsigned int rnr_retry;
 	unsigned int connect_timeout;
 	unsigned int peer_timeout;

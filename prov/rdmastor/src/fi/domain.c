@@ -89,7 +89,7 @@ static bool find_address(const struct fi_info *info, union rs_addr *addr)
 			return true;
 		family = addr->sa.sa_family;
 	}
-	count = rs_ports_list(&ports);
+	count = rs_ports_list(&ports, RS_REACH_NONE);
 	for (int i = 0; i < count && !found; i++) {
 		*addr = ports[i].addr;
 		found = addr->sa.sa_family == family &&

@@ -204,7 +204,8 @@ static int list_infos(const struct request *request,
 {
 	struct fi_info **tail = list;
 	struct rs_port *ports;
-	int count = rs_ports_list(&ports), err = 0;
+	int count = rs_ports_list(&ports, (enum rs_reach)options->nearest),
+	    err = 0;
 
 	if (count < 0)
 		return count;

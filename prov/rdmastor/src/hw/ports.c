@@ -89,7 +89,7 @@ static bool probe(struct rs_port *port, const struct ifaddrs *interface,
 	return found;
 }
 
-int rs_ports_list(struct rs_port **ports)
+int rs_ports_list(struct rs_port **ports, enum rs_reach reach)
 {
 	struct ifaddrs *all, *at;
 	size_t room = 1;
@@ -104,7 +104,7 @@ int rs_ports_list(struct rs_port **ports)
 		for (at = all; at; at = at->ifa_next)
 			count += probe(&(*ports)[count], at, rank);
 	freeifaddrs(all);
-	if (*ports && !rs_ports_order(*ports, (size_t)count, RS_REACH_SUBNET))
+	if (*ports && !rs_ports_order(*ports, (size_t)count, reach))
 		return count;
 	free(*ports);
 	return -ENOMEM;
@@ -119,7 +119,7 @@ void rs_ports_replace_loopback(union rs_addr *addr)
 
 	if (!rs_addr_is_loopback(addr))
 		return;
-	count = rs_ports_list(&ports);
+	count = rs_ports_list(&ports, RS_REACH_NONE);
 	if (count < 0)
 		return;
 	for (const struct rs_port *at = ports; at < ports + count; at++)

@@ -24,7 +24,7 @@ struct rs_port {
 	bool shuns_own_host;
 };
 
-/* Which ports reach the same peers, so that the nearest of them may serve. */
+/* Which ports may change places, as FI_RDMASTOR_NEAREST numbers it. */
 enum rs_reach {
 	RS_REACH_NONE,
 	RS_REACH_SUBNET,
@@ -36,7 +36,7 @@ enum rs_reach {
  * first, link-local IPv6 last, and otherwise as order.h says. Returns how many
  * there are, or an error.
  */
-int rs_ports_list(struct rs_port **ports);
+int rs_ports_list(struct rs_port **ports, enum rs_reach reach);
 
 /*
  * No port has a loopback address, so the lowest one of its family stands in:

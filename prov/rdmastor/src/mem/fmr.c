@@ -85,6 +85,7 @@ static struct rs_bounce *bounce_get(struct rs_fmr *fmr, size_t bytes)
 		free(bounce);
 		return NULL;
 	}
+	rs_mem_place(fmr->mem, bounce->area);
 	bounce->class = class;
 	return bounce;
 }
