@@ -54,10 +54,13 @@ void world_set_nonblocking(int fd);
 /* Keeps a refused remote access from failing the test. */
 void world_expect_access_errors(void);
 
-/* Any three seeds in a row cover the simulated devices that are served. */
+/* Unless RS_TEST_DEVICE names one, four seeds in a row cover every device. */
 void world_vary_device(void);
+/* For a test of something that other devices lack. Call it first. */
+void world_use_soft_roce(void);
 
 bool world_has_windows(void);
+bool world_has_type_2_windows(void);
 
 /* The ibv_context that was opened last, or NULL in the real world. */
 struct ibv_context *world_newest_context(void);

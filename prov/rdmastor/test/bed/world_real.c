@@ -74,7 +74,16 @@ void world_vary_device(void)
 {
 }
 
+void world_use_soft_roce(void)
+{
+}
+
 bool world_has_windows(void)
+{
+	return true;
+}
+
+bool world_has_type_2_windows(void)
 {
 	return true;
 }

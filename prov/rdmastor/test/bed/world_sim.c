@@ -74,16 +74,28 @@ void world_expect_access_errors(void)
 
 void world_vary_device(void)
 {
-	static const enum sim_profile profiles[] = { SIM_SOFT_ROCE, SIM_MLX5,
-						     SIM_BNXT_RE };
+	static const enum sim_profile profiles[] = { SIM_IRDMA, SIM_MLX5,
+						     SIM_BNXT_RE,
+						     SIM_SOFT_ROCE };
 
-	sim_use_device(
-		profiles[sim_seed() % (sizeof(profiles) / sizeof(*profiles))]);
+	sim_use_device(sim_chosen_profile(
+		profiles[sim_seed() % (sizeof(profiles) / sizeof(*profiles))]));
+}
+
+void world_use_soft_roce(void)
+{
+	sim_use_device(SIM_SOFT_ROCE);
 }
 
 bool world_has_windows(void)
 {
-	return sim_device()->attr.max_mw;
+	return sim_device()->attr.max_mw && !sim_device()->lacks_window_calls;
+}
+
+bool world_has_type_2_windows(void)
+{
+	return world_has_windows() && sim_device()->attr.device_cap_flags &
+					      IBV_DEVICE_MEM_WINDOW_TYPE_2B;
 }
 
 struct ibv_context *world_newest_context(void)

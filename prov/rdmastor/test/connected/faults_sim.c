@@ -173,11 +173,11 @@ RAW_TEST(faults, a_key_that_was_revoked_unbound_is_not_given_again, 3)
 	struct pair pair;
 	uint64_t keys[2];
 
+	if (!world_has_type_2_windows())
+		world_use_soft_roce();
 	bed_set_minimum_credits();
 	bed_set("WINDOWS", "1");
 	pair = pair_open(NULL);
-	if (!world_has_windows())
-		return;
 	owner = &pair.client->party->node;
 	ep = pair.client->node.ep;
 	BED_MUST(fi_open_ops(&ep->fid, FI_RDMASTOR_EP_OPS, 0, (void **)&ops,

@@ -255,7 +255,7 @@ static bool dial_for_grants(void)
 	dial_plain_side(RIG_READS);
 	BED_MUST(fi_open_ops(&end->node.ep->fid, FI_RDMASTOR_EP_OPS, 0,
 			     (void **)&ep_ops, NULL));
-	if (world_has_windows())
+	if (world_has_type_2_windows())
 		return true;
 	NET_FAILS(ep_ops->grant(end->node.ep, bed_zeros(8), 8, FI_REMOTE_READ,
 				&window),

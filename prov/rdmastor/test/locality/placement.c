@@ -10,6 +10,7 @@ TestSuite(placement, .init = machine_start, .fini = machine_stop);
 
 static void fit_on_node(const char *node)
 {
+	machine.placed_bytes[1] = 0;
 	machine_describe(TWO_SOCKETS);
 	machine_fit_device(FUNCTION, "mlx5_core");
 	machine_set_node(FUNCTION, node);

@@ -42,7 +42,7 @@ void link_set(bool up)
 /* The command ends only once every process has closed the device. */
 void link_remove_device(void)
 {
-	char *argv[] = { "rdma", "link", "delete", spare("RS_TEST_DEVICE"),
+	char *argv[] = { "rdma", "link", "delete", spare("RS_TEST_SPARE"),
 			 NULL };
 
 	spawn(argv);

@@ -30,5 +30,6 @@ static void fail_srq(struct bed_node *node)
 
 BED_TEST(links, an_srq_error_ends_everything, 12)
 {
+	world_use_soft_roce();
 	link_expect_fatal(fail_srq);
 }

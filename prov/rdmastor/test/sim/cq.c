@@ -100,6 +100,8 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
 	if (sim_call_fails(__func__))
 		return errno;
+	if (sim.device.lacks_cq_resize)
+		return EOPNOTSUPP;
 	sim_interleave();
 	if (cqe < 1 || cqe > sim.device.attr.max_cqe || cqe < cq_of(cq)->count)
 		return errno = EINVAL;

@@ -69,6 +69,8 @@ struct ibv_context *sim_cm_context(void)
 
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
+	bool has_windows = sim.device.attr.max_mw &&
+			   !sim.device.lacks_window_calls;
 	struct sim_context *context;
 
 	if (sim_call_fails(__func__))
@@ -82,7 +84,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 		.cmd_fd = -1,
 		.async_fd = context->async.fd,
 		.num_comp_vectors = 1,
-		.ops.alloc_mw = sim.device.attr.max_mw ? sim_alloc_mw : NULL,
+		.ops.alloc_mw = has_windows ? sim_alloc_mw : NULL,
 		.ops.bind_mw = sim_bind_mw,
 		.ops.dealloc_mw = sim_dealloc_mw,
 		.ops.poll_cq = sim_poll_cq,

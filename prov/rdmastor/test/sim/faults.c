@@ -87,7 +87,7 @@ void sim_fail_queue(struct ibv_context *context, enum ibv_event_type type)
 	for (size_t i = 0; i < sim.qps.count; i++) {
 		struct ibv_qp *qp = sim.qps.slots[i];
 
-		if (!qp || qp->context != context || !qp->srq)
+		if (!qp || qp->context != context || !qp->qp_context)
 			continue;
 		if (type == IBV_EVENT_CQ_ERR) {
 			event.element.cq = qp->recv_cq;

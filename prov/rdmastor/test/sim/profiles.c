@@ -1,6 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The limits and quirks of the devices that the fabric can pretend to be. */
+/*
+ * The limits and quirks of the devices that the fabric can pretend to be. Those
+ * of hardware are read from the drivers in Linux and rdma-core. What a card's
+ * firmware decides, such as the number of queue pairs, is a guess.
+ */
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "sim/core.h"
 
@@ -80,16 +86,22 @@ struct sim_device *sim_use_device(enum sim_profile profile)
 		device->max_window_size = 2 * GIB;
 		break;
 	case SIM_IRDMA:
+		/* An E810. Later generations have shared receive queues. */
 		*device = hardware("irdma0", 101, 13, 127);
+		device->attr.device_cap_flags &=
+			~(unsigned int)IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+		device->attr.max_qp_init_rd_atom = 255;
 		device->attr.max_qp_wr = 4063;
 		device->attr.max_srq = 0;
 		device->attr.max_srq_wr = 0;
 		device->attr.max_srq_sge = 0;
 		break;
 	case SIM_BNXT_RE:
+		/* As in rdma-core 44. Later versions resize CQs. */
 		*device = hardware("bnxt_re0", 96, 6, 126);
-		device->attr.max_mw = 0;
-		device->attr.device_cap_flags &= ~(unsigned int)WINDOWS;
+		device->lacks_window_calls = true;
+		device->lacks_cq_resize = true;
+		device->refuses_without_errno = true;
 		break;
 	case SIM_NO_DEVICE:
 		*device = (struct sim_device){ 0 };
@@ -101,4 +113,22 @@ struct sim_device *sim_use_device(enum sim_profile profile)
 const struct sim_device *sim_device(void)
 {
 	return &sim.device;
+}
+
+enum sim_profile sim_chosen_profile(enum sim_profile otherwise)
+{
+	static const char *const names[SIM_NO_DEVICE] = {
+		[SIM_SOFT_ROCE] = "rxe",
+		[SIM_MLX5] = "mlx5",
+		[SIM_IRDMA] = "irdma",
+		[SIM_BNXT_RE] = "bnxt_re",
+	};
+	const char *name = getenv("RS_TEST_DEVICE");
+
+	if (!name || !*name)
+		return otherwise;
+	for (enum sim_profile profile = 0; profile < SIM_NO_DEVICE; profile++)
+		if (!strcmp(name, names[profile]))
+			return profile;
+	sim_fail("RS_TEST_DEVICE=%s is not rxe, mlx5, irdma or bnxt_re", name);
 }

@@ -79,7 +79,8 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
 	if (sim_call_fails(__func__))
 		return NULL;
 	if (!fits_device(init)) {
-		errno = EINVAL;
+		if (!sim.device.refuses_without_errno)
+			errno = EINVAL;
 		return NULL;
 	}
 	if (sim.counts.qps >= (size_t)sim.device.attr.max_qp) {

@@ -95,6 +95,7 @@ int sim_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
 	sim_require(!ibv->srq, "ibv_post_recv() on a QP that has an SRQ");
 	sim_require(qp->attr.qp_state != IBV_QPS_RESET,
 		    "ibv_post_recv() before the QP is initialised");
+	sim.counts.recv_post_calls++;
 	err = post("ibv_post_recv", &qp->own_queue, wr, bad);
 	/* Hardware flushes it now, and Soft-RoCE only when halted again. */
 	if (qp->attr.qp_state == IBV_QPS_ERR && sim_random(2))
@@ -110,13 +111,18 @@ static struct sim_srq *srq_of(struct ibv_srq *srq)
 int sim_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 		      struct ibv_recv_wr **bad)
 {
-	sim.counts.srq_post_calls++;
+	sim.counts.recv_post_calls++;
 	return post("ibv_post_srq_recv", &srq_of(srq)->queue, wr, bad);
 }
 
 size_t sim_srq_posted(struct ibv_srq *srq)
 {
 	return srq_of(srq)->queue.posted;
+}
+
+size_t sim_qp_posted(struct ibv_qp *qp)
+{
+	return sim_qp_of(qp)->own_queue.posted;
 }
 
 static bool valid_depth(uint32_t max_wr)

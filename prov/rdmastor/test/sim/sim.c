@@ -43,7 +43,7 @@ void sim_start(uint64_t seed)
 	sim = (struct sim_state){ .running = true, .lock_limit = SIZE_MAX };
 	sim_report_arm(seed);
 	sim_schedule_start(seed);
-	sim_use_device(SIM_SOFT_ROCE);
+	sim_use_device(sim_chosen_profile(SIM_SOFT_ROCE));
 }
 
 #define REQUIRE_NONE(kind) \

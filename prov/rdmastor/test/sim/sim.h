@@ -34,7 +34,10 @@
 
 /* Running */
 
-/* Resets everything, and fits a Soft-RoCE device. */
+/*
+ * Resets everything, and fits the device that RS_TEST_DEVICE names: mlx5,
+ * irdma, bnxt_re or, by default, rxe.
+ */
 void sim_start(uint64_t seed);
 
 /* Fails if any object is left. Another sim_start() may follow. */
@@ -93,6 +96,11 @@ struct sim_device {
 	bool omits_invalidate_flag;
 	/* A retry count of 7 never gives up. */
 	bool retries_for_ever;
+	/* It reports windows, but its library has no calls for them. */
+	bool lacks_window_calls;
+	bool lacks_cq_resize;
+	/* Refusing a QP that exceeds the limits leaves errno as it was. */
+	bool refuses_without_errno;
 	/*
 	 * The next MR or window takes the key index that was freed last, with
 	 * low bits from one counter, as on mlx5. No profile sets this.
@@ -106,6 +114,9 @@ struct sim_device {
  */
 struct sim_device *sim_use_device(enum sim_profile profile);
 const struct sim_device *sim_device(void);
+
+/* What RS_TEST_DEVICE names or, if that is not set, @otherwise. */
+enum sim_profile sim_chosen_profile(enum sim_profile otherwise);
 
 /* Memory */
 
@@ -209,7 +220,7 @@ struct sim_counts {
 	size_t sends, inline_sends, signalled_sends, reads, writes, binds;
 	/* Those on a QP that is not connected to itself. */
 	size_t data_qp_binds;
-	size_t doorbells, srq_post_calls, polls;
+	size_t doorbells, recv_post_calls, polls;
 	size_t registrations, connects, worker_runs;
 	size_t access_errors, swallowed_buffers, rnr_waits;
 };
@@ -220,6 +231,7 @@ size_t sim_pinned_bytes(struct ibv_context *context);
 
 /* The buffers that a SEND could land in now. */
 size_t sim_srq_posted(struct ibv_srq *srq);
+size_t sim_qp_posted(struct ibv_qp *qp);
 
 /* Whether @qp has taken a buffer for a SEND that was cut short. */
 bool sim_holds_buffer(struct ibv_qp *qp);

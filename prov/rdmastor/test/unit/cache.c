@@ -8,12 +8,18 @@ static _Alignas(4096) char memory[64 * SIZE];
 static struct host *host;
 static struct rs_mem *mem;
 
-static void start(size_t lock_limit)
+static void start_on(enum sim_profile profile, size_t lock_limit)
 {
 	sim_start(1);
+	sim_use_device(profile);
 	sim_set_lock_limit(lock_limit);
 	host = host_open();
 	mem = &host->domain.mem;
+}
+
+static void start(size_t lock_limit)
+{
+	start_on(sim_chosen_profile(SIM_SOFT_ROCE), lock_limit);
 }
 
 static void stop(void)
@@ -131,7 +137,8 @@ Test(cache, repeating_a_large_message_registers_nothing)
 	struct host *peer;
 	size_t registrations = 0;
 
-	start(SIZE_MAX);
+	/* With no windows, each key would be a registration. */
+	start_on(SIM_MLX5, SIZE_MAX);
 	peer = host_open();
 	for (int i = 0; i < 3; i++) {
 		registrations = sim_counts().registrations;

@@ -9,15 +9,21 @@
 static struct host *a, *b, *c;
 static char bytes[LARGE];
 
-static void start(void)
+static void start_on(enum sim_profile profile)
 {
 	sim_start(1);
+	sim_use_device(profile);
 	a = host_open();
 	b = host_open();
 	c = host_open();
 	hosts_transfer(a, b, 1);
 	hosts_transfer(a, c, 1);
 	hosts_settle(a, b);
+}
+
+static void start(void)
+{
+	start_on(sim_chosen_profile(SIM_SOFT_ROCE));
 }
 
 static void stop(void)
@@ -104,7 +110,7 @@ Test(flow, a_batch_of_frames_takes_one_poll_and_one_repost)
 	rs_engine_progress(&b->ep.engine);
 	cr_assert_eq(b->ep.engine.stats.eager_received, received + 4);
 	cr_assert_eq(sim_counts().polls, before.polls + 1);
-	cr_assert_eq(sim_counts().srq_post_calls, before.srq_post_calls + 1);
+	cr_assert_eq(sim_counts().recv_post_calls, before.recv_post_calls + 1);
 	stop();
 }
 
@@ -314,7 +320,7 @@ Test(flow, a_broken_endpoint_ends_its_receives)
 {
 	struct rs_call call = { .flags = FI_TAGGED };
 
-	start();
+	start_on(SIM_MLX5);
 	call.outlet = &a->outlet;
 	host_recv(a, c, bytes, 8, bytes);
 	sim_fail_call("ibv_post_srq_recv", 1);
@@ -322,6 +328,20 @@ Test(flow, a_broken_endpoint_ends_its_receives)
 	cr_assert_eq(host_await(a, b).err, EIO);
 	cr_assert_eq(rs_ep_recv(&a->ep, &call), -EIO);
 	cr_assert_eq(host_send(a, b, bytes, 8, 0, 0, NULL), -EIO);
+	stop();
+}
+
+Test(flow, without_a_shared_queue_a_failed_repost_ends_one_connection)
+{
+	start_on(SIM_IRDMA);
+	host_recv(a, b, bytes, 8, bytes);
+	sim_fail_call("ibv_post_recv", 1);
+	cr_assert(!host_send(b, a, bytes, 8, 1, FI_INJECT, NULL));
+	cr_assert_eq(host_await(a, b).err, 0);
+	sim_advance(100 * RS_MSEC);
+	hosts_transfer(c, a, 1);
+	hosts_transfer(b, a, 1);
+	cr_assert_eq(a->ep.engine.stats.connections_failed, 1);
 	stop();
 }
 

@@ -38,32 +38,42 @@ static void count(struct tally *tally, const void *frame)
 	tally->handbacks += news.handback;
 }
 
-/* Whether or not the provider has noticed. */
-static bool is_dead(struct ibv_qp *qp)
+/* Not once it has died, noticed or not, nor before its own queue can be filled.
+ */
+static bool needs_buffers(struct ibv_qp *qp)
 {
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr;
 
 	REQUIRE(!ibv_query_qp(qp, &attr, IBV_QP_STATE, &init));
-	return attr.qp_state == IBV_QPS_ERR;
+	return attr.qp_state != IBV_QPS_ERR &&
+	       (qp->srq || attr.qp_state != IBV_QPS_RESET);
 }
 
+/* Each credit that a peer may still spend has a buffer where it would land. */
 static void check_buffers(const struct rs_engine *engine)
 {
 	const struct rs_conn *conn;
-	long unspent = 0;
+	long on_shared_queue = 0;
 
 	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns) {
 		const struct account *account;
+		long unspent;
 
-		if (!conn->qp.verbs || is_dead(conn->qp.verbs))
+		if (!conn->qp.verbs || !needs_buffers(conn->qp.verbs))
 			continue;
 		account = account_of(rs_qp_number(&conn->qp));
-		unspent += RS_WINDOW_FLOOR + account->sent.grants -
-			   account->landed - account->polled.handbacks -
-			   sim_holds_buffer(conn->qp.verbs);
+		unspent = RS_WINDOW_FLOOR + account->sent.grants -
+			  account->landed - account->polled.handbacks -
+			  sim_holds_buffer(conn->qp.verbs);
+		if (conn->qp.verbs->srq)
+			on_shared_queue += unspent;
+		else
+			REQUIRE(unspent <= (long)sim_qp_posted(conn->qp.verbs));
 	}
-	REQUIRE(unspent <= (long)sim_srq_posted(engine->queues.srq));
+	if (engine->queues.srq)
+		REQUIRE(on_shared_queue <=
+			(long)sim_srq_posted(engine->queues.srq));
 }
 
 static int watch_post(struct ibv_qp *qp, struct ibv_send_wr *chain,

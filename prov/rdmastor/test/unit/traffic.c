@@ -191,7 +191,9 @@ static size_t run_traffic(uint64_t seed, size_t hosts, size_t messages,
 
 	sim_start(seed);
 	if (sim_random(3) == 0)
-		sim_use_device(SIM_MLX5)->max_inline = sim_random(2) ? 0 : 100;
+		sim_use_device(
+			sim_chosen_profile(seed % 2 ? SIM_MLX5 : SIM_IRDMA))
+			->max_inline = sim_random(2) ? 0 : 100;
 	ledger_start();
 	run = (struct run){ .host_count = hosts,
 			    .planned = messages,
@@ -258,7 +260,10 @@ Test(traffic, connections_that_break)
 	set_option("RX_RESERVE", 6);
 	for (uint64_t seed = 1; seed <= 40; seed++)
 		swallowed += run_traffic(seed, 2 + seed % 4, 1000, true);
-	cr_assert_gt(swallowed, 0, "no run lost a buffer");
+	/* Only Soft-RoCE loses any. */
+	cr_assert_eq(swallowed > 0,
+		     sim_chosen_profile(SIM_SOFT_ROCE) == SIM_SOFT_ROCE,
+		     "%zu buffers were lost", swallowed);
 }
 
 Test(traffic, among_1024_peers)

@@ -27,6 +27,7 @@ struct ibv_qp *rig_new_qp(struct side *side, struct ibv_srq *srq)
 static void open_side(struct side *side, struct ibv_device *device)
 {
 	struct ibv_srq_init_attr srq = { .attr = { RIG_DEPTH, 1, 0 } };
+	struct ibv_device_attr limits;
 
 	*side = (struct side){ .memory = aligned_alloc(4096, RIG_MEMORY) };
 	memset(side->memory, 0, RIG_MEMORY);
@@ -35,7 +36,9 @@ static void open_side(struct side *side, struct ibv_device *device)
 	cr_assert(side->wakeups = ibv_create_comp_channel(side->context));
 	cr_assert(side->cq = ibv_create_cq(side->context, 2 * RIG_DEPTH, side,
 					   side->wakeups, 0));
-	cr_assert(side->srq = ibv_create_srq(side->pd, &srq));
+	cr_assert(!ibv_query_device(side->context, &limits));
+	if (limits.max_srq)
+		cr_assert(side->srq = ibv_create_srq(side->pd, &srq));
 	cr_assert(side->mr = ibv_reg_mr(side->pd, side->memory, RIG_MEMORY,
 					IBV_ACCESS_LOCAL_WRITE | RIG_REMOTE |
 						IBV_ACCESS_MW_BIND));
@@ -53,7 +56,7 @@ static void close_side(struct side *side)
 	rdma_destroy_event_channel(side->channel);
 	cr_assert(!side->qp || !ibv_destroy_qp(side->qp));
 	cr_assert(!ibv_dereg_mr(side->mr));
-	cr_assert(!ibv_destroy_srq(side->srq));
+	cr_assert(!side->srq || !ibv_destroy_srq(side->srq));
 	cr_assert(!ibv_destroy_cq(side->cq));
 	cr_assert(!ibv_destroy_comp_channel(side->wakeups));
 	cr_assert(!ibv_dealloc_pd(side->pd));

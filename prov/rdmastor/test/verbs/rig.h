@@ -37,10 +37,12 @@ extern struct side a, b;
 
 void rig_run(void (*body)(void));
 
+/* These compare the simulation with Soft-RoCE, and leave the provider out. */
 #define RIG_TEST(suite, name)                   \
 	static void suite##_##name##_rig(void); \
 	WORLD_TEST(suite, name, 25)             \
 	{                                       \
+		world_use_soft_roce();          \
 		rig_run(suite##_##name##_rig);  \
 	}                                       \
 	static void suite##_##name##_rig(void)

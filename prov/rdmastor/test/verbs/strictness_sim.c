@@ -47,6 +47,7 @@ static void assert_stops(void)
 	{                               \
 		mistake = name;         \
 		complaint = text;       \
+		world_use_soft_roce();  \
 		rig_run(assert_stops);  \
 	}                               \
 	static void name(void)
