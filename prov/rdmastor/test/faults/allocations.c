@@ -89,19 +89,26 @@ void diverted_free(void *block)
 	free(block);
 }
 
-/* The provider calls this only as fi_allocinfo(). */
-struct fi_info *diverted_fi_dupinfo(const struct fi_info *info)
+/* The members that the provider allocates or frees, as libfabric does. */
+static ssize_t blocks_in(const struct fi_info *info)
 {
-	cr_assert_null(info);
-	return fails("fi_allocinfo") ? NULL : counted(fi_allocinfo());
+	return 1 + !!info->src_addr + !!info->dest_addr +
+	       !!info->domain_attr->name + !!info->fabric_attr->name;
 }
 
-/* libfabric frees these members, which the provider has allocated. */
+struct fi_info *diverted_fi_dupinfo(const struct fi_info *info)
+{
+	struct fi_info *copy = fails("fi_dupinfo") ? NULL : fi_dupinfo(info);
+
+	if (copy)
+		blocks += blocks_in(copy);
+	return copy;
+}
+
 void diverted_fi_freeinfo(struct fi_info *info)
 {
 	for (const struct fi_info *at = info; at; at = at->next)
-		blocks -= 1 + !!at->src_addr + !!at->dest_addr +
-			  !!at->domain_attr->name + !!at->fabric_attr->name;
+		blocks -= blocks_in(at);
 	fi_freeinfo(info);
 }
 

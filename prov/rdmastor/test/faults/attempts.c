@@ -59,6 +59,8 @@ bool must_repost(struct bed_op *op, ssize_t result, const char *call)
 	/* The bed now takes a completion of it for a second one. */
 	op->done = true;
 	op->entry.err = (int)-result;
+	if (result == -FI_ENOTCONN && errors_are_excused())
+		return false;
 	if (result != -FI_EAGAIN)
 		return !endpoint_is_broken() && must_repeat(result, call);
 	cr_assert_lt(polls_for_room++, WORLD_PATIENCE_MSEC,

@@ -34,8 +34,8 @@ bool must_repeat(ssize_t result, const char *call);
 bool must_repost(struct bed_op *op, ssize_t result, const char *call);
 
 /*
- * Sets @op, which @call must take as its context. If a broken endpoint refuses
- * the call, @op has ended with that error.
+ * Sets @op, which @call must take as its context. If a broken endpoint or an
+ * ended connection refuses the call, @op has ended with that error.
  */
 #define ATTEMPT(op, call)        \
 	do {                     \

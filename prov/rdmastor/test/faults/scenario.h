@@ -5,4 +5,8 @@
 /* Takes two nodes through all that the provider does. A body for bed_run(). */
 void scenario_run(void);
 
+/* The same for two connected endpoints, and for two raw ones. */
+void scenario_connected(void);
+void scenario_raw(void);
+
 #endif

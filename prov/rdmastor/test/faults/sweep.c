@@ -21,6 +21,7 @@
 #define FEWEST_POINTS 50
 
 static void (*arm)(unsigned int nth);
+static void (*scenario)(void);
 static unsigned int point;
 static const char *window_type, *culprit;
 
@@ -61,7 +62,7 @@ static void run_armed(void)
 	bed_set("WINDOW_TYPE", window_type);
 	attempts_reset();
 	arm(point);
-	scenario_run();
+	scenario();
 }
 
 /* Returns whether the run reached its point. */
@@ -91,7 +92,7 @@ static void name_the_point(void)
 			call ? call : "nothing");
 }
 
-static void sweep(const char *what, unsigned int type)
+static void sweep(const char *name, const char *what, unsigned int type)
 {
 	static const char *const types[] = { "0", "1", "2" };
 	const char *only = getenv("RS_TEST_POINT");
@@ -105,8 +106,8 @@ static void sweep(const char *what, unsigned int type)
 	while (run_once(seed) && !only)
 		point++;
 	if (!only) {
-		fprintf(stderr, "window type %u: failed each of %u %s\n", type,
-			point - 1, what);
+		fprintf(stderr, "%s: failed each of %u %s\n", name, point - 1,
+			what);
 		cr_assert_gt(point, FEWEST_POINTS);
 	}
 	point = 0;
@@ -114,18 +115,22 @@ static void sweep(const char *what, unsigned int type)
 
 TestSuite(sweep, .fini = name_the_point);
 
-#define SWEEP_TESTS(type)                                        \
-	WORLD_TEST(sweep, each_device_call_fails_type_##type, 1) \
-	{                                                        \
-		arm = fail_device_call;                          \
-		sweep("verbs and rdma_cm calls", type);          \
-	}                                                        \
-	WORLD_TEST(sweep, each_allocation_fails_type_##type, 1)  \
-	{                                                        \
-		arm = allocations_fail;                          \
-		sweep("allocations", type);                      \
+#define SWEEP_TESTS(name, body, type)                          \
+	WORLD_TEST(sweep, each_device_call_fails_##name, 1)    \
+	{                                                      \
+		arm = fail_device_call;                        \
+		scenario = body;                               \
+		sweep(#name, "verbs and rdma_cm calls", type); \
+	}                                                      \
+	WORLD_TEST(sweep, each_allocation_fails_##name, 1)     \
+	{                                                      \
+		arm = allocations_fail;                        \
+		scenario = body;                               \
+		sweep(#name, "allocations", type);             \
 	}
 
-SWEEP_TESTS(0)
-SWEEP_TESTS(1)
-SWEEP_TESTS(2)
+SWEEP_TESTS(type_0, scenario_run, 0)
+SWEEP_TESTS(type_1, scenario_run, 1)
+SWEEP_TESTS(type_2, scenario_run, 2)
+SWEEP_TESTS(connected, scenario_connected, 2)
+SWEEP_TESTS(raw, scenario_raw, 1)
