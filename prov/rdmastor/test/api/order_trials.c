@@ -6,6 +6,7 @@
 #include "api/order_trials.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "api/sizes.h"
 
@@ -71,13 +72,15 @@ struct trial {
 void order_prepare(void)
 {
 	bed_set("RX_WINDOW", "3");
+	/* So that not all of a list of chunks can be posted at once. */
+	bed_set("PEER_CREDITS", "2");
 }
 
 static struct bed_op *by_rma(const struct trial *trial, enum action action,
 			     struct fi_rma_iov whole, void *buf)
 {
 	size_t most = trial->from->info->tx_attr->rma_iov_limit;
-	size_t count = whole.len < CHUNKS || most < CHUNKS ? 1 : CHUNKS;
+	size_t count = whole.len < CHUNKS ? 1 : MIN(most, CHUNKS);
 	const struct iovec iov = { buf, whole.len };
 	struct fi_rma_iov chunks[CHUNKS];
 

@@ -40,8 +40,8 @@ BED_TEST(orders, all_hold_together_at_minimum_credits, 12)
 {
 	struct bed_node *a, *b;
 
-	bed_set_minimum_credits();
 	order_prepare();
+	bed_set_minimum_credits();
 	a = open_ordered(EVERY_ORDER);
 	b = open_ordered(EVERY_ORDER);
 	for (uint64_t order = 1; order; order <<= 1)
