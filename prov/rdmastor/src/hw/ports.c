@@ -95,6 +95,7 @@ int rs_ports_list(struct rs_port **ports, enum rs_reach reach)
 	size_t room = 1;
 	int count = 0;
 
+	*ports = NULL;
 	if (getifaddrs(&all))
 		return rs_errno();
 	for (at = all; at; at = at->ifa_next)
@@ -107,6 +108,7 @@ int rs_ports_list(struct rs_port **ports, enum rs_reach reach)
 	if (*ports && !rs_ports_order(*ports, (size_t)count, reach))
 		return count;
 	free(*ports);
+	*ports = NULL;
 	return -ENOMEM;
 }
 
@@ -120,7 +122,7 @@ void rs_ports_replace_loopback(union rs_addr *addr)
 	if (!rs_addr_is_loopback(addr))
 		return;
 	count = rs_ports_list(&ports, RS_REACH_NONE);
-	if (count < 0)
+	if (!ports)
 		return;
 	for (const struct rs_port *at = ports; at < ports + count; at++)
 		if (at->addr.sa.sa_family == addr->sa.sa_family &&

@@ -74,10 +74,13 @@ static struct bed_node *open_watched(void)
 
 BED_TEST(binds, messages_pass_a_send_that_waits_for_its_bind, 1)
 {
-	struct bed_node *a = open_watched(), *b = bed_open();
 	struct bed_op *large_send, *large_recv;
+	struct bed_node *a, *b;
 	unsigned int binds;
 
+	bed_set("WINDOW_TYPE", "1");
+	a = open_watched();
+	b = bed_open();
 	bed_transfer(a, b, LARGE);
 	cr_assert(bind_qp && data_qp && bind_qp != data_qp);
 	binds = side_binds;
