@@ -179,8 +179,11 @@ BOTH_TEST(handshake, an_address_with_no_rdma_port_is_an_error_event, 3)
 {
 	struct sockaddr_in name = { .sin_family = AF_INET,
 				    .sin_port = htons(4000) };
-	struct end *end = end_open(party_open(NULL), NULL);
+	struct end *end;
 
+	/* Soft-RoCE sends the request all the same, and nobody answers. */
+	bed_set("CONNECT_TIMEOUT", "300");
+	end = end_open(party_open(NULL), NULL);
 	cr_assert_eq(inet_pton(AF_INET, world_addr_no_rdma(), &name.sin_addr),
 		     1);
 	BED_MUST(fi_connect(end->node.ep, &name, NULL, 0));
