@@ -193,16 +193,11 @@ static const char *cq_strerror(struct fid_cq *fid, int prov_errno,
 			       const void *err_data, char *buf, size_t len)
 {
 	static _Thread_local char text[128];
-	const char *peer = err_data ? err_data : "";
-	struct rs_addr_text stranger;
-	union rs_addr name;
+	/* A stranger's name is not text, and may have been cut short. */
+	const char *peer = err_data && prov_errno != FI_EADDRNOTAVAIL ?
+				   err_data :
+				   "";
 
-	if (prov_errno == FI_EADDRNOTAVAIL) {
-		stranger = rs_addr_set(&name, err_data, SIZE_MAX) ?
-				   (struct rs_addr_text){ "" } :
-				   rs_addr_format(&name);
-		peer = stranger.text;
-	}
 	if (!buf || !len) {
 		buf = text;
 		len = sizeof(text);
