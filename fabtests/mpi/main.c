@@ -14,7 +14,7 @@ static const char usage[] =
 	"every byte. It runs all sections but 'threads' unless some are named.\n"
 	"Naming 'threads' puts the whole run under MPI_THREAD_MULTIPLE.\n"
 	"\n"
-	"  --quick     stop at 1 MiB, at 100 unexpected messages and at one kind of window\n"
+	"  --quick     stop at 1 MiB and 100 unexpected messages; skip MPI_Win_allocate\n"
 	"  -h, --help  show this help\n"
 	"\n"
 	"Sections:\n";
@@ -50,6 +50,8 @@ static const struct section {
 	  "put, get and the atomic calls between fences", false },
 	{ "lock", check_under_lock, false,
 	  "the same under locks, which exclude; flushes", false },
+	{ "dynamic", check_dynamic_window, false,
+	  "the same on a dynamic window", false },
 	{ "threads", check_threads, false,
 	  "threads send, receive and use a window at once", false },
 	{ "latency", measure_latency, true, "times a small message", true },

@@ -186,35 +186,41 @@ static void check_flush(const struct job *job, const struct window *window)
 	epoch_end(job, window);
 }
 
-static void check_windows(const struct job *job, enum window_sync sync)
+static void check_window(const struct job *job, enum window_kind kind,
+			 enum window_sync sync)
 {
-	enum window_kind kinds = job->quick ? 1 : WINDOW_KINDS;
+	struct window window = window_open(job, kind, sync, WINDOW_SIZE);
 
-	for (enum window_kind kind = 0; kind < kinds; kind++) {
-		struct window window = window_open(job, kind, sync,
-						   WINDOW_SIZE);
-
-		check_put(job, &window);
-		check_get(job, &window);
-		check_strided(job, &window);
-		check_accumulate(job, &window);
-		check_update_order(job, &window);
-		check_fetch_and_op(job, &window);
-		check_compare_and_swap(job, &window);
-		if (sync == BY_LOCK) {
-			check_exclusion(job, &window);
-			check_flush(job, &window);
-		}
-		window_close(&window);
+	check_put(job, &window);
+	check_get(job, &window);
+	check_strided(job, &window);
+	check_accumulate(job, &window);
+	check_update_order(job, &window);
+	check_fetch_and_op(job, &window);
+	check_compare_and_swap(job, &window);
+	if (sync == BY_LOCK) {
+		check_exclusion(job, &window);
+		check_flush(job, &window);
 	}
+	window_close(&window);
 }
 
 void check_under_fence(const struct job *job)
 {
-	check_windows(job, BY_FENCE);
+	check_window(job, WINDOW_CREATED, BY_FENCE);
+	if (!job->quick)
+		check_window(job, WINDOW_ALLOCATED, BY_FENCE);
 }
 
 void check_under_lock(const struct job *job)
 {
-	check_windows(job, BY_LOCK);
+	check_window(job, WINDOW_CREATED, BY_LOCK);
+	if (!job->quick)
+		check_window(job, WINDOW_ALLOCATED, BY_LOCK);
+}
+
+/* A section of its own, since Open MPI 4.1's osc rdma hangs in it. */
+void check_dynamic_window(const struct job *job)
+{
+	check_window(job, WINDOW_DYNAMIC, BY_LOCK);
 }

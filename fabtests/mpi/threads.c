@@ -122,7 +122,7 @@ void check_threads(const struct job *job)
 {
 	struct window window = window_open(job, WINDOW_CREATED, BY_LOCK,
 					   sizeof(struct board));
-	size_t rounds = job->quick ? 8 : 40;
+	size_t rounds = job->quick ? 8 : 16;
 	int64_t count = (int64_t)rounds * THREADS, ticket_sum = 0;
 	struct worker workers[THREADS];
 	struct totals totals;

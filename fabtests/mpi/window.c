@@ -10,20 +10,25 @@ struct window window_open(const struct job *job, enum window_kind kind,
 	struct window window = { .kind = kind, .sync = sync };
 	char *zeros = ft_alloc(1, size);
 	MPI_Aint start = 0;
+	MPI_Info info;
 
+	/* Without this MPICH sends its updates as messages, not as atomics. */
+	MPI_Info_create(&info);
+	MPI_Info_set(info, "disable_shm_accumulate", "true");
 	if (kind == WINDOW_ALLOCATED) {
-		MPI_Win_allocate((MPI_Aint)size, 1, MPI_INFO_NULL, job->comm,
+		MPI_Win_allocate((MPI_Aint)size, 1, info, job->comm,
 				 &window.base, &window.win);
 	} else if (kind == WINDOW_CREATED) {
 		window.base = ft_alloc(1, size);
-		MPI_Win_create(window.base, (MPI_Aint)size, 1, MPI_INFO_NULL,
-			       job->comm, &window.win);
+		MPI_Win_create(window.base, (MPI_Aint)size, 1, info, job->comm,
+			       &window.win);
 	} else {
 		window.base = ft_alloc(1, size);
-		MPI_Win_create_dynamic(MPI_INFO_NULL, job->comm, &window.win);
+		MPI_Win_create_dynamic(info, job->comm, &window.win);
 		MPI_Win_attach(window.win, window.base, (MPI_Aint)size);
 		MPI_Get_address(window.base, &start);
 	}
+	MPI_Info_free(&info);
 	window.starts = ft_alloc((size_t)job->ranks, sizeof(start));
 	MPI_Allgather(&start, 1, MPI_AINT, window.starts, 1, MPI_AINT,
 		      job->comm);
