@@ -301,6 +301,11 @@ static void on_request(struct rs_engine *engine,
 		return;
 	}
 
+	if (engine->is_host_only && !rs_addr_same_host(&name, &engine->name)) {
+		refuse(engine, event->id, RS_REFUSE_BUSY);
+		return;
+	}
+
 	rs_addr_set_port(&name, hello.port);
 	peer = rs_peer_lookup(engine, &name);
 	if (peer) {

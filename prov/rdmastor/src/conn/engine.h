@@ -119,6 +119,9 @@ struct rs_engine {
 
 	struct rs_cm cm;
 	union rs_addr name;
+	/* Its name stands in for a loopback one, which no other host can reach.
+	 */
+	bool is_host_only;
 	/* For its handshakes; a socket has its own. */
 	unsigned int traits;
 	uint64_t incarnation;

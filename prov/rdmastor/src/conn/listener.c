@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/os.h"
 #include "conn/internal.h"
+#include "hw/ports.h"
 
 static const struct rs_private_data no_data;
 
@@ -45,6 +46,9 @@ static enum rs_refusal take_up(struct rs_listener *listener,
 	struct rs_switchboard *board = listener->board;
 	struct rs_request *request;
 
+	if (listener->is_host_only &&
+	    !rs_addr_same_host(&caller->from, &listener->name))
+		return RS_REFUSE_BUSY;
 	if (listener->unanswered >= listener->backlog) {
 		rs_warn("refused %s: answer the requests that wait, or raise FI_BACKLOG\n",
 			rs_addr_format(&caller->from).text);
@@ -160,6 +164,7 @@ int rs_listener_bind(struct rs_listener *listener, const union rs_addr *name)
 
 	if (listener->id && !rs_addr_compare(name, &listener->name))
 		return 0;
+	rs_ports_replace_loopback(&bound);
 	err = rs_cm_claim(&bound, &id);
 	if (err) {
 		rs_explain_binding(name, err);
@@ -169,6 +174,7 @@ int rs_listener_bind(struct rs_listener *listener, const union rs_addr *name)
 		rs_cm_destroy(listener->id);
 	listener->id = id;
 	listener->name = bound;
+	listener->is_host_only = rs_addr_is_loopback(name);
 	return 0;
 }
 

@@ -69,6 +69,9 @@ struct rs_listener {
 	/* It holds the name, or is NULL. */
 	struct rdma_cm_id *id;
 	union rs_addr name;
+	/* Its name stands in for a loopback one, which no other host can reach.
+	 */
+	bool is_host_only;
 	size_t unanswered;
 };
 

@@ -252,7 +252,7 @@ void rs_socket_ended(struct rs_conn *conn)
 		       conn->err);
 }
 
-void rs_socket_shutdown(struct rs_socket *socket)
+static void begin_parting(struct rs_socket *socket)
 {
 	struct rs_conn *conn = socket->conn;
 
@@ -272,7 +272,7 @@ void rs_socket_shutdown(struct rs_socket *socket)
 
 void rs_socket_stop(struct rs_socket *socket)
 {
-	rs_socket_shutdown(socket);
+	begin_parting(socket);
 	while (socket->conn) {
 		struct rs_engine *engine = socket->conn->engine;
 

@@ -56,9 +56,10 @@ void rs_socket_connect(struct rs_socket *socket, struct rdma_cm_id *id,
 void rs_socket_accept(struct rs_socket *socket, const struct rs_caller *caller,
 		      struct rs_private_data data);
 
-/* Ends the connection once what is queued has gone, or the linger time has. */
-void rs_socket_shutdown(struct rs_socket *socket);
-/* The same, but it waits for the end, dropping the lock. */
+/*
+ * Ends the connection once what is queued has gone, or the linger time has. It
+ * drops the lock to wait.
+ */
 void rs_socket_stop(struct rs_socket *socket);
 /* Once it has stopped, and nothing else refers to its peer. */
 void rs_socket_close(struct rs_socket *socket, struct rs_engine *engine);

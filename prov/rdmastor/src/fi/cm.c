@@ -13,10 +13,17 @@ int rs_fi_make_name(const struct rs_fi_domain *domain, const void *from,
 	if (rs_addr_set(&given, from, len) ||
 	    given.sa.sa_family != name->sa.sa_family)
 		return -FI_EINVAL;
-	if (!rs_addr_is_any(&given))
+	if (!rs_addr_is_any(&given) && !rs_addr_is_loopback(&given))
 		*name = given;
 	rs_addr_set_port(name, rs_addr_port(&given));
 	return 0;
+}
+
+bool rs_fi_names_loopback(const void *from, size_t len)
+{
+	union rs_addr name;
+
+	return !rs_addr_set(&name, from, len) && rs_addr_is_loopback(&name);
 }
 
 static void report(struct rs_socket *socket, enum rs_socket_news news, int err)
@@ -149,6 +156,8 @@ static int ep_setname(struct fid *fid, void *from, size_t len)
 		err = hold_name(ep, &name);
 	else if (rs_addr_compare(&name, &ep->core->engine.name))
 		err = rs_engine_rename(&ep->core->engine, &name);
+	if (!err && !is_connectable(ep))
+		ep->core->engine.is_host_only = rs_fi_names_loopback(from, len);
 	rs_fi_unlock(ep->domain);
 	return err;
 }
@@ -271,7 +280,7 @@ static int ep_shutdown(struct fid_ep *fid, uint64_t flags)
 	if (rs_socket_is_unused(socket))
 		err = -FI_ENOTCONN;
 	else
-		rs_socket_shutdown(socket);
+		rs_ep_shut_down(ep->core, &ep->outlet);
 	rs_unlock(&ep->core->engine.lock);
 	return err;
 }

@@ -85,6 +85,7 @@ static bool find_address(const struct fi_info *info, union rs_addr *addr)
 	if (info->src_addr) {
 		if (rs_addr_set(addr, info->src_addr, info->src_addrlen))
 			return false;
+		rs_ports_replace_loopback(addr);
 		if (!rs_addr_is_any(addr))
 			return true;
 		family = addr->sa.sa_family;

@@ -206,6 +206,9 @@ static int take_name(struct rs_fi_ep *ep, const struct fi_info *info)
 		return err;
 	rs_fi_lock(ep->domain);
 	err = rs_fi_hub_join(ep, NULL, &name);
+	if (!err)
+		ep->core->engine.is_host_only =
+			rs_fi_names_loopback(info->src_addr, info->src_addrlen);
 	rs_fi_unlock(ep->domain);
 	return err;
 }

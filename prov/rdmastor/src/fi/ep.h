@@ -103,9 +103,11 @@ void rs_fi_ep_drop_drives(struct rs_fi_ep *ep);
 void rs_fi_ep_unbind(struct rs_fi_ep *ep);
 
 /* cm.c */
-/* A name with no host, or none at all, is completed from the domain's. */
+/* A name with no host or a loopback one, or none at all, is completed from the
+ * domain's. */
 int rs_fi_make_name(const struct rs_fi_domain *domain, const void *from,
 		    size_t len, union rs_addr *name);
+bool rs_fi_names_loopback(const void *from, size_t len);
 int rs_fi_link_open(struct rs_fi_ep *ep, const struct fi_info *info);
 /* Also accepts one that failed to open. */
 void rs_fi_link_close(struct rs_fi_ep *ep);

@@ -16,6 +16,8 @@ struct request {
 	sa_family_t family;
 	union rs_addr source;
 	union rs_addr dest;
+	/* A loopback source stays in the answer, to keep other hosts out. */
+	union rs_addr loopback;
 	/* The user has named us, and should hear why nothing comes of it. */
 	bool chosen;
 };
@@ -150,6 +152,8 @@ static struct fi_info *make_info(const struct request *request,
 	if (listens_anywhere(request, kind))
 		source = (union rs_addr){ .in6.sin6_family =
 						  port->addr.sa.sa_family };
+	if (request->loopback.sa.sa_family)
+		source = request->loopback;
 	rs_addr_set_port(&source, rs_addr_port(&request->source));
 	info->addr_format = source.sa.sa_family == AF_INET ? FI_SOCKADDR_IN :
 							     FI_SOCKADDR_IN6;
@@ -302,6 +306,8 @@ int rs_fi_getinfo(uint32_t version, const char *node, const char *service,
 	}
 	if (resolve_addresses(&request, node, service, flags))
 		return -FI_ENODATA;
+	if (rs_addr_is_loopback(&request.source))
+		request.loopback = request.source;
 	rs_ports_replace_loopback(&request.source);
 	rs_ports_replace_loopback(&request.dest);
 	if (choose_source(&request))

@@ -77,6 +77,14 @@ void rs_ep_open_outlet(struct rs_ep *ep, struct rs_outlet *outlet)
 		ep->outlet = outlet;
 }
 
+void rs_ep_shut_down(struct rs_ep *ep, struct rs_outlet *outlet)
+{
+	rs_socket_stop(&outlet->socket);
+	/* An offer outlives its connection until its key is dead. */
+	while (outlet->offers)
+		rs_engine_pause(&ep->engine);
+}
+
 void rs_ep_close_outlet(struct rs_ep *ep, struct rs_outlet *outlet)
 {
 	struct rs_engine *engine = &ep->engine;
@@ -93,11 +101,9 @@ void rs_ep_close_outlet(struct rs_ep *ep, struct rs_outlet *outlet)
 	engine->closing = !socket->peer;
 	rs_recv_fail_posted(ep, socket->peer, -FI_ECANCELED);
 	if (socket->peer)
-		rs_socket_stop(socket);
+		rs_ep_shut_down(ep, outlet);
 	else
 		rs_engine_stop(engine);
-	while (outlet->offers)
-		rs_engine_pause(engine);
 	rs_unexpected_drop_from(ep, socket->peer);
 
 	if (outlet->undelivered)

@@ -82,6 +82,9 @@ void rs_ep_close(struct rs_ep *ep);
 
 /* @outlet is zeroed, but for what it wants. Its queues may be NULL. */
 void rs_ep_open_outlet(struct rs_ep *ep, struct rs_outlet *outlet);
+/* Ends a connected endpoint's operations, dropping the lock to wait for that.
+ */
+void rs_ep_shut_down(struct rs_ep *ep, struct rs_outlet *outlet);
 /*
  * Delivers what is queued, within the linger time, and ends the rest without a
  * word. It drops the lock to wait. The caller holds no peer any more.

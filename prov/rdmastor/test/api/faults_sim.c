@@ -343,3 +343,16 @@ BED_TEST(faults, a_hub_serves_1024_peers, 1)
 		bed_received(ops[i], 8, i);
 	cr_assert_eq(sim_counts().qps - idle_qps, (size_t)2 * PEERS);
 }
+
+/* The host's second address stands for another host. */
+BED_TEST(faults, a_loopback_endpoint_keeps_other_hosts_out, 3)
+{
+	struct bed_node *stranger, *private;
+
+	bed_set("CONNECT_TIMEOUT", "100");
+	stranger = bed_open(.host = SIM_ADDR_LINK_LOCAL);
+	private = bed_open(.host = "::1");
+	bed_transfer(stranger, bed_open(.host = SIM_ADDR6), 8);
+	cr_assert_eq(bed_result(bed_send(stranger, private, 8, 1, 1)),
+		     FI_ECONNREFUSED);
+}

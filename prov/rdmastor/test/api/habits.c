@@ -72,7 +72,7 @@ static void expect_stand_in(const char *loopback, const char *own)
 
 	BED_MUST(bed_getinfo(loopback, "9228", FI_SOURCE, NULL, &as_source));
 	BED_MUST(bed_getinfo(loopback, "9228", 0, NULL, &as_dest));
-	cr_expect_arr_eq(as_source->src_addr, &node->name, size);
+	bed_transfer(node, bed_open(.host = loopback), 8);
 	cr_expect_arr_eq(as_dest->dest_addr, &node->name, size);
 	fi_freeinfo(as_source);
 	fi_freeinfo(as_dest);

@@ -110,7 +110,8 @@ BOTH_TEST(closing, a_send_that_nobody_takes_ends_with_the_linger_time, 10)
 	pair = pair_open(NULL);
 	send = net_send(pair.client, LARGE, 1);
 	BED_MUST(fi_shutdown(pair.client->node.ep, 0));
-	cr_assert_not(send->done);
+	net_poll();
+	cr_assert(send->done, "its buffer was still in use");
 	pair_await_shutdown(pair);
 	cr_assert_neq(bed_result(send), 0);
 	cr_assert_neq(bed_result(net_recv(pair.server->node.ep, LARGE)), 0);

@@ -193,3 +193,17 @@ RAW_TEST(faults, a_key_that_was_revoked_unbound_is_not_given_again, 3)
 	cr_assert_neq(keys[0], keys[1]);
 	bed_received(net_recv(pair.server->node.ep, 8), 8, 1);
 }
+
+/* The host's second address stands for another host. */
+BOTH_TEST(faults, a_loopback_listener_keeps_other_hosts_out, 3)
+{
+	struct party *stranger = party_open_at(SIM_ADDR_LINK_LOCAL, NULL);
+	struct party *private = party_open_at("::1", NULL);
+	struct party *public = party_open_at(SIM_ADDR6, NULL);
+
+	party_listen(private);
+	party_listen(public);
+	pair_check(pair_connect(public, private));
+	pair_check(pair_connect(stranger, public));
+	cr_assert_eq(end_failure(end_dial(stranger, private)), FI_ECONNREFUSED);
+}

@@ -12,7 +12,6 @@
 #define SIM_USEC UINT64_C(1000)
 #define SIM_PORT 1
 #define SIM_IFINDEX 3
-#define SIM_ADDR_LINK_LOCAL "fe80::ff:fe00:1"
 
 #define sim_container(pointer, type, member) \
 	((type *)((char *)(pointer)-offsetof(type, member)))

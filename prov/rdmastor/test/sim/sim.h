@@ -27,9 +27,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The host's addresses. It also has loopback and link-local ones. */
+/* The host's addresses. It also has loopback ones. */
 #define SIM_ADDR "192.0.2.1"
 #define SIM_ADDR6 "2001:db8::1"
+#define SIM_ADDR_LINK_LOCAL "fe80::ff:fe00:1"
 #define SIM_ADDR_NO_RDMA "198.51.100.1"
 
 /* Running */
