@@ -164,7 +164,7 @@ static void assert_nothing_else_is_offered(void)
 
 struct bed_node *walk_open(struct bed_node *sibling)
 {
-	return bed_open(.hints = fi_dupinfo(walk.offer), .leave_disabled = true,
+	return bed_open(.info = walk.offer, .leave_disabled = true,
 			.sibling = sibling, .share_cq = sibling);
 }
 
@@ -259,6 +259,8 @@ static void walk_through(struct fi_info *hints)
 	fi_freeinfo(hints);
 
 	order_prepare();
+	/* Queues for the default number take long to make on Soft-RoCE. */
+	bed_set("MAX_PEERS", "512");
 	walk_offer(most, flags);
 	assert_covers_listing();
 	for (it = limit_exercises; it->name; it++)

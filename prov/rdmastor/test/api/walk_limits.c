@@ -90,6 +90,8 @@ static void fill_send_queue(size_t limit)
 	uint32_t *sent = numbers + limit + 1;
 	bool taken = true;
 
+	/* An earlier inject that has not ended would hold a place. */
+	walk_exchange(walk.a, walk.b);
 	cr_assert_eq(post_receives(numbers, ops, limit, limit), limit);
 	for (uint32_t i = 0; i <= limit; i++) {
 		send = bed_op();

@@ -79,6 +79,8 @@ const char *bed_captured_stderr(void);
 struct bed_config {
 	/* Instead of bed_hints(). The bed frees them. */
 	struct fi_info *hints;
+	/* An offer to copy, which spares a call of fi_getinfo(). */
+	const struct fi_info *info;
 	const char *host;
 	const char *port;
 	enum fi_av_type av_type;

@@ -148,15 +148,24 @@ void bed_enable(struct bed_node *node)
 		BED_MUST(fi_getname(&node->ep->fid, &node->name, &len));
 }
 
+static struct fi_info *find_offer(const struct bed_config *config)
+{
+	struct fi_info *hints = config->hints ? config->hints : bed_hints();
+	struct fi_info *info;
+
+	BED_MUST(bed_getinfo(config->host ? config->host : world_addr(),
+			     config->port, FI_SOURCE, hints, &info));
+	fi_freeinfo(hints);
+	return info;
+}
+
 struct bed_node *bed_open_with(struct bed_config config)
 {
-	struct fi_info *hints = config.hints ? config.hints : bed_hints();
 	struct bed_node *node = bed_zeros(sizeof(*node));
 
 	node->config = config;
-	BED_MUST(bed_getinfo(config.host ? config.host : world_addr(),
-			     config.port, FI_SOURCE, hints, &node->info));
-	fi_freeinfo(hints);
+	node->info = config.info ? fi_dupinfo(config.info) :
+				   find_offer(&config);
 	open_domain(node);
 	open_cq(node, &config);
 	BED_MUST(fi_endpoint(node->domain, node->info, &node->ep, NULL));
