@@ -109,4 +109,6 @@ use_osc_rdma() {
 	export OMPI_MCA_orte_default_hostfile=$PWD/hosts OMPI_MCA_if_base_do_not_resolve=1
 	export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_hwloc_base_binding_policy=none
 	export OMPI_MCA_btl=self,ofi OMPI_MCA_osc=rdma OMPI_MCA_osc_rdma_btls=ofi
+	# Otherwise it aborts on the operations that btl ofi lacks.
+	export OMPI_MCA_osc_rdma_acc_use_amo=0
 }
