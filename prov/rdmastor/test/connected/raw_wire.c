@@ -252,6 +252,7 @@ static bool dial_for_grants(void)
 {
 	struct fi_rdmastor_window *window;
 
+	bed_set("WINDOW_TYPE", "1");
 	dial_plain_side(RIG_READS);
 	BED_MUST(fi_open_ops(&end->node.ep->fid, FI_RDMASTOR_EP_OPS, 0,
 			     (void **)&ep_ops, NULL));
