@@ -96,7 +96,7 @@ void check_accumulate(const struct job *job, const struct window *window)
 /* One origin's updates of one place happen in the order of the calls. */
 void check_update_order(const struct job *job, const struct window *window)
 {
-	int64_t values[ROUNDS], seen[ROUNDS] = { 0 };
+	int64_t values[ROUNDS], seen[ROUNDS] = { 0 }, zero = 0;
 	int target = next_rank(job);
 	MPI_Aint place = window_at(window, target, 0);
 
@@ -105,14 +105,14 @@ void check_update_order(const struct job *job, const struct window *window)
 		values[i] = (int64_t)ft_scramble(i + 1);
 		MPI_Accumulate(&values[i], 1, MPI_INT64_T, target, place, 1,
 			       MPI_INT64_T, MPI_REPLACE, window->win);
-		MPI_Get_accumulate(NULL, 0, MPI_INT64_T, &seen[i], 1,
+		MPI_Get_accumulate(&zero, 1, MPI_INT64_T, &seen[i], 1,
 				   MPI_INT64_T, target, place, 1, MPI_INT64_T,
-				   MPI_NO_OP, window->win);
+				   MPI_REPLACE, window->win);
 	}
 	epoch_end(job, window);
 	for (size_t i = 0; i < ROUNDS; i++)
 		expect(job, seen[i] == values[i],
-		       "read %zu did not see the update before it", i);
+		       "swap %zu did not see the update before it", i);
 }
 
 /* Every ticket of this rank's counter went to one rank, and in rising order. */

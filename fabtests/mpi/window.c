@@ -12,9 +12,10 @@ struct window window_open(const struct job *job, enum window_kind kind,
 	MPI_Aint start = 0;
 	MPI_Info info;
 
-	/* Without this MPICH sends its updates as messages, not as atomics. */
+	/* Without these MPICH sends its updates as messages, not as atomics. */
 	MPI_Info_create(&info);
 	MPI_Info_set(info, "disable_shm_accumulate", "true");
+	MPI_Info_set(info, "accumulate_ops", "same_op");
 	if (kind == WINDOW_ALLOCATED) {
 		MPI_Win_allocate((MPI_Aint)size, 1, info, job->comm,
 				 &window.base, &window.win);
