@@ -55,7 +55,9 @@ static struct sim_id *first_holder(const struct sockaddr *addr)
 	return LIST_FIRST(&port_holders[ntohs(*port_of(addr))]);
 }
 
-static bool is_taken(const struct sim_id *binder, const struct sockaddr *addr)
+/* Returns an errno value, which for a wildcard is not the one of sockets. */
+static int find_conflict(const struct sim_id *binder,
+			 const struct sockaddr *addr)
 {
 	bool both_families = addr->sa_family == AF_INET6 && !binder->ipv6_only;
 
@@ -65,12 +67,13 @@ static bool is_taken(const struct sim_id *binder, const struct sockaddr *addr)
 
 		if (!both_families && !serves_family(id, addr->sa_family))
 			continue;
-		if (sim_same_host(held, addr) ||
-		    sim_locate(held) == SIM_WILDCARD ||
+		if (sim_locate(held) == SIM_WILDCARD ||
 		    sim_locate(addr) == SIM_WILDCARD)
-			return true;
+			return EADDRNOTAVAIL;
+		if (sim_same_host(held, addr))
+			return EADDRINUSE;
 	}
-	return false;
+	return 0;
 }
 
 struct sim_id *sim_find_listener(const struct sockaddr *addr)
@@ -136,8 +139,8 @@ static int bind_id(struct sim_id *id, const struct sockaddr *addr)
 		return ENODEV;
 	if (place == SIM_VACANT || place == SIM_UNROUTABLE)
 		return EADDRNOTAVAIL;
-	if (port && is_taken(id, addr))
-		return EADDRINUSE;
+	if (port && find_conflict(id, addr))
+		return find_conflict(id, addr);
 	if (!port)
 		port = free_port();
 	if (!port)

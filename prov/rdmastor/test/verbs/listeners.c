@@ -49,7 +49,7 @@ RIG_TEST(listeners, the_ipv4_wildcard_hears_only_ipv4)
 	a.id = rig_new_id(NULL);
 	cr_assert(rdma_bind_addr(
 		a.id, rig_addr(world_addr(), rdma_get_src_port(b.listener))));
-	cr_assert_eq(errno, EADDRINUSE);
+	cr_assert_eq(errno, EADDRNOTAVAIL, "%s", strerror(errno));
 }
 
 RIG_TEST(listeners, the_ipv6_wildcard_hears_both_families)
