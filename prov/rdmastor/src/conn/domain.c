@@ -55,6 +55,8 @@ static int open_on_device(struct rs_domain *domain, const union rs_addr *addr)
 	if (!rs_domain_suits(&domain->options, rs_device_name(&domain->device),
 			     &domain->device.limits))
 		return -EINVAL;
+	if (!rs_srq_can_share(&domain->options, &domain->device.limits))
+		rs_info("no shared receive queue: each connection has its own\n");
 	err = rs_mem_open(&domain->mem, &domain->device, &domain->options,
 			  rs_domain_shared_mutex(domain), addr);
 	if (err)
