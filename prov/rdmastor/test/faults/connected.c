@@ -387,7 +387,7 @@ static void run(void)
 	for (size_t i = 0; i < BED_COUNT(lens); i++)
 		STEP(pass(i % 3 ? client : server, lens[i]));
 	STEP(use_region());
-	if (is_raw && world_has_windows()) {
+	if (is_raw && world_has_type_2_windows()) {
 		STEP(use_grant(false));
 		STEP(use_grant(true));
 	}
