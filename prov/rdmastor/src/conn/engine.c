@@ -14,6 +14,11 @@ void rs_explain_binding(const union rs_addr *name, int err)
 	if (err == -EADDRINUSE)
 		rs_alert("%s is in use: choose another port, or 0 for any\n",
 			 rs_addr_format(name).text);
+	/* The kernel says this too where either holder is a wildcard. */
+	else if (err == -EADDRNOTAVAIL && rs_addr_port(name))
+		rs_alert(
+			"%s is in use or not this host's: choose another port, or an address that \"fi_info -p rdmastor -v\" lists\n",
+			rs_addr_format(name).text);
 	else
 		rs_alert(
 			"cannot take address %s (%s): use one that \"fi_info -p rdmastor -v\" lists for the domain's device\n",

@@ -146,12 +146,18 @@ BOTH_TEST(handshake, a_port_has_one_listener_at_a_time, 5)
 	struct party *first = party_open_listening(NULL);
 	struct party *second = party_open(NULL);
 	struct sockaddr_in name = name_of(&first->pep->fid);
+	struct sockaddr_in everywhere = { .sin_family = AF_INET };
 
 	BED_MUST(fi_passive_ep(second->node.fabric, second->node.info,
 			       &second->pep, NULL));
 	NET_FAILS(fi_listen(second->pep), FI_ENOEQ);
 	NET_FAILS(fi_setname(&second->pep->fid, &name, sizeof(name)),
 		  FI_EADDRINUSE);
+	everywhere.sin_port = name.sin_port;
+	bed_capture_stderr();
+	cr_assert_lt(fi_setname(&second->pep->fid, &everywhere, sizeof(name)),
+		     0);
+	cr_assert(strstr(bed_captured_stderr(), "in use"));
 	party_stop_listening(first);
 	BED_MUST(fi_setname(&second->pep->fid, &name, sizeof(name)));
 	party_listen(second);
