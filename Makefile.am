@@ -21,6 +21,7 @@ rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_rdmastor.h
 
 include prov/rdmastor/Makefile.include
+include util/Makefile.include
 include examples/Makefile.include
 include fabtests/Makefile.include
 include fabtests/interop/Makefile.include

@@ -38,6 +38,7 @@ missing=
 RS_REQUIRE([FABRIC], [libfabric >= 1.17], [libfabric-dev])
 RS_REQUIRE([VERBS], [libibverbs], [libibverbs-dev])
 RS_REQUIRE([RDMACM], [librdmacm], [librdmacm-dev])
+RS_REQUIRE([UMAD], [libibumad], [libibumad-dev])
 RS_REQUIRE([HWLOC], [hwloc >= 2.1], [libhwloc-dev])
 AS_IF([test "$enable_tests" = yes],
       [RS_REQUIRE([CRITERION], [criterion], [libcriterion-dev])])

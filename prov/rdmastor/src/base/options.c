@@ -7,6 +7,8 @@
 
 #include "base/log.h"
 
+#define PATH_DIR "/dev/shm"
+
 enum unit {
 	COUNT,
 	BYTES,
@@ -61,6 +63,8 @@ static const struct option {
 	  "How long to try to reach a peer" },
 	{ FIELD(peer_timeout), MSEC, 30000, 100, 3600000,
 	  "How soon a dead or unreachable peer is found" },
+	{ FIELD(path_lifetime), MSEC, 60000, 0, 86400000,
+	  "The longest that a path record is used; 0 keeps none" },
 	{ FIELD(linger), MSEC, 10000, 0, 3600000,
 	  "How long closing an endpoint waits for queued messages to arrive" },
 	{ FIELD(stats), SWITCH, 0, 0, 1,
@@ -98,6 +102,10 @@ void rs_options_define(void)
 				"%s (%s from %u to %u; default %u)",
 				table[i].help, unit_names[table[i].unit],
 				table[i].min, table[i].max, table[i].preset);
+	fi_param_define(
+		&rs_provider, "path_dir", FI_PARAM_STRING,
+		"The folder, local to the node and emptied at boot, in which processes share path records (default " PATH_DIR
+		")");
 }
 
 static const char *skip_space(const char *text)
@@ -154,8 +162,12 @@ static void complain(const struct option *option, const char *text)
 
 int rs_options_load(struct rs_options *options)
 {
+	char *path_dir = NULL;
 	int err = 0;
 
+	fi_param_get_str(&rs_provider, "path_dir", &path_dir);
+	options->path_dir = path_dir && *skip_space(path_dir) ? path_dir :
+								PATH_DIR;
 	for (size_t i = 0; i < RS_ARRAY_SIZE(table); i++) {
 		const struct option *option = &table[i];
 		uint64_t value = option->preset;

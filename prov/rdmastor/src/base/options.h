@@ -31,8 +31,11 @@ struct rs_options {
 	unsigned int rnr_retry;
 	unsigned int connect_timeout;
 	unsigned int peer_timeout;
+	unsigned int path_lifetime;
 	unsigned int linger;
 	unsigned int stats;
+	/* The environment's own string, or the default. */
+	const char *path_dir;
 };
 
 /* Makes the settings known to libfabric, and so to "fi_info -e". */

@@ -24,6 +24,11 @@
 	X(windows_grown)       \
 	X(windows_recalled)    \
 	X(keepalives)          \
+	X(paths_cached)        \
+	X(path_queries)        \
+	X(path_tables)         \
+	X(path_tables_short)   \
+	X(path_drops)          \
 	X(connections)         \
 	X(connections_failed)  \
 	X(rnr_errors)

@@ -290,6 +290,7 @@ void rs_conn_drop_link(struct rs_conn *conn)
 		rs_table_remove(&engine->by_qp, &conn->by_qp);
 		release_queues(conn);
 	}
+	rs_route_end(conn);
 	if (conn->id)
 		rs_cm_destroy(conn->id);
 	conn->id = NULL;
@@ -300,6 +301,9 @@ void rs_conn_reap(struct rs_conn *conn)
 {
 	struct rs_engine *engine = conn->engine;
 
+	/* A path that has changed looks like a peer that does not answer. */
+	if (conn->err == -ETIMEDOUT)
+		rs_route_blame(conn);
 	rs_conn_drop_link(conn);
 	while (rs_conn_has_work(conn))
 		rs_conn_retire_oldest(conn, conn->err);

@@ -15,6 +15,7 @@
 
 #include "base/table.h"
 #include "conn/quota.h"
+#include "conn/route.h"
 #include "conn/srq.h"
 #include "hw/cm.h"
 
@@ -161,6 +162,7 @@ struct rs_conn {
 
 	struct rs_peer *peer;
 	unsigned int attempts;
+	struct rs_route route;
 
 	uint64_t give_up_at;
 	uint64_t deadline;

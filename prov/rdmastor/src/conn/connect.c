@@ -20,6 +20,9 @@
 
 #define FIRST_BACKOFF_MSEC UINT64_C(10)
 #define BACKOFF_DOUBLINGS 7
+/* rdma_cm would try a stale path for a minute. A live peer answers in far less.
+ */
+#define DOUBTED_PATH_MSEC 2000
 
 _Static_assert(sizeof(struct rs_hello_wire) <= RS_CM_DATA_SIZE,
 	       "the hello must fit a request's private data");
@@ -62,6 +65,7 @@ int rs_peer_connect(struct rs_engine *engine, struct rs_peer *peer)
 	if (!peer->conn)
 		return -ENOMEM;
 	peer->conn->state = RS_CONN_AWAITS_ATTEMPT;
+	rs_route_expect(peer->conn);
 	rs_conn_set_deadline(peer->conn, 0);
 	rs_worker_wake(engine->domain->service);
 	return 0;
@@ -120,7 +124,11 @@ static void step(struct rs_conn *conn, int err, enum rs_conn_state state)
 		return;
 	}
 	conn->state = state;
-	rs_conn_set_deadline(conn, conn->give_up_at);
+	rs_conn_set_deadline(
+		conn, conn->route.is_in_doubt ?
+			      rs_min(conn->give_up_at,
+				     rs_now() + DOUBTED_PATH_MSEC * RS_MSEC) :
+			      conn->give_up_at);
 }
 
 /* Returns zero, or what ended the attempt or the connection. */
@@ -321,9 +329,15 @@ static void on_request(struct rs_engine *engine,
 static void on_attempt_event(struct rs_conn *conn,
 			     const struct rs_cm_event *event)
 {
+	if (rs_route_take_event(conn, event))
+		return;
+	if (conn->peer->socket) {
+		rs_socket_event(conn, event);
+		return;
+	}
 	switch (event->type) {
 	case RS_CM_ADDR_RESOLVED:
-		step(conn, rs_cm_resolve_route(conn->id), RS_CONN_AWAITS_ROUTE);
+		step(conn, rs_route_begin(conn), RS_CONN_AWAITS_ROUTE);
 		break;
 	case RS_CM_ROUTE_RESOLVED:
 		send_request(conn);
@@ -351,8 +365,6 @@ void rs_connect_event(struct rs_engine *engine, const struct rs_cm_event *event)
 		on_request(engine, event);
 	else if (event->type == RS_CM_LISTENER_LOST)
 		rs_engine_break(engine, "the device was removed");
-	else if (conn->state < RS_CONN_OPEN && conn->peer->socket)
-		rs_socket_event(conn, event);
 	else if (conn->state < RS_CONN_OPEN)
 		on_attempt_event(conn, event);
 	/* A peer ends a link that is not yet confirmed by rejecting it. */
@@ -372,6 +384,10 @@ void rs_connect_timeout(struct rs_conn *conn)
 		     rs_cm_resolve_addr(&engine->cm, &engine->name,
 					&conn->peer->name, conn, &conn->id),
 		     RS_CONN_AWAITS_ADDR);
+	else if (conn->state < RS_CONN_OPEN && rs_now() < conn->give_up_at)
+		on_attempt_event(conn,
+				 &(struct rs_cm_event){ .type = RS_CM_FAILED,
+							.err = -ETIMEDOUT });
 	else if (conn->state < RS_CONN_OPEN)
 		give_up(conn, -ETIMEDOUT);
 	else

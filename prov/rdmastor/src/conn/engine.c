@@ -76,6 +76,7 @@ int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
 	rs_list_init(&engine->failed);
 	rs_list_init(&engine->engines);
 	rs_list_init(&engine->drives);
+	rs_routes_init(&engine->routes);
 	rs_quota_init(&engine->quota, options->interface_credits,
 		      options->peer_credits);
 	rs_buffers_init(&engine->send_buffers, &domain->mem);
@@ -199,6 +200,7 @@ void rs_engine_close(struct rs_engine *engine)
 	if (rs_list_linked(&engine->engines))
 		unwatch(engine);
 	rs_list_remove(&engine->engines);
+	rs_routes_destroy(&engine->routes);
 	rs_cm_close(&engine->cm);
 	rs_queues_close(&engine->queues);
 	rs_srq_destroy(&engine->srq);

@@ -118,12 +118,13 @@ struct rs_engine {
 	struct rs_stats stats;
 
 	struct rs_cm cm;
+	struct rs_routes routes;
 	union rs_addr name;
-	/* Its name stands in for a loopback one, which no other host can reach.
-	 */
+	/* Its name stands in for a loopback one, so other hosts are refused. */
 	bool is_host_only;
-	/* For its handshakes; a socket has its own. */
+	/* For its connects; a socket has its own. */
 	unsigned int traits;
+	uint8_t tos;
 	uint64_t incarnation;
 	uint64_t serial;
 

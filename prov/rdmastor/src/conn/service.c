@@ -62,6 +62,10 @@ static void on_device_event(struct rs_engine *engine,
 		break;
 	case RS_EVENT_PORT:
 		on_port_down(engine, event->number);
+		rs_routes_port_changed(engine, event->number);
+		break;
+	case RS_EVENT_PATHS:
+		rs_routes_port_changed(engine, event->number);
 		break;
 	case RS_EVENT_QUEUES:
 		if (event->owner == engine)
@@ -209,18 +213,19 @@ static uint64_t next_deadline(const struct rs_engine *engine, uint64_t now)
 
 static uint64_t serve(struct rs_engine *engine, bool readable)
 {
-	uint64_t now = rs_now();
+	uint64_t now = rs_now(), next;
 
 	if (readable)
 		take_events(engine);
 	run_timers(engine, now);
+	next = rs_routes_run(engine);
 	look_at_application(engine, now);
 	rs_liveness_check(engine, now);
 	if (engine->watch.standing_in)
 		stand_in(engine);
 	review_quotas(engine, now);
 	rs_engine_reap(engine);
-	return next_deadline(engine, now);
+	return rs_min(next, next_deadline(engine, now));
 }
 
 uint64_t rs_service_run(void *arg, bool readable)

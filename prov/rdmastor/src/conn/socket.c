@@ -60,7 +60,6 @@ static int speak(struct rs_conn *conn,
 			rs_conn_params(conn, data.bytes, data.len) :
 			rs_conn_params(conn, &greeting, sizeof(greeting));
 
-	socket->data_len = 0;
 	return send(conn->id, &conn->qp, &params);
 }
 
@@ -85,6 +84,29 @@ static void begin(struct rs_socket *socket, const union rs_addr *dest,
 	rs_worker_wake(conn->engine->domain->service);
 }
 
+static int resolve_address(struct rs_conn *conn)
+{
+	struct rs_socket *socket = conn->peer->socket;
+	int err = rs_cm_resolve_addr(&conn->engine->cm, &socket->name,
+				     &conn->peer->name, conn, &conn->id);
+
+	if (!err)
+		rs_cm_local_addr(conn->id, &socket->name);
+	return err;
+}
+
+/* The application's one attempt is not to be spent on a stale record. */
+static bool tries_again(struct rs_conn *conn, const struct rs_cm_event *event)
+{
+	if (!event->err || !conn->route.is_in_doubt ||
+	    conn->peer->socket->has_claim)
+		return false;
+	rs_conn_drop_link(conn);
+	if (!conn->err)
+		step(conn, resolve_address(conn), RS_CONN_AWAITS_ADDR);
+	return true;
+}
+
 void rs_socket_connect(struct rs_socket *socket, struct rdma_cm_id *id,
 		       const union rs_addr *dest, struct rs_private_data data)
 {
@@ -93,13 +115,10 @@ void rs_socket_connect(struct rs_socket *socket, struct rdma_cm_id *id,
 	int err = id ? rs_cm_adopt(cm, id, conn) : 0;
 
 	begin(socket, dest, data);
+	rs_route_expect(conn);
+	socket->has_claim = id;
 	conn->id = id;
-	if (!err)
-		err = rs_cm_resolve_addr(cm, &socket->name, dest, conn,
-					 &conn->id);
-	if (!err)
-		rs_cm_local_addr(conn->id, &socket->name);
-	step(conn, err, RS_CONN_AWAITS_ADDR);
+	step(conn, err ? err : resolve_address(conn), RS_CONN_AWAITS_ADDR);
 }
 
 void rs_socket_accept(struct rs_socket *socket, const struct rs_caller *caller,
@@ -116,6 +135,7 @@ void rs_socket_accept(struct rs_socket *socket, const struct rs_caller *caller,
 		err = rs_conn_meet(conn, &caller->hello, caller->depths);
 	if (!err)
 		err = speak(conn, rs_cm_accept);
+	socket->data_len = 0;
 	if (err && !caller->err)
 		rs_caller_refuse(caller, RS_REFUSE_RESOURCES,
 				 (struct rs_private_data){ 0 });
@@ -128,7 +148,7 @@ static int on_address(struct rs_conn *conn)
 
 	rs_cm_local_addr(conn->id, &conn->peer->socket->name);
 	if (rs_cm_is_on(conn->id, device))
-		return rs_cm_resolve_route(conn->id);
+		return rs_route_begin(conn);
 	rs_alert(
 		"%s is reached through %s, not %s: open the domain that fi_getinfo gives for it\n",
 		rs_conn_name(conn), rs_cm_device(conn->id),
@@ -174,6 +194,7 @@ static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 	struct rs_hello hello;
 	int err = 0;
 
+	conn->peer->socket->data_len = 0;
 	if (conn->state == RS_CONN_AWAITS_REPLY && !event->nobody_listens) {
 		err = read_answer(conn, event, &hello);
 		if (err == -EPROTONOSUPPORT)
@@ -190,6 +211,8 @@ void rs_socket_event(struct rs_conn *conn, const struct rs_cm_event *event)
 {
 	int err;
 
+	if (tries_again(conn, event))
+		return;
 	switch (event->type) {
 	case RS_CM_ADDR_RESOLVED:
 		step(conn, on_address(conn), RS_CONN_AWAITS_ROUTE);

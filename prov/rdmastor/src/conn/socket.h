@@ -24,18 +24,22 @@ enum rs_socket_news {
 };
 
 struct rs_socket {
-	/* The owner sets these four before it opens the socket. */
+	/* The owner sets these five before it opens the socket. */
 	void (*report)(struct rs_socket *socket, enum rs_socket_news news,
 		       int err);
 	union rs_addr name;
 	unsigned int traits;
+	uint8_t tos;
 	/* Raw only: the receives that can be posted. */
 	unsigned int recv_depth;
 
 	struct rs_peer *peer;
 	/* NULL once it has ended. */
 	struct rs_conn *conn;
-	/* Ours until the request has left, and then that of the answer. */
+	/* It holds a port of the application's choice, which a retry would
+	 * lose. */
+	bool has_claim;
+	/* Ours, until there is an answer. */
 	uint8_t data[RS_CM_REPLY_SIZE];
 	size_t data_len;
 };

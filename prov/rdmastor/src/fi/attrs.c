@@ -312,6 +312,7 @@ static void fill_domain(struct fi_info *info, const struct fi_info *hints,
 						     FI_PROGRESS_MANUAL;
 	attr->resource_mgmt = FI_RM_ENABLED;
 	attr->av_type = asked->av_type;
+	attr->tclass = asked->tclass;
 	attr->mr_mode = mr_mode(info->caps, asked->mr_mode);
 	attr->mr_key_size = offer->key_size;
 	attr->mr_iov_limit = offer->region_pieces;
@@ -389,6 +390,8 @@ void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
 	info->tx_attr->op_flags = hints->tx_attr ? hints->tx_attr->op_flags : 0;
 	info->tx_attr->msg_order = granted_order(hints, offer);
 	info->tx_attr->comp_order = offer->comp_order;
+	info->tx_attr->tclass = hints->tx_attr ? hints->tx_attr->tclass :
+						 FI_TC_UNSPEC;
 	info->tx_attr->inject_size = RS_INJECT_SIZE;
 	info->tx_attr->size = RS_SEND_BACKLOG;
 	info->tx_attr->iov_limit = RS_IOV_LIMIT;

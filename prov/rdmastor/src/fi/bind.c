@@ -209,6 +209,7 @@ static int go_live(struct rs_fi_ep *ep)
 	if (ep->kind == RS_ENGINE_RDM) {
 		engine->remember = rs_fi_av_remember_peer;
 		engine->traits = socket->traits;
+		engine->tos = socket->tos;
 	}
 	if (!err)
 		err = rs_engine_start(engine);

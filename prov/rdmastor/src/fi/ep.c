@@ -213,6 +213,16 @@ static int take_name(struct rs_fi_ep *ep, const struct fi_info *info)
 	return err;
 }
 
+/* The named classes have no meaning that a subnet would know. */
+static uint8_t tos_of(const struct fi_info *info)
+{
+	uint32_t tclass = info->tx_attr ? info->tx_attr->tclass : FI_TC_UNSPEC;
+
+	if (tclass == FI_TC_UNSPEC && info->domain_attr)
+		tclass = info->domain_attr->tclass;
+	return (uint8_t)(fi_tc_dscp_get(tclass) << 2);
+}
+
 static void take_attrs(struct rs_fi_ep *ep, const struct fi_info *info)
 {
 	ep->caps = rs_fi_full_caps(info->caps, ep->kind);
@@ -220,6 +230,7 @@ static void take_attrs(struct rs_fi_ep *ep, const struct fi_info *info)
 		ep->tx.op_flags = info->tx_attr->op_flags;
 		ep->outlet.order = info->tx_attr->msg_order & ~RS_FREE_ORDERS;
 	}
+	ep->outlet.socket.tos = tos_of(info);
 	if (ep->kind == RS_ENGINE_RAW)
 		ep->outlet.order |= RS_QUEUE_PAIR_ORDERS;
 	if (info->rx_attr)

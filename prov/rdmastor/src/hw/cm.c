@@ -6,6 +6,7 @@
 #define RESOLVE_MSEC 2000
 #define BACKLOG 1024
 #define REJECT_INVALID_SERVICE 8
+#define REJECT_BY_CONSUMER 28
 /* Seven means "for ever" to Soft-RoCE, and a dead peer must be noticed. */
 #define RETRY_COUNT 6
 /* The code for 20 ms; rdma_cm would choose 655 ms. */
@@ -140,6 +141,7 @@ static bool translate_event(const struct rs_cm *cm, struct rdma_cm_event *raw,
 		event->type = RS_CM_REJECTED;
 		event->err = -ECONNREFUSED;
 		event->nobody_listens = raw->status == REJECT_INVALID_SERVICE;
+		event->was_heard = raw->status == REJECT_BY_CONSUMER;
 		copy_params(event, &raw->param.conn);
 		return true;
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
@@ -155,8 +157,11 @@ static bool translate_event(const struct rs_cm *cm, struct rdma_cm_event *raw,
 		event->type = RS_CM_DISCONNECTED;
 		event->err = -ECONNRESET;
 		return true;
-	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
+		event->type = RS_CM_ROUTE_FAILED;
+		event->err = raw->status < 0 ? raw->status : -EHOSTUNREACH;
+		return true;
+	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_UNREACHABLE:
 		event->err = -EHOSTUNREACH;
 		return true;
@@ -209,9 +214,73 @@ int rs_cm_resolve_addr(struct rs_cm *cm, const union rs_addr *source,
 	return 0;
 }
 
-int rs_cm_resolve_route(struct rdma_cm_id *id)
+/* Zero is left to the system, whose administrator may have set a default. */
+static int set_tos(struct rdma_cm_id *id, uint8_t tos)
 {
-	return rdma_resolve_route(id, RESOLVE_MSEC) ? rs_errno() : 0;
+	return tos && rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS,
+				      &tos, sizeof(tos));
+}
+
+int rs_cm_resolve_route(struct rdma_cm_id *id, uint8_t tos, unsigned int msec)
+{
+	return set_tos(id, tos) || rdma_resolve_route(id, (int)msec) ?
+		       rs_errno() :
+		       0;
+}
+
+int rs_cm_replay_route(struct rdma_cm_id *id, uint8_t tos,
+		       const struct ibv_path_record *record)
+{
+	struct ibv_path_data data = {
+		.flags = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY |
+			 IBV_PATH_FLAG_BIDIRECTIONAL,
+		.path = *record,
+	};
+
+	return set_tos(id, tos) || rdma_set_option(id, RDMA_OPTION_IB,
+						   RDMA_OPTION_IB_PATH, &data,
+						   sizeof(data)) ?
+		       rs_errno() :
+		       0;
+}
+
+void rs_cm_path_key(const struct rdma_cm_id *id, struct rs_path_key *key)
+{
+	const struct rdma_ib_addr *addr = &id->route.addr.addr.ibaddr;
+
+	key->sgid = addr->sgid;
+	key->dgid = addr->dgid;
+	key->pkey = be16toh(addr->pkey) & RS_PKEY_MASK;
+}
+
+/* librdmacm has unpacked the record, and cut the selectors off. */
+bool rs_cm_path(const struct rdma_cm_id *id, struct ibv_path_record *record)
+{
+	const struct ibv_sa_path_rec *path = id->route.path_rec;
+	uint32_t flow_label;
+
+	if (id->route.num_paths < 1)
+		return false;
+	/* On RoCE it spreads the load; without one, each queue pair makes its
+	 * own. */
+	flow_label = path->dlid ? be32toh(path->flow_label) : 0;
+	*record = (struct ibv_path_record){
+		.dgid = path->dgid,
+		.sgid = path->sgid,
+		.dlid = path->dlid,
+		.slid = path->slid,
+		.flowlabel_hoplimit = htobe32(flow_label << 8 |
+					      path->hop_limit),
+		.tclass = path->traffic_class,
+		.reversible_numpath = RS_PATH_REVERSIBLE | 1,
+		.pkey = path->pkey,
+		.qosclass_sl = htobe16(path->sl),
+		.mtu = RS_PATH_EXACTLY | path->mtu,
+		.rate = RS_PATH_EXACTLY | path->rate,
+		.packetlifetime = RS_PATH_EXACTLY | path->packet_life_time,
+		.preference = path->preference,
+	};
+	return true;
 }
 
 static struct rdma_conn_param conn_param(const struct rs_qp *qp,

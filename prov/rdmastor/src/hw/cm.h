@@ -11,6 +11,7 @@
 #include <rdma/rdma_cma.h>
 
 #include "base/addr.h"
+#include "hw/path.h"
 #include "hw/queues.h"
 
 /* The private data that a request can carry, and the most that a reply can. */
@@ -28,6 +29,8 @@ enum rs_cm_event_type {
 	RS_CM_REQUEST,
 	RS_CM_ADDR_RESOLVED,
 	RS_CM_ROUTE_RESOLVED,
+	/* The identifier is as it was, and may try again. */
+	RS_CM_ROUTE_FAILED,
 	RS_CM_REPLY,
 	RS_CM_ESTABLISHED,
 	RS_CM_REJECTED,
@@ -51,6 +54,9 @@ struct rs_cm_event {
 	int err;
 	/* For a rejection: there is no endpoint at that name. */
 	bool nobody_listens;
+	/* For a rejection: it came from a program, and so the path was right.
+	 */
+	bool was_heard;
 	union rs_addr from;
 	struct rs_read_depths depths;
 	/* Private data. The transport pads it with zeros, and so do we. */
@@ -110,10 +116,18 @@ bool rs_cm_next_event(struct rs_cm *cm, struct rs_cm_event *event);
 int rs_cm_resolve_addr(struct rs_cm *cm, const union rs_addr *source,
 		       const union rs_addr *dest, void *owner,
 		       struct rdma_cm_id **id);
-int rs_cm_resolve_route(struct rdma_cm_id *id);
+int rs_cm_resolve_route(struct rdma_cm_id *id, uint8_t tos, unsigned int msec);
+/* In its place. */
+int rs_cm_replay_route(struct rdma_cm_id *id, uint8_t tos,
+		       const struct ibv_path_record *record);
 int rs_cm_connect(struct rdma_cm_id *id, struct rs_qp *qp,
 		  const struct rs_cm_params *params);
 int rs_cm_establish(struct rdma_cm_id *id);
+
+/* Once the address is resolved: fills in the GIDs and the partition. */
+void rs_cm_path_key(const struct rdma_cm_id *id, struct rs_path_key *key);
+/* Once the route is: gives its record, if there is one. */
+bool rs_cm_path(const struct rdma_cm_id *id, struct ibv_path_record *record);
 
 /* Comes before establishing or accepting, with time to post receives. */
 int rs_cm_start_qp(struct rdma_cm_id *id, struct rs_qp *qp,

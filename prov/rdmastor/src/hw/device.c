@@ -80,6 +80,14 @@ const char *rs_device_name(const struct rs_device *device)
 	return ibv_get_device_name(device->verbs->device);
 }
 
+bool rs_device_is_infiniband(const struct rs_device *device, uint8_t port)
+{
+	struct ibv_port_attr attr;
+
+	return !ibv_query_port(device->verbs, port, &attr) &&
+	       attr.link_layer != IBV_LINK_LAYER_ETHERNET;
+}
+
 static bool translate_event(const struct ibv_async_event *raw,
 			    struct rs_device_event *event)
 {
@@ -93,6 +101,15 @@ static bool translate_event(const struct ibv_async_event *raw,
 		return true;
 	case IBV_EVENT_PORT_ERR:
 		event->broken = RS_EVENT_PORT;
+		event->number = (uint32_t)raw->element.port_num;
+		return true;
+	case IBV_EVENT_PORT_ACTIVE:
+	case IBV_EVENT_LID_CHANGE:
+	case IBV_EVENT_GID_CHANGE:
+	case IBV_EVENT_PKEY_CHANGE:
+	case IBV_EVENT_SM_CHANGE:
+	case IBV_EVENT_CLIENT_REREGISTER:
+		event->broken = RS_EVENT_PATHS;
 		event->number = (uint32_t)raw->element.port_num;
 		return true;
 	case IBV_EVENT_CQ_ERR:

@@ -39,6 +39,8 @@ struct rs_device_event {
 	enum {
 		RS_EVENT_QP,
 		RS_EVENT_PORT,
+		/* Only its paths: it has a new LID, manager or partition. */
+		RS_EVENT_PATHS,
 		RS_EVENT_QUEUES,
 		RS_EVENT_DEVICE
 	} broken;
@@ -61,6 +63,8 @@ void rs_device_close(struct rs_device *device);
 void rs_device_limits_from(struct rs_device_limits *limits,
 			   const struct ibv_device_attr *attr);
 const char *rs_device_name(const struct rs_device *device);
+
+bool rs_device_is_infiniband(const struct rs_device *device, uint8_t port);
 
 static inline int rs_device_fd(const struct rs_device *device)
 {

@@ -1,0 +1,257 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "conn/route.h"
+
+#include <limits.h>
+
+#include "base/log.h"
+#include "base/os.h"
+#include "conn/internal.h"
+#include "conn/socket.h"
+
+#define ROCE_SLOTS 256
+#define ROCE_LIFETIME (1000 * RS_MSEC)
+/* Events come in bursts, and to every node at once. */
+#define SETTLE_TIME (100 * RS_MSEC)
+
+struct rs_route_port {
+	struct rs_list link;
+	uint8_t number;
+	bool is_described;
+	struct rs_sa_port description;
+	struct rs_path_store store;
+	struct rs_sa sa;
+	struct rs_resolver resolver;
+};
+
+static struct rs_conn *conn_of(struct rs_path_request *request)
+{
+	return rs_container_of(request, struct rs_conn, route.request);
+}
+
+static int open_store(const struct rs_options *options,
+		      struct rs_route_port *port, bool is_infiniband)
+{
+	uint64_t lifetime = options->path_lifetime * RS_MSEC;
+	char name[PATH_MAX] = "";
+	int err;
+
+	if (!is_infiniband)
+		return rs_path_store_create(&port->store, ROCE_SLOTS,
+					    rs_min(lifetime, ROCE_LIFETIME));
+	if (port->is_described) {
+		err = rs_path_store_share(&port->store, options->path_dir,
+					  &port->description, lifetime);
+		if (!err)
+			return 0;
+		rs_path_store_name(name, sizeof(name), options->path_dir,
+				   &port->description);
+		rs_warn("keeping paths to this process, as %s cannot be shared (%s): try \"rdmastor-path --flush\", or set FI_RDMASTOR_PATH_DIR\n",
+			name, rs_path_store_strerror(err));
+	}
+	return rs_path_store_create(&port->store, RS_SHARED_PATH_SLOTS,
+				    lifetime);
+}
+
+static bool describe(const struct rs_engine *engine, struct rs_route_port *port)
+{
+	return !rs_sa_describe(&port->description,
+			       rs_device_name(&engine->domain->device),
+			       port->number);
+}
+
+static struct rs_route_port *open_port(struct rs_engine *engine, uint8_t number)
+{
+	bool is_infiniband = rs_device_is_infiniband(&engine->domain->device,
+						     number);
+	struct rs_route_port *port = calloc(1, sizeof(*port));
+
+	if (!port)
+		return NULL;
+	port->number = number;
+	port->is_described = is_infiniband && describe(engine, port);
+	port->resolver = (struct rs_resolver){ .store = &port->store,
+					       .demand = &engine->routes.demand,
+					       .stats = &engine->stats };
+	if (rs_resolver_init(&port->resolver) ||
+	    open_store(engine->options, port, is_infiniband)) {
+		rs_resolver_destroy(&port->resolver);
+		free(port);
+		return NULL;
+	}
+	if (port->is_described && !rs_sa_open(&port->sa, &port->description))
+		port->resolver.sa = &port->sa;
+	else if (is_infiniband)
+		rs_info("no access to umad: paths are asked for one by one, through rdma_cm\n");
+	rs_list_append(&engine->routes.ports, &port->link);
+	return port;
+}
+
+static struct rs_route_port *find_port(const struct rs_routes *routes,
+				       uint32_t number)
+{
+	struct rs_route_port *port;
+
+	rs_list_for_each(port, &routes->ports, struct rs_route_port, link)
+		if (port->number == number)
+			return port;
+	return NULL;
+}
+
+void rs_routes_init(struct rs_routes *routes)
+{
+	rs_list_init(&routes->ports);
+}
+
+void rs_routes_destroy(struct rs_routes *routes)
+{
+	struct rs_route_port *port;
+
+	rs_list_for_each_safe(port, &routes->ports, struct rs_route_port,
+			      link) {
+		rs_resolver_destroy(&port->resolver);
+		if (port->resolver.sa)
+			rs_sa_close(&port->sa);
+		rs_path_store_close(&port->store);
+		free(port);
+	}
+}
+
+void rs_routes_port_changed(struct rs_engine *engine, uint32_t number)
+{
+	struct rs_route_port *port = find_port(&engine->routes, number);
+
+	/* The records of other processes go too, even if we have made no
+	 * connection. */
+	if (!port &&
+	    rs_device_is_infiniband(&engine->domain->device, (uint8_t)number))
+		port = open_port(engine, (uint8_t)number);
+	if (!port)
+		return;
+	rs_path_store_flush(&port->store,
+			    SETTLE_TIME + rs_random() % SETTLE_TIME);
+	if (port->is_described && describe(engine, port))
+		rs_path_store_check(&port->store, &port->description);
+}
+
+void rs_route_expect(struct rs_conn *conn)
+{
+	union rs_addr host = conn->peer->name;
+
+	rs_addr_set_port(&host, 0);
+	rs_demand_note(&conn->engine->routes.demand, rs_addr_hash(&host));
+	conn->route.since = rs_now();
+}
+
+int rs_route_begin(struct rs_conn *conn)
+{
+	const struct rs_socket *socket = conn->peer->socket;
+	struct rs_path_key *key = &conn->route.request.entry.key;
+	struct rs_engine *engine = conn->engine;
+	struct rs_route_port *port = find_port(&engine->routes,
+					       rs_cm_port(conn->id));
+
+	if (!port)
+		port = open_port(engine, rs_cm_port(conn->id));
+	if (!port)
+		return -ENOMEM;
+	rs_cm_path_key(conn->id, key);
+	key->tos = socket ? socket->tos : engine->tos;
+	/* A policy may go by a server's port. A connectionless one's is by
+	 * chance. */
+	key->service = socket ? rs_addr_port(&conn->peer->name) : 0;
+	conn->route.port = port;
+	return rs_resolver_ask(&port->resolver, &conn->route.request);
+}
+
+static int act_on_news(struct rs_conn *conn)
+{
+	struct rs_route *route = &conn->route;
+	const struct rs_path_request *request = &route->request;
+	uint8_t tos = (uint8_t)request->entry.key.tos;
+
+	if (request->news == RS_PATH_ABSENT)
+		return -EHOSTUNREACH;
+	route->has_turn = request->news == RS_PATH_YOUR_TURN;
+	if (route->has_turn)
+		return rs_cm_resolve_route(conn->id, tos,
+					   request->timeout_msec);
+	route->is_in_doubt = route->port->is_described &&
+			     request->entry.born < route->since;
+	return rs_cm_replay_route(conn->id, tos, &request->entry.record);
+}
+
+static uint64_t run_port(struct rs_engine *engine, struct rs_route_port *port)
+{
+	uint64_t next = rs_resolver_run(&port->resolver);
+	struct rs_path_request *request;
+
+	while ((request = rs_resolver_next(&port->resolver))) {
+		struct rs_cm_event failure = { .type = RS_CM_FAILED,
+					       .owner = conn_of(request) };
+
+		if (conn_of(request)->state != RS_CONN_AWAITS_ROUTE)
+			continue;
+		failure.err = act_on_news(conn_of(request));
+		if (failure.err)
+			rs_connect_event(engine, &failure);
+	}
+	return next;
+}
+
+uint64_t rs_routes_run(struct rs_engine *engine)
+{
+	struct rs_route_port *port;
+	uint64_t next = RS_NEVER;
+
+	rs_list_for_each(port, &engine->routes.ports, struct rs_route_port,
+			 link)
+		next = rs_min(next, run_port(engine, port));
+	return next;
+}
+
+static void report_turn(struct rs_conn *conn, int err)
+{
+	struct rs_route *route = &conn->route;
+	struct ibv_path_record record;
+
+	route->has_turn = false;
+	rs_resolver_learn(&route->port->resolver, &route->request, err,
+			  !err && rs_cm_path(conn->id, &record) ? &record :
+								  NULL);
+}
+
+bool rs_route_take_event(struct rs_conn *conn, const struct rs_cm_event *event)
+{
+	if (conn->route.has_turn && (event->type == RS_CM_ROUTE_RESOLVED ||
+				     event->type == RS_CM_ROUTE_FAILED)) {
+		report_turn(conn, event->err);
+		return event->err;
+	}
+	/* A stale LID may lead to another port, which knows no such service. */
+	if (event->type == RS_CM_REJECTED && event->was_heard)
+		conn->route.is_in_doubt = false;
+	else if (event->err)
+		rs_route_blame(conn);
+	return false;
+}
+
+/* One that is newer than the connection is left, so that retries make no storm.
+ */
+void rs_route_blame(struct rs_conn *conn)
+{
+	struct rs_route *route = &conn->route;
+
+	if (route->port && (conn->opened || !route->request.entry.is_absent))
+		rs_path_store_drop(&route->port->store,
+				   &route->request.entry.key,
+				   conn->opened ? rs_now() : route->since);
+}
+
+void rs_route_end(struct rs_conn *conn)
+{
+	struct rs_route *route = &conn->route;
+
+	if (route->port)
+		rs_resolver_cancel(&route->port->resolver, &route->request);
+	*route = (struct rs_route){ .since = route->since };
+}

@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "conn/throttle.h"
+
+#include "base/os.h"
+
+/* The window is kept in fractions of a query. */
+#define ONE UINT64_C(1024)
+#define FIRST_WINDOW 2
+
+#define FIRST_TIMEOUT (1000 * RS_MSEC)
+#define SHORTEST_TIMEOUT (250 * RS_MSEC)
+#define LONGEST_ROUND_TRIP (2000 * RS_MSEC)
+
+/* A ticket's upper half is of the key's hash, and its lower half is its end. */
+static uint32_t now_in_msec(void)
+{
+	return (uint32_t)(rs_now() / RS_MSEC);
+}
+
+static uint64_t make_ticket(uint64_t hash)
+{
+	return (hash >> 32 | 1) << 32 |
+	       (uint32_t)(now_in_msec() + RS_TICKET_MSEC);
+}
+
+/* An end that has passed wraps round, to far beyond any that was really set. */
+static bool is_held(uint64_t ticket)
+{
+	return ticket &&
+	       (uint32_t)((uint32_t)ticket - now_in_msec()) <= RS_TICKET_MSEC;
+}
+
+static bool is_asked_before(struct rs_throttle *throttle, uint64_t hash,
+			    size_t end)
+{
+	for (size_t i = 0; i < end; i++) {
+		uint64_t ticket = atomic_load(&throttle->tickets[i]);
+
+		if (ticket >> 32 == (hash >> 32 | 1) && is_held(ticket))
+			return true;
+	}
+	return false;
+}
+
+bool rs_throttle_is_asked(struct rs_throttle *throttle, uint64_t hash)
+{
+	return is_asked_before(throttle, hash, RS_PATH_TICKETS);
+}
+
+static uint64_t window_of(const struct rs_throttle *throttle)
+{
+	uint64_t window = atomic_load(&throttle->window);
+
+	return window ? rs_min(rs_max(window, ONE), RS_PATH_TICKETS * ONE) :
+			FIRST_WINDOW * ONE;
+}
+
+unsigned int rs_throttle_window(const struct rs_throttle *throttle)
+{
+	return (unsigned int)(window_of(throttle) / ONE);
+}
+
+/* Tickets beyond a window that has shrunk still count. */
+static bool has_room(struct rs_throttle *throttle)
+{
+	unsigned int held = 0;
+
+	for (size_t i = 0; i < RS_PATH_TICKETS; i++)
+		held += is_held(atomic_load(&throttle->tickets[i]));
+	return held < rs_throttle_window(throttle);
+}
+
+enum rs_admission rs_throttle_take(struct rs_throttle *throttle, uint64_t hash,
+				   struct rs_ticket_hold *hold)
+{
+	if (!has_room(throttle))
+		return RS_WINDOW_FULL;
+	if (rs_throttle_is_asked(throttle, hash))
+		return RS_ASKED_ALREADY;
+	for (size_t i = 0; i < rs_throttle_window(throttle); i++) {
+		uint64_t ticket = atomic_load(&throttle->tickets[i]);
+
+		*hold = (struct rs_ticket_hold){ &throttle->tickets[i],
+						 make_ticket(hash) };
+		if (is_held(ticket) ||
+		    !atomic_compare_exchange_strong(hold->shared, &ticket,
+						    hold->value))
+			continue;
+		/* Of two who have raced for one key, the later in line gives
+		 * way. */
+		if (!is_asked_before(throttle, hash, i))
+			return RS_ADMITTED;
+		rs_throttle_release(hold);
+		return RS_ASKED_ALREADY;
+	}
+	return RS_WINDOW_FULL;
+}
+
+/* A ticket that has lapsed may be another's by now, and is then left alone. */
+static void exchange(struct rs_ticket_hold *hold, uint64_t value)
+{
+	uint64_t ours = hold->value;
+
+	if (atomic_compare_exchange_strong(hold->shared, &ours, value))
+		hold->value = value;
+}
+
+void rs_throttle_renew(struct rs_ticket_hold *hold)
+{
+	exchange(hold, make_ticket(hold->value));
+}
+
+void rs_throttle_release(struct rs_ticket_hold *hold)
+{
+	exchange(hold, 0);
+}
+
+/* These are estimates, so an update that is lost to a race does no harm. */
+void rs_throttle_answered(struct rs_throttle *throttle, uint64_t sent_at)
+{
+	uint64_t before = rs_min(atomic_load(&throttle->round_trip),
+				 LONGEST_ROUND_TRIP);
+	uint64_t window = window_of(throttle), took = rs_now() - sent_at + 1;
+
+	atomic_store(&throttle->window, window + ONE * ONE / window);
+	/* It rises at once and falls slowly, since a needless retry adds to the
+	 * load. */
+	atomic_store(&throttle->round_trip, rs_max(took, before - before / 8));
+}
+
+void rs_throttle_dropped(struct rs_throttle *throttle, uint64_t sent_at)
+{
+	uint64_t cut_at = atomic_load(&throttle->cut_at), now = rs_now();
+
+	if (sent_at < cut_at && cut_at <= now)
+		return;
+	atomic_store(&throttle->cut_at, now);
+	atomic_store(&throttle->window, window_of(throttle) / 2);
+}
+
+uint64_t rs_throttle_timeout(const struct rs_throttle *throttle)
+{
+	uint64_t round_trip = rs_min(atomic_load(&throttle->round_trip),
+				     LONGEST_ROUND_TRIP);
+
+	return round_trip ? rs_max(4 * round_trip, SHORTEST_TIMEOUT) :
+			    FIRST_TIMEOUT;
+}

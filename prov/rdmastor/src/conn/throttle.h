@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The window of path queries that a node may have outstanding.
+ *
+ * A query needs a ticket: one shared word, which says what is being asked and
+ * until when. So a process that wants the same sees that, and waits for the
+ * record. The holder keeps renewing it, and one that dies holds it for no more
+ * than RS_TICKET_MSEC.
+ *
+ * The window grows by one for each window of answers, and halves on a drop or a
+ * busy reply, once for all the queries that were out at the time.
+ */
+#ifndef RS_CONN_THROTTLE_H
+#define RS_CONN_THROTTLE_H
+
+#include "conn/path_store.h"
+
+#define RS_TICKET_MSEC 250
+
+struct rs_ticket_hold {
+	_Atomic uint64_t *shared;
+	uint64_t value;
+};
+
+enum rs_admission {
+	RS_ADMITTED,
+	RS_ASKED_ALREADY,
+	RS_WINDOW_FULL,
+};
+
+bool rs_throttle_is_asked(struct rs_throttle *throttle, uint64_t hash);
+enum rs_admission rs_throttle_take(struct rs_throttle *throttle, uint64_t hash,
+				   struct rs_ticket_hold *hold);
+void rs_throttle_renew(struct rs_ticket_hold *hold);
+void rs_throttle_release(struct rs_ticket_hold *hold);
+
+/* How a query went that was sent at @sent_at. */
+void rs_throttle_answered(struct rs_throttle *throttle, uint64_t sent_at);
+void rs_throttle_dropped(struct rs_throttle *throttle, uint64_t sent_at);
+
+unsigned int rs_throttle_window(const struct rs_throttle *throttle);
+/* How long to wait for an answer, before any back-off. */
+uint64_t rs_throttle_timeout(const struct rs_throttle *throttle);
+
+#endif
