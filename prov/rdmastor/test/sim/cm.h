@@ -54,6 +54,10 @@ struct sim_id {
 	/* Ends a resolution, or gives up on an answer. */
 	struct sim_task timer;
 	int resolve_error;
+	uint8_t tos;
+	struct ibv_sa_path_rec path;
+	/* Unborn, and its request was sent by a wrong path. */
+	bool is_astray;
 
 	struct sim_id *peer;
 	STAILQ_HEAD(, sim_cm_message) inbox;
@@ -99,6 +103,16 @@ bool sim_port_is_heard(const struct sockaddr *addr);
 void sim_connection_init(struct sim_id *id);
 /* Tells the peer what the kernel tells it of an id that is destroyed. */
 void sim_connection_abandon(struct sim_id *id);
+
+/* subnet.c */
+/* The subnet's host that has @addr, or 0. */
+unsigned int sim_host_at(const struct sockaddr *addr);
+void sim_route_find_ends(struct sim_id *id);
+/* Sets the path or the error. Returns how long that takes. */
+uint64_t sim_route_query(struct sim_id *id, uint64_t timeout);
+int sim_route_replay(struct sim_id *id, const struct ibv_path_data *data,
+		     size_t len);
+bool sim_route_goes_astray(const struct sim_id *id);
 
 /* host.c */
 enum sim_place {

@@ -202,7 +202,10 @@ static void end_resolution(struct sim_task *task)
 	struct sim_id *id = sim_container(task, struct sim_id, timer);
 	enum rdma_cm_event_type type;
 
-	if (id->state == SIM_ID_RESOLVING_ROUTE) {
+	if (id->state == SIM_ID_RESOLVING_ROUTE && id->resolve_error) {
+		id->state = SIM_ID_ADDR_RESOLVED;
+		type = RDMA_CM_EVENT_ROUTE_ERROR;
+	} else if (id->state == SIM_ID_RESOLVING_ROUTE) {
 		id->state = SIM_ID_ROUTE_RESOLVED;
 		type = RDMA_CM_EVENT_ROUTE_RESOLVED;
 	} else if (id->resolve_error) {
@@ -210,6 +213,7 @@ static void end_resolution(struct sim_task *task)
 		type = RDMA_CM_EVENT_ADDR_ERROR;
 	} else {
 		take_source_from_route(id);
+		sim_route_find_ends(id);
 		id->state = SIM_ID_ADDR_RESOLVED;
 		type = RDMA_CM_EVENT_ADDR_RESOLVED;
 	}
@@ -238,7 +242,7 @@ static int resolve_error_for(const struct sockaddr *dst)
 	case SIM_ON_OTHER_INTERFACE:
 		return ENODEV;
 	case SIM_VACANT:
-		return ETIMEDOUT;
+		return sim_host_at(dst) ? 0 : ETIMEDOUT;
 	case SIM_UNROUTABLE:
 		return ENETUNREACH;
 	default:
@@ -285,5 +289,6 @@ int rdma_resolve_route(struct rdma_cm_id *rdma, int timeout_ms)
 		return -1;
 	if (id->state != SIM_ID_ADDR_RESOLVED || timeout_ms <= 0)
 		return sim_cm_error(EINVAL);
-	return start_resolution(id, SIM_ID_RESOLVING_ROUTE, 0);
+	return start_resolution(id, SIM_ID_RESOLVING_ROUTE,
+				sim_route_query(id, timeout_ms * RS_MSEC));
 }

@@ -211,10 +211,13 @@ static bool admit(struct sim_id *id)
 	struct sim_id *listener =
 		sim_find_listener(rdma_get_local_addr(&id->rdma));
 
-	if (listener && listener->backlog)
+	if (listener && listener->backlog && !id->is_astray)
 		return true;
 
-	if (!listener) {
+	if (id->is_astray) {
+		if (sim.subnet.rejects_strays)
+			send_message(id, REJECT, REJECT_NO_LISTENER, NULL, 0);
+	} else if (!listener) {
 		bool heard = sim_port_is_heard(rdma_get_local_addr(&id->rdma));
 
 		send_message(id, REJECT,
@@ -347,6 +350,10 @@ int rdma_connect(struct rdma_cm_id *rdma, struct rdma_conn_param *param)
 	passive->state = SIM_ID_UNBORN;
 	passive->rdma.route.addr.src_storage = rdma->route.addr.dst_storage;
 	passive->rdma.route.addr.dst_storage = rdma->route.addr.src_storage;
+	if (sim_host_at(rdma_get_peer_addr(rdma)))
+		passive->rdma.route.addr.src_sin.sin_addr =
+			rdma->route.addr.src_sin.sin_addr;
+	passive->is_astray = sim_route_goes_astray(id);
 	passive->peer = id;
 	id->peer = passive;
 

@@ -270,9 +270,12 @@ int rdma_set_option(struct rdma_cm_id *rdma, int level, int name, void *value,
 {
 	struct sim_id *id = sim_id_of(rdma);
 
-	sim_require(level == RDMA_OPTION_ID, "path records are not simulated");
 	if (sim_id_call_fails(id, __func__))
 		return -1;
+	if (level == RDMA_OPTION_IB && name == RDMA_OPTION_IB_PATH)
+		return sim_route_replay(id, value, len);
+	if (level != RDMA_OPTION_ID)
+		return sim_cm_error(ENOSYS);
 
 	switch (name) {
 	case RDMA_OPTION_ID_ACK_TIMEOUT:
@@ -281,7 +284,10 @@ int rdma_set_option(struct rdma_cm_id *rdma, int level, int name, void *value,
 		id->ack_timeout = *(uint8_t *)value;
 		return 0;
 	case RDMA_OPTION_ID_TOS:
-		return len == sizeof(uint8_t) ? 0 : sim_cm_error(EINVAL);
+		if (len != sizeof(id->tos))
+			return sim_cm_error(EINVAL);
+		id->tos = *(uint8_t *)value;
+		return 0;
 	case RDMA_OPTION_ID_AFONLY:
 		if (len != sizeof(int))
 			return sim_cm_error(EINVAL);

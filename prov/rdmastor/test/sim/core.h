@@ -8,6 +8,7 @@
 #include "base/os.h"
 #include "base/worker.h"
 #include "sim/sim.h"
+#include "sim/subnet.h"
 
 #define SIM_USEC UINT64_C(1000)
 #define SIM_PORT 1
@@ -129,6 +130,7 @@ struct sim_state {
 	sim_cm_tap *cm_tap;
 	void *cm_tap_arg;
 
+	struct sim_subnet subnet;
 	struct sim_counts counts;
 };
 

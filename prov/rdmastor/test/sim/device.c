@@ -147,7 +147,10 @@ int(ibv_query_port)(struct ibv_context *context, uint8_t port,
 		.active_width = 1,
 		.active_speed = 1,
 		.phys_state = 5,
-		.link_layer = IBV_LINK_LAYER_ETHERNET,
+		.lid = sim.subnet.lids[1],
+		.link_layer = sim.subnet.is_infiniband ?
+				      IBV_LINK_LAYER_INFINIBAND :
+				      IBV_LINK_LAYER_ETHERNET,
 	};
 	return 0;
 }

@@ -63,13 +63,16 @@ static void tell_all(struct ibv_async_event event)
 			sim_raise_event(sim.contexts.slots[i], event, NULL);
 }
 
+void sim_raise_port_event(enum ibv_event_type type)
+{
+	tell_all((struct ibv_async_event){ .element.port_num = SIM_PORT,
+					   .event_type = type });
+}
+
 void sim_set_port(bool up)
 {
 	sim.port_down = !up;
-	tell_all((struct ibv_async_event){
-		.element.port_num = SIM_PORT,
-		.event_type = up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR,
-	});
+	sim_raise_port_event(up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
 }
 
 void sim_fail_device(void)

@@ -208,8 +208,9 @@ static bool values_are_valid(const struct ibv_qp_attr *attr, int mask)
 	const struct ibv_device_attr *limits = &sim.device.attr;
 
 	/* RoCE has no addresses but GIDs. */
-	if (mask & IBV_QP_AV && (!attr->ah_attr.is_global ||
-				 !sim_gid_is_set(attr->ah_attr.grh.sgid_index)))
+	if (mask & IBV_QP_AV && !sim.subnet.is_infiniband &&
+	    (!attr->ah_attr.is_global ||
+	     !sim_gid_is_set(attr->ah_attr.grh.sgid_index)))
 		return false;
 	if (mask & IBV_QP_PORT && attr->port_num != SIM_PORT)
 		return false;

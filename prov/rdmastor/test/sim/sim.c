@@ -64,6 +64,7 @@ static void require_no_leaks(void)
 	REQUIRE_NONE(workers);
 	REQUIRE_NONE(device_lists);
 	REQUIRE_NONE(address_lists);
+	REQUIRE_NONE(umad_objects);
 }
 
 void sim_stop(void)

@@ -215,7 +215,7 @@ struct sim_counts {
 	/* Alive now. */
 	size_t contexts, pds, mrs, windows, cqs, srqs, qps, comp_channels;
 	size_t cm_channels, cm_ids, workers, device_lists, address_lists;
-	size_t pinned_bytes;
+	size_t pinned_bytes, umad_objects;
 
 	/* Since sim_start(). */
 	size_t sends, inline_sends, signalled_sends, reads, writes, binds;
