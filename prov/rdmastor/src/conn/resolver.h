@@ -23,6 +23,7 @@
 #include "conn/throttle.h"
 
 #define RS_DEMAND_BITS 4096
+#define RS_TABLE_ATTEMPTS 4
 
 /* Roughly which hosts a process has wanted lately. Zeroed, none. */
 struct rs_demand {
@@ -53,6 +54,20 @@ struct rs_path_request {
 	bool is_listed;
 };
 
+/* See table_query.c. With no attempts, none is under way. */
+struct rs_table_query {
+	struct rs_path_key key;
+	unsigned int attempts;
+	/* Each attempt has the next id. */
+	uint32_t first_id;
+	uint64_t sent_at[RS_TABLE_ATTEMPTS];
+	uint64_t overdue_at;
+	uint64_t retry_at;
+	bool is_turned_away;
+	bool has_ticket;
+	struct rs_ticket_hold ticket;
+};
+
 struct rs_resolver {
 	/* The owner sets these four. Without an administrator there are no
 	 * tables. */
@@ -65,9 +80,15 @@ struct rs_resolver {
 	struct rs_list queued;
 	struct rs_list sent;
 	struct rs_list news;
-	/* The errand for a table, if there is one. */
-	struct rs_errand *table;
+	struct rs_table_query table;
+	/*
+	 * The least for any errand's timeout, until one is answered. Otherwise
+	 * a slow administrator would have each of them time out in its turn.
+	 */
+	unsigned int doublings;
 	uint32_t last_id;
+	/* When the query was sent that was answered last. */
+	uint64_t answered_up_to;
 	uint64_t writes_seen;
 	uint64_t moved_at;
 	uint64_t resume_at;

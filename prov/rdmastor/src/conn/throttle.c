@@ -9,7 +9,11 @@
 
 #define FIRST_TIMEOUT (1000 * RS_MSEC)
 #define SHORTEST_TIMEOUT (250 * RS_MSEC)
+#define LONGEST_TIMEOUT (16000 * RS_MSEC)
+#define MOST_DOUBLINGS 5
 #define LONGEST_ROUND_TRIP (2000 * RS_MSEC)
+/* Such an answer has stood in a queue, and more queries would only join it. */
+#define SLOW_ANSWER (100 * RS_MSEC)
 
 /* A ticket's upper half is of the key's hash, and its lower half is its end. */
 static uint32_t now_in_msec(void)
@@ -122,7 +126,10 @@ void rs_throttle_answered(struct rs_throttle *throttle, uint64_t sent_at)
 				 LONGEST_ROUND_TRIP);
 	uint64_t window = window_of(throttle), took = rs_now() - sent_at + 1;
 
-	atomic_store(&throttle->window, window + ONE * ONE / window);
+	if (took > SLOW_ANSWER)
+		rs_throttle_dropped(throttle, sent_at);
+	else
+		atomic_store(&throttle->window, window + ONE * ONE / window);
 	/* It rises at once and falls slowly, since a needless retry adds to the
 	 * load. */
 	atomic_store(&throttle->round_trip, rs_max(took, before - before / 8));
@@ -145,4 +152,11 @@ uint64_t rs_throttle_timeout(const struct rs_throttle *throttle)
 
 	return round_trip ? rs_max(4 * round_trip, SHORTEST_TIMEOUT) :
 			    FIRST_TIMEOUT;
+}
+
+uint64_t rs_throttle_stretch(uint64_t span, unsigned int doublings)
+{
+	span = rs_min(span << rs_min(doublings, MOST_DOUBLINGS),
+		      LONGEST_TIMEOUT);
+	return span + rs_random() % (span / 2);
 }

@@ -7,8 +7,9 @@
  * record. The holder keeps renewing it, and one that dies holds it for no more
  * than RS_TICKET_MSEC.
  *
- * The window grows by one for each window of answers, and halves on a drop or a
- * busy reply, once for all the queries that were out at the time.
+ * The window grows by one for each window of answers, and halves on a drop, a
+ * busy reply or a slow answer, once for all the queries that were out at the
+ * time. OpenSM drops only when it is ten seconds behind, which is too late.
  */
 #ifndef RS_CONN_THROTTLE_H
 #define RS_CONN_THROTTLE_H
@@ -41,5 +42,7 @@ void rs_throttle_dropped(struct rs_throttle *throttle, uint64_t sent_at);
 unsigned int rs_throttle_window(const struct rs_throttle *throttle);
 /* How long to wait for an answer, before any back-off. */
 uint64_t rs_throttle_timeout(const struct rs_throttle *throttle);
+/* @span, doubled that often within limits, and up to half as much again. */
+uint64_t rs_throttle_stretch(uint64_t span, unsigned int doublings);
 
 #endif
