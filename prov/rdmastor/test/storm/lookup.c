@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* A connection's dealings with the resolver, as in conn/route.c. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "model.h"
+
+struct lookup {
+	struct rs_path_request request;
+	struct rs_list link;
+	struct turn *turn;
+};
+
+/* A call of rdma_resolve_route(). */
+struct turn {
+	struct query query;
+	struct process *process;
+	struct lookup *lookup;
+};
+
+static struct ibv_path_record true_path(const struct lookup *lookup)
+{
+	const struct rs_path_key *key = &lookup->request.entry.key;
+
+	return path_between(host_of(&key->sgid), host_of(&key->dgid));
+}
+
+static void end_lookup(struct lookup *lookup, bool has_path)
+{
+	count_lookup(has_path);
+	rs_list_cut(&lookup->link);
+	free(lookup);
+}
+
+void lookup_begin(struct process *process, size_t host)
+{
+	struct lookup *lookup = allocate(sizeof(*lookup));
+
+	lookup->request.entry.key = (struct rs_path_key){
+		.sgid = process->port.gid,
+		.dgid = gid_of(host),
+		.pkey = process->port.pkey,
+	};
+	rs_list_append(&process->lookups, &lookup->link);
+	insist(!rs_resolver_ask(&process->resolver, &lookup->request),
+	       "out of memory");
+}
+
+static void end_turn(struct timer *timer)
+{
+	struct query *query = rs_container_of(timer, struct query, timer);
+	struct turn *turn = rs_container_of(query, struct turn, query);
+	struct ibv_path_record record = true_path(turn->lookup);
+
+	turn->lookup->turn = NULL;
+	rs_resolver_learn(&turn->process->resolver, &turn->lookup->request,
+			  query->is_answered ? 0 : -ETIMEDOUT,
+			  query->is_answered ? &record : NULL);
+	if (query->is_answered)
+		end_lookup(turn->lookup, true);
+	timer_set(&turn->process->timer, rs_now());
+	free(turn);
+}
+
+/* It wakes the service thread, but waits behind the events of addresses. */
+static void raise_event(struct query *query)
+{
+	struct turn *turn = rs_container_of(query, struct turn, query);
+
+	timer_init(&query->timer, end_turn);
+	timer_set(&query->timer, process_next_free(turn->process));
+}
+
+static void take_news(struct process *process, struct lookup *lookup)
+{
+	const struct rs_path_request *request = &lookup->request;
+
+	if (request->news != RS_PATH_YOUR_TURN) {
+		end_lookup(lookup, request->news != RS_PATH_ABSENT &&
+					   request->entry.record.dlid ==
+						   true_path(lookup).dlid);
+		return;
+	}
+	lookup->turn = allocate(sizeof(*lookup->turn));
+	*lookup->turn = (struct turn){ .query.end = raise_event,
+				       .process = process,
+				       .lookup = lookup };
+	query_route(&lookup->turn->query, request->timeout_msec);
+}
+
+uint64_t lookups_run(struct process *process)
+{
+	uint64_t next = rs_resolver_run(&process->resolver);
+	struct rs_path_request *request;
+
+	while ((request = rs_resolver_next(&process->resolver)))
+		take_news(process,
+			  rs_container_of(request, struct lookup, request));
+	return next;
+}
+
+void lookups_fail(struct process *process)
+{
+	struct lookup *lookup;
+
+	rs_list_for_each_safe(lookup, &process->lookups, struct lookup, link) {
+		rs_resolver_cancel(&process->resolver, &lookup->request);
+		if (lookup->turn)
+			timer_set(&lookup->turn->query.timer, RS_NEVER);
+		free(lookup->turn);
+		end_lookup(lookup, false);
+	}
+}
