@@ -15,7 +15,7 @@ noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 TESTS =
 EXTRA_DIST = README.md docs
-dist_man_MANS = man/fi_ext_rdmastor.3 man/fi_rdmastor.7
+dist_man_MANS = man/fi_ext_rdmastor.3 man/fi_rdmastor.7 man/rdmastor-path.1
 
 rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_rdmastor.h
