@@ -29,7 +29,7 @@ void print_path(struct printer *printer, const struct rs_path_entry *entry,
 {
 	const struct ibv_path_record *record = &entry->record;
 	unsigned int dlid = be16toh(record->dlid),
-		     sl = be16toh(record->qosclass_sl) & 0xfU;
+		     sl = be16toh(record->qosclass_sl) & RS_PATH_SL_MASK;
 	unsigned int mtu = 128U << (record->mtu & 0x7U);
 	struct gid_text dgid = format_gid(&record->dgid);
 

@@ -20,9 +20,6 @@
 
 #define FIRST_BACKOFF_MSEC UINT64_C(10)
 #define BACKOFF_DOUBLINGS 7
-/* rdma_cm would try a stale path for a minute. A live peer answers in far less.
- */
-#define DOUBTED_PATH_MSEC 2000
 
 _Static_assert(sizeof(struct rs_hello_wire) <= RS_CM_DATA_SIZE,
 	       "the hello must fit a request's private data");
@@ -124,11 +121,7 @@ static void step(struct rs_conn *conn, int err, enum rs_conn_state state)
 		return;
 	}
 	conn->state = state;
-	rs_conn_set_deadline(
-		conn, conn->route.is_in_doubt ?
-			      rs_min(conn->give_up_at,
-				     rs_now() + DOUBTED_PATH_MSEC * RS_MSEC) :
-			      conn->give_up_at);
+	rs_conn_set_deadline(conn, rs_route_deadline(conn));
 }
 
 /* Returns zero, or what ended the attempt or the connection. */
@@ -212,7 +205,8 @@ static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 		conn->peer->in_doubt = false;
 		conn->peer->lost = 0;
 		rs_conn_fail(conn, event->err);
-	} else if (event->nobody_listens && conn->peer->in_doubt) {
+	} else if (event->nobody_listens && conn->peer->in_doubt &&
+		   !conn->route.is_in_doubt) {
 		give_up(conn, event->err);
 	} else {
 		/* After a crossing, the peer's request ends the pause. */
@@ -385,9 +379,7 @@ void rs_connect_timeout(struct rs_conn *conn)
 					&conn->peer->name, conn, &conn->id),
 		     RS_CONN_AWAITS_ADDR);
 	else if (conn->state < RS_CONN_OPEN && rs_now() < conn->give_up_at)
-		on_attempt_event(conn,
-				 &(struct rs_cm_event){ .type = RS_CM_FAILED,
-							.err = -ETIMEDOUT });
+		rs_route_recheck(conn);
 	else if (conn->state < RS_CONN_OPEN)
 		give_up(conn, -ETIMEDOUT);
 	else

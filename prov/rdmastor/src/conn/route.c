@@ -12,6 +12,8 @@
 #define ROCE_LIFETIME (1000 * RS_MSEC)
 /* Events come in bursts, and to every node at once. */
 #define SETTLE_TIME (100 * RS_MSEC)
+/* rdma_cm would try a stale path for a minute. */
+#define DOUBT_TIME (2000 * RS_MSEC)
 
 struct rs_route_port {
 	struct rs_list link;
@@ -102,27 +104,31 @@ void rs_routes_init(struct rs_routes *routes)
 	rs_list_init(&routes->ports);
 }
 
+static void close_port(struct rs_route_port *port)
+{
+	rs_list_remove(&port->link);
+	rs_resolver_destroy(&port->resolver);
+	if (port->resolver.sa)
+		rs_sa_close(&port->sa);
+	rs_path_store_close(&port->store);
+	free(port);
+}
+
 void rs_routes_destroy(struct rs_routes *routes)
 {
 	struct rs_route_port *port;
 
-	rs_list_for_each_safe(port, &routes->ports, struct rs_route_port,
-			      link) {
-		rs_resolver_destroy(&port->resolver);
-		if (port->resolver.sa)
-			rs_sa_close(&port->sa);
-		rs_path_store_close(&port->store);
-		free(port);
-	}
+	rs_list_for_each_safe(port, &routes->ports, struct rs_route_port, link)
+		close_port(port);
 }
 
 void rs_routes_port_changed(struct rs_engine *engine, uint32_t number)
 {
 	struct rs_route_port *port = find_port(&engine->routes, number);
+	bool is_unused = !port;
 
-	/* The records of other processes go too, even if we have made no
-	 * connection. */
-	if (!port &&
+	/* The records of other processes go too. */
+	if (is_unused &&
 	    rs_device_is_infiniband(&engine->domain->device, (uint8_t)number))
 		port = open_port(engine, (uint8_t)number);
 	if (!port)
@@ -131,6 +137,9 @@ void rs_routes_port_changed(struct rs_engine *engine, uint32_t number)
 			    SETTLE_TIME + rs_random() % SETTLE_TIME);
 	if (port->is_described && describe(engine, port))
 		rs_path_store_check(&port->store, &port->description);
+	/* If it was opened while down, it would never share or use umad. */
+	if (is_unused && !port->is_described)
+		close_port(port);
 }
 
 void rs_route_expect(struct rs_conn *conn)
@@ -160,7 +169,63 @@ int rs_route_begin(struct rs_conn *conn)
 	 * chance. */
 	key->service = socket ? rs_addr_port(&conn->peer->name) : 0;
 	conn->route.port = port;
+	/* An identifier that holds the application's port has no second try. */
+	if (socket && socket->has_claim && port->is_described)
+		rs_route_blame(conn);
 	return rs_resolver_ask(&port->resolver, &conn->route.request);
+}
+
+uint64_t rs_route_deadline(const struct rs_conn *conn)
+{
+	return conn->route.is_in_doubt ?
+		       rs_min(conn->give_up_at, rs_now() + DOUBT_TIME) :
+		       conn->give_up_at;
+}
+
+static void fail_attempt(struct rs_conn *conn, int err)
+{
+	const struct rs_cm_event failure = { .type = RS_CM_FAILED,
+					     .owner = conn,
+					     .err = err };
+
+	rs_connect_event(conn->engine, &failure);
+}
+
+void rs_route_recheck(struct rs_conn *conn)
+{
+	struct rs_route *route = &conn->route;
+	union rs_addr source;
+	int err;
+
+	rs_conn_set_deadline(conn, conn->give_up_at);
+	rs_route_blame(conn);
+	route->doubted = route->request.entry.record;
+	rs_cm_local_addr(conn->id, &source);
+	err = rs_cm_resolve_addr(&conn->engine->cm, &source, &conn->peer->name,
+				 conn, &route->probe);
+	if (err)
+		fail_attempt(conn, err);
+}
+
+static void stop_asking(struct rs_route *route)
+{
+	if (route->port)
+		rs_resolver_cancel(&route->port->resolver, &route->request);
+	if (route->probe)
+		rs_cm_destroy(route->probe);
+	route->probe = NULL;
+	route->has_turn = false;
+}
+
+/* Fails if the request went the wrong way. */
+static int end_recheck(struct rs_route *route,
+		       const struct ibv_path_record *record)
+{
+	stop_asking(route);
+	if (!rs_path_same_way(&route->doubted, record))
+		return -ETIMEDOUT;
+	route->is_in_doubt = false;
+	return 0;
 }
 
 static int act_on_news(struct rs_conn *conn)
@@ -173,27 +238,28 @@ static int act_on_news(struct rs_conn *conn)
 		return -EHOSTUNREACH;
 	route->has_turn = request->news == RS_PATH_YOUR_TURN;
 	if (route->has_turn)
-		return rs_cm_resolve_route(conn->id, tos,
-					   request->timeout_msec);
+		return rs_cm_resolve_route(route->probe ? route->probe :
+							  conn->id,
+					   tos, request->timeout_msec);
+	if (route->probe)
+		return end_recheck(route, &request->entry.record);
 	route->is_in_doubt = route->port->is_described &&
 			     request->entry.born < route->since;
 	return rs_cm_replay_route(conn->id, tos, &request->entry.record);
 }
 
-static uint64_t run_port(struct rs_engine *engine, struct rs_route_port *port)
+static uint64_t run_port(struct rs_route_port *port)
 {
 	uint64_t next = rs_resolver_run(&port->resolver);
 	struct rs_path_request *request;
 
 	while ((request = rs_resolver_next(&port->resolver))) {
-		struct rs_cm_event failure = { .type = RS_CM_FAILED,
-					       .owner = conn_of(request) };
+		struct rs_conn *conn = conn_of(request);
+		/* One that has failed since it asked will soon be reaped. */
+		int err = conn->state < RS_CONN_OPEN ? act_on_news(conn) : 0;
 
-		if (conn_of(request)->state != RS_CONN_AWAITS_ROUTE)
-			continue;
-		failure.err = act_on_news(conn_of(request));
-		if (failure.err)
-			rs_connect_event(engine, &failure);
+		if (err)
+			fail_attempt(conn, err);
 	}
 	return next;
 }
@@ -205,31 +271,65 @@ uint64_t rs_routes_run(struct rs_engine *engine)
 
 	rs_list_for_each(port, &engine->routes.ports, struct rs_route_port,
 			 link)
-		next = rs_min(next, run_port(engine, port));
+		next = rs_min(next, run_port(port));
 	return next;
 }
 
-static void report_turn(struct rs_conn *conn, int err)
+static bool ends_turn(const struct rs_route *route,
+		      const struct rs_cm_event *event)
 {
-	struct rs_route *route = &conn->route;
-	struct ibv_path_record record;
+	return route->has_turn && (event->type == RS_CM_ROUTE_RESOLVED ||
+				   event->type == RS_CM_ROUTE_FAILED);
+}
+
+/* Returns whether there is a @record. */
+static bool report_turn(struct rs_route *route, const struct rs_cm_event *event,
+			struct ibv_path_record *record)
+{
+	bool is_found = !event->err && rs_cm_path(event->id, record);
 
 	route->has_turn = false;
-	rs_resolver_learn(&route->port->resolver, &route->request, err,
-			  !err && rs_cm_path(conn->id, &record) ? &record :
-								  NULL);
+	rs_resolver_learn(&route->port->resolver, &route->request, event->err,
+			  is_found ? record : NULL);
+	return is_found;
+}
+
+static int on_probe_event(struct rs_route *route,
+			  const struct rs_cm_event *event)
+{
+	struct ibv_path_record record;
+
+	if (ends_turn(route, event))
+		return report_turn(route, event, &record) ?
+			       end_recheck(route, &record) :
+			       0;
+	if (event->type != RS_CM_ADDR_RESOLVED)
+		return event->err;
+	rs_cm_path_key(route->probe, &route->request.entry.key);
+	return rs_resolver_ask(&route->port->resolver, &route->request);
 }
 
 bool rs_route_take_event(struct rs_conn *conn, const struct rs_cm_event *event)
 {
-	if (conn->route.has_turn && (event->type == RS_CM_ROUTE_RESOLVED ||
-				     event->type == RS_CM_ROUTE_FAILED)) {
-		report_turn(conn, event->err);
+	struct rs_route *route = &conn->route;
+	struct ibv_path_record record;
+
+	if (route->probe && event->id == route->probe) {
+		int err = on_probe_event(route, event);
+
+		if (err)
+			fail_attempt(conn, err);
+		return true;
+	}
+	if (ends_turn(route, event)) {
+		report_turn(route, event, &record);
 		return event->err;
 	}
+	if (event->type == RS_CM_REPLY)
+		stop_asking(route);
 	/* A stale LID may lead to another port, which knows no such service. */
 	if (event->type == RS_CM_REJECTED && event->was_heard)
-		conn->route.is_in_doubt = false;
+		route->is_in_doubt = false;
 	else if (event->err)
 		rs_route_blame(conn);
 	return false;
@@ -251,7 +351,6 @@ void rs_route_end(struct rs_conn *conn)
 {
 	struct rs_route *route = &conn->route;
 
-	if (route->port)
-		rs_resolver_cancel(&route->port->resolver, &route->request);
+	stop_asking(route);
 	*route = (struct rs_route){ .since = route->since };
 }

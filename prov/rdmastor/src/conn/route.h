@@ -4,6 +4,10 @@
  * route, through the path cache. It ends as rdma_resolve_route() does, with an
  * event.
  *
+ * A request that is sent by a stale record is lost, and looks like one to a
+ * slow peer. So it is left standing while the record is asked for again, and
+ * only an answer that differs ends the attempt.
+ *
  * RoCE has no administrator, and a route there is the host's own business. So
  * its records are neither shared nor kept for long; they only merge a burst.
  */
@@ -31,7 +35,12 @@ struct rs_route {
 	bool has_turn;
 	/* A record from before this time may be stale. */
 	uint64_t since;
+	/* The attempt goes by such a record. */
 	bool is_in_doubt;
+	/* While that is asked for again: an identifier to ask with, and the
+	 * record. */
+	struct rdma_cm_id *probe;
+	struct ibv_path_record doubted;
 };
 
 void rs_routes_init(struct rs_routes *routes);
@@ -44,6 +53,10 @@ void rs_routes_port_changed(struct rs_engine *engine, uint32_t port);
 void rs_route_expect(struct rs_conn *conn);
 /* Its address has been resolved. */
 int rs_route_begin(struct rs_conn *conn);
+/* When to look at an attempt that has just taken a step. */
+uint64_t rs_route_deadline(const struct rs_conn *conn);
+/* That time has come, and it is too early to give up. */
+void rs_route_recheck(struct rs_conn *conn);
 /* Sees each event of an attempt first. Returns whether that was all there is to
  * do. */
 bool rs_route_take_event(struct rs_conn *conn, const struct rs_cm_event *event);

@@ -66,10 +66,12 @@ static int speak(struct rs_conn *conn,
 /* Moves on to wait in @state, if the step that leads there went well. */
 static void step(struct rs_conn *conn, int err, enum rs_conn_state state)
 {
-	if (err)
+	if (err) {
 		rs_conn_fail(conn, err);
-	else
-		conn->state = state;
+		return;
+	}
+	conn->state = state;
+	rs_conn_set_deadline(conn, rs_route_deadline(conn));
 }
 
 static void begin(struct rs_socket *socket, const union rs_addr *dest,

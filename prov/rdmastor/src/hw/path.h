@@ -14,6 +14,7 @@
 /* In the MTU, the rate and the lifetime, a selector stands above the value. */
 #define RS_PATH_VALUE_MASK 0x3fU
 #define RS_PATH_EXACTLY 0x80U
+#define RS_PATH_SL_MASK 0xfU
 /* The top bit only tells a full member from a limited one. */
 #define RS_PKEY_MASK 0x7fffU
 
@@ -39,6 +40,17 @@ static inline bool rs_path_key_equal(const struct rs_path_key *a,
 	return rs_gid_equal(&a->dgid, &b->dgid) &&
 	       rs_gid_equal(&a->sgid, &b->sgid) && a->pkey == b->pkey &&
 	       a->tos == b->tos && a->service == b->service;
+}
+
+/* Whether a queue pair that was set up by one record would work by the other.
+ */
+static inline bool rs_path_same_way(const struct ibv_path_record *a,
+				    const struct ibv_path_record *b)
+{
+	return rs_gid_equal(&a->dgid, &b->dgid) && a->dlid == b->dlid &&
+	       a->slid == b->slid &&
+	       !(be16toh(a->qosclass_sl ^ b->qosclass_sl) & RS_PATH_SL_MASK) &&
+	       !((a->mtu ^ b->mtu) & RS_PATH_VALUE_MASK);
 }
 
 /* Every bit of the result depends on every bit of @hash and of @word. */
