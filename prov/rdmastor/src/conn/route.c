@@ -18,6 +18,7 @@
 struct rs_route_port {
 	struct rs_list link;
 	uint8_t number;
+	bool is_infiniband;
 	bool is_described;
 	struct rs_sa_port description;
 	struct rs_path_store store;
@@ -31,13 +32,13 @@ static struct rs_conn *conn_of(struct rs_path_request *request)
 }
 
 static int open_store(const struct rs_options *options,
-		      struct rs_route_port *port, bool is_infiniband)
+		      struct rs_route_port *port)
 {
 	uint64_t lifetime = options->path_lifetime * RS_MSEC;
 	char name[PATH_MAX] = "";
 	int err;
 
-	if (!is_infiniband)
+	if (!port->is_infiniband)
 		return rs_path_store_create(&port->store, ROCE_SLOTS,
 					    rs_min(lifetime, ROCE_LIFETIME));
 	if (port->is_described) {
@@ -70,12 +71,13 @@ static struct rs_route_port *open_port(struct rs_engine *engine, uint8_t number)
 	if (!port)
 		return NULL;
 	port->number = number;
+	port->is_infiniband = is_infiniband;
 	port->is_described = is_infiniband && describe(engine, port);
 	port->resolver = (struct rs_resolver){ .store = &port->store,
 					       .demand = &engine->routes.demand,
 					       .stats = &engine->stats };
 	if (rs_resolver_init(&port->resolver) ||
-	    open_store(engine->options, port, is_infiniband)) {
+	    open_store(engine->options, port)) {
 		rs_resolver_destroy(&port->resolver);
 		free(port);
 		return NULL;
@@ -137,8 +139,8 @@ void rs_routes_port_changed(struct rs_engine *engine, uint32_t number)
 			    SETTLE_TIME + rs_random() % SETTLE_TIME);
 	if (port->is_described && describe(engine, port))
 		rs_path_store_check(&port->store, &port->description);
-	/* If it was opened while down, it would never share or use umad. */
-	if (is_unused && !port->is_described)
+	/* It holds a descriptor, or if opened while down would never share. */
+	if (is_unused)
 		close_port(port);
 }
 
@@ -170,7 +172,7 @@ int rs_route_begin(struct rs_conn *conn)
 	key->service = socket ? rs_addr_port(&conn->peer->name) : 0;
 	conn->route.port = port;
 	/* An identifier that holds the application's port has no second try. */
-	if (socket && socket->has_claim && port->is_described)
+	if (socket && socket->has_claim && port->is_infiniband)
 		rs_route_blame(conn);
 	return rs_resolver_ask(&port->resolver, &conn->route.request);
 }
@@ -243,7 +245,7 @@ static int act_on_news(struct rs_conn *conn)
 					   tos, request->timeout_msec);
 	if (route->probe)
 		return end_recheck(route, &request->entry.record);
-	route->is_in_doubt = route->port->is_described &&
+	route->is_in_doubt = route->port->is_infiniband &&
 			     request->entry.born < route->since;
 	return rs_cm_replay_route(conn->id, tos, &request->entry.record);
 }

@@ -137,6 +137,34 @@ DIAL_TEST(stale, a_peer_in_doubt_is_not_given_up_for_a_stray, RDM | INFINIBAND)
 	cr_assert_eq(subnet->strays, 1);
 }
 
+DIAL_TEST(stale, a_connection_that_times_out_drops_its_record, MSG | INFINIBAND)
+{
+	struct bed_node *server = known_server();
+	struct dial *dial;
+
+	bed_set("PEER_TIMEOUT", "1000");
+	dial = dial_begin(client_open(NULL), server);
+	BED_MUST(-dial_finish(dial));
+	sim_stall(server->verbs);
+	NET_UNTIL(dial->end->shut_down);
+	sim_resume(server->verbs);
+	DIAL_COSTS(server, 1);
+}
+
+DIAL_TEST(stale, a_private_record_is_doubted_too, CONNECTED | INFINIBAND)
+{
+	struct bed_node *client = client_open(NULL),
+			*server = server_open(HOST);
+
+	sim_fail_call("umad_get_port", 1);
+	BED_MUST(-dial_finish(dial_begin(client, server)));
+	cr_assert_eq(folder_empty(), 0);
+	net_poll_for(SETTLE_MSEC);
+	subnet->lids[HOST] = NEW_LID;
+	BED_MUST(-dial_finish(dial_begin(client, server)));
+	cr_assert_eq(subnet->queries, 2);
+}
+
 DIAL_TEST(stale, a_silent_change_shows_within_the_lifetime,
 	  ANY_KIND | INFINIBAND)
 {
