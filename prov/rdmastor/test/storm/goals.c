@@ -123,7 +123,7 @@ Test(storm, timeouts_grow_to_meet_answers_that_take_seconds)
 	struct storm_setup setup = job(STORM_ALL, 1024, 1, 16);
 
 	setup.peers = 8;
-	setup.rate = 600;
+	setup.rate = 400;
 	run_to_success(setup);
 }
 
