@@ -249,6 +249,7 @@ static int insert(struct rs_fi_av *av, const struct names *names,
 		int err;
 
 		names->get(names, i, &name);
+		rs_ports_replace_loopback(&name);
 		rs_fi_lock(av->domain);
 		pthread_mutex_lock(&av->lock);
 		err = insert_one(av, &name, &addr);

@@ -231,6 +231,7 @@ static int ep_connect(struct fid_ep *fid, const void *addr, const void *data,
 		rs_warn("cannot connect: the address needs a host, a port, and the family of the domain's own\n");
 		return -FI_EINVAL;
 	}
+	rs_ports_replace_loopback(&dest);
 	err = begin_call(ep, data, len);
 	if (err)
 		return err;

@@ -69,10 +69,17 @@ static void expect_stand_in(const char *loopback, const char *own)
 	struct bed_node *node = bed_open(.host = own, .port = "9228");
 	struct fi_info *as_source, *as_dest;
 	size_t size = node->info->src_addrlen;
+	struct sockaddr_storage inserted;
+	fi_addr_t addr;
 
 	BED_MUST(bed_getinfo(loopback, "9228", FI_SOURCE, NULL, &as_source));
 	BED_MUST(bed_getinfo(loopback, "9228", 0, NULL, &as_dest));
 	bed_transfer(node, bed_open(.host = loopback), 8);
+	cr_assert_eq(fi_av_insert(node->av, as_source->src_addr, 1, &addr, 0,
+				  NULL),
+		     1);
+	BED_MUST(fi_av_lookup(node->av, addr, &inserted, &size));
+	cr_expect_arr_eq(&inserted, &node->name, size);
 	cr_expect_arr_eq(as_dest->dest_addr, &node->name, size);
 	fi_freeinfo(as_source);
 	fi_freeinfo(as_dest);
