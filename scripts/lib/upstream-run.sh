@@ -104,8 +104,11 @@ run_stress() {
 	} >"$requests"
 	run_pair "$@" -u "$requests" || return
 	wait "${pids[1]}" || return
-	kill "${pids[0]}" && wait "${pids[0]}"
+	kill "${pids[0]}" || return
+	wait "${pids[0]}"
 	pids=("${pids[1]}")
+	# The server rightly reports that the client has gone.
+	sed -i 's/^\[error\]\(.*cq_readerr\)/[expected]\1/' "$outputs/server"
 }
 
 run_trio() {
