@@ -178,7 +178,8 @@ struct fi_rdmastor_ep_ops {
  */
 #define FI_RDMASTOR_OPT_PEER_CREDITS (-0x727301)
 
-/* For fi_sendmsg() on a raw endpoint: invalidates the peer's key in msg->data.
+/*
+ * For fi_sendmsg() on a raw endpoint: invalidates the peer's key in msg->data.
  */
 #define FI_RDMASTOR_INVALIDATE (UINT64_C(1) << 60)
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* rdmastor-path: looks paths up as the provider does, and shows or empties its
- * cache. */
+/*
+ * rdmastor-path: looks paths up as the provider does, and shows or empties its
+ * cache.
+ */
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <err.h>

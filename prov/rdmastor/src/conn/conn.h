@@ -41,8 +41,10 @@ struct rs_peer {
 	bool in_doubt;
 	/* Why it was found dead, until it is heard from again. */
 	int lost;
-	/* The protocol's: receives that only it can satisfy, and what it has
-	 * cost. */
+	/*
+	 * The protocol's: receives that only it can satisfy, and what it has
+	 * cost.
+	 */
 	size_t awaited;
 	size_t unexpected_bytes;
 	size_t stopped_at_share;
@@ -95,7 +97,8 @@ struct rs_work {
 	int err;
 	/* Returns to the pool when the work is retired. */
 	struct rs_buf *buf;
-	/* The protocol may name a key of the peer's for a frame to invalidate.
+	/*
+	 * The protocol may name a key of the peer's for a frame to invalidate.
 	 */
 	uint32_t invalidate;
 	/* The rest is the protocol's. */
@@ -129,7 +132,8 @@ struct rs_conn {
 	bool lively;
 	/* It says goodbye as soon as it has nothing more to do. */
 	bool parting;
-	/* Ours, as they stand and as the peer last heard them; and the peer's.
+	/*
+	 * Ours, as they stand and as the peer last heard them; and the peer's.
 	 */
 	unsigned int notices;
 	unsigned int notices_told;

@@ -243,7 +243,8 @@ static struct rs_conn *make_way(struct rs_engine *engine, struct rs_peer *peer)
 {
 	struct rs_conn *old = peer->conn;
 
-	/* Talking to itself, an endpoint holds both ends, and sends from one.
+	/*
+	 * Talking to itself, an endpoint holds both ends, and sends from one.
 	 */
 	if (!rs_addr_compare(&engine->name, &peer->name))
 		return rs_conn_create(engine, peer);

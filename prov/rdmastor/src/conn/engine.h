@@ -45,8 +45,10 @@ struct rs_engine_ops {
 	/* Builds the next RDMA request, or returns false if it has to wait. */
 	bool (*next_rdma)(struct rs_conn *conn, struct rs_work *work,
 			  struct rs_send_wr *wr);
-	/* Once for each request frame and RDMA request, in the order of
-	 * posting. */
+	/*
+	 * Once for each request frame and RDMA request, in the order of
+	 * posting.
+	 */
 	void (*retire)(struct rs_conn *conn, struct rs_work *work, int err);
 
 	/* The bytes are gone on return. An error ends the connection. */
@@ -87,8 +89,10 @@ struct rs_engine {
 	struct rs_domain *domain;
 	enum rs_engine_kind kind;
 	const struct rs_engine_ops *ops;
-	/* May be NULL. Lets the owner hold a peer whose doubt would be
-	 * forgotten. */
+	/*
+	 * May be NULL. Lets the owner hold a peer whose doubt would be
+	 * forgotten.
+	 */
 	void (*remember)(struct rs_engine *engine, struct rs_peer *peer);
 	const struct rs_options *options;
 	unsigned int send_depth;

@@ -101,7 +101,8 @@ bool rs_errand_finish_from_store(struct rs_resolver *resolver,
 	return true;
 }
 
-/* The record comes before the ticket goes, or another process would ask again.
+/*
+ * The record comes before the ticket goes, or another process would ask again.
  */
 void rs_resolver_keep(struct rs_resolver *resolver,
 		      const struct rs_path_entry *entry)

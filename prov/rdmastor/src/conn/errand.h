@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What the resolver's files share. An errand is the finding of one key's path.
+/*
+ * What the resolver's files share. An errand is the finding of one key's path.
  */
 #ifndef RS_CONN_ERRAND_H
 #define RS_CONN_ERRAND_H
@@ -58,7 +59,8 @@ void rs_resolver_back_off(struct rs_resolver *resolver, uint64_t sent_at,
 			  unsigned int doublings);
 
 /* table_query.c */
-/* Whether the queued errands should wait for a table. Asks for one if it pays.
+/*
+ * Whether the queued errands should wait for a table. Asks for one if it pays.
  */
 bool rs_table_query_is_awaited(struct rs_resolver *resolver);
 /* Ignores an answer to anything else. */

@@ -57,7 +57,8 @@ struct rs_request {
 };
 
 struct rs_listener {
-	/* The owner sets these four. An error from the call refuses a request.
+	/*
+	 * The owner sets these four. An error from the call refuses a request.
 	 */
 	struct rs_switchboard *board;
 	int (*announce)(struct rs_listener *listener,
@@ -69,7 +70,8 @@ struct rs_listener {
 	/* It holds the name, or is NULL. */
 	struct rdma_cm_id *id;
 	union rs_addr name;
-	/* Its name stands in for a loopback one, which no other host can reach.
+	/*
+	 * Its name stands in for a loopback one, which no other host can reach.
 	 */
 	bool is_host_only;
 	size_t unanswered;

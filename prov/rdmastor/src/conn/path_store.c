@@ -12,7 +12,8 @@
 union slot {
 	uint64_t words[RS_PATH_SLOT_WORDS];
 	struct {
-		/* Of the key, so that most slots are passed over at a glance.
+		/*
+		 * Of the key, so that most slots are passed over at a glance.
 		 */
 		uint64_t hash;
 		uint64_t born;
@@ -191,7 +192,8 @@ void rs_path_store_check(struct rs_path_store *store,
 {
 	if (atomic_load(&store->segment->fingerprint) == port->fingerprint)
 		return;
-	/* In this order, so that one who dies in between leaves it to the next.
+	/*
+	 * In this order, so that one who dies in between leaves it to the next.
 	 */
 	rs_path_store_flush(store, 0);
 	atomic_store(&store->segment->fingerprint, port->fingerprint);

@@ -21,7 +21,8 @@ static void on_error(struct rs_conn *conn, const struct ibv_wc *wc)
 	if (conn->state != RS_CONN_AWAITS_REAPING)
 		rs_warn("lost the connection to %s: %s\n", rs_conn_name(conn),
 			rs_wc_text(wc));
-	/* A refusal is the fault of one request, and the rest are bystanders.
+	/*
+	 * A refusal is the fault of one request, and the rest are bystanders.
 	 */
 	rs_conn_fail(conn, wc->status == IBV_WC_REM_ACCESS_ERR ?
 				   -ECONNABORTED :

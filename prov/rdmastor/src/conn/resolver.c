@@ -12,7 +12,8 @@
  * trips away. An older kernel sends only once, so it must not be much more.
  */
 #define TURN_PATIENCE 5
-/* Other processes cannot wake us, so we look; more rarely, the longer it takes.
+/*
+ * Other processes cannot wake us, so we look; more rarely, the longer it takes.
  */
 #define SHORTEST_LOOK RS_MSEC
 #define LONGEST_LOOK (RS_TICKET_MSEC * RS_MSEC / 4)
@@ -231,7 +232,8 @@ void rs_resolver_cancel(struct rs_resolver *resolver,
 	request->errand = NULL;
 	if (!errand)
 		return;
-	/* Any other query that is out goes on, and counts against the window.
+	/*
+	 * Any other query that is out goes on, and counts against the window.
 	 */
 	if (errand->runner == request) {
 		errand->runner = NULL;

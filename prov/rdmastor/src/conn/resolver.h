@@ -37,8 +37,10 @@ enum rs_path_news {
 	RS_PATH_CACHED,
 	RS_PATH_ANSWERED,
 	RS_PATH_ABSENT,
-	/* Resolve the route within "timeout_msec", and call
-	 * rs_resolver_learn(). */
+	/*
+	 * Resolve the route within "timeout_msec", and call
+	 * rs_resolver_learn().
+	 */
 	RS_PATH_YOUR_TURN,
 };
 
@@ -69,8 +71,10 @@ struct rs_table_query {
 };
 
 struct rs_resolver {
-	/* The owner sets these four. Without an administrator there are no
-	 * tables. */
+	/*
+	 * The owner sets these four. Without an administrator there are no
+	 * tables.
+	 */
 	struct rs_path_store *store;
 	struct rs_sa *sa;
 	const struct rs_demand *demand;
@@ -116,7 +120,8 @@ void rs_resolver_learn(struct rs_resolver *resolver,
 		       struct rs_path_request *request, int err,
 		       const struct ibv_path_record *record);
 
-/* Returns when to run again, or RS_NEVER. Each call above also calls for a run.
+/*
+ * Returns when to run again, or RS_NEVER. Each call above also calls for a run.
  */
 uint64_t rs_resolver_run(struct rs_resolver *resolver);
 /* The next request with news, or NULL. */

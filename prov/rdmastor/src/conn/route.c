@@ -167,8 +167,10 @@ int rs_route_begin(struct rs_conn *conn)
 		return -ENOMEM;
 	rs_cm_path_key(conn->id, key);
 	key->tos = socket ? socket->tos : engine->tos;
-	/* A policy may go by a server's port. A connectionless one's is by
-	 * chance. */
+	/*
+	 * A policy may go by a server's port. A connectionless one's is by
+	 * chance.
+	 */
 	key->service = socket ? rs_addr_port(&conn->peer->name) : 0;
 	conn->route.port = port;
 	/* An identifier that holds the application's port has no second try. */
@@ -337,7 +339,8 @@ bool rs_route_take_event(struct rs_conn *conn, const struct rs_cm_event *event)
 	return false;
 }
 
-/* One that is newer than the connection is left, so that retries make no storm.
+/*
+ * One that is newer than the connection is left, so that retries make no storm.
  */
 void rs_route_blame(struct rs_conn *conn)
 {

@@ -37,8 +37,10 @@ struct rs_route {
 	uint64_t since;
 	/* The attempt goes by such a record. */
 	bool is_in_doubt;
-	/* While that is asked for again: an identifier to ask with, and the
-	 * record. */
+	/*
+	 * While that is asked for again: an identifier to ask with, and the
+	 * record.
+	 */
 	struct rdma_cm_id *probe;
 	struct ibv_path_record doubted;
 };
@@ -57,8 +59,10 @@ int rs_route_begin(struct rs_conn *conn);
 uint64_t rs_route_deadline(const struct rs_conn *conn);
 /* That time has come, and it is too early to give up. */
 void rs_route_recheck(struct rs_conn *conn);
-/* Sees each event of an attempt first. Returns whether that was all there is to
- * do. */
+/*
+ * Sees each event of an attempt first. Returns whether that was all there is to
+ * do.
+ */
 bool rs_route_take_event(struct rs_conn *conn, const struct rs_cm_event *event);
 /* The link has failed in a way that a stale record would explain. */
 void rs_route_blame(struct rs_conn *conn);

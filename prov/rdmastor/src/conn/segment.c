@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The memory of a path store: a file that outlives its processes, or our own.
+/*
+ * The memory of a path store: a file that outlives its processes, or our own.
  */
 #include <errno.h>
 #include <fcntl.h>

@@ -154,8 +154,10 @@ static void look_at_application(struct rs_engine *engine, uint64_t now)
 	bool away = engine->polls == watch->polls_seen ||
 		    engine->ops->is_awaited(engine);
 
-	/* A short absence shows only at a look, but a return or a sleep at
-	 * once. */
+	/*
+	 * A short absence shows only at a look, but a return or a sleep at
+	 * once.
+	 */
 	if (now < watch->next_look && away == watch->standing_in)
 		return;
 	if (now < watch->next_look && away && !engine->ops->is_awaited(engine))

@@ -231,7 +231,8 @@ void rs_socket_event(struct rs_conn *conn, const struct rs_cm_event *event)
 		rs_conn_open(conn);
 		break;
 	case RS_CM_DISCONNECTED:
-		/* The goodbye has overtaken the confirmation, and implies it.
+		/*
+		 * The goodbye has overtaken the confirmation, and implies it.
 		 */
 		if (conn->state == RS_CONN_AWAITS_CONFIRMATION)
 			rs_conn_open(conn);

@@ -36,8 +36,10 @@ struct rs_socket {
 	struct rs_peer *peer;
 	/* NULL once it has ended. */
 	struct rs_conn *conn;
-	/* It holds a port of the application's choice, which a retry would
-	 * lose. */
+	/*
+	 * It holds a port of the application's choice, which a retry would
+	 * lose.
+	 */
 	bool has_claim;
 	/* Ours, until there is an answer. */
 	uint8_t data[RS_CM_REPLY_SIZE];

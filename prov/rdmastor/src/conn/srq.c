@@ -14,7 +14,8 @@ void rs_srq_init(struct rs_srq *srq, struct rs_queues *queues,
 	size_t depth = (size_t)options->max_peers * RS_WINDOW_FLOOR +
 		       options->rx_reserve;
 
-	/* The queue itself is pinned on hardware, so build none we cannot fill.
+	/*
+	 * The queue itself is pinned on hardware, so build none we cannot fill.
 	 */
 	depth = rs_min(depth, mem->limit / RS_BUF_SIZE) + DEPTH_SLACK;
 	*srq = (struct rs_srq){

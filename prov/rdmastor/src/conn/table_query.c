@@ -45,8 +45,10 @@ static bool pays(const struct rs_resolver *resolver)
 	const struct rs_path_store *store = resolver->store;
 	uint64_t last = atomic_load(&store->segment->table_at);
 
-	/* LIDs are given out from 1 up, so ours says how large the subnet is at
-	 * least. */
+	/*
+	 * LIDs are given out from 1 up, so ours says how large the subnet is at
+	 * least.
+	 */
 	return resolver->sa &&
 	       resolver->demand->hosts >=
 		       rs_max(TABLE_HOSTS,
@@ -146,8 +148,10 @@ static void keep_records(struct rs_resolver *resolver,
 	while (sound < answer->count &&
 	       rs_sa_record(answer, sound, key, &entry.record))
 		sound++;
-	/* Damage may have begun within the record before the first that shows
-	 * it. */
+	/*
+	 * Damage may have begun within the record before the first that shows
+	 * it.
+	 */
 	if (sound < answer->count)
 		sound = rs_left(sound, 1);
 	for (size_t i = 0; i < sound; i++) {

@@ -90,8 +90,10 @@ enum rs_admission rs_throttle_take(struct rs_throttle *throttle, uint64_t hash,
 		    !atomic_compare_exchange_strong(hold->shared, &ticket,
 						    hold->value))
 			continue;
-		/* Of two who have raced for one key, the later in line gives
-		 * way. */
+		/*
+		 * Of two who have raced for one key, the later in line gives
+		 * way.
+		 */
 		if (!is_asked_before(throttle, hash, i))
 			return RS_ADMITTED;
 		rs_throttle_release(hold);
@@ -130,8 +132,10 @@ void rs_throttle_answered(struct rs_throttle *throttle, uint64_t sent_at)
 		rs_throttle_dropped(throttle, sent_at);
 	else
 		atomic_store(&throttle->window, window + ONE * ONE / window);
-	/* It rises at once and falls slowly, since a needless retry adds to the
-	 * load. */
+	/*
+	 * It rises at once and falls slowly, since a needless retry adds to the
+	 * load.
+	 */
 	atomic_store(&throttle->round_trip, rs_max(took, before - before / 8));
 }
 

@@ -126,7 +126,8 @@ static uint64_t receives_of(const struct rs_fi_ep *ep)
 	return ep->caps & (FI_MSG | FI_TAGGED);
 }
 
-/* Counters alone will do, for one who needs no word on which operation failed.
+/*
+ * Counters alone will do, for one who needs no word on which operation failed.
  */
 static int check_bindings(struct rs_fi_ep *ep)
 {

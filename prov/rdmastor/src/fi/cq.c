@@ -104,7 +104,8 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
 	cq->readers--;
 	if (cq->signals != signals) {
 		cq->waking--;
-		/* A signal is not spent on a thread that leaves with entries.
+		/*
+		 * A signal is not spent on a thread that leaves with entries.
 		 */
 		cq->signalled |= taken != -FI_EAGAIN;
 	}

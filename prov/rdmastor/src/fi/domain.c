@@ -72,7 +72,8 @@ static struct fi_ops_domain domain_ops = {
 	RS_UNSUPPORTED(fi_ops_domain, query_collective),
 };
 
-/* A server's fi_info may name no host. The device's first address then serves.
+/*
+ * A server's fi_info may name no host. The device's first address then serves.
  */
 static bool find_address(const struct fi_info *info, union rs_addr *addr)
 {

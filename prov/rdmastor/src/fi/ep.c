@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Opening and closing endpoints and shared receive contexts, and their options.
+/*
+ * Opening and closing endpoints and shared receive contexts, and their options.
  */
 #include "fi/ep.h"
 
@@ -265,8 +266,10 @@ int rs_fi_ep_open(struct fid_domain *domain, struct fi_info *info,
 		       fid);
 }
 
-/* A shared context is an endpoint that only posts receives, and is born
- * enabled. */
+/*
+ * A shared context is an endpoint that only posts receives, and is born
+ * enabled.
+ */
 int rs_fi_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 		   struct fid_ep **fid, void *context)
 {

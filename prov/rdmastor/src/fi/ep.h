@@ -23,8 +23,10 @@ struct rs_fi_hub {
 struct rs_fi_side {
 	struct rs_fi_ep *ep;
 	struct rs_fi_cq *cq;
-	/* The kinds of call that may be used, as the flags of their
-	 * completions. */
+	/*
+	 * The kinds of call that may be used, as the flags of their
+	 * completions.
+	 */
 	uint64_t allowed;
 	uint64_t op_flags;
 	/* FI_COMPLETION, unless completions are selective. */
@@ -53,7 +55,8 @@ struct rs_fi_ep {
 	struct rs_fi_side rx;
 	/* Its hub's. A connected endpoint has none until it is enabled. */
 	struct rs_ep *core;
-	/* Whose its receives are, and the peer that they are for, if only one.
+	/*
+	 * Whose its receives are, and the peer that they are for, if only one.
 	 */
 	struct rs_outlet *rx_outlet;
 	struct rs_peer *rx_peer;
@@ -80,7 +83,8 @@ struct rs_fi_ep {
 struct rs_fi_window {
 	struct fi_rdmastor_window public;
 	struct rs_fi_domain *domain;
-	/* Set if it is a lease, and otherwise only the grant in that is used.
+	/*
+	 * Set if it is a lease, and otherwise only the grant in that is used.
 	 */
 	struct rs_fi_ep *ep;
 	struct rs_lease lease;
@@ -103,8 +107,10 @@ void rs_fi_ep_drop_drives(struct rs_fi_ep *ep);
 void rs_fi_ep_unbind(struct rs_fi_ep *ep);
 
 /* cm.c */
-/* A name with no host or a loopback one, or none at all, is completed from the
- * domain's. */
+/*
+ * A name with no host or a loopback one, or none at all, is completed from the
+ * domain's.
+ */
 int rs_fi_make_name(const struct rs_fi_domain *domain, const void *from,
 		    size_t len, union rs_addr *name);
 bool rs_fi_names_loopback(const void *from, size_t len);

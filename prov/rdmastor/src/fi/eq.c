@@ -17,8 +17,10 @@ struct rs_fi_event {
 	uint32_t type;
 	/* Positive. */
 	int err;
-	/* An entry, and private data after it, of which a reader takes what
-	 * fits. */
+	/*
+	 * An entry, and private data after it, of which a reader takes what
+	 * fits.
+	 */
 	size_t entry_size;
 	size_t size;
 	char bytes[];

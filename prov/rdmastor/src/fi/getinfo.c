@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* fi_getinfo(): an entry for each kind of endpoint and each address that suit.
+/*
+ * fi_getinfo(): an entry for each kind of endpoint and each address that suit.
  */
 #include <string.h>
 
@@ -128,7 +129,8 @@ bool rs_fi_set_addr(void **to, size_t *len, const union rs_addr *addr)
 	return !*len || (*to && memcpy(*to, addr, *len));
 }
 
-/* A server that names a port and no host means to be reached at every address.
+/*
+ * A server that names a port and no host means to be reached at every address.
  */
 static bool listens_anywhere(const struct request *request,
 			     enum rs_engine_kind kind)

@@ -166,14 +166,16 @@ static ssize_t tagged_recvmsg(struct fid_ep *fid,
 
 	if (!msg || (probe & FI_CLAIM && !msg->context))
 		return -FI_EINVAL;
-	/* Some callers pass FI_REMOTE_CQ_DATA to say that they want the data.
+	/*
+	 * Some callers pass FI_REMOTE_CQ_DATA to say that they want the data.
 	 */
 	if (flags & ~(RS_RECV_FLAGS | RS_PROBE_FLAGS | FI_REMOTE_CQ_DATA) ||
 	    flags & FI_MULTI_RECV || probe == FI_DISCARD ||
 	    probe == RS_PROBE_FLAGS)
 		return -FI_EBADFLAGS;
 
-	/* A claim goes by its context alone; a peek or discard has no buffer.
+	/*
+	 * A claim goes by its context alone; a peek or discard has no buffer.
 	 */
 	return recv_vector(fid, msg->msg_iov, msg->desc,
 			   probe & (FI_PEEK | FI_DISCARD) ? 0 : msg->iov_count,

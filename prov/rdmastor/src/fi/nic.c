@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* An fi_info's description of its port. libfabric copies and frees it by call.
+/*
+ * An fi_info's description of its port. libfabric copies and frees it by call.
  */
 #include <stdarg.h>
 #include <stdio.h>

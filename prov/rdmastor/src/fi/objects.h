@@ -69,8 +69,10 @@ struct rs_fi_waitable {
 	struct rs_bell *bell;
 	struct fid *fid;
 	atomic_size_t users;
-	/* With the bell's lock. *@seen is where the one who asks keeps its
-	 * place. */
+	/*
+	 * With the bell's lock. *@seen is where the one who asks keeps its
+	 * place.
+	 */
 	bool (*has_news)(struct rs_fi_waitable *waitable, uint64_t *seen);
 	uint64_t seen;
 	struct rs_fi_wait_set *set;
@@ -85,7 +87,8 @@ struct rs_fi_cq {
 	struct rs_fi_waitable waitable;
 	/* A signal that found no thread in fi_cq_sread(). */
 	bool signalled;
-	/* Threads in fi_cq_sread(), and those of them that a signal is waking.
+	/*
+	 * Threads in fi_cq_sread(), and those of them that a signal is waking.
 	 */
 	size_t readers;
 	size_t waking;
@@ -120,8 +123,10 @@ struct rs_fi_pep {
 	struct rs_listener core;
 };
 
-/* The object whose fid is @ptr, be that a struct fid or one that starts with
- * it. */
+/*
+ * The object whose fid is @ptr, be that a struct fid or one that starts with
+ * it.
+ */
 #define rs_fi_object(ptr, name) rs_container_of(ptr, struct rs_fi_##name, fid)
 
 /* Fills a table's slot for what we do not offer, whatever its signature. */
@@ -217,8 +222,10 @@ void rs_fi_hubs_untie(struct rs_fi_cntr *cntr);
 /* wait.c */
 /* Logs why, and fails, unless an object can have this wait object. */
 int rs_fi_check_wait_obj(enum fi_wait_obj wait_obj, const struct fid_wait *set);
-/* The caller has set its bell, its fid and its call. @set counts with
- * FI_WAIT_SET. */
+/*
+ * The caller has set its bell, its fid and its call. @set counts with
+ * FI_WAIT_SET.
+ */
 int rs_fi_waitable_open(struct rs_fi_waitable *waitable,
 			enum fi_wait_obj wait_obj, struct fid_wait *set);
 /* Fails with -FI_EBUSY while it has users. */
@@ -235,7 +242,8 @@ void rs_fi_domain_unuse(struct rs_fi_domain *domain);
 
 /* eq.c */
 struct rs_fi_event;
-/* With room for any private data. Making it early lets posting it never fail.
+/*
+ * With room for any private data. Making it early lets posting it never fail.
  */
 struct rs_fi_event *rs_fi_event_create(void);
 /* Each of these takes over @event, and the first @info too. */
@@ -250,12 +258,14 @@ void rs_fi_eq_post_error(struct rs_fi_eq *eq, struct rs_fi_event *event,
 /* Makes *@slot the event queue @other, of @fabric. */
 int rs_fi_eq_bind(struct rs_fi_eq **slot, struct fid *other,
 		  const struct rs_fi_fabric *fabric);
-/* Drops the events that name @fid. It takes NULL for @eq, and so does the next.
+/*
+ * Drops the events that name @fid. It takes NULL for @eq, and so does the next.
  */
 void rs_fi_eq_forget(struct rs_fi_eq *eq, const struct fid *fid);
 void rs_fi_eq_unbind(struct rs_fi_eq *eq, const struct fid *fid);
 
-/* Copies to the room that a reader of errors has brought, or else lends some.
+/*
+ * Copies to the room that a reader of errors has brought, or else lends some.
  */
 void rs_fi_give_err_data(void **to, size_t *size, const void *data, size_t len);
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Poll sets: one call drives several queues and counters, and says which have
- * news. */
+/*
+ * Poll sets: one call drives several queues and counters, and says which have
+ * news.
+ */
 #include "fi/objects.h"
 
 struct member {
@@ -39,8 +41,10 @@ static int set_poll(struct fid_poll *fid, void **contexts, int count)
 		return -FI_EINVAL;
 	pthread_mutex_lock(&set->lock);
 	rs_list_for_each(member, &set->members, struct member, link) {
-		/* The next call starts here, so that a busy member hides no
-		 * other. */
+		/*
+		 * The next call starts here, so that a busy member hides no
+		 * other.
+		 */
 		if (found == count) {
 			rs_list_move(&member->link, &set->members);
 			break;

@@ -261,8 +261,10 @@ bool rs_cm_path(const struct rdma_cm_id *id, struct ibv_path_record *record)
 
 	if (id->route.num_paths < 1)
 		return false;
-	/* On RoCE it spreads the load; without one, each queue pair makes its
-	 * own. */
+	/*
+	 * On RoCE it spreads the load; without one, each queue pair makes its
+	 * own.
+	 */
 	flow_label = path->dlid ? be32toh(path->flow_label) : 0;
 	*record = (struct ibv_path_record){
 		.dgid = path->dgid,

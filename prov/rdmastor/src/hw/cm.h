@@ -54,7 +54,8 @@ struct rs_cm_event {
 	int err;
 	/* For a rejection: there is no endpoint at that name. */
 	bool nobody_listens;
-	/* For a rejection: it came from a program, and so the path was right.
+	/*
+	 * For a rejection: it came from a program, and so the path was right.
 	 */
 	bool was_heard;
 	union rs_addr from;

@@ -46,7 +46,8 @@ struct rs_device_event {
 	} broken;
 	/* Of the queue pair or the port. */
 	uint32_t number;
-	/* As given when the queues were made. It may be gone: only compare it.
+	/*
+	 * As given when the queues were made. It may be gone: only compare it.
 	 */
 	const void *owner;
 	const char *text;

@@ -77,7 +77,8 @@ static bool same_port(const struct rs_port *a, const struct rs_port *b)
 static bool same_network(const struct rs_port *a, const struct rs_port *b,
 			 enum rs_reach reach)
 {
-	/* Every link has the same link-local prefix, and no router joins two.
+	/*
+	 * Every link has the same link-local prefix, and no router joins two.
 	 */
 	if (reach == RS_REACH_NONE || rs_addr_is_link_local(&a->addr) ||
 	    rs_addr_is_link_local(&b->addr) || a->ethernet != b->ethernet)

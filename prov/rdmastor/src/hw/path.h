@@ -23,7 +23,8 @@ struct rs_path_key {
 	union ibv_gid sgid;
 	union ibv_gid dgid;
 	uint16_t pkey;
-	/* The class of service: a type of service, and a well-known port or 0.
+	/*
+	 * The class of service: a type of service, and a well-known port or 0.
 	 */
 	uint16_t tos;
 	uint32_t service;
@@ -42,7 +43,8 @@ static inline bool rs_path_key_equal(const struct rs_path_key *a,
 	       a->tos == b->tos && a->service == b->service;
 }
 
-/* Whether a queue pair that was set up by one record would work by the other.
+/*
+ * Whether a queue pair that was set up by one record would work by the other.
  */
 static inline bool rs_path_same_way(const struct ibv_path_record *a,
 				    const struct ibv_path_record *b)

@@ -139,7 +139,8 @@ void rs_qp_halt(struct rs_qp *qp)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 
-	/* One that never started cannot be halted, and the kernel logs a try.
+	/*
+	 * One that never started cannot be halted, and the kernel logs a try.
 	 */
 	if (qp->verbs->state != IBV_QPS_RESET)
 		ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE);

@@ -132,8 +132,10 @@ static inline void rs_wr_set_remote(struct rs_send_wr *request, uint64_t addr,
 	request->wr.wr.rdma.rkey = key;
 }
 
-/* Changes the opcode, to one that may carry immediate data or a key to
- * invalidate. */
+/*
+ * Changes the opcode, to one that may carry immediate data or a key to
+ * invalidate.
+ */
 static inline void rs_wr_set_extra(struct rs_send_wr *request,
 				   enum ibv_wr_opcode opcode, uint32_t extra)
 {

@@ -63,10 +63,12 @@ bool rs_sa_next_answer(struct rs_sa *sa, struct rs_sa_answer *answer);
 /* For a program with nothing else to do: sleeps until an answer, or @msec. */
 void rs_sa_await(struct rs_sa *sa, int msec);
 
-/* Reads a MAD of @len bytes, which may be anything. False if it is no answer.
+/*
+ * Reads a MAD of @len bytes, which may be anything. False if it is no answer.
  */
 bool rs_sa_parse(struct rs_sa_answer *answer, const void *mad, size_t len);
-/* Gives a record of @answer, if that is a sound one for @key or for its table.
+/*
+ * Gives a record of @answer, if that is a sound one for @key or for its table.
  */
 bool rs_sa_record(const struct rs_sa_answer *answer, size_t index,
 		  const struct rs_path_key *key,

@@ -103,7 +103,8 @@ bool rs_alias_would_pay(struct rs_aliases *aliases, const struct rs_pages *pool,
 		*sighting = (struct rs_sighting){ .hash = list->hash };
 	if (++sighting->count < SIGHTINGS_NEEDED)
 		return false;
-	/* If it is evicted, or was never made, it has to earn its place anew.
+	/*
+	 * If it is evicted, or was never made, it has to earn its place anew.
 	 */
 	sighting->count = 0;
 	return is_from_pool(pool, list);

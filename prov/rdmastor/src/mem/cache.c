@@ -179,8 +179,10 @@ static struct rs_range absorb(struct rs_mem *mem, struct rs_range range,
 		struct rs_range both = { rs_min(merged.start, pin->range.start),
 					 rs_max(merged.end, pin->range.end) };
 
-		/* One that is in use stays pinned, and would be pinned again
-		 * and again. */
+		/*
+		 * One that is in use stays pinned, and would be pinned again
+		 * and again.
+		 */
 		if (!exact && !pin->refs &&
 		    (rs_range_len(both) <= ceiling ||
 		     rs_range_covers(merged, both))) {

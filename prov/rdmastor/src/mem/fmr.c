@@ -146,7 +146,8 @@ static int take_alias(struct rs_mapping *mapping, const struct request *request,
 		rs_alias_hold(mapping->alias);
 		fmr->mem->counters.alias_hits++;
 	} else {
-		/* Making it is an investment, and says nothing about using it.
+		/*
+		 * Making it is an investment, and says nothing about using it.
 		 */
 		mapping->costs = NULL;
 		err = rs_alias_create(fmr->mem, &fmr->aliases, &fmr->pages,

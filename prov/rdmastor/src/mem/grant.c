@@ -177,8 +177,10 @@ void rs_grant_build_bind(struct rs_grant *grant, struct rs_send_wr *wr)
 
 void rs_grant_bound(struct rs_mem *mem, struct rs_grant *grant)
 {
-	/* Verbs leaves this to the caller for type 2, and the next bind needs
-	 * it. */
+	/*
+	 * Verbs leaves this to the caller for type 2, and the next bind needs
+	 * it.
+	 */
 	grant->mw->verbs->rkey = grant->key;
 	grant->state = RS_GRANT_OPEN;
 	if (grant->revoked)

@@ -30,7 +30,8 @@
 struct rs_mem {
 	struct rs_device *device;
 	const struct rs_options *options;
-	/* Callers hold it, except for the inline calls and those of buffers.h.
+	/*
+	 * Callers hold it, except for the inline calls and those of buffers.h.
 	 */
 	struct rs_lock lock;
 	size_t page_size;
@@ -58,8 +59,10 @@ struct rs_mem {
 	struct fi_rdmastor_counters counters;
 };
 
-/* @mem is zeroed, and @shared is as for rs_lock_init(). On RoCE, @addr is the
- * device's. */
+/*
+ * @mem is zeroed, and @shared is as for rs_lock_init(). On RoCE, @addr is the
+ * device's.
+ */
 int rs_mem_open(struct rs_mem *mem, struct rs_device *device,
 		const struct rs_options *options, pthread_mutex_t *shared,
 		const union rs_addr *addr);
@@ -92,7 +95,8 @@ void rs_mem_account(struct rs_mem *mem, ptrdiff_t bytes);
 /* Whether a shortage may pass, because some domain here holds a pin. */
 bool rs_mem_may_free_up(void);
 
-/* Unpins what has been unmapped or is wanted elsewhere. Call it now and then.
+/*
+ * Unpins what has been unmapped or is wanted elsewhere. Call it now and then.
  */
 void rs_mem_tidy(struct rs_mem *mem);
 

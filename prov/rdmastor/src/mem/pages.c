@@ -56,7 +56,8 @@ static int grow(struct rs_mem *mem, struct rs_pages *pool)
 	arena->next = pool->arenas;
 	pool->arenas = arena;
 
-	/* Underneath those that are warm, and so that they come out ascending.
+	/*
+	 * Underneath those that are warm, and so that they come out ascending.
 	 */
 	memmove(stack + ARENA_PAGES, stack, pool->free_count * sizeof(*stack));
 	for (size_t i = 0; i < ARENA_PAGES; i++)

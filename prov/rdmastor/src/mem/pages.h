@@ -21,7 +21,8 @@ struct rs_pages {
 
 void rs_pages_destroy(struct rs_mem *mem, struct rs_pages *pool);
 
-/* Both do all or nothing. A list that is freed is handed out again as it was.
+/*
+ * Both do all or nothing. A list that is freed is handed out again as it was.
  */
 int rs_pages_alloc(struct rs_mem *mem, struct rs_pages *pool, void **pages,
 		   size_t count);

@@ -106,8 +106,10 @@ int rs_region_open(struct rs_mem *mem, struct rs_region *region,
 		err = publish_table(mem, region);
 	if (err)
 		rs_region_close(mem, region);
-	/* Not a pin that is itself the key, which would then outlive the
-	 * region. */
+	/*
+	 * Not a pin that is itself the key, which would then outlive the
+	 * region.
+	 */
 	else if (region->grants[0].mw)
 		lend(region, region->grants[0].pin);
 	return err;

@@ -24,8 +24,10 @@ struct rs_region {
 	uint64_t key;
 	/* For local access only. */
 	struct rs_pin *pin;
-	/* For transfers: a pin of the first piece that the cache lacks, or
-	 * NULL. */
+	/*
+	 * For transfers: a pin of the first piece that the cache lacks, or
+	 * NULL.
+	 */
 	struct rs_pin *lent;
 	struct rs_grant *grants;
 	size_t count;

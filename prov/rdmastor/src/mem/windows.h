@@ -31,7 +31,8 @@ struct rs_mw {
 struct rs_windows {
 	/* IBV_MW_TYPE_1 or IBV_MW_TYPE_2; zero if there are no windows. */
 	unsigned int type;
-	/* The device stops an access at a window's end, not just its region's.
+	/*
+	 * The device stops an access at a window's end, not just its region's.
 	 */
 	bool bounded;
 	/* What one more small READ costs, in nanoseconds. */
@@ -55,7 +56,8 @@ struct rs_windows {
 void rs_windows_open(struct rs_mem *mem, const union rs_addr *addr);
 void rs_windows_close(struct rs_mem *mem);
 
-/* The pool of type 2 windows, which is made on first use. NULL if none can be.
+/*
+ * The pool of type 2 windows, which is made on first use. NULL if none can be.
  */
 struct rs_windows *rs_windows_of_type_2(struct rs_mem *mem);
 /* Whether one may ever be bound: leases can outlast the main pool. */

@@ -24,7 +24,8 @@ static inline bool rs_arith_compares(unsigned int op)
 /* The size of an element, or zero unless @op is defined for @type. */
 size_t rs_arith_size(unsigned int type, unsigned int op);
 
-/* How this machine stores numbers; and whether it can use another's of @type.
+/*
+ * How this machine stores numbers; and whether it can use another's of @type.
  */
 uint8_t rs_arith_layout(void);
 bool rs_arith_can_use(uint8_t layout, unsigned int type);

@@ -125,7 +125,8 @@ static bool can_arm(const struct rs_bell *bell)
 	return bell->fd >= 0 && !(bell->rung && bell->sleepers);
 }
 
-/* The caller counts as a sleeper from here on, so a ring stays for it to see.
+/*
+ * The caller counts as a sleeper from here on, so a ring stays for it to see.
  */
 static void arm(struct rs_bell *bell)
 {

@@ -46,7 +46,8 @@ struct rs_channel {
 	size_t unready;
 	/* The peer has no room for new messages. */
 	bool stopped;
-	/* Sends with bytes that were asked for. They take turns with the rest.
+	/*
+	 * Sends with bytes that were asked for. They take turns with the rest.
 	 */
 	bool push_is_next;
 	struct rs_list pushes;
@@ -262,8 +263,10 @@ int rs_recv_on_more(struct rs_channel *channel, const char *payload,
 int rs_recv_on_offer(struct rs_channel *channel,
 		     const struct rs_wire_offer *wire);
 void rs_recv_end(struct rs_op *op, int err);
-/* Reports a peer's access, with FI_RMA or FI_ATOMIC in @flags, that has CQ
- * data. */
+/*
+ * Reports a peer's access, with FI_RMA or FI_ATOMIC in @flags, that has CQ
+ * data.
+ */
 int rs_recv_remote_data(struct rs_channel *channel, uint64_t flags, size_t len,
 			uint64_t data);
 void rs_recv_channel_closed(struct rs_channel *channel, int err);

@@ -11,8 +11,10 @@ struct rs_counter {
 	uint64_t errors;
 	/* Rises with every change of either. */
 	uint64_t changes;
-	/* Under the memory's lock: the latest write that it counted for a
-	 * region. */
+	/*
+	 * Under the memory's lock: the latest write that it counted for a
+	 * region.
+	 */
 	uint64_t last_write;
 };
 

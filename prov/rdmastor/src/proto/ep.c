@@ -93,7 +93,8 @@ void rs_ep_close_outlet(struct rs_ep *ep, struct rs_outlet *outlet)
 	outlet->closing = true;
 	rs_list_remove(&outlet->sharers);
 	outlet->sends.is_mute = true;
-	/* A shared buffer that a message has taken must come back to its owner.
+	/*
+	 * A shared buffer that a message has taken must come back to its owner.
 	 */
 	outlet->recvs.is_mute |= !outlet->draws_on_shared;
 	memset(outlet->counters, 0, sizeof(outlet->counters));

@@ -35,7 +35,8 @@ struct rs_ep {
 	/* The notices that any connection may be giving. */
 	unsigned int notices;
 
-	/* Rendezvous: as sender by id, as receiver while we wait for an answer.
+	/*
+	 * Rendezvous: as sender by id, as receiver while we wait for an answer.
 	 */
 	struct rs_table offers;
 	struct rs_table asks;
@@ -82,7 +83,8 @@ void rs_ep_close(struct rs_ep *ep);
 
 /* @outlet is zeroed, but for what it wants. Its queues may be NULL. */
 void rs_ep_open_outlet(struct rs_ep *ep, struct rs_outlet *outlet);
-/* Ends a connected endpoint's operations, dropping the lock to wait for that.
+/*
+ * Ends a connected endpoint's operations, dropping the lock to wait for that.
  */
 void rs_ep_shut_down(struct rs_ep *ep, struct rs_outlet *outlet);
 /*

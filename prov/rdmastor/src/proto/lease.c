@@ -65,7 +65,8 @@ void rs_lease_bound(struct rs_bind *bind)
 	change(rs_container_of(bind, struct rs_lease, bind), rs_grant_bound);
 }
 
-/* If this overtakes the bind's completion, closing the lease frees the window.
+/*
+ * If this overtakes the bind's completion, closing the lease frees the window.
  */
 void rs_lease_invalidated(struct rs_raw *raw, uint32_t key)
 {

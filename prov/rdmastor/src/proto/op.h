@@ -75,8 +75,10 @@ struct rs_op {
 	uint64_t source;
 	/* The multi-receive buffer that it is a part of, or NULL. */
 	struct rs_op *whole;
-	/* For such a buffer: its parts that have not ended, and its place in
-	 * matching. */
+	/*
+	 * For such a buffer: its parts that have not ended, and its place in
+	 * matching.
+	 */
 	size_t holds;
 	struct rs_iov iov;
 	union {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Posting a receive, which may find its message waiting; peeks; and withdrawal.
+/*
+ * Posting a receive, which may find its message waiting; peeks; and withdrawal.
  */
 #include "proto/fetch.h"
 #include "proto/recv.h"

@@ -102,8 +102,10 @@ int rs_raw_transmit(struct rs_ep *ep, const struct rs_call *call,
 		return -ENOMEM;
 	len = op->iov.len;
 	rma = op->send.rma;
-	/* What has no bytes is still one request, and we have nothing else to
-	 * send. */
+	/*
+	 * What has no bytes is still one request, and we have nothing else to
+	 * send.
+	 */
 	rma->count = rs_max(rma->count, 1);
 	/* A key has four bytes here, so none names a table. */
 	rma->resolved = rma->count;

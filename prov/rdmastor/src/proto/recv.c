@@ -76,7 +76,8 @@ static inline struct rs_op *find_receive(struct rs_channel *channel,
 	return posted ? rs_container_of(posted, struct rs_op, posted) : NULL;
 }
 
-/* Replaces the stock in *@found with the message's own receive, or with NULL.
+/*
+ * Replaces the stock in *@found with the message's own receive, or with NULL.
  */
 static int draw(struct rs_channel *channel, const struct rs_envelope *envelope,
 		struct rs_op **found)

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What a message that arrives (recv.c) and a receive that is posted (post.c)
- * share. */
+/*
+ * What a message that arrives (recv.c) and a receive that is posted (post.c)
+ * share.
+ */
 #ifndef RS_PROTO_RECV_H
 #define RS_PROTO_RECV_H
 

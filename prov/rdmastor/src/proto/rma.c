@@ -3,7 +3,8 @@
 
 #include "proto/order.h"
 
-/* Marks the key of a segment that goes on in the same region as the one before.
+/*
+ * Marks the key of a segment that goes on in the same region as the one before.
  */
 #define CONTINUES (UINT64_C(1) << 32)
 
@@ -49,7 +50,8 @@ static bool peer_counts(const struct rs_rma *rma)
 	return channel_of(rma)->conn.peer_traits & RS_TRAIT_RMA_EVENT;
 }
 
-/* The frame completes after all that was posted, and so can end the operation.
+/*
+ * The frame completes after all that was posted, and so can end the operation.
  */
 static void notify(struct rs_rma *rma)
 {

@@ -78,7 +78,8 @@ static inline void report(struct rs_ep *ep, struct rs_op *op, int err)
 	struct rs_outlet *outlet = op->outlet;
 
 	if (rs_unlikely(err)) {
-		/* The device may have said more about this one than the rest.
+		/*
+		 * The device may have said more about this one than the rest.
 		 */
 		if (op->send.rma && op->send.rma->seq.err)
 			err = op->send.rma->seq.err;
@@ -279,7 +280,8 @@ static inline int submit(struct rs_ep *ep, struct rs_op *op,
 
 	if (rs_unlikely(needs_preparing(call->peer->conn)))
 		err = prepare_channel(ep, call->peer, op->send.rma);
-	/* Room for a copy comes first, since afterwards there is no way back.
+	/*
+	 * Room for a copy comes first, since afterwards there is no way back.
 	 */
 	if (!err && inject) {
 		op->send.copy = rs_copy_alloc(ep, op->iov.len);

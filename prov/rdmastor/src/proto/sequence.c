@@ -69,7 +69,8 @@ static bool find_memory(struct rs_conn *conn, struct rs_seq *seq,
 		err = pin_part(mem, seq, rs_range_of(part), &work->rdma.pin);
 		if (!err)
 			return true;
-		/* A request that is in flight may make room, and will pump us.
+		/*
+		 * A request that is in flight may make room, and will pump us.
 		 */
 		if (err == -ENOMEM && conn->rdmas)
 			return false;

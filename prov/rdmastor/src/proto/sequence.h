@@ -32,8 +32,10 @@ struct rs_seq {
 	bool guarded;
 	/* End with a READ, whose answer shows the writes to be in memory. */
 	bool flushes;
-	/* Raw only: the opcode of its last request, if special, and what that
-	 * carries. */
+	/*
+	 * Raw only: the opcode of its last request, if special, and what that
+	 * carries.
+	 */
 	enum ibv_wr_opcode last_opcode;
 	uint32_t immediate;
 	/* The application's own pin of the buffer, or NULL. */

@@ -20,7 +20,8 @@ static struct rs_mem *mem_of(const struct rs_channel *channel)
 	return rs_ep_mem(rs_channel_ep(channel));
 }
 
-/* An operation counts once on a counter, however many of its pieces lead there.
+/*
+ * An operation counts once on a counter, however many of its pieces lead there.
  */
 static void count_write(struct rs_mem *mem, const struct rs_listing *listing)
 {
@@ -110,7 +111,8 @@ static int give_result(struct rs_channel *channel, enum rs_verdict verdict,
 	return 0;
 }
 
-/* With the memory's lock. It does all or nothing, and fails with -EACCES too.
+/*
+ * With the memory's lock. It does all or nothing, and fails with -EACCES too.
  */
 static int serve(struct rs_channel *channel, struct job *job)
 {
