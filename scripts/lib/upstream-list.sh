@@ -121,7 +121,7 @@ list_ubertests() {
 	local group=ubertest
 
 	add_test series msg fi_ubertest verbs/quick.test
-	add_test series msg fi_ubertest verbs/all.test
+	add_test series any fi_ubertest verbs/all.test
 	# In halves, so that either can be run by itself in a few minutes.
 	add_test series rdm fi_ubertest ofi_rxm/verbs.test -z 38
 	add_test series rdm fi_ubertest ofi_rxm/verbs.test -y 39
