@@ -8,6 +8,14 @@ static struct rs_counter *core_of(struct fid_cntr *fid)
 	return &rs_fi_object(fid, cntr)->core;
 }
 
+/* With the lock. The application knows what it has read or set itself. */
+static void note_known(struct rs_counter *counter, const uint64_t *which)
+{
+	if (which == &counter->errors)
+		rs_container_of(counter, struct rs_fi_cntr, core)
+			->errors_known = *which;
+}
+
 static uint64_t read_value(struct rs_counter *counter, const uint64_t *which)
 {
 	uint64_t value;
@@ -15,6 +23,7 @@ static uint64_t read_value(struct rs_counter *counter, const uint64_t *which)
 	rs_lock(&counter->bell.lock);
 	rs_bell_drive(&counter->bell);
 	value = *which;
+	note_known(counter, which);
 	rs_unlock(&counter->bell.lock);
 	return value;
 }
@@ -24,6 +33,7 @@ static int change(struct rs_counter *counter, uint64_t *which, uint64_t value,
 {
 	rs_lock(&counter->bell.lock);
 	rs_counter_set(counter, which, adds ? *which + value : value);
+	note_known(counter, which);
 	rs_unlock(&counter->bell.lock);
 	return 0;
 }
@@ -58,7 +68,10 @@ static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
 	return change(core_of(fid), &core_of(fid)->errors, value, false);
 }
 
-/* Without a wait object it polls. */
+/*
+ * An error may come between a call and the wait for it, so any that is news to
+ * the application ends the wait. Without a wait object it polls.
+ */
 static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 {
 	uint64_t deadline = rs_fi_deadline(timeout), errors;
@@ -66,7 +79,7 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 	int err = 0;
 
 	rs_lock(&counter->bell.lock);
-	errors = counter->errors;
+	errors = rs_fi_object(fid, cntr)->errors_known;
 	while (!err && counter->successes < threshold) {
 		rs_bell_drive(&counter->bell);
 		if (counter->successes >= threshold)
@@ -78,6 +91,8 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 		else
 			rs_bell_await(&counter->bell, deadline);
 	}
+	if (err == -FI_EAVAIL)
+		note_known(counter, &counter->errors);
 	rs_unlock(&counter->bell.lock);
 	return err;
 }

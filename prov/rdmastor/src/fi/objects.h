@@ -99,6 +99,8 @@ struct rs_fi_cntr {
 	struct fid_cntr fid;
 	struct rs_fi_domain *domain;
 	struct rs_counter core;
+	/* Under its lock: the errors that the application has been told of. */
+	uint64_t errors_known;
 	struct rs_fi_waitable waitable;
 	struct rs_list on_domain;
 };

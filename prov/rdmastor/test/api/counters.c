@@ -223,6 +223,11 @@ static void wait_for_threshold(enum fi_wait_obj wait_obj)
 	cr_assert_eq(fi_cntr_wait(cntr, 22, WORLD_PATIENCE_MSEC), -FI_EAVAIL);
 	bed_await_count(cntr, 21, 1);
 	cr_assert_eq(fi_cntr_wait(cntr, 22, 10), -FI_ETIMEDOUT);
+
+	/* So does one that came just before the wait. */
+	BED_MUST(fi_cancel(&a->ep->fid, bed_recv(a, 8, 2)));
+	cr_assert_eq(fi_cntr_wait(cntr, 22, 10), -FI_EAVAIL);
+	cr_assert_eq(fi_cntr_wait(cntr, 22, 10), -FI_ETIMEDOUT);
 }
 
 BED_TEST(counters, a_wait_ends_by_threshold_time_or_error, 6)
