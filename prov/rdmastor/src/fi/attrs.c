@@ -9,10 +9,13 @@
 #define DIRECTIONS (FI_SEND | FI_RECV)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define RMA_DIRECTIONS (FI_READ | FI_WRITE | RS_REMOTE_ACCESS)
-#define TX_CAPS (KINDS | FI_SEND | ACCESSES | FI_READ | FI_WRITE | FI_FENCE)
-#define RX_CAPS                                                             \
-	(KINDS | FI_RECV | FI_DIRECTED_RECV | ACCESSES | RS_REMOTE_ACCESS | \
-	 FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT)
+#define TX_ONLY (FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
+#define RX_ONLY                                                          \
+	(FI_RECV | FI_DIRECTED_RECV | RS_REMOTE_ACCESS | FI_MULTI_RECV | \
+	 FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT)
+#define TX_CAPS (KINDS | ACCESSES | TX_ONLY)
+#define RX_CAPS (KINDS | ACCESSES | RX_ONLY)
+#define ALL_CAPS (TX_CAPS | RX_ONLY | REACH)
 /* These change how the rest works, so they have to be asked for by name. */
 #define INTRUSIVE_CAPS (FI_SOURCE_ERR | FI_RMA_EVENT)
 
@@ -51,12 +54,9 @@ static const struct offer {
 	.rx_flags = RS_RX_OP_FLAGS, .max_size = RS_MAX_MSG_SIZE, \
 	.recv_depth = RECV_DEPTH, .data_size = sizeof(uint64_t), \
 	.key_size = sizeof(uint64_t), .region_pieces = RS_REGION_PIECES
-	[RS_ENGINE_RDM] = { .type = FI_EP_RDM,
-			    .caps = TX_CAPS | RX_CAPS | REACH,
-			    OUR_WIRE },
+	[RS_ENGINE_RDM] = { .type = FI_EP_RDM, .caps = ALL_CAPS, OUR_WIRE },
 	[RS_ENGINE_MSG] = { .type = FI_EP_MSG,
-			    .caps = (TX_CAPS | RX_CAPS | REACH) &
-				    ~(FI_SOURCE | FI_SOURCE_ERR),
+			    .caps = ALL_CAPS & ~(FI_SOURCE | FI_SOURCE_ERR),
 			    .msg_order = RS_QUEUE_PAIR_ORDERS,
 			    OUR_WIRE },
 	[RS_ENGINE_RAW] = { .type = FI_EP_MSG,

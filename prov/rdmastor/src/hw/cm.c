@@ -72,10 +72,10 @@ int rs_cm_listen(struct rdma_cm_id *id)
 int rs_cm_bind(struct rs_cm *cm, const struct rs_device *device,
 	       union rs_addr *addr)
 {
-	struct rdma_cm_id *id;
+	struct rdma_cm_id *id = NULL;
 	int err = create_bound(cm->channel, addr, &id);
 
-	if (err)
+	if (!id)
 		return err;
 	if (!rs_cm_is_on(id, device)) {
 		rdma_destroy_id(id);
