@@ -18,6 +18,10 @@ AC_ARG_ENABLE([tests],
 	      [AS_HELP_STRING([--disable-tests],
 			      [build without the unit tests and Criterion])],
 	      [], [enable_tests=yes])
+AC_ARG_ENABLE([storage-tools],
+	      [AS_HELP_STRING([--disable-storage-tools],
+			      [build without rdmastor-nfs and rdmastor-nvme, and their libraries])],
+	      [], [enable_storage_tools=yes])
 AC_ARG_ENABLE([werror],
 	      [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AC_ARG_ENABLE([sanitizers],
@@ -40,11 +44,19 @@ RS_REQUIRE([VERBS], [libibverbs], [libibverbs-dev])
 RS_REQUIRE([RDMACM], [librdmacm], [librdmacm-dev])
 RS_REQUIRE([UMAD], [libibumad], [libibumad-dev])
 RS_REQUIRE([HWLOC], [hwloc >= 2.1], [libhwloc-dev])
+AS_IF([test "$enable_storage_tools" = yes],
+      [RS_REQUIRE([TIRPC], [libtirpc], [libtirpc-dev])
+       RS_REQUIRE([JSON], [json-c >= 0.14], [libjson-c-dev])
+       RS_REQUIRE([NVME], [libnvme >= 1.2], [libnvme-dev, with libssl-dev])])
 AS_IF([test "$enable_tests" = yes],
       [RS_REQUIRE([CRITERION], [criterion], [libcriterion-dev])])
 AS_IF([test -n "$missing"],
       [AC_MSG_ERROR([these libraries are missing:$missing])])
 AM_CONDITIONAL([WITH_TESTS], [test "$enable_tests" = yes])
+AM_CONDITIONAL([WITH_STORAGE_TOOLS], [test "$enable_storage_tools" = yes])
+dnl Their headers would not pass our warnings.
+STORAGE_SYSTEM_CFLAGS=`echo " $TIRPC_CFLAGS $JSON_CFLAGS $NVME_CFLAGS" | sed 's/ -I/ -isystem /g'`
+AC_SUBST([STORAGE_SYSTEM_CFLAGS])
 
 dnl Only the self-checking MPI program needs MPI.
 PKG_CHECK_EXISTS([ompi-c], [mpi_module=ompi-c], [mpi_module=mpich])

@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "common/bench.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "common/progress.h"
+
+/* For each buffer. The FMR pool tries its ways, and then makes its aliases. */
+#define WARM_UP_ROUNDS 6
+#define MIN_WARM_UP 32
+#define MAX_SAMPLES ((size_t)1 << 20)
+
+struct run {
+	const struct bench *bench;
+	struct pipeline pipeline;
+	uint64_t position;
+	uint64_t requests, bytes;
+	/* The latest requests' latencies. */
+	float *samples;
+};
+
+static double processor_time(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+/* Noise, so that a server which compresses has something to store. */
+static int fill_buffers(struct pipeline *pipeline)
+{
+	uint64_t noise = random_number() | 1;
+	struct span span;
+
+	for (unsigned int slot = 0; slot < pipeline->pace.depth; slot++) {
+		const struct io *io = pipeline_slot(pipeline, slot);
+
+		if (!io)
+			return -1;
+		buffer_span(&io->buffer, 0,
+			    roundup(pipeline->pace.block, sizeof(noise)),
+			    &span);
+		for (size_t i = 0; i < span.count; i++) {
+			uint64_t *words = span.pieces[i].iov_base;
+			size_t count = span.pieces[i].iov_len / sizeof(noise);
+
+			while (count--) {
+				noise ^= noise << 13;
+				noise ^= noise >> 7;
+				*words++ = noise ^= noise << 17;
+			}
+		}
+	}
+	return 0;
+}
+
+static int submit_next(struct run *run, struct io *io)
+{
+	const struct bench *bench = run->bench;
+	uint64_t at = run->position;
+	size_t len = (size_t)MIN(run->pipeline.pace.block, bench->length - at);
+
+	run->position = (at + len) % bench->length;
+	return pipeline_submit(&run->pipeline, io, bench->offset + at, len);
+}
+
+static struct io *take_finished(struct run *run)
+{
+	struct io *io = pipeline_next(&run->pipeline);
+
+	if (!io)
+		return NULL;
+	run->samples[run->requests++ % MAX_SAMPLES] =
+		(float)(now() - io->began);
+	run->bytes += io->len;
+	progress_show(run->bytes);
+	return io;
+}
+
+/* Makes at least @count requests, and goes on until @end. */
+static int go(struct run *run, uint64_t count, double end)
+{
+	struct pipeline *pipeline = &run->pipeline;
+	int err = 0;
+
+	run->requests = run->bytes = 0;
+	progress_begin(UINT64_MAX);
+	for (uint64_t made = 0; !err && (made < count || now() < end); made++) {
+		struct io *io = pipeline->busy < pipeline->pace.depth ?
+					pipeline_spare(pipeline) :
+					take_finished(run);
+
+		err = io ? submit_next(run, io) : -1;
+	}
+	while (!err && pipeline->busy)
+		err = take_finished(run) ? 0 : -1;
+	progress_end();
+	if (!err && pipeline->writes)
+		err = pipeline->volume->sync(pipeline->volume);
+	return err == WRITES_LOST ? fail("%s lost writes during the run",
+					 pipeline->volume->fabric->name) :
+				    err;
+}
+
+static int warm_up(struct run *run)
+{
+	const struct pace *pace = &run->pipeline.pace;
+	uint64_t count = MAX(WARM_UP_ROUNDS * pace->depth, MIN_WARM_UP);
+
+	if (!run->pipeline.writes)
+		return go(run, count, 0);
+	return fill_buffers(&run->pipeline) ?
+		       -1 :
+		       go(run,
+			  MAX(count, howmany(run->bench->length, pace->block)),
+			  0);
+}
+
+static int ascending(const void *first, const void *second)
+{
+	float a = *(const float *)first, b = *(const float *)second;
+
+	return (a > b) - (a < b);
+}
+
+static int measure(struct run *run, struct bench_result *result)
+{
+	const struct bench *bench = run->bench;
+	double began = now(), processor = processor_time();
+	size_t samples;
+
+	if (go(run, MAX(bench->count, 1),
+	       bench->count ? 0 : began + bench->seconds))
+		return -1;
+	*result = (struct bench_result){
+		.writes = run->pipeline.writes,
+		.pace = run->pipeline.pace,
+		.requests = run->requests,
+		.bytes = run->bytes,
+		.elapsed = now() - began,
+		.processor = processor_time() - processor,
+	};
+	samples = (size_t)MIN(run->requests, MAX_SAMPLES);
+	qsort(run->samples, samples, sizeof(*run->samples), ascending);
+	result->median = run->samples[samples / 2];
+	result->p99 = run->samples[samples * 99 / 100];
+	return 0;
+}
+
+int bench_run(const struct bench *bench, bool writes,
+	      struct bench_result *result)
+{
+	struct run run = { .bench = bench };
+	int err;
+
+	if (!bench->length)
+		return fail("there is nothing to measure in an empty range");
+	run.samples = allocate(MAX_SAMPLES, sizeof(*run.samples));
+	if (!run.samples)
+		return -1;
+	pipeline_open(&run.pipeline, bench->volume, bench->pace, writes);
+	err = warm_up(&run) ? -1 : measure(&run, result);
+	pipeline_close(&run.pipeline);
+	free(run.samples);
+	return err;
+}

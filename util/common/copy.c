@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "common/copy.h"
+
+#include <inttypes.h>
+
+#include "common/progress.h"
+
+/* Between syncs. It bounds what is written again, and a pipe's spool. */
+#define FILE_STRETCH (1024 * MIB)
+#define PIPE_STRETCH (64 * MIB)
+#define MAX_REWRITES 8
+
+/* Passes on the part of @io that is inside the range. */
+static int deliver(struct copy *copy, const struct io *io,
+		   struct target *target)
+{
+	size_t skip = (size_t)(copy->offset + copy->copied - io->offset);
+	size_t len = (size_t)MIN(io->len - skip, copy->length - copy->copied);
+	struct span span;
+
+	buffer_span(&io->buffer, skip, len, &span);
+	copy->copied += len;
+	progress_show(copy->copied);
+	return target_write(target, &span);
+}
+
+/* The slots are a ring, so that even a pipe gets its bytes in order. */
+static int read_in_order(struct copy *copy, struct pipeline *pipeline,
+			 struct target *target)
+{
+	const size_t unit = copy->volume->unit;
+	const uint64_t end = roundup(copy->offset + copy->length, unit);
+	const unsigned int depth = pipeline->pace.depth;
+	uint64_t next = copy->offset - copy->offset % unit;
+	unsigned int oldest = 0, held = 0;
+
+	while (copy->copied < copy->length) {
+		struct io *io = &pipeline->slots[oldest];
+
+		if (held < depth && next < end) {
+			size_t len = (size_t)MIN(pipeline->pace.block,
+						 end - next);
+
+			io = pipeline_slot(pipeline, (oldest + held++) % depth);
+			if (!io || pipeline_submit(pipeline, io, next, len))
+				return -1;
+			next += len;
+		} else if (io->is_finished) {
+			if (deliver(copy, io, target))
+				return -1;
+			oldest = (oldest + 1) % depth;
+			held--;
+		} else if (!pipeline_next(pipeline)) {
+			return -1;
+		}
+	}
+	return 0;
+}
+
+int download(struct copy *copy, struct target *target)
+{
+	struct pipeline pipeline;
+	int err;
+
+	pipeline_open(&pipeline, copy->volume, copy->pace, false);
+	progress_begin(copy->length);
+	err = read_in_order(copy, &pipeline, target);
+	copy->seconds = progress_end();
+	pipeline_close(&pipeline);
+	return err;
+}
+
+/* Writes up to @stretch bytes, and says in *@sent how many there were. */
+static int write_stretch(struct copy *copy, struct pipeline *pipeline,
+			 struct source *source, uint64_t stretch,
+			 uint64_t *sent)
+{
+	struct span span;
+
+	for (*sent = 0; *sent < stretch;) {
+		struct io *io = pipeline_spare(pipeline);
+		size_t wanted = (size_t)MIN(pipeline->pace.block,
+					    stretch - *sent);
+		uint64_t at = copy->copied + *sent;
+		ssize_t len;
+
+		if (!io)
+			return -1;
+		buffer_span(&io->buffer, 0, wanted, &span);
+		len = source_read(source, &span);
+		if (len < 0)
+			return -1;
+		if ((size_t)len < wanted && copy->length != SIZE_UNKNOWN)
+			return fail("%s ended after %" PRIu64 " of %" PRIu64
+				    " bytes",
+				    source->name, at + (size_t)len,
+				    copy->length);
+		if (!len)
+			break;
+		if (pipeline_submit(pipeline, io, copy->offset + at,
+				    (size_t)len))
+			return -1;
+		*sent += (size_t)len;
+		progress_show(at);
+	}
+	return pipeline_drain(pipeline);
+}
+
+static int write_all(struct copy *copy, struct pipeline *pipeline,
+		     struct source *source)
+{
+	uint64_t stretch = source->spool < 0 ? FILE_STRETCH : PIPE_STRETCH;
+	unsigned int rewrites = 0;
+	uint64_t sent;
+
+	stretch -= stretch % pipeline->pace.block;
+	for (;;) {
+		int result = write_stretch(
+			copy, pipeline, source,
+			MIN(stretch, copy->length - copy->copied), &sent);
+
+		if (result || !sent)
+			return result;
+		result = copy->volume->sync(copy->volume);
+		if (result < 0)
+			return result;
+		if (result == WRITES_LOST) {
+			if (++rewrites > MAX_REWRITES)
+				return fail(
+					"%s keeps losing what is written to it",
+					copy->volume->fabric->name);
+			copy->rewritten += sent;
+			source_rewind(source);
+		} else {
+			rewrites = 0;
+			copy->copied += sent;
+			source_mark(source);
+		}
+	}
+}
+
+int upload(struct copy *copy, struct source *source)
+{
+	struct pipeline pipeline;
+	int err;
+
+	pipeline_open(&pipeline, copy->volume, copy->pace, true);
+	progress_begin(copy->length);
+	err = write_all(copy, &pipeline, source);
+	copy->seconds = progress_end();
+	pipeline_close(&pipeline);
+	return err ? err : source_check(source);
+}

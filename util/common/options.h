@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The options that both storage tools take. A mistake ends the process, with
+ * status 2.
+ */
+#ifndef UTIL_OPTIONS_H
+#define UTIL_OPTIONS_H
+
+#include <getopt.h>
+#include <stdio.h>
+
+#include "common/bench.h"
+
+#define EXIT_USAGE 2
+
+enum {
+	OPTION_BLOCK = 0x100,
+	OPTION_DEPTH,
+	OPTION_TIMEOUT,
+	OPTION_TIME,
+	OPTION_COUNT,
+	OPTION_JSON,
+	/* A tool's own start here. */
+	OPTION_OWN,
+};
+
+/* clang-format off */
+#define COMMON_OPTIONS                                          \
+	{ "block", required_argument, NULL, OPTION_BLOCK },     \
+	{ "depth", required_argument, NULL, OPTION_DEPTH },     \
+	{ "timeout", required_argument, NULL, OPTION_TIMEOUT }, \
+	{ "time", required_argument, NULL, OPTION_TIME },       \
+	{ "count", required_argument, NULL, OPTION_COUNT },     \
+	{ "json", no_argument, NULL, OPTION_JSON },             \
+	{ "help", no_argument, NULL, 'h' }
+/* clang-format on */
+
+#define COMMON_HELP                                                                       \
+	"      --block SIZE       bytes in a request, up to 4m (default 256k)\n"          \
+	"      --depth N          requests in flight, up to 128 (default 16)\n"           \
+	"      --timeout SECONDS  give up after so long without an answer (default 60)\n" \
+	"      --time SECONDS     bench: how long to measure (default 3)\n"               \
+	"      --count N          bench: measure this many requests instead\n"            \
+	"      --json             print the result, or the error, as JSON\n"              \
+	"  -h, --help             print this\n"                                           \
+	"\n"                                                                              \
+	"A size is in bytes, or ends in k, m, g or t for a power of 1024.\n"              \
+	"Exits with 1 on failure, and with 2 on bad usage.\n"
+
+struct options {
+	struct pace pace;
+	unsigned int timeout, seconds;
+	uint64_t count;
+	bool json;
+};
+
+#define DEFAULT_OPTIONS                                                \
+	{                                                              \
+		.pace = { 256 * KIB, 16 }, .timeout = 60, .seconds = 3 \
+	}
+
+/* Decimal, or hexadecimal after "0x". @name is the option's. */
+uint64_t parse_number(const char *name, const char *text, uint64_t least,
+		      uint64_t most);
+/* A number, which k, m, g or t may follow, for a power of 1024. */
+uint64_t parse_size(const char *name, const char *text, uint64_t least,
+		    uint64_t most);
+
+/* Takes what getopt gave, unless it is the tool's own. */
+void take_common_option(struct options *options, int option, const char *help);
+
+/* Where JSON goes, or NULL. It stays out of the way of a copy's own bytes. */
+FILE *json_stream(const struct options *options, const char *target);
+/* To be called first. */
+void set_up_process(void);
+
+#endif

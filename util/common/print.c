@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "common/print.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <wchar.h>
+#include <wctype.h>
+
+#define LAST_CODE_POINT 0x10ffff
+
+/* The length of the character at @text in this thread's locale, or 0. */
+static size_t decode(const char *text, wchar_t *wide)
+{
+	mbstate_t state = { 0 };
+	size_t len = mbrtowc(wide, text, strnlen(text, MB_LEN_MAX), &state);
+
+	return len <= MB_LEN_MAX && *wide <= LAST_CODE_POINT ? len : 0;
+}
+
+/* These count as printable, but reorder the rest of the line. */
+static bool changes_direction(wchar_t wide)
+{
+	return (wide >= 0x202a && wide <= 0x202e) ||
+	       (wide >= 0x2066 && wide <= 0x2069);
+}
+
+static void print_escaped(FILE *stream, const char *text)
+{
+	while (*text) {
+		wchar_t wide;
+		size_t len = decode(text, &wide);
+
+		if (*text == '\\')
+			fputs("\\\\", stream);
+		else if (len && iswprint((wint_t)wide) &&
+			 !changes_direction(wide))
+			fwrite(text, 1, len, stream);
+		else
+			for (size_t i = 0; i < MAX(len, 1); i++)
+				fprintf(stream, "\\x%02x", (uint8_t)text[i]);
+		text += MAX(len, 1);
+	}
+}
+
+void print_text(FILE *stream, const char *text)
+{
+	if (isatty(fileno(stream)))
+		print_escaped(stream, text);
+	else
+		fputs(text, stream);
+}
+
+static bool is_utf8(const char *text)
+{
+	static locale_t utf8;
+	locale_t before;
+	wchar_t wide;
+	size_t len;
+
+	if (!utf8)
+		utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+	before = uselocale(utf8);
+	while (*text && (len = decode(text, &wide)))
+		text += len;
+	uselocale(before);
+	return !*text;
+}
+
+static void print_hex(FILE *stream, const char *text)
+{
+	while (*text)
+		fprintf(stream, "%02x", (uint8_t)*text++);
+}
+
+static void add_printed(json_object *object, const char *name, const char *text,
+			void (*print)(FILE *stream, const char *text))
+{
+	char *printed = NULL;
+	size_t len;
+	FILE *stream = open_memstream(&printed, &len);
+
+	if (stream) {
+		print(stream, text);
+		fclose(stream);
+	}
+	json_object_object_add(
+		object, name, printed ? json_object_new_string(printed) : NULL);
+	free(printed);
+}
+
+void json_add_text(json_object *object, const char *name, const char *text)
+{
+	char hex_name[64];
+
+	if (is_utf8(text)) {
+		json_object_object_add(object, name,
+				       json_object_new_string(text));
+		return;
+	}
+	snprintf(hex_name, sizeof(hex_name), "%s_hex", name);
+	add_printed(object, name, text, print_escaped);
+	add_printed(object, hex_name, text, print_hex);
+}
+
+void json_add_number(json_object *object, const char *name, uint64_t number)
+{
+	json_object_object_add(object, name, json_object_new_uint64(number));
+}
+
+static void add_real(json_object *object, const char *name, double real)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), "%.6g", real);
+	json_object_object_add(object, name,
+			       json_object_new_double_s(real, text));
+}
+
+/* JSON lets DEL and the controls from U+0080 through, which a terminal obeys.
+ */
+void json_print(FILE *stream, json_object *object)
+{
+	const uint8_t *text = (const uint8_t *)json_object_to_json_string_ext(
+		object,
+		JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
+
+	for (; text && *text; text++) {
+		if (*text == 0xc2 && text[1] < 0xa0)
+			fprintf(stream, "\\u%04x", *++text);
+		else if (*text == 0x7f)
+			fputs("\\u007f", stream);
+		else
+			fputc(*text, stream);
+	}
+	fputc('\n', stream);
+	json_object_put(object);
+}
+
+static double megabytes_per_second(uint64_t bytes, double seconds)
+{
+	return seconds > 0 ? (double)bytes / 1e6 / seconds : 0;
+}
+
+static void add_rate(json_object *object, uint64_t bytes, double seconds)
+{
+	json_add_number(object, "bytes", bytes);
+	add_real(object, "seconds", seconds);
+	add_real(object, "mb_per_second", megabytes_per_second(bytes, seconds));
+}
+
+void print_copy(const struct copy *copy, FILE *json)
+{
+	json_object *object;
+
+	if (!json) {
+		if (isatty(STDERR_FILENO))
+			fprintf(stderr,
+				"%" PRIu64 " bytes in %.2f s, %.1f MB/s\n",
+				copy->copied, copy->seconds,
+				megabytes_per_second(copy->copied,
+						     copy->seconds));
+		return;
+	}
+	object = json_object_new_object();
+	add_rate(object, copy->copied, copy->seconds);
+	json_add_number(object, "rewritten_bytes", copy->rewritten);
+	json_print(json, object);
+}
+
+static json_object *bench_json(const struct bench_result *result)
+{
+	json_object *object = json_object_new_object();
+
+	json_add_text(object, "operation", result->writes ? "write" : "read");
+	json_add_number(object, "block", result->pace.block);
+	json_add_number(object, "depth", result->pace.depth);
+	json_add_number(object, "requests", result->requests);
+	add_rate(object, result->bytes, result->elapsed);
+	add_real(object, "cpu_us_per_request",
+		 1e6 * result->processor / (double)result->requests);
+	add_real(object, "median_us", 1e6 * result->median);
+	add_real(object, "p99_us", 1e6 * result->p99);
+	return object;
+}
+
+static void print_bench_row(const struct bench_result *result)
+{
+	double requests = (double)result->requests;
+
+	printf("%-9s %8zu %5u %9.1f %10.0f %14.1f %10.0f %10.0f\n",
+	       result->writes ? "write" : "read", result->pace.block,
+	       result->pace.depth,
+	       megabytes_per_second(result->bytes, result->elapsed),
+	       requests / result->elapsed, 1e6 * result->processor / requests,
+	       1e6 * result->median, 1e6 * result->p99);
+}
+
+void print_bench(const struct bench_result *results, size_t count, bool json)
+{
+	json_object *list;
+
+	if (!json) {
+		puts("operation    block depth      MB/s requests/s CPU-us/request  median-us     p99-us");
+		for (size_t i = 0; i < count; i++)
+			print_bench_row(&results[i]);
+		return;
+	}
+	list = json_object_new_array();
+	for (size_t i = 0; i < count; i++)
+		json_object_array_add(list, bench_json(&results[i]));
+	json_print(stdout, list);
+}
+
+int conclude(int err, FILE *json)
+{
+	const char *reason;
+	json_object *object;
+
+	if (!err && (fflush(stdout) || ferror(stdout)))
+		err = fail("cannot write the output: %s", strerror(errno));
+	if (!err)
+		return EXIT_SUCCESS;
+
+	reason = failure() ? failure() : "failed";
+	fprintf(stderr, "%s: ", program_invocation_short_name);
+	print_escaped(stderr, reason);
+	fputc('\n', stderr);
+	if (json) {
+		object = json_object_new_object();
+		json_add_text(object, "error", reason);
+		json_print(json, object);
+		fflush(json);
+	}
+	pass_signal_on();
+	return EXIT_FAILURE;
+}

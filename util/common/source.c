@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "common/source.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/file.h"
+
+static int cannot_read(const struct source *source)
+{
+	return fail("cannot read %s: %s", source->name, strerror(errno));
+}
+
+static const char *spool_folder(void)
+{
+	const char *folder = getenv("TMPDIR");
+
+	return folder && *folder ? folder : "/tmp";
+}
+
+static int cannot_spool(const struct source *source)
+{
+	return fail(
+		"cannot keep a copy of %s in %s: %s; TMPDIR names another folder",
+		source->name, spool_folder(), strerror(errno));
+}
+
+static int open_spool(struct source *source)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/rdmastor-XXXXXX", spool_folder());
+	source->spool = mkostemp(path, O_CLOEXEC);
+	return source->spool < 0 || unlink(path) ? cannot_spool(source) : 0;
+}
+
+/* The files of /proc and /sys have no blocks, and sizes that mean nothing. */
+static bool has_true_size(const struct source *source)
+{
+	const struct stat *status = &source->status;
+	char byte;
+
+	if (!S_ISREG(status->st_mode))
+		return S_ISBLK(status->st_mode);
+	return status->st_blocks ||
+	       pread(source->fd, &byte, 1, MAX(status->st_size - 1, 0)) ==
+		       (status->st_size > 0);
+}
+
+int source_open(struct source *source, const char *path)
+{
+	bool is_input = !strcmp(path, "-");
+	off_t end;
+
+	*source = (struct source){
+		.name = is_input ? "standard input" : path,
+		.fd = is_input ? dup(STDIN_FILENO) :
+				 open(path, O_RDONLY | O_CLOEXEC),
+		.size = SIZE_UNKNOWN,
+		.spool = -1,
+	};
+	if (source->fd < 0 || fstat(source->fd, &source->status))
+		return cannot_read(source);
+	if (S_ISDIR(source->status.st_mode))
+		return fail("%s is a directory", source->name);
+	if (!has_true_size(source))
+		return open_spool(source);
+
+	source->mark = source->position = lseek(source->fd, 0, SEEK_CUR);
+	end = lseek(source->fd, 0, SEEK_END);
+	if (source->mark < 0 || end < 0)
+		return cannot_read(source);
+	source->size = (uint64_t)MAX(end - source->mark, 0);
+	return 0;
+}
+
+void source_close(struct source *source)
+{
+	if (source->fd >= 0)
+		close(source->fd);
+	if (source->spool >= 0)
+		close(source->spool);
+}
+
+static ssize_t read_pipe(struct source *source, const struct span *span)
+{
+	ssize_t len = source->has_ended ?
+			      0 :
+			      file_read(source->fd, span, FILE_POSITION);
+
+	if (len < 0)
+		return cannot_read(source);
+	source->has_ended = (size_t)len < span_len(span);
+	if (file_write(source->spool, span, (size_t)len, source->spooled))
+		return cannot_spool(source);
+	source->spooled += len;
+	return len;
+}
+
+int source_measure(struct source *source, uint64_t limit)
+{
+	char bytes[64 * KIB];
+	struct span span;
+
+	if (source->spool < 0)
+		return 0;
+	span_set(&span, bytes, sizeof(bytes));
+	while (!source->has_ended && (uint64_t)source->spooled <= limit)
+		if (read_pipe(source, &span) < 0)
+			return -1;
+	source->size = (uint64_t)source->spooled;
+	return 0;
+}
+
+ssize_t source_read(struct source *source, const struct span *span)
+{
+	ssize_t len;
+
+	if (source->spool >= 0 && source->position == source->spooled) {
+		len = read_pipe(source, span);
+	} else {
+		len = file_read(source->spool < 0 ? source->fd : source->spool,
+				span, source->position);
+		if (len < 0)
+			return cannot_read(source);
+	}
+	source->position += MAX(len, 0);
+	return len;
+}
+
+void source_mark(struct source *source)
+{
+	/* The spool starts again, unless source_measure() has run ahead. */
+	if (source->spool >= 0 && source->position == source->spooled &&
+	    !ftruncate(source->spool, 0))
+		source->position = source->spooled = 0;
+	source->mark = source->position;
+}
+
+void source_rewind(struct source *source)
+{
+	source->position = source->mark;
+}
+
+int source_check(const struct source *source)
+{
+	const struct stat *before = &source->status;
+	struct stat after;
+
+	if (source->spool >= 0 || !S_ISREG(before->st_mode))
+		return 0;
+	if (fstat(source->fd, &after))
+		return cannot_read(source);
+	if (after.st_size != before->st_size ||
+	    after.st_mtim.tv_sec != before->st_mtim.tv_sec ||
+	    after.st_mtim.tv_nsec != before->st_mtim.tv_nsec)
+		return fail("%s changed during the copy", source->name);
+	return 0;
+}

@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "common/tool.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+static _Thread_local char reason[2 * PATH_MAX];
+static atomic_int caught;
+static atomic_bool is_interrupted;
+
+void note_failure(const char *format, ...)
+{
+	va_list args;
+
+	if (*reason)
+		return;
+	va_start(args, format);
+	vsnprintf(reason, sizeof(reason), format, args);
+	va_end(args);
+}
+
+const char *failure(void)
+{
+	return *reason ? reason : NULL;
+}
+
+void forget_failure(void)
+{
+	*reason = '\0';
+}
+
+static void on_signal(int number)
+{
+	caught = number;
+	is_interrupted = true;
+}
+
+void catch_signals(void)
+{
+	static const int endings[] = { SIGHUP, SIGINT, SIGTERM };
+	const struct sigaction action = { .sa_handler = on_signal,
+					  .sa_flags = (int)SA_RESETHAND };
+	struct sigaction before;
+
+	/* One that is ignored stays so, which is how nohup works. */
+	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
+		if (!sigaction(endings[i], NULL, &before) &&
+		    before.sa_handler != SIG_IGN)
+			sigaction(endings[i], &action, NULL);
+	/* The write fails instead, and the copy is cleaned up. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+}
+
+int check_signals(void)
+{
+	return is_interrupted ? fail("interrupted") : 0;
+}
+
+void begin_cleanup(void)
+{
+	is_interrupted = false;
+}
+
+void pass_signal_on(void)
+{
+	if (caught)
+		raise(caught);
+}
+
+double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+int pause_for(double seconds)
+{
+	usleep((useconds_t)(seconds * 1e6));
+	return check_signals();
+}
+
+void *allocate(size_t count, size_t size)
+{
+	void *memory = calloc(count, size);
+
+	if (!memory)
+		note_failure("out of memory");
+	return memory;
+}
+
+uint64_t random_number(void)
+{
+	uint64_t number;
+
+	/* These are names, not secrets. */
+	if (getrandom(&number, sizeof(number), GRND_NONBLOCK) < 0)
+		number = (uint64_t)(now() * 1e9) * (uint64_t)getpid();
+	return number;
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What rdmastor-nvme does once it has found the target. */
+#ifndef UTIL_NVMF_COMMANDS_H
+#define UTIL_NVMF_COMMANDS_H
+
+#include <stdio.h>
+
+#include "common/bench.h"
+#include "nvmf/volume.h"
+
+struct nvme_job {
+	struct controller_params controller;
+	/* 0 if none was named. */
+	uint32_t nsid;
+	uint64_t offset;
+	/* SIZE_UNKNOWN if none was given. */
+	uint64_t length;
+	const char *file;
+	enum fi_rdmastor_way way;
+	struct pace pace;
+	/* Only its count and seconds. */
+	struct bench bench;
+	bool bench_writes;
+	/* Where JSON goes, if it was asked for. */
+	FILE *json;
+};
+
+int nvme_get(const struct nvme_job *job);
+int nvme_put(const struct nvme_job *job);
+int nvme_bench(const struct nvme_job *job);
+/* describe.c */
+int nvme_list_subsystems(const struct nvme_job *job);
+int nvme_describe(const struct nvme_job *job);
+
+#endif

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * An NVMe over Fabrics queue: one link, on which a capsule gets a completion.
+ * A command names its data by one key, so scattered pages go through the FMR
+ * pool. The queue's size is the link's credits.
+ */
+#ifndef UTIL_NVMF_QUEUE_H
+#define UTIL_NVMF_QUEUE_H
+
+#include <endian.h>
+
+#include <nvme/types.h>
+
+#include "common/pipeline.h"
+
+/* Returned, after fail(), where connecting again may help. */
+#define QUEUE_LOST (-2)
+/* The length of a keyed segment has 24 bits. */
+#define QUEUE_MAX_TRANSFER (8 * MIB)
+
+/* A submission queue entry, in this machine's byte order. */
+struct command {
+	uint8_t opcode;
+	/* The type, in a Fabrics command. */
+	uint32_t nsid;
+	/* Dwords 10 to 15. */
+	uint32_t words[6];
+	/* The opcode's or the type's low bits say which way it goes. */
+	const struct span *data;
+	enum fi_rdmastor_way way;
+};
+
+struct completion {
+	unsigned int slot;
+	/* The type and the code; 0 is success. */
+	int status;
+	uint64_t result;
+};
+
+struct queue {
+	struct fabric *fabric;
+	/* NULL once it is closed. */
+	struct link *link;
+	/* Commands that the controller takes at once. */
+	uint32_t room;
+	struct {
+		bool is_pending;
+		struct fi_rdmastor_mapping *mapping;
+	} slots[MAX_DEPTH];
+};
+
+struct queue_params {
+	uint16_t id;
+	/* One less than its entries. */
+	uint16_t room;
+	uint16_t controller;
+	double deadline;
+};
+
+/* The Connect command is the caller's to send. */
+int queue_open(struct queue *queue, struct fabric *fabric,
+	       const struct queue_params *params);
+/* Harmless on one that is zeroed or closed. */
+void queue_close(struct queue *queue);
+
+/* It may return -EAGAIN as span_map() does. */
+int queue_send(struct queue *queue, unsigned int slot,
+	       const struct command *command);
+/*
+ * Waits for any command, whose key is dead on return. At the deadline it
+ * returns -ETIMEDOUT without failing.
+ */
+int queue_poll(struct queue *queue, double deadline, struct completion *done);
+/* The same, except that the deadline closes the queue, as any failure does. */
+int queue_await(struct queue *queue, double deadline, struct completion *done);
+/* Sends a command in slot 0 and waits for it. Returns its status. */
+int queue_call(struct queue *queue, const struct command *command,
+	       double deadline, uint64_t *result);
+
+/* Turns a status into 0, or into "cannot @what: reason". */
+int nvme_check(int status, const char *what);
+
+#endif
