@@ -112,3 +112,49 @@ use_osc_rdma() {
 	# Otherwise it aborts on the operations that btl ofi lacks.
 	export OMPI_MCA_osc_rdma_acc_use_amo=0
 }
+
+# ends_with STATUS PATTERN COMMAND...
+ends_with() {
+	local status=0
+
+	capture "${@:3}" || status=$?
+	((status == $1)) || fail "that ended with status $status, not $1"
+	expect_line "$2"
+}
+
+expect_same() {
+	cmp -- "$1" "$2" || fail "$1 and $2 differ"
+}
+
+# await COMMAND... repeats it until it succeeds.
+await() {
+	local end=$((SECONDS + 120))
+
+	until "$@"; do
+		((SECONDS < end)) || fail "waited in vain for: $*"
+		sleep 0.1
+	done
+}
+
+# job_ends_with STATUS PID FILE waits for a job whose output is in the file.
+job_ends_with() {
+	local status=0
+
+	wait "$2" || status=$?
+	tee output <"$3"
+	((status == $1)) || fail "the job ended with status $status, not $1"
+}
+
+# on_terminal COMMAND runs one line of shell with a terminal for its output.
+on_terminal() {
+	script -qec "$1" /dev/null >output </dev/null || fail "that failed: $1: $(<output)"
+}
+
+# noise SIZE [SKIP] prints random bytes: the same ones for the whole boot.
+noise() {
+	[[ -f /run/noise ]] || head -c 101000000 /dev/urandom >/run/noise
+	dd if=/run/noise iflag=skip_bytes,count_bytes skip="${2:-0}" count="$1" bs=1M status=none
+}
+
+# shellcheck source=scripts/lib/servers.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/lib/servers.sh"
