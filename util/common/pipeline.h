@@ -31,9 +31,9 @@ struct io {
 /* What a protocol does for a pipeline. */
 struct volume {
 	struct fabric *fabric;
-	/* The largest request, and what offsets and lengths are multiples of.
-	 */
+	/* The largest requests. */
 	size_t max_read, max_write;
+	/* What offsets and lengths are multiples of. */
 	size_t unit;
 
 	/*
@@ -45,8 +45,7 @@ struct volume {
 	int (*reap)(struct volume *volume, struct io **io);
 	/* Makes the writes durable. None is under way. */
 	int (*sync)(struct volume *volume);
-	/* Gives up what is under way, and so the server's hold on the buffers.
-	 */
+	/* Gives up what is under way, and takes the buffers back. */
 	void (*abandon)(struct volume *volume);
 };
 

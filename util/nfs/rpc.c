@@ -215,8 +215,7 @@ static int read_reply(struct rpc *rpc, size_t len, struct rpc_reply *reply)
 	if (fault)
 		return fail("%s %s", rpc->fabric->name, fault);
 
-	/* Only now is the chunk ours again, and sure to hold what was written.
-	 */
+	/* Only after this is the chunk sure to hold what was written. */
 	unmap(rpc->fabric, &call->chunk.mapping);
 	call->is_pending = false;
 	if (link_allow(rpc->link, header.credits))

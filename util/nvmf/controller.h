@@ -17,9 +17,9 @@ struct controller_params {
 	struct fabric *fabric;
 	const struct host *host;
 	const char *nqn;
-	/* Seconds to wait for an answer, and that the controller waits for us.
-	 */
+	/* Seconds that we wait for an answer. */
 	double timeout;
+	/* Seconds that the controller waits for us; 0 is for ever. */
 	unsigned int keep_alive;
 };
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* rdmastor-nvme discover and identify. The names of the fields are nvme-cli's.
- */
+/* rdmastor-nvme discover and identify, with nvme-cli's names for the fields. */
 #include <stdlib.h>
 #include <string.h>
 
