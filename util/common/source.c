@@ -112,7 +112,8 @@ int source_measure(struct source *source, uint64_t limit)
 	while (!source->has_ended && (uint64_t)source->spooled <= limit)
 		if (read_pipe(source, &span) < 0)
 			return -1;
-	source->size = (uint64_t)source->spooled;
+	if (source->has_ended)
+		source->size = (uint64_t)source->spooled;
 	return 0;
 }
 

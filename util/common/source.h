@@ -31,7 +31,7 @@ struct source {
 int source_open(struct source *source, const char *path);
 void source_close(struct source *source);
 
-/* Reads a pipe to its end to learn the size, but stops soon after @limit. */
+/* Reads a pipe to learn its size, which may stay unknown if above @limit. */
 int source_measure(struct source *source, uint64_t limit);
 /* Fills @span unless the source ends. Returns the length, or -1. */
 ssize_t source_read(struct source *source, const struct span *span);

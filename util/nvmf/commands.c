@@ -28,6 +28,11 @@ static int check_range(const struct nvme_volume *disk, uint64_t offset,
 {
 	if (offset <= disk->facts.size && length <= room_from(disk, offset))
 		return 0;
+	if (!length)
+		return fail("offset %" PRIu64
+			    " is out of range: the namespace has %" PRIu64
+			    " bytes",
+			    offset, disk->facts.size);
 	return fail("%" PRIu64 " bytes at offset %" PRIu64
 		    " are out of range: the namespace has %" PRIu64,
 		    length, offset, disk->facts.size);
@@ -40,6 +45,11 @@ static int check_blocks(const struct nvme_volume *disk, uint64_t offset,
 
 	if (check_range(disk, offset, length))
 		return -1;
+	if (offset % block_size && !length)
+		return fail(
+			"offset %" PRIu64
+			" is not aligned: it must be a multiple of the block size, %zu",
+			offset, block_size);
 	if (offset % block_size || length % block_size)
 		return fail(
 			"%" PRIu64 " bytes at offset %" PRIu64
@@ -79,6 +89,21 @@ int nvme_get(const struct nvme_job *job)
 	return err;
 }
 
+static int measure_source(const struct nvme_volume *disk, uint64_t offset,
+			  struct source *source)
+{
+	uint64_t room = room_from(disk, offset);
+
+	/* A pipe is not used up for a write that is refused anyway. */
+	if (check_blocks(disk, offset, 0, true) || source_measure(source, room))
+		return -1;
+	if (source->size != SIZE_UNKNOWN)
+		return 0;
+	return fail("%s runs out of range: it has more than the %" PRIu64
+		    " bytes from offset %" PRIu64 " to the namespace's end",
+		    source->name, room, offset);
+}
+
 /* Blocks cannot be taken back, so all that can be known is checked first. */
 static int write_range(struct nvme_volume *disk, const struct nvme_job *job,
 		       struct source *source)
@@ -89,8 +114,7 @@ static int write_range(struct nvme_volume *disk, const struct nvme_job *job,
 			     .length = job->length };
 
 	if (copy.length == SIZE_UNKNOWN) {
-		if (check_blocks(disk, copy.offset, 0, true) ||
-		    source_measure(source, room_from(disk, copy.offset)))
+		if (measure_source(disk, copy.offset, source))
 			return -1;
 		copy.length = source->size;
 	}
