@@ -122,13 +122,18 @@ static int map_data(struct queue *queue, const struct command *command,
 	return span_map(command->data, queue->fabric, &offer, mapping);
 }
 
+/* A stray or repeated completion must not pass for the slot's next command. */
+static uint16_t command_id(const struct queue *queue, unsigned int slot)
+{
+	return (uint16_t)(queue->slots[slot].generation * MAX_DEPTH + slot);
+}
+
 int queue_send(struct queue *queue, unsigned int slot,
 	       const struct command *command)
 {
 	struct fi_rdmastor_mapping **mapping = &queue->slots[slot].mapping;
 	struct wire_command wire = { .opcode = command->opcode,
 				     .flags = USES_SGL,
-				     .id = htole16((uint16_t)slot),
 				     .nsid = htole32(command->nsid) };
 	struct fi_rma_iov chunk = { 0 };
 	int err;
@@ -141,6 +146,8 @@ int queue_send(struct queue *queue, unsigned int slot,
 			return err;
 		chunk = (*mapping)->chunks[0];
 	}
+	queue->slots[slot].generation++;
+	wire.id = htole16(command_id(queue, slot));
 	wire.addr = htole64(chunk.addr);
 	wire.segment = htole64(chunk.len | chunk.key << 24 |
 			       (uint64_t)KEYED_DATA_BLOCK << 56);
@@ -163,11 +170,11 @@ int queue_poll(struct queue *queue, double deadline, struct completion *done)
 		return -ETIMEDOUT;
 	if (len < 0)
 		return lose(queue, (int)len);
-	*done = (struct completion){ le16toh(wire.id),
+	*done = (struct completion){ le16toh(wire.id) % MAX_DEPTH,
 				     STATUS_OF(le16toh(wire.status)),
 				     le64toh(wire.result) };
-	if (len != sizeof(wire) || done->slot >= MAX_DEPTH ||
-	    !queue->slots[done->slot].is_pending) {
+	if (len != sizeof(wire) || !queue->slots[done->slot].is_pending ||
+	    le16toh(wire.id) != command_id(queue, done->slot)) {
 		queue_close(queue);
 		return fail("%s sent a malformed completion",
 			    queue->fabric->name);

@@ -45,6 +45,8 @@ struct queue {
 	uint32_t room;
 	struct {
 		bool is_pending;
+		/* Counts its commands, so that each has its own identifier. */
+		uint8_t generation;
 		struct fi_rdmastor_mapping *mapping;
 	} slots[MAX_DEPTH];
 };
