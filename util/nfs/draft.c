@@ -14,10 +14,13 @@ int draft_open(struct draft *draft, struct nfs *nfs,
 
 	*draft = (struct draft){ .nfs = nfs, .folder = *folder };
 	name_draft(draft->name);
-	status = nfs_create(nfs, folder, draft->name, &draft->node);
+	status = nfs_create(nfs, folder, draft->name);
 	/* Without an answer, it may have been made. */
 	if (status > 0)
 		*draft->name = '\0';
+	/* The reply to CREATE need not have the handle. */
+	if (!status)
+		status = nfs_lookup(nfs, folder, draft->name, &draft->node);
 	return nfs_check(status, "create", path);
 }
 

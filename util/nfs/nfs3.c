@@ -122,6 +122,7 @@ int nfs_await(struct nfs *nfs)
 static int call(struct nfs *nfs, enum chunk_kind kind)
 {
 	const struct rpc_bulk bulk = { .kind = kind };
+	bool was_resent = false;
 	int status;
 
 	do {
@@ -129,7 +130,10 @@ static int call(struct nfs *nfs, enum chunk_kind kind)
 		if (status)
 			return status == -EAGAIN ? fail_to_pin() : status;
 		status = nfs_await(nfs);
+		was_resent |= nfs->reply.was_resent;
 	} while (status == NFS_JUKEBOX);
+	/* The copy whose reply was lost may have worked, whatever came next. */
+	nfs->reply.was_resent = was_resent;
 	return status;
 }
 
@@ -240,6 +244,7 @@ int nfs_lookup(struct nfs *nfs, const struct nfs_handle *folder,
 int nfs_may_modify(struct nfs *nfs, const struct nfs_handle *file)
 {
 	struct coder *in = &nfs->reply.results;
+	uint32_t granted;
 	int status;
 
 	put32(nfs_begin(nfs, NFS_ACCESS, file), ACCESS_MODIFY);
@@ -247,8 +252,10 @@ int nfs_may_modify(struct nfs *nfs, const struct nfs_handle *file)
 	if (status)
 		return status;
 	nfs_skip_attr(in);
-	return get32(in) & ACCESS_MODIFY || in->is_bad ? nfs_end(nfs) :
-							 NFS_ACCES;
+	granted = get32(in);
+	if (nfs_end(nfs))
+		return -1;
+	return granted & ACCESS_MODIFY ? 0 : NFS_ACCES;
 }
 
 int nfs_readlink(struct nfs *nfs, const struct nfs_handle *link,
@@ -267,7 +274,7 @@ int nfs_readlink(struct nfs *nfs, const struct nfs_handle *link,
 }
 
 int nfs_create(struct nfs *nfs, const struct nfs_handle *folder,
-	       const char *name, struct nfs_node *node)
+	       const char *name)
 {
 	struct coder *out = nfs_begin(nfs, NFS_CREATE, folder);
 	int status;
@@ -276,10 +283,7 @@ int nfs_create(struct nfs *nfs, const struct nfs_handle *folder,
 	put32(out, CREATE_GUARDED);
 	put_rights(out, (struct nfs_rights){ 0600, NFS_KEEP, NFS_KEEP });
 	status = call(nfs, NO_CHUNK);
-	if (status == NFS_EXIST && nfs->reply.was_resent)
-		status = 0;
-	/* The reply need not have the handle. */
-	return status ? status : nfs_lookup(nfs, folder, name, node);
+	return status == NFS_EXIST && nfs->reply.was_resent ? 0 : status;
 }
 
 int nfs_remove(struct nfs *nfs, const struct nfs_handle *folder,

@@ -103,7 +103,7 @@ int nfs_readlink(struct nfs *nfs, const struct nfs_handle *link,
 		 char path[PATH_MAX]);
 /* A private, empty file. @name must be one that nobody else would use. */
 int nfs_create(struct nfs *nfs, const struct nfs_handle *folder,
-	       const char *name, struct nfs_node *node);
+	       const char *name);
 int nfs_remove(struct nfs *nfs, const struct nfs_handle *folder,
 	       const char *name);
 /* @file is what @from names. */

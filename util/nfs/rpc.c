@@ -95,10 +95,8 @@ static int map_bulk(struct rpc *rpc, const struct rpc_bulk *bulk,
 			rpc->fabric, &offer, &chunk->mapping);
 }
 
-static int check_length(const struct rpc *rpc, size_t len)
+static int fail_too_long(const struct rpc *rpc)
 {
-	if (len <= rpc->limits.call)
-		return 0;
 	return fail("a call is longer than the %zu bytes that %s takes",
 		    rpc->limits.call, rpc->fabric->name);
 }
@@ -121,9 +119,9 @@ int rpc_send(struct rpc *rpc, unsigned int slot, const struct rpc_bulk *bulk)
 	       !rpc->arguments.is_bad &&
 		       xdr_opaque(&out.xdr, (char *)rpc->draft, (u_int)len));
 	call->len = coder_used(&out);
-	if (check_length(rpc, out.is_bad ? SIZE_MAX : call->len)) {
+	if (out.is_bad || call->len > rpc->limits.call) {
 		unmap(rpc->fabric, &call->chunk.mapping);
-		return -1;
+		return fail_too_long(rpc);
 	}
 
 	call->is_pending = true;
@@ -143,7 +141,7 @@ static int reconnect(struct rpc *rpc, double deadline)
 		if (!call->is_pending)
 			continue;
 		call->was_resent = true;
-		err = check_length(rpc, call->len) ?
+		err = call->len > rpc->limits.call ?
 			      -FI_EMSGSIZE :
 			      link_send(rpc->link, call->message, call->len);
 	}
@@ -165,7 +163,9 @@ static ssize_t receive(struct rpc *rpc)
 		if (result >= 0)
 			return result;
 		disconnect(rpc);
-		if (result == -FI_EMSGSIZE || pause_for(RETRY_SECONDS))
+		if (result == -FI_EMSGSIZE)
+			return fail_too_long(rpc);
+		if (pause_for(RETRY_SECONDS))
 			return -1;
 		if (now() >= deadline)
 			return fail("no answer from %s for %g s: %s",

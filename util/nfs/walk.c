@@ -80,6 +80,8 @@ static int walk_from_export(struct nfs *nfs, struct place *place)
 {
 	size_t export_len;
 
+	/* A link may have led here from another folder. */
+	place->folder = (struct nfs_handle){ 0 };
 	if (mount_export(nfs->rpc.fabric->host, place->path, nfs->rpc.timeout,
 			 &place->node.handle, &export_len) ||
 	    nfs_check(nfs_getattr(nfs, &place->node), "find", place->path))
