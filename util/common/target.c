@@ -122,7 +122,7 @@ static void sync_folder(char *path)
 int target_finish(struct target *target)
 {
 	/* A pipe or a terminal has nothing to sync. */
-	if (fsync(target->fd) && errno != EINVAL && errno != EROFS)
+	if (fsync(target->fd) && errno != EINVAL)
 		return cannot_write(target);
 	if (!*target->draft)
 		return 0;
