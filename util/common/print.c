@@ -54,19 +54,28 @@ void print_text(FILE *stream, const char *text)
 		fputs(text, stream);
 }
 
-static bool is_utf8(const char *text)
+/* JSON is UTF-8 whatever the user's locale. */
+static size_t decode_utf8(const char *text, wchar_t *wide)
 {
 	static locale_t utf8;
 	locale_t before;
-	wchar_t wide;
 	size_t len;
 
 	if (!utf8)
 		utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
 	before = uselocale(utf8);
-	while (*text && (len = decode(text, &wide)))
-		text += len;
+	len = decode(text, wide);
 	uselocale(before);
+	return len;
+}
+
+static bool is_utf8(const char *text)
+{
+	wchar_t wide;
+	size_t len;
+
+	while (*text && (len = decode_utf8(text, &wide)))
+		text += len;
 	return !*text;
 }
 
@@ -120,21 +129,27 @@ static void add_real(json_object *object, const char *name, double real)
 			       json_object_new_double_s(real, text));
 }
 
-/* JSON lets DEL and the controls from U+0080 through, which a terminal obeys.
- */
+/* JSON lets these through, and a terminal obeys them. */
+static bool is_unsafe_in_json(wchar_t wide)
+{
+	return (wide >= 0x7f && wide < 0xa0) || changes_direction(wide);
+}
+
 void json_print(FILE *stream, json_object *object)
 {
-	const uint8_t *text = (const uint8_t *)json_object_to_json_string_ext(
+	const char *text = json_object_to_json_string_ext(
 		object,
 		JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
 
-	for (; text && *text; text++) {
-		if (*text == 0xc2 && text[1] < 0xa0)
-			fprintf(stream, "\\u%04x", *++text);
-		else if (*text == 0x7f)
-			fputs("\\u007f", stream);
+	while (text && *text) {
+		wchar_t wide;
+		size_t len = decode_utf8(text, &wide);
+
+		if (len && is_unsafe_in_json(wide))
+			fprintf(stream, "\\u%04x", (unsigned int)wide);
 		else
-			fputc(*text, stream);
+			fwrite(text, 1, MAX(len, 1), stream);
+		text += MAX(len, 1);
 	}
 	fputc('\n', stream);
 	json_object_put(object);
