@@ -11,9 +11,10 @@
 
 /* Another thread may take a signal, so no sleep is longer than this. */
 #define NAP_MSEC 100
-/* Sleeping costs several system calls, and a reply is often nearer than that.
- */
+/* Sleeping costs several system calls, and a reply is often nearer. */
 #define POLLS_BEFORE_SLEEP 16
+/* The requests that follow from one batch of replies share a doorbell. */
+#define REPLY_BATCH 16
 
 struct link {
 	struct fid_eq *eq;
@@ -21,6 +22,9 @@ struct link {
 	struct fid_ep *ep;
 	struct fid_mr *mr;
 	uint64_t replies;
+	/* Read from the queue, and of those passed on. */
+	size_t arrived, taken;
+	struct fi_cq_msg_entry batch[REPLY_BATCH];
 	size_t reply_size;
 	char receives[];
 };
@@ -118,7 +122,9 @@ static int open_endpoint(struct link *link, struct fabric *fabric)
 		err = fi_ep_bind(link->ep, &link->eq->fid, 0);
 	if (!err)
 		err = fi_ep_bind(link->ep, &link->cq->fid,
-				 FI_TRANSMIT | FI_RECV);
+				 FI_TRANSMIT | FI_SELECTIVE_COMPLETION);
+	if (!err)
+		err = fi_ep_bind(link->ep, &link->cq->fid, FI_RECV);
 	return err ? err : fi_enable(link->ep);
 }
 
@@ -228,7 +234,11 @@ void link_close(struct link *link)
 /* The reply is the only completion that matters. */
 int link_send(struct link *link, const void *request, size_t len)
 {
-	return (int)fi_inject(link->ep, request, len, 0);
+	const struct iovec bytes = { (void *)request, len };
+	const struct fi_msg message = { .msg_iov = &bytes, .iov_count = 1 };
+	uint64_t more = link->taken < link->arrived ? FI_MORE : 0;
+
+	return (int)fi_sendmsg(link->ep, &message, FI_INJECT | more);
 }
 
 int link_allow(struct link *link, uint32_t count)
@@ -248,35 +258,40 @@ static int read_error(struct link *link)
 	return error.err == FI_ECANCELED ? -FI_ECONNRESET : -error.err;
 }
 
-static int await_reply(struct link *link, struct fi_cq_msg_entry *entry,
-		       double deadline)
+static int await_replies(struct link *link, double deadline)
 {
-	ssize_t result = fi_cq_read(link->cq, entry, 1);
+	ssize_t result = fi_cq_read(link->cq, link->batch, REPLY_BATCH);
 
 	for (int i = 0; result == -FI_EAGAIN && i < POLLS_BEFORE_SLEEP; i++) {
 		sched_yield();
-		result = fi_cq_read(link->cq, entry, 1);
+		result = fi_cq_read(link->cq, link->batch, REPLY_BATCH);
 	}
 	while (result == -FI_EAGAIN || result == -FI_EINTR) {
 		int err = may_wait(deadline);
 
 		if (err)
 			return err;
-		result = fi_cq_sread(link->cq, entry, 1, NULL, NAP_MSEC);
+		result = fi_cq_sread(link->cq, link->batch, REPLY_BATCH, NULL, NAP_MSEC);
 	}
 	if (result == -FI_EAVAIL)
 		return read_error(link);
-	return result < 0 ? (int)result : 0;
+	if (result < 0)
+		return (int)result;
+	link->arrived = (size_t)result;
+	link->taken = 0;
+	return 0;
 }
 
 ssize_t link_receive(struct link *link, void *reply, double deadline)
 {
 	struct fi_cq_msg_entry entry;
-	int err = check_signals() ? -FI_EINTR :
-				    await_reply(link, &entry, deadline);
+	int err = check_signals() ? -FI_EINTR : 0;
 
+	if (!err && link->taken == link->arrived)
+		err = await_replies(link, deadline);
 	if (err)
 		return err;
+	entry = link->batch[link->taken++];
 	/* A write with CQ data takes a receive, and has a length of its own. */
 	if (!(entry.flags & FI_RECV) || entry.len > link->reply_size)
 		return -EPROTO;

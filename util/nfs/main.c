@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* rdmastor-nfs: copies, lists and measures files on an NFS/RDMA server. */
 #include <err.h>
+#include <unistd.h>
 
 #include "common/options.h"
 #include "common/print.h"
+#include "common/tuning.h"
 #include "nfs/commands.h"
 #include "nfs/url.h"
 
@@ -122,6 +124,13 @@ static void parse_operands(struct command *command, int count, char **words)
 		command->run == nfs_get ? command->job.local : NULL);
 }
 
+static size_t keys_in_flight(const struct nfs_job *job)
+{
+	size_t pages = howmany(job->pace.block, (size_t)getpagesize());
+
+	return job->pace.depth * (job->map == NFS_MAP_CHUNKS ? pages : 1);
+}
+
 int main(int argc, char **argv)
 {
 	struct command command = { .options = DEFAULT_OPTIONS };
@@ -132,6 +141,7 @@ int main(int argc, char **argv)
 	set_up_process();
 	parse_options(&command, argc, argv);
 	parse_operands(&command, argc - optind, argv + optind);
+	tune_provider(keys_in_flight(&command.job));
 
 	if (!fabric_open(&fabric, command.url.host, command.url.port))
 		nfs = nfs_connect(&fabric, command.options.timeout);

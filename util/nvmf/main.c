@@ -9,6 +9,7 @@
 
 #include "common/options.h"
 #include "common/print.h"
+#include "common/tuning.h"
 #include "nvmf/commands.h"
 #include "nvmf/discovery.h"
 
@@ -241,6 +242,7 @@ int main(int argc, char **argv)
 	parse_options(&call, argc, argv);
 	parse_operands(&call, argv + optind);
 	name_host(&call);
+	tune_provider(call.job.pace.depth);
 
 	params->fabric = &fabric;
 	params->host = &call.host;

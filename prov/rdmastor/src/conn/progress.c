@@ -172,6 +172,8 @@ int rs_engine_poll(struct rs_engine *engine)
 	if (count <= 0) {
 		if (rs_unlikely(count))
 			rs_engine_break(engine, "polling failed");
+		else if (rs_unlikely(!rs_list_empty(&engine->ready)))
+			pump_ready(engine);
 		return 0;
 	}
 

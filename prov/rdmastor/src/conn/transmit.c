@@ -212,6 +212,11 @@ void rs_conn_pump(struct rs_conn *conn)
 		rs_conn_set_backlogged(conn, backlog);
 }
 
+void rs_conn_pump_later(struct rs_conn *conn)
+{
+	rs_list_enlist(&conn->engine->ready, &conn->ready);
+}
+
 void rs_conn_probe(struct rs_conn *conn)
 {
 	struct rs_work *work = &conn->ring[conn->next];

@@ -246,7 +246,10 @@ size_t rs_pack_frame(struct rs_conn *conn, struct rs_work *work, char *to);
 
 /* send.c */
 struct rs_op *rs_send_create(const struct rs_call *call);
-/* On failure, nothing has happened but that @op is freed. */
+/*
+ * On failure, nothing has happened but that @op is freed. A raw connection is
+ * left for the caller to pump.
+ */
 int rs_send_submit(struct rs_ep *ep, struct rs_op *op,
 		   const struct rs_call *call);
 /* Begins the parked operations that now may. It does not pump. */

@@ -128,18 +128,29 @@ int rs_raw_transmit(struct rs_ep *ep, const struct rs_call *call,
 	}
 
 	err = rs_send_submit(ep, op, call);
-	if (!err && !remote) {
+	if (err)
+		return err;
+	if (!remote) {
 		ep->engine.stats.eager_sent++;
 		ep->engine.stats.bytes_sent += len;
 	}
-	return err;
+	if (call->flags & FI_MORE)
+		rs_conn_pump_later(call->peer->conn);
+	else
+		rs_conn_pump(call->peer->conn);
+	return 0;
 }
 
 void rs_raw_allow(struct rs_conn *conn, uint64_t receives)
 {
-	rs_channel_of(conn)->receives_allowed = receives;
-	rs_order_moved(rs_channel_of(conn));
-	rs_conn_pump(conn);
+	struct rs_channel *channel = rs_channel_of(conn);
+
+	channel->receives_allowed = receives;
+	/* Otherwise a pump would only split a burst that FI_MORE holds. */
+	if (!rs_list_empty(&channel->parked)) {
+		rs_order_moved(channel);
+		rs_conn_pump(conn);
+	}
 }
 
 static int post(struct rs_conn *conn, const struct rs_op *op)

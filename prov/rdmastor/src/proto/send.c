@@ -272,7 +272,7 @@ static inline bool must_park(const struct rs_channel *channel,
 }
 
 static inline int submit(struct rs_ep *ep, struct rs_op *op,
-			 const struct rs_call *call)
+			 const struct rs_call *call, bool pump)
 {
 	bool inject = call->flags & FI_INJECT;
 	struct rs_channel *channel;
@@ -299,7 +299,8 @@ static inline int submit(struct rs_ep *ep, struct rs_op *op,
 		err = begin(channel, op);
 		if (rs_unlikely(err))
 			goto undo;
-		rs_conn_pump(&channel->conn);
+		if (pump)
+			rs_conn_pump(&channel->conn);
 	}
 	if (inject && op->send.offset < op->send.end)
 		take_copy(op);
@@ -314,7 +315,7 @@ undo:
 int rs_send_submit(struct rs_ep *ep, struct rs_op *op,
 		   const struct rs_call *call)
 {
-	return submit(ep, op, call);
+	return submit(ep, op, call, ep->engine.kind != RS_ENGINE_RAW);
 }
 
 int rs_ep_send(struct rs_ep *ep, const struct rs_call *call)
@@ -329,7 +330,7 @@ int rs_ep_send(struct rs_ep *ep, const struct rs_call *call)
 		return -ENOMEM;
 	len = op->iov.len;
 	rendezvous = is_rendezvous(&ep->engine, op);
-	err = submit(ep, op, call);
+	err = submit(ep, op, call, true);
 	if (rs_unlikely(err))
 		return err;
 	if (rendezvous)

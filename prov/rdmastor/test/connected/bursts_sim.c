@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* FI_MORE on raw endpoints. Only the simulation counts doorbells. */
+#include "connected/net.h"
+#include "sim/sim.h"
+
+#define BURST 5
+
+static void inject(struct pair pair, size_t number, uint64_t flags)
+{
+	struct iovec bytes = { bed_pattern(8, number), 8 };
+	const struct fi_msg message = { .msg_iov = &bytes, .iov_count = 1 };
+
+	BED_MUST(fi_sendmsg(pair.client->node.ep, &message, FI_INJECT | flags));
+	/* What is held has to be a copy. */
+	memset(bytes.iov_base, 0xff, bytes.iov_len);
+}
+
+RAW_TEST(bursts, sends_that_promise_more_share_a_doorbell, 5)
+{
+	struct pair pair = pair_open(NULL);
+	uint64_t credits = 100;
+	struct bed_op *recvs[BURST];
+	size_t before;
+
+	for (size_t i = 0; i < BURST; i++)
+		recvs[i] = net_recv(pair.server->node.ep, 8);
+	before = sim_counts().doorbells;
+	for (size_t i = 0; i < BURST; i++) {
+		inject(pair, i, i + 1 < BURST ? FI_MORE : 0);
+		BED_MUST(fi_setopt(&pair.client->node.ep->fid, FI_OPT_ENDPOINT,
+				   FI_RDMASTOR_OPT_PEER_CREDITS, &credits,
+				   sizeof(credits)));
+	}
+	cr_assert_eq(sim_counts().doorbells, before + 1);
+	for (size_t i = 0; i < BURST; i++)
+		bed_received(recvs[i], 8, i);
+}
+
+RAW_TEST(bursts, a_send_that_nothing_follows_leaves_with_progress, 5)
+{
+	struct pair pair = pair_open(NULL);
+	struct bed_op *recv = net_recv(pair.server->node.ep, 8);
+	uint64_t began;
+
+	net_poll_for(NET_QUIET_MSEC);
+	began = world_msec();
+	inject(pair, 1, FI_MORE);
+	bed_received(recv, 8, 1);
+	/* On the simulated clock, and so long before any keepalive. */
+	cr_assert_lt(world_msec() - began, NET_QUIET_MSEC);
+}
