@@ -1,9 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Completion queues. Reading one that is empty drives its endpoints. */
+/* Completion queues. Reading one drives its endpoints, once it is empty. */
 #include <stdio.h>
 
 #include "base/os.h"
 #include "fi/objects.h"
+
+/*
+ * A read that finds entries makes no progress, up to this many. Without a limit
+ * a busy reader looks absent: the service thread stands in, wakes for every
+ * completion, and so keeps the queue from ever being empty.
+ */
+#define MAX_COASTED 16
 
 static struct rs_fi_cq *cq_of(struct fid_cq *fid)
 {
@@ -45,6 +52,7 @@ static inline ssize_t take_entries(struct rs_fi_cq *cq, char *to, size_t count,
 			sources[taken] = op->source;
 		consume(cq, op);
 	}
+	cq->coasted += taken;
 	return (ssize_t)taken;
 }
 
@@ -55,8 +63,10 @@ static inline ssize_t read_locked(struct rs_fi_cq *cq, void *buf, size_t count,
 {
 	if (rs_unlikely(count && !buf))
 		return -FI_EINVAL;
-	if (!count || !oldest(cq))
+	if (!count || !oldest(cq) || cq->coasted >= MAX_COASTED) {
+		cq->coasted = 0;
 		rs_bell_drive(&cq->queue.bell);
+	}
 	return take_entries(cq, buf, count, sources);
 }
 

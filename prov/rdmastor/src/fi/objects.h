@@ -84,6 +84,8 @@ struct rs_fi_cq {
 	struct rs_fi_domain *domain;
 	struct rs_completions queue;
 	size_t entry_size;
+	/* Entries taken since a read last made progress. */
+	size_t coasted;
 	struct rs_fi_waitable waitable;
 	/* A signal that found no thread in fi_cq_sread(). */
 	bool signalled;

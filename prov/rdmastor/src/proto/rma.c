@@ -342,9 +342,13 @@ int rs_rma_begin(struct rs_channel *channel, struct rs_rma *rma)
 	if (err)
 		return err;
 	rs_list_append(&channel->rmas, &rma->link);
-	rma->is_unposted = true;
-	channel->unposted_writes += rma->seq.writes;
-	channel->unposted_reads += !rma->seq.writes;
+	/* A send is one request, so nothing that starts later can overtake it.
+	 */
+	rma->is_unposted = !rs_seq_is_send(&rma->seq);
+	if (rma->seq.writes)
+		channel->unposted_writes += rma->is_unposted;
+	else
+		channel->unposted_reads += rma->is_unposted;
 	channel->reads += !rma->seq.writes;
 	channel->receives_used += rma->takes_receive;
 	return 0;

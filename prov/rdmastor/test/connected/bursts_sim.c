@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* FI_MORE on raw endpoints. Only the simulation counts doorbells. */
+/* Requests and completions in bursts. Only the simulation counts the calls. */
 #include "connected/net.h"
 #include "sim/sim.h"
 
@@ -8,7 +8,9 @@
 static void inject(struct pair pair, size_t number, uint64_t flags)
 {
 	struct iovec bytes = { bed_pattern(8, number), 8 };
-	const struct fi_msg message = { .msg_iov = &bytes, .iov_count = 1 };
+	const struct fi_msg message = { .msg_iov = &bytes,
+					.iov_count = 1,
+					.context = bed_op() };
 
 	BED_MUST(fi_sendmsg(pair.client->node.ep, &message, FI_INJECT | flags));
 	/* What is held has to be a copy. */
@@ -48,4 +50,27 @@ RAW_TEST(bursts, a_send_that_nothing_follows_leaves_with_progress, 5)
 	bed_received(recv, 8, 1);
 	/* On the simulated clock, and so long before any keepalive. */
 	cr_assert_lt(world_msec() - began, NET_QUIET_MSEC);
+}
+
+BOTH_TEST(bursts, a_reader_that_always_finds_entries_still_makes_progress, 2)
+{
+	const size_t backlog = 40;
+	struct pair pair = pair_open(NULL);
+	struct fid_cq *cq = pair.server->party->node.cq;
+	struct fi_cq_tagged_entry entry;
+	size_t before;
+
+	for (size_t i = 0; i < backlog; i++) {
+		net_recv(pair.server->node.ep, 8);
+		inject(pair, i, 0);
+	}
+	for (uint64_t end = world_msec() + NET_QUIET_MSEC; world_msec() < end;
+	     world_idle()) {
+		fi_cq_read(pair.client->party->node.cq, NULL, 0);
+		fi_cq_read(cq, NULL, 0);
+	}
+	before = sim_counts().polls;
+	for (size_t i = 0; i < backlog; i++)
+		cr_assert_eq(fi_cq_read(cq, &entry, 1), 1);
+	cr_assert_gt(sim_counts().polls, before);
 }
