@@ -16,6 +16,9 @@ check_LTLIBRARIES =
 TESTS =
 EXTRA_DIST = README.md docs
 dist_man_MANS = man/fi_ext_rdmastor.3 man/fi_rdmastor.7 man/rdmastor-path.1
+if WITH_STORAGE_TOOLS
+dist_man_MANS += man/rdmastor-nfs.1 man/rdmastor-nvme.1
+endif
 
 rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_rdmastor.h
