@@ -36,8 +36,10 @@ static void consider(struct mount *mount, const char *export)
 {
 	size_t len = strlen(export), used = strlen(mount->offered);
 
-	if (used + len + 2 < sizeof(mount->offered))
-		sprintf(mount->offered + used, " %s", export);
+	if (used + len + 2 < sizeof(mount->offered)) {
+		mount->offered[used] = ' ';
+		memcpy(mount->offered + used + 1, export, len + 1);
+	}
 	while (len && export[len - 1] == '/')
 		len--;
 	if (*export != '/' || strncmp(export, mount->path, len) != 0 ||
