@@ -45,6 +45,8 @@ static int follow(struct nfs *nfs, struct place *place, const char *name,
 	if (nfs_check(nfs_readlink(nfs, &place->node.handle, text), "find",
 		      place->path))
 		return -1;
+	if (!*text)
+		return nfs_check(NFS_NOENT, "find", place->path);
 	snprintf(joined, sizeof(joined), "%.*s%s%s", *text == '/' ? 0 : kept,
 		 place->path, text, rest);
 	return tidy(joined, place->path) ? -1 : FOLLOWED_LINK;
