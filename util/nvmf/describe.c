@@ -118,8 +118,12 @@ static int add_active_namespaces(json_object *list,
 			       "list the namespaces"))
 			return -1;
 		for (size_t i = 0; i < ARRAY_SIZE(page.ns); i++) {
-			if (le32toh(page.ns[i]) <= last)
+			if (!page.ns[i])
 				return 0;
+			if (le32toh(page.ns[i]) <= last)
+				return fail(
+					"%s sent a malformed namespace list",
+					controller->params.fabric->name);
 			last = le32toh(page.ns[i]);
 			if (add_namespace(list, controller, last))
 				return -1;
