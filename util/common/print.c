@@ -55,16 +55,20 @@ void print_text(FILE *stream, const char *text)
 }
 
 /* JSON is UTF-8 whatever the user's locale. */
-static size_t decode_utf8(const char *text, wchar_t *wide)
+static locale_t utf8_locale(void)
 {
 	static locale_t utf8;
-	locale_t before;
-	size_t len;
 
 	if (!utf8)
 		utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-	before = uselocale(utf8);
-	len = decode(text, wide);
+	return utf8;
+}
+
+static size_t decode_utf8(const char *text, wchar_t *wide)
+{
+	locale_t before = uselocale(utf8_locale());
+	size_t len = decode(text, wide);
+
 	uselocale(before);
 	return len;
 }
@@ -93,7 +97,10 @@ static void add_printed(json_object *object, const char *name, const char *text,
 	FILE *stream = open_memstream(&printed, &len);
 
 	if (stream) {
+		locale_t before = uselocale(utf8_locale());
+
 		print(stream, text);
+		uselocale(before);
 		fclose(stream);
 	}
 	json_object_object_add(
