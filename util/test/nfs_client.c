@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "test/nfs_client.h"
+
+struct nfs_job nfs_job;
+
+void reset_nfs(uint64_t seed)
+{
+	nfsd_reset(seed);
+	nfs_job = (struct nfs_job){ .remote = REMOTE,
+				    .local = LOCAL,
+				    .pace = { 16 * KIB, 4 } };
+}
+
+void set_up_nfs(void)
+{
+	bed_open();
+	reset_nfs(1);
+}
+
+int run_nfs(int (*command)(struct nfs *nfs, const struct nfs_job *job))
+{
+	struct nfs *nfs = nfs_connect(&fake_fabric, TIMEOUT);
+	int err = nfs ? command(nfs, &nfs_job) : -1;
+
+	nfs_disconnect(nfs);
+	return tidily(err);
+}
+
+int get(size_t len)
+{
+	int err;
+
+	nfsd_add(REMOTE, NFS_FILE, sample(len), len);
+	write_file(LOCAL, OLD_TEXT, strlen(OLD_TEXT));
+	err = run_nfs(nfs_get);
+	cr_assert(err ? file_holds(LOCAL, OLD_TEXT, strlen(OLD_TEXT)) :
+			file_holds(LOCAL, sample(len), len),
+		  "the target is wrong after '%s'", reason());
+	return err;
+}
+
+int put(size_t len)
+{
+	int err;
+
+	nfsd_add(REMOTE, NFS_FILE, OLD_TEXT, strlen(OLD_TEXT));
+	if (strcmp(nfs_job.local, "-") != 0)
+		write_file(LOCAL, sample(len), len);
+	else
+		pipe_in(len);
+	warnings = 0;
+	err = run_nfs(nfs_put);
+	/* Only the reply to RENAME may have failed. */
+	if (!nfsd_holds(REMOTE, sample(len), len) || !wire.seen[NFS_RENAME])
+		cr_assert(err && nfsd_holds(REMOTE, OLD_TEXT, strlen(OLD_TEXT)),
+			  "the target is wrong after '%s'", reason());
+	/* A damaged reply may deny that the draft was made. */
+	cr_assert(!nfsd_has_draft() || warnings || wire.tamper,
+		  "a draft is left without a word");
+	return err;
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Runs rdmastor-nfs's commands against the fake server. */
+#ifndef UTIL_TEST_NFS_CLIENT_H
+#define UTIL_TEST_NFS_CLIENT_H
+
+#include "nfs/commands.h"
+#include "test/nfs_server.h"
+
+#define REMOTE EXPORT "/file"
+
+/* At first between REMOTE and LOCAL, with 4 requests of 16 KiB. */
+extern struct nfs_job nfs_job;
+
+void reset_nfs(uint64_t seed);
+void set_up_nfs(void);
+int run_nfs(int (*command)(struct nfs *nfs, const struct nfs_job *job));
+
+/*
+ * These copy sample(@len) over OLD_TEXT, and assert that the target then holds
+ * the one after success and the other after failure.
+ */
+int get(size_t len);
+/* With "-" as the job's local path, it comes from a pipe. */
+int put(size_t len);
+
+#endif

@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "test/nvme_target.h"
+
+#include <stdio.h>
+
+#define MAX_ENTRIES 15
+#define CONTROLLER_ID 7
+
+struct capsule {
+	uint8_t opcode, flags;
+	__le16 id;
+	__le32 nsid;
+	uint8_t unused[16];
+	__le64 addr, segment;
+	__le32 words[6];
+};
+
+struct task {
+	uint32_t nsid, words[6];
+	struct fi_rma_iov data;
+	uint64_t result;
+};
+
+struct nvme_target nvmet;
+
+static union {
+	struct nvmf_discovery_log header;
+	/* The header is as long as an entry. */
+	struct nvmf_disc_log_entry entries[1 + MAX_ENTRIES];
+} discovery_log;
+
+static int give(const struct task *task, void *bytes, size_t len)
+{
+	cr_assert_eq(task->data.len, len);
+	if (wire.tamper)
+		wire.tamper(bytes, &len);
+	memcpy(reach(&task->data, FI_REMOTE_WRITE), bytes,
+	       MIN(len, task->data.len));
+	return 0;
+}
+
+static int serve_identify(const struct task *task)
+{
+	union {
+		struct nvme_id_ctrl controller;
+		struct nvme_id_ns space;
+		struct nvme_ns_list list;
+		uint8_t names[NVME_IDENTIFY_DATA_SIZE];
+	} said = { .names = { 0 } };
+
+	if (task->words[0] == NVME_IDENTIFY_CNS_CTRL) {
+		memset(said.controller.sn, 's', sizeof(said.controller.sn));
+		said.controller.mdts = nvmet.mdts;
+		said.controller.maxcmd = htole16(nvmet.maxcmd);
+	} else if (task->words[0] == NVME_IDENTIFY_CNS_NS_ACTIVE_LIST) {
+		for (size_t i = 0; i < ARRAY_SIZE(nvmet.active_list); i++)
+			said.list.ns[i] = htole32(nvmet.active_list[i]);
+	} else if (task->nsid > ARRAY_SIZE(nvmet.active_list)) {
+		return NVME_SC_INVALID_NS;
+	} else if (task->words[0] == NVME_IDENTIFY_CNS_NS) {
+		said.space.nsze = htole64(DISK_SIZE / BLOCK);
+		said.space.nsattr = nvmet.is_read_only;
+		said.space.lbaf[0].ds = __builtin_ctz(BLOCK);
+	} else {
+		said.names[0] = NVME_NIDT_UUID;
+		said.names[1] = 16;
+		said.names[4] = nvmet.uuid;
+	}
+	return give(task, &said, sizeof(said));
+}
+
+static int serve_log(const struct task *task)
+{
+	const size_t len = 4 * ((task->words[0] >> 16) + 1);
+	const size_t offset = task->words[2];
+	uint32_t piece[KIB];
+
+	cr_assert_leq(len, sizeof(piece));
+	if (offset + len > sizeof(discovery_log))
+		return NVME_SC_INVALID_FIELD;
+	memcpy(piece, (char *)&discovery_log + offset, len);
+	return give(task, piece, len);
+}
+
+static int serve_fabrics(struct task *task)
+{
+	if (task->nsid == nvme_fabrics_type_connect) {
+		reach(&task->data, FI_REMOTE_READ);
+		task->result = CONTROLLER_ID;
+	} else if (task->nsid == nvme_fabrics_type_property_set) {
+		nvmet.configuration = task->words[2];
+	} else {
+		task->result = task->words[1] == NVME_REG_CAP ?
+				       nvmet.mqes :
+				       NVME_CC_EN(nvmet.configuration);
+	}
+	return 0;
+}
+
+static int serve_transfer(const struct task *task, bool writes)
+{
+	const size_t len = (task->words[2] + 1) * BLOCK;
+	const size_t offset = (size_t)task->words[0] * BLOCK;
+
+	if (task->words[1] || offset + len > DISK_SIZE)
+		return NVME_SC_LBA_RANGE;
+	if (len != task->data.len)
+		return NVME_SC_SGL_INVALID_DATA;
+	if (nvmet.mdts && len > 4 * KIB << MIN(nvmet.mdts, 16))
+		return NVME_SC_INVALID_FIELD;
+	nvmet.longest_transfer = MAX(nvmet.longest_transfer, len);
+	if (writes)
+		memcpy(nvmet.cache + offset, reach(&task->data, FI_REMOTE_READ),
+		       len);
+	else
+		memcpy(reach(&task->data, FI_REMOTE_WRITE),
+		       nvmet.cache + offset, len);
+	return 0;
+}
+
+static int serve_operation(struct task *task, unsigned int operation)
+{
+	switch (operation) {
+	case nvme_admin_fabrics:
+	case ADMIN + nvme_admin_fabrics:
+		return serve_fabrics(task);
+	case ADMIN + nvme_admin_identify:
+		return serve_identify(task);
+	case ADMIN + nvme_admin_get_log_page:
+		return serve_log(task);
+	case ADMIN + nvme_admin_set_features:
+	case ADMIN + nvme_admin_keep_alive:
+		return 0;
+	case nvme_cmd_flush:
+		memcpy(nvmet.disk, nvmet.cache, DISK_SIZE);
+		return 0;
+	case nvme_cmd_read:
+	case nvme_cmd_write:
+		return serve_transfer(task, operation == nvme_cmd_write);
+	default:
+		return NVME_SC_INVALID_OPCODE;
+	}
+}
+
+static int serve(struct exchange *exchange)
+{
+	struct {
+		__le16 format, queue, receive_size, send_size;
+	} greeting;
+	struct {
+		__le64 result;
+		__le16 head, queue, id, status;
+	} completion = { 0 };
+	struct capsule capsule;
+	struct task task = { 0 };
+	unsigned int operation;
+	int effect, status;
+
+	cr_assert_eq(exchange->request.len, sizeof(capsule));
+	memcpy(&capsule, exchange->request.words, sizeof(capsule));
+	memcpy(&greeting, &exchange->greeting, sizeof(greeting));
+	task.nsid = le32toh(capsule.nsid);
+	task.data.addr = le64toh(capsule.addr);
+	task.data.len = le64toh(capsule.segment) & 0xffffff;
+	task.data.key = (uint32_t)(le64toh(capsule.segment) >> 24);
+	for (size_t i = 0; i < ARRAY_SIZE(task.words); i++)
+		task.words[i] = le32toh(capsule.words[i]);
+
+	operation = capsule.opcode + (greeting.queue ? 0U : ADMIN);
+	status = effect = consult_script(operation);
+	if (nvmet.prepare)
+		nvmet.prepare();
+	if (effect == RESTART)
+		memcpy(nvmet.cache, nvmet.disk, DISK_SIZE);
+	if (is_carried_out(effect))
+		status = serve_operation(&task, operation);
+
+	completion.result = htole64(task.result);
+	completion.id = capsule.id;
+	completion.status = htole16((uint16_t)(MAX(status, 0) << 1));
+	memcpy(exchange->reply.words, &completion, sizeof(completion));
+	exchange->reply.len = sizeof(completion);
+	exchange->grant = le16toh(greeting.send_size);
+	return effect;
+}
+
+void nvmet_reset(uint64_t seed)
+{
+	static const struct server server = { .serve = serve };
+
+	wire_reset(&server, seed);
+	memset(&discovery_log, 0, sizeof(discovery_log));
+	memset(&nvmet, 0, sizeof(nvmet));
+	nvmet.mqes = MAX_DEPTH;
+	nvmet.uuid = 1;
+	nvmet.active_list[0] = 1;
+	nvmet.log = &discovery_log.header;
+	nvmet.entries = discovery_log.entries + 1;
+}
+
+void nvmet_announce(const char *nqn, uint8_t subtype, uint8_t transport)
+{
+	const uint64_t count = le64toh(nvmet.log->numrec);
+	struct nvmf_disc_log_entry *entry = &nvmet.entries[count];
+
+	cr_assert_lt(count, MAX_ENTRIES);
+	entry->subtype = subtype;
+	entry->trtype = transport;
+	snprintf(entry->subnqn, sizeof(entry->subnqn), "%s", nqn);
+	nvmet.log->numrec = htole64(count + 1);
+	nvmet.log->genctr++;
+}

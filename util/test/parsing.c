@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* URLs, sizes and numbers on the command line. */
+#include <criterion/criterion.h>
+#include <setjmp.h>
+#include <string.h>
+
+#include "common/options.h"
+#include "nfs/url.h"
+
+static jmp_buf *on_exit_jump;
+
+_Noreturn void __wrap_errx(int status, const char *format, ...);
+
+_Noreturn void __wrap_errx(int status, const char *format, ...)
+{
+	cr_assert(on_exit_jump && status == EXIT_USAGE, "%s", format);
+	longjmp(*on_exit_jump, 1);
+}
+
+static bool is_refused(uint64_t (*parse)(const char *, const char *, uint64_t,
+					 uint64_t),
+		       const char *text, uint64_t least, uint64_t most)
+{
+	static jmp_buf jump;
+
+	on_exit_jump = &jump;
+	if (setjmp(jump))
+		return true;
+	parse("option", text, least, most);
+	return false;
+}
+
+Test(parsing, takes_urls_apart)
+{
+	static const char *const urls[][4] = {
+		{ "nfs://host/a/b", "host", "20049", "/a/b" },
+		{ "NFS://host", "host", "20049", "/" },
+		{ "nfs://host:/a", "host", "20049", "/a" },
+		{ "nfs://host:65535/a:b%20 ?#", "host", "65535", "/a:b%20 ?#" },
+		{ "nfs://[fe80::1%eth0]:007/a", "fe80::1%eth0", "7", "/a" },
+		{ "nfs://[::1]", "::1", "20049", "/" },
+	};
+	struct url url;
+
+	for (size_t i = 0; i < ARRAY_SIZE(urls); i++) {
+		cr_assert_null(url_parse(&url, urls[i][0]), "%s", urls[i][0]);
+		cr_assert_str_eq(url.host, urls[i][1]);
+		cr_assert_str_eq(url.port, urls[i][2]);
+		cr_assert_str_eq(url.path, urls[i][3]);
+	}
+}
+
+Test(parsing, refuses_bad_urls)
+{
+	static const char *const urls[] = {
+		"",
+		"nfs:/host/a",
+		"nfs://",
+		"nfs:///a",
+		"nfs://[]/a",
+		"nfs://[::1/a",
+		"nfs://[::1]x/a",
+		"nfs://fe80::1/a",
+		"nfs://host:0/a",
+		"nfs://host:65536/a",
+		"nfs://host:18446744073709551617/a",
+		"nfs://host:-1/a",
+		"nfs://host:1x/a",
+	};
+	char long_host[300];
+	struct url url;
+
+	for (size_t i = 0; i < ARRAY_SIZE(urls); i++)
+		cr_assert_not_null(url_parse(&url, urls[i]), "%s", urls[i]);
+	snprintf(long_host, sizeof(long_host), "nfs://%0256d/a", 0);
+	cr_assert_not_null(url_parse(&url, long_host));
+}
+
+Test(parsing, reads_sizes)
+{
+	static const struct {
+		const char *text;
+		uint64_t size;
+	} sizes[] = {
+		{ "0", 0 },
+		{ "010", 10 },
+		{ "512B", 512 },
+		{ "0x1b", 27 },
+		{ "64k", 65536 },
+		{ "0x10K", 16384 },
+		{ "3MiB", 3 << 20 },
+		{ "5gb", UINT64_C(5) << 30 },
+		{ "16777215t", UINT64_C(16777215) << 40 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
+		cr_assert_eq(parse_size("size", sizes[i].text, 0, UINT64_MAX),
+			     sizes[i].size, "%s", sizes[i].text);
+}
+
+Test(parsing, refuses_bad_sizes_and_numbers)
+{
+	static const char *const texts[] = {
+		"",   "k",    "-1",  "+1",  " 1",	 "1 ",
+		"0x", "1.5k", "1kk", "1ki", "16777216t", "18446744073709551616",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+		cr_assert(is_refused(parse_size, texts[i], 0, UINT64_MAX),
+			  "'%s'", texts[i]);
+		cr_assert(is_refused(parse_number, texts[i], 0, UINT64_MAX),
+			  "'%s'", texts[i]);
+	}
+	cr_assert(!is_refused(parse_size, "1k", 1024, 1024));
+	cr_assert(is_refused(parse_size, "1k", 0, 1023));
+	cr_assert(is_refused(parse_size, "1k", 1025, 2048));
+	cr_assert(!is_refused(parse_number, "128", 128, 128));
+	cr_assert(is_refused(parse_number, "129", 1, 128));
+	cr_assert(is_refused(parse_number, "0", 1, 128));
+}
