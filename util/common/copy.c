@@ -48,7 +48,7 @@ static int read_in_order(struct copy *copy, struct pipeline *pipeline,
 		} else if (io->is_finished) {
 			if (deliver(copy, io, target))
 				return -1;
-			oldest = (oldest + 1) % depth;
+			oldest = oldest + 1 < depth ? oldest + 1 : 0;
 			held--;
 		} else if (!pipeline_next(pipeline)) {
 			return -1;
