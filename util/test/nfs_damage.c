@@ -136,8 +136,8 @@ static int list_trial(unsigned int seed)
 	char path[] = EXPORT "/name?";
 	int err;
 
-	for (char last = 'a'; last < 'h'; last++) {
-		path[sizeof(path) - 2] = last;
+	for (const char *last = "abcdefg"; *last; last++) {
+		path[sizeof(path) - 2] = *last;
 		nfsd_add(path, NFS_FILE, "", 0);
 	}
 	nfs_job.remote = EXPORT;

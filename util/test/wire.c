@@ -45,6 +45,12 @@ int __wrap_usleep(useconds_t usec)
 	return 0;
 }
 
+/* libfabric is not linked: its libraries take long to start, in every test. */
+const char *fi_strerror(int error)
+{
+	return strerror(error);
+}
+
 void wire_reset(const struct server *server, uint64_t seed)
 {
 	wire = (struct wire){ .server = server };
@@ -176,8 +182,12 @@ ssize_t link_receive(struct link *link, void *reply, double deadline)
 {
 	bool has_reply = link->must_repeat;
 
-	if (check_signals())
+	if (check_signals()) {
+		/* What was sent is carried out all the same. */
+		while (link->held)
+			serve_one(link);
 		return -FI_EINTR;
+	}
 	link->must_repeat = false;
 	while (!has_reply && !link->is_broken && link->held)
 		has_reply = serve_one(link);
