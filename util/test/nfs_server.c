@@ -273,6 +273,8 @@ static int serve_procedure(struct call *call)
 		put_bytes(out, node->bytes, node->size);
 		return 0;
 	case NFS_READ:
+		if (node->type != NFS_FILE)
+			return NFS_INVAL;
 		serve_read(call, node);
 		return 0;
 	case NFS_WRITE:
