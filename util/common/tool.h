@@ -18,6 +18,9 @@
 #define MIB ((size_t)1 << 20)
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+/* libfabric 1 has a container_of(), and libfabric 2 has none. */
+#define CONTAINER_OF(pointer, type, member) \
+	((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* Keeps this thread's first reason, since later ones follow from it. */
 void note_failure(const char *format, ...)

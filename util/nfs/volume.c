@@ -8,7 +8,7 @@
 
 static struct nfs_volume *file_of(struct volume *volume)
 {
-	return container_of(volume, struct nfs_volume, volume);
+	return CONTAINER_OF(volume, struct nfs_volume, volume);
 }
 
 static int start(struct volume *volume, struct io *io)

@@ -9,7 +9,7 @@
 
 static struct nvme_volume *disk_of(struct volume *volume)
 {
-	return container_of(volume, struct nvme_volume, volume);
+	return CONTAINER_OF(volume, struct nvme_volume, volume);
 }
 
 static int attach(struct nvme_volume *disk,

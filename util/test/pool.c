@@ -78,7 +78,7 @@ static int map(struct fid_domain *domain,
 
 static int release(struct fi_rdmastor_mapping *mapping)
 {
-	struct copied *copy = container_of(mapping, struct copied, mapping);
+	struct copied *copy = CONTAINER_OF(mapping, struct copied, mapping);
 
 	for (size_t i = 0;
 	     copy->access & FI_REMOTE_WRITE && i < copy->piece_count; i++)
