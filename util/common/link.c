@@ -21,8 +21,7 @@ struct link {
 	struct fid_cq *cq;
 	struct fid_ep *ep;
 	struct fid_mr *mr;
-	/* Since it was opened: replies taken, and sends reported as allowed. */
-	uint64_t replies, allowed;
+	uint64_t replies;
 	/* Read from the queue, and of those passed on. */
 	size_t arrived, taken;
 	struct fi_cq_msg_entry batch[REPLY_BATCH];
@@ -246,10 +245,6 @@ int link_allow(struct link *link, uint32_t count)
 {
 	uint64_t sends = link->replies + count;
 
-	/* Good news waits for the end of the batch, and frees one burst. */
-	if (sends >= link->allowed && link->taken < link->arrived)
-		return 0;
-	link->allowed = sends;
 	return fi_setopt(&link->ep->fid, FI_OPT_ENDPOINT,
 			 FI_RDMASTOR_OPT_PEER_CREDITS, &sends, sizeof(sends));
 }

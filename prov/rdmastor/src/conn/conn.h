@@ -209,8 +209,10 @@ void rs_peer_inquire(struct rs_engine *engine, struct rs_peer *peer);
 
 /* Posts as much of what the connection wants as its credits allow. */
 void rs_conn_pump(struct rs_conn *conn);
-/* Leaves that to the engine's next poll, unless it is pumped before. */
-void rs_conn_pump_later(struct rs_conn *conn);
+/* Puts that off until the burst is ended, or until anyone polls the engine. */
+void rs_conn_hold_burst(struct rs_conn *conn);
+bool rs_conn_holds_burst(const struct rs_conn *conn);
+void rs_conn_end_burst(struct rs_conn *conn);
 
 /*
  * For a connection at its limit of sends: whether the application has paused

@@ -212,9 +212,21 @@ void rs_conn_pump(struct rs_conn *conn)
 		rs_conn_set_backlogged(conn, backlog);
 }
 
-void rs_conn_pump_later(struct rs_conn *conn)
+void rs_conn_hold_burst(struct rs_conn *conn)
 {
 	rs_list_enlist(&conn->engine->ready, &conn->ready);
+}
+
+/* Between polls, nothing else leaves a connection on that list. */
+bool rs_conn_holds_burst(const struct rs_conn *conn)
+{
+	return rs_list_linked(&conn->ready);
+}
+
+void rs_conn_end_burst(struct rs_conn *conn)
+{
+	rs_list_remove(&conn->ready);
+	rs_conn_pump(conn);
 }
 
 void rs_conn_probe(struct rs_conn *conn)

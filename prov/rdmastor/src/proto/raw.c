@@ -135,22 +135,19 @@ int rs_raw_transmit(struct rs_ep *ep, const struct rs_call *call,
 		ep->engine.stats.bytes_sent += len;
 	}
 	if (call->flags & FI_MORE)
-		rs_conn_pump_later(call->peer->conn);
+		rs_conn_hold_burst(call->peer->conn);
 	else
-		rs_conn_pump(call->peer->conn);
+		rs_conn_end_burst(call->peer->conn);
 	return 0;
 }
 
 void rs_raw_allow(struct rs_conn *conn, uint64_t receives)
 {
-	struct rs_channel *channel = rs_channel_of(conn);
-
-	channel->receives_allowed = receives;
-	/* Otherwise a pump would only split a burst that FI_MORE holds. */
-	if (!rs_list_empty(&channel->parked)) {
-		rs_order_moved(channel);
+	rs_channel_of(conn)->receives_allowed = receives;
+	rs_order_moved(rs_channel_of(conn));
+	/* What this frees joins a burst that is being held. */
+	if (!rs_conn_holds_burst(conn))
 		rs_conn_pump(conn);
-	}
 }
 
 static int post(struct rs_conn *conn, const struct rs_op *op)

@@ -17,10 +17,16 @@ static void inject(struct pair pair, size_t number, uint64_t flags)
 	memset(bytes.iov_base, 0xff, bytes.iov_len);
 }
 
+static void allow(struct pair pair, uint64_t sends)
+{
+	BED_MUST(fi_setopt(&pair.client->node.ep->fid, FI_OPT_ENDPOINT,
+			   FI_RDMASTOR_OPT_PEER_CREDITS, &sends,
+			   sizeof(sends)));
+}
+
 RAW_TEST(bursts, sends_that_promise_more_share_a_doorbell, 5)
 {
 	struct pair pair = pair_open(NULL);
-	uint64_t credits = 100;
 	struct bed_op *recvs[BURST];
 	size_t before;
 
@@ -29,9 +35,7 @@ RAW_TEST(bursts, sends_that_promise_more_share_a_doorbell, 5)
 	before = sim_counts().doorbells;
 	for (size_t i = 0; i < BURST; i++) {
 		inject(pair, i, i + 1 < BURST ? FI_MORE : 0);
-		BED_MUST(fi_setopt(&pair.client->node.ep->fid, FI_OPT_ENDPOINT,
-				   FI_RDMASTOR_OPT_PEER_CREDITS, &credits,
-				   sizeof(credits)));
+		allow(pair, i + 2);
 	}
 	cr_assert_eq(sim_counts().doorbells, before + 1);
 	for (size_t i = 0; i < BURST; i++)
@@ -50,6 +54,42 @@ RAW_TEST(bursts, a_send_that_nothing_follows_leaves_with_progress, 5)
 	bed_received(recv, 8, 1);
 	/* On the simulated clock, and so long before any keepalive. */
 	cr_assert_lt(world_msec() - began, NET_QUIET_MSEC);
+}
+
+static void check_unattended(struct pair pair, size_t number)
+{
+	struct bed_op *recv = net_recv(pair.server->node.ep, 8);
+	uint64_t began = world_msec();
+
+	inject(pair, number, FI_MORE);
+	bed_received(recv, 8, number);
+	cr_assert_lt(world_msec() - began, 2000);
+}
+
+RAW_TEST(bursts, a_held_send_leaves_though_the_application_has_gone, 3)
+{
+	struct pair pair = pair_open(NULL);
+
+	pair.client->party->node.away = true;
+	/* By the second, the service thread stands in, and is asleep. */
+	check_unattended(pair, 1);
+	net_poll_for(NET_QUIET_MSEC);
+	check_unattended(pair, 2);
+}
+
+RAW_TEST(bursts, credits_free_a_send_at_once_after_a_burst_has_ended, 3)
+{
+	struct pair pair = pair_open(NULL);
+	size_t before;
+
+	net_recv(pair.server->node.ep, 8);
+	net_recv(pair.server->node.ep, 8);
+	allow(pair, 1);
+	inject(pair, 1, FI_MORE);
+	inject(pair, 2, 0);
+	before = sim_counts().doorbells;
+	allow(pair, 2);
+	cr_assert_eq(sim_counts().doorbells, before + 1);
 }
 
 BOTH_TEST(bursts, a_reader_that_always_finds_entries_still_makes_progress, 2)
