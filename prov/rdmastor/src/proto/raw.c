@@ -85,8 +85,8 @@ static int make_send(struct rs_ep *ep, const struct rs_call *call,
 	return op->iov.len > RS_BUF_SIZE ? pin_send(ep, call, op) : 0;
 }
 
-int rs_raw_transmit(struct rs_ep *ep, const struct rs_call *call,
-		    const struct rs_remote *remote)
+static int enqueue(struct rs_ep *ep, const struct rs_call *call,
+		   const struct rs_remote *remote)
 {
 	static const struct rs_remote nowhere;
 	struct rs_conn *conn = call->peer->conn;
@@ -128,17 +128,25 @@ int rs_raw_transmit(struct rs_ep *ep, const struct rs_call *call,
 	}
 
 	err = rs_send_submit(ep, op, call);
-	if (err)
-		return err;
-	if (!remote) {
+	if (!err && !remote) {
 		ep->engine.stats.eager_sent++;
 		ep->engine.stats.bytes_sent += len;
 	}
-	if (call->flags & FI_MORE)
-		rs_conn_hold_burst(call->peer->conn);
-	else
-		rs_conn_end_burst(call->peer->conn);
-	return 0;
+	return err;
+}
+
+int rs_raw_transmit(struct rs_ep *ep, const struct rs_call *call,
+		    const struct rs_remote *remote)
+{
+	int err = enqueue(ep, call, remote);
+	struct rs_conn *conn = call->peer->conn;
+
+	/* A call may have failed for want of what the held ones have. */
+	if (!err && call->flags & FI_MORE)
+		rs_conn_hold_burst(conn);
+	else if (conn)
+		rs_conn_end_burst(conn);
+	return err;
 }
 
 void rs_raw_allow(struct rs_conn *conn, uint64_t receives)

@@ -92,6 +92,21 @@ RAW_TEST(bursts, credits_free_a_send_at_once_after_a_burst_has_ended, 3)
 	cr_assert_eq(sim_counts().doorbells, before + 1);
 }
 
+RAW_TEST(bursts, a_call_that_cannot_pin_ends_the_burst, 3)
+{
+	struct pair pair = pair_open(NULL);
+	size_t before;
+
+	net_recv(pair.server->node.ep, 8);
+	inject(pair, 1, FI_MORE);
+	before = sim_counts().doorbells;
+	sim_set_lock_limit(0);
+	cr_assert_lt(fi_send(pair.client->node.ep, bed_zeros(LARGE), LARGE,
+			     NULL, 0, bed_op()),
+		     0);
+	cr_assert_eq(sim_counts().doorbells, before + 1);
+}
+
 BOTH_TEST(bursts, a_reader_that_always_finds_entries_still_makes_progress, 2)
 {
 	const size_t backlog = 40;
