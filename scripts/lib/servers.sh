@@ -94,13 +94,12 @@ withdraw_nvme() {
 	rm "$nvme_port/subsystems/$1"
 }
 
-# connect_nvme NQN [OPTIONS] connects Linux's client, and prints namespace 1's device.
+# connect_nvme NQN connects Linux's client, and prints namespace 1's device.
 connect_nvme() {
 	local device
 
 	/run/modprobe nvme-rdma
-	echo "transport=rdma,traddr=$RXE_ADDR,trsvcid=4420,nqn=$1,nr_io_queues=1${2:+,$2}" \
-		>/dev/nvme-fabrics
+	echo "transport=rdma,traddr=$RXE_ADDR,trsvcid=4420,nqn=$1,nr_io_queues=1" >/dev/nvme-fabrics
 	for _ in {1..100}; do
 		# Devices are numbered in the order in which they are found.
 		for device in /dev/nvme*n*; do

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Completion queues. Reading one drives its endpoints, once it is empty. */
+/* Completion queues. Reading one drives its endpoints; see MAX_COASTED. */
 #include <stdio.h>
 
 #include "base/os.h"

@@ -31,7 +31,7 @@ struct rs_sa {
 enum rs_sa_status {
 	RS_SA_ANSWERED,
 	RS_SA_NO_PATH,
-	/* Dropped, or turned away for now. */
+	/* Dropped, or told to try again. */
 	RS_SA_BUSY,
 	RS_SA_REFUSED,
 };

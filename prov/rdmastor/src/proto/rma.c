@@ -342,8 +342,7 @@ int rs_rma_begin(struct rs_channel *channel, struct rs_rma *rma)
 	if (err)
 		return err;
 	rs_list_append(&channel->rmas, &rma->link);
-	/* A send is one request, so nothing that starts later can overtake it.
-	 */
+	/* A send is one request, so nothing later can overtake it. */
 	rma->is_unposted = !rs_seq_is_send(&rma->seq);
 	if (rma->seq.writes)
 		channel->unposted_writes += rma->is_unposted;

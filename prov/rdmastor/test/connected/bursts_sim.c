@@ -17,13 +17,6 @@ static void inject(struct pair pair, size_t number, uint64_t flags)
 	memset(bytes.iov_base, 0xff, bytes.iov_len);
 }
 
-static void allow(struct pair pair, uint64_t sends)
-{
-	BED_MUST(fi_setopt(&pair.client->node.ep->fid, FI_OPT_ENDPOINT,
-			   FI_RDMASTOR_OPT_PEER_CREDITS, &sends,
-			   sizeof(sends)));
-}
-
 RAW_TEST(bursts, sends_that_promise_more_share_a_doorbell, 5)
 {
 	struct pair pair = pair_open(NULL);
@@ -35,7 +28,7 @@ RAW_TEST(bursts, sends_that_promise_more_share_a_doorbell, 5)
 	before = sim_counts().doorbells;
 	for (size_t i = 0; i < BURST; i++) {
 		inject(pair, i, i + 1 < BURST ? FI_MORE : 0);
-		allow(pair, i + 2);
+		net_allow(pair.client, i + 2);
 	}
 	cr_assert_eq(sim_counts().doorbells, before + 1);
 	for (size_t i = 0; i < BURST; i++)
@@ -84,11 +77,11 @@ RAW_TEST(bursts, credits_free_a_send_at_once_after_a_burst_has_ended, 3)
 
 	net_recv(pair.server->node.ep, 8);
 	net_recv(pair.server->node.ep, 8);
-	allow(pair, 1);
+	net_allow(pair.client, 1);
 	inject(pair, 1, FI_MORE);
 	inject(pair, 2, 0);
 	before = sim_counts().doorbells;
-	allow(pair, 2);
+	net_allow(pair.client, 2);
 	cr_assert_eq(sim_counts().doorbells, before + 1);
 }
 

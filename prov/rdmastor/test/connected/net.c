@@ -232,6 +232,13 @@ struct bed_op *net_recv(struct fid_ep *ep, size_t len)
 	return bed_recv_untagged(&(struct bed_node){ .ep = ep }, len);
 }
 
+void net_allow(struct end *from, uint64_t sends)
+{
+	BED_MUST(fi_setopt(&from->node.ep->fid, FI_OPT_ENDPOINT,
+			   FI_RDMASTOR_OPT_PEER_CREDITS, &sends,
+			   sizeof(sends)));
+}
+
 void net_transfer(struct end *from, struct end *to, size_t len)
 {
 	struct bed_op *recv = net_recv(to->node.ep, len);

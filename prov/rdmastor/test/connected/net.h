@@ -136,6 +136,8 @@ void pair_await_shutdown(struct pair pair);
 /* Untagged messages, which bed_received() checks. */
 struct bed_op *net_send(struct end *from, size_t len, uint64_t id);
 struct bed_op *net_recv(struct fid_ep *ep, size_t len);
+/* Reports the peer's credits to a raw endpoint. */
+void net_allow(struct end *from, uint64_t sends);
 void net_transfer(struct end *from, struct end *to, size_t len);
 /* A message each way. */
 void pair_check(struct pair pair);

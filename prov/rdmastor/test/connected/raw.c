@@ -98,13 +98,6 @@ RAW_TEST(raw, a_message_longer_than_its_receive_breaks_the_connection, 10)
 	WITH_SIZES(overflow, 0, 8, LARGE);
 }
 
-static void allow(uint64_t sends)
-{
-	BED_MUST(fi_setopt(&pair.client->node.ep->fid, FI_OPT_ENDPOINT,
-			   FI_RDMASTOR_OPT_PEER_CREDITS, &sends,
-			   sizeof(sends)));
-}
-
 RAW_TEST(raw, sends_wait_for_the_credits_that_are_reported, 10)
 {
 	static const uint64_t limits[] = { 1, 2, 2, 7, 10 };
@@ -119,20 +112,20 @@ RAW_TEST(raw, sends_wait_for_the_credits_that_are_reported, 10)
 		  FI_EINVAL);
 	/* Sends from before the first report count too. */
 	pair_check(pair);
-	allow(1);
+	net_allow(pair.client, 1);
 	for (size_t i = 0; i < BED_COUNT(recvs); i++) {
 		recvs[i] = net_recv(pair.server->node.ep, 8);
 		BED_POST(fi_inject(pair.client->node.ep, bed_pattern(8, i), 8,
 				   0));
 	}
 	for (size_t i = 0; i < BED_COUNT(limits); i++) {
-		allow(limits[i]);
+		net_allow(pair.client, limits[i]);
 		for (; checked + 1 < limits[i]; checked++)
 			bed_received(recvs[checked], 8, checked);
 		net_poll_for(NET_QUIET_MSEC / 2);
 		cr_assert_not(recvs[checked]->done);
 	}
-	allow(UINT64_MAX);
+	net_allow(pair.client, UINT64_MAX);
 	bed_received(recvs[checked], 8, checked);
 }
 
@@ -212,7 +205,7 @@ RAW_TEST(raw, the_queues_hold_what_was_asked_and_then_push_back, 6)
 	pair_check(pair);
 
 	bed_poll_for(1);
-	allow(0);
+	net_allow(pair.client, 0);
 	for (size_t i = 0; i < info->tx_attr->size; i++)
 		BED_MUST((int)fi_send(pair.client->node.ep, NULL, 0, NULL, 0,
 				      bed_op()));
