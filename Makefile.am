@@ -27,6 +27,7 @@ include prov/rdmastor/Makefile.include
 include util/Makefile.include
 include examples/Makefile.include
 include fabtests/Makefile.include
+include fabtests/counter/Makefile.include
 include fabtests/interop/Makefile.include
 include fabtests/storage/Makefile.include
 if WITH_TESTS
