@@ -29,6 +29,12 @@ static inline void rs_iov_set(struct rs_iov *iov, const struct iovec *pieces,
 	iov->count = count;
 }
 
+/* One piece, which memcpy() may be given even if it is empty. */
+static inline bool rs_iov_is_plain(const struct iovec *pieces, size_t count)
+{
+	return count == 1 && pieces->iov_base;
+}
+
 /* The contiguous bytes from @offset on. @offset lies inside the buffer. */
 static inline struct iovec rs_iov_at(const struct rs_iov *iov, size_t offset)
 {

@@ -50,10 +50,32 @@ static inline void rs_list_remove(struct rs_list *node)
 	rs_list_init(node);
 }
 
+/* Forgets the nodes before @end, which may have been freed already. */
+static inline void rs_list_drop_front(struct rs_list *head, struct rs_list *end)
+{
+	head->next = end;
+	end->prev = head;
+}
+
 static inline void rs_list_move(struct rs_list *head, struct rs_list *node)
 {
 	rs_list_cut(node);
 	rs_list_append(head, node);
+}
+
+/* Moves all that comes before @end on @from, if anything, to @head's end. */
+static inline void rs_list_move_front(struct rs_list *head,
+				      struct rs_list *from, struct rs_list *end)
+{
+	struct rs_list *first = from->next, *last = end->prev;
+
+	if (first == end)
+		return;
+	rs_list_drop_front(from, end);
+	first->prev = head->prev;
+	first->prev->next = first;
+	last->next = head;
+	head->prev = last;
 }
 
 /* Appends @node unless it is queued already, and so keeps its place. */
@@ -79,15 +101,17 @@ static inline struct rs_list *rs_list_take(struct rs_list *head)
 #define rs_list_pop(head, type, member) \
 	rs_container_of(rs_list_take(head), type, member)
 
-#define rs_list_for_each(pos, head, type, member)                           \
-	for (struct rs_list *at_ = (head)->next;                            \
-	     at_ != (head) && ((pos) = rs_container_of(at_, type, member)); \
+#define rs_list_for_each(pos, head, type, member)                \
+	for (struct rs_list *at_ = (head)->next;                 \
+	     at_ != (head) &&                                    \
+	     ((pos) = rs_container_of(at_, type, member), true); \
 	     at_ = at_->next)
 
 /* The body may remove @pos, and no other entry. */
-#define rs_list_for_each_safe(pos, head, type, member)                      \
-	for (struct rs_list *at_ = (head)->next, *then_ = at_->next;        \
-	     at_ != (head) && ((pos) = rs_container_of(at_, type, member)); \
+#define rs_list_for_each_safe(pos, head, type, member)               \
+	for (struct rs_list *at_ = (head)->next, *then_ = at_->next; \
+	     at_ != (head) &&                                        \
+	     ((pos) = rs_container_of(at_, type, member), true);     \
 	     at_ = then_, then_ = at_->next)
 
 #endif

@@ -10,19 +10,18 @@
 #ifndef RS_BASE_LOCK_H
 #define RS_BASE_LOCK_H
 
-#include <pthread.h>
-#include <stdbool.h>
+#include "base/mutex.h"
 
 struct rs_lock {
-	pthread_mutex_t *mutex;
+	struct rs_mutex *mutex;
 	bool is_own;
-	pthread_mutex_t own;
+	struct rs_mutex own;
 };
 
 /* With no @shared mutex, it gets its own. It needs no destroying. */
-static inline void rs_lock_init(struct rs_lock *lock, pthread_mutex_t *shared)
+static inline void rs_lock_init(struct rs_lock *lock, struct rs_mutex *shared)
 {
-	lock->own = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	lock->own = (struct rs_mutex){ 0 };
 	lock->is_own = !shared;
 	lock->mutex = shared ? shared : &lock->own;
 }
@@ -30,31 +29,31 @@ static inline void rs_lock_init(struct rs_lock *lock, pthread_mutex_t *shared)
 /* For a caller that holds no lock. */
 static inline void rs_lock(struct rs_lock *lock)
 {
-	pthread_mutex_lock(lock->mutex);
+	rs_mutex_lock(lock->mutex);
 }
 
 static inline void rs_unlock(struct rs_lock *lock)
 {
-	pthread_mutex_unlock(lock->mutex);
+	rs_mutex_unlock(lock->mutex);
 }
 
 /* For a caller that holds a lock which comes earlier in the order. */
 static inline void rs_lock_inner(struct rs_lock *lock)
 {
-	if (lock->is_own)
-		pthread_mutex_lock(&lock->own);
+	if (rs_unlikely(lock->is_own))
+		rs_mutex_lock(&lock->own);
 }
 
 static inline void rs_unlock_inner(struct rs_lock *lock)
 {
-	if (lock->is_own)
-		pthread_mutex_unlock(&lock->own);
+	if (rs_unlikely(lock->is_own))
+		rs_mutex_unlock(&lock->own);
 }
 
 /* For a caller that holds any lock. It never waits, so order is no concern. */
 static inline bool rs_try_inner(struct rs_lock *lock)
 {
-	return !lock->is_own || !pthread_mutex_trylock(&lock->own);
+	return !lock->is_own || rs_mutex_try(&lock->own);
 }
 
 #endif

@@ -30,7 +30,7 @@ struct rs_pool {
 
 void rs_pool_init(struct rs_pool *pool, size_t object_size);
 void rs_pool_destroy(struct rs_pool *pool);
-bool rs_pool_refill(struct rs_pool *pool);
+RS_COLD bool rs_pool_refill(struct rs_pool *pool);
 
 /* The object is not zeroed. */
 static inline void *rs_pool_get(struct rs_pool *pool)

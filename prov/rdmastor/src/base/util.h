@@ -9,6 +9,11 @@
 #define rs_likely(x) __builtin_expect(!!(x), 1)
 #define rs_unlikely(x) __builtin_expect(!!(x), 0)
 
+#define RS_ALWAYS_INLINE static inline __attribute__((always_inline))
+/* Keeps a function's registers and stack off its caller's common path. */
+#define RS_NEVER_INLINE __attribute__((noinline))
+#define RS_COLD __attribute__((cold))
+
 #define RS_ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define rs_container_of(ptr, type, member) \
 	((type *)((char *)(ptr)-offsetof(type, member)))

@@ -209,10 +209,17 @@ void rs_peer_inquire(struct rs_engine *engine, struct rs_peer *peer);
 
 /* Posts as much of what the connection wants as its credits allow. */
 void rs_conn_pump(struct rs_conn *conn);
-/* Puts that off until the burst is ended, or until anyone polls the engine. */
-void rs_conn_hold_burst(struct rs_conn *conn);
-bool rs_conn_holds_burst(const struct rs_conn *conn);
-void rs_conn_end_burst(struct rs_conn *conn);
+/*
+ * The same, for a call of the application's. If it promises @more, the burst is
+ * held until a call that does not, to any peer, or until the engine is polled.
+ */
+void rs_conn_submit(struct rs_conn *conn, bool more);
+
+/* Between polls, nothing else leaves a connection on that list. */
+static inline bool rs_conn_holds_burst(const struct rs_conn *conn)
+{
+	return rs_list_linked(&conn->ready);
+}
 
 /*
  * For a connection at its limit of sends: whether the application has paused

@@ -82,7 +82,6 @@ int rs_domain_open(struct rs_domain *domain, const char *device_name,
 		return err;
 	}
 	rs_list_init(&domain->engines);
-	domain->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	err = open_on_device(domain, addr);
 	if (err)
 		rs_device_close(&domain->device);
@@ -100,5 +99,4 @@ void rs_domain_close(struct rs_domain *domain)
 	rs_worker_stop(domain->service);
 	rs_mem_close(&domain->mem);
 	rs_device_close(&domain->device);
-	pthread_mutex_destroy(&domain->lock);
 }

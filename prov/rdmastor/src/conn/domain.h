@@ -8,15 +8,13 @@
 #ifndef RS_CONN_DOMAIN_H
 #define RS_CONN_DOMAIN_H
 
-#include <pthread.h>
-
 #include "base/list.h"
 #include "base/options.h"
 #include "base/worker.h"
 #include "mem/grant.h"
 
 struct rs_domain {
-	pthread_mutex_t lock;
+	struct rs_mutex lock;
 	/* The caller sets these two before opening it. */
 	bool parallel;
 	bool auto_progress;
@@ -38,19 +36,19 @@ bool rs_domain_suits(const struct rs_options *options, const char *device_name,
 		     const struct rs_device_limits *limits);
 
 /* What to give rs_lock_init() for an object of this domain. */
-static inline pthread_mutex_t *rs_domain_shared_mutex(struct rs_domain *domain)
+static inline struct rs_mutex *rs_domain_shared_mutex(struct rs_domain *domain)
 {
 	return domain->parallel ? NULL : &domain->lock;
 }
 
 static inline void rs_domain_lock(struct rs_domain *domain)
 {
-	pthread_mutex_lock(&domain->lock);
+	rs_mutex_lock(&domain->lock);
 }
 
 static inline void rs_domain_unlock(struct rs_domain *domain)
 {
-	pthread_mutex_unlock(&domain->lock);
+	rs_mutex_unlock(&domain->lock);
 }
 
 #endif

@@ -106,7 +106,7 @@ struct rs_engine {
 	struct rs_table peers;
 	struct rs_table by_qp;
 	struct rs_list conns;
-	/* To be pumped once the receives are reposted. */
+	/* To be pumped once the receives are reposted, or the burst ends. */
 	struct rs_list ready;
 	/* Waiting for a send buffer. */
 	struct rs_list starved;
@@ -160,6 +160,13 @@ void rs_engine_close(struct rs_engine *engine);
 
 /* Drops the lock for a moment, in which the service thread can work. */
 void rs_engine_pause(struct rs_engine *engine);
+
+static inline bool rs_engine_holds_bursts(const struct rs_engine *engine)
+{
+	return !rs_list_empty(&engine->ready);
+}
+
+void rs_engine_end_bursts(struct rs_engine *engine);
 
 /* One batch of completions, on the application's behalf. */
 void rs_engine_progress(struct rs_engine *engine);

@@ -162,20 +162,16 @@ static void pump_ready(struct rs_engine *engine)
 	}
 }
 
-int rs_engine_poll(struct rs_engine *engine)
+void rs_engine_end_bursts(struct rs_engine *engine)
+{
+	pump_ready(engine);
+}
+
+static RS_NEVER_INLINE void take_batch(struct rs_engine *engine, int count)
 {
 	struct rs_buf *received[RS_REPOST_BATCH];
 	struct ibv_wc *wc = engine->wc;
-	int count = rs_queues_poll(&engine->queues, wc, RS_REPOST_BATCH);
 	size_t frames = 0;
-
-	if (count <= 0) {
-		if (rs_unlikely(count))
-			rs_engine_break(engine, "polling failed");
-		else if (rs_unlikely(!rs_list_empty(&engine->ready)))
-			pump_ready(engine);
-		return 0;
-	}
 
 	for (int i = 0; i < count; i++) {
 		if (!(wc[i].wr_id & RS_RECV_ID)) {
@@ -194,7 +190,27 @@ int rs_engine_poll(struct rs_engine *engine)
 
 	pump_waiters(engine);
 	pump_ready(engine);
-	return count;
+}
+
+static inline int poll_once(struct rs_engine *engine)
+{
+	int count = rs_queues_poll(&engine->queues, engine->wc,
+				   RS_REPOST_BATCH);
+
+	if (count > 0) {
+		take_batch(engine, count);
+		return count;
+	}
+	if (rs_unlikely(count))
+		rs_engine_break(engine, "polling failed");
+	else if (rs_unlikely(rs_engine_holds_bursts(engine)))
+		pump_ready(engine);
+	return 0;
+}
+
+int rs_engine_poll(struct rs_engine *engine)
+{
+	return poll_once(engine);
 }
 
 /* Polls all that is in the completion queue now, however much follows. */
@@ -257,7 +273,7 @@ void rs_engine_progress(struct rs_engine *engine)
 	engine->polls++;
 	if (engine->grants.pending)
 		rs_engine_take_grants(engine);
-	rs_engine_poll(engine);
+	poll_once(engine);
 	if (rs_unlikely(!rs_list_empty(&engine->failed)))
 		rs_engine_reap(engine);
 	/* The side queue wakes nobody, should this be the last call. */

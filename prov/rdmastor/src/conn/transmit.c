@@ -85,7 +85,15 @@ static bool can_pay(const struct rs_conn *conn)
 		conn->notices & ~conn->notices_told & RS_NOTICE_LAST);
 }
 
-static bool add_frame(struct rs_conn *conn, struct burst *burst)
+/* Whether a frame has to go even if no request does. */
+static inline bool must_speak(const struct rs_conn *conn)
+{
+	return conn->wants & RS_WANT_RESPONSE ||
+	       rs_credits_noop_due(&conn->window.credits) ||
+	       (conn->notices != conn->notices_told && notice_due(conn));
+}
+
+static RS_NEVER_INLINE bool add_frame(struct rs_conn *conn, struct burst *burst)
 {
 	struct rs_engine *engine = conn->engine;
 	struct rs_credits *credits = &conn->window.credits;
@@ -97,12 +105,11 @@ static bool add_frame(struct rs_conn *conn, struct burst *burst)
 	bool request;
 	size_t len;
 
-	if (conn->sends >= engine->options->conn_sends || !can_pay(conn))
+	if (!can_pay(conn))
 		return false;
 	request = conn->wants & RS_WANT_REQUEST &&
 		  rs_quota_admits(&engine->quota, &conn->quota);
-	if (!request && !(conn->wants & RS_WANT_RESPONSE) &&
-	    !rs_credits_noop_due(credits) && !notice_due(conn))
+	if (!request && !must_speak(conn))
 		return false;
 	buf = rs_conn_get_buf(conn);
 	if (!buf)
@@ -131,18 +138,13 @@ static bool add_frame(struct rs_conn *conn, struct burst *burst)
 	return true;
 }
 
-static bool add_rdma(struct rs_conn *conn, struct burst *burst)
+static RS_NEVER_INLINE bool add_rdma(struct rs_conn *conn, struct burst *burst)
 {
 	struct rs_engine *engine = conn->engine;
 	struct rs_send_wr *wr = &burst->wr[burst->count];
 	struct rs_work *work = &conn->ring[conn->next];
 
-	if (rs_likely(!(conn->wants & RS_WANT_RDMA)))
-		return false;
-	/* RDMA leaves the peer's last credit to messages, unless it has one. */
-	if (conn->rdmas >= conn->rdma_limit ||
-	    (conn->rdmas && conn->rdmas + 1 >= engine->quota.peer_limit) ||
-	    !rs_quota_admits(&engine->quota, &conn->quota))
+	if (!rs_quota_admits(&engine->quota, &conn->quota))
 		return false;
 
 	work->kind = RS_WORK_RDMA;
@@ -159,11 +161,28 @@ static bool add_rdma(struct rs_conn *conn, struct burst *burst)
 	return true;
 }
 
-static bool add_work(struct rs_conn *conn, struct burst *burst)
+/* Most pumps, and the last round of each, end at these two. */
+static inline bool frame_is_due(const struct rs_conn *conn)
 {
-	if (conn->rdma_is_next)
-		return add_rdma(conn, burst) || add_frame(conn, burst);
-	return add_frame(conn, burst) || add_rdma(conn, burst);
+	return (conn->wants & RS_WANT_REQUEST || must_speak(conn)) &&
+	       conn->sends < conn->engine->options->conn_sends;
+}
+
+/* RDMA leaves the peer's last credit to messages, unless it has one. */
+static inline bool rdma_is_due(const struct rs_conn *conn)
+{
+	return conn->wants & RS_WANT_RDMA && conn->rdmas < conn->rdma_limit &&
+	       (!conn->rdmas ||
+		conn->rdmas + 1 < conn->engine->quota.peer_limit);
+}
+
+static inline bool add_work(struct rs_conn *conn, struct burst *burst)
+{
+	bool rdma_is_first = conn->rdma_is_next;
+
+	return (rdma_is_first && rdma_is_due(conn) && add_rdma(conn, burst)) ||
+	       (frame_is_due(conn) && add_frame(conn, burst)) ||
+	       (!rdma_is_first && rdma_is_due(conn) && add_rdma(conn, burst));
 }
 
 static void post_burst(struct rs_conn *conn, struct burst *burst)
@@ -187,14 +206,11 @@ static void post_burst(struct rs_conn *conn, struct burst *burst)
 		engine->ops->responded(conn);
 }
 
-void rs_conn_pump(struct rs_conn *conn)
+static RS_NEVER_INLINE void post_bursts(struct rs_conn *conn)
 {
 	struct burst burst;
-	bool backlog;
 
 	do {
-		if (rs_unlikely(conn->state != RS_CONN_OPEN))
-			return;
 		burst.count = 0;
 		burst.staged_count = 0;
 		burst.responds = false;
@@ -202,8 +218,17 @@ void rs_conn_pump(struct rs_conn *conn)
 			;
 		if (burst.count)
 			post_burst(conn, &burst);
-	} while (burst.count == MAX_BURST);
+	} while (burst.count == MAX_BURST && conn->state == RS_CONN_OPEN);
+}
 
+void rs_conn_pump(struct rs_conn *conn)
+{
+	bool backlog;
+
+	if (rs_unlikely(conn->state != RS_CONN_OPEN))
+		return;
+	if (frame_is_due(conn) || rdma_is_due(conn))
+		post_bursts(conn);
 	if (rs_unlikely(conn->parting) && conn->state == RS_CONN_OPEN &&
 	    !conn->wants && !rs_conn_has_work(conn))
 		rs_conn_say_goodbye(conn);
@@ -212,21 +237,17 @@ void rs_conn_pump(struct rs_conn *conn)
 		rs_conn_set_backlogged(conn, backlog);
 }
 
-void rs_conn_hold_burst(struct rs_conn *conn)
+void rs_conn_submit(struct rs_conn *conn, bool more)
 {
-	rs_list_enlist(&conn->engine->ready, &conn->ready);
-}
+	struct rs_engine *engine = conn->engine;
 
-/* Between polls, nothing else leaves a connection on that list. */
-bool rs_conn_holds_burst(const struct rs_conn *conn)
-{
-	return rs_list_linked(&conn->ready);
-}
-
-void rs_conn_end_burst(struct rs_conn *conn)
-{
-	rs_list_remove(&conn->ready);
-	rs_conn_pump(conn);
+	if (rs_likely(!more && !rs_engine_holds_bursts(engine))) {
+		rs_conn_pump(conn);
+		return;
+	}
+	rs_list_enlist(&engine->ready, &conn->ready);
+	if (!more)
+		rs_engine_end_bursts(engine);
 }
 
 void rs_conn_probe(struct rs_conn *conn)

@@ -8,8 +8,6 @@
 
 #include "fi/ep.h"
 
-#define RS_ALWAYS_INLINE static inline __attribute__((always_inline))
-
 #define RS_SEND_FLAGS (RS_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE)
 #define RS_RECV_FLAGS (RS_RX_OP_FLAGS | FI_MORE)
 #define RS_PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
@@ -84,90 +82,6 @@ RS_ALWAYS_INLINE int rs_fi_find_peer(struct rs_fi_ep *ep, fi_addr_t addr,
 int rs_fi_raw_transmit(struct rs_fi_ep *ep, struct rs_call *call, size_t len,
 		       const struct rs_remote *remote);
 int rs_fi_raw_recv(struct rs_fi_ep *ep, struct rs_call *call, size_t len);
-
-/* Larger messages are not copied, and complete as usual. */
-static inline bool rs_fi_completes_at_once(const struct rs_fi_ep *ep,
-					   uint64_t flags, size_t len)
-{
-	return !(flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE |
-			  FI_MATCH_COMPLETE)) &&
-	       flags & FI_COMPLETION && len <= RS_INJECT_SIZE &&
-	       !ep->cntrs[RS_COUNTS_SEND];
-}
-
-RS_ALWAYS_INLINE ssize_t rs_fi_send(struct fid_ep *fid, fi_addr_t dest,
-				    struct rs_call *call)
-{
-	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
-	uint64_t flags = call->flags;
-	size_t len;
-	int err = rs_fi_check_outgoing(ep, call, &len);
-
-	if (rs_unlikely(err))
-		return err;
-	call->outlet = &ep->outlet;
-	if (rs_unlikely(ep->kind == RS_ENGINE_RAW))
-		return rs_fi_raw_transmit(ep, call, len, NULL);
-
-	rs_lock(&ep->core->engine.lock);
-	err = rs_fi_find_peer(ep, dest, &call->peer);
-	if (rs_likely(!err)) {
-		if (rs_unlikely(flags & FI_INJECT_COMPLETE) &&
-		    rs_fi_completes_at_once(ep, flags, len))
-			err = rs_ep_send_and_complete(ep->core, call);
-		else
-			err = rs_ep_send(ep->core, call);
-	}
-	rs_unlock(&ep->core->engine.lock);
-	return err;
-}
-
-/*
- * fabtests posts a NULL buffer with a length to a shared context, for an empty
- * message, and the verbs provider lets it. Such a receive has no room.
- */
-static inline int rs_fi_excuse_null_buffer(const struct rs_fi_ep *ep,
-					   struct rs_call *call, int err)
-{
-	if (err != -FI_EINVAL || !ep->outlet.is_shared || call->count != 1 ||
-	    !call->iov)
-		return err;
-	call->count = 0;
-	return 0;
-}
-
-RS_ALWAYS_INLINE ssize_t rs_fi_recv(struct fid_ep *fid, fi_addr_t source,
-				    struct rs_call *call)
-{
-	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
-	size_t len = 0;
-	int err = rs_fi_check(&ep->rx, call, &len);
-
-	if (rs_unlikely(err))
-		err = rs_fi_excuse_null_buffer(ep, call, err);
-	if (rs_unlikely(err))
-		return err;
-	call->outlet = ep->rx_outlet;
-	call->peer = ep->rx_peer;
-	if (rs_unlikely(ep->kind == RS_ENGINE_RAW))
-		return rs_fi_raw_recv(ep, call, len);
-	if (rs_unlikely(call->flags & FI_MULTI_RECV) &&
-	    (call->count != 1 || !len))
-		return -FI_EINVAL;
-	if (rs_unlikely(call->flags & RS_PROBE_FLAGS) &&
-	    call->outlet->is_shared)
-		return -FI_EOPNOTSUPP;
-
-	rs_lock(&ep->core->engine.lock);
-	if (source != FI_ADDR_UNSPEC && ep->caps & FI_DIRECTED_RECV && ep->av)
-		err = rs_fi_find_peer(ep, source, &call->peer);
-	if (rs_likely(!err))
-		err = call->flags & RS_PROBE_FLAGS ?
-			      rs_ep_probe(ep->core, call) :
-			      rs_ep_recv(ep->core, call);
-	rs_unlock(&ep->core->engine.lock);
-	return err;
-}
 
 /* A descriptor is the struct rs_region of the first piece. */
 static inline const struct rs_region *rs_fi_region_of(void **desc, size_t count)

@@ -17,61 +17,71 @@ static struct rs_fi_cq *cq_of(struct fid_cq *fid)
 	return rs_container_of(fid, struct rs_fi_cq, fid);
 }
 
+static inline bool is_empty(const struct rs_fi_cq *cq)
+{
+	return rs_list_empty(&cq->queue.done);
+}
+
 static inline struct rs_op *oldest(struct rs_fi_cq *cq)
 {
-	struct rs_list *done = &cq->queue.done;
-
-	return rs_list_empty(done) ? NULL :
-				     rs_list_first(done, struct rs_op, link);
+	return rs_list_first(&cq->queue.done, struct rs_op, link);
 }
 
-static inline void consume(struct rs_fi_cq *cq, struct rs_op *op)
+RS_ALWAYS_INLINE size_t copy_entries(struct rs_fi_cq *cq, char *to, size_t size,
+				     size_t count, fi_addr_t *sources)
 {
-	rs_list_cut(&op->link);
-	rs_pool_put(&cq->queue.ops, op);
-}
-
-static inline ssize_t take_entries(struct rs_fi_cq *cq, char *to, size_t count,
-				   fi_addr_t *sources)
-{
-	struct rs_op *op = oldest(cq);
+	struct rs_list *done = &cq->queue.done, *at = done->next;
 	size_t taken = 0;
 
-	if (!op)
-		return -FI_EAGAIN;
-	if (op->err)
-		return -FI_EAVAIL;
-	for (; taken < count && op && !op->err; taken++, op = oldest(cq)) {
-		/* With a constant size, the copy needs no call. */
-		if (rs_likely(cq->entry_size == sizeof(op->entry)))
-			memcpy(to, &op->entry, sizeof(op->entry));
-		else
-			memcpy(to, &op->entry, cq->entry_size);
-		to += cq->entry_size;
+	for (; taken < count && at != done; taken++, to += size) {
+		struct rs_op *op = rs_container_of(at, struct rs_op, link);
+
+		if (op->err)
+			break;
+		memcpy(to, &op->entry, size);
 		if (sources)
 			sources[taken] = op->source;
-		consume(cq, op);
+		at = at->next;
+		rs_pool_put(&cq->queue.ops, op);
 	}
+	rs_list_drop_front(done, at);
+	return taken;
+}
+
+static RS_NEVER_INLINE ssize_t take_entries(struct rs_fi_cq *cq, char *to,
+					    size_t count, fi_addr_t *sources)
+{
+	const size_t whole = sizeof(struct fi_cq_tagged_entry);
+	size_t taken;
+
+	if (oldest(cq)->err)
+		return -FI_EAVAIL;
+	/* With a constant size, the copy needs no call. */
+	if (rs_likely(cq->entry_size == whole && !sources))
+		taken = copy_entries(cq, to, whole, count, NULL);
+	else
+		taken = copy_entries(cq, to, cq->entry_size, count, sources);
 	cq->coasted += taken;
 	return (ssize_t)taken;
 }
 
 _Static_assert(RS_NO_LABEL == FI_ADDR_NOTAVAIL, "a label is an fi_addr_t");
 
-static inline ssize_t read_locked(struct rs_fi_cq *cq, void *buf, size_t count,
-				  fi_addr_t *sources)
+RS_ALWAYS_INLINE ssize_t read_locked(struct rs_fi_cq *cq, void *buf,
+				     size_t count, fi_addr_t *sources)
 {
-	if (rs_unlikely(count && !buf))
+	if (rs_unlikely(!buf) && count)
 		return -FI_EINVAL;
-	if (!count || !oldest(cq) || cq->coasted >= MAX_COASTED) {
+	if (is_empty(cq) || !count || cq->coasted >= MAX_COASTED) {
 		cq->coasted = 0;
 		rs_bell_drive(&cq->queue.bell);
 	}
-	return take_entries(cq, buf, count, sources);
+	return is_empty(cq) ? -FI_EAGAIN :
+			      take_entries(cq, buf, count, sources);
 }
 
-static inline ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count,
-				  fi_addr_t *sources)
+RS_ALWAYS_INLINE ssize_t cq_readfrom(struct fid_cq *fid, void *buf,
+				     size_t count, fi_addr_t *sources)
 {
 	struct rs_fi_cq *cq = cq_of(fid);
 	ssize_t taken;
@@ -148,7 +158,7 @@ static bool cq_has_news(struct rs_fi_waitable *waitable, uint64_t *seen)
 {
 	struct rs_fi_cq *cq = rs_fi_object(waitable->fid, cq);
 
-	return oldest(cq) || take_signal(cq);
+	return !is_empty(cq) || take_signal(cq);
 }
 
 /* A stranger's name is for fi_av_insert(), and any other for a person. */
@@ -176,13 +186,13 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 {
 	struct rs_fi_cq *cq = cq_of(fid);
 	ssize_t taken = -FI_EAGAIN;
-	struct rs_op *op;
 
 	if (!entry)
 		return -FI_EINVAL;
 	rs_lock(&cq->queue.bell.lock);
-	op = oldest(cq);
-	if (op && op->err) {
+	if (!is_empty(cq) && oldest(cq)->err) {
+		struct rs_op *op = oldest(cq);
+
 		/* Field by field: the entry's size depends on the caller. */
 		memcpy(entry, &op->entry, sizeof(op->entry));
 		entry->olen = op->overflow;
@@ -193,7 +203,8 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 				  RS_FI_ERR_SOURCE_VERSION))
 			memcpy((char *)entry + RS_FI_ERR_SOURCE_OFFSET,
 			       &op->source, sizeof(op->source));
-		consume(cq, op);
+		rs_list_cut(&op->link);
+		rs_pool_put(&cq->queue.ops, op);
 		taken = 1;
 	}
 	rs_unlock(&cq->queue.bell.lock);

@@ -1,59 +1,186 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The message calls, untagged and tagged. */
+/*
+ * The message calls, untagged and tagged. All can take the long way, through
+ * send_vector() or recv_vector(). A usual call with one buffer has nothing to
+ * check, and runs the same steps inline, where what it cannot be folds away.
+ */
 #include "fi/call.h"
+#include "proto/post.h"
+#include "proto/send.h"
 
-RS_ALWAYS_INLINE ssize_t send_vector(struct fid_ep *fid,
-				     const struct iovec *iov, void **desc,
-				     size_t count, fi_addr_t dest, uint64_t tag,
-				     uint64_t data, void *context,
-				     uint64_t flags)
+/* Of an endpoint's defaults. The second is what every send has anyway. */
+#define USUAL_FLAGS (FI_COMPLETION | FI_TRANSMIT_COMPLETE)
+
+static inline bool is_usual(const struct rs_fi_ep *ep,
+			    const struct rs_fi_side *side, uint64_t kind,
+			    uint64_t defaults)
 {
-	struct rs_call call = { .iov = iov,
+	return side->allowed & kind && !(defaults & ~USUAL_FLAGS) &&
+	       ep->kind != RS_ENGINE_RAW;
+}
+
+/* Larger messages are not copied, and complete as usual. */
+static bool completes_at_once(const struct rs_fi_ep *ep, uint64_t flags,
+			      size_t len)
+{
+	return flags & FI_INJECT_COMPLETE &&
+	       !(flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE |
+			  FI_MATCH_COMPLETE)) &&
+	       flags & FI_COMPLETION && len <= RS_INJECT_SIZE &&
+	       !ep->cntrs[RS_COUNTS_SEND];
+}
+
+RS_ALWAYS_INLINE ssize_t send_checked(struct rs_fi_ep *ep, fi_addr_t dest,
+				      struct rs_call *call, bool at_once)
+{
+	struct rs_ep *core = ep->core;
+	int err;
+
+	rs_lock(&core->engine.lock);
+	err = rs_fi_find_peer(ep, dest, &call->peer);
+	if (rs_likely(!err))
+		err = at_once ? rs_ep_send_and_complete(core, call) :
+				rs_ep_send(core, call);
+	rs_unlock(&core->engine.lock);
+	return err;
+}
+
+static ssize_t send_vector(struct fid_ep *fid, const struct iovec *iov,
+			   void **desc, size_t count, fi_addr_t dest,
+			   uint64_t tag, uint64_t data, void *context,
+			   uint64_t flags)
+{
+	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
+	struct rs_call call = { .outlet = &ep->outlet,
+				.iov = iov,
 				.count = count,
 				.region = rs_fi_region_of(desc, count),
 				.tag = tag,
 				.data = data,
 				.context = context,
 				.flags = flags };
+	size_t len;
+	int err = rs_fi_check_outgoing(ep, &call, &len);
 
-	return rs_fi_send(fid, dest, &call);
+	if (rs_unlikely(err))
+		return err;
+	if (ep->kind == RS_ENGINE_RAW)
+		return rs_fi_raw_transmit(ep, &call, len, NULL);
+	return send_checked(ep, dest, &call, completes_at_once(ep, flags, len));
 }
 
+/* @kind is a constant: all flags but the endpoint's @defaults. */
 RS_ALWAYS_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf,
 				     size_t len, void *desc, fi_addr_t dest,
 				     uint64_t tag, uint64_t data, void *context,
-				     uint64_t flags)
+				     uint64_t kind, uint64_t defaults)
 {
+	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
 	const struct iovec iov = { (void *)buf, len };
+	struct rs_call call = { .outlet = &ep->outlet,
+				.iov = &iov,
+				.count = 1,
+				.tag = tag,
+				.data = data,
+				.context = context,
+				.flags = kind | (defaults & FI_COMPLETION) };
 
-	return send_vector(fid, &iov, &desc, 1, dest, tag, data, context,
-			   flags);
+	if (rs_likely(is_usual(ep, &ep->tx, kind, defaults) && buf &&
+		      len <= RS_INJECT_SIZE))
+		return send_checked(ep, dest, &call, false);
+	return send_vector(fid, &(struct iovec){ (void *)buf, len },
+			   (void *[]){ desc }, 1, dest, tag, data, context,
+			   kind | defaults);
 }
 
-RS_ALWAYS_INLINE ssize_t recv_vector(struct fid_ep *fid,
-				     const struct iovec *iov, void **desc,
-				     size_t count, fi_addr_t source,
-				     uint64_t tag, uint64_t ignore,
-				     void *context, uint64_t flags)
+RS_ALWAYS_INLINE ssize_t recv_checked(struct rs_fi_ep *ep, fi_addr_t source,
+				      struct rs_call *call, bool is_probe)
 {
-	struct rs_call call = { .iov = iov,
+	struct rs_ep *core = ep->core;
+	int err = 0;
+
+	rs_lock(&core->engine.lock);
+	if (source != FI_ADDR_UNSPEC && ep->caps & FI_DIRECTED_RECV && ep->av)
+		err = rs_fi_find_peer(ep, source, &call->peer);
+	if (rs_likely(!err))
+		err = is_probe ? rs_ep_probe(core, call) :
+				 rs_ep_recv(core, call);
+	rs_unlock(&core->engine.lock);
+	return err;
+}
+
+/*
+ * fabtests posts a NULL buffer with a length to a shared context, for an empty
+ * message, and the verbs provider lets it. Such a receive has no room.
+ */
+static int excuse_null_buffer(const struct rs_fi_ep *ep, struct rs_call *call,
+			      int err)
+{
+	if (err != -FI_EINVAL || !ep->outlet.is_shared || call->count != 1 ||
+	    !call->iov)
+		return err;
+	call->count = 0;
+	return 0;
+}
+
+static ssize_t recv_vector(struct fid_ep *fid, const struct iovec *iov,
+			   void **desc, size_t count, fi_addr_t source,
+			   uint64_t tag, uint64_t ignore, void *context,
+			   uint64_t flags)
+{
+	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
+	struct rs_call call = { .outlet = ep->rx_outlet,
+				.iov = iov,
 				.count = count,
 				.region = rs_fi_region_of(desc, count),
+				.peer = ep->rx_peer,
 				.tag = tag,
 				.ignore = ignore,
 				.context = context,
 				.flags = flags };
+	size_t len = 0;
+	int err = rs_fi_check(&ep->rx, &call, &len);
 
-	return rs_fi_recv(fid, source, &call);
+	if (rs_unlikely(err))
+		err = excuse_null_buffer(ep, &call, err);
+	if (rs_unlikely(err))
+		return err;
+	if (ep->kind == RS_ENGINE_RAW)
+		return rs_fi_raw_recv(ep, &call, len);
+	if (flags & FI_MULTI_RECV && (call.count != 1 || !len))
+		return -FI_EINVAL;
+	if (flags & RS_PROBE_FLAGS && call.outlet->is_shared)
+		return -FI_EOPNOTSUPP;
+	return recv_checked(ep, source, &call, flags & RS_PROBE_FLAGS);
+}
+
+RS_ALWAYS_INLINE ssize_t recv_buffer(struct fid_ep *fid, void *buf, size_t len,
+				     void *desc, fi_addr_t source, uint64_t tag,
+				     uint64_t ignore, void *context,
+				     uint64_t kind, uint64_t defaults)
+{
+	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
+	const struct iovec iov = { buf, len };
+	struct rs_call call = { .outlet = ep->rx_outlet,
+				.iov = &iov,
+				.count = 1,
+				.peer = ep->rx_peer,
+				.tag = tag,
+				.ignore = ignore,
+				.context = context,
+				.flags = kind | (defaults & FI_COMPLETION) };
+
+	if (rs_likely(is_usual(ep, &ep->rx, kind, defaults) && buf))
+		return recv_checked(ep, source, &call, false);
+	return recv_vector(fid, &(struct iovec){ buf, len }, (void *[]){ desc },
+			   1, source, tag, ignore, context, kind | defaults);
 }
 
 static ssize_t msg_recv(struct fid_ep *fid, void *buf, size_t len, void *desc,
 			fi_addr_t source, void *context)
 {
-	const struct iovec iov = { buf, len };
-
-	return recv_vector(fid, &iov, &desc, 1, source, 0, 0, context,
-			   FI_MSG | rs_fi_rx_flags(fid));
+	return recv_buffer(fid, buf, len, desc, source, 0, 0, context, FI_MSG,
+			   rs_fi_rx_flags(fid));
 }
 
 static ssize_t msg_recvv(struct fid_ep *fid, const struct iovec *iov,
@@ -79,8 +206,8 @@ static ssize_t msg_recvmsg(struct fid_ep *fid, const struct fi_msg *msg,
 static ssize_t msg_send(struct fid_ep *fid, const void *buf, size_t len,
 			void *desc, fi_addr_t dest, void *context)
 {
-	return send_buffer(fid, buf, len, desc, dest, 0, 0, context,
-			   FI_MSG | rs_fi_tx_flags(fid));
+	return send_buffer(fid, buf, len, desc, dest, 0, 0, context, FI_MSG,
+			   rs_fi_tx_flags(fid));
 }
 
 static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov,
@@ -109,7 +236,7 @@ static ssize_t msg_inject(struct fid_ep *fid, const void *buf, size_t len,
 			  fi_addr_t dest)
 {
 	return send_buffer(fid, buf, len, NULL, dest, 0, 0, NULL,
-			   FI_MSG | FI_INJECT);
+			   FI_MSG | FI_INJECT, 0);
 }
 
 static ssize_t msg_senddata(struct fid_ep *fid, const void *buf, size_t len,
@@ -117,14 +244,14 @@ static ssize_t msg_senddata(struct fid_ep *fid, const void *buf, size_t len,
 			    void *context)
 {
 	return send_buffer(fid, buf, len, desc, dest, 0, data, context,
-			   FI_MSG | FI_REMOTE_CQ_DATA | rs_fi_tx_flags(fid));
+			   FI_MSG | FI_REMOTE_CQ_DATA, rs_fi_tx_flags(fid));
 }
 
 static ssize_t msg_injectdata(struct fid_ep *fid, const void *buf, size_t len,
 			      uint64_t data, fi_addr_t dest)
 {
 	return send_buffer(fid, buf, len, NULL, dest, 0, data, NULL,
-			   FI_MSG | FI_REMOTE_CQ_DATA | FI_INJECT);
+			   FI_MSG | FI_REMOTE_CQ_DATA | FI_INJECT, 0);
 }
 
 struct fi_ops_msg rs_fi_msg_ops = {
@@ -144,10 +271,8 @@ static ssize_t tagged_recv(struct fid_ep *fid, void *buf, size_t len,
 			   void *desc, fi_addr_t source, uint64_t tag,
 			   uint64_t ignore, void *context)
 {
-	const struct iovec iov = { buf, len };
-
-	return recv_vector(fid, &iov, &desc, 1, source, tag, ignore, context,
-			   FI_TAGGED | (rs_fi_rx_flags(fid) & ~FI_MULTI_RECV));
+	return recv_buffer(fid, buf, len, desc, source, tag, ignore, context,
+			   FI_TAGGED, rs_fi_rx_flags(fid) & ~FI_MULTI_RECV);
 }
 
 static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov,
@@ -190,7 +315,7 @@ static ssize_t tagged_send(struct fid_ep *fid, const void *buf, size_t len,
 			   void *context)
 {
 	return send_buffer(fid, buf, len, desc, dest, tag, 0, context,
-			   FI_TAGGED | rs_fi_tx_flags(fid));
+			   FI_TAGGED, rs_fi_tx_flags(fid));
 }
 
 static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov,
@@ -218,7 +343,7 @@ static ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len,
 			     fi_addr_t dest, uint64_t tag)
 {
 	return send_buffer(fid, buf, len, NULL, dest, tag, 0, NULL,
-			   FI_TAGGED | FI_INJECT);
+			   FI_TAGGED | FI_INJECT, 0);
 }
 
 static ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len,
@@ -226,7 +351,7 @@ static ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len,
 			       uint64_t tag, void *context)
 {
 	return send_buffer(fid, buf, len, desc, dest, tag, data, context,
-			   FI_TAGGED | FI_REMOTE_CQ_DATA | rs_fi_tx_flags(fid));
+			   FI_TAGGED | FI_REMOTE_CQ_DATA, rs_fi_tx_flags(fid));
 }
 
 static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf,
@@ -234,7 +359,7 @@ static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf,
 				 uint64_t tag)
 {
 	return send_buffer(fid, buf, len, NULL, dest, tag, data, NULL,
-			   FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT);
+			   FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT, 0);
 }
 
 struct fi_ops_tagged rs_fi_tagged_ops = {

@@ -63,7 +63,7 @@ static void close_directory(struct rs_mem *mem)
 }
 
 int rs_mem_open(struct rs_mem *mem, struct rs_device *device,
-		const struct rs_options *options, pthread_mutex_t *shared,
+		const struct rs_options *options, struct rs_mutex *shared,
 		const union rs_addr *addr)
 {
 	int err;

@@ -64,7 +64,7 @@ struct rs_mem {
  * device's.
  */
 int rs_mem_open(struct rs_mem *mem, struct rs_device *device,
-		const struct rs_options *options, pthread_mutex_t *shared,
+		const struct rs_options *options, struct rs_mutex *shared,
 		const union rs_addr *addr);
 void rs_mem_close(struct rs_mem *mem);
 

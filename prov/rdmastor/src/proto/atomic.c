@@ -2,6 +2,7 @@
 #include "proto/atomic.h"
 
 #include "conn/frame.h"
+#include "proto/send.h"
 
 _Static_assert(sizeof(struct rs_wire_atomic) +
 			       RS_ATOMIC_TARGETS *
@@ -77,7 +78,7 @@ int rs_ep_atomic(struct rs_ep *ep, const struct rs_call *call,
 		rs_op_put(call->outlet->sends.cq, op);
 		return -ENOMEM;
 	}
-	err = rs_send_submit(ep, op, call);
+	err = rs_send_submit(ep, op, call->peer, call->flags);
 	ep->engine.stats.atomics_sent += !err;
 	return err;
 }

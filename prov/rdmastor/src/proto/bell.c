@@ -6,7 +6,7 @@
 
 #include "base/os.h"
 
-int rs_bell_open(struct rs_bell *bell, pthread_mutex_t *shared, bool can_sleep)
+int rs_bell_open(struct rs_bell *bell, struct rs_mutex *shared, bool can_sleep)
 {
 	*bell = (struct rs_bell){
 		.fd = can_sleep ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1
@@ -93,32 +93,6 @@ void rs_bell_ring(struct rs_bell *bell)
 	eventfd_write(bell->fd, 1);
 }
 
-/*
- * Returns false, and does not wait, if another thread is in the engine. While
- * we hold the engine's lock, @drive cannot leave the list.
- */
-static inline bool visit(struct rs_bell *bell, const struct rs_drive *drive,
-			 void (*work)(struct rs_engine *engine))
-{
-	struct rs_engine *engine = drive->engine;
-
-	if (!rs_try_inner(&engine->lock))
-		return false;
-	rs_unlock_inner(&bell->lock);
-	work(engine);
-	rs_lock_inner(&bell->lock);
-	rs_unlock_inner(&engine->lock);
-	return true;
-}
-
-void rs_bell_drive(struct rs_bell *bell)
-{
-	const struct rs_drive *drive;
-
-	rs_list_for_each(drive, &bell->drives, struct rs_drive, on_bell)
-		visit(bell, drive, rs_engine_progress);
-}
-
 /* Arming empties the descriptor, which those being woken still need. */
 static bool can_arm(const struct rs_bell *bell)
 {
@@ -140,7 +114,7 @@ static void arm(struct rs_bell *bell)
 	atomic_store(&bell->armed, true);
 	rs_list_for_each(drive, &bell->drives, struct rs_drive, on_bell)
 		/* The thread will see for itself that the bell is armed. */
-		if (!visit(bell, drive, rs_engine_hand_over))
+		if (!rs_bell_visit(bell, drive, rs_engine_hand_over))
 			rs_worker_wake(drive->engine->domain->service);
 }
 

@@ -42,7 +42,7 @@ struct rs_drive {
 };
 
 /* These two need no lock. @shared is as for rs_lock_init(). */
-int rs_bell_open(struct rs_bell *bell, pthread_mutex_t *shared, bool can_sleep);
+int rs_bell_open(struct rs_bell *bell, struct rs_mutex *shared, bool can_sleep);
 void rs_bell_close(struct rs_bell *bell);
 
 /* These four need the engine's lock instead. */
@@ -63,7 +63,39 @@ static inline void rs_bell_note(struct rs_bell *bell)
 }
 
 /* The rest drop the lock for a while. */
-void rs_bell_drive(struct rs_bell *bell);
+
+/*
+ * Returns false, and does not wait, if another thread is in the engine. While
+ * we hold the engine's lock, @drive cannot leave the list.
+ */
+static inline bool rs_bell_visit(struct rs_bell *bell,
+				 const struct rs_drive *drive,
+				 void (*work)(struct rs_engine *engine))
+{
+	struct rs_engine *engine = drive->engine;
+
+	/* One lock for the whole domain covers the engine too. */
+	if (!bell->lock.is_own) {
+		work(engine);
+		return true;
+	}
+	if (!rs_try_inner(&engine->lock))
+		return false;
+	rs_unlock_inner(&bell->lock);
+	work(engine);
+	rs_lock_inner(&bell->lock);
+	rs_unlock_inner(&engine->lock);
+	return true;
+}
+
+static inline void rs_bell_drive(struct rs_bell *bell)
+{
+	const struct rs_drive *drive;
+
+	rs_list_for_each(drive, &bell->drives, struct rs_drive, on_bell)
+		rs_bell_visit(bell, drive, rs_engine_progress);
+}
+
 /* For a caller that has found nothing: returns when it should look again. */
 void rs_bell_await(struct rs_bell *bell, uint64_t deadline);
 /* For the same caller: whether it may go and sleep on the descriptor. */

@@ -6,18 +6,17 @@
 #include "proto/order.h"
 #include "proto/target.h"
 
-#define ENVELOPE_FLAGS (RS_FLAG_TAGGED | RS_FLAG_DATA)
-
 static const struct record_rule {
 	uint8_t fixed;
 	uint8_t flags;
 	bool has_payload;
 } rules[RS_RECORD_TYPES] = {
 	[RS_RECORD_EAGER] = { sizeof(struct rs_wire_eager),
-			      ENVELOPE_FLAGS | RS_FLAG_ACK, true },
+			      RS_ENVELOPE_FLAGS | RS_FLAG_ACK, true },
 	[RS_RECORD_MORE] = { sizeof(struct rs_record), 0, true },
 	[RS_RECORD_OFFER] = { sizeof(struct rs_wire_offer),
-			      ENVELOPE_FLAGS | RS_FLAG_KEY | RS_FLAG_INVALIDATE,
+			      RS_ENVELOPE_FLAGS | RS_FLAG_KEY |
+				      RS_FLAG_INVALIDATE,
 			      false },
 	[RS_RECORD_PUSH] = { sizeof(struct rs_wire_id), RS_FLAG_LAST, true },
 	[RS_RECORD_NOTIFY] = { sizeof(struct rs_wire_notify),
@@ -54,10 +53,9 @@ static int dispatch(struct rs_channel *channel, const struct rs_record *record)
 	size_t size = le16toh(record->size);
 	const void *wire = record;
 
-	if (rs_likely(record->type == RS_RECORD_EAGER))
-		return rs_recv_on_eager(channel, wire, size);
-
 	switch (record->type) {
+	case RS_RECORD_EAGER:
+		return rs_recv_on_eager(channel, wire, size);
 	case RS_RECORD_MORE:
 		return rs_recv_on_more(channel, (const char *)(record + 1),
 				       size);
@@ -89,6 +87,7 @@ static int dispatch(struct rs_channel *channel, const struct rs_record *record)
 static int channel_receive(struct rs_conn *conn, const char *bytes, size_t len)
 {
 	struct rs_channel *channel = rs_channel_of(conn);
+	const char *end = bytes + len;
 
 	if (len % RS_RECORD_ALIGN)
 		return -EPROTO;
@@ -98,18 +97,24 @@ static int channel_receive(struct rs_conn *conn, const char *bytes, size_t len)
 		rs_channel_note_requests(channel);
 	}
 
-	while (len) {
+	while (bytes != end) {
 		const struct rs_record *record = (const void *)bytes;
-		size_t span = record_span(record);
+		size_t span;
 		int err;
 
-		if (rs_unlikely(!span || span > len))
+		if (record->type == RS_RECORD_EAGER) {
+			bytes = rs_recv_plain_run(channel, bytes, end);
+			if (bytes == end)
+				break;
+			record = (const void *)bytes;
+		}
+		span = record_span(record);
+		if (rs_unlikely(!span || span > (size_t)(end - bytes)))
 			return -EPROTO;
 		err = dispatch(channel, record);
 		if (rs_unlikely(err))
 			return err;
 		bytes += span;
-		len -= span;
 	}
 	return 0;
 }
@@ -171,11 +176,9 @@ bool rs_channel_next_rdma(struct rs_conn *conn, struct rs_work *work,
 static void channel_retire(struct rs_conn *conn, struct rs_work *work, int err)
 {
 	struct rs_channel *channel = rs_channel_of(conn);
-	struct rs_op *op;
 
 	if (work->kind == RS_WORK_REQUEST)
-		rs_list_for_each_safe(op, &work->messages, struct rs_op, link)
-			rs_send_end(rs_channel_ep(channel), op, err);
+		rs_send_end_frame(channel, &work->messages, err);
 	else if (work->rdma.seq)
 		rs_seq_retire(channel, work, err);
 	else if (!err)

@@ -245,20 +245,22 @@ void rs_reply_channel_closed(struct rs_channel *channel);
 size_t rs_pack_frame(struct rs_conn *conn, struct rs_work *work, char *to);
 
 /* send.c */
-struct rs_op *rs_send_create(const struct rs_call *call);
-/*
- * On failure, nothing has happened but that @op is freed. A raw connection is
- * left for the caller to pump.
- */
-int rs_send_submit(struct rs_ep *ep, struct rs_op *op,
-		   const struct rs_call *call);
 /* Begins the parked operations that now may. It does not pump. */
 void rs_send_unpark(struct rs_channel *channel);
 int rs_send_on_ack(struct rs_channel *channel, const struct rs_record *record);
 void rs_send_channel_closed(struct rs_channel *channel, int err);
 void rs_send_end(struct rs_ep *ep, struct rs_op *op, int err);
+/* The same for the messages of one frame. */
+void rs_send_end_frame(struct rs_channel *channel, struct rs_list *sent,
+		       int err);
 
 /* recv.c; the handlers of records fail with -EPROTO or -ENOMEM. */
+/*
+ * Takes in records for as long as each is a whole message that a plain receive
+ * has room for. Returns where it stopped.
+ */
+const char *rs_recv_plain_run(struct rs_channel *channel, const char *at,
+			      const char *end);
 int rs_recv_on_eager(struct rs_channel *channel,
 		     const struct rs_wire_eager *wire, size_t size);
 int rs_recv_on_more(struct rs_channel *channel, const char *payload,
@@ -275,7 +277,6 @@ int rs_recv_remote_data(struct rs_channel *channel, uint64_t flags, size_t len,
 void rs_recv_channel_closed(struct rs_channel *channel, int err);
 
 /* post.c */
-struct rs_op *rs_recv_create(const struct rs_call *call);
 /* Ends the receives that are directed at @peer, or without one, all. */
 void rs_recv_fail_posted(struct rs_ep *ep, const struct rs_peer *peer, int err);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "proto/completions.h"
 
-int rs_completions_open(struct rs_completions *cq, pthread_mutex_t *shared,
+int rs_completions_open(struct rs_completions *cq, struct rs_mutex *shared,
 			bool can_wait)
 {
 	rs_list_init(&cq->done);

@@ -18,7 +18,7 @@ struct rs_completions {
 };
 
 /* @shared is as for rs_lock_init(). */
-int rs_completions_open(struct rs_completions *cq, pthread_mutex_t *shared,
+int rs_completions_open(struct rs_completions *cq, struct rs_mutex *shared,
 			bool can_wait);
 void rs_completions_close(struct rs_completions *cq);
 
@@ -47,6 +47,18 @@ static inline void rs_op_complete(struct rs_completions *cq, struct rs_op *op,
 	op->err = -err;
 	rs_lock_inner(&cq->bell.lock);
 	rs_list_append(&cq->done, &op->link);
+	rs_bell_note(&cq->bell);
+	rs_unlock_inner(&cq->bell.lock);
+}
+
+/* The same for the front of @ops, up to @end. All of those have succeeded. */
+static inline void rs_ops_complete(struct rs_completions *cq,
+				   struct rs_list *ops, struct rs_list *end)
+{
+	if (ops->next == end)
+		return;
+	rs_lock_inner(&cq->bell.lock);
+	rs_list_move_front(&cq->done, ops, end);
 	rs_bell_note(&cq->bell);
 	rs_unlock_inner(&cq->bell.lock);
 }

@@ -93,7 +93,7 @@ void rs_ep_shut_down(struct rs_ep *ep, struct rs_outlet *outlet);
  */
 void rs_ep_close_outlet(struct rs_ep *ep, struct rs_outlet *outlet);
 
-int rs_ep_send(struct rs_ep *ep, const struct rs_call *call);
+/* rs_ep_send() is in send.h, and rs_ep_recv() in post.h. */
 /*
  * An inject, and a completion at once. A later failure has no context. A
  * counter would count both.
@@ -101,7 +101,6 @@ int rs_ep_send(struct rs_ep *ep, const struct rs_call *call);
 int rs_ep_send_and_complete(struct rs_ep *ep, const struct rs_call *call);
 int rs_ep_rma(struct rs_ep *ep, const struct rs_call *call,
 	      const struct rs_remote *remote);
-int rs_ep_recv(struct rs_ep *ep, const struct rs_call *call);
 /* A receive with FI_PEEK, FI_CLAIM or FI_DISCARD. */
 int rs_ep_probe(struct rs_ep *ep, const struct rs_call *call);
 /* All but @room->size.  */

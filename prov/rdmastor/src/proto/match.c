@@ -9,6 +9,7 @@
 int rs_match_init(struct rs_matcher *matcher)
 {
 	rs_list_init(&matcher->posted);
+	matcher->fresh = &matcher->posted;
 	rs_list_init(&matcher->wildcards);
 	rs_list_init(&matcher->arrivals);
 	if (rs_table_init(&matcher->directed) ||
@@ -25,13 +26,6 @@ void rs_match_destroy(struct rs_matcher *matcher)
 	rs_table_destroy(&matcher->undirected);
 	rs_table_destroy(&matcher->by_tag);
 	rs_table_destroy(&matcher->by_source);
-}
-
-static inline bool accepts(const struct rs_pattern *pattern, uint64_t tag,
-			   const void *source)
-{
-	return !((pattern->tag ^ tag) & ~pattern->ignore) &&
-	       (!pattern->source || pattern->source == source);
 }
 
 static inline uint64_t key_for(const struct rs_matcher *matcher, uint64_t tag,
@@ -65,8 +59,7 @@ static inline void index_posted(struct rs_matcher *matcher,
 					pattern->source));
 }
 
-static inline void unindex_posted(struct rs_matcher *matcher,
-				  struct rs_posted *posted)
+void rs_match_unindex(struct rs_matcher *matcher, struct rs_posted *posted)
 {
 	if (is_wildcard(matcher, &posted->pattern))
 		rs_list_cut(&posted->node.link);
@@ -100,30 +93,17 @@ static void loosen(struct rs_matcher *matcher, uint64_t ignore)
 	if (__builtin_popcountll(matcher->loose | ignore) > MAX_LOOSE_BITS)
 		return;
 	rs_list_for_each(posted, &matcher->posted, struct rs_posted, order)
-		unindex_posted(matcher, posted);
+		if (posted->sequence)
+			rs_match_unindex(matcher, posted);
 	matcher->loose |= ignore;
 	rs_list_for_each(posted, &matcher->posted, struct rs_posted, order)
-		index_posted(matcher, posted);
+		if (posted->sequence)
+			index_posted(matcher, posted);
 	rs_list_for_each(arrival, &matcher->arrivals, struct rs_arrival,
 			 order) {
 		unindex_arrival(matcher, arrival);
 		index_arrival(matcher, arrival);
 	}
-}
-
-void rs_match_post(struct rs_matcher *matcher, struct rs_posted *posted)
-{
-	if (rs_unlikely(is_wildcard(matcher, &posted->pattern)))
-		loosen(matcher, posted->pattern.ignore);
-	posted->sequence = matcher->sequence++;
-	rs_list_append(&matcher->posted, &posted->order);
-	index_posted(matcher, posted);
-}
-
-void rs_match_unpost(struct rs_matcher *matcher, struct rs_posted *posted)
-{
-	rs_list_cut(&posted->order);
-	unindex_posted(matcher, posted);
 }
 
 /* The first match on @list, if that is older than @best; otherwise @best. */
@@ -136,14 +116,32 @@ static inline struct rs_posted *older_match(const struct rs_list *list,
 	rs_list_for_each(posted, list, struct rs_posted, node.link) {
 		if (best && posted->sequence > best->sequence)
 			break;
-		if (accepts(&posted->pattern, tag, source))
+		if (rs_pattern_accepts(&posted->pattern, tag, source))
 			return posted;
 	}
 	return best;
 }
 
-struct rs_posted *rs_match_find(struct rs_matcher *matcher, uint64_t tag,
-				const void *source)
+static RS_NEVER_INLINE struct rs_posted *
+search_fresh(struct rs_matcher *matcher, uint64_t tag, const void *source)
+{
+	for (; matcher->fresh != &matcher->posted;
+	     matcher->fresh = matcher->fresh->next) {
+		struct rs_posted *posted = rs_container_of(
+			matcher->fresh, struct rs_posted, order);
+
+		if (rs_pattern_accepts(&posted->pattern, tag, source))
+			return posted;
+		if (rs_unlikely(is_wildcard(matcher, &posted->pattern)))
+			loosen(matcher, posted->pattern.ignore);
+		posted->sequence = ++matcher->sequence;
+		index_posted(matcher, posted);
+	}
+	return NULL;
+}
+
+struct rs_posted *rs_match_search(struct rs_matcher *matcher, uint64_t tag,
+				  const void *source)
 {
 	struct rs_posted *best = NULL;
 
@@ -156,7 +154,8 @@ struct rs_posted *rs_match_find(struct rs_matcher *matcher, uint64_t tag,
 		best = older_match(rs_table_bucket(&matcher->undirected,
 						   key_for(matcher, tag, NULL)),
 				   tag, source, best);
-	return older_match(&matcher->wildcards, tag, source, best);
+	best = older_match(&matcher->wildcards, tag, source, best);
+	return best ? best : search_fresh(matcher, tag, source);
 }
 
 void rs_match_add_arrival(struct rs_matcher *matcher,
@@ -181,7 +180,7 @@ static struct rs_arrival *first_accepted(const struct rs_list *list,
 	for (struct rs_list *at = list->next; at != list; at = at->next) {
 		struct rs_arrival *arrival = (void *)((char *)at - offset);
 
-		if (accepts(pattern, arrival->tag, arrival->source))
+		if (rs_pattern_accepts(pattern, arrival->tag, arrival->source))
 			return arrival;
 	}
 	return NULL;

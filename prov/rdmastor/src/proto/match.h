@@ -10,6 +10,10 @@
  * A message therefore has three candidates: the oldest match among receives
  * for its source, among those for any source, and among the wildcards.
  * Sequence numbers pick the one that was posted first.
+ *
+ * Most messages are for the oldest receive, so a receive is indexed only once a
+ * message has passed over it. The indexed ones are thus the oldest, and what
+ * none of them accepts goes on down the list, indexing as it goes.
  */
 #ifndef RS_PROTO_MATCH_H
 #define RS_PROTO_MATCH_H
@@ -28,6 +32,7 @@ struct rs_posted {
 	/* In the table, or by its link on the list of wildcards. */
 	struct rs_node node;
 	struct rs_pattern pattern;
+	/* Zero until it is indexed. */
 	uint64_t sequence;
 };
 
@@ -44,6 +49,8 @@ struct rs_matcher {
 	uint64_t sequence;
 
 	struct rs_list posted;
+	/* The first of them that is not indexed, or else the list's head. */
+	struct rs_list *fresh;
 	struct rs_table directed;
 	struct rs_table undirected;
 	struct rs_list wildcards;
@@ -57,11 +64,50 @@ struct rs_matcher {
 int rs_match_init(struct rs_matcher *matcher);
 void rs_match_destroy(struct rs_matcher *matcher);
 
-void rs_match_post(struct rs_matcher *matcher, struct rs_posted *posted);
-void rs_match_unpost(struct rs_matcher *matcher, struct rs_posted *posted);
-/* The oldest receive that accepts a message. It stays where it is. */
-struct rs_posted *rs_match_find(struct rs_matcher *matcher, uint64_t tag,
-				const void *source);
+/* What the inline functions below leave to match.c. */
+void rs_match_unindex(struct rs_matcher *matcher, struct rs_posted *posted);
+struct rs_posted *rs_match_search(struct rs_matcher *matcher, uint64_t tag,
+				  const void *source);
+
+static inline bool rs_pattern_accepts(const struct rs_pattern *pattern,
+				      uint64_t tag, const void *source)
+{
+	return !((pattern->tag ^ tag) & ~pattern->ignore) &&
+	       (!pattern->source || pattern->source == source);
+}
+
+static inline void rs_match_post(struct rs_matcher *matcher,
+				 struct rs_posted *posted)
+{
+	posted->sequence = 0;
+	rs_list_append(&matcher->posted, &posted->order);
+	if (matcher->fresh == &matcher->posted)
+		matcher->fresh = &posted->order;
+}
+
+static inline void rs_match_unpost(struct rs_matcher *matcher,
+				   struct rs_posted *posted)
+{
+	if (matcher->fresh == &posted->order)
+		matcher->fresh = posted->order.next;
+	else if (posted->sequence)
+		rs_match_unindex(matcher, posted);
+	rs_list_cut(&posted->order);
+}
+
+/* The oldest receive that accepts a message. It stays posted. */
+static inline struct rs_posted *rs_match_find(struct rs_matcher *matcher,
+					      uint64_t tag, const void *source)
+{
+	struct rs_posted *oldest;
+
+	if (rs_list_empty(&matcher->posted))
+		return NULL;
+	oldest = rs_list_first(&matcher->posted, struct rs_posted, order);
+	if (rs_likely(rs_pattern_accepts(&oldest->pattern, tag, source)))
+		return oldest;
+	return rs_match_search(matcher, tag, source);
+}
 
 void rs_match_add_arrival(struct rs_matcher *matcher,
 			  struct rs_arrival *arrival);

@@ -192,6 +192,7 @@ struct rs_offer *rs_offer_create(struct rs_channel *channel, struct rs_op *op)
 	rs_list_init(&offer->range.link);
 	rs_list_append(&channel->offers, &offer->link);
 	rs_table_insert(&ep->offers, &offer->node, ++ep->last_offer_id);
+	op->is_plain = false;
 	op->send.step = RS_SEND_OFFER;
 	op->send.offer = offer;
 	/* Its DONE says all that an ACK would. */

@@ -63,6 +63,12 @@ struct rs_op {
 	int err;
 	/* An enum rs_counts_as. */
 	uint8_t counts_as;
+	/*
+	 * Its buffer is one piece, and it asks for nothing special. A plain
+	 * send also fits the inject size. Runs of these have loops of their
+	 * own, which know no other case.
+	 */
+	bool is_plain;
 	/* A receive that messages draw others from; see stock.h. */
 	bool is_stock;
 	/* Report it only if it fails. */

@@ -46,11 +46,38 @@ struct rs_outlet {
 	struct rs_socket socket;
 };
 
+/* Sets what sends and receives have in common, but for the entry. */
+RS_ALWAYS_INLINE struct rs_op *rs_op_create(struct rs_outlet *outlet,
+					    struct rs_completions *cq,
+					    const struct iovec *pieces,
+					    size_t count)
+{
+	struct rs_op *op = rs_op_get(cq);
+
+	if (rs_unlikely(!op))
+		return NULL;
+	op->outlet = outlet;
+	op->err = 0;
+	op->culprit.sa.sa_family = AF_UNSPEC;
+	op->overflow = 0;
+	op->source = RS_NO_LABEL;
+	rs_iov_set(&op->iov, pieces, count);
+	return op;
+}
+
 static inline void rs_outlet_count(const struct rs_outlet *outlet,
 				   enum rs_counts_as kind, int err)
 {
 	if (rs_unlikely(outlet->counters[kind]))
 		rs_counter_count(outlet->counters[kind], err);
+}
+
+/* Whether successes need nothing but an entry, so that a run can end as one. */
+static inline bool rs_outlet_takes_runs(const struct rs_outlet *outlet,
+					const struct rs_tray *tray,
+					enum rs_counts_as kind)
+{
+	return !tray->is_mute && !outlet->counters[kind];
 }
 
 /* The entry comes first, so that one who has seen the count finds it. */

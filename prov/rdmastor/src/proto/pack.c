@@ -22,6 +22,15 @@ static inline size_t room(const struct cursor *frame)
 	return (size_t)(frame->end - frame->at);
 }
 
+/*
+ * Padding must not show the peer what the buffer held before. This clears the
+ * last word of a record, so it comes before what else is in that word.
+ */
+static inline void clear_padding(char *record_end)
+{
+	memset(record_end - RS_RECORD_ALIGN, 0, RS_RECORD_ALIGN);
+}
+
 /* How much of what @op has left fits after a header; SIZE_MAX if too little. */
 static inline size_t part_that_fits(const struct cursor *frame,
 				    const struct rs_op *op, size_t header)
@@ -42,10 +51,9 @@ static inline bool put_payload(struct cursor *frame, struct rs_op *op,
 {
 	char *payload = frame->at + header;
 
-	/* Padding must not show the peer what the buffer held before. */
 	frame->at = payload + rs_round_up(size, RS_RECORD_ALIGN);
 	if (size % RS_RECORD_ALIGN)
-		memset(frame->at - RS_RECORD_ALIGN, 0, RS_RECORD_ALIGN);
+		clear_padding(frame->at);
 	rs_iov_gather(&op->iov, op->send.offset, payload, size);
 	op->send.offset += size;
 	return op->send.offset == op->send.end;
@@ -125,7 +133,7 @@ static bool put_notify(struct cursor *frame, const struct rs_op *op)
 
 	if (room(frame) < span)
 		return false;
-	memset(frame->at + span - RS_RECORD_ALIGN, 0, RS_RECORD_ALIGN);
+	clear_padding(frame->at + span);
 	*wire = (struct rs_wire_notify){
 		rs_record_make(RS_RECORD_NOTIFY, flags, size, 0),
 		htole64(op->iov.len), htole64(op->entry.data)
@@ -179,13 +187,45 @@ static void keep_payload(struct rs_channel *channel, struct rs_op *op)
 	stats->rendezvous_sent++;
 }
 
+/* The plain sends at the front of the queue, for as long as they fit whole. */
+static void put_plain_run(struct cursor *frame, struct rs_channel *channel,
+			  struct rs_work *work)
+{
+	struct rs_list *node = channel->requests.next;
+	char *at = frame->at;
+
+	for (; node != &channel->requests; node = node->next) {
+		struct rs_op *op = rs_container_of(node, struct rs_op, link);
+		struct rs_wire_eager *wire = (void *)at;
+		size_t len = op->iov.len, span = rs_eager_span(len);
+
+		if (!op->is_plain || span > (size_t)(frame->end - at))
+			break;
+		at += span;
+		clear_padding(at);
+		*wire = envelope(op, rs_record_make(RS_RECORD_EAGER,
+						    op->send.flags, len, len));
+		op->send.offset = len;
+		channel->request_count--;
+		memcpy(wire + 1, op->iov.piece->iov_base, len);
+	}
+	rs_list_move_front(&work->messages, &channel->requests, node);
+	frame->at = at;
+}
+
 static void put_messages(struct cursor *frame, struct rs_channel *channel,
 			 struct rs_work *work)
 {
-	while (rs_channel_has_request(channel)) {
-		struct rs_op *op = rs_list_first(&channel->requests,
-						 struct rs_op, link);
+	for (;;) {
+		struct rs_op *op;
 
+		if (rs_likely(!channel->stopped &&
+			      !(channel->conn.peer_notices & RS_NOTICE_FULL)))
+			put_plain_run(frame, channel, work);
+		if (!rs_channel_has_request(channel))
+			break;
+
+		op = rs_list_first(&channel->requests, struct rs_op, link);
 		if (rs_unlikely(channel->conn.peer_notices & RS_NOTICE_FULL))
 			keep_payload(channel, op);
 		if (!put_request(frame, op))

@@ -2,6 +2,8 @@
 /*
  * Posting a receive, which may find its message waiting; peeks; and withdrawal.
  */
+#include "proto/post.h"
+
 #include "proto/fetch.h"
 #include "proto/recv.h"
 #include "proto/stock.h"
@@ -43,40 +45,6 @@ static void deliver(struct rs_ep *ep, struct rs_unexpected *message,
 		rs_recv_end(op, 0);
 	}
 	rs_unexpected_free(ep, message);
-}
-
-static inline struct rs_op *new_recv(const struct rs_call *call)
-{
-	struct rs_op *op = rs_op_get(call->outlet->recvs.cq);
-
-	if (rs_unlikely(!op))
-		return NULL;
-	op->entry = (struct fi_cq_tagged_entry){
-		.op_context = call->context,
-		.flags = FI_RECV |
-			 (call->flags & (FI_MSG | FI_TAGGED | FI_MULTI_RECV)),
-		.tag = call->tag,
-	};
-	op->outlet = call->outlet;
-	op->err = 0;
-	op->counts_as = RS_COUNTS_RECV;
-	op->is_stock = call->flags & FI_MULTI_RECV || call->outlet->is_shared;
-	op->quiet = !(call->flags & FI_COMPLETION);
-	op->discards = call->flags & FI_DISCARD;
-	op->culprit.sa.sa_family = AF_UNSPEC;
-	op->overflow = 0;
-	op->source = RS_NO_LABEL;
-	op->whole = NULL;
-	op->holds = 1;
-	rs_iov_set(&op->iov, call->iov, op->discards ? 0 : call->count);
-	op->posted.pattern = (struct rs_pattern){ call->tag, call->ignore,
-						  call->peer };
-	return op;
-}
-
-struct rs_op *rs_recv_create(const struct rs_call *call)
-{
-	return new_recv(call);
 }
 
 /*
@@ -129,15 +97,11 @@ static bool take_waiting(struct rs_ep *ep, struct rs_op *op, int *err)
 	return true;
 }
 
-int rs_ep_recv(struct rs_ep *ep, const struct rs_call *call)
+int rs_recv_post_late(struct rs_ep *ep, struct rs_op *op)
 {
-	struct rs_matcher *matcher = rs_ep_matcher(ep, call->flags & FI_TAGGED);
-	struct rs_op *op = new_recv(call);
 	int err = 0;
 
-	if (rs_unlikely(!op))
-		return -ENOMEM;
-	if (!rs_list_empty(&matcher->arrivals) && take_waiting(ep, op, &err))
+	if (take_waiting(ep, op, &err))
 		return err;
 	if (rs_unlikely(ep->engine.fault)) {
 		/* A buffer that has taken messages has been accepted. */
@@ -146,12 +110,7 @@ int rs_ep_recv(struct rs_ep *ep, const struct rs_call *call)
 		rs_op_put(op->outlet->recvs.cq, op);
 		return ep->engine.fault;
 	}
-	rs_match_post(matcher, &op->posted);
-	if (call->peer) {
-		rs_peer_hold(call->peer)->awaited++;
-		if (rs_unlikely(call->peer->in_doubt))
-			rs_peer_inquire(&ep->engine, call->peer);
-	}
+	rs_recv_post(ep, op);
 	return 0;
 }
 
@@ -185,7 +144,7 @@ static void peek(struct rs_ep *ep, struct rs_op *op, bool claim)
 
 int rs_ep_probe(struct rs_ep *ep, const struct rs_call *call)
 {
-	struct rs_op *op = new_recv(call);
+	struct rs_op *op = rs_recv_create(call);
 	struct rs_unexpected *message;
 
 	if (!op)

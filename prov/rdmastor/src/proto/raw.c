@@ -2,6 +2,8 @@
 #include "proto/raw.h"
 
 #include "proto/order.h"
+#include "proto/post.h"
+#include "proto/send.h"
 
 static int pin_range(struct rs_mem *mem, struct rs_pin *lent,
 		     struct iovec bytes, unsigned int flags,
@@ -127,7 +129,7 @@ static int enqueue(struct rs_ep *ep, const struct rs_call *call,
 			       err;
 	}
 
-	err = rs_send_submit(ep, op, call);
+	err = rs_send_submit(ep, op, call->peer, call->flags);
 	if (!err && !remote) {
 		ep->engine.stats.eager_sent++;
 		ep->engine.stats.bytes_sent += len;
@@ -139,13 +141,10 @@ int rs_raw_transmit(struct rs_ep *ep, const struct rs_call *call,
 		    const struct rs_remote *remote)
 {
 	int err = enqueue(ep, call, remote);
-	struct rs_conn *conn = call->peer->conn;
 
 	/* A call may have failed for want of what the held ones have. */
-	if (!err && call->flags & FI_MORE)
-		rs_conn_hold_burst(conn);
-	else if (conn)
-		rs_conn_end_burst(conn);
+	if (err)
+		rs_engine_end_bursts(&ep->engine);
 	return err;
 }
 

@@ -169,6 +169,52 @@ static void flow_in(struct rs_channel *channel, const void *payload,
 		rs_unexpected_detach(inflow->unexpected);
 }
 
+static inline bool is_whole_message(const struct rs_record *record)
+{
+	return record->type == RS_RECORD_EAGER &&
+	       !(record->flags & ~RS_ENVELOPE_FLAGS) &&
+	       le16toh(record->size) == le32toh(record->arg);
+}
+
+const char *rs_recv_plain_run(struct rs_channel *channel, const char *at,
+			      const char *end)
+{
+	const struct rs_outlet *outlet = channel->outlet;
+	struct rs_ep *ep = rs_channel_ep(channel);
+	struct rs_list done;
+
+	if (rs_unlikely(is_flowing(&channel->inflow) || outlet->identify ||
+			!rs_outlet_takes_runs(outlet, &outlet->recvs,
+					      RS_COUNTS_RECV)))
+		return at;
+	rs_list_init(&done);
+	while (at != end) {
+		const struct rs_wire_eager *wire = (const void *)at;
+		size_t len = le16toh(wire->record.size);
+		struct rs_envelope envelope;
+		struct rs_op *op;
+
+		if (rs_unlikely(!is_whole_message(&wire->record) ||
+				rs_eager_span(len) > (size_t)(end - at)))
+			break;
+		envelope = open_envelope(wire, len);
+		op = find_receive(channel, &envelope);
+		if (rs_unlikely(!op || !op->is_plain || len > op->iov.len))
+			break;
+		at += rs_eager_span(len);
+		ep->engine.stats.eager_received++;
+		rs_recv_unpost(ep, op);
+		rs_recv_note_envelope(op, &envelope);
+		memcpy(op->iov.piece->iov_base, wire + 1, len);
+		if (rs_unlikely(op->quiet))
+			rs_op_put(outlet->recvs.cq, op);
+		else
+			rs_list_append(&done, &op->link);
+	}
+	rs_ops_complete(outlet->recvs.cq, &done, &done);
+	return at;
+}
+
 int rs_recv_on_eager(struct rs_channel *channel,
 		     const struct rs_wire_eager *wire, size_t size)
 {
@@ -186,12 +232,6 @@ int rs_recv_on_eager(struct rs_channel *channel,
 
 	if (rs_unlikely(match(channel, &envelope, &op)))
 		return -ENOMEM;
-	if (rs_likely(op && size == envelope.len &&
-		      !(envelope.flags & RS_FLAG_ACK))) {
-		rs_iov_scatter(&op->iov, 0, wire + 1, size);
-		rs_recv_end(op, 0);
-		return 0;
-	}
 	if (!op) {
 		unexpected = rs_unexpected_add(channel, &envelope, NULL);
 		if (!unexpected)

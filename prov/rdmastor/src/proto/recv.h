@@ -10,9 +10,8 @@
 
 void rs_recv_name_source(struct rs_op *op, struct rs_peer *peer);
 
-static inline void rs_recv_describe(struct rs_op *op,
-				    const struct rs_envelope *envelope,
-				    struct rs_peer *peer)
+static inline void rs_recv_note_envelope(struct rs_op *op,
+					 const struct rs_envelope *envelope)
 {
 	op->entry.len = envelope->len;
 	op->entry.tag = envelope->tag;
@@ -20,6 +19,13 @@ static inline void rs_recv_describe(struct rs_op *op,
 		op->entry.flags |= FI_REMOTE_CQ_DATA;
 		op->entry.data = envelope->data;
 	}
+}
+
+static inline void rs_recv_describe(struct rs_op *op,
+				    const struct rs_envelope *envelope,
+				    struct rs_peer *peer)
+{
+	rs_recv_note_envelope(op, envelope);
 	if (rs_unlikely(op->outlet->identify))
 		rs_recv_name_source(op, peer);
 }

@@ -2,6 +2,7 @@
 #include "proto/rma.h"
 
 #include "proto/order.h"
+#include "proto/send.h"
 
 /*
  * Marks the key of a segment that goes on in the same region as the one before.
@@ -166,7 +167,7 @@ int rs_ep_rma(struct rs_ep *ep, const struct rs_call *call,
 {
 	struct rs_op *op = rs_rma_create(ep, call, remote);
 
-	return op ? rs_send_submit(ep, op, call) : -ENOMEM;
+	return op ? rs_send_submit(ep, op, call->peer, call->flags) : -ENOMEM;
 }
 
 static void free_segments(struct rs_rma *rma)

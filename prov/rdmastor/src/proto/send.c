@@ -5,6 +5,8 @@
  * once, one that waits for credits, and one that waits for the connection to
  * open.
  */
+#include "proto/send.h"
+
 #include "proto/atomic.h"
 #include "proto/offer.h"
 #include "proto/order.h"
@@ -156,6 +158,45 @@ void rs_send_end(struct rs_ep *ep, struct rs_op *op, int err)
 		rs_send_unpark(channel);
 }
 
+/* Ends the plain sends at the front of @sent, as rs_send_end() would. */
+static void end_plain_run(struct rs_channel *channel, struct rs_list *sent)
+{
+	struct rs_completions *cq = channel->outlet->sends.cq;
+	struct rs_ep *ep = rs_channel_ep(channel);
+	struct rs_list *at = sent->next;
+	size_t count = 0;
+
+	for (; at != sent; count++) {
+		struct rs_op *op = rs_container_of(at, struct rs_op, link);
+
+		if (!op->is_plain)
+			break;
+		at = at->next;
+		if (op->send.copy)
+			rs_copy_free(ep, op->send.copy, op->iov.len);
+		if (op->quiet) {
+			rs_list_cut(&op->link);
+			rs_op_put(cq, op);
+		}
+	}
+	rs_ops_complete(cq, sent, at);
+	channel->begun -= count;
+	rs_order_moved(channel);
+}
+
+void rs_send_end_frame(struct rs_channel *channel, struct rs_list *sent,
+		       int err)
+{
+	const struct rs_outlet *outlet = channel->outlet;
+
+	if (rs_likely(!err && rs_outlet_takes_runs(outlet, &outlet->sends,
+						   RS_COUNTS_SEND)))
+		end_plain_run(channel, sent);
+	while (!rs_list_empty(sent))
+		rs_send_end(rs_channel_ep(channel),
+			    rs_list_pop(sent, struct rs_op, link), err);
+}
+
 int rs_send_on_ack(struct rs_channel *channel, const struct rs_record *record)
 {
 	for (uint32_t count = le32toh(record->arg); count; count--) {
@@ -184,42 +225,6 @@ void rs_send_channel_closed(struct rs_channel *channel, int err)
 	rs_rma_channel_closed(channel, err);
 	rs_offer_channel_closed(channel, err);
 	cancel_parked(channel, err, false);
-}
-
-static inline struct rs_op *new_send(const struct rs_call *call)
-{
-	struct rs_op *op = rs_op_get(call->outlet->sends.cq);
-	uint64_t flags = call->flags;
-
-	if (rs_unlikely(!op))
-		return NULL;
-	op->entry = (struct fi_cq_tagged_entry){
-		.op_context = call->context,
-		.flags = FI_SEND | (flags & (FI_MSG | FI_TAGGED)),
-		.data = flags & FI_REMOTE_CQ_DATA ? call->data : 0,
-		.tag = call->tag,
-	};
-	op->outlet = call->outlet;
-	op->counts_as = RS_COUNTS_SEND;
-	op->source = RS_NO_LABEL;
-	op->quiet = !(flags & FI_COMPLETION);
-	op->culprit.sa.sa_family = AF_UNSPEC;
-	op->overflow = 0;
-	rs_iov_set(&op->iov, call->iov, call->count);
-	op->send = (struct rs_send){
-		.flags = (flags & FI_TAGGED ? RS_FLAG_TAGGED : 0) |
-			 (flags & FI_REMOTE_CQ_DATA ? RS_FLAG_DATA : 0) |
-			 (flags & FI_DELIVERY_COMPLETE ? RS_FLAG_ACK : 0),
-		.fence = flags & FI_FENCE,
-		.awaits_match = flags & FI_MATCH_COMPLETE,
-		.end = op->iov.len,
-	};
-	return op;
-}
-
-struct rs_op *rs_send_create(const struct rs_call *call)
-{
-	return new_send(call);
 }
 
 /* Whether there is no connection, or a poll might make room on it. */
@@ -253,14 +258,6 @@ static int prepare_channel(struct rs_ep *ep, struct rs_peer *peer, bool is_rma)
 	return 0;
 }
 
-static void take_copy(struct rs_op *op)
-{
-	const struct iovec copy = { op->send.copy, op->iov.len };
-
-	rs_iov_gather(&op->iov, 0, copy.iov_base, copy.iov_len);
-	rs_iov_set(&op->iov, &copy, 1);
-}
-
 static inline bool must_park(const struct rs_channel *channel,
 			     const struct rs_op *op)
 {
@@ -271,26 +268,20 @@ static inline bool must_park(const struct rs_channel *channel,
 	       rs_order_forbids(channel, op);
 }
 
-static inline int submit(struct rs_ep *ep, struct rs_op *op,
-			 const struct rs_call *call, bool pump)
+int rs_send_submit(struct rs_ep *ep, struct rs_op *op, struct rs_peer *peer,
+		   uint64_t flags)
 {
-	bool inject = call->flags & FI_INJECT;
 	struct rs_channel *channel;
 	int err = 0;
 
-	if (rs_unlikely(needs_preparing(call->peer->conn)))
-		err = prepare_channel(ep, call->peer, op->send.rma);
-	/*
-	 * Room for a copy comes first, since afterwards there is no way back.
-	 */
-	if (!err && inject) {
-		op->send.copy = rs_copy_alloc(ep, op->iov.len);
-		err = op->send.copy ? 0 : -ENOMEM;
-	}
+	if (rs_unlikely(needs_preparing(peer->conn)))
+		err = prepare_channel(ep, peer, op->send.rma);
+	if (!err && flags & FI_INJECT)
+		err = rs_send_reserve_copy(ep, op);
 	if (rs_unlikely(err))
 		goto undo;
 
-	channel = rs_channel_of(call->peer->conn);
+	channel = rs_channel_of(peer->conn);
 	if (rs_unlikely(must_park(channel, op))) {
 		rs_list_append(&channel->parked, &op->link);
 		channel->held++;
@@ -299,38 +290,28 @@ static inline int submit(struct rs_ep *ep, struct rs_op *op,
 		err = begin(channel, op);
 		if (rs_unlikely(err))
 			goto undo;
-		if (pump)
-			rs_conn_pump(&channel->conn);
 	}
-	if (inject && op->send.offset < op->send.end)
-		take_copy(op);
+	rs_conn_submit(&channel->conn, flags & FI_MORE);
+	if (flags & FI_INJECT)
+		rs_send_copy_if_waiting(op);
 	return 0;
 
 undo:
 	release(ep, op);
-	rs_op_put(call->outlet->sends.cq, op);
+	rs_op_put(op->outlet->sends.cq, op);
+	/* It may have failed for want of what a held burst has. */
+	rs_engine_end_bursts(&ep->engine);
 	return err;
 }
 
-int rs_send_submit(struct rs_ep *ep, struct rs_op *op,
-		   const struct rs_call *call)
+int rs_send_message(struct rs_ep *ep, struct rs_op *op, struct rs_peer *peer,
+		    uint64_t flags)
 {
-	return submit(ep, op, call, ep->engine.kind != RS_ENGINE_RAW);
-}
-
-int rs_ep_send(struct rs_ep *ep, const struct rs_call *call)
-{
+	bool rendezvous = is_rendezvous(&ep->engine, op);
 	struct rs_stats *stats = &ep->engine.stats;
-	struct rs_op *op = new_send(call);
-	bool rendezvous;
-	size_t len;
-	int err;
+	size_t len = op->iov.len;
+	int err = rs_send_submit(ep, op, peer, flags);
 
-	if (rs_unlikely(!op))
-		return -ENOMEM;
-	len = op->iov.len;
-	rendezvous = is_rendezvous(&ep->engine, op);
-	err = submit(ep, op, call, true);
 	if (rs_unlikely(err))
 		return err;
 	if (rendezvous)
@@ -343,7 +324,7 @@ int rs_ep_send(struct rs_ep *ep, const struct rs_call *call)
 
 int rs_ep_send_and_complete(struct rs_ep *ep, const struct rs_call *call)
 {
-	struct rs_op *receipt = new_send(call);
+	struct rs_op *receipt = rs_send_create(call);
 	struct rs_call inject = *call;
 	int err;
 

@@ -56,6 +56,14 @@ struct rs_wire_eager {
 	uint64_t data;
 };
 
+#define RS_ENVELOPE_FLAGS (RS_FLAG_TAGGED | RS_FLAG_DATA)
+
+static inline size_t rs_eager_span(size_t payload)
+{
+	return rs_round_up(sizeof(struct rs_wire_eager) + payload,
+			   RS_RECORD_ALIGN);
+}
+
 /* A message that stays with the sender. The argument is a key to all of it. */
 struct rs_wire_offer {
 	struct rs_wire_eager envelope;

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The start of a receive. It is inline for the same reason as send.h. */
+#ifndef RS_PROTO_POST_H
+#define RS_PROTO_POST_H
+
+#include "proto/channel.h"
+
+/* For a receive that may find its message waiting, or the endpoint broken. */
+int rs_recv_post_late(struct rs_ep *ep, struct rs_op *op);
+
+RS_ALWAYS_INLINE struct rs_op *rs_recv_create(const struct rs_call *call)
+{
+	bool discards = call->flags & FI_DISCARD;
+	size_t count = discards ? 0 : call->count;
+	struct rs_op *op = rs_op_create(call->outlet, call->outlet->recvs.cq,
+					call->iov, count);
+
+	if (rs_unlikely(!op))
+		return NULL;
+	op->entry = (struct fi_cq_tagged_entry){
+		.op_context = call->context,
+		.flags = FI_RECV |
+			 (call->flags & (FI_MSG | FI_TAGGED | FI_MULTI_RECV)),
+		.tag = call->tag,
+	};
+	op->counts_as = RS_COUNTS_RECV;
+	op->is_stock = call->flags & FI_MULTI_RECV || call->outlet->is_shared;
+	op->is_plain = !op->is_stock && rs_iov_is_plain(call->iov, count);
+	op->quiet = !(call->flags & FI_COMPLETION);
+	op->discards = discards;
+	op->whole = NULL;
+	op->holds = 1;
+	op->posted.pattern = (struct rs_pattern){ call->tag, call->ignore,
+						  call->peer };
+	return op;
+}
+
+RS_ALWAYS_INLINE void rs_recv_post(struct rs_ep *ep, struct rs_op *op)
+{
+	struct rs_peer *peer = op->posted.pattern.source;
+
+	rs_match_post(rs_ep_matcher(ep, op->entry.flags & FI_TAGGED),
+		      &op->posted);
+	if (peer) {
+		rs_peer_hold(peer)->awaited++;
+		if (rs_unlikely(peer->in_doubt))
+			rs_peer_inquire(&ep->engine, peer);
+	}
+}
+
+RS_ALWAYS_INLINE int rs_ep_recv(struct rs_ep *ep, const struct rs_call *call)
+{
+	struct rs_matcher *matcher = rs_ep_matcher(ep, call->flags & FI_TAGGED);
+	struct rs_op *op = rs_recv_create(call);
+
+	if (rs_unlikely(!op))
+		return -ENOMEM;
+	if (!rs_list_empty(&matcher->arrivals) || rs_unlikely(ep->engine.fault))
+		return rs_recv_post_late(ep, op);
+	rs_recv_post(ep, op);
+	return 0;
+}
+
+#endif
