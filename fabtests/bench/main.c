@@ -1,174 +1,246 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* rdmastor-bench: its command line, its cases and its table. */
-#include <getopt.h>
-#include <stdio.h>
+/* rdmastor-bench: takes its role, and runs each case at each size. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 
-#include "bench/transfer.h"
+#include "bench/options.h"
 #include "common/program.h"
 
-#define UNSET SIZE_MAX
-
-static const char usage[] =
-	"Usage: rdmastor-bench --one-thread [OPTION...]\n"
-	"\n"
-	"Prints the median cost of a tagged message, sender and receiver together.\n"
-	"\n"
-	"  --one-thread  drive both endpoints from one thread\n"
-	"  -p PROVIDER   the provider (default: libfabric's first choice)\n"
-	"  -s ADDRESS    the source address\n"
-	"  --case NAME   run only this case; may be repeated\n"
-	"  -S SIZE       bytes in a message, with an optional k, m or g\n"
-	"  -W WINDOW     messages under way at once\n"
-	"  -I COUNT      messages in a sample, rounded up to whole windows\n"
-	"  -v            verify every byte, which adds to the cost\n"
-	"  -h, --help    show this help\n"
-	"\n"
-	"-S and -W change the named cases. With no --case, they describe one of\n"
-	"your own.\n"
-	"\n"
-	"Cases:\n";
-
-static const struct bench_case cases[] = {
-	{ "single", 64, 1, 256, false },
-	{ "stream", 64, 64, 1024, false },
-	{ "reverse", 64, 1024, 1024, true },
-	{ "medium", 64 * FT_KIB, 16, 32, false },
-	{ "large", FT_MIB, 4, 4, false },
+struct suite {
+	struct options options;
+	struct control control;
+	struct fi_info *info; /* for messages alone */
+	bool reports;
+	size_t measured;
+	/*
+	 * All stay open to the end. Some providers crash when they close an
+	 * endpoint, which would cost the results that are still to come.
+	 */
+	struct rig rigs[CASE_COUNT];
+	const struct bench_case *first_users[CASE_COUNT];
+	size_t rig_count;
+	/* With --one-thread, the process that has the peers of "memory". */
+	struct control to_child;
+	pid_t child;
 };
 
-static const struct bench_case custom_case = { "custom", 64, 64, 64, false };
-
-struct options {
-	struct ft_endpoint_options endpoint;
-	unsigned int chosen; /* a bit for each of cases[] */
-	size_t size;
-	size_t window;
-	size_t iterations;
-	bool one_thread;
-	bool verify;
-};
-
-static _Noreturn void show_help(void)
+/* Each endpoint takes several descriptors. */
+static void allow_many_files(void)
 {
-	fputs(usage, stdout);
-	for (size_t i = 0; i < FT_ARRAY_SIZE(cases); i++)
-		printf("  %-8s %zu bytes, %zu at a time%s\n", cases[i].name,
-		       cases[i].size, cases[i].window,
-		       cases[i].reverse ? ", receives in reverse order" : "");
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+/* Of several interfaces, the best guess is the one that reaches the peer. */
+static void prefer_control_address(struct suite *suite)
+{
+	struct wishes wishes = suite->options.wishes;
+	uint32_t format = suite->info->addr_format;
+	struct fi_info *info;
+
+	if (wishes.endpoint.source ||
+	    (format != FI_SOCKADDR_IN && format != FI_SOCKADDR_IN6))
+		return;
+	wishes.endpoint.source = control_address(&suite->control);
+	if (!wishes.endpoint.source || rig_find_provider(&wishes, 0, &info))
+		return;
+	wishes.endpoint.provider = info->fabric_attr->prov_name;
+	suite->options.wishes = wishes;
+	fi_freeinfo(suite->info);
+	suite->info = info;
+}
+
+static void choose_provider(struct suite *suite)
+{
+	struct wishes *wishes = &suite->options.wishes;
+	int result = rig_find_provider(wishes, 0, &suite->info);
+
+	if (result)
+		ft_no_provider(&wishes->endpoint, result);
+	/* A case that it lacks must not fall to another provider. */
+	wishes->endpoint.provider = suite->info->fabric_attr->prov_name;
+	prefer_control_address(suite);
+}
+
+/* Two cases post more receives than a window, and ask for room if need be. */
+static int find_info(const struct options *options,
+		     const struct bench_case *wanted, struct fi_info **info)
+{
+	struct shape shape = options_shape(options, wanted, 0);
+	struct wishes wishes = options->wishes;
+	int result = rig_find_provider(&wishes, wanted->caps, info);
+	struct fi_info *roomier;
+
+	if (wanted->function == case_depth)
+		wishes.receives = shape.posted + shape.window;
+	else if (wanted->function == case_fanin)
+		wishes.receives = shape.peers * shape.window;
+	if (!result && wishes.receives > (*info)->rx_attr->size &&
+	    !rig_find_provider(&wishes, wanted->caps, &roomier)) {
+		fi_freeinfo(*info);
+		*info = roomier;
+	}
+	return result;
+}
+
+/* Returns NULL if the provider lacks what the case needs. */
+static struct rig *find_rig(struct suite *suite, const struct control *control,
+			    const struct bench_case *wanted)
+{
+	struct rig *rig = &suite->rigs[suite->rig_count];
+	struct fi_info *info = NULL;
+	int result;
+
+	for (size_t i = 0; i < suite->rig_count && !wanted->own_rig; i++)
+		if (!suite->first_users[i]->own_rig &&
+		    suite->first_users[i]->caps == wanted->caps)
+			return &suite->rigs[i];
+
+	result = find_info(&suite->options, wanted, &info);
+	if (!control_agree(control, !result) || result) {
+		fi_freeinfo(info);
+		return NULL;
+	}
+	control_compare(control, "kinds of message",
+			info->caps & FI_TAGGED ? "tagged" : "untagged");
+	suite->first_users[suite->rig_count++] = wanted;
+	rig_open(rig, control, info);
+	return rig;
+}
+
+static void run_case(struct suite *suite, const struct control *control,
+		     const struct bench_case *bench_case)
+{
+	const struct options *options = &suite->options;
+	struct rig *rig = find_rig(suite, control, bench_case);
+
+	for (size_t i = 0; i < (rig ? options->size_count : 1); i++) {
+		struct shape shape = options_shape(options, bench_case,
+						   options->sizes[i]);
+		struct result result = { 0 };
+
+		if (!rig)
+			result.unsupported = bench_case->caps & FI_ATOMIC ?
+						     "no atomics" :
+						     "no RMA";
+		else if (!control_agree(
+				 control,
+				 shape.size <=
+					 rig->info->ep_attr->max_msg_size))
+			result.unsupported = "no messages of this size";
+		else
+			result = bench_case->function(rig, &shape);
+		suite->measured += !result.unsupported;
+		if (suite->reports)
+			report(options->format, suite->info, &shape, &result);
+	}
+}
+
+static void close_rigs(struct suite *suite)
+{
+	/* Neither may close while the other still polls. */
+	control_agree(&suite->control, true);
+	while (suite->rig_count)
+		rig_close(&suite->rigs[--suite->rig_count]);
+	fi_freeinfo(suite->info);
+}
+
+/*
+ * "memory" must not count its peers' memory, so a child plays its client. The
+ * fork comes before the first call of libfabric, whose state does not survive
+ * one, and the child sleeps until its turn.
+ */
+static void fork_peers(struct suite *suite, const struct bench_case *memory)
+{
+	suite->to_child = suite->control;
+	suite->child = control_fork(&suite->to_child);
+	if (suite->child)
+		return;
+	suite->control = suite->to_child;
+	control_agree(&suite->control, true);
+	choose_provider(suite);
+	run_case(suite, &suite->control, memory);
+	close_rigs(suite);
 	exit(0);
 }
 
-static unsigned int parse_case(const char *name)
+static void reap_peers(const struct suite *suite)
 {
-	for (size_t i = 0; i < FT_ARRAY_SIZE(cases); i++)
-		if (!strcmp(name, cases[i].name))
-			return 1U << i;
-	ft_usage_error("there is no case '%s'", name);
+	int status;
+
+	control_agree(&suite->to_child, true);
+	if (waitpid(suite->child, &status, 0) < 0)
+		ft_fail("waitpid: %s", strerror(errno));
+	if (status)
+		ft_fail("the peers' process failed while closing%s%s",
+			WIFSIGNALED(status) ? ": " : "",
+			WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "");
 }
 
-static void parse_options(struct options *options, int argc, char **argv)
+static bool needs_child(const struct options *options, size_t index)
 {
-	enum {
-		ONE_THREAD = 256,
-		CASE
-	};
-	static const struct option long_options[] = {
-		{ "one-thread", no_argument, NULL, ONE_THREAD },
-		{ "case", required_argument, NULL, CASE },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	int option;
-
-	while ((option = getopt_long(argc, argv, ":p:s:S:W:I:vh", long_options,
-				     NULL)) != -1) {
-		switch (option) {
-		case ONE_THREAD:
-			options->one_thread = true;
-			break;
-		case CASE:
-			options->chosen |= parse_case(optarg);
-			break;
-		case 'p':
-			options->endpoint.provider = optarg;
-			break;
-		case 's':
-			options->endpoint.source = optarg;
-			break;
-		case 'S':
-			options->size = ft_parse_number("-S", optarg, 0,
-							1 << 30);
-			break;
-		case 'W':
-			options->window = ft_parse_number("-W", optarg, 1,
-							  1 << 20);
-			break;
-		case 'I':
-			options->iterations = ft_parse_number("-I", optarg, 1,
-							      1 << 30);
-			break;
-		case 'v':
-			options->verify = true;
-			break;
-		case 'h':
-			show_help();
-		default:
-			ft_option_error(option, argv);
-		}
-	}
-	if (optind < argc)
-		ft_usage_error("unexpected argument '%s'", argv[optind]);
-	/* Upstream fabtests take a command with no address to mean a server. */
-	if (!options->one_thread)
-		ft_usage_error("name the mode, which is --one-thread");
+	return options->one_thread &&
+	       options->cases[index]->function == case_memory;
 }
 
-static void run_case(struct ft_pair *pair, struct bench_case shape,
-		     const struct options *options)
+static void take_role(struct suite *suite)
 {
-	double nanoseconds;
+	const struct options *options = &suite->options;
+	struct control *control = &suite->control;
+	char *description;
 
-	if (options->size != UNSET)
-		shape.size = options->size;
-	if (options->window != UNSET)
-		shape.window = options->window;
-	if (options->iterations != UNSET)
-		shape.iterations = options->iterations;
+	*control = (struct control){ .socket = -1,
+				     .timeout = options->timeout };
+	for (size_t i = 0; i < options->case_count; i++)
+		if (needs_child(options, i))
+			fork_peers(suite, options->cases[i]);
+	if (options->host)
+		control_connect(control, options->host, options->port);
+	else if (!options->one_thread)
+		control_accept(control, options->wishes.endpoint.source,
+			       options->port);
+	suite->reports = control_plays(control, CLIENT);
 
-	nanoseconds = bench_measure(pair, &shape, options->verify);
-	printf("%-8s %10zu %7zu %12.0f %10.1f\n", shape.name, shape.size,
-	       shape.window, nanoseconds,
-	       (double)shape.size * 1e3 / nanoseconds);
-	fflush(stdout);
+	description = options_describe(options);
+	control_compare(control, "options", description);
+	free(description);
 }
 
 int main(int argc, char **argv)
 {
-	struct options options = {
-		.endpoint.threading = FI_THREAD_DOMAIN,
-		.size = UNSET,
-		.window = UNSET,
-		.iterations = UNSET,
-	};
-	struct ft_pair pair;
+	static struct suite suite;
+	const struct options *options = &suite.options;
 
-	parse_options(&options, argc, argv);
-	ft_pair_open(&pair, &options.endpoint);
-	printf("# %s on %s\n", pair.sender.info->fabric_attr->prov_name,
-	       pair.sender.info->domain_attr->name);
-	printf("%-8s %10s %7s %12s %10s\n", "# case", "bytes", "window",
-	       "ns/message", "MB/s");
+	options_parse(&suite.options, argc, argv);
+	allow_many_files();
+	take_role(&suite);
+	choose_provider(&suite);
+	control_compare(&suite.control, "providers",
+			suite.info->fabric_attr->prov_name);
+	if (suite.reports)
+		report_heading(options->format, suite.info);
 
-	if (!options.chosen &&
-	    (options.size != UNSET || options.window != UNSET)) {
-		run_case(&pair, custom_case, &options);
-	} else {
-		for (size_t i = 0; i < FT_ARRAY_SIZE(cases); i++)
-			if (!options.chosen || options.chosen & 1U << i)
-				run_case(&pair, cases[i], &options);
+	for (size_t i = 0; i < options->case_count; i++) {
+		const struct control *control = &suite.control;
+
+		if (needs_child(options, i)) {
+			control = &suite.to_child;
+			control_agree(control, true);
+		}
+		run_case(&suite, control, options->cases[i]);
 	}
-	ft_pair_close(&pair);
+
+	if (suite.child)
+		reap_peers(&suite);
+	close_rigs(&suite);
+	if (!suite.measured)
+		ft_fail("the provider supports nothing that was asked for");
 	return 0;
 }

@@ -18,14 +18,10 @@ void ft_check(const char *call, ssize_t result)
 		ft_fail("%s: %s", call, fi_strerror((int)-result));
 }
 
-/* Asks for what MPI does: ordered messages from unregistered memory. */
-static struct fi_info *find_provider(const struct ft_endpoint_options *options)
+struct fi_info *ft_hints(const struct ft_endpoint_options *options)
 {
-	struct fi_info *info, *hints = fi_allocinfo();
-	int result;
+	struct fi_info *hints = ft_copy_info(NULL);
 
-	if (!hints)
-		ft_fail("out of memory");
 	hints->caps = FI_MSG | FI_TAGGED;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
 	hints->ep_attr->type = FI_EP_RDM;
@@ -40,61 +36,125 @@ static struct fi_info *find_provider(const struct ft_endpoint_options *options)
 	}
 	if (options->provider)
 		hints->fabric_attr->prov_name = strdup(options->provider);
+	if (options->domain)
+		hints->domain_attr->name = strdup(options->domain);
+	return hints;
+}
 
-	result = fi_getinfo(API_VERSION, options->source, NULL,
-			    options->source ? FI_SOURCE : 0, hints, &info);
-	fi_freeinfo(hints);
-	if (result)
-		ft_fail("no endpoint from %s at %s: %s; FI_LOG_LEVEL=warn may say why",
-			options->provider ? options->provider : "any provider",
-			options->source ? options->source : "any address",
-			fi_strerror(-result));
-	return info;
+int ft_getinfo(const char *source, const struct fi_info *hints,
+	       struct fi_info **info)
+{
+	return fi_getinfo(API_VERSION, source, NULL, source ? FI_SOURCE : 0,
+			  hints, info);
+}
+
+void ft_no_provider(const struct ft_endpoint_options *options, int result)
+{
+	ft_fail("no endpoint from %s at %s%s%s: %s; FI_LOG_LEVEL=warn may say why",
+		options->provider ? options->provider : "any provider",
+		options->source ? options->source : "any address",
+		options->domain ? " in domain " : "",
+		options->domain ? options->domain : "", fi_strerror(-result));
+}
+
+struct fi_info *ft_copy_info(const struct fi_info *info)
+{
+	struct fi_info *copy = fi_dupinfo(info);
+
+	if (!copy)
+		ft_fail("out of memory");
+	return copy;
+}
+
+struct fid_ep *ft_endpoint_enable(struct ft_endpoint *endpoint,
+				  struct fi_info *info)
+{
+	struct fid *peers = endpoint->av ? &endpoint->av->fid :
+					   &endpoint->eq->fid;
+	struct fid_ep *ep;
+
+	ft_check("fi_endpoint", fi_endpoint(endpoint->domain, info, &ep, NULL));
+	ft_check("fi_ep_bind", fi_ep_bind(ep, peers, 0));
+	ft_check("fi_ep_bind",
+		 fi_ep_bind(ep, &endpoint->cq->fid, FI_TRANSMIT | FI_RECV));
+	ft_check("fi_enable", fi_enable(ep));
+	return ep;
+}
+
+void ft_endpoint_open_as(struct ft_endpoint *endpoint, struct fi_info *info,
+			 const struct ft_endpoint *lender)
+{
+	struct fi_av_attr av_attr = { .type = FI_AV_TABLE };
+	struct fi_eq_attr eq_attr = { .wait_obj = FI_WAIT_UNSPEC };
+	struct fi_cq_attr cq_attr = {
+		.size = info->tx_attr->size + info->rx_attr->size,
+		.format = FI_CQ_FORMAT_TAGGED,
+	};
+
+	*endpoint = (struct ft_endpoint){ .info = info, .borrows = lender };
+	if (lender) {
+		endpoint->fabric = lender->fabric;
+		endpoint->domain = lender->domain;
+	} else {
+		ft_check("fi_fabric",
+			 fi_fabric(info->fabric_attr, &endpoint->fabric, NULL));
+		ft_check("fi_domain", fi_domain(endpoint->fabric, info,
+						&endpoint->domain, NULL));
+	}
+	ft_check("fi_cq_open",
+		 fi_cq_open(endpoint->domain, &cq_attr, &endpoint->cq, NULL));
+	if (info->ep_attr->type == FI_EP_MSG) {
+		ft_check("fi_eq_open", fi_eq_open(endpoint->fabric, &eq_attr,
+						  &endpoint->eq, NULL));
+		return;
+	}
+	ft_check("fi_av_open",
+		 fi_av_open(endpoint->domain, &av_attr, &endpoint->av, NULL));
+	endpoint->ep = ft_endpoint_enable(endpoint, info);
 }
 
 void ft_endpoint_open(struct ft_endpoint *endpoint,
 		      const struct ft_endpoint_options *options)
 {
-	struct fi_av_attr av_attr = { .type = FI_AV_TABLE };
-	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_TAGGED };
-	struct fi_info *info = find_provider(options);
+	struct fi_info *info, *hints = ft_hints(options);
+	int result = ft_getinfo(options->source, hints, &info);
 
-	endpoint->info = info;
-	ft_check("fi_fabric",
-		 fi_fabric(info->fabric_attr, &endpoint->fabric, NULL));
-	ft_check("fi_domain",
-		 fi_domain(endpoint->fabric, info, &endpoint->domain, NULL));
-	ft_check("fi_av_open",
-		 fi_av_open(endpoint->domain, &av_attr, &endpoint->av, NULL));
-	cq_attr.size = info->tx_attr->size + info->rx_attr->size;
-	ft_check("fi_cq_open",
-		 fi_cq_open(endpoint->domain, &cq_attr, &endpoint->cq, NULL));
-	ft_check("fi_endpoint",
-		 fi_endpoint(endpoint->domain, info, &endpoint->ep, NULL));
-	ft_check("fi_ep_bind", fi_ep_bind(endpoint->ep, &endpoint->av->fid, 0));
-	ft_check("fi_ep_bind", fi_ep_bind(endpoint->ep, &endpoint->cq->fid,
-					  FI_TRANSMIT | FI_RECV));
-	ft_check("fi_enable", fi_enable(endpoint->ep));
+	fi_freeinfo(hints);
+	if (result)
+		ft_no_provider(options, result);
+	ft_endpoint_open_as(endpoint, info, NULL);
 }
 
 void ft_endpoint_close(struct ft_endpoint *endpoint)
 {
-	ft_check("closing the endpoint", fi_close(&endpoint->ep->fid));
+	if (endpoint->ep)
+		ft_check("closing the endpoint", fi_close(&endpoint->ep->fid));
 	ft_check("closing the CQ", fi_close(&endpoint->cq->fid));
-	ft_check("closing the AV", fi_close(&endpoint->av->fid));
-	ft_check("closing the domain", fi_close(&endpoint->domain->fid));
-	ft_check("closing the fabric", fi_close(&endpoint->fabric->fid));
+	if (endpoint->av)
+		ft_check("closing the AV", fi_close(&endpoint->av->fid));
+	else
+		ft_check("closing the EQ", fi_close(&endpoint->eq->fid));
+	if (!endpoint->borrows) {
+		ft_check("closing the domain",
+			 fi_close(&endpoint->domain->fid));
+		ft_check("closing the fabric",
+			 fi_close(&endpoint->fabric->fid));
+	}
 	fi_freeinfo(endpoint->info);
 }
 
-struct ft_name ft_endpoint_name(const struct ft_endpoint *endpoint)
+struct ft_name ft_name_of(struct fid *fid)
 {
 	struct ft_name name = { 0 };
 	size_t size = sizeof(name.bytes);
 
-	ft_check("fi_getname",
-		 fi_getname(&endpoint->ep->fid, name.bytes, &size));
+	ft_check("fi_getname", fi_getname(fid, name.bytes, &size));
 	return name;
+}
+
+struct ft_name ft_endpoint_name(const struct ft_endpoint *endpoint)
+{
+	return ft_name_of(&endpoint->ep->fid);
 }
 
 fi_addr_t ft_endpoint_add_peer(struct ft_endpoint *endpoint,
@@ -109,40 +169,25 @@ fi_addr_t ft_endpoint_add_peer(struct ft_endpoint *endpoint,
 
 static const char *operation_name(uint64_t flags)
 {
+	if (flags & FI_ATOMIC)
+		return "remote atomic";
 	if (flags & FI_READ)
 		return "read";
+	if (flags & FI_WRITE)
+		return "write";
 	return flags & FI_RECV ? "receive" : "send";
 }
 
-static _Noreturn void fail_with_completion(struct fid_cq *cq)
+void ft_poll_failed(struct fid_cq *cq, ssize_t result)
 {
 	struct fi_cq_err_entry error = { 0 };
 	char detail[256] = "";
 
+	if (result != -FI_EAVAIL)
+		ft_check("fi_cq_read", result);
 	ft_check("fi_cq_readerr", fi_cq_readerr(cq, &error, 0));
 	ft_fail("a %s failed: %s (%s)", operation_name(error.flags),
 		fi_strerror(error.err),
 		fi_cq_strerror(cq, error.prov_errno, error.err_data, detail,
 			       sizeof(detail)));
-}
-
-size_t ft_endpoint_poll(struct ft_endpoint *endpoint,
-			struct fi_cq_tagged_entry entries[FT_POLL_BATCH])
-{
-	ssize_t count = fi_cq_read(endpoint->cq, entries, FT_POLL_BATCH);
-
-	if (count == -FI_EAGAIN)
-		return 0;
-	if (count == -FI_EAVAIL)
-		fail_with_completion(endpoint->cq);
-	ft_check("fi_cq_read", count);
-	return (size_t)count;
-}
-
-bool ft_posted(const char *call, ssize_t result)
-{
-	if (result == -FI_EAGAIN)
-		return false;
-	ft_check(call, result);
-	return true;
 }

@@ -15,7 +15,7 @@
 __attribute__((format(printf, 1, 0))) static void
 report(const char *format, va_list args, const char *suffix)
 {
-	char message[512];
+	char message[2560];
 
 	vsnprintf(message, sizeof(message), format, args);
 	fflush(stdout);
