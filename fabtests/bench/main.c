@@ -96,15 +96,18 @@ static struct rig *find_rig(struct suite *suite, const struct control *control,
 {
 	struct rig *rig = &suite->rigs[suite->rig_count];
 	struct fi_info *info = NULL;
-	int result;
+	bool found;
 
 	for (size_t i = 0; i < suite->rig_count && !wanted->own_rig; i++)
 		if (!suite->first_users[i]->own_rig &&
 		    suite->first_users[i]->caps == wanted->caps)
 			return &suite->rigs[i];
 
-	result = find_info(&suite->options, wanted, &info);
-	if (!control_agree(control, !result) || result) {
+	/* libfabric may put a utility provider on top to get the capability. */
+	found = !find_info(&suite->options, wanted, &info) &&
+		!strcmp(info->fabric_attr->prov_name,
+			suite->info->fabric_attr->prov_name);
+	if (!control_agree(control, found) || !found) {
 		fi_freeinfo(info);
 		return NULL;
 	}

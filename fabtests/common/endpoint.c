@@ -88,7 +88,9 @@ void ft_endpoint_open_as(struct ft_endpoint *endpoint, struct fi_info *info,
 	struct fi_eq_attr eq_attr = { .wait_obj = FI_WAIT_UNSPEC };
 	struct fi_cq_attr cq_attr = {
 		.size = info->tx_attr->size + info->rx_attr->size,
-		.format = FI_CQ_FORMAT_TAGGED,
+		/* The verbs provider has no tagged format. */
+		.format = info->caps & FI_TAGGED ? FI_CQ_FORMAT_TAGGED :
+						   FI_CQ_FORMAT_CONTEXT,
 	};
 
 	*endpoint = (struct ft_endpoint){ .info = info, .borrows = lender };

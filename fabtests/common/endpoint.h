@@ -74,7 +74,10 @@ _Noreturn void ft_poll_failed(struct fid_cq *cq, ssize_t result);
 
 /* These two are inline because a benchmark counts them against the provider. */
 
-/* Returns how many completions it read, perhaps none. */
+/*
+ * Returns how many completions it read, perhaps none. Without FI_TAGGED, only
+ * their number is of use.
+ */
 static inline size_t
 ft_endpoint_poll(struct ft_endpoint *endpoint,
 		 struct fi_cq_tagged_entry entries[FT_POLL_BATCH])
