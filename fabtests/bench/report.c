@@ -20,6 +20,7 @@ void report_heading(enum format format, const struct fi_info *info)
 	if (format == WIDE_TABLE && ft_meter_counts())
 		printf(" %10s", "user");
 	putchar('\n');
+	fflush(stdout);
 }
 
 static double mb_per_s(const struct shape *shape, const struct result *result)
