@@ -70,5 +70,19 @@ install_missing() {
 		die "could not install ${missing[*]}"
 }
 
+# unpack_packages FOLDER PACKAGE... installs nothing. The folder appears complete
+# or not at all.
+unpack_packages() (
+	local package download=(apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${@:2}")
+
+	rm -rf "$1.part"
+	mkdir -p "$1.part" && cd "$1.part" || exit
+	"${download[@]}" || { update_package_lists && "${download[@]}"; } || exit
+	for package in ./*.deb; do
+		dpkg -x "$package" . && rm "$package" || exit
+	done
+	mv "$1.part" "$1"
+)
+
 # shellcheck disable=SC2034 # Read by the scripts that boot a guest.
 guest_packages=(qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 ibverbs-providers)
