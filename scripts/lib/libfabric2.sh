@@ -56,11 +56,12 @@ install_mpich() {
 		'mpich>=5' 'libfabric>=2' && : >"$mpich_prefix/installed"
 }
 
-# The check alone: the provider under test is the one built for libfabric 1.17.
+# build_mpich [PROGRAM] builds one program, by default the check. The provider
+# under test is the one built for libfabric 1.17.
 build_mpich() {
 	install_mpich &&
 		configure_variant mpich --enable-werror --disable-tests \
 			"MPI_CFLAGS=-isystem $mpich_prefix/include" \
 			"MPI_LIBS=-L$mpich_prefix/lib -Wl,-rpath,$mpich_prefix/lib -lmpi" &&
-		make_variant mpich "${mpich_check##*/}"
+		make_variant mpich "${1:-${mpich_check##*/}}"
 }
