@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+"""Prints the goals as a Markdown table, and fails unless all are met."""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+import plots
+from goals import PARTS, Row
+from results import INCUMBENT, OURS, BadInput, Results, load
+
+HEADINGS = ["Case", OURS, f"`{INCUMBENT}`", "Ratio", "Floor", "Goal", "Verdict"]
+FOOTNOTE = f"† Against {OURS} itself without that load, not against `{INCUMBENT}`."
+SEGFAULT = 128 + signal.SIGSEGV
+
+
+def cell(number: float | None, style: str) -> str:
+    return "" if number is None else format(number, style)
+
+
+def cells(row: Row) -> list[str]:
+    return [
+        row.title,
+        cell(row.ours, ",.0f"),
+        cell(row.reference, ",.0f"),
+        cell(row.share(row.ours), ".3f"),
+        cell(row.share(row.floor), ".3f"),
+        cell(row.goal, ".2f"),
+        row.verdict,
+    ]
+
+
+def table(rows: list[Row]) -> str:
+    """Aligned, so that it also reads well on a terminal."""
+    lines = [HEADINGS, *map(cells, rows)]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    text = [
+        [title.ljust(widths[0]), *map(str.rjust, rest, widths[1:])] for title, *rest in lines
+    ]
+    text.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    return "\n".join(f"| {' | '.join(line)} |" for line in text)
+
+
+def failed_programs(results: Results) -> list[str]:
+    """The incumbent can crash in fi_close. If it did so earlier, a result is absent."""
+    return [
+        f"{row.provider} ended with status {row.figures['status']} in the case {row.case}"
+        for row in results.rows
+        if "status" in row.figures
+        and (row.provider, row.figures["status"]) != (INCUMBENT, SEGFAULT)
+    ]
+
+
+def report(parts: dict[str, Results]) -> list[str]:
+    """Prints the table, and returns what is wrong."""
+    rows = [row for name, results in parts.items() for row in PARTS[name](results)]
+    print(table(rows))
+    if "growth" in parts:
+        print(f"\n{FOOTNOTE}")
+    verdicts = [row.verdict for row in rows]
+    faults = [fault for results in parts.values() for fault in failed_programs(results)]
+    for verdict in ("missed", "absent"):
+        if verdict in verdicts:
+            faults.append(f"{verdicts.count(verdict)} of {len(rows)} {verdict}")
+    return faults
+
+
+def main() -> str | None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plots", type=Path, metavar="FOLDER", help="draw the plots there")
+    parser.add_argument("folder", type=Path, help="holds a file PART.jsonl for each part")
+    parser.add_argument("parts", nargs="+", choices=PARTS)
+    arguments = parser.parse_args()
+    try:
+        parts = {name: load(arguments.folder / f"{name}.jsonl") for name in arguments.parts}
+    except BadInput as error:
+        return str(error)
+    faults = report(parts)
+    if arguments.plots:
+        plots.draw(parts, arguments.plots)
+    sys.stdout.flush()
+    return "\n".join(faults) or None
+
+
+if __name__ == "__main__":
+    sys.exit(main())

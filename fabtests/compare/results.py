@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+"""The JSON lines that rdmastor-bench and rdmastor-floor print."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+OURS = "rdmastor"
+INCUMBENT = "verbs;ofi_rxm"
+FLOOR = "floor"
+
+
+class BadInput(Exception):
+    """A file is not what the benchmarks write."""
+
+
+@dataclass(frozen=True)
+class Result:
+    provider: str
+    case: str
+    figures: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Results:
+    """The results of one part of the comparison."""
+
+    rows: list[Result]
+
+    def figure(self, provider: str, case: str, key: str) -> float | None:
+        for row in self.rows:
+            if (row.provider, row.case) == (provider, case) and key in row.figures:
+                return row.figures[key]
+        return None
+
+    def by_size(self, provider: str, key: str) -> dict[int, float]:
+        return {
+            int(row.figures["bytes"]): row.figures[key]
+            for row in self.rows
+            if row.provider == provider and {"bytes", key} <= row.figures.keys()
+        }
+
+    def ratios(self, provider: str, key: str) -> dict[int, float]:
+        """Each size's share of the incumbent's figure."""
+        theirs = self.by_size(INCUMBENT, key)
+        return {
+            size: figure / theirs[size]
+            for size, figure in self.by_size(provider, key).items()
+            if theirs.get(size)
+        }
+
+
+def parse(line: str) -> Result:
+    fields = json.loads(line)
+    return Result(
+        fields["provider"],
+        fields["case"],
+        {key: value for key, value in fields.items() if isinstance(value, (int, float))},
+    )
+
+
+def load(path: Path) -> Results:
+    """A file that does not exist holds no results."""
+    rows = []
+    lines = path.read_text(errors="replace").splitlines() if path.exists() else []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows.append(parse(line))
+        except (ValueError, KeyError, TypeError) as error:
+            raise BadInput(f"{path}:{number}: not a result: {line}") from error
+    return Results(rows)
+
+
+def size_name(size: int) -> str:
+    for unit, name in ((1 << 20, "MiB"), (1 << 10, "KiB")):
+        if size and size % unit == 0:
+            return f"{size // unit} {name}"
+    return f"{size:,} B"
