@@ -50,6 +50,15 @@ static inline void rs_list_remove(struct rs_list *node)
 	rs_list_init(node);
 }
 
+static inline size_t rs_list_length(const struct rs_list *head)
+{
+	size_t length = 0;
+
+	for (const struct rs_list *at = head->next; at != head; at = at->next)
+		length++;
+	return length;
+}
+
 /* Forgets the nodes before @end, which may have been freed already. */
 static inline void rs_list_drop_front(struct rs_list *head, struct rs_list *end)
 {

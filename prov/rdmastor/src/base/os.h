@@ -15,6 +15,15 @@
 /* Monotonic nanoseconds. */
 uint64_t rs_now(void);
 
+/*
+ * The multiple of @period that is nearest to one period from @now. Timers that
+ * use it fire together, and so interrupt a node's work once.
+ */
+static inline uint64_t rs_next_tick(uint64_t now, uint64_t period)
+{
+	return (now + period + period / 2) / period * period;
+}
+
 /* Lets other threads run for a moment. The caller holds no lock. */
 void rs_pause(void);
 

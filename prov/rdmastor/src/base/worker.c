@@ -14,10 +14,15 @@
 
 #include "base/os.h"
 
+/* The kernel puts those that it has reported behind the others. */
+#define FLAG_BATCH 64
+
 struct rs_worker {
 	pthread_t thread;
 	int epoll_fd;
 	int wake_fd;
+	/* Only its address matters: it tells wake_fd from the rest. */
+	bool woken;
 	atomic_bool stopping;
 	rs_worker_fn *run;
 	void *arg;
@@ -45,7 +50,7 @@ static bool sleep_until(struct rs_worker *worker, uint64_t deadline)
 
 	count = epoll_wait(worker->epoll_fd, events, 2, msec_until(deadline));
 	for (int i = 0; i < count; i++) {
-		if (events[i].data.fd == worker->wake_fd)
+		if (events[i].data.ptr == &worker->woken)
 			eventfd_read(worker->wake_fd, &wakes);
 		else
 			readable = true;
@@ -101,7 +106,7 @@ int rs_worker_start(struct rs_worker **out, rs_worker_fn *run, void *arg)
 	if (worker->epoll_fd < 0 || worker->wake_fd < 0)
 		err = -errno;
 	else
-		err = rs_worker_watch(worker, worker->wake_fd);
+		err = rs_worker_watch(worker, worker->wake_fd, &worker->woken);
 	if (!err)
 		err = spawn_without_signals(worker);
 	if (err) {
@@ -125,9 +130,9 @@ void rs_worker_stop(struct rs_worker *worker)
 	worker_free(worker);
 }
 
-int rs_worker_watch(struct rs_worker *worker, int fd)
+int rs_worker_watch(struct rs_worker *worker, int fd, bool *flag)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = flag };
 	int flags = fcntl(fd, F_GETFL);
 
 	if (flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) ||
@@ -139,6 +144,16 @@ int rs_worker_watch(struct rs_worker *worker, int fd)
 void rs_worker_unwatch(struct rs_worker *worker, int fd)
 {
 	epoll_ctl(worker->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+}
+
+void rs_worker_flag_input(struct rs_worker *worker)
+{
+	struct epoll_event events[FLAG_BATCH];
+	int count = epoll_wait(worker->epoll_fd, events, FLAG_BATCH, 0);
+
+	for (int i = 0; i < count; i++)
+		if (events[i].data.ptr)
+			*(bool *)events[i].data.ptr = true;
 }
 
 void rs_worker_wake(struct rs_worker *worker)

@@ -24,9 +24,18 @@ void rs_worker_confine(struct rs_worker *worker, const cpu_set_t *cpus);
 /* Waits for the thread, so the caller holds no lock that @run takes. */
 void rs_worker_stop(struct rs_worker *worker);
 
-/* Makes @fd non-blocking, and wakes the worker while it has input. */
-int rs_worker_watch(struct rs_worker *worker, int fd);
+/*
+ * Makes @fd non-blocking, and wakes the worker while it has input. @flag, which
+ * may be NULL, is for rs_worker_flag_input().
+ */
+int rs_worker_watch(struct rs_worker *worker, int fd, bool *flag);
 void rs_worker_unwatch(struct rs_worker *worker, int fd);
+
+/*
+ * Sets the flags of descriptors that have input. It is for the worker's own
+ * function to call, under a lock that keeps the flags from being freed.
+ */
+void rs_worker_flag_input(struct rs_worker *worker);
 
 void rs_worker_wake(struct rs_worker *worker);
 

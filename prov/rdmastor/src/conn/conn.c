@@ -271,7 +271,7 @@ void rs_conn_say_goodbye(struct rs_conn *conn)
 	conn->state = RS_CONN_AWAITS_GOODBYE;
 	detach(conn);
 	rs_conn_set_deadline(conn, rs_now() + RS_PARTING_MSEC * RS_MSEC);
-	rs_worker_wake(conn->engine->domain->service);
+	rs_service_call(conn->engine);
 }
 
 void rs_conn_drop_link(struct rs_conn *conn)

@@ -64,7 +64,7 @@ int rs_peer_connect(struct rs_engine *engine, struct rs_peer *peer)
 	peer->conn->state = RS_CONN_AWAITS_ATTEMPT;
 	rs_route_expect(peer->conn);
 	rs_conn_set_deadline(peer->conn, 0);
-	rs_worker_wake(engine->domain->service);
+	rs_service_call(engine);
 	return 0;
 }
 

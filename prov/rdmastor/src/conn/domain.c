@@ -42,7 +42,8 @@ static int start_service(struct rs_domain *domain)
 		return err;
 	if (rs_topology_near_cpus(&domain->device.site, &cpus))
 		rs_worker_confine(domain->service, &cpus);
-	err = rs_worker_watch(domain->service, rs_device_fd(&domain->device));
+	err = rs_worker_watch(domain->service, rs_device_fd(&domain->device),
+			      &domain->has_input);
 	if (err)
 		rs_worker_stop(domain->service);
 	return err;

@@ -19,6 +19,8 @@ struct rs_domain {
 	bool parallel;
 	bool auto_progress;
 	bool device_gone;
+	bool has_input;
+	uint64_t next_round;
 	struct rs_options options;
 	struct rs_device device;
 	struct rs_mem mem;

@@ -107,13 +107,15 @@ static void unwatch(struct rs_engine *engine)
 int rs_engine_start(struct rs_engine *engine)
 {
 	struct rs_worker *service = engine->domain->service;
+	bool *has_input = &engine->watch.has_input;
 	int err;
 
 	if (rs_list_linked(&engine->engines))
 		return 0;
-	err = rs_worker_watch(service, rs_cm_fd(&engine->cm));
+	err = rs_worker_watch(service, rs_cm_fd(&engine->cm), has_input);
 	if (!err)
-		err = rs_worker_watch(service, rs_queues_fd(&engine->queues));
+		err = rs_worker_watch(service, rs_queues_fd(&engine->queues),
+				      has_input);
 	if (!err && engine->cm.listener)
 		err = rs_cm_listen(engine->cm.listener);
 	if (err) {
@@ -122,7 +124,7 @@ int rs_engine_start(struct rs_engine *engine)
 	}
 
 	rs_list_append(&engine->domain->engines, &engine->engines);
-	rs_worker_wake(service);
+	rs_service_call(engine);
 	return 0;
 }
 
@@ -138,7 +140,7 @@ static void take_leave(struct rs_conn *conn)
 		conn->notices |= RS_NOTICE_LAST;
 		rs_conn_set_deadline(conn,
 				     rs_now() + 2 * RS_MSEC * RS_PARTING_MSEC);
-		rs_worker_wake(conn->engine->domain->service);
+		rs_service_call(conn->engine);
 		rs_conn_pump(conn);
 	}
 }

@@ -74,6 +74,11 @@ struct rs_engine_ops {
 
 /* How the service thread keeps an eye on the application; see service.c. */
 struct rs_watch {
+	/* Why the engine may need the thread. Its lock does not cover these. */
+	atomic_bool called;
+	bool has_input;
+	uint64_t due;
+
 	uint64_t next_look;
 	uint64_t next_review;
 	uint64_t next_check;
@@ -167,6 +172,9 @@ static inline bool rs_engine_holds_bursts(const struct rs_engine *engine)
 }
 
 void rs_engine_end_bursts(struct rs_engine *engine);
+
+/* Has the service thread look at the engine soon. It needs no lock. */
+void rs_service_call(struct rs_engine *engine);
 
 /* One batch of completions, on the application's behalf. */
 void rs_engine_progress(struct rs_engine *engine);

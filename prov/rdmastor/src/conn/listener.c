@@ -151,7 +151,8 @@ static int start(struct rs_switchboard *board)
 	if (!err && !board->worker)
 		err = rs_worker_start(&board->worker, attend, board);
 	if (!err && !board->is_watched)
-		err = rs_worker_watch(board->worker, rs_cm_fd(&board->cm));
+		err = rs_worker_watch(board->worker, rs_cm_fd(&board->cm),
+				      NULL);
 	board->is_watched = !err;
 	return err;
 }

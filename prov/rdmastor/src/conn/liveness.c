@@ -43,8 +43,9 @@ void rs_liveness_check(struct rs_engine *engine, uint64_t now)
 
 	if (now < engine->watch.next_check)
 		return;
-	engine->watch.next_check = now + engine->options->peer_timeout *
-						 RS_MSEC / LOOKS_PER_TIMEOUT;
+	engine->watch.next_check =
+		rs_next_tick(now, engine->options->peer_timeout * RS_MSEC /
+					  LOOKS_PER_TIMEOUT);
 
 	/* An answer that nobody has polled is an answer all the same. */
 	rs_engine_drain(engine);

@@ -8,6 +8,9 @@
  * thread arms the completion queue and makes progress itself, until the
  * application is back. It looks rarely, unless work is waiting or progress is
  * automatic. An application that goes to sleep says so, and need not be missed.
+ *
+ * A domain may have thousands of engines. The thread serves those that have
+ * called it, have input or are due, and the rest only in a round once a second.
  */
 #include "base/log.h"
 #include "base/os.h"
@@ -16,9 +19,15 @@
 #define IDLE_LOOK_MSEC 250
 #define HURRIED_LOOK_MSEC 2
 #define OVERDUE_MSEC 100
-#define TIDY_MSEC 1000
+#define ROUND_MSEC 1000
 /* Each may cost slow device commands, and the data path wants the lock. */
 #define EVENTS_PER_RUN 4
+
+void rs_service_call(struct rs_engine *engine)
+{
+	atomic_store(&engine->watch.called, true);
+	rs_worker_wake(engine->domain->service);
+}
 
 void rs_service_hurry(struct rs_engine *engine)
 {
@@ -29,7 +38,7 @@ void rs_service_hurry(struct rs_engine *engine)
 		return;
 	watch->hurried = true;
 	watch->next_look = 0;
-	rs_worker_wake(engine->domain->service);
+	rs_service_call(engine);
 }
 
 static void on_port_down(struct rs_engine *engine, uint32_t port)
@@ -194,7 +203,7 @@ void rs_engine_hand_over(struct rs_engine *engine)
 	rs_engine_reap(engine);
 	/* These two make no completion that would wake the thread. */
 	if (engine->grants.pending || !rs_list_empty(&engine->quota.waiters))
-		rs_worker_wake(engine->domain->service);
+		rs_service_call(engine);
 }
 
 static uint64_t next_deadline(const struct rs_engine *engine, uint64_t now)
@@ -213,41 +222,70 @@ static uint64_t next_deadline(const struct rs_engine *engine, uint64_t now)
 	return next;
 }
 
-static uint64_t serve(struct rs_engine *engine, bool readable)
+static uint64_t serve(struct rs_engine *engine)
 {
+	struct rs_watch *watch = &engine->watch;
 	uint64_t now = rs_now(), next;
 
-	if (readable)
+	atomic_store(&watch->called, false);
+	if (watch->has_input)
 		take_events(engine);
+	watch->has_input = false;
 	run_timers(engine, now);
 	next = rs_routes_run(engine);
 	look_at_application(engine, now);
 	rs_liveness_check(engine, now);
-	if (engine->watch.standing_in)
+	if (watch->standing_in)
 		stand_in(engine);
 	review_quotas(engine, now);
 	rs_engine_reap(engine);
 	return rs_min(next, next_deadline(engine, now));
 }
 
-uint64_t rs_service_run(void *arg, bool readable)
+static bool needs_serving(const struct rs_watch *watch, uint64_t now)
 {
-	struct rs_domain *domain = arg;
-	uint64_t next = rs_now() + TIDY_MSEC * RS_MSEC;
-	struct rs_engine *engine;
+	return watch->due <= now || watch->has_input ||
+	       atomic_load(&watch->called);
+}
 
-	rs_domain_lock(domain);
+/* Returns whether every engine is to be served. */
+static bool serve_domain(struct rs_domain *domain, uint64_t now)
+{
+	bool is_round = domain->has_input || now >= domain->next_round;
+
 	/* A large registration must not hold up the rest. */
 	if (rs_try_inner(&domain->mem.lock)) {
 		rs_mem_tidy(&domain->mem);
 		rs_unlock_inner(&domain->mem.lock);
 	}
-	if (readable)
+	if (domain->has_input)
 		take_device_events(domain);
+	domain->has_input = false;
+	if (is_round)
+		domain->next_round = rs_next_tick(now, ROUND_MSEC * RS_MSEC);
+	return is_round;
+}
+
+uint64_t rs_service_run(void *arg, bool readable)
+{
+	struct rs_domain *domain = arg;
+	struct rs_engine *engine;
+	uint64_t now, next;
+	bool is_round;
+
+	rs_domain_lock(domain);
+	if (readable)
+		rs_worker_flag_input(domain->service);
+	now = rs_now();
+	is_round = serve_domain(domain, now);
+	next = domain->next_round;
 	rs_list_for_each(engine, &domain->engines, struct rs_engine, engines) {
-		rs_lock_inner(&engine->lock);
-		next = rs_min(next, serve(engine, readable));
-		rs_unlock_inner(&engine->lock);
+		if (is_round || needs_serving(&engine->watch, now)) {
+			rs_lock_inner(&engine->lock);
+			engine->watch.due = serve(engine);
+			rs_unlock_inner(&engine->lock);
+		}
+		next = rs_min(next, engine->watch.due);
 	}
 	rs_domain_unlock(domain);
 	return next;

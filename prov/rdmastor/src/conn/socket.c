@@ -83,7 +83,7 @@ static void begin(struct rs_socket *socket, const union rs_addr *dest,
 	keep_data(socket, data);
 	rs_conn_allow_time(conn);
 	rs_conn_set_deadline(conn, conn->give_up_at);
-	rs_worker_wake(conn->engine->domain->service);
+	rs_service_call(conn->engine);
 }
 
 static int resolve_address(struct rs_conn *conn)
@@ -292,7 +292,7 @@ static void begin_parting(struct rs_socket *socket)
 	conn->parting = true;
 	rs_conn_set_deadline(conn, rs_now() + conn->engine->options->linger *
 						      RS_MSEC);
-	rs_worker_wake(conn->engine->domain->service);
+	rs_service_call(conn->engine);
 	rs_conn_pump(conn);
 }
 

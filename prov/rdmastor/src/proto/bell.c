@@ -115,7 +115,7 @@ static void arm(struct rs_bell *bell)
 	rs_list_for_each(drive, &bell->drives, struct rs_drive, on_bell)
 		/* The thread will see for itself that the bell is armed. */
 		if (!rs_bell_visit(bell, drive, rs_engine_hand_over))
-			rs_worker_wake(drive->engine->domain->service);
+			rs_service_call(drive->engine);
 }
 
 void rs_bell_await(struct rs_bell *bell, uint64_t deadline)

@@ -155,7 +155,12 @@ struct rs_posted *rs_match_search(struct rs_matcher *matcher, uint64_t tag,
 						   key_for(matcher, tag, NULL)),
 				   tag, source, best);
 	best = older_match(&matcher->wildcards, tag, source, best);
-	return best ? best : search_fresh(matcher, tag, source);
+	if (best || matcher->fresh == &matcher->posted)
+		return best;
+	best = rs_container_of(matcher->fresh, struct rs_posted, order);
+	return rs_pattern_accepts(&best->pattern, tag, source) ?
+		       best :
+		       search_fresh(matcher, tag, source);
 }
 
 void rs_match_add_arrival(struct rs_matcher *matcher,

@@ -345,7 +345,6 @@ void rs_ep_peer_room(struct rs_ep *ep, struct rs_peer *peer,
 {
 	struct rs_conn *conn = peer->conn;
 	const struct rs_channel *channel;
-	const struct rs_op *op;
 
 	*room = (struct fi_rdmastor_room){
 		.state = peer->lost || ep->engine.fault ?
@@ -364,9 +363,7 @@ void rs_ep_peer_room(struct rs_ep *ep, struct rs_peer *peer,
 	channel = rs_channel_of(conn);
 	room->operations = rs_left(RS_SEND_BACKLOG,
 				   rs_channel_backlog(channel));
-	room->unfinished = channel->begun;
-	rs_list_for_each(op, &channel->parked, struct rs_op, link)
-		room->unfinished++;
+	room->unfinished = channel->begun + rs_list_length(&channel->parked);
 	if (conn->state == RS_CONN_OPEN) {
 		room->state = FI_RDMASTOR_PEER_CONNECTED;
 		if (!conn->wants && !conn->quota.overdue)

@@ -102,6 +102,7 @@ RS_ALWAYS_INLINE int rs_ep_send(struct rs_ep *ep, const struct rs_call *call)
 	ep->engine.stats.eager_sent++;
 	ep->engine.stats.bytes_sent += op->iov.len;
 	channel = rs_channel_of(conn);
+	op->send.channel = channel;
 	channel->begun++;
 	/* Those before it wait for credits, whose return will pump it too. */
 	is_blocked = conn->wants & RS_WANT_REQUEST &&

@@ -5,11 +5,16 @@
 
 #include "sim/core.h"
 
+struct watched_fd {
+	int fd;
+	bool *flag;
+};
+
 struct rs_worker {
 	struct sim_task task;
 	rs_worker_fn *run;
 	void *arg;
-	int *fds;
+	struct watched_fd *fds;
 	size_t fd_count;
 	bool running;
 	bool woken;
@@ -19,19 +24,23 @@ struct rs_worker {
 /* A descriptor that was closed has left the set, as it leaves an epoll set. */
 static struct sim_channel *watched(const struct rs_worker *worker, size_t i)
 {
-	struct sim_channel *channel = sim_channel_find(worker->fds[i]);
+	struct sim_channel *channel = sim_channel_find(worker->fds[i].fd);
 
 	return channel && channel->watcher == worker ? channel : NULL;
 }
 
+static bool is_readable(const struct rs_worker *worker, size_t i)
+{
+	const struct sim_channel *channel = watched(worker, i);
+
+	return channel && !TAILQ_EMPTY(&channel->events);
+}
+
 static bool has_input(const struct rs_worker *worker)
 {
-	for (size_t i = 0; i < worker->fd_count; i++) {
-		const struct sim_channel *channel = watched(worker, i);
-
-		if (channel && !TAILQ_EMPTY(&channel->events))
+	for (size_t i = 0; i < worker->fd_count; i++)
+		if (is_readable(worker, i))
 			return true;
-	}
 	return false;
 }
 
@@ -94,14 +103,14 @@ void rs_worker_stop(struct rs_worker *worker)
 {
 	sim_require(!worker->running, "a worker waits for its own end");
 	while (worker->fd_count)
-		rs_worker_unwatch(worker, worker->fds[0]);
+		rs_worker_unwatch(worker, worker->fds[0].fd);
 	sim_task_cancel(&worker->task);
 	sim.counts.workers--;
 	free(worker->fds);
 	free(worker);
 }
 
-int rs_worker_watch(struct rs_worker *worker, int fd)
+int rs_worker_watch(struct rs_worker *worker, int fd, bool *flag)
 {
 	struct sim_channel *channel = sim_channel_find(fd);
 
@@ -113,7 +122,7 @@ int rs_worker_watch(struct rs_worker *worker, int fd)
 	worker->fds = reallocarray(worker->fds, worker->fd_count + 1,
 				   sizeof(*worker->fds));
 	sim_require(worker->fds, "out of memory");
-	worker->fds[worker->fd_count++] = fd;
+	worker->fds[worker->fd_count++] = (struct watched_fd){ fd, flag };
 	channel->watcher = worker;
 	if (!TAILQ_EMPTY(&channel->events))
 		sim_worker_notify(worker);
@@ -123,13 +132,20 @@ int rs_worker_watch(struct rs_worker *worker, int fd)
 void rs_worker_unwatch(struct rs_worker *worker, int fd)
 {
 	for (size_t i = 0; i < worker->fd_count; i++) {
-		if (worker->fds[i] != fd)
+		if (worker->fds[i].fd != fd)
 			continue;
 		if (watched(worker, i))
 			watched(worker, i)->watcher = NULL;
 		worker->fds[i] = worker->fds[--worker->fd_count];
 		return;
 	}
+}
+
+void rs_worker_flag_input(struct rs_worker *worker)
+{
+	for (size_t i = 0; i < worker->fd_count; i++)
+		if (worker->fds[i].flag && is_readable(worker, i))
+			*worker->fds[i].flag = true;
 }
 
 void rs_worker_wake(struct rs_worker *worker)

@@ -9,7 +9,8 @@
 #include <criterion/criterion.h>
 
 #include "base/os.h"
-#include "proto/channel.h"
+#include "proto/post.h"
+#include "proto/send.h"
 #include "sim/sim.h"
 
 struct host {

@@ -127,16 +127,12 @@ Test(match, receives_that_ignore_a_protocol_bit_are_hashed)
 			(struct rs_pattern){ tag, UINT64_C(1) << 32, sources };
 		rs_match_post(&matcher, &model.posted[tag]);
 	}
+	cr_assert_null(rs_match_find(&matcher, STEPS, sources));
 	cr_assert(rs_list_empty(&matcher.wildcards));
-	for (size_t i = 0; i < matcher.directed.size; i++) {
-		const struct rs_node *node;
-		size_t length = 0;
-
-		rs_list_for_each(node, &matcher.directed.buckets[i],
-				 struct rs_node, link)
-			length++;
-		longest = rs_max(longest, length);
-	}
+	cr_assert_eq(matcher.directed.count, STEPS);
+	for (size_t i = 0; i < matcher.directed.size; i++)
+		longest = rs_max(longest,
+				 rs_list_length(&matcher.directed.buckets[i]));
 	cr_assert_leq(longest, 4);
 	rs_match_destroy(&matcher);
 }

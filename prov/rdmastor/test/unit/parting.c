@@ -38,12 +38,7 @@ Test(parting, a_close_is_orderly_whatever_credits_are_left)
 
 static size_t count_conns(const struct host *host)
 {
-	const struct rs_conn *conn;
-	size_t count = 0;
-
-	rs_list_for_each(conn, &host->ep.engine.conns, struct rs_conn, conns)
-		count++;
-	return count;
+	return rs_list_length(&host->ep.engine.conns);
 }
 
 /* Both ends inquire at once, and either may hear of the break second. */

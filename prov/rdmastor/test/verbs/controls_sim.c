@@ -165,7 +165,7 @@ RIG_TEST(controls, a_worker_runs_when_it_has_reason_to)
 	struct rs_worker *worker;
 
 	cr_assert(!rs_worker_start(&worker, count_run, &sleeper));
-	cr_assert(!rs_worker_watch(worker, a.context->async_fd));
+	cr_assert(!rs_worker_watch(worker, a.context->async_fd, NULL));
 	sim_advance(9 * RS_MSEC);
 	cr_assert_eq(sleeper.runs, 1);
 	sim_advance(1000 * RS_MSEC);

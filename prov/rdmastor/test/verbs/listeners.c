@@ -162,7 +162,7 @@ RIG_TEST(listeners, a_worker_may_serve_a_listener_and_no_device)
 
 	rig_listen("0.0.0.0");
 	cr_assert(!rs_worker_start(&worker, take_request, &taken));
-	cr_assert(!rs_worker_watch(worker, b.channel->fd));
+	cr_assert(!rs_worker_watch(worker, b.channel->fd, NULL));
 	knock(world_addr());
 	WORLD_UNTIL(taken, world_idle());
 	rs_worker_stop(worker);
