@@ -12,8 +12,8 @@ static int compare(const void *first, const void *second)
 	return a->end <= b->start ? -1 : a->start >= b->end;
 }
 
-struct rs_range *rs_range_find(const struct rs_range_index *index,
-			       struct rs_range range)
+struct rs_range *rs_range_search(const struct rs_range_index *index,
+				 struct rs_range range)
 {
 	struct rs_range **found = tfind(&range, &index->root, compare);
 

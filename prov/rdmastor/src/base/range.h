@@ -34,9 +34,16 @@ static inline bool rs_range_covers(struct rs_range outer, struct rs_range inner)
 	return outer.start <= inner.start && inner.end <= outer.end;
 }
 
+struct rs_range *rs_range_search(const struct rs_range_index *index,
+				 struct rs_range range);
+
 /* Any range in the index that overlaps @range, or NULL. */
-struct rs_range *rs_range_find(const struct rs_range_index *index,
-			       struct rs_range range);
+static inline struct rs_range *rs_range_find(const struct rs_range_index *index,
+					     struct rs_range range)
+{
+	return index->root ? rs_range_search(index, range) : NULL;
+}
+
 /* @range is not empty, and overlaps none in the index. */
 int rs_range_insert(struct rs_range_index *index, struct rs_range *range);
 void rs_range_remove(struct rs_range_index *index, struct rs_range *range);

@@ -176,8 +176,24 @@ void rs_engine_end_bursts(struct rs_engine *engine);
 /* Has the service thread look at the engine soon. It needs no lock. */
 void rs_service_call(struct rs_engine *engine);
 
-/* One batch of completions, on the application's behalf. */
-void rs_engine_progress(struct rs_engine *engine);
+/* The rest of rs_engine_progress(), whose poll has returned @count. */
+void rs_engine_carry_on(struct rs_engine *engine, int count);
+
+/*
+ * One batch of completions, on the application's behalf. Most calls find
+ * nothing to do, and those end here.
+ */
+static inline void rs_engine_progress(struct rs_engine *engine)
+{
+	int count = rs_queues_poll(&engine->queues, engine->wc,
+				   RS_REPOST_BATCH);
+
+	engine->polls++;
+	if (count || engine->grants.pending || rs_engine_holds_bursts(engine) ||
+	    !rs_list_empty(&engine->failed))
+		rs_engine_carry_on(engine, count);
+}
+
 /* The application is about to sleep, so the service thread takes over. */
 void rs_engine_hand_over(struct rs_engine *engine);
 

@@ -192,25 +192,23 @@ static RS_NEVER_INLINE void take_batch(struct rs_engine *engine, int count)
 	pump_ready(engine);
 }
 
-static inline int poll_once(struct rs_engine *engine)
+static inline void take_polled(struct rs_engine *engine, int count)
 {
-	int count = rs_queues_poll(&engine->queues, engine->wc,
-				   RS_REPOST_BATCH);
-
-	if (count > 0) {
+	if (count > 0)
 		take_batch(engine, count);
-		return count;
-	}
-	if (rs_unlikely(count))
+	else if (rs_unlikely(count))
 		rs_engine_break(engine, "polling failed");
-	else if (rs_unlikely(rs_engine_holds_bursts(engine)))
+	else
 		pump_ready(engine);
-	return 0;
 }
 
 int rs_engine_poll(struct rs_engine *engine)
 {
-	return poll_once(engine);
+	int count = rs_queues_poll(&engine->queues, engine->wc,
+				   RS_REPOST_BATCH);
+
+	take_polled(engine, count);
+	return count > 0 ? count : 0;
 }
 
 /* Polls all that is in the completion queue now, however much follows. */
@@ -268,12 +266,11 @@ void rs_engine_take_grants(struct rs_engine *engine)
 	}
 }
 
-void rs_engine_progress(struct rs_engine *engine)
+void rs_engine_carry_on(struct rs_engine *engine, int count)
 {
-	engine->polls++;
 	if (engine->grants.pending)
 		rs_engine_take_grants(engine);
-	poll_once(engine);
+	take_polled(engine, count);
 	if (rs_unlikely(!rs_list_empty(&engine->failed)))
 		rs_engine_reap(engine);
 	/* The side queue wakes nobody, should this be the last call. */

@@ -222,10 +222,10 @@ static uint64_t next_deadline(const struct rs_engine *engine, uint64_t now)
 	return next;
 }
 
-static uint64_t serve(struct rs_engine *engine)
+static uint64_t serve(struct rs_engine *engine, uint64_t now)
 {
 	struct rs_watch *watch = &engine->watch;
-	uint64_t now = rs_now(), next;
+	uint64_t next;
 
 	atomic_store(&watch->called, false);
 	if (watch->has_input)
@@ -282,7 +282,7 @@ uint64_t rs_service_run(void *arg, bool readable)
 	rs_list_for_each(engine, &domain->engines, struct rs_engine, engines) {
 		if (is_round || needs_serving(&engine->watch, now)) {
 			rs_lock_inner(&engine->lock);
-			engine->watch.due = serve(engine);
+			engine->watch.due = serve(engine, now);
 			rs_unlock_inner(&engine->lock);
 		}
 		next = rs_min(next, engine->watch.due);

@@ -33,6 +33,17 @@ static struct rs_drive *find_drive(const struct rs_bell *bell,
 	return NULL;
 }
 
+static void note_drives(struct rs_bell *bell)
+{
+	struct rs_list *drives = &bell->drives;
+
+	bell->sole_engine = NULL;
+	if (!bell->lock.is_own && !rs_list_empty(drives) &&
+	    drives->next == drives->prev)
+		bell->sole_engine =
+			rs_list_first(drives, struct rs_drive, on_bell)->engine;
+}
+
 struct rs_drive *rs_drive_get(struct rs_bell *bell, struct rs_engine *engine)
 {
 	struct rs_drive *drive = find_drive(bell, engine);
@@ -49,6 +60,7 @@ struct rs_drive *rs_drive_get(struct rs_bell *bell, struct rs_engine *engine)
 	rs_list_append(&engine->drives, &drive->on_engine);
 	rs_lock_inner(&bell->lock);
 	rs_list_append(&bell->drives, &drive->on_bell);
+	note_drives(bell);
 	rs_unlock_inner(&bell->lock);
 	return drive;
 }
@@ -58,6 +70,7 @@ static void free_drive(struct rs_drive *drive)
 	rs_list_cut(&drive->on_engine);
 	rs_lock_inner(&drive->bell->lock);
 	rs_list_cut(&drive->on_bell);
+	note_drives(drive->bell);
 	rs_unlock_inner(&drive->bell->lock);
 	free(drive);
 }
@@ -93,6 +106,37 @@ void rs_bell_ring(struct rs_bell *bell)
 	eventfd_write(bell->fd, 1);
 }
 
+/*
+ * Returns false, and does not wait, if another thread is in the engine. While
+ * we hold the engine's lock, @drive cannot leave the list.
+ */
+static bool visit(struct rs_bell *bell, const struct rs_drive *drive,
+		  void (*work)(struct rs_engine *engine))
+{
+	struct rs_engine *engine = drive->engine;
+
+	/* One lock for the whole domain covers the engine too. */
+	if (!bell->lock.is_own) {
+		work(engine);
+		return true;
+	}
+	if (!rs_try_inner(&engine->lock))
+		return false;
+	rs_unlock_inner(&bell->lock);
+	work(engine);
+	rs_lock_inner(&bell->lock);
+	rs_unlock_inner(&engine->lock);
+	return true;
+}
+
+void rs_bell_drive_each(struct rs_bell *bell)
+{
+	const struct rs_drive *drive;
+
+	rs_list_for_each(drive, &bell->drives, struct rs_drive, on_bell)
+		visit(bell, drive, rs_engine_progress);
+}
+
 /* Arming empties the descriptor, which those being woken still need. */
 static bool can_arm(const struct rs_bell *bell)
 {
@@ -114,7 +158,7 @@ static void arm(struct rs_bell *bell)
 	atomic_store(&bell->armed, true);
 	rs_list_for_each(drive, &bell->drives, struct rs_drive, on_bell)
 		/* The thread will see for itself that the bell is armed. */
-		if (!rs_bell_visit(bell, drive, rs_engine_hand_over))
+		if (!visit(bell, drive, rs_engine_hand_over))
 			rs_service_call(drive->engine);
 }
 

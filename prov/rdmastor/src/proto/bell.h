@@ -21,6 +21,8 @@ struct rs_bell {
 	struct rs_lock lock;
 	/* Changes need the engine's lock too. */
 	struct rs_list drives;
+	/* Set while it drives just one, which shares its lock. */
+	struct rs_engine *sole_engine;
 
 	/* An eventfd, or -1 if nobody may sleep. */
 	int fd;
@@ -64,36 +66,15 @@ static inline void rs_bell_note(struct rs_bell *bell)
 
 /* The rest drop the lock for a while. */
 
-/*
- * Returns false, and does not wait, if another thread is in the engine. While
- * we hold the engine's lock, @drive cannot leave the list.
- */
-static inline bool rs_bell_visit(struct rs_bell *bell,
-				 const struct rs_drive *drive,
-				 void (*work)(struct rs_engine *engine))
-{
-	struct rs_engine *engine = drive->engine;
+void rs_bell_drive_each(struct rs_bell *bell);
 
-	/* One lock for the whole domain covers the engine too. */
-	if (!bell->lock.is_own) {
-		work(engine);
-		return true;
-	}
-	if (!rs_try_inner(&engine->lock))
-		return false;
-	rs_unlock_inner(&bell->lock);
-	work(engine);
-	rs_lock_inner(&bell->lock);
-	rs_unlock_inner(&engine->lock);
-	return true;
-}
-
+/* As a rule there is one engine, under the same lock. */
 static inline void rs_bell_drive(struct rs_bell *bell)
 {
-	const struct rs_drive *drive;
-
-	rs_list_for_each(drive, &bell->drives, struct rs_drive, on_bell)
-		rs_bell_visit(bell, drive, rs_engine_progress);
+	if (rs_likely(bell->sole_engine))
+		rs_engine_progress(bell->sole_engine);
+	else
+		rs_bell_drive_each(bell);
 }
 
 /* For a caller that has found nothing: returns when it should look again. */
