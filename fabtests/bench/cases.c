@@ -3,21 +3,15 @@
 
 #include "common/program.h"
 
-#define SHAPE(name_, size_, window_, iterations_)              \
-	.name = (name_), .size = (size_), .window = (window_), \
-	.iterations = (iterations_)
-
 /* No rig is closed before the end, so those with many peers come last. */
 const struct bench_case bench_cases[] = {
-	{ { SHAPE("single", 64, 1, 256) }, "", .function = case_stream },
-	{ { SHAPE("stream", 64, 64, 1024) }, "", .function = case_stream },
-	{ { SHAPE("reverse", 64, 1024, 1024) },
+	{ { SINGLE_SHAPE }, "", .function = case_stream },
+	{ { STREAM_SHAPE }, "", .function = case_stream },
+	{ { REVERSE_SHAPE },
 	  ", receives in reverse order",
 	  .function = case_reverse },
-	{ { SHAPE("medium", 64 * FT_KIB, 16, 32) },
-	  "",
-	  .function = case_stream },
-	{ { SHAPE("large", FT_MIB, 4, 4) }, "", .function = case_stream },
+	{ { MEDIUM_SHAPE }, "", .function = case_stream },
+	{ { LARGE_SHAPE }, "", .function = case_stream },
 	{ { SHAPE("pingpong", 64, 1, 128) },
 	  ", there and back",
 	  .function = case_pingpong },

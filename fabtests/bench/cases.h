@@ -19,6 +19,17 @@ struct shape {
 	bool tails;
 };
 
+#define SHAPE(name_, size_, window_, iterations_)              \
+	.name = (name_), .size = (size_), .window = (window_), \
+	.iterations = (iterations_)
+
+/* The default cases, which rdmastor-floor has too. */
+#define SINGLE_SHAPE SHAPE("single", 64, 1, 256)
+#define STREAM_SHAPE SHAPE("stream", 64, 64, 1024)
+#define REVERSE_SHAPE SHAPE("reverse", 64, 1024, 1024)
+#define MEDIUM_SHAPE SHAPE("medium", 64 * FT_KIB, 16, 32)
+#define LARGE_SHAPE SHAPE("large", FT_MIB, 4, 4)
+
 /* Costs are those of one message. */
 struct result {
 	const char *unsupported; /* the reason, and then there is no more */

@@ -124,9 +124,9 @@ static void run_case(struct suite *suite, const struct control *control,
 	const struct options *options = &suite->options;
 	struct rig *rig = find_rig(suite, control, bench_case);
 
-	for (size_t i = 0; i < (rig ? options->size_count : 1); i++) {
+	for (size_t i = 0; i < (rig ? options->plan.size_count : 1); i++) {
 		struct shape shape = options_shape(options, bench_case,
-						   options->sizes[i]);
+						   options->plan.sizes[i]);
 		struct result result = { 0 };
 
 		if (!rig)

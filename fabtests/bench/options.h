@@ -3,9 +3,8 @@
 #ifndef FT_BENCH_OPTIONS_H
 #define FT_BENCH_OPTIONS_H
 
+#include "bench/plan.h"
 #include "bench/report.h"
-
-#define MAX_SIZES 256
 
 struct options {
 	struct wishes wishes;
@@ -16,10 +15,9 @@ struct options {
 	enum format format;
 	const struct bench_case *cases[CASE_COUNT];
 	size_t case_count;
-	size_t sizes[MAX_SIZES];
-	size_t size_count; /* at least one, which may be UNSET */
+	struct plan plan;
 	/* Each is UNSET, or overrides the cases. */
-	size_t window, iterations, warm_up, peers, posted;
+	size_t peers, posted;
 };
 
 void options_parse(struct options *options, int argc, char **argv);

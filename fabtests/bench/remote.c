@@ -77,8 +77,7 @@ static inline bool post(const struct run *run, const struct end *end,
 	}
 }
 
-/* Takes the initiator's operands off again, which should leave the old words.
- */
+/* Takes the initiator's operands off, which should leave the old words. */
 static void undo_sums(const struct run *run, const struct end *target,
 		      const struct end *initiator)
 {

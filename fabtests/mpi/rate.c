@@ -18,8 +18,7 @@
 #define WARM_UPS 2
 #define SAMPLES 5
 #define SAMPLE_BYTES (4 * FT_MIB)
-/* More can fill a provider's queue, and an MPI then retries without yielding.
- */
+/* More can fill a provider's queue; an MPI then retries without yielding. */
 #define WINDOW_BYTES FT_MIB
 
 static const char usage[] =

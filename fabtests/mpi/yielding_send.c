@@ -6,8 +6,7 @@
  */
 #include <mpi.h>
 
-/* Both providers inject this much, and then Open MPI has nothing to wait for.
- */
+/* Both providers inject this much, so Open MPI has nothing to wait for. */
 #define INJECTED_BYTES 128
 
 __attribute__((visibility("default"))) int MPI_Send(const void *buf, int count,
