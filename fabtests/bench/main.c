@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* rdmastor-bench: takes its role, and runs each case at each size. */
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -181,10 +182,11 @@ static void reap_peers(const struct suite *suite)
 	control_agree(&suite->to_child, true);
 	if (waitpid(suite->child, &status, 0) < 0)
 		ft_fail("waitpid: %s", strerror(errno));
+	/* To the caller, a crash in either process is a crash. */
+	if (WIFSIGNALED(status))
+		raise(WTERMSIG(status));
 	if (status)
-		ft_fail("the peers' process failed while closing%s%s",
-			WIFSIGNALED(status) ? ": " : "",
-			WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "");
+		ft_fail("the peers' process failed while closing");
 }
 
 static bool needs_child(const struct options *options, size_t index)
