@@ -66,7 +66,7 @@ int rs_ep_atomic(struct rs_ep *ep, const struct rs_call *call,
 	int err;
 
 	if (!op)
-		return -ENOMEM;
+		return rs_send_refuse(ep, -ENOMEM);
 	op->entry.flags = FI_ATOMIC | (fetches ? FI_READ : FI_WRITE);
 	op->counts_as = fetches ? RS_COUNTS_READ : RS_COUNTS_WRITE;
 	op->send.step = RS_SEND_ATOMIC;
@@ -76,7 +76,7 @@ int rs_ep_atomic(struct rs_ep *ep, const struct rs_call *call,
 				 op->entry.data);
 	if (!op->send.atomic) {
 		rs_op_put(call->outlet->sends.cq, op);
-		return -ENOMEM;
+		return rs_send_refuse(ep, -ENOMEM);
 	}
 	err = rs_send_submit(ep, op, call->peer, call->flags);
 	ep->engine.stats.atomics_sent += !err;

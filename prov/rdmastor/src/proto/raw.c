@@ -142,10 +142,7 @@ int rs_raw_transmit(struct rs_ep *ep, const struct rs_call *call,
 {
 	int err = enqueue(ep, call, remote);
 
-	/* A call may have failed for want of what the held ones have. */
-	if (err)
-		rs_engine_end_bursts(&ep->engine);
-	return err;
+	return err ? rs_send_refuse(ep, err) : 0;
 }
 
 void rs_raw_allow(struct rs_conn *conn, uint64_t receives)

@@ -167,7 +167,8 @@ int rs_ep_rma(struct rs_ep *ep, const struct rs_call *call,
 {
 	struct rs_op *op = rs_rma_create(ep, call, remote);
 
-	return op ? rs_send_submit(ep, op, call->peer, call->flags) : -ENOMEM;
+	return op ? rs_send_submit(ep, op, call->peer, call->flags) :
+		    rs_send_refuse(ep, -ENOMEM);
 }
 
 static void free_segments(struct rs_rma *rma)

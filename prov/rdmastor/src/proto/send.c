@@ -268,6 +268,12 @@ static inline bool must_park(const struct rs_channel *channel,
 	       rs_order_forbids(channel, op);
 }
 
+int rs_send_refuse(struct rs_ep *ep, int err)
+{
+	rs_engine_end_bursts(&ep->engine);
+	return err;
+}
+
 int rs_send_submit(struct rs_ep *ep, struct rs_op *op, struct rs_peer *peer,
 		   uint64_t flags)
 {
@@ -286,11 +292,15 @@ int rs_send_submit(struct rs_ep *ep, struct rs_op *op, struct rs_peer *peer,
 		rs_list_append(&channel->parked, &op->link);
 		channel->held++;
 		rs_channel_note_requests(channel);
-	} else {
-		err = begin(channel, op);
-		if (rs_unlikely(err))
-			goto undo;
+		/* The pump may cancel it, and so is the last to touch it. */
+		if (flags & FI_INJECT)
+			rs_send_copy_if_waiting(op);
+		rs_conn_submit(&channel->conn, flags & FI_MORE);
+		return 0;
 	}
+	err = begin(channel, op);
+	if (rs_unlikely(err))
+		goto undo;
 	rs_conn_submit(&channel->conn, flags & FI_MORE);
 	if (flags & FI_INJECT)
 		rs_send_copy_if_waiting(op);
@@ -299,9 +309,7 @@ int rs_send_submit(struct rs_ep *ep, struct rs_op *op, struct rs_peer *peer,
 undo:
 	release(ep, op);
 	rs_op_put(op->outlet->sends.cq, op);
-	/* It may have failed for want of what a held burst has. */
-	rs_engine_end_bursts(&ep->engine);
-	return err;
+	return rs_send_refuse(ep, err);
 }
 
 int rs_send_message(struct rs_ep *ep, struct rs_op *op, struct rs_peer *peer,
@@ -329,7 +337,7 @@ int rs_ep_send_and_complete(struct rs_ep *ep, const struct rs_call *call)
 	int err;
 
 	if (!receipt)
-		return -ENOMEM;
+		return rs_send_refuse(ep, -ENOMEM);
 	inject.context = NULL;
 	inject.flags = (call->flags & ~FI_COMPLETION) | FI_INJECT;
 	err = rs_ep_send(ep, &inject);

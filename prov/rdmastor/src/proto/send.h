@@ -10,6 +10,8 @@
 
 #define RS_SPECIAL_SEND (FI_FENCE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
+/* Ends held bursts, which may have what the call lacked. Returns @err. */
+RS_COLD int rs_send_refuse(struct rs_ep *ep, int err);
 /* Takes any kind. On failure, nothing has happened but that @op is freed. */
 int rs_send_submit(struct rs_ep *ep, struct rs_op *op, struct rs_peer *peer,
 		   uint64_t flags);
@@ -89,7 +91,7 @@ RS_ALWAYS_INLINE int rs_ep_send(struct rs_ep *ep, const struct rs_call *call)
 	bool is_blocked;
 
 	if (rs_unlikely(!op))
-		return -ENOMEM;
+		return rs_send_refuse(ep, -ENOMEM);
 	if (rs_unlikely(flags & RS_SPECIAL_SEND ||
 			!rs_iov_is_plain(call->iov, call->count) ||
 			op->iov.len > RS_INJECT_SIZE))

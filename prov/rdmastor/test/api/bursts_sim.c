@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What becomes of a burst that FI_MORE holds, when memory runs out. */
+#include "api/sizes.h"
+#include "base/pool.h"
+#include "bed/rma.h"
+#include "sim/sim.h"
+
+static bool pools_are_dry;
+static struct bed_node *a, *b;
+static struct fi_rma_iov chunk;
+
+bool __real_rs_pool_refill(struct rs_pool *pool);
+
+bool __wrap_rs_pool_refill(struct rs_pool *pool)
+{
+	return !pools_are_dry && __real_rs_pool_refill(pool);
+}
+
+static void inject(uint64_t tag)
+{
+	bed_wait(bed_send_flagged(a, b, 64, tag, FI_INJECT));
+	bed_received(bed_recv(b, 64, tag), 64, tag);
+}
+
+/* It leaves the pools for offers and for RMA empty. */
+static void open_pair(void)
+{
+	struct fi_info *hints = bed_rma_hints();
+
+	hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAW;
+	a = bed_open(.hints = hints);
+	b = bed_open_rma();
+	chunk = bed_register(b, bed_zeros(8), 8, BED_REMOTE)->chunk;
+	inject(1);
+	bed_poll_for(10);
+}
+
+BED_TEST(bursts, an_inject_may_be_cancelled_by_the_burst_that_it_ends, 3)
+{
+	struct bed_op *write, *large, *last;
+
+	open_pair();
+	/* Both sends are parked until the write is posted. */
+	write = bed_write(a, b, &chunk, 1, FI_MORE, 1);
+	large = bed_send_flagged(a, b, LARGE, 2, FI_MORE);
+	pools_are_dry = true;
+	last = bed_send_flagged(a, b, 64, 3, FI_INJECT);
+	pools_are_dry = false;
+
+	bed_wait(write);
+	cr_assert_eq(bed_result(large), FI_ENOMEM);
+	cr_assert_eq(bed_result(last), FI_ENOMEM);
+	/* Two at once go beyond the room that the cancelled one gave back. */
+	bed_send_flagged(a, b, 64, 4, FI_INJECT | FI_MORE);
+	inject(5);
+	bed_received(bed_recv(b, 64, 4), 64, 4);
+}
+
+static ssize_t try_write(void)
+{
+	return fi_inject_write(a->ep, "", 1, bed_addr(a, b), chunk.addr,
+			       chunk.key);
+}
+
+/* Receives take the operations that the queue's pool has left. */
+static ssize_t try_send(void)
+{
+	while (!fi_trecv(a->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, bed_op()))
+		;
+	return fi_tinject(a->ep, "", 1, bed_addr(a, b), 0);
+}
+
+static void check_failure_ends_burst(ssize_t (*call)(void))
+{
+	size_t before;
+
+	open_pair();
+	before = sim_counts().doorbells;
+	bed_send_flagged(a, b, 64, 2, FI_MORE);
+	pools_are_dry = true;
+	cr_assert_eq(call(), -FI_ENOMEM);
+	pools_are_dry = false;
+	cr_assert_eq(sim_counts().doorbells, before + 1);
+	bed_received(bed_recv(b, 64, 2), 64, 2);
+}
+
+BED_TEST(bursts, a_write_that_finds_no_memory_ends_one, 2)
+{
+	check_failure_ends_burst(try_write);
+}
+
+BED_TEST(bursts, a_send_that_finds_no_memory_ends_one, 2)
+{
+	check_failure_ends_burst(try_send);
+}
