@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "bench/messages.h"
 #include "common/program.h"
@@ -135,6 +136,8 @@ struct result case_idle(struct rig *rig, const struct shape *shape)
 			greet(rig, &greeting, peer, client);
 		}
 		link_establish(rig, client, rig->server);
+		/* The peers' own timers take a while to find them idle. */
+		sleep(1);
 	}
 	return case_stream(rig, shape);
 }

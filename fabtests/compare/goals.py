@@ -20,6 +20,7 @@ LARGE_USER_GOAL = 0.5
 MEMORY_GOAL = 0.04
 # "Must not grow", with room for noise.
 GROWTH_GOAL = 1.03
+FEW_POSTED, MANY_POSTED = 10, 10000
 
 FIRST_LARGE_SIZE = 64 << 10
 LAST_SIZE = 16 << 20
@@ -89,17 +90,29 @@ def sweep(manner: str) -> Callable[[Results], list[Row]]:
 
 
 def growth(results: Results) -> list[Row]:
-    """The kernel's share would hide a slower search, so user space has rows too."""
-    loads = {"depth": "10,000 other receives posted", "idle": "1,024 idle peers"}
+    """The kernel's share would hide a slower search, so user space has rows too.
+
+    A message that is not for the oldest receive pays for a hash, however few are
+    posted. That step has a row, and growth beyond it has the goal.
+    """
+
+    def cost(case: str, key: str, posted: int | None = None) -> float | None:
+        return results.where("posted", posted).figure(OURS, case, key)
+
+    title = "64 B, 64 at a time,"
+    stream, user = cost("stream", "ns"), cost("stream", "user")
+    few, many = (cost("depth", "user", posted) for posted in (FEW_POSTED, MANY_POSTED))
     return [
         Row(
-            f"{prefix}64 B, 64 at a time, {load} †",
-            results.figure(OURS, case, key),
-            results.figure(OURS, "stream", key),
+            f"{title} 10,000 other receives posted †",
+            cost("depth", "ns", MANY_POSTED),
+            stream,
             GROWTH_GOAL,
-        )
-        for prefix, key in (("", "ns"), ("User space: ", "user"))
-        for case, load in loads.items()
+        ),
+        Row(f"{title} 1,024 idle peers †", cost("idle", "ns"), stream, GROWTH_GOAL),
+        Row(f"User space: {title} 10 other receives posted †", few, user, None),
+        Row(f"User space: {title} 10,000 other receives posted ‡", many, few, GROWTH_GOAL),
+        Row(f"User space: {title} 1,024 idle peers †", cost("idle", "user"), user, GROWTH_GOAL),
     ]
 
 

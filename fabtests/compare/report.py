@@ -11,7 +11,7 @@ from goals import PARTS, Row
 from results import INCUMBENT, OURS, BadInput, Results, load
 
 HEADINGS = ["Case", OURS, f"`{INCUMBENT}`", "Ratio", "Floor", "Goal", "Verdict"]
-FOOTNOTE = f"† Against {OURS} itself without that load, not against `{INCUMBENT}`."
+FOOTNOTE = f"† Against {OURS} itself without that load. ‡ Against the row above."
 SEGFAULT = 128 + signal.SIGSEGV
 
 

@@ -33,6 +33,9 @@ class Results:
                 return row.figures[key]
         return None
 
+    def where(self, key: str, value: float | None) -> "Results":
+        return Results([row for row in self.rows if row.figures.get(key) == value])
+
     def by_size(self, provider: str, key: str) -> dict[int, float]:
         return {
             int(row.figures["bytes"]): row.figures[key]

@@ -48,12 +48,14 @@ class Report(ProgramTest):
         super().setUp()
         cases = {
             "cases": ("single", "stream", "reverse", "medium", "large"),
-            "growth": ("stream", "depth", "idle"),
+            "growth": ("stream", "idle"),
             "peers": ("memory", "connect"),
         }
         self.parts = {
             part: [line for case in names for line in three(case)] for part, names in cases.items()
         }
+        for posted in 10, 10000:
+            self.parts["growth"] += [line | {"posted": posted} for line in three("depth")]
         for part, case in (("sizes", "single"), ("windows", "medium")):
             self.parts[part] = [line for size in SIZES for line in three(case, size)]
 
@@ -74,7 +76,7 @@ class Report(ProgramTest):
         self.line("cases", case="stream")["ns"] = 2500
         self.report(0, r"\| 64 B, 64 at a time  .* 0.250 .* met")
         self.line("cases", case="stream")["ns"] = 2501
-        self.report(1, r"\| 64 B, 64 at a time  .* missed(?s:.*)1 of 19 missed")
+        self.report(1, r"\| 64 B, 64 at a time  .* missed(?s:.*)1 of 20 missed")
 
     def test_a_sweep_is_as_good_as_its_worst_size(self) -> None:
         self.line("sizes", bytes=1 << 16)["ns"] = 10400
@@ -89,6 +91,13 @@ class Report(ProgramTest):
     def test_growth_is_against_our_own_stream(self) -> None:
         self.line("growth", case="idle")["user"] = 104
         self.report(1, r"User space: .* idle peers.* 1.040 .* missed")
+
+    def test_a_step_is_shown_and_growth_is_judged(self) -> None:
+        for posted in 10, 10000:
+            self.line("growth", posted=posted)["user"] = 110
+        self.report(0, r"User space: .* 10 other receives.* 1.100 ")
+        self.line("growth", posted=10000)["user"] = 115
+        self.report(1, r"User space: .* 10,000 other receives.* 1.045 .* missed")
 
     def test_an_absent_case_fails(self) -> None:
         self.parts["peers"].remove(self.line("peers", INCUMBENT, case="memory"))
@@ -107,7 +116,7 @@ class Report(ProgramTest):
         self.report(1, r"1 MiB, 4 at a time.* absent")
 
     def test_no_results_at_all(self) -> None:
-        self.expect(1, "19 of 19 absent", "report.py", "--plots", "plots", ".", *self.parts)
+        self.expect(1, "20 of 20 absent", "report.py", "--plots", "plots", ".", *self.parts)
 
     def test_only_the_incumbent_may_crash(self) -> None:
         self.parts["cases"].append({"provider": INCUMBENT, "case": "stream", "status": 139})

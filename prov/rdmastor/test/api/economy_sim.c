@@ -65,8 +65,13 @@ BED_TEST(economy, one_endpoints_events_leave_its_neighbours_alone, 2)
 	size_t before;
 
 	bed_transfer(a, b, 8);
-	for (size_t i = 0; i < NEIGHBOURS; i++)
-		bed_open(.sibling = b)->away = true;
+	for (size_t i = 0; i < NEIGHBOURS; i++) {
+		struct bed_node *neighbour = bed_open(.sibling = b);
+
+		/* With no connection, it would have nothing to poll. */
+		bed_transfer(a, neighbour, 8);
+		neighbour->away = true;
+	}
 	b->away = true;
 	bed_poll_for(1000);
 	a->away = true;
