@@ -96,3 +96,23 @@ BED_TEST(runs, odd_messages_keep_their_place_among_plain_ones, 6)
 		order = recvs[i]->order;
 	}
 }
+
+BED_TEST(runs, a_lone_plain_send_heeds_the_receivers_budget, 2)
+{
+	struct bed_node *a, *b;
+	struct bed_op *held;
+
+	bed_set("UNEXPECTED_BUDGET", "0");
+	a = bed_open();
+	b = bed_open();
+	bed_wait(bed_send(a, b, KIB, 1, 1));
+	/* Its next frame carries the notice. */
+	bed_poll_for(50);
+	bed_transfer(b, a, 8);
+
+	held = bed_send(a, b, KIB, 2, 2);
+	bed_poll_for(50);
+	cr_assert(!held->done, "its payload has left");
+	bed_received(bed_recv(b, KIB, 2), KIB, 2);
+	bed_wait(held);
+}

@@ -31,11 +31,14 @@ struct capture {
 	size_t len;
 };
 
+/* Keeps the latest that is not a NOOP. */
 static void capture_frame(void *arg, struct ibv_qp *from, struct ibv_qp *to,
 			  void *payload, size_t *len)
 {
 	struct capture *capture = arg;
 
+	if (*len == sizeof(struct rs_frame_header))
+		return;
 	capture->len = *len;
 	memcpy(capture->bytes, payload, rs_min(*len, sizeof(capture->bytes)));
 }
@@ -58,6 +61,28 @@ Test(wire, a_frame_is_the_example_of_the_specification)
 	cr_assert(!host_await(a, b).err);
 	cr_assert_eq(capture.len, sizeof(example) - 1);
 	cr_assert_arr_eq(capture.bytes, example, capture.len);
+	host_close(a);
+	host_close(b);
+	sim_stop();
+}
+
+Test(wire, padding_shows_nothing_of_an_earlier_frame)
+{
+	struct capture capture;
+	struct host *a, *b;
+
+	sim_start(1);
+	a = host_open();
+	b = host_open();
+	sim_tap_sends(capture_frame, &capture);
+	for (size_t len = 8; len; len--) {
+		cr_assert(!host_send(a, b, "a secret", len, 0, 0, NULL));
+		cr_assert(!host_await(a, b).err);
+		cr_assert_eq(capture.len, 40);
+		for (size_t at = 32 + len; at < capture.len; at++)
+			cr_assert_eq(capture.bytes[at], 0);
+		hosts_settle(a, b);
+	}
 	host_close(a);
 	host_close(b);
 	sim_stop();
@@ -229,16 +254,32 @@ static void replace_frame(void *arg, struct ibv_qp *from, struct ibv_qp *to,
 	*len = frame->len;
 }
 
-Test(wire, each_broken_rule_ends_the_connection_and_delivers_nothing)
+static void host_recv_untagged(struct host *host, void *buf, size_t len)
+{
+	const struct iovec iov = { buf, len };
+	const struct rs_call call = { .outlet = &host->outlet,
+				      .iov = &iov,
+				      .count = 1,
+				      .flags = FI_MSG | FI_COMPLETION };
+
+	cr_assert(!rs_ep_recv(&host->ep, &call));
+}
+
+/* A message that finds its receive is checked on a path of its own. */
+static void send_each_bad_frame(size_t receives)
 {
 	static const char filler[sizeof(bad_frames->words)];
+	static char room[sizeof(filler)];
 
 	for (size_t i = 0; i < RS_ARRAY_SIZE(bad_frames); i++) {
+		struct outcome outcome;
 		struct host *a, *b;
 
 		sim_start(1);
 		a = host_open();
 		b = host_open();
+		for (size_t n = 0; n < receives; n++)
+			host_recv_untagged(b, room, sizeof(room));
 		sim_tap_sends(replace_frame, (void *)&bad_frames[i]);
 		cr_assert(!host_send(a, b, filler, sizeof(filler), 0, 0, NULL));
 		host_await(a, b);
@@ -247,12 +288,20 @@ Test(wire, each_broken_rule_ends_the_connection_and_delivers_nothing)
 			     "frame %zu passed", i);
 		cr_assert(rs_list_empty(&b->ep.untagged.arrivals),
 			  "frame %zu was delivered", i);
+		while (host_take(b, &outcome))
+			cr_assert(outcome.err, "frame %zu was received", i);
 		sim_tap_sends(NULL, NULL);
 		hosts_transfer(a, b, 10);
 		host_close(a);
 		host_close(b);
 		sim_stop();
 	}
+}
+
+Test(wire, each_broken_rule_ends_the_connection_and_delivers_nothing)
+{
+	send_each_bad_frame(0);
+	send_each_bad_frame(2);
 }
 
 /* Answers to a fetch of 8 bytes. */
