@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "base/thread.h"
 
 /* The kernel puts those that it has reported behind the others. */
 #define FLAG_BATCH 64
@@ -70,19 +70,6 @@ static void *worker_main(void *arg)
 	return NULL;
 }
 
-/* The application's signals must go to the application's threads. */
-static int spawn_without_signals(struct rs_worker *worker)
-{
-	sigset_t all, before;
-	int err;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	err = pthread_create(&worker->thread, NULL, worker_main, worker);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return -err;
-}
-
 static void worker_free(struct rs_worker *worker)
 {
 	if (worker->wake_fd >= 0)
@@ -108,7 +95,7 @@ int rs_worker_start(struct rs_worker **out, rs_worker_fn *run, void *arg)
 	else
 		err = rs_worker_watch(worker, worker->wake_fd, &worker->woken);
 	if (!err)
-		err = spawn_without_signals(worker);
+		err = rs_thread_start(&worker->thread, worker_main, worker);
 	if (err) {
 		worker_free(worker);
 		return err;

@@ -79,16 +79,11 @@ static void explain_shortage(const struct rs_conn *conn, int err)
 			rs_device_name(&domain->device), strerror(-err));
 }
 
-static bool is_raw(const struct rs_conn *conn)
-{
-	return conn->engine->kind == RS_ENGINE_RAW;
-}
-
 static void release_queues(struct rs_conn *conn)
 {
 	struct rs_engine *engine = conn->engine;
 
-	if (!is_raw(conn))
+	if (!rs_conn_is_raw(conn))
 		rs_srq_leave(&engine->srq, &conn->window, conn->live);
 	rs_queues_release(&engine->queues, engine->send_depth);
 }
@@ -104,7 +99,7 @@ static int acquire_queues(struct rs_conn *conn)
 	err = rs_queues_reserve(&engine->queues, engine->send_depth);
 	if (err)
 		return err;
-	if (is_raw(conn))
+	if (rs_conn_is_raw(conn))
 		recv_depth = conn->peer->socket->recv_depth;
 	else
 		err = rs_srq_join(&engine->srq, &conn->window, &conn->qp);
@@ -158,7 +153,7 @@ struct rs_cm_params rs_conn_params(const struct rs_conn *conn, const void *data,
 		.data_len = (uint8_t)len,
 		.depths = conn->depths,
 		/* A raw peer need not have credits. */
-		.rnr_retry = is_raw(conn) ?
+		.rnr_retry = rs_conn_is_raw(conn) ?
 				     RS_RNR_FOR_EVER :
 				     (uint8_t)conn->engine->options->rnr_retry,
 	};
@@ -175,8 +170,8 @@ int rs_conn_meet(struct rs_conn *conn, const struct rs_hello *hello,
 	conn->depths.ours = (uint8_t)rs_min(depths.ours, most);
 	conn->depths.theirs = (uint8_t)rs_min(depths.theirs, most);
 	/* A raw peer may allow no READ at all, and still takes the rest. */
-	conn->rdma_limit = is_raw(conn) ? engine->send_depth :
-					  conn->depths.ours;
+	conn->rdma_limit = rs_conn_is_raw(conn) ? engine->send_depth :
+						  conn->depths.ours;
 	conn->flush_key = hello->flush_key;
 	conn->peer_traits = hello->traits;
 	conn->live = true;
@@ -185,14 +180,20 @@ int rs_conn_meet(struct rs_conn *conn, const struct rs_hello *hello,
 	err = rs_cm_start_qp(conn->id, &conn->qp, &params);
 	if (err)
 		return err;
-	return is_raw(conn) ? engine->ops->started(conn) :
-			      rs_srq_fill(&engine->srq, &conn->window);
+	return rs_conn_is_raw(conn) ? engine->ops->started(conn) :
+				      rs_srq_fill(&engine->srq, &conn->window);
 }
 
 void rs_conn_set_deadline(struct rs_conn *conn, uint64_t deadline)
 {
 	conn->deadline = deadline;
 	rs_list_enlist(&conn->engine->timed, &conn->timed);
+}
+
+void rs_conn_await(struct rs_conn *conn, enum rs_conn_state state)
+{
+	conn->state = state;
+	rs_conn_set_deadline(conn, rs_route_deadline(conn));
 }
 
 void rs_conn_set_backlogged(struct rs_conn *conn, bool backlogged)

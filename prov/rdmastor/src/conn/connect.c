@@ -116,12 +116,10 @@ static void retry(struct rs_conn *conn, int err)
 /* Moves on to wait in @state, if the step that leads there went well. */
 static void step(struct rs_conn *conn, int err, enum rs_conn_state state)
 {
-	if (err) {
+	if (err)
 		retry(conn, err);
-		return;
-	}
-	conn->state = state;
-	rs_conn_set_deadline(conn, rs_route_deadline(conn));
+	else
+		rs_conn_await(conn, state);
 }
 
 /* Returns zero, or what ended the attempt or the connection. */
@@ -164,6 +162,13 @@ void rs_explain_foreign(const struct rs_conn *conn,
 			rs_conn_name(conn));
 }
 
+void rs_explain_no_room(const struct rs_conn *conn)
+{
+	rs_alert(
+		"%s has no room for another connection: its log names the limit to raise\n",
+		rs_conn_name(conn));
+}
+
 static void fail_as_foreign(struct rs_conn *conn, const struct rs_hello *hello,
 			    int err)
 {
@@ -199,9 +204,7 @@ static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 	if (err == -EPROTONOSUPPORT) {
 		fail_as_foreign(conn, &hello, err);
 	} else if (hello.refusal == RS_REFUSE_RESOURCES) {
-		rs_alert(
-			"%s has no room for another connection: its log names the limit to raise\n",
-			rs_conn_name(conn));
+		rs_explain_no_room(conn);
 		conn->peer->in_doubt = false;
 		conn->peer->lost = 0;
 		rs_conn_fail(conn, event->err);

@@ -171,7 +171,8 @@ static inline bool rs_engine_holds_bursts(const struct rs_engine *engine)
 	return !rs_list_empty(&engine->ready);
 }
 
-void rs_engine_end_bursts(struct rs_engine *engine);
+/* Pumps the connections on that list, which ends any burst. */
+void rs_engine_pump_ready(struct rs_engine *engine);
 
 /* Has the service thread look at the engine soon. It needs no lock. */
 void rs_service_call(struct rs_engine *engine);

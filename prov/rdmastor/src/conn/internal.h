@@ -20,6 +20,11 @@ static inline bool rs_conn_has_work(const struct rs_conn *conn)
 	return conn->sends || conn->rdmas;
 }
 
+static inline bool rs_conn_is_raw(const struct rs_conn *conn)
+{
+	return conn->engine->kind == RS_ENGINE_RAW;
+}
+
 #define rs_conn_name(conn) (rs_addr_format(&(conn)->peer->name).text)
 
 static inline struct rs_conn *rs_conn_by_qp(const struct rs_engine *engine,
@@ -40,6 +45,8 @@ int rs_conn_meet(struct rs_conn *conn, const struct rs_hello *hello,
 struct rs_cm_params rs_conn_params(const struct rs_conn *conn, const void *data,
 				   size_t len);
 void rs_conn_set_deadline(struct rs_conn *conn, uint64_t deadline);
+/* An attempt to connect has taken a step, and now waits in @state. */
+void rs_conn_await(struct rs_conn *conn, enum rs_conn_state state);
 void rs_conn_set_backlogged(struct rs_conn *conn, bool backlogged);
 void rs_conn_open(struct rs_conn *conn);
 void rs_conn_hear_goodbye(struct rs_conn *conn);
@@ -55,6 +62,7 @@ void rs_connect_timeout(struct rs_conn *conn);
 /* Logs why the handshake of @conn's peer, which @err refused, is not ours. */
 void rs_explain_foreign(const struct rs_conn *conn,
 			const struct rs_hello *hello, int err);
+void rs_explain_no_room(const struct rs_conn *conn);
 
 /* engine.c */
 void rs_explain_binding(const union rs_addr *name, int err);
@@ -75,7 +83,6 @@ void rs_conn_probe(struct rs_conn *conn);
 void rs_conn_retire_oldest(struct rs_conn *conn, int err);
 
 /* progress.c */
-int rs_engine_poll(struct rs_engine *engine);
 void rs_engine_drain(struct rs_engine *engine);
 void rs_engine_reap(struct rs_engine *engine);
 void rs_engine_take_grants(struct rs_engine *engine);

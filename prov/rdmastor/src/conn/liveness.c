@@ -26,8 +26,7 @@ static void look_at(struct rs_conn *conn)
 	conn->quiet_looks = conn->lively ? 0 : conn->quiet_looks + 1;
 	conn->lively = false;
 	/* A raw peer may keep a send waiting. Only the device can tell then. */
-	if (conn->quiet_looks >= DEAD_AFTER &&
-	    conn->engine->kind != RS_ENGINE_RAW) {
+	if (conn->quiet_looks >= DEAD_AFTER && !rs_conn_is_raw(conn)) {
 		rs_warn("%s has not answered within FI_RDMASTOR_PEER_TIMEOUT\n",
 			rs_conn_name(conn));
 		rs_conn_fail(conn, -ETIMEDOUT);

@@ -149,7 +149,7 @@ static void pump_waiters(struct rs_engine *engine)
 			rs_list_pop(&engine->starved, struct rs_conn, starved));
 }
 
-static void pump_ready(struct rs_engine *engine)
+void rs_engine_pump_ready(struct rs_engine *engine)
 {
 	while (!rs_list_empty(&engine->ready)) {
 		struct rs_conn *conn = rs_list_pop(&engine->ready,
@@ -160,11 +160,6 @@ static void pump_ready(struct rs_engine *engine)
 			renew_window(engine, conn);
 		rs_conn_pump(conn);
 	}
-}
-
-void rs_engine_end_bursts(struct rs_engine *engine)
-{
-	pump_ready(engine);
 }
 
 static RS_NEVER_INLINE void take_batch(struct rs_engine *engine, int count)
@@ -189,7 +184,7 @@ static RS_NEVER_INLINE void take_batch(struct rs_engine *engine, int count)
 		rs_engine_break(engine, "posting receive buffers failed");
 
 	pump_waiters(engine);
-	pump_ready(engine);
+	rs_engine_pump_ready(engine);
 }
 
 static inline void take_polled(struct rs_engine *engine, int count)
@@ -199,10 +194,10 @@ static inline void take_polled(struct rs_engine *engine, int count)
 	else if (rs_unlikely(count))
 		rs_engine_break(engine, "polling failed");
 	else
-		pump_ready(engine);
+		rs_engine_pump_ready(engine);
 }
 
-int rs_engine_poll(struct rs_engine *engine)
+static int poll_batch(struct rs_engine *engine)
 {
 	int count = rs_queues_poll(&engine->queues, engine->wc,
 				   RS_REPOST_BATCH);
@@ -217,7 +212,7 @@ void rs_engine_drain(struct rs_engine *engine)
 	size_t left = engine->queues.cq_reserved;
 	int count;
 
-	while (left && (count = rs_engine_poll(engine)))
+	while (left && (count = poll_batch(engine)))
 		left = rs_left(left, (size_t)count);
 }
 

@@ -10,11 +10,6 @@
 _Static_assert(sizeof(struct rs_greeting_wire) <= RS_CM_DATA_SIZE,
 	       "the greeting must fit a request's private data");
 
-static bool is_raw(const struct rs_conn *conn)
-{
-	return conn->engine->kind == RS_ENGINE_RAW;
-}
-
 int rs_socket_open(struct rs_socket *socket, struct rs_engine *engine)
 {
 	if (engine->fault)
@@ -56,7 +51,7 @@ static int speak(struct rs_conn *conn,
 	const struct rs_private_data data = { socket->data, socket->data_len };
 	struct rs_greeting_wire greeting = rs_greeting_encode(&hello, data);
 	struct rs_cm_params params =
-		is_raw(conn) ?
+		rs_conn_is_raw(conn) ?
 			rs_conn_params(conn, data.bytes, data.len) :
 			rs_conn_params(conn, &greeting, sizeof(greeting));
 
@@ -66,12 +61,10 @@ static int speak(struct rs_conn *conn,
 /* Moves on to wait in @state, if the step that leads there went well. */
 static void step(struct rs_conn *conn, int err, enum rs_conn_state state)
 {
-	if (err) {
+	if (err)
 		rs_conn_fail(conn, err);
-		return;
-	}
-	conn->state = state;
-	rs_conn_set_deadline(conn, rs_route_deadline(conn));
+	else
+		rs_conn_await(conn, state);
 }
 
 static void begin(struct rs_socket *socket, const union rs_addr *dest,
@@ -166,7 +159,7 @@ static int read_answer(struct rs_conn *conn, const struct rs_cm_event *event,
 	int err = 0;
 
 	*hello = (struct rs_hello){ 0 };
-	if (!is_raw(conn))
+	if (!rs_conn_is_raw(conn))
 		err = rs_greeting_decode(hello, &data, event->data);
 	keep_data(conn->peer->socket, data);
 	return err;
@@ -177,7 +170,7 @@ static void on_reply(struct rs_conn *conn, const struct rs_cm_event *event)
 	struct rs_hello hello;
 	int err = read_answer(conn, event, &hello);
 
-	if (!err && !is_raw(conn) && !event->depths.ours)
+	if (!err && !rs_conn_is_raw(conn) && !event->depths.ours)
 		err = -EPROTO;
 	if (err)
 		rs_explain_foreign(conn, &hello, err);
@@ -202,9 +195,7 @@ static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 		if (err == -EPROTONOSUPPORT)
 			rs_explain_foreign(conn, &hello, err);
 		else if (hello.refusal)
-			rs_alert(
-				"%s has no room for another connection: its log names the limit to raise\n",
-				rs_conn_name(conn));
+			rs_explain_no_room(conn);
 	}
 	rs_conn_fail(conn, err == -EPROTONOSUPPORT ? err : event->err);
 }
@@ -256,7 +247,7 @@ void rs_socket_opened(struct rs_conn *conn)
 	 * Its end will put one of the peer's buffers in doubt, and only frames
 	 * clear that; see srq.h. So even a silent connection sends one.
 	 */
-	if (!is_raw(conn))
+	if (!rs_conn_is_raw(conn))
 		conn->wants |= RS_WANT_RESPONSE;
 	socket->report(socket, RS_SOCKET_CONNECTED, 0);
 }

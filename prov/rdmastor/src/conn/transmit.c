@@ -247,7 +247,7 @@ void rs_conn_submit(struct rs_conn *conn, bool more)
 	}
 	rs_list_enlist(&engine->ready, &conn->ready);
 	if (!more)
-		rs_engine_end_bursts(engine);
+		rs_engine_pump_ready(engine);
 }
 
 void rs_conn_probe(struct rs_conn *conn)

@@ -33,11 +33,6 @@ struct rs_fi_av {
 	struct rs_table by_name;
 };
 
-static struct rs_fi_av *av_of(struct fid_av *fid)
-{
-	return rs_container_of(fid, struct rs_fi_av, fid);
-}
-
 static bool holds(const struct rs_fi_av *av, fi_addr_t addr)
 {
 	return addr < av->size && av->entries[addr];
@@ -287,13 +282,13 @@ static int av_insert(struct fid_av *fid, const void *bytes, size_t count,
 	const struct names names = {
 		.get = get_listed,
 		.count = count,
-		.family = av_of(fid)->domain->addr.sa.sa_family,
+		.family = rs_fi_object(fid, av)->domain->addr.sa.sa_family,
 		.bytes = bytes
 	};
 
-	return count && !bytes ?
-		       -FI_EINVAL :
-		       insert(av_of(fid), &names, addrs, flags, context);
+	return count && !bytes ? -FI_EINVAL :
+				 insert(rs_fi_object(fid, av), &names, addrs,
+					flags, context);
 }
 
 static void get_symmetric(const struct names *names, size_t index,
@@ -308,16 +303,18 @@ static int av_insertsym(struct fid_av *fid, const char *node, size_t nodes,
 			const char *service, size_t services, fi_addr_t *addrs,
 			uint64_t flags, void *context)
 {
-	struct names names = { .get = get_symmetric,
-			       .family = av_of(fid)->domain->addr.sa.sa_family,
-			       .node = node,
-			       .service = service,
-			       .services = services };
+	struct names names = {
+		.get = get_symmetric,
+		.family = rs_fi_object(fid, av)->domain->addr.sa.sa_family,
+		.node = node,
+		.service = service,
+		.services = services
+	};
 
 	if (!node || !service ||
 	    __builtin_mul_overflow(nodes, services, &names.count))
 		return -FI_EINVAL;
-	return insert(av_of(fid), &names, addrs, flags, context);
+	return insert(rs_fi_object(fid, av), &names, addrs, flags, context);
 }
 
 static int av_insertsvc(struct fid_av *fid, const char *node,
@@ -354,7 +351,7 @@ static int remove_one(struct rs_fi_av *av, fi_addr_t addr)
 static int av_remove(struct fid_av *fid, fi_addr_t *addrs, size_t count,
 		     uint64_t flags)
 {
-	struct rs_fi_av *av = av_of(fid);
+	struct rs_fi_av *av = rs_fi_object(fid, av);
 	int err = 0;
 
 	if (flags)
@@ -376,7 +373,7 @@ static int av_lookup(struct fid_av *fid, fi_addr_t addr, void *name,
 	union rs_addr found;
 	int err;
 
-	if (!look_up(av_of(fid), addr, &found))
+	if (!look_up(rs_fi_object(fid, av), addr, &found))
 		return -FI_EINVAL;
 	err = rs_fi_copy_name(&found, name, len);
 	/* Unlike fi_getname(), this call truncates without an error. */
@@ -400,7 +397,7 @@ static const char *av_straddr(struct fid_av *fid, const void *from, char *buf,
 
 static int av_close(struct fid *fid)
 {
-	struct rs_fi_av *av = rs_container_of(fid, struct rs_fi_av, fid.fid);
+	struct rs_fi_av *av = rs_fi_object(fid, av);
 	bool busy;
 
 	rs_fi_lock(av->domain);

@@ -12,11 +12,6 @@
  */
 #define MAX_COASTED 16
 
-static struct rs_fi_cq *cq_of(struct fid_cq *fid)
-{
-	return rs_container_of(fid, struct rs_fi_cq, fid);
-}
-
 static inline bool is_empty(const struct rs_fi_cq *cq)
 {
 	return rs_list_empty(&cq->queue.done);
@@ -83,7 +78,7 @@ RS_ALWAYS_INLINE ssize_t read_locked(struct rs_fi_cq *cq, void *buf,
 RS_ALWAYS_INLINE ssize_t cq_readfrom(struct fid_cq *fid, void *buf,
 				     size_t count, fi_addr_t *sources)
 {
-	struct rs_fi_cq *cq = cq_of(fid);
+	struct rs_fi_cq *cq = rs_fi_object(fid, cq);
 	ssize_t taken;
 
 	rs_lock(&cq->queue.bell.lock);
@@ -109,7 +104,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
 			    fi_addr_t *sources, const void *cond, int timeout)
 {
 	uint64_t deadline = rs_fi_deadline(timeout), signals;
-	struct rs_fi_cq *cq = cq_of(fid);
+	struct rs_fi_cq *cq = rs_fi_object(fid, cq);
 	ssize_t taken;
 
 	if (cq->queue.bell.fd < 0)
@@ -141,7 +136,7 @@ static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count,
 
 static int cq_signal(struct fid_cq *fid)
 {
-	struct rs_fi_cq *cq = cq_of(fid);
+	struct rs_fi_cq *cq = rs_fi_object(fid, cq);
 
 	if (cq->queue.bell.fd < 0)
 		return -FI_ENOSYS;
@@ -184,7 +179,7 @@ static void name_culprit(const struct rs_op *op, struct fi_cq_err_entry *entry)
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 			  uint64_t flags)
 {
-	struct rs_fi_cq *cq = cq_of(fid);
+	struct rs_fi_cq *cq = rs_fi_object(fid, cq);
 	ssize_t taken = -FI_EAGAIN;
 
 	if (!entry)
@@ -231,7 +226,7 @@ static const char *cq_strerror(struct fid_cq *fid, int prov_errno,
 
 static int cq_close(struct fid *fid)
 {
-	struct rs_fi_cq *cq = rs_container_of(fid, struct rs_fi_cq, fid.fid);
+	struct rs_fi_cq *cq = rs_fi_object(fid, cq);
 	int err = rs_fi_waitable_close(&cq->waitable);
 
 	if (err)

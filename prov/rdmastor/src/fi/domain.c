@@ -3,8 +3,7 @@
 
 struct rs_fi_domain *rs_fi_domain_use(struct fid_domain *fid)
 {
-	struct rs_fi_domain *domain = rs_container_of(fid, struct rs_fi_domain,
-						      fid);
+	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
 
 	domain->users++;
 	return domain;
@@ -17,8 +16,7 @@ void rs_fi_domain_unuse(struct rs_fi_domain *domain)
 
 static int domain_close(struct fid *fid)
 {
-	struct rs_fi_domain *domain = rs_container_of(fid, struct rs_fi_domain,
-						      fid.fid);
+	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
 	bool busy;
 
 	rs_lock(&domain->core.mem.lock);
@@ -139,7 +137,7 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	rs_list_init(&domain->hubs);
 	rs_list_init(&domain->region_cntrs);
 
-	domain->fabric = rs_container_of(fabric, struct rs_fi_fabric, fid);
+	domain->fabric = rs_fi_object(fabric, fabric);
 	atomic_fetch_add(&domain->fabric->users, 1);
 	domain->fid.fid = (struct fid){ FI_CLASS_DOMAIN, context,
 					&domain_fid_ops };

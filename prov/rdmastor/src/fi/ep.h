@@ -124,8 +124,6 @@ struct rs_fi_pep *rs_fi_pep_find(struct rs_fi_fabric *fabric,
 				 const struct fid *handle);
 size_t rs_fi_cm_data_size(bool is_raw);
 int rs_fi_check_cm_data(bool is_raw, const void *data, size_t len);
-/* Answers fi_getopt() with a size_t. */
-int rs_fi_give_size(size_t size, void *value, size_t *len);
 
 /* av.c */
 /* With the domain's lock. */

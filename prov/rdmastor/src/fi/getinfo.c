@@ -121,14 +121,6 @@ static bool port_suits(const struct request *request,
 	       !name_differs(hints->fabric_attr->name, port->subnet.text);
 }
 
-bool rs_fi_set_addr(void **to, size_t *len, const union rs_addr *addr)
-{
-	free(*to);
-	*len = rs_addr_size(addr->sa.sa_family);
-	*to = *len ? malloc(*len) : NULL;
-	return !*len || (*to && memcpy(*to, addr, *len));
-}
-
 /*
  * A server that names a port and no host means to be reached at every address.
  */

@@ -126,8 +126,7 @@ static int register_vector(struct fid *fid, const struct iovec *iov,
 			   uint64_t requested_key, uint64_t flags,
 			   struct fid_mr **mr, void *context)
 {
-	struct rs_fi_domain *domain = rs_container_of(fid, struct rs_fi_domain,
-						      fid.fid);
+	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
 	struct rs_fi_event *event = NULL;
 	struct region *region;
 	int err = -FI_ENOMEM;

@@ -177,12 +177,8 @@ void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
 bool rs_fi_counts_suit(const struct fi_domain_attr *asked,
 		       const struct rs_port *port);
 bool rs_fi_has_chosen_keys(const struct fi_info *info);
-/* Puts a copy of @addr, unless that has no family, in place of *@to. */
-bool rs_fi_set_addr(void **to, size_t *len, const union rs_addr *addr);
 struct fid_nic *rs_fi_nic_create(const struct rs_port *port);
 
-int rs_fi_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
-		      void *context);
 int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		      struct fid_domain **fid, void *context);
 int rs_fi_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
@@ -268,6 +264,11 @@ int rs_fi_eq_bind(struct rs_fi_eq **slot, struct fid *other,
 void rs_fi_eq_forget(struct rs_fi_eq *eq, const struct fid *fid);
 void rs_fi_eq_unbind(struct rs_fi_eq *eq, const struct fid *fid);
 
+/* answers.c */
+/* Answers fi_getopt() with a size_t. */
+int rs_fi_give_size(size_t size, void *value, size_t *len);
+/* Puts a copy of @addr, unless that has no family, in place of *@to. */
+bool rs_fi_set_addr(void **to, size_t *len, const union rs_addr *addr);
 /*
  * Copies to the room that a reader of errors has brought, or else lends some.
  */

@@ -19,20 +19,6 @@ int rs_fi_check_cm_data(bool is_raw, const void *data, size_t len)
 	return -FI_EINVAL;
 }
 
-int rs_fi_give_size(size_t size, void *value, size_t *len)
-{
-	bool fits;
-
-	if (!len || (*len && !value))
-		return -FI_EINVAL;
-	fits = *len >= sizeof(size);
-	*len = sizeof(size);
-	if (!fits)
-		return -FI_ETOOSMALL;
-	memcpy(value, &size, sizeof(size));
-	return 0;
-}
-
 struct rs_fi_pep *rs_fi_pep_find(struct rs_fi_fabric *fabric,
 				 const struct fid *handle)
 {

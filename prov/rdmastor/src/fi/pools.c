@@ -6,14 +6,9 @@
 #define FIRST_MAP_ATTR_SIZE \
 	(offsetof(struct fi_rdmastor_map_attr, way) + sizeof(uint64_t))
 
-static struct rs_fi_domain *domain_of(struct fid_domain *fid)
-{
-	return rs_container_of(fid, struct rs_fi_domain, fid);
-}
-
 static int alloc_pages(struct fid_domain *fid, void **pages, size_t count)
 {
-	struct rs_fi_domain *domain = domain_of(fid);
+	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
 	int err;
 
 	if (count && !pages)
@@ -27,7 +22,7 @@ static int alloc_pages(struct fid_domain *fid, void **pages, size_t count)
 
 static int free_pages(struct fid_domain *fid, void *const *pages, size_t count)
 {
-	struct rs_fi_domain *domain = domain_of(fid);
+	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
 	int err;
 
 	if (count && !pages)
@@ -81,11 +76,11 @@ int rs_fi_window_publish(struct rs_fi_window *window, int err,
 static int grant_window(struct fid_domain *fid, void *buf, size_t len,
 			uint64_t access, struct fi_rdmastor_window **out)
 {
-	struct rs_mem *mem = &domain_of(fid)->core.mem;
+	struct rs_mem *mem = &rs_fi_object(fid, domain)->core.mem;
 	const struct iovec range = { buf, len };
 	struct rs_fi_window *window;
-	int err = out ? rs_fi_window_create(domain_of(fid), range, access,
-					    &window) :
+	int err = out ? rs_fi_window_create(rs_fi_object(fid, domain), range,
+					    access, &window) :
 			-FI_EINVAL;
 
 	if (err)
@@ -136,7 +131,7 @@ static int map_pieces(struct fid_domain *fid,
 		      const struct fi_rdmastor_map_attr *attr,
 		      struct fi_rdmastor_mapping **out)
 {
-	struct rs_fi_domain *domain = domain_of(fid);
+	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
 	struct rs_mapping *mapping;
 	int err;
 
@@ -174,7 +169,7 @@ static int release_mapping(struct fi_rdmastor_mapping *public)
 static int read_counters(struct fid_domain *fid,
 			 struct fi_rdmastor_counters *out)
 {
-	struct rs_fi_domain *domain = domain_of(fid);
+	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
 	struct rs_mem *mem = &domain->core.mem;
 	struct fi_rdmastor_counters now;
 

@@ -1,54 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The library's one exported symbol, the fabric, and small shared answers. */
+/* The library's one exported symbol, and the fabric. */
 #include "fi/objects.h"
-
-int rs_fi_give_ops(const char *name, uint64_t flags, void **ops,
-		   const char *our_name, const void *table)
-{
-	if (!name || strcmp(name, our_name) != 0)
-		return -FI_ENOSYS;
-	if (flags)
-		return -FI_EBADFLAGS;
-	if (!ops)
-		return -FI_EINVAL;
-	*ops = (void *)table;
-	return 0;
-}
-
-int rs_fi_copy_name(const union rs_addr *name, void *to, size_t *len)
-{
-	size_t size = rs_addr_size(name->sa.sa_family), room;
-
-	if (!len || (*len && !to))
-		return -FI_EINVAL;
-	room = *len;
-	*len = size;
-	if (room)
-		memcpy(to, name, rs_min(room, size));
-	return room < size ? -FI_ETOOSMALL : 0;
-}
-
-void rs_fi_give_err_data(void **to, size_t *size, const void *data, size_t len)
-{
-	/* A caller may bring this back, with the size of the previous error. */
-	static _Thread_local union {
-		char bytes[RS_CM_REPLY_SIZE];
-		union rs_addr aligned;
-	} lent;
-
-	if (!*to || !*size || *to == &lent) {
-		*to = len ? &lent : NULL;
-		*size = len;
-	}
-	*size = rs_min(*size, len);
-	if (*size)
-		memcpy(*to, data, *size);
-}
 
 static int fabric_close(struct fid *fid)
 {
-	struct rs_fi_fabric *fabric = rs_container_of(fid, struct rs_fi_fabric,
-						      fid.fid);
+	struct rs_fi_fabric *fabric = rs_fi_object(fid, fabric);
 
 	if (atomic_load(&fabric->users))
 		return -FI_EBUSY;
@@ -68,8 +24,8 @@ static struct fi_ops_fabric fabric_ops = {
 	.trywait = rs_fi_trywait,
 };
 
-int rs_fi_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
-		      void *context)
+static int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
+		       void *context)
 {
 	struct rs_fi_fabric *fabric = calloc(1, sizeof(*fabric));
 
@@ -91,7 +47,7 @@ struct fi_provider *fi_prov_ini(void)
 	/* libfabric hides a provider that declares less than was asked for. */
 	rs_provider.fi_version = fi_version();
 	rs_provider.getinfo = rs_fi_getinfo;
-	rs_provider.fabric = rs_fi_fabric_open;
+	rs_provider.fabric = fabric_open;
 	rs_options_define();
 	return &rs_provider;
 }

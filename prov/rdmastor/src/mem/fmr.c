@@ -12,7 +12,7 @@
 
 struct rs_bounce {
 	struct rs_range area;
-	size_t class;
+	size_t order;
 	struct rs_bounce *next;
 };
 
@@ -43,14 +43,14 @@ static void bounce_free(struct rs_fmr *fmr, struct rs_bounce *bounce)
 	free(bounce);
 }
 
-static struct rs_bounce *take_spare(struct rs_fmr *fmr, size_t class)
+static struct rs_bounce *take_spare(struct rs_fmr *fmr, size_t order)
 {
-	struct rs_bounce *bounce = class < RS_BOUNCE_CLASSES ?
-					   fmr->spare[class] :
+	struct rs_bounce *bounce = order < RS_BOUNCE_ORDERS ?
+					   fmr->spare[order] :
 					   NULL;
 
 	if (bounce) {
-		fmr->spare[class] = bounce->next;
+		fmr->spare[order] = bounce->next;
 		fmr->spare_bytes -= rs_range_len(bounce->area);
 	}
 	return bounce;
@@ -60,8 +60,8 @@ void rs_fmr_destroy(struct rs_fmr *fmr)
 {
 	struct rs_bounce *bounce;
 
-	for (size_t class = 0; class < RS_BOUNCE_CLASSES; class ++)
-		while ((bounce = take_spare(fmr, class)))
+	for (size_t order = 0; order < RS_BOUNCE_ORDERS; order++)
+		while ((bounce = take_spare(fmr, order)))
 			bounce_free(fmr, bounce);
 	rs_aliases_destroy(fmr->mem, &fmr->aliases);
 	rs_pages_destroy(fmr->mem, &fmr->pages);
@@ -71,22 +71,22 @@ void rs_fmr_destroy(struct rs_fmr *fmr)
 static struct rs_bounce *bounce_get(struct rs_fmr *fmr, size_t bytes)
 {
 	struct rs_bounce *bounce;
-	size_t class = 0;
+	size_t order = 0;
 
-	while (fmr->mem->page_size << class < bytes)
-		class ++;
-	bounce = take_spare(fmr, class);
+	while (fmr->mem->page_size << order < bytes)
+		order++;
+	bounce = take_spare(fmr, order);
 	if (bounce)
 		return bounce;
 
 	bounce = malloc(sizeof(*bounce));
 	if (!bounce || rs_cache_map(fmr->mem, &bounce->area,
-				    fmr->mem->page_size << class)) {
+				    fmr->mem->page_size << order)) {
 		free(bounce);
 		return NULL;
 	}
 	rs_mem_place(fmr->mem, bounce->area);
-	bounce->class = class;
+	bounce->order = order;
 	return bounce;
 }
 
@@ -94,13 +94,13 @@ static void bounce_put(struct rs_fmr *fmr, struct rs_bounce *bounce)
 {
 	size_t bytes = rs_range_len(bounce->area);
 
-	if (bounce->class >= RS_BOUNCE_CLASSES ||
+	if (bounce->order >= RS_BOUNCE_ORDERS ||
 	    fmr->spare_bytes + bytes > MAX_SPARE_BYTES) {
 		bounce_free(fmr, bounce);
 		return;
 	}
-	bounce->next = fmr->spare[bounce->class];
-	fmr->spare[bounce->class] = bounce;
+	bounce->next = fmr->spare[bounce->order];
+	fmr->spare[bounce->order] = bounce;
 	fmr->spare_bytes += bytes;
 }
 

@@ -13,14 +13,14 @@
 #include "mem/grant.h"
 
 /* Bounce buffers are kept by size, in powers of two pages. */
-#define RS_BOUNCE_CLASSES 12
+#define RS_BOUNCE_ORDERS 12
 
 struct rs_fmr {
 	struct rs_mem *mem;
 	size_t open;
 	struct rs_pages pages;
 	struct rs_aliases aliases;
-	struct rs_bounce *spare[RS_BOUNCE_CLASSES];
+	struct rs_bounce *spare[RS_BOUNCE_ORDERS];
 	size_t spare_bytes;
 	struct rs_choice choice;
 };

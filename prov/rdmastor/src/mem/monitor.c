@@ -27,7 +27,6 @@
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -36,6 +35,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "mem/maps.h"
 
 #define SELF_TEST_PATIENCE_MSEC 10000
@@ -187,20 +187,6 @@ struct trial {
 	bool running;
 };
 
-/* A signal handler that unmapped memory on the reader would wait for itself. */
-static bool spawn_without_signals(pthread_t *thread, void *(*run)(void *),
-				  void *arg)
-{
-	sigset_t all, before;
-	int err;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	err = pthread_create(thread, NULL, run, arg);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return !err;
-}
-
 /* Unlike munmap(), this leaves no hole for the application to move into. */
 static void *replace_page(void *arg)
 {
@@ -214,8 +200,7 @@ static void *replace_page(void *arg)
 static bool begin_trial(struct trial *trial)
 {
 	*trial->page = 1;
-	trial->running = spawn_without_signals(&trial->thread, replace_page,
-					       trial);
+	trial->running = !rs_thread_start(&trial->thread, replace_page, trial);
 	if (!trial->running)
 		return false;
 	for (int i = 0; *trial->page && i < SELF_TEST_PATIENCE_MSEC * 10; i++)
@@ -346,8 +331,7 @@ static void launch(void)
 		warn_uncached(fault, "");
 		return;
 	}
-	if (!spawn_without_signals(&reader, reader_main,
-				   (void *)(intptr_t)fd)) {
+	if (rs_thread_start(&reader, reader_main, (void *)(intptr_t)fd)) {
 		close(fd);
 		warn_uncached("no thread could be started", "");
 		return;

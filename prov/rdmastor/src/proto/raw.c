@@ -5,23 +5,6 @@
 #include "proto/post.h"
 #include "proto/send.h"
 
-static int pin_range(struct rs_mem *mem, struct rs_pin *lent,
-		     struct iovec bytes, unsigned int flags,
-		     struct rs_pin **pin)
-{
-	struct rs_range range = rs_range_of(bytes);
-	int err = 0;
-
-	rs_lock_inner(&mem->lock);
-	if (lent && rs_range_covers(lent->range, range) &&
-	    (lent->writable || !flags))
-		*pin = rs_pin_hold(lent);
-	else
-		err = rs_pin_get(mem, range, flags | RS_PIN_VITAL, pin);
-	rs_unlock_inner(&mem->lock);
-	return err;
-}
-
 /* A message is one request with one key, so all of it is pinned at once. */
 static int pin_message(struct rs_ep *ep, const struct rs_call *call,
 		       const struct rs_iov *iov, unsigned int flags,
@@ -32,15 +15,15 @@ static int pin_message(struct rs_ep *ep, const struct rs_call *call,
 	int err = -EFAULT;
 
 	if (bytes.iov_len == iov->len)
-		err = pin_range(mem, rs_call_pin(ep, call), bytes, flags,
-				&buffer->pin);
+		err = rs_seq_pin(mem, rs_call_pin(ep, call), rs_range_of(bytes),
+				 flags | RS_PIN_VITAL, &buffer->pin);
 	if (!err || err == -ENOMEM)
 		return err;
 
 	bytes = (struct iovec){ malloc(iov->len), iov->len };
-	err = bytes.iov_base ?
-		      pin_range(mem, NULL, bytes, flags, &buffer->pin) :
-		      -ENOMEM;
+	err = bytes.iov_base ? rs_seq_pin(mem, NULL, rs_range_of(bytes),
+					  flags | RS_PIN_VITAL, &buffer->pin) :
+			       -ENOMEM;
 	if (err)
 		free(bytes.iov_base);
 	else

@@ -270,7 +270,7 @@ static inline bool must_park(const struct rs_channel *channel,
 
 int rs_send_refuse(struct rs_ep *ep, int err)
 {
-	rs_engine_end_bursts(&ep->engine);
+	rs_engine_pump_ready(&ep->engine);
 	return err;
 }
 

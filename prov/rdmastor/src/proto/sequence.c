@@ -26,18 +26,17 @@ static size_t largest_request(const struct rs_mem *mem,
 			     rs_min(rs_mem_piece(mem), LARGEST_REQUEST);
 }
 
-static int pin_part(struct rs_mem *mem, const struct rs_seq *seq,
-		    struct rs_range part, struct rs_pin **pin)
+int rs_seq_pin(struct rs_mem *mem, struct rs_pin *lent, struct rs_range range,
+	       unsigned int flags, struct rs_pin **pin)
 {
 	int err = 0;
 
 	rs_lock_inner(&mem->lock);
-	if (seq->pin && rs_range_covers(seq->pin->range, part) &&
-	    (seq->writes || seq->pin->writable))
-		*pin = rs_pin_hold(seq->pin);
+	if (lent && rs_range_covers(lent->range, range) &&
+	    (lent->writable || !(flags & RS_PIN_WRITE)))
+		*pin = rs_pin_hold(lent);
 	else
-		err = rs_pin_get(mem, part, seq->writes ? 0 : RS_PIN_WRITE,
-				 pin);
+		err = rs_pin_get(mem, range, flags, pin);
 	rs_unlock_inner(&mem->lock);
 	return err;
 }
@@ -66,7 +65,9 @@ static bool find_memory(struct rs_conn *conn, struct rs_seq *seq,
 		part.iov_len = rs_min(rs_min(part.iov_len, len),
 				      largest_request(mem, seq));
 		work->rdma.len = part.iov_len;
-		err = pin_part(mem, seq, rs_range_of(part), &work->rdma.pin);
+		err = rs_seq_pin(mem, seq->pin, rs_range_of(part),
+				 seq->writes ? 0 : RS_PIN_WRITE,
+				 &work->rdma.pin);
 		if (!err)
 			return true;
 		/*

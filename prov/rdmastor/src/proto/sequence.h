@@ -66,7 +66,12 @@ static inline bool rs_seq_is_send(const struct rs_seq *seq)
 	       seq->last_opcode != IBV_WR_RDMA_WRITE_WITH_IMM;
 }
 
-/* rs_pin_put(), for a caller that holds the engine's lock. */
+/*
+ * rs_pin_get() and rs_pin_put(), for a caller that holds the engine's lock. The
+ * application's own pin, @lent, is taken if there is one and it will do.
+ */
+int rs_seq_pin(struct rs_mem *mem, struct rs_pin *lent, struct rs_range range,
+	       unsigned int flags, struct rs_pin **pin);
 void rs_seq_unpin(struct rs_mem *mem, struct rs_pin *pin);
 
 /* Builds a request of the sequence whose turn it is, unless that must wait. */
