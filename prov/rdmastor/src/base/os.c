@@ -7,11 +7,13 @@
 #include <stdbool.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #define PAUSE_NSEC 50000
+#define FIRST_USER_NAMESPACE_INODE 0xeffffffdU
 
 static uint64_t read_clock(clockid_t clock)
 {
@@ -59,6 +61,15 @@ uint64_t rs_random(void)
 	return read_clock(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40;
 }
 
+/* The kernel heeds a capability only there. A container's root has none. */
+static bool in_first_user_namespace(void)
+{
+	struct stat space;
+
+	return stat("/proc/self/ns/user", &space) ||
+	       space.st_ino == FIRST_USER_NAMESPACE_INODE;
+}
+
 static bool exempt_from_lock_limit(void)
 {
 	struct __user_cap_header_struct self = {
@@ -67,7 +78,8 @@ static bool exempt_from_lock_limit(void)
 	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = { 0 };
 
 	return !syscall(SYS_capget, &self, caps) &&
-	       caps[0].effective & 1U << CAP_IPC_LOCK;
+	       caps[0].effective & 1U << CAP_IPC_LOCK &&
+	       in_first_user_namespace();
 }
 
 size_t rs_lock_limit(void)

@@ -5,9 +5,11 @@
  */
 #include <fcntl.h>
 #include <grp.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 
+#include "base/os.h"
 #include "stale/rig.h"
 
 #define LOCK_LIMIT (8 * MIB)
@@ -301,4 +303,22 @@ BED_TEST(limits, sixty_four_peers_leave_room_for_pinned_transfers, 1)
 	stats = bed_captured_stderr();
 	cr_assert(strstr(stats, " connections=64 "), "%s", stats);
 	cr_assert(strstr(stats, " bytes_bounced=0 "), "%s", stats);
+}
+
+/* As in a container without root: it has every capability, and none counts. */
+static void look_from_a_user_namespace(void)
+{
+	struct rlimit limit = { LOCK_LIMIT, LOCK_LIMIT };
+	char *excess = host_map(LOCK_LIMIT + PAGE, PRIVATE_ANONYMOUS, -1);
+
+	SYS(setrlimit(RLIMIT_MEMLOCK, &limit));
+	cr_assert_eq(rs_lock_limit(), SIZE_MAX, "the tests need root");
+	SYS(unshare(CLONE_NEWUSER));
+	cr_assert(mlock(excess, LOCK_LIMIT + PAGE), "the limit does not hold");
+	cr_assert_eq(rs_lock_limit(), LOCK_LIMIT);
+}
+
+BED_TEST(limits, root_of_a_user_namespace_knows_that_it_is_bound, 1)
+{
+	host_join(host_fork(look_from_a_user_namespace));
 }
