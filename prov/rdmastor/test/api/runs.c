@@ -116,3 +116,33 @@ BED_TEST(runs, a_lone_plain_send_heeds_the_receivers_budget, 2)
 	bed_received(bed_recv(b, KIB, 2), KIB, 2);
 	bed_wait(held);
 }
+
+BED_TEST(runs, the_end_of_a_run_lifts_a_fence, 2)
+{
+	struct fi_info *hints = bed_hints();
+	struct bed_op *plain, *fenced;
+	struct bed_node *a, *b;
+
+	hints->caps |= FI_FENCE;
+	a = bed_open(.hints = hints);
+	b = bed_open();
+	bed_transfer(a, b, 8);
+	plain = bed_send(a, b, 8, 1, 1);
+	fenced = bed_send_flagged(a, b, 8, 2, FI_FENCE);
+	bed_wait(fenced);
+	cr_assert(plain->done);
+}
+
+BED_TEST(runs, one_that_a_close_delivers_is_not_reported, 2)
+{
+	struct bed_node *a = bed_open(), *b = bed_open();
+	struct fi_cq_tagged_entry entry;
+
+	bed_transfer(a, b, 8);
+	a->away = true;
+	bed_send_flagged(a, b, 8, 1, FI_MORE);
+	BED_MUST(fi_close(&a->ep->fid));
+	a->ep = NULL;
+	cr_assert_eq(fi_cq_read(a->cq, &entry, 1), -FI_EAGAIN);
+	bed_received(bed_recv(b, 8, 1), 8, 1);
+}
