@@ -4,10 +4,17 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "hw/path.h"
 
 /* The code for 67 ms. */
 #define ACK_TIMEOUT 14
 #define RETRY_COUNT 6
+
+/* How a port reaches itself. */
+struct way {
+	struct ibv_ah_attr path;
+	uint16_t pkey_index;
+};
 
 static union ibv_gid roce_gid(const union rs_addr *addr)
 {
@@ -20,33 +27,66 @@ static union ibv_gid roce_gid(const union rs_addr *addr)
 	return gid;
 }
 
-static bool path_on_port(struct ibv_context *verbs, const union rs_addr *addr,
+static bool route_by_gid(struct ibv_context *verbs, int index,
 			 struct ibv_ah_attr *path)
 {
-	union ibv_gid own = roce_gid(addr), gid;
-	struct ibv_port_attr port;
+	path->is_global = 1;
+	path->grh.sgid_index = (uint8_t)index;
+	path->grh.hop_limit = 1;
+	return !ibv_query_gid(verbs, path->port_num, index, &path->grh.dgid);
+}
 
-	if (ibv_query_port(verbs, path->port_num, &port) ||
-	    port.state != IBV_PORT_ACTIVE)
-		return false;
-	if (port.link_layer != IBV_LINK_LAYER_ETHERNET) {
-		path->dlid = port.lid;
-		return true;
-	}
-	for (int i = 0; i < port.gid_tbl_len && i <= UINT8_MAX; i++) {
-		if (ibv_query_gid(verbs, path->port_num, i, &gid) ||
-		    memcmp(gid.raw, own.raw, sizeof(gid.raw)) != 0)
-			continue;
-		path->is_global = 1;
-		path->grh = (struct ibv_global_route){ .dgid = gid,
-						       .sgid_index = (uint8_t)i,
-						       .hop_limit = 1 };
-		return true;
+/* Any version of RoCE will do, since nothing leaves the port. */
+static bool find_on_roce(struct ibv_context *verbs,
+			 const struct ibv_port_attr *port,
+			 const union rs_addr *addr, struct ibv_ah_attr *path)
+{
+	union ibv_gid own = roce_gid(addr);
+
+	for (int i = 0; i < port->gid_tbl_len && i <= UINT8_MAX; i++)
+		if (route_by_gid(verbs, i, path) &&
+		    rs_gid_equal(&path->grh.dgid, &own))
+			return true;
+	return false;
+}
+
+/* A limited member of a partition cannot reach another, and so not itself. */
+static bool find_partition(struct ibv_context *verbs,
+			   const struct ibv_port_attr *port, struct way *way)
+{
+	__be16 pkey;
+
+	for (uint16_t i = 0; i < port->pkey_tbl_len; i++) {
+		if (!ibv_query_pkey(verbs, way->path.port_num, i, &pkey) &&
+		    be16toh(pkey) > RS_PKEY_MASK + 1) {
+			way->pkey_index = i;
+			return true;
+		}
 	}
 	return false;
 }
 
-static int connect_to_itself(struct ibv_qp *qp, const struct ibv_ah_attr *path,
+static bool find_on_port(struct ibv_context *verbs, uint8_t number,
+			 const union rs_addr *addr, struct way *way)
+{
+	struct ibv_port_attr port;
+
+	*way = (struct way){ .path.port_num = number };
+	if (ibv_query_port(verbs, number, &port) ||
+	    port.state != IBV_PORT_ACTIVE)
+		return false;
+	if (port.link_layer == IBV_LINK_LAYER_ETHERNET)
+		return find_on_roce(verbs, &port, addr, &way->path);
+
+	way->path.dlid = port.lid;
+	/* Virtual functions share a LID. */
+	if (port.flags & IBV_QPF_GRH_REQUIRED &&
+	    !route_by_gid(verbs, 0, &way->path))
+		return false;
+	return find_partition(verbs, &port, way);
+}
+
+static int connect_to_itself(struct ibv_qp *qp, const struct way *way,
 			     uint8_t read_depth)
 {
 	static const struct {
@@ -64,10 +104,11 @@ static int connect_to_itself(struct ibv_qp *qp, const struct ibv_ah_attr *path,
 				       IBV_QP_MAX_QP_RD_ATOMIC },
 	};
 	struct ibv_qp_attr attr = {
-		.port_num = path->port_num,
+		.port_num = way->path.port_num,
+		.pkey_index = way->pkey_index,
 		.qp_access_flags = IBV_ACCESS_REMOTE_READ |
 				   IBV_ACCESS_REMOTE_WRITE,
-		.ah_attr = *path,
+		.ah_attr = way->path,
 		.path_mtu = IBV_MTU_256,
 		.dest_qp_num = qp->qp_num,
 		.max_dest_rd_atomic = read_depth,
@@ -94,12 +135,13 @@ int rs_loop_open(struct rs_loop *loop, struct rs_device *device,
 			 .max_recv_sge = 1 },
 		.qp_type = IBV_QPT_RC,
 	};
-	struct ibv_ah_attr path = { .port_num = 1 };
+	struct way way;
 	int err;
 
 	*loop = (struct rs_loop){ 0 };
-	while (!path_on_port(device->verbs, addr, &path))
-		if (path.port_num++ >= device->limits.ports)
+	for (uint8_t port = 1; !find_on_port(device->verbs, port, addr, &way);
+	     port++)
+		if (port >= device->limits.ports)
 			return -ENETDOWN;
 
 	loop->cq = ibv_create_cq(device->verbs, (int)depth, NULL, NULL, 0);
@@ -108,7 +150,7 @@ int rs_loop_open(struct rs_loop *loop, struct rs_device *device,
 	attr.send_cq = loop->cq;
 	attr.recv_cq = loop->cq;
 	loop->qp.verbs = ibv_create_qp(device->pd, &attr);
-	err = loop->qp.verbs ? connect_to_itself(loop->qp.verbs, &path,
+	err = loop->qp.verbs ? connect_to_itself(loop->qp.verbs, &way,
 						 device->limits.read_depth) :
 			       rs_errno();
 	if (err)
