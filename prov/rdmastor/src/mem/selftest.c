@@ -24,6 +24,7 @@ struct bench {
 	struct ibv_mw *mw;
 };
 
+/* Devices have many names for a refusal, where one end is also the other. */
 static int await(struct bench *bench)
 {
 	uint64_t deadline = rs_now() + PATIENCE_MSEC * RS_MSEC;
@@ -33,9 +34,9 @@ static int await(struct bench *bench)
 	while (!(count = rs_loop_poll(&bench->loop, &wc, 1)) &&
 	       rs_now() < deadline)
 		rs_yield();
-	if (count <= 0)
+	if (count <= 0 || wc.status == IBV_WC_RETRY_EXC_ERR)
 		return -ETIMEDOUT;
-	return wc.status == IBV_WC_SUCCESS ? 0 : rs_wc_error(&wc);
+	return wc.status == IBV_WC_SUCCESS ? 0 : -EACCES;
 }
 
 /* Accesses one byte @count times over, and waits for the last. */
@@ -75,10 +76,7 @@ static int reopen(struct bench *bench)
 			    &bench->mem->windows.addr, TIMED_READS);
 }
 
-/*
- * The bytes decide, not the status: a queue pair that refuses itself may break
- * before it has heard why.
- */
+/* An error is not enough: the byte must not have moved. */
 static bool refuses(struct bench *bench, enum ibv_wr_opcode opcode,
 		    size_t offset, uint32_t key)
 {
@@ -88,8 +86,8 @@ static bool refuses(struct bench *bench, enum ibv_wr_opcode opcode,
 	page[offset] = 't';
 	page[OWN_BYTE] = 'o';
 	err = touch(bench, opcode, (uintptr_t)page + offset, key, 1);
-	return (err == -EACCES || err == -ECONNABORTED) &&
-	       page[offset] != page[OWN_BYTE] && !reopen(bench);
+	return err == -EACCES && page[offset] != page[OWN_BYTE] &&
+	       !reopen(bench);
 }
 
 static bool test_window(struct bench *bench)
