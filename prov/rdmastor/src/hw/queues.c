@@ -8,20 +8,22 @@
 
 static int create_cq(struct rs_queues *queues, size_t depth, void *owner)
 {
-	queues->cq = ibv_create_cq(queues->device->verbs,
-				   (int)rs_min(depth, queues->cq_limit), owner,
-				   queues->channel, 0);
+	queues->cq_depth = rs_min(depth, queues->cq_limit);
+	queues->cq = ibv_create_cq(queues->device->verbs, (int)queues->cq_depth,
+				   owner, queues->channel, 0);
 	return queues->cq ? 0 : rs_errno();
 }
 
 static int resize_cq(struct rs_queues *queues, size_t depth)
 {
-	int err = ibv_resize_cq(queues->cq,
-				(int)rs_min(depth, queues->cq_limit));
+	int err;
 
-	if (!err)
-		return 0;
-	return err > 0 ? -err : rs_errno();
+	depth = rs_min(depth, queues->cq_limit);
+	err = ibv_resize_cq(queues->cq, (int)depth);
+	if (err)
+		return err > 0 ? -err : rs_errno();
+	queues->cq_depth = depth;
+	return 0;
 }
 
 /* No flag tells whether it can grow. That of bnxt_re long could not. */
@@ -71,7 +73,7 @@ void rs_queues_close(struct rs_queues *queues)
 
 int rs_queues_reserve(struct rs_queues *queues, size_t entries)
 {
-	size_t depth = (size_t)queues->cq->cqe;
+	size_t depth = queues->cq_depth;
 	size_t needed = queues->cq_reserved + entries;
 
 	if (needed > queues->cq_limit)

@@ -16,6 +16,8 @@ struct rs_queues {
 	struct ibv_cq *cq;
 	/* NULL where each queue pair has a receive queue of its own. */
 	struct ibv_srq *srq;
+	/* As asked for: bnxt_re reports entries that it keeps for itself. */
+	size_t cq_depth;
 	size_t cq_reserved;
 	size_t cq_limit;
 };
