@@ -104,10 +104,16 @@ static void read_range(struct rs_fetch *fetch, struct fi_rma_iov range)
 	rs_seq_start(fetch->channel, &fetch->seq, &fetch->range, 1);
 }
 
-/* Our next response says that we are done with the key, and may revoke it. */
+/*
+ * Our next response says that we are done with the key, and may revoke it. A
+ * device without windows may be unable to, and then the sender does.
+ */
 static void note_key(struct rs_fetch *fetch, uint32_t key, unsigned int flags)
 {
-	fetch->response.invalidate = flags & RS_FLAG_INVALIDATE ? key : 0;
+	bool revokes = flags & RS_FLAG_INVALIDATE &&
+		       rs_ep_mem(rs_channel_ep(fetch->channel))->windows.type;
+
+	fetch->response.invalidate = revokes ? key : 0;
 }
 
 int rs_fetch_start(struct rs_channel *channel, struct rs_op *op,
