@@ -243,7 +243,7 @@ static const char *unmet_domain(const struct fi_info *hints,
 
 	UNMET_IF(domain->threading > FI_THREAD_ENDPOINT,
 		 "domain_attr->threading");
-	UNMET_IF(domain->control_progress > FI_PROGRESS_MANUAL,
+	UNMET_IF(domain->control_progress > RS_FI_PROGRESS_UNIFIED,
 		 "domain_attr->control_progress");
 	UNMET_IF(domain->data_progress > FI_PROGRESS_MANUAL,
 		 "domain_attr->data_progress");

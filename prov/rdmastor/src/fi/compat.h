@@ -13,6 +13,8 @@
 #define RS_FI_MR_SCALABLE 2
 #define RS_FI_ORDER_STRICT UINT64_C(0x1ff)
 #define RS_FI_REG_MR (UINT64_C(1) << 59)
+/* FI_PROGRESS_CONTROL_UNIFIED, which asks for even less than manual does. */
+#define RS_FI_PROGRESS_UNIFIED (FI_PROGRESS_MANUAL + 1)
 
 /* From this version of the API on, an error entry ends with its source. */
 #define RS_FI_ERR_SOURCE_VERSION FI_VERSION(1, 20)
