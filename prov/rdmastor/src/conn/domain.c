@@ -53,6 +53,10 @@ static int open_on_device(struct rs_domain *domain, const union rs_addr *addr)
 {
 	int err;
 
+	if (rs_is_iwarp(domain->device.verbs->device)) {
+		rs_alert(RS_IWARP_REFUSAL, rs_device_name(&domain->device));
+		return -EINVAL;
+	}
 	if (!rs_domain_suits(&domain->options, rs_device_name(&domain->device),
 			     &domain->device.limits))
 		return -EINVAL;

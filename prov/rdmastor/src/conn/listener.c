@@ -82,10 +82,12 @@ static void on_request(struct rs_listener *listener,
 	rs_cm_local_addr(caller.id, &caller.to);
 	snprintf(caller.device, sizeof(caller.device), "%s",
 		 rs_cm_device(caller.id));
-	if (event->err ||
-	    (!caller.is_raw &&
-	     (!caller.depths.ours ||
-	      rs_greeting_decode(&caller.hello, &data, event->data))))
+	if (rs_cm_is_iwarp(caller.id))
+		rs_alert(RS_IWARP_REFUSAL, caller.device);
+	else if (event->err ||
+		 (!caller.is_raw &&
+		  (!caller.depths.ours ||
+		   rs_greeting_decode(&caller.hello, &data, event->data))))
 		rs_alert(
 			"refused %s, which is no FI_EP_MSG of rdmastor's wire version %u: run the same release on both, or ask for FI_PROTO_RDMA_CM_IB_RC\n",
 			rs_addr_format_host(&caller.from).text,

@@ -165,6 +165,10 @@ static struct fi_info *make_info(const struct request *request,
 
 static void explain_no_port(const struct request *request, int ports)
 {
+	char device[IBV_SYSFS_NAME_MAX];
+
+	if (rs_ports_find_iwarp(device))
+		explain(request, RS_IWARP_REFUSAL, device);
 	if (has_host(&request->source))
 		explain(request,
 			"address %s is on no active RDMA port that suits the hints: use one that \"fi_info -p rdmastor -v\" lists\n",

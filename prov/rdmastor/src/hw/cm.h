@@ -98,6 +98,11 @@ static inline uint8_t rs_cm_port(const struct rdma_cm_id *id)
 	return id->port_num;
 }
 
+static inline bool rs_cm_is_iwarp(const struct rdma_cm_id *id)
+{
+	return id->verbs && rs_is_iwarp(id->verbs->device);
+}
+
 static inline void rs_cm_set_owner(struct rdma_cm_id *id, void *owner)
 {
 	id->context = owner;

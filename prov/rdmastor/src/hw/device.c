@@ -122,7 +122,6 @@ static bool translate_event(const struct ibv_async_event *raw,
 		return true;
 	case IBV_EVENT_DEVICE_FATAL:
 		event->broken = RS_EVENT_DEVICE;
-
 		return true;
 	default:
 		return false;

@@ -8,6 +8,7 @@
 #define RS_HW_DEVICE_H
 
 #include <errno.h>
+#include <stdatomic.h>
 
 #include <infiniband/verbs.h>
 
@@ -32,7 +33,7 @@ struct rs_device {
 	struct rs_device_limits limits;
 	struct rs_site site;
 	/* The most inline bytes that a queue pair has not been refused. */
-	unsigned int inline_size;
+	atomic_uint inline_size;
 };
 
 struct rs_device_event {
@@ -57,6 +58,15 @@ struct rs_device_event {
 static inline int rs_errno(void)
 {
 	return errno > 0 ? -errno : -EIO;
+}
+
+/* Takes the device's name. docs/devices.md has the reasons. */
+#define RS_IWARP_REFUSAL \
+	"%s is an iWARP device, which rdmastor does not serve: switch it to RoCE if it has that mode, or use the verbs provider\n"
+
+static inline bool rs_is_iwarp(const struct ibv_device *device)
+{
+	return device->transport_type == IBV_TRANSPORT_IWARP;
 }
 
 int rs_device_open(struct rs_device *device, const char *name);

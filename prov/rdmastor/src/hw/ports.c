@@ -43,9 +43,7 @@ static bool describe(struct rs_port *port, struct rdma_cm_id *id)
 	struct ibv_device_attr device;
 	struct ibv_port_attr link;
 
-	/* iWARP moves queue pairs between states by other rules. */
-	if (!id->verbs ||
-	    id->verbs->device->transport_type != IBV_TRANSPORT_IB ||
+	if (!id->verbs || rs_is_iwarp(id->verbs->device) ||
 	    ibv_query_device(id->verbs, &device) ||
 	    ibv_query_port(id->verbs, id->port_num, &link) ||
 	    link.state != IBV_PORT_ACTIVE)
@@ -143,6 +141,23 @@ bool rs_ports_any_device(void)
 	if (list)
 		ibv_free_device_list(list);
 	return list && count;
+}
+
+bool rs_ports_find_iwarp(char name[IBV_SYSFS_NAME_MAX])
+{
+	struct ibv_device **list = ibv_get_device_list(NULL), **at = list;
+	bool found;
+
+	if (!list)
+		return false;
+	while (*at && !rs_is_iwarp(*at))
+		at++;
+	found = *at;
+	if (found)
+		snprintf(name, IBV_SYSFS_NAME_MAX, "%s",
+			 ibv_get_device_name(*at));
+	ibv_free_device_list(list);
+	return found;
 }
 
 int rs_ports_source_for(const union rs_addr *dest, union rs_addr *source)

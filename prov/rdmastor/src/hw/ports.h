@@ -45,6 +45,8 @@ int rs_ports_list(struct rs_port **ports, enum rs_reach reach);
 void rs_ports_replace_loopback(union rs_addr *addr);
 
 bool rs_ports_any_device(void);
+/* The list leaves iWARP devices out. This names the first, if there is one. */
+bool rs_ports_find_iwarp(char name[IBV_SYSFS_NAME_MAX]);
 
 /* The local address from which RDMA traffic to @dest would leave. */
 int rs_ports_source_for(const union rs_addr *dest, union rs_addr *source);
