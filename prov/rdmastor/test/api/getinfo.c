@@ -5,6 +5,7 @@
 
 #include "api/sizes.h"
 #include "bed/rma.h"
+#include "fi/compat.h"
 
 /* libfabric sets it when a utility provider looks for one to build on. */
 #define CORE_PROVIDERS_ONLY (UINT64_C(1) << 59)
@@ -243,6 +244,18 @@ BED_TEST(getinfo, rma_needs_the_modes_of_verbs, 1)
 		     -FI_ENODATA);
 	cr_expect_eq(answer_to_mr_mode(BED_MR_MODE & ~FI_MR_ALLOCATED),
 		     -FI_ENODATA);
+}
+
+BED_TEST(getinfo, an_application_may_promise_unified_progress, 1)
+{
+	struct fi_info *hints = bed_hints();
+	struct bed_node *a, *b = bed_open();
+
+	hints->domain_attr->control_progress = RS_FI_PROGRESS_UNIFIED;
+	a = bed_open(.hints = hints);
+	cr_expect_eq(a->info->domain_attr->control_progress,
+		     RS_FI_PROGRESS_UNIFIED);
+	bed_transfer(a, b, 8);
 }
 
 static void assert_honours_node_and_service(const char *host, uint32_t format)

@@ -37,6 +37,20 @@ MSG_TEST(faults, another_wire_version_is_named_and_refused, 10)
 	cr_assert(strstr(bed_captured_stderr(), "version 99"));
 }
 
+/* A listener on every address hears every device of the host. */
+BOTH_TEST(faults, a_request_through_an_iwarp_device_is_refused, 2)
+{
+	struct sim_device *device = sim_use_device(SIM_IRDMA);
+	struct party *server = party_open_listening(NULL);
+	struct party *client = party_open(NULL);
+
+	device->is_iwarp = true;
+	bed_capture_stderr();
+	cr_assert_eq(end_failure(end_dial(client, server)), ECONNREFUSED);
+	cr_assert(strstr(bed_captured_stderr(), "irdma0 is an iWARP device"));
+	cr_assert_eq(server->requests.count, 0);
+}
+
 static void check_all_ends(struct pair pair, void (*fault)(struct pair pair))
 {
 	struct bed_op *ops[] = {

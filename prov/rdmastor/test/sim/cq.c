@@ -23,7 +23,7 @@ enum arming {
 struct cq {
 	struct ibv_cq ibv;
 	TAILQ_HEAD(, completion) completions;
-	int count;
+	int count, room;
 	enum arming arming;
 	unsigned int unacked_events;
 	size_t queues;
@@ -37,6 +37,17 @@ struct comp_channel {
 static struct cq *cq_of(struct ibv_cq *cq)
 {
 	return (struct cq *)cq;
+}
+
+static void set_room(struct cq *cq, int room)
+{
+	cq->room = room;
+	cq->ibv.cqe = sim.device.overstates_cq_size ? 2 * room : room;
+}
+
+size_t sim_cq_room(struct ibv_cq *cq)
+{
+	return (size_t)cq_of(cq)->room;
 }
 
 static struct sim_channel *queue_of(struct ibv_comp_channel *channel)
@@ -87,7 +98,7 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe,
 	cq->ibv.context = context;
 	cq->ibv.channel = channel;
 	cq->ibv.cq_context = cq_context;
-	cq->ibv.cqe = cqe;
+	set_room(cq, cqe);
 	TAILQ_INIT(&cq->completions);
 	if (channel)
 		channel->refcnt++;
@@ -105,7 +116,7 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 	sim_interleave();
 	if (cqe < 1 || cqe > sim.device.attr.max_cqe || cqe < cq_of(cq)->count)
 		return errno = EINVAL;
-	cq->cqe = cqe;
+	set_room(cq_of(cq), cqe);
 	return 0;
 }
 
@@ -193,8 +204,8 @@ static void add(struct cq *cq, struct sim_qp *qp, struct ibv_wc wc,
 {
 	struct completion *completion = sim_alloc(sizeof(*completion));
 
-	sim_require(cq->count < cq->ibv.cqe, "a CQ of %d entries overruns",
-		    cq->ibv.cqe);
+	sim_require(cq->count < cq->room, "a CQ of %d entries overruns",
+		    cq->room);
 	wc.qp_num = qp->ibv.qp_num;
 	/* An error leaves these undefined, so mislead whoever reads them. */
 	if (wc.status != IBV_WC_SUCCESS) {

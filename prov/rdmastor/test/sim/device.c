@@ -19,10 +19,11 @@ static struct ibv_device *the_device(void)
 {
 	static struct ibv_device device = {
 		.node_type = IBV_NODE_CA,
-		.transport_type = IBV_TRANSPORT_IB,
 		.dev_name = "uverbs0",
 	};
 
+	device.transport_type = sim.device.is_iwarp ? IBV_TRANSPORT_IWARP :
+						      IBV_TRANSPORT_IB;
 	snprintf(device.name, sizeof(device.name), "%s", sim.device.name);
 	return &device;
 }
@@ -77,6 +78,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 		return NULL;
 	context = sim_alloc(sizeof(*context));
 	context->number = sim_table_add(&sim.contexts, context);
+	context->lacks_invalidating_send = sim.device.lacks_invalidating_send;
 	sim_channel_open(&context->async);
 	context->async.context = &context->ibv;
 	context->ibv = (struct ibv_context){
@@ -142,8 +144,8 @@ int(ibv_query_port)(struct ibv_context *context, uint8_t port,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
 		.gid_tbl_len = SIM_GID_SLOTS,
-		.max_msg_sz = 1U << 31,
-		.pkey_tbl_len = 1,
+		.max_msg_sz = sim.device.max_message,
+		.pkey_tbl_len = SIM_PKEY_SLOTS,
 		.active_width = 1,
 		.active_speed = 1,
 		.phys_state = 5,
@@ -151,6 +153,7 @@ int(ibv_query_port)(struct ibv_context *context, uint8_t port,
 		.link_layer = sim.subnet.is_infiniband ?
 				      IBV_LINK_LAYER_INFINIBAND :
 				      IBV_LINK_LAYER_ETHERNET,
+		.flags = sim.subnet.requires_grh ? IBV_QPF_GRH_REQUIRED : 0,
 	};
 	return 0;
 }

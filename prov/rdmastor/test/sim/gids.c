@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The port's GID table. As on RoCE v2, it holds the interface's addresses. */
+/*
+ * The port's tables of GIDs and partition keys. As on RoCE v2, the first holds
+ * the interface's addresses.
+ */
 #include <arpa/inet.h>
+#include <endian.h>
 #include <errno.h>
 
 #include "sim/verbs.h"
@@ -68,4 +72,26 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context,
 	for (uint32_t i = 0; i < GID_COUNT; i++)
 		entries[i] = entry_at(i);
 	return GID_COUNT;
+}
+
+uint16_t sim_pkey_at(unsigned int index)
+{
+	const uint16_t limited = UINT16_MAX & ~SIM_FULL_MEMBER;
+
+	if (index == sim.subnet.is_partitioned)
+		return sim.subnet.is_infiniband ? sim.subnet.pkey : UINT16_MAX;
+	return index ? 0 : limited;
+}
+
+int ibv_query_pkey(struct ibv_context *context, uint8_t port, int index,
+		   __be16 *pkey)
+{
+	if (sim_call_fails(__func__))
+		return -1;
+	if (port != SIM_PORT || index < 0 || index >= SIM_PKEY_SLOTS) {
+		errno = EINVAL;
+		return -1;
+	}
+	*pkey = htobe16(sim_pkey_at((unsigned int)index));
+	return 0;
 }

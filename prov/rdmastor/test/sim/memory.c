@@ -213,6 +213,17 @@ static const char *refusal(const struct sim_grant *grant, struct ibv_pd *pd,
 	return NULL;
 }
 
+void sim_check_pieces(const struct ibv_sge *sges, int count)
+{
+	if (!sim.device.misreads_empty_pieces)
+		return;
+	sim_require(count || (sges && !sges->length),
+		    "irdma would use the first piece of a request with none");
+	for (int i = 0; i < count; i++)
+		sim_require(sges[i].length,
+			    "an empty piece may stand for 2 GiB");
+}
+
 char *sim_local_memory(struct ibv_pd *pd, const struct ibv_sge *sge,
 		       unsigned int access)
 {

@@ -39,6 +39,7 @@ static const struct sim_device soft_roce = {
 		.phys_port_cnt = 1,
 	},
 	.max_inline = 512,
+	.max_message = 2 * GIB,
 	.max_window_size = UINT64_MAX,
 	.bound_mr_error = EINVAL,
 	.swallows_buffers = true,
@@ -55,9 +56,11 @@ static struct sim_device hardware(const char *name, uint32_t max_inline,
 		.name = name,
 		.attr = soft_roce.attr,
 		.max_inline = max_inline,
+		.max_message = GIB,
 		.max_window_size = UINT64_MAX,
 		.bound_mr_error = EBUSY,
 		.purges_completions = true,
+		.misreads_empty_pieces = true,
 	};
 
 	device.attr.device_cap_flags &= ~(unsigned int)IBV_DEVICE_SRQ_RESIZE;
@@ -95,11 +98,13 @@ struct sim_device *sim_use_device(enum sim_profile profile)
 		device->attr.max_srq = 0;
 		device->attr.max_srq_wr = 0;
 		device->attr.max_srq_sge = 0;
+		device->own_refusal = IBV_WC_LOC_PROT_ERR;
 		break;
 	case SIM_BNXT_RE:
-		/* As in rdma-core 44. Later versions resize CQs. */
+		/* As in rdma-core 44. Later versions lack only windows. */
 		*device = hardware("bnxt_re0", 96, 6, 126);
 		device->lacks_window_calls = true;
+		device->lacks_invalidating_send = true;
 		device->lacks_cq_resize = true;
 		device->refuses_without_errno = true;
 		break;
@@ -111,6 +116,11 @@ struct sim_device *sim_use_device(enum sim_profile profile)
 }
 
 const struct sim_device *sim_device(void)
+{
+	return &sim.device;
+}
+
+struct sim_device *sim_change_device(void)
 {
 	return &sim.device;
 }

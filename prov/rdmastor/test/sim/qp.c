@@ -51,6 +51,9 @@ struct sim_qp *sim_qp_responder(const struct sim_qp *qp)
 	    peer->attr.dest_qp_num != qp->ibv.qp_num ||
 	    (sim.port_down && peer != qp))
 		return NULL;
+	/* Limited members of a partition do not hear each other. */
+	if (peer == qp && !(sim_pkey_at(qp->attr.pkey_index) & SIM_FULL_MEMBER))
+		return NULL;
 	return peer;
 }
 
@@ -208,9 +211,12 @@ static bool values_are_valid(const struct ibv_qp_attr *attr, int mask)
 	const struct ibv_device_attr *limits = &sim.device.attr;
 
 	/* RoCE has no addresses but GIDs. */
-	if (mask & IBV_QP_AV && !sim.subnet.is_infiniband &&
+	if (mask & IBV_QP_AV &&
+	    (!sim.subnet.is_infiniband || sim.subnet.requires_grh) &&
 	    (!attr->ah_attr.is_global ||
 	     !sim_gid_is_set(attr->ah_attr.grh.sgid_index)))
+		return false;
+	if (mask & IBV_QP_PKEY_INDEX && attr->pkey_index >= SIM_PKEY_SLOTS)
 		return false;
 	if (mask & IBV_QP_PORT && attr->port_num != SIM_PORT)
 		return false;
@@ -226,6 +232,8 @@ static void store(struct ibv_qp_attr *to, const struct ibv_qp_attr *from,
 {
 	if (mask & IBV_QP_ACCESS_FLAGS)
 		to->qp_access_flags = from->qp_access_flags;
+	if (mask & IBV_QP_PKEY_INDEX)
+		to->pkey_index = from->pkey_index;
 	if (mask & IBV_QP_PORT)
 		to->port_num = from->port_num;
 	if (mask & IBV_QP_MIN_RNR_TIMER)

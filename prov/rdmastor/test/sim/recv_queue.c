@@ -57,6 +57,7 @@ static void post_one(struct sim_recv_queue *queue, const struct ibv_recv_wr *wr)
 	sim_require((uint32_t)wr->num_sge <= queue->max_sge,
 		    "a receive has %d pieces, and its queue takes %u",
 		    wr->num_sge, queue->max_sge);
+	sim_check_pieces(wr->sg_list, wr->num_sge);
 
 	recv = sim_alloc(sizeof(*recv) +
 			 (size_t)wr->num_sge * sizeof(*recv->sges));

@@ -42,7 +42,8 @@ static enum ibv_wc_status refuse(struct sim_qp *responder,
 	answer_earlier_reads(responder, requester, send);
 	/* This is a self-test. The QP fails when it takes in the answer. */
 	if (responder == requester)
-		return IBV_WC_REM_ACCESS_ERR;
+		return sim.device.own_refusal ? sim.device.own_refusal :
+						IBV_WC_REM_ACCESS_ERR;
 
 	sim_require(sim.access_errors_expected,
 		    "QP %u refuses a remote access with key %#x: %s",

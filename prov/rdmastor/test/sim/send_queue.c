@@ -51,7 +51,11 @@ static struct sim_send *copy_request(struct sim_qp *qp,
 	sim_require((uint32_t)wr->num_sge <= cap->max_send_sge,
 		    "a request has %d pieces, and its QP takes %u", wr->num_sge,
 		    cap->max_send_sge);
+	if (wr->opcode != IBV_WR_BIND_MW && wr->opcode != IBV_WR_LOCAL_INV)
+		sim_check_pieces(wr->sg_list, wr->num_sge);
 	length = total_length(wr);
+	sim_require(length <= sim.device.max_message, "a request of %zu bytes",
+		    length);
 	sim_require(!is_inline || length <= cap->max_inline_data,
 		    "%zu bytes inline, and the QP takes %u", length,
 		    cap->max_inline_data);
@@ -90,6 +94,7 @@ static void admit_bind(struct sim_send *send)
 	sim_require(send->wr.bind_mw.rkey >> 8 ==
 			    send->wr.bind_mw.mw->rkey >> 8,
 		    "a bind changes more than the key's low 8 bits");
+	sim_require(!send->inline_data, "an inline bind");
 	sim_require(info->mr, "Soft-RoCE needs an MR even to unbind a window");
 	send->bind = (struct sim_bind){
 		.old_key = send->wr.bind_mw.mw->rkey,
@@ -162,10 +167,15 @@ int sim_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
 		sim_require(wr->opcode != IBV_WR_BIND_MW ||
 				    wr->bind_mw.mw->type == IBV_MW_TYPE_2,
 			    "only ibv_bind_mw() binds a type 1 window");
+		if (wr->opcode == IBV_WR_SEND_WITH_INV &&
+		    sim_context_of(qp->context)->lacks_invalidating_send) {
+			*bad = wr;
+			break;
+		}
 		post_one(sim_qp_of(qp), wr);
 	}
 	ring_doorbell(sim_qp_of(qp));
-	return 0;
+	return wr ? EINVAL : 0;
 }
 
 int sim_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)

@@ -84,6 +84,7 @@ struct sim_device {
 	/* Reported, and enforced. No SRQ or windows if their maximum is 0. */
 	struct ibv_device_attr attr;
 	uint32_t max_inline;
+	uint32_t max_message;
 	uint64_t max_window_size;
 	/* What deregistering an MR under a bound window fails with. */
 	int bound_mr_error;
@@ -99,14 +100,30 @@ struct sim_device {
 	bool retries_for_ever;
 	/* It reports windows, but its library has no calls for them. */
 	bool lacks_window_calls;
+	/* Its library refuses to post a send that invalidates. */
+	bool lacks_invalidating_send;
 	bool lacks_cq_resize;
+	/*
+	 * An empty piece is not empty to it, and it reads the first piece even
+	 * of a request that has none.
+	 */
+	bool misreads_empty_pieces;
+	/* What a QP hears when it refuses itself, if not the usual status. */
+	enum ibv_wc_status own_refusal;
 	/* Refusing a QP that exceeds the limits leaves errno as it was. */
 	bool refuses_without_errno;
+
+	/* No profile sets the rest. */
+
 	/*
 	 * The next MR or window takes the key index that was freed last, with
-	 * low bits from one counter, as on mlx5. No profile sets this.
+	 * low bits from one counter, as on mlx5.
 	 */
 	bool reuses_key_indices;
+	/* A CQ reports twice the entries that it can hold, as on bnxt_re. */
+	bool overstates_cq_size;
+	/* It only says so: nothing else of iWARP is simulated. */
+	bool is_iwarp;
 };
 
 /*
@@ -115,6 +132,8 @@ struct sim_device {
  */
 struct sim_device *sim_use_device(enum sim_profile profile);
 const struct sim_device *sim_device(void);
+/* The same, for a test that changes it while it is open. */
+struct sim_device *sim_change_device(void);
 
 /* What RS_TEST_DEVICE names or, if that is not set, @otherwise. */
 enum sim_profile sim_chosen_profile(enum sim_profile otherwise);
@@ -229,6 +248,9 @@ struct sim_counts {
 struct sim_counts sim_counts(void);
 
 size_t sim_pinned_bytes(struct ibv_context *context);
+
+/* The completions that @cq can hold, whatever it reports. */
+size_t sim_cq_room(struct ibv_cq *cq);
 
 /* The buffers that a SEND could land in now. */
 size_t sim_srq_posted(struct ibv_srq *srq);

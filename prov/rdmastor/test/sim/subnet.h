@@ -25,6 +25,11 @@ struct sim_subnet {
 	uint16_t lids[SIM_HOSTS + 1];
 	uint16_t sm_lid;
 	uint16_t pkey;
+	/* The port's table starts with a limited member's key, then that one.
+	 */
+	bool is_partitioned;
+	/* The port is a virtual function's, which a LID alone does not name. */
+	bool requires_grh;
 	enum ibv_mtu mtu;
 	/* A request that goes astray reaches another port, and is not lost. */
 	bool rejects_strays;

@@ -10,6 +10,8 @@
 
 #define SIM_MTU 4096
 #define SIM_GID_SLOTS 16
+#define SIM_PKEY_SLOTS 4
+#define SIM_FULL_MEMBER 0x8000
 
 struct sim_context {
 	struct ibv_context ibv;
@@ -18,6 +20,8 @@ struct sim_context {
 	/* PDs, CQs and completion channels. */
 	size_t children;
 	size_t pinned_bytes;
+	/* As the device was when this was opened. */
+	bool lacks_invalidating_send;
 	bool stalled;
 	bool dead;
 };
@@ -147,6 +151,7 @@ static inline bool sim_is_loopback(const struct sim_qp *qp)
 
 /* gids.c */
 bool sim_gid_is_set(uint32_t index);
+uint16_t sim_pkey_at(unsigned int index);
 
 /* device.c */
 /* The context that rdma_cm opens for itself. */
@@ -160,6 +165,8 @@ void sim_grant_add(struct sim_grant *grant);
 void sim_grant_remove(struct sim_grant *grant);
 /* Looks at the key's index alone. */
 struct sim_grant *sim_grant_find(uint32_t key);
+/* Fails the test if the device would misread a request's pieces. */
+void sim_check_pieces(const struct ibv_sge *sges, int count);
 /* Fails the test unless @sge is registered with @access. */
 char *sim_local_memory(struct ibv_pd *pd, const struct ibv_sge *sge,
 		       unsigned int access);

@@ -102,6 +102,26 @@ MISTAKE(local_bound, "the range exceeds")
 	rig_send(&a, RIG_MEMORY + 1);
 }
 
+MISTAKE(empty_piece, "an empty piece")
+{
+	struct ibv_sge empty = { 0 };
+
+	sim_change_device()->misreads_empty_pieces = true;
+	rig_post(a.qp, (struct ibv_send_wr){ .sg_list = &empty, .num_sge = 1 });
+}
+
+MISTAKE(no_first_piece, "a request with none")
+{
+	sim_change_device()->misreads_empty_pieces = true;
+	post_empty(IBV_WR_RDMA_WRITE, 0);
+}
+
+MISTAKE(overlong_request, "a request of 2 bytes")
+{
+	sim_change_device()->max_message = 1;
+	rig_send(&a, 2);
+}
+
 MISTAKE(deregistering_in_flight, "the key is not valid")
 {
 	sim_stall(b.context);
