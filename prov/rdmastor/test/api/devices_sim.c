@@ -8,6 +8,8 @@
 #include "sim/sim.h"
 #include "sim/subnet.h"
 
+#define FEW_READS 2
+
 static void expect_keys_to_be_windows(void)
 {
 	struct bed_node *node = bed_open_rma();
@@ -61,6 +63,36 @@ BED_TEST(devices, a_receiver_that_cannot_invalidate_takes_a_type_2_key, 4)
 	bed_transfer(sender, receiver, LARGE);
 	cr_expect_eq(bed_counters(sender).window_grants, 1);
 	cr_expect_eq(bed_counters(sender).remote_invalidations, 0);
+}
+
+static void check_read_depths(void *arg, struct ibv_qp *from, struct ibv_qp *to,
+			      void *payload, size_t *len)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	BED_MUST(ibv_query_qp(from, &attr, 0, &init));
+	cr_assert_eq(attr.max_rd_atomic, FEW_READS);
+	cr_assert_eq(attr.max_dest_rd_atomic, FEW_READS);
+}
+
+/* The seed picks which limit is low, and which end connects. */
+BED_TEST(devices, unequal_devices_agree_on_the_fewest_reads, 8)
+{
+	struct ibv_device_attr *attr = &sim_use_device(SIM_MLX5)->attr;
+	int *limit = sim_seed() & 2 ? &attr->max_qp_rd_atom :
+				      &attr->max_qp_init_rd_atom;
+	int usual = *limit;
+	struct bed_node *nodes[2];
+
+	*limit = FEW_READS;
+	nodes[sim_seed() % 2] = bed_open();
+	*limit = usual;
+	nodes[1 - sim_seed() % 2] = bed_open();
+
+	sim_tap_sends(check_read_depths, NULL);
+	bed_transfer(nodes[0], nodes[1], 4 * MIB);
+	bed_transfer(nodes[1], nodes[0], 4 * MIB);
 }
 
 BED_TEST(devices, a_completion_queue_holds_all_that_is_reserved, 1)
