@@ -14,6 +14,8 @@
 #define HEADER_SIZE offsetof(struct umad_sa_packet, data)
 #define FIRST_MULTICAST_LID 0xc000
 #define FULL_MEMBER 0x8000U
+#define DEFAULT_PARTITION 0x7fffU
+#define SA_GUID UINT64_C(0x0200000000000002)
 
 /* The components of a path record that a query can give. */
 #define BY_SERVICE UINT64_C(0x3)
@@ -23,6 +25,14 @@
 #define BY_PATH_COUNT (UINT64_C(1) << 12)
 #define BY_PKEY (UINT64_C(1) << 13)
 #define BY_QOS_CLASS (UINT64_C(1) << 14)
+
+static uint16_t find_default_partition(const umad_port_t *port)
+{
+	for (unsigned int i = 0; i < port->pkeys_size; i++)
+		if ((port->pkeys[i] & RS_PKEY_MASK) == DEFAULT_PARTITION)
+			return (uint16_t)i;
+	return 0;
+}
 
 static void take_port(struct rs_sa_port *port, const umad_port_t *found)
 {
@@ -34,6 +44,7 @@ static void take_port(struct rs_sa_port *port, const umad_port_t *found)
 		.lid = (uint16_t)found->base_lid,
 		.sm_lid = (uint16_t)found->sm_lid,
 		.sm_sl = (uint8_t)found->sm_sl,
+		.sm_pkey_index = find_default_partition(found),
 		.fingerprint = rs_stir(rs_stir(found->base_lid, 0),
 				       found->sm_lid),
 	};
@@ -114,21 +125,41 @@ static void write_query(struct umad_sa_packet *mad,
 	memcpy(mad->data, &wanted, sizeof(wanted));
 }
 
-int rs_sa_ask(struct rs_sa *sa, const struct rs_path_key *key, uint32_t id,
-	      unsigned int msec)
+static int send_query(struct rs_sa *sa, ib_user_mad_t *request,
+		      unsigned int msec)
 {
-	uint64_t request[(sizeof(ib_user_mad_t) + MAD_SIZE) /
-			 sizeof(uint64_t)] = { 0 };
-	struct umad_sa_packet mad = { 0 };
-
-	write_query(&mad, key, id);
-	memcpy(umad_get_mad(request), &mad, sizeof(mad));
-	umad_set_addr(request, sa->port->sm_lid, SA_QP, sa->port->sm_sl,
-		      (int)UMAD_QKEY);
 	return umad_send(sa->id, sa->agent, request, (int)MAD_SIZE, (int)msec,
 			 0) ?
 		       -EIO :
 		       0;
+}
+
+int rs_sa_ask(struct rs_sa *sa, const struct rs_path_key *key, uint32_t id,
+	      unsigned int msec)
+{
+	union {
+		ib_user_mad_t head;
+		char bytes[sizeof(ib_user_mad_t) + MAD_SIZE];
+	} request = { .bytes = { 0 } };
+	ib_mad_addr_t *to = &request.head.addr;
+	struct umad_sa_packet mad = { 0 };
+	int err;
+
+	write_query(&mad, key, id);
+	memcpy(umad_get_mad(&request), &mad, sizeof(mad));
+	umad_set_addr(&request, sa->port->sm_lid, SA_QP, sa->port->sm_sl,
+		      (int)UMAD_QKEY);
+	to->pkey_index = sa->port->sm_pkey_index;
+	err = send_query(sa, &request.head, msec);
+	if (!err || errno != EINVAL)
+		return err;
+
+	/* A virtual function needs a global route, and umad has no flag for it.
+	 */
+	to->grh_present = 1;
+	to->ib_gid.global.subnet_prefix = sa->port->gid.global.subnet_prefix;
+	to->ib_gid.global.interface_id = htobe64(SA_GUID);
+	return send_query(sa, &request.head, msec);
 }
 
 static enum rs_sa_status status_of(uint16_t status)

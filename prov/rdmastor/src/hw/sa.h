@@ -14,6 +14,8 @@ struct rs_sa_port {
 	uint16_t lid;
 	uint16_t sm_lid;
 	uint8_t sm_sl;
+	/* That of the default partition, where the administrator is. */
+	uint16_t sm_pkey_index;
 	/* It changes with the LID, the manager and the partitions. */
 	uint64_t fingerprint;
 };

@@ -33,6 +33,19 @@ DIAL_TEST(connects, a_cached_record_reaches_rdma_cm, ANY_KIND | INFINIBAND)
 	cr_assert_eq(subnet->strays, 0);
 }
 
+DIAL_TEST(connects, a_virtual_function_reaches_the_administrator,
+	  ANY_KIND | UMAD)
+{
+	subnet->requires_grh = true;
+	DIAL_COSTS(server_open(HOST), 1);
+}
+
+DIAL_TEST(connects, queries_go_in_the_default_partition, ANY_KIND | UMAD)
+{
+	subnet->is_partitioned = true;
+	DIAL_COSTS(server_open(HOST), 1);
+}
+
 static void connect_at_once(struct bed_node *client)
 {
 	struct bed_node *server = server_open(HOST);

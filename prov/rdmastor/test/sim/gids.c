@@ -13,6 +13,7 @@
 static const char *const gids[] = { SIM_ADDR_LINK_LOCAL, "::ffff:" SIM_ADDR,
 				    SIM_ADDR6 };
 
+#define TENANT_PKEY 0x1234
 #define GID_COUNT (sizeof(gids) / sizeof(*gids))
 
 static struct ibv_gid_entry entry_at(uint32_t index)
@@ -76,11 +77,9 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context,
 
 uint16_t sim_pkey_at(unsigned int index)
 {
-	const uint16_t limited = UINT16_MAX & ~SIM_FULL_MEMBER;
-
 	if (index == sim.subnet.is_partitioned)
 		return sim.subnet.is_infiniband ? sim.subnet.pkey : UINT16_MAX;
-	return index ? 0 : limited;
+	return index ? 0 : TENANT_PKEY;
 }
 
 int ibv_query_pkey(struct ibv_context *context, uint8_t port, int index,

@@ -25,8 +25,7 @@ struct sim_subnet {
 	uint16_t lids[SIM_HOSTS + 1];
 	uint16_t sm_lid;
 	uint16_t pkey;
-	/* The port's table starts with a limited member's key, then that one.
-	 */
+	/* Before that key, the port's table has a limited one of a tenant's. */
 	bool is_partitioned;
 	/* The port is a virtual function's, which a LID alone does not name. */
 	bool requires_grh;

@@ -7,11 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sim/core.h"
+#include "sim/verbs.h"
 
 #define HEADER_SIZE offsetof(struct umad_sa_packet, data)
 #define RECORD_SIZE sizeof(struct ibv_path_record)
 #define MAX_AGENTS 64
+#define ADMINISTRATOR_GUID UINT64_C(0x0200000000000002)
 #define BY_DGID (UINT64_C(1) << 2)
 
 struct reply {
@@ -50,11 +51,12 @@ int umad_get_port(const char *device, int number, umad_port_t *port)
 		.state = sim.port_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.gid_prefix = gid.global.subnet_prefix,
 		.port_guid = gid.global.interface_id,
-		.pkeys_size = 1,
-		.pkeys = sim_alloc(sizeof(*port->pkeys)),
+		.pkeys_size = SIM_PKEY_SLOTS,
+		.pkeys = sim_alloc(SIM_PKEY_SLOTS * sizeof(*port->pkeys)),
 		.link_layer = "InfiniBand",
 	};
-	port->pkeys[0] = sim.subnet.pkey;
+	for (unsigned int i = 0; i < SIM_PKEY_SLOTS; i++)
+		port->pkeys[i] = sim_pkey_at(i);
 	snprintf(port->ca_name, sizeof(port->ca_name), "%s", sim.device.name);
 	sim.counts.umad_objects++;
 	return 0;
@@ -149,8 +151,21 @@ static void answer(struct reply *reply, const struct ibv_path_record *wanted)
 	}
 }
 
+static bool reaches_administrator(const ib_mad_addr_t *addr)
+{
+	const union ibv_gid gid = {
+		.global = { sim_host_gid(1).global.subnet_prefix,
+			    htobe64(ADMINISTRATOR_GUID) }
+	};
+
+	return be16toh(addr->lid) == sim.subnet.sm_lid &&
+	       sim_pkey_at(addr->pkey_index) == sim.subnet.pkey &&
+	       (!addr->grh_present || !memcmp(addr->gid, &gid, sizeof(gid)));
+}
+
 int umad_send(int id, int agent, void *umad, int len, int msec, int retries)
 {
+	const ib_mad_addr_t *addr = &((ib_user_mad_t *)umad)->addr;
 	const struct umad_sa_packet *query = umad_get_mad(umad);
 	bool is_table = query->mad_hdr.method == UMAD_SA_METHOD_GET_TABLE;
 	struct ibv_path_record wanted;
@@ -162,11 +177,14 @@ int umad_send(int id, int agent, void *umad, int len, int msec, int retries)
 		    "a malformed path query");
 	if (sim_call_fails(__func__))
 		return -EIO;
+	if (sim.subnet.requires_grh && !addr->grh_present) {
+		errno = EINVAL;
+		return -EIO;
+	}
 	memcpy(&wanted, query->data, sizeof(wanted));
 	sim.subnet.tables += is_table;
 	fate = sim_take_query(&wanted);
-	if (fate == SIM_QUERY_DROPPED ||
-	    be16toh(((ib_user_mad_t *)umad)->addr.lid) != sim.subnet.sm_lid)
+	if (fate == SIM_QUERY_DROPPED || !reaches_administrator(addr))
 		return 0;
 
 	reply = sim_alloc(sizeof(*reply));
