@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +45,14 @@ int rs_addr_set(union rs_addr *addr, const void *from, size_t len)
 	return 0;
 }
 
+/* getaddrinfo() would keep the low bits of such a number. */
+static bool is_beyond_ports(const char *service)
+{
+	char *end;
+
+	return service && strtoull(service, &end, 10) > UINT16_MAX && !*end;
+}
+
 int rs_addr_resolve(union rs_addr *addr, const char *node, const char *service,
 		    sa_family_t family, bool numeric)
 {
@@ -55,7 +64,8 @@ int rs_addr_resolve(union rs_addr *addr, const char *node, const char *service,
 	struct addrinfo *found;
 	int err;
 
-	if (getaddrinfo(node, service, &hints, &found))
+	if (is_beyond_ports(service) ||
+	    getaddrinfo(node, service, &hints, &found))
 		return -EADDRNOTAVAIL;
 	err = rs_addr_set(addr, found->ai_addr, found->ai_addrlen);
 	freeaddrinfo(found);
@@ -79,12 +89,15 @@ static int add_to_host(union rs_addr *addr, size_t count)
 static int add_to_name(char name[NI_MAXHOST], const char *node, size_t count)
 {
 	int len = (int)strnlen(node, NI_MAXHOST), stem = len;
+	unsigned long long first;
 
 	while (stem && isdigit((unsigned char)node[stem - 1]))
 		stem--;
-	if (stem == len ||
+	/* One that is too large reads as the largest. */
+	first = strtoull(node + stem, NULL, 10);
+	if (stem == len || first > ULLONG_MAX - count ||
 	    snprintf(name, NI_MAXHOST, "%.*s%0*llu", stem, node, len - stem,
-		     strtoull(node + stem, NULL, 10) + count) >= NI_MAXHOST)
+		     first + count) >= NI_MAXHOST)
 		return -EADDRNOTAVAIL;
 	return 0;
 }

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
+#include "base/addr.h"
 #include "bed/events.h"
 #include "bed/rma.h"
 
@@ -56,6 +57,29 @@ BED_TEST(vectors, a_range_is_inserted_node_by_node, 1)
 				     addrs, 0, NULL),
 		     2);
 	assert_holds(a->av, addrs[1], "[2001:db8::1:0]:5000");
+}
+
+BED_TEST(vectors, a_number_that_is_too_large_does_not_wrap_round, 1)
+{
+	static const char *const ports[] = { "65536", "70000", " +70000",
+					     "4294967303" };
+	struct fi_info *info;
+	fi_addr_t addrs[3];
+
+	a = bed_open();
+	for (size_t i = 0; i < BED_COUNT(ports); i++) {
+		cr_expect_eq(fi_av_insertsvc(a->av, "192.0.2.8", ports[i],
+					     addrs, 0, NULL),
+			     0, "'%s' passed", ports[i]);
+		cr_expect_eq(bed_getinfo(world_addr(), ports[i], FI_SOURCE,
+					 NULL, &info),
+			     -FI_ENODATA, "'%s' passed", ports[i]);
+	}
+	/* Wrapped round, this would be an address, so no resolver is asked. */
+	cr_expect_neq(rs_addr_resolve_nth(&(union rs_addr){ 0 },
+					  "192.0.2.18446744073709551615", 2,
+					  "7", 0, AF_INET),
+		      0);
 }
 
 /* The second of the three cannot be inserted. */
