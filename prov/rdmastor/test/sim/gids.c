@@ -10,7 +10,7 @@
 #include "sim/verbs.h"
 
 /* The rest of the table is empty, as most of a real one is. */
-static const char *const gids[] = { SIM_ADDR_LINK_LOCAL, "::ffff:" SIM_ADDR,
+static const char *const gids[] = { SIM_ADDR_LINK_LOCAL, ("::ffff:" SIM_ADDR),
 				    SIM_ADDR6 };
 
 #define TENANT_PKEY 0x1234
