@@ -30,6 +30,10 @@ AC_ARG_ENABLE([sanitizers],
 AC_ARG_ENABLE([thread-sanitizer],
 	      [AS_HELP_STRING([--enable-thread-sanitizer],
 			      [build with TSan, and build the tests for it])])
+AC_ARG_ENABLE([fuzzers],
+	      [AS_HELP_STRING([--enable-fuzzers],
+			      [build for libFuzzer, with ASan and UBSan; needs CC=clang])])
+AS_IF([test "$enable_fuzzers" = yes], [enable_sanitizers=yes])
 AS_IF([test "$enable_sanitizers:$enable_thread_sanitizer" = yes:yes],
       [AC_MSG_ERROR([--enable-sanitizers and --enable-thread-sanitizer need separate builds])])
 
@@ -67,6 +71,11 @@ AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
 AC_SUBST([WERROR_CFLAGS])
 AS_IF([test "$enable_sanitizers" = yes],
       [SANITIZER_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+dnl Only the product's own branches guide a fuzzer, not those of its test bed.
+dnl The pools look for gcc's macro, which clang lacks.
+AS_IF([test "$enable_fuzzers" = yes],
+      [SANITIZER_CFLAGS="$SANITIZER_CFLAGS -D__SANITIZE_ADDRESS__ -fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=\$(srcdir)/prov/rdmastor/test/fuzz/unguided.txt"])
+AM_CONDITIONAL([WITH_FUZZERS], [test "$enable_fuzzers" = yes])
 AS_IF([test "$enable_thread_sanitizer" = yes],
       [SANITIZER_CFLAGS=-fsanitize=thread])
 AC_SUBST([SANITIZER_CFLAGS])
