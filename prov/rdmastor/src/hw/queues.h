@@ -28,11 +28,13 @@ struct rs_qp {
 };
 
 struct rs_send_wr {
+	/* First, so that it can be pointed at just past an array's end. */
 	struct ibv_send_wr wr;
 	struct ibv_sge sge;
 };
 
 struct rs_recv_wr {
+	/* First, so that it can be pointed at just past an array's end. */
 	struct ibv_recv_wr wr;
 	struct ibv_sge sge;
 };
@@ -78,7 +80,7 @@ static inline void rs_recv_wr_set(struct rs_recv_wr *request, uint64_t id,
 {
 	request->sge = local;
 	request->wr = (struct ibv_recv_wr){ .wr_id = id,
-					    .next = &request[1].wr,
+					    .next = (void *)(request + 1),
 					    .sg_list = &request->sge,
 					    .num_sge = local.length != 0 };
 }
@@ -118,7 +120,7 @@ static inline void rs_wr_set(struct rs_send_wr *request,
 			     enum ibv_wr_opcode opcode, struct ibv_sge local)
 {
 	request->sge = local;
-	request->wr.next = &request[1].wr;
+	request->wr.next = (void *)(request + 1);
 	request->wr.sg_list = &request->sge;
 	/* To some devices, a length of zero stands for 2 GiB. */
 	request->wr.num_sge = local.length != 0;
