@@ -209,19 +209,28 @@ int rs_send_on_ack(struct rs_channel *channel, const struct rs_record *record)
 	return 0;
 }
 
+static void end_all(struct rs_ep *ep, struct rs_list *ops, int err)
+{
+	while (!rs_list_empty(ops))
+		rs_send_end(ep, rs_list_pop(ops, struct rs_op, link), err);
+}
+
 void rs_send_channel_closed(struct rs_channel *channel, int err)
 {
 	struct rs_ep *ep = rs_channel_ep(channel);
-	struct rs_op *op;
 
-	rs_list_for_each_safe(op, &channel->unacked, struct rs_op, link)
-		rs_send_end(ep, op, err);
-	rs_list_for_each_safe(op, &channel->atomics, struct rs_op, link)
-		rs_send_end(ep, op, err);
-	/* A send that has an offer ends with it, queued or not. */
-	rs_list_for_each_safe(op, &channel->requests, struct rs_op, link)
+	end_all(ep, &channel->unacked, err);
+	end_all(ep, &channel->atomics, err);
+	/* Ending one looks at the next, so the queue has to stay true. */
+	while (!rs_list_empty(&channel->requests)) {
+		struct rs_op *op = rs_list_pop(&channel->requests, struct rs_op,
+					       link);
+
+		channel->request_count--;
+		/* A send that has an offer ends with it, queued or not. */
 		if (op->send.step != RS_SEND_OFFER)
 			rs_send_end(ep, op, err);
+	}
 	rs_rma_channel_closed(channel, err);
 	rs_offer_channel_closed(channel, err);
 	cancel_parked(channel, err, false);

@@ -36,6 +36,30 @@ Test(parting, a_close_is_orderly_whatever_credits_are_left)
 	}
 }
 
+/* Only ASan shows a look at a send that has ended. */
+Test(parting, a_sender_that_is_held_back_closes_with_its_queue_full)
+{
+	static const char message[RS_INJECT_SIZE];
+	struct host *a, *b;
+
+	set_option("UNEXPECTED_LIMIT", 0);
+	set_option("LINGER", 0);
+	sim_start(1);
+	a = host_open();
+	b = host_open();
+	hosts_transfer(a, b, 1);
+	for (int i = 0; i < 64; i++) {
+		cr_assert(!host_send(a, b, message, sizeof(message), 0,
+				     FI_INJECT, NULL));
+		hosts_settle(a, b);
+	}
+	cr_assert(rs_channel_of(host_conn(a, b))->stopped);
+	cr_assert_gt(rs_channel_of(host_conn(a, b))->request_count, 1);
+	host_close(a);
+	host_close(b);
+	sim_stop();
+}
+
 static size_t count_conns(const struct host *host)
 {
 	return rs_list_length(&host->ep.engine.conns);
