@@ -34,7 +34,8 @@ int get(size_t len)
 	write_file(LOCAL, OLD_TEXT, strlen(OLD_TEXT));
 	err = run_nfs(nfs_get);
 	cr_assert(err ? file_holds(LOCAL, OLD_TEXT, strlen(OLD_TEXT)) :
-			file_holds(LOCAL, sample(len), len),
+			wire.is_deceitful ||
+				  file_holds(LOCAL, sample(len), len),
 		  "the target is wrong after '%s'", reason());
 	return err;
 }
@@ -50,6 +51,8 @@ int put(size_t len)
 		pipe_in(len);
 	warnings = 0;
 	err = run_nfs(nfs_put);
+	if (wire.is_deceitful)
+		return err;
 	/* Only the reply to RENAME may have failed. */
 	if (!nfsd_holds(REMOTE, sample(len), len) || !wire.seen[NFS_RENAME])
 		cr_assert(err && nfsd_holds(REMOTE, OLD_TEXT, strlen(OLD_TEXT)),

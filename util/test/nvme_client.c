@@ -34,7 +34,9 @@ int read_disk(uint64_t offset, uint64_t len)
 	job.length = len;
 	err = tidily(nvme_get(&job));
 	cr_assert(err ? file_holds(LOCAL, OLD_TEXT, strlen(OLD_TEXT)) :
-			file_holds(LOCAL, sample(DISK_SIZE) + offset, len),
+			wire.is_deceitful ||
+				  file_holds(LOCAL, sample(DISK_SIZE) + offset,
+					     len),
 		  "the target is wrong after '%s'", reason());
 	return err;
 }
@@ -52,7 +54,7 @@ int write_disk(uint64_t offset, size_t len)
 		pipe_in(len);
 	nvme_job.offset = offset;
 	err = tidily(nvme_put(&nvme_job));
-	if (err)
+	if (err || wire.is_deceitful)
 		return err;
 	len = MIN(len, nvme_job.length);
 	cr_assert(!memcmp(nvmet.disk + offset, sample(len), len),

@@ -51,6 +51,8 @@ extern struct wire {
 	const struct server *server;
 	/* Sees each reply and each structure that a server writes. */
 	void (*tamper)(void *bytes, size_t *len);
+	/* It has lied so well that no client could tell. */
+	bool is_deceitful;
 
 	/* The latest operation, and how often each has come. */
 	unsigned int operation, seen[CONNECT + 1];

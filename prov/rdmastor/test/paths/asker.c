@@ -5,20 +5,36 @@
 
 #define PATIENCE (120000 * RS_MSEC)
 
-struct asker *asker_open(void)
+/* The caller opens its store. */
+static struct asker *create(void)
 {
 	struct asker *asker = calloc(1, sizeof(*asker));
 
 	cr_assert(asker);
 	BED_MUST(rs_sa_describe(&asker->port, NULL, 0));
-	BED_MUST(rs_path_store_share(&asker->store, folder(), &asker->port,
-				     LIFETIME));
 	BED_MUST(rs_sa_open(&asker->sa, &asker->port));
 	asker->resolver = (struct rs_resolver){ .store = &asker->store,
 						.sa = &asker->sa,
 						.demand = &asker->demand,
 						.stats = &asker->stats };
 	BED_MUST(rs_resolver_init(&asker->resolver));
+	return asker;
+}
+
+struct asker *asker_open(void)
+{
+	struct asker *asker = create();
+
+	BED_MUST(rs_path_store_share(&asker->store, folder(), &asker->port,
+				     LIFETIME));
+	return asker;
+}
+
+struct asker *asker_open_alone(size_t slots)
+{
+	struct asker *asker = create();
+
+	BED_MUST(rs_path_store_create(&asker->store, slots, LIFETIME));
 	return asker;
 }
 

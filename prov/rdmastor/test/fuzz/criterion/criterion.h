@@ -15,6 +15,7 @@
 
 #define cr_assert REQUIRE
 #define cr_expect REQUIRE
+#define cr_log_error(...) fprintf(stderr, __VA_ARGS__)
 #define cr_assert_fail(...) REQUIRE(false, __VA_ARGS__)
 #define cr_assert_eq(a, b, ...) REQUIRE((a) == (b), __VA_ARGS__)
 #define cr_assert_neq(a, b, ...) REQUIRE((a) != (b), __VA_ARGS__)

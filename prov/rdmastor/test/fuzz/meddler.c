@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "fuzz/meddler.h"
+
+#include <string.h>
+
+#include "conn/frame.h"
+#include "proto/channel.h"
+#include "sim/sim.h"
+
+/* A record is remembered with this much of its start, and then zeros. */
+#define SAMPLE_SIZE 256
+#define MAX_NOTED 8
+
+enum trick {
+	DAMAGE_HEADER,
+	DAMAGE_RECORD,
+	DAMAGE_FIELD,
+	RESIZE,
+	DROP,
+	/* Adds the latest record of a type to a frame, or else a blank one. */
+	FORGE,
+	DONE
+};
+
+struct conns {
+	const struct rs_conn *at[MAX_NOTED];
+};
+
+struct meddler_counts meddler;
+
+static struct state {
+	bool is_on;
+	struct conns spared, refused;
+	size_t plan_count;
+	struct plan {
+		enum trick trick;
+		struct step step;
+	} plans[MAX_STEPS];
+	uint64_t samples[RS_RECORD_TYPES][SAMPLE_SIZE / 8];
+} state;
+
+/* From docs/wire.md. */
+static const uint8_t fixed_sizes[RS_RECORD_TYPES] = {
+	[RS_RECORD_EAGER] = 24,	 [RS_RECORD_MORE] = 8,
+	[RS_RECORD_OFFER] = 48,	 [RS_RECORD_PUSH] = 16,
+	[RS_RECORD_NOTIFY] = 24, [RS_RECORD_ASK] = 32,
+	[RS_RECORD_RANGE] = 32,	 [RS_RECORD_DONE] = 16,
+	[RS_RECORD_ACK] = 8,	 [RS_RECORD_RESULT] = 8,
+	[RS_RECORD_QUERY] = 16,	 [RS_RECORD_TABLE] = 16,
+	[RS_RECORD_ATOMIC] = 24,
+};
+
+static const struct rs_conn **find(struct conns *conns,
+				   const struct rs_conn *conn)
+{
+	for (size_t i = 0; i < MAX_NOTED; i++)
+		if (conns->at[i] == conn)
+			return &conns->at[i];
+	return NULL;
+}
+
+static void note(struct conns *conns, const struct rs_conn *conn)
+{
+	const struct rs_conn **place = find(conns, NULL);
+
+	if (place && !find(conns, conn))
+		*place = conn;
+}
+
+static unsigned int type_of(const struct plan *plan)
+{
+	return 1 + plan->step.which % (RS_RECORD_TYPES - 1U);
+}
+
+/* The next plan for @trick, and for @type unless that is 0. It is then done. */
+static const struct plan *next_plan(enum trick trick, unsigned int type)
+{
+	for (size_t i = 0; i < state.plan_count; i++) {
+		struct plan *plan = &state.plans[i];
+
+		if (plan->trick == trick && (!type || type_of(plan) == type)) {
+			plan->trick = DONE;
+			meddler.has_meddled = true;
+			return plan;
+		}
+	}
+	return NULL;
+}
+
+static size_t span_of(const struct rs_record *record)
+{
+	return fixed_sizes[record->type] +
+	       rs_round_up(le16toh(record->size), RS_RECORD_ALIGN);
+}
+
+/* Its size stays true, and so it gets past the first checks. */
+static size_t resize(struct rs_record *record, size_t len, uint64_t value,
+		     size_t room)
+{
+	const size_t fixed = fixed_sizes[record->type];
+	size_t size = le16toh(record->size), span;
+
+	size = value % 2 ? size + value / 2 % 64 - 32 : value / 2;
+	record->size = htole16((uint16_t)rs_min(size, room - fixed));
+	span = span_of(record);
+	memset((char *)record + len, 0, rs_left(span, len));
+	return span;
+}
+
+/* Copies a sound record, of which @known bytes are there. Returns its length.
+ */
+static size_t pass_on(char *to, size_t room, const void *from, size_t known)
+{
+	const struct rs_record *record = from;
+	const unsigned int type = record->type;
+	size_t len = span_of(record);
+	const struct plan *plan;
+
+	if (len > room || next_plan(DROP, type))
+		return 0;
+	memset(to, 0, len);
+	memcpy(to, from, rs_min(len, known));
+	plan = next_plan(RESIZE, type);
+	if (plan)
+		len = resize((void *)to, len, plan->step.value, room);
+	while ((plan = next_plan(DAMAGE_FIELD, type))) {
+		size_t fixed = fixed_sizes[type];
+
+		step_damage(&plan->step, to, &fixed, fixed);
+		*to = (char)type;
+	}
+	while ((plan = next_plan(DAMAGE_RECORD, type)))
+		step_damage(&plan->step, to, &len, room);
+	return len;
+}
+
+static size_t rewrite(char *to, const char *from, size_t len)
+{
+	const struct plan *plan;
+	size_t used = 0, span;
+
+	for (; len >= sizeof(struct rs_record); from += span, len -= span) {
+		const struct rs_record *record = (const void *)from;
+
+		if (!record->type || record->type >= RS_RECORD_TYPES ||
+		    (span = span_of(record)) > len || used % RS_RECORD_ALIGN)
+			break;
+		memcpy(state.samples[record->type], from,
+		       rs_min(span, SAMPLE_SIZE));
+		used += pass_on(to + used, RS_FRAME_ROOM - used, from, span);
+	}
+	while (!(used % RS_RECORD_ALIGN) && (plan = next_plan(FORGE, 0))) {
+		uint64_t *sample = state.samples[type_of(plan)];
+
+		*(uint8_t *)sample = (uint8_t)type_of(plan);
+		used += pass_on(to + used, RS_FRAME_ROOM - used, sample,
+				SAMPLE_SIZE);
+	}
+	len = rs_min(len, RS_FRAME_ROOM - used);
+	memcpy(to + used, from, len);
+	return used + len;
+}
+
+extern const struct rs_engine_ops __real_rs_channel_ops;
+struct rs_engine_ops __wrap_rs_channel_ops;
+
+static int receive(struct rs_conn *conn, const char *bytes, size_t len)
+{
+	static uint64_t rewritten[RS_FRAME_ROOM / 8];
+	char *exact;
+	int err;
+
+	REQUIRE(!find(&state.refused, conn), "a frame follows a bad one");
+	if (!state.is_on)
+		note(&state.spared, conn);
+	if (!find(&state.spared, conn)) {
+		len = rewrite((char *)rewritten, bytes, len);
+		bytes = (char *)rewritten;
+	}
+	/* In a receive buffer, ASan would not see a read beyond the frame. */
+	exact = malloc(len);
+	REQUIRE(exact);
+	err = __real_rs_channel_ops.receive(conn, memcpy(exact, bytes, len),
+					    len);
+	free(exact);
+	if (err)
+		note(&state.refused, conn);
+	return err;
+}
+
+static void closed(struct rs_conn *conn, int err)
+{
+	const struct rs_conn **refused = find(&state.refused, conn);
+
+	REQUIRE(!state.is_on || !find(&state.spared, conn),
+		"the bystander's connection has ended: %s", strerror(-err));
+	meddler.closings++;
+	if (refused)
+		*refused = NULL;
+	__real_rs_channel_ops.closed(conn, err);
+}
+
+__attribute__((constructor)) static void step_in(void)
+{
+	__wrap_rs_channel_ops = __real_rs_channel_ops;
+	__wrap_rs_channel_ops.receive = receive;
+	__wrap_rs_channel_ops.closed = closed;
+}
+
+static void damage_header(void *arg, struct ibv_qp *from, struct ibv_qp *to,
+			  void *payload, size_t *len)
+{
+	size_t header = sizeof(struct rs_frame_header);
+	const struct plan *plan;
+
+	if (find(&state.spared, to->qp_context))
+		return;
+	plan = next_plan(DAMAGE_HEADER, 0);
+	if (plan)
+		step_damage(&plan->step, payload, &header, header);
+	if (header < sizeof(struct rs_frame_header))
+		*len = header;
+}
+
+void meddler_plan(const struct step *step, unsigned int kind)
+{
+	static const enum trick tricks[] = { DAMAGE_HEADER, DAMAGE_RECORD,
+					     DAMAGE_RECORD, DAMAGE_FIELD,
+					     DAMAGE_FIELD,  RESIZE,
+					     DROP,	    FORGE };
+
+	state.plans[state.plan_count++] =
+		(struct plan){ tricks[kind % RS_ARRAY_SIZE(tricks)], *step };
+}
+
+void meddler_reset(void)
+{
+	meddler = (struct meddler_counts){ 0 };
+	state = (struct state){ 0 };
+}
+
+void meddler_start(void)
+{
+	state.is_on = true;
+	sim_tap_sends(damage_header, NULL);
+}
+
+void meddler_stop(void)
+{
+	sim_tap_sends(NULL, NULL);
+	state.is_on = false;
+}
