@@ -13,6 +13,7 @@
 
 enum trick {
 	DAMAGE_HEADER,
+	MISCOUNT,
 	DAMAGE_RECORD,
 	DAMAGE_FIELD,
 	RESIZE,
@@ -72,13 +73,19 @@ static unsigned int type_of(const struct plan *plan)
 	return 1 + plan->step.which % (RS_RECORD_TYPES - 1U);
 }
 
+/* Half of the plans take whatever record comes next. */
+static bool is_for(const struct plan *plan, unsigned int type)
+{
+	return !type || plan->step.which > INT8_MAX || type_of(plan) == type;
+}
+
 /* The next plan for @trick, and for @type unless that is 0. It is then done. */
 static const struct plan *next_plan(enum trick trick, unsigned int type)
 {
 	for (size_t i = 0; i < state.plan_count; i++) {
 		struct plan *plan = &state.plans[i];
 
-		if (plan->trick == trick && (!type || type_of(plan) == type)) {
+		if (plan->trick == trick && is_for(plan, type)) {
 			plan->trick = DONE;
 			meddler.has_meddled = true;
 			return plan;
@@ -207,6 +214,17 @@ __attribute__((constructor)) static void step_in(void)
 	__wrap_rs_channel_ops.closed = closed;
 }
 
+/* Small lies, which are the ones that may be believed. */
+static void miscount(struct rs_frame_header *header, uint64_t bits)
+{
+	struct rs_credit_news news = rs_frame_decode(header);
+
+	news.flags ^= 1U << take(&bits, 8);
+	news.grant = take(&bits, 2) ? news.grant : take(&bits, 8);
+	news.handback += take(&bits, 2) ? 0 : take(&bits, 8);
+	*header = rs_frame_encode(news);
+}
+
 static void damage_header(void *arg, struct ibv_qp *from, struct ibv_qp *to,
 			  void *payload, size_t *len)
 {
@@ -220,14 +238,19 @@ static void damage_header(void *arg, struct ibv_qp *from, struct ibv_qp *to,
 		step_damage(&plan->step, payload, &header, header);
 	if (header < sizeof(struct rs_frame_header))
 		*len = header;
+	plan = next_plan(MISCOUNT, 0);
+	if (plan)
+		miscount(payload, plan->step.at);
 }
 
 void meddler_plan(const struct step *step, unsigned int kind)
 {
-	static const enum trick tricks[] = { DAMAGE_HEADER, DAMAGE_RECORD,
-					     DAMAGE_RECORD, DAMAGE_FIELD,
-					     DAMAGE_FIELD,  RESIZE,
-					     DROP,	    FORGE };
+	static const enum trick tricks[] = {
+		DAMAGE_HEADER, MISCOUNT,      MISCOUNT,	    DAMAGE_RECORD,
+		DAMAGE_RECORD, DAMAGE_RECORD, DAMAGE_FIELD, DAMAGE_FIELD,
+		DAMAGE_FIELD,  DAMAGE_FIELD,  RESIZE,	    RESIZE,
+		DROP,	       FORGE,	      FORGE,	    FORGE,
+	};
 
 	state.plans[state.plan_count++] =
 		(struct plan){ tricks[kind % RS_ARRAY_SIZE(tricks)], *step };

@@ -126,8 +126,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static int (*const commands[])(void) = { get_file, put_file,
 						 list_folder };
-	static const unsigned int lost[] = { NFS_READ, NFS_WRITE, NFS_CREATE,
-					     NFS_RENAME };
+	static const unsigned int upset[] = { NFS_READ, NFS_WRITE, NFS_CREATE,
+					      NFS_RENAME };
 	int (*command)(void);
 	int err;
 
@@ -139,7 +139,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	nfs_job.map = choose(2) ? NFS_MAP_CHUNKS : NFS_MAP_FMR;
 	nfs_job.pace = (struct pace){ 8 * KIB, 1 + choose(2) };
 	if (choose(4) == 3)
-		script(CHOOSE_FROM(lost), 1, 1, LOSE_REPLY);
+		script(CHOOSE_FROM(upset), 1, 1, LOSE_REPLY);
+	else if (choose(4) == 3)
+		script(CHOOSE_FROM(upset), 1, 1, NFS_JUKEBOX);
 	err = command();
 	REQUIRE(!err || liar_has_lied(), "%s", reason());
 	check_output(err, nfs_job.json);

@@ -120,6 +120,16 @@ static void take_step(const struct step *step)
 	}
 }
 
+/* Whatever it says, the administrator is neither flooded nor given up on. */
+static void check_throttle(const struct rs_throttle *throttle)
+{
+	const unsigned int window = rs_throttle_window(throttle);
+	const uint64_t timeout = rs_throttle_timeout(throttle);
+
+	REQUIRE(window >= 1 && window <= RS_PATH_TICKETS, "%u", window);
+	REQUIRE(timeout >= 250 * RS_MSEC && timeout <= 8000 * RS_MSEC);
+}
+
 static void damage_in_use(void)
 {
 	struct asker *first = asker_open_alone(SLOTS);
@@ -133,8 +143,10 @@ static void damage_in_use(void)
 	processes[0] = (struct process){ first, 12 };
 	processes[1] = (struct process){ second, 0 };
 	asker_resolve(first, processes[0].hosts);
-	for (size_t i = 0; i < input.count; i++)
+	for (size_t i = 0; i < input.count; i++) {
 		take_step(&input.steps[i]);
+		check_throttle(&first->store.segment->throttle);
+	}
 	ask(&processes[1], 12);
 	await_answers();
 

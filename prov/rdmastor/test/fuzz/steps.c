@@ -242,7 +242,9 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room,
 		break;
 	case 2:
 	case 3:
-		count = insert(steps, count, any_step(&seed), &seed);
+		/* Now and then enough for a whole exchange. */
+		for (size_t more = below(&seed, 8) ? 1 : 12; more; more--)
+			count = insert(steps, count, any_step(&seed), &seed);
 		break;
 	case 4:
 		if (at)

@@ -20,6 +20,7 @@
 
 #define BYSTANDER_TAG 0x1000
 #define BYSTANDER_LEN 20000
+#define BURST 6
 #define PIECE_LEN (24 * KIB)
 #define PIECES 3
 #define CONSTANT_PATTERN 0xc0
@@ -49,6 +50,7 @@ static struct job {
 	bool is_recv, has_ended;
 } jobs[MAX_STEPS];
 
+static struct bed_node *bystander;
 static size_t job_count, unpinnable;
 /* An access that the target refuses may end the connection too. */
 static bool may_break;
@@ -266,6 +268,49 @@ static void damage_table(const struct side *side, const struct step *step)
 		step_damage(step, region->table->addr, &len, len);
 }
 
+/* The bystander */
+
+/* It stays an offer until it is matched. */
+static struct bed_op *offer_aside(struct bed_node *from, struct bed_node *to)
+{
+	struct bed_op *op = bed_send_flagged(from, to, BYSTANDER_LEN,
+					     BYSTANDER_TAG,
+					     FI_MATCH_COMPLETE | FI_COMPLETION);
+
+	bed_await_unexpected(to, BYSTANDER_TAG);
+	return op;
+}
+
+static void receive_aside(struct bed_node *node, struct bed_node *from,
+			  size_t len, uint64_t tag)
+{
+	struct bed_op *op = bed_op();
+
+	op->buf = bed_zeros(len);
+	BED_POST(fi_trecv(node->ep, op->buf, len, NULL, bed_addr(node, from),
+			  tag, 0, op));
+	bed_received(op, len, tag);
+}
+
+static void accept_aside(struct bed_node *node, struct bed_node *from,
+			 struct bed_op *offer)
+{
+	REQUIRE(!offer->done, "the bystander's message has ended unmatched");
+	receive_aside(node, from, BYSTANDER_LEN, BYSTANDER_TAG);
+	bed_wait(offer);
+}
+
+/* It competes for the reserve, so that credits are recalled and handed back. */
+static void burst_aside(void)
+{
+	const uint64_t tag = BYSTANDER_TAG + 1;
+
+	for (int i = 0; i < BURST; i++)
+		bed_send(bystander, sides[0].node, 8, tag, tag);
+	for (int i = 0; i < BURST; i++)
+		receive_aside(sides[0].node, bystander, 8, tag);
+}
+
 static void take_step(const struct step *step)
 {
 	static void (*const posts[])(
@@ -280,6 +325,8 @@ static void take_step(const struct step *step)
 	case 0:
 		if (!take(&action, 8))
 			damage_table(side, step);
+		else if (!take(&bits, 4))
+			burst_aside();
 		else if (!take(&bits, 4))
 			world_sleep(take(&bits, 300));
 		else
@@ -304,7 +351,7 @@ static void choose_settings(void)
 
 	bed_set("MAX_PEERS", "8");
 	bed_set("WINDOWS", "8");
-	bed_set("RX_RESERVE", "4");
+	bed_set("RX_RESERVE", choose(2) ? "2" : "8");
 	bed_set("LINGER", "5");
 	bed_set("CONNECT_TIMEOUT", "100");
 	bed_set("PEER_TIMEOUT", "1000");
@@ -327,6 +374,7 @@ static void open_side(struct side *side)
 	struct fi_info *hints = bed_hints_with(FI_ATOMIC | FI_MULTI_RECV |
 					       events |
 					       (choose(4) ? 0 : FI_SOURCE));
+	struct fid_cntr *counter = NULL;
 	struct iovec pieces[PIECES];
 
 	/* Otherwise, with events, the keys are chosen and asked about. */
@@ -334,7 +382,7 @@ static void open_side(struct side *side)
 		hints->domain_attr->mr_mode = FI_MR_BASIC;
 	side->node = bed_open(.hints = hints, .leave_disabled = true);
 	if (events)
-		bed_cntr(side->node, BED_REMOTE, FI_WAIT_NONE);
+		counter = bed_cntr(side->node, BED_REMOTE, FI_WAIT_NONE);
 	bed_enable(side->node);
 
 	for (size_t i = 0; i < PIECES; i++)
@@ -348,25 +396,9 @@ static void open_side(struct side *side)
 							    PIECES, BED_REMOTE);
 	side->grants[GRANT_CONSTANT] = bed_register(
 		side->node, side->constant.iov_base, PAGE, FI_REMOTE_READ);
-}
-
-static struct bed_op *send_aside(struct bed_node *from, struct bed_node *to)
-{
-	return bed_send_flagged(from, to, BYSTANDER_LEN, BYSTANDER_TAG,
-				FI_MATCH_COMPLETE | FI_COMPLETION);
-}
-
-static void receive_aside(struct bed_node *node, struct bed_node *from,
-			  struct bed_op *send)
-{
-	struct bed_op *op = bed_op();
-
-	REQUIRE(!send->done, "the bystander's message has ended unmatched");
-	op->buf = bed_zeros(BYSTANDER_LEN);
-	BED_POST(fi_trecv(node->ep, op->buf, BYSTANDER_LEN, NULL,
-			  bed_addr(node, from), BYSTANDER_TAG, 0, op));
-	bed_received(op, BYSTANDER_LEN, BYSTANDER_TAG);
-	bed_wait(send);
+	for (size_t i = 0; counter && i < GRANT_CONSTANT; i++)
+		BED_MUST(fi_mr_bind(side->grants[i]->mr, &counter->fid,
+				    FI_REMOTE_WRITE));
 }
 
 static void await_own_jobs(const struct side *side)
@@ -382,7 +414,7 @@ static void await_own_jobs(const struct side *side)
 
 static void run(void)
 {
-	struct bed_node *first, *bystander;
+	struct bed_node *first;
 	struct bed_op *inward, *outward;
 
 	choose_settings();
@@ -392,10 +424,8 @@ static void run(void)
 	first = sides[1].other = sides[0].node;
 	sides[0].other = sides[1].node;
 	bystander = bed_open(.info = first->info);
-	inward = send_aside(bystander, first);
-	bed_await_unexpected(first, BYSTANDER_TAG);
-	outward = send_aside(first, bystander);
-	bed_await_unexpected(bystander, BYSTANDER_TAG);
+	inward = offer_aside(bystander, first);
+	outward = offer_aside(first, bystander);
 
 	meddler_start();
 	for (size_t i = 0; i < input.count; i++)
@@ -406,8 +436,8 @@ static void run(void)
 
 	bed_close(sides[1].node);
 	await_own_jobs(&sides[0]);
-	receive_aside(first, bystander, inward);
-	receive_aside(bystander, first, outward);
+	accept_aside(first, bystander, inward);
+	accept_aside(bystander, first, outward);
 	for (size_t i = 0; i < BED_COUNT(sides); i++)
 		bed_check(sides[i].constant.iov_base, PAGE, CONSTANT_PATTERN);
 	meddler_stop();
