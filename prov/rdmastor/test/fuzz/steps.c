@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "fuzz/steps.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -90,6 +91,33 @@ static void change_number(uint64_t *how, uint8_t *bytes, size_t len, size_t at,
 		bytes[at + (i ^ flip)] = (uint8_t)(number >> 8 * i);
 }
 
+/* Returns its length, which is whole words. */
+static size_t insert_run(uint8_t *bytes, size_t *len, size_t room, size_t at,
+			 uint64_t value)
+{
+	size_t count = MIN((value >> 8) % 2048, room - *len) / 4 * 4;
+
+	memmove(bytes + at + count, bytes + at, *len - at);
+	memset(bytes + at, (uint8_t)value, count);
+	*len += count;
+	return count;
+}
+
+/* As for a string of XDR: the word at @at counts the bytes that follow it. */
+static void lengthen(uint8_t *bytes, size_t *len, size_t room, size_t at,
+		     uint64_t value)
+{
+	uint32_t count;
+
+	at -= at % sizeof(count);
+	if (at + sizeof(count) > *len)
+		return;
+	memcpy(&count, bytes + at, sizeof(count));
+	count = htobe32(be32toh(count) + insert_run(bytes, len, room,
+						    at + sizeof(count), value));
+	memcpy(bytes + at, &count, sizeof(count));
+}
+
 void step_damage(const struct step *step, void *bytes, size_t *len, size_t room)
 {
 	uint64_t how = step->how, value = step->value;
@@ -105,11 +133,7 @@ void step_damage(const struct step *step, void *bytes, size_t *len, size_t room)
 		*len = at;
 		break;
 	case 1:
-		/* Inserts a run. */
-		count = MIN((value >> 8) % 2048, room - *len);
-		memmove(start + count, start, *len - at);
-		memset(start, (uint8_t)value, count);
-		*len += count;
+		insert_run(bytes, len, room, at, value);
 		break;
 	case 2:
 		count = MIN(value % HEAD, *len - at);
@@ -119,6 +143,10 @@ void step_damage(const struct step *step, void *bytes, size_t *len, size_t room)
 	case 3:
 		memset(start, (uint8_t)value,
 		       MIN((value >> 8) % 8192, *len - at));
+		break;
+	case 4:
+	case 5:
+		lengthen(bytes, len, room, at, value);
 		break;
 	default:
 		change_number(&how, bytes, *len, at, value);
