@@ -62,6 +62,14 @@ dnl Their headers would not pass our warnings.
 STORAGE_SYSTEM_CFLAGS=`echo " $TIRPC_CFLAGS $JSON_CFLAGS $NVME_CFLAGS" | sed 's/ -I/ -isystem /g'`
 AC_SUBST([STORAGE_SYSTEM_CFLAGS])
 
+AC_ARG_ENABLE([usdt],
+	      [AS_HELP_STRING([--disable-usdt],
+			      [build without USDT probes, even if sys/sdt.h is there])])
+AS_IF([test "$enable_usdt" != no],
+      [AC_CHECK_HEADERS([sys/sdt.h], [],
+			[AS_IF([test "$enable_usdt" = yes],
+			       [AC_MSG_ERROR([--enable-usdt needs sys/sdt.h (Debian package systemtap-sdt-dev)])])])])
+
 dnl Only the self-checking MPI program needs MPI.
 PKG_CHECK_EXISTS([ompi-c], [mpi_module=ompi-c], [mpi_module=mpich])
 PKG_CHECK_MODULES([MPI], [$mpi_module], [have_mpi=yes], [have_mpi=no])

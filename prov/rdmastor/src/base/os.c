@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "base/os.h"
 
+#include <errno.h>
 #include <linux/capability.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdbool.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -90,4 +92,16 @@ size_t rs_lock_limit(void)
 	    limit.rlim_cur == RLIM_INFINITY || exempt_from_lock_limit())
 		return SIZE_MAX;
 	return limit.rlim_cur;
+}
+
+int rs_memfd(const char *name)
+{
+	int fd = memfd_create(name, MFD_CLOEXEC), err;
+
+	if (fd >= 0 && !fchmod(fd, S_IRUSR))
+		return fd;
+	err = -errno;
+	if (fd >= 0)
+		close(fd);
+	return err;
 }

@@ -38,4 +38,7 @@ uint64_t rs_random(void);
 /* The bytes that this process may pin, or SIZE_MAX. */
 size_t rs_lock_limit(void);
 
+/* An empty file in memory, for the owner alone; or a negative error. */
+int rs_memfd(const char *name);
+
 #endif

@@ -12,6 +12,7 @@
 
 #include "base/log.h"
 #include "base/os.h"
+#include "base/probe.h"
 #include "conn/internal.h"
 #include "conn/socket.h"
 
@@ -37,6 +38,10 @@ struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer)
 		return NULL;
 	conn->engine = engine;
 	conn->peer = rs_peer_hold(peer);
+	conn->number = ++engine->conns_made;
+	conn->fewest_credits = RS_WINDOW_FLOOR;
+	conn->stalled_on = RS_FOR_POLL;
+	conn->rdma_lacks = RS_FOR_POLL;
 	conn->depths = (struct rs_read_depths){ depth, depth };
 	conn->ring = (struct rs_work *)((char *)conn + size);
 	for (unsigned int i = 0; i < engine->send_depth; i++)
@@ -218,6 +223,8 @@ void rs_conn_open(struct rs_conn *conn)
 	conn->peer->in_doubt = false;
 	conn->peer->lost = 0;
 	conn->engine->stats.connections++;
+	conn->engine->domain->has_news = true;
+	RS_PROBE(connect_done, conn, &conn->peer->name);
 	rs_list_remove(&conn->timed);
 	rs_info("connected to %s\n", rs_conn_name(conn));
 	if (conn->engine->ops->opened)
@@ -314,6 +321,7 @@ void rs_conn_reap(struct rs_conn *conn)
 	else
 		rs_liveness_judge(conn);
 
+	RS_PROBE(connection_end, conn, &conn->peer->name, -conn->err);
 	/* A reset is how a peer that closes takes its leave. */
 	if (conn->err != -ECONNRESET)
 		engine->stats.connections_failed++;

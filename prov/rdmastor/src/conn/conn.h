@@ -13,6 +13,7 @@
 #ifndef RS_CONN_CONN_H
 #define RS_CONN_CONN_H
 
+#include "base/snapshot.h"
 #include "base/table.h"
 #include "conn/quota.h"
 #include "conn/route.h"
@@ -48,6 +49,7 @@ struct rs_peer {
 	size_t awaited;
 	size_t unexpected_bytes;
 	size_t stopped_at_share;
+	struct rs_stillness stillness;
 };
 
 /* Named for what the connection waits on. */
@@ -125,6 +127,12 @@ struct rs_conn {
 	unsigned int sends;
 	unsigned int rdmas;
 	unsigned int rdma_limit;
+	/* Raw only. The peer may serve far fewer than our credits allow. */
+	unsigned int raw_reads;
+	/* High and low water. On a raw connection, only READs count as RDMA. */
+	unsigned int most_sends;
+	unsigned int most_rdmas;
+	unsigned int fewest_credits;
 	struct rs_read_depths depths;
 	/* Frames and RDMA take turns at the peer's credits. */
 	bool rdma_is_next;
@@ -156,7 +164,8 @@ struct rs_conn {
 	/* The queue pair has been able to receive. */
 	bool live;
 	bool opened;
-	bool heard;
+	/* The frames or raw messages that have arrived. */
+	uint64_t heard;
 	/* We have given up connecting. */
 	bool unreachable;
 	unsigned int quiet_looks;
@@ -167,6 +176,15 @@ struct rs_conn {
 	struct rs_peer *peer;
 	unsigned int attempts;
 	struct rs_route route;
+
+	/* For rdmastor-stat. */
+	uint32_t number;
+	enum rs_resource stalled_on;
+	/* What next_rdma() lacked when it last refused, but for a buffer. */
+	enum rs_resource rdma_lacks;
+	uint32_t stalls[RS_STALL_KINDS];
+	uint64_t rdmas_posted;
+	struct rs_stillness stillness;
 
 	uint64_t give_up_at;
 	uint64_t deadline;
@@ -226,6 +244,10 @@ static inline bool rs_conn_holds_burst(const struct rs_conn *conn)
  * since, so that they have probably completed. In a burst, waiting is better.
  */
 bool rs_conn_worth_a_poll(const struct rs_conn *conn);
+
+/* What keeps a frame, with requests or without, or an RDMA request waiting. */
+enum rs_resource rs_conn_frame_awaits(const struct rs_conn *conn, bool request);
+enum rs_resource rs_conn_rdma_awaits(const struct rs_conn *conn);
 
 /* A pinned buffer, or NULL: then the connection is pumped when one is free. */
 struct rs_buf *rs_conn_get_buf(struct rs_conn *conn);

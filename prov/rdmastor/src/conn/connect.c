@@ -16,6 +16,7 @@
 
 #include "base/log.h"
 #include "base/os.h"
+#include "base/probe.h"
 #include "conn/internal.h"
 
 #define FIRST_BACKOFF_MSEC UINT64_C(10)
@@ -373,15 +374,21 @@ void rs_connect_event(struct rs_engine *engine, const struct rs_cm_event *event)
 		rs_conn_fail(conn, event->err);
 }
 
-void rs_connect_timeout(struct rs_conn *conn)
+static void attempt(struct rs_conn *conn)
 {
 	struct rs_engine *engine = conn->engine;
 
+	RS_PROBE(connect_start, conn, &conn->peer->name, conn->attempts);
+	step(conn,
+	     rs_cm_resolve_addr(&engine->cm, &engine->name, &conn->peer->name,
+				conn, &conn->id),
+	     RS_CONN_AWAITS_ADDR);
+}
+
+void rs_connect_timeout(struct rs_conn *conn)
+{
 	if (conn->state == RS_CONN_AWAITS_ATTEMPT)
-		step(conn,
-		     rs_cm_resolve_addr(&engine->cm, &engine->name,
-					&conn->peer->name, conn, &conn->id),
-		     RS_CONN_AWAITS_ADDR);
+		attempt(conn);
 	else if (conn->state < RS_CONN_OPEN && rs_now() < conn->give_up_at)
 		rs_route_recheck(conn);
 	else if (conn->state < RS_CONN_OPEN)

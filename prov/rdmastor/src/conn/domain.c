@@ -66,9 +66,12 @@ static int open_on_device(struct rs_domain *domain, const union rs_addr *addr)
 			  rs_domain_shared_mutex(domain), addr);
 	if (err)
 		return err;
+	rs_snapshot_open(&domain->snapshot);
 	err = start_service(domain);
-	if (err)
+	if (err) {
+		rs_snapshot_close(&domain->snapshot);
 		rs_mem_close(&domain->mem);
+	}
 	return err;
 }
 
@@ -102,6 +105,7 @@ void rs_domain_close(struct rs_domain *domain)
 	domain->device_gone = true;
 	rs_domain_unlock(domain);
 	rs_worker_stop(domain->service);
+	rs_snapshot_close(&domain->snapshot);
 	rs_mem_close(&domain->mem);
 	rs_device_close(&domain->device);
 }

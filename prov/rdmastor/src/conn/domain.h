@@ -10,6 +10,7 @@
 
 #include "base/list.h"
 #include "base/options.h"
+#include "base/snapshot.h"
 #include "base/worker.h"
 #include "mem/grant.h"
 
@@ -26,6 +27,12 @@ struct rs_domain {
 	struct rs_mem mem;
 	struct rs_worker *service;
 	struct rs_list engines;
+	uint32_t engines_started;
+
+	struct rs_snapshot snapshot;
+	struct rs_snap_domain record;
+	/* An engine or a connection has opened since the last snapshot. */
+	atomic_bool has_news;
 };
 
 /* @domain is otherwise zeroed, and @addr is one of the device's. */

@@ -124,6 +124,8 @@ int rs_engine_start(struct rs_engine *engine)
 	}
 
 	rs_list_append(&engine->domain->engines, &engine->engines);
+	engine->number = engine->domain->engines_started++;
+	engine->domain->has_news = true;
 	rs_service_call(engine);
 	return 0;
 }

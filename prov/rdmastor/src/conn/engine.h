@@ -70,6 +70,19 @@ struct rs_engine_ops {
 	void (*grant_changed)(struct rs_grant *grant);
 	/* Whether the application sleeps until something completes. */
 	bool (*is_awaited)(struct rs_engine *engine);
+
+	/* The protocol's part of a snapshot. */
+	void (*describe)(struct rs_engine *engine,
+			 struct rs_snap_endpoint *record);
+	void (*add_waits)(struct rs_conn *conn, struct rs_snapshot *snapshot);
+};
+
+/* A frame's send buffer is counted as the frame, which costs nothing more. */
+struct rs_buffer_tally {
+	uint64_t for_rdma;
+	/* None was free; and none could be added either. */
+	uint64_t misses;
+	uint64_t refusals;
 };
 
 /* How the service thread keeps an eye on the application; see service.c. */
@@ -125,6 +138,12 @@ struct rs_engine {
 	/* The protocol's: what the application drives it through. */
 	struct rs_list drives;
 	struct rs_stats stats;
+	/* For rdmastor-stat. */
+	uint32_t number;
+	uint32_t conns_made;
+	uint64_t stalls[RS_STALL_KINDS];
+	struct rs_buffer_tally buffer_tally;
+	struct rs_stillness stillness;
 
 	struct rs_cm cm;
 	struct rs_routes routes;

@@ -64,6 +64,10 @@ void rs_explain_foreign(const struct rs_conn *conn,
 			const struct rs_hello *hello, int err);
 void rs_explain_no_room(const struct rs_conn *conn);
 
+/* describe.c */
+/* Builds the domain's snapshot. The caller holds the domain's lock alone. */
+void rs_domain_describe(struct rs_domain *domain, uint64_t now);
+
 /* engine.c */
 void rs_explain_binding(const union rs_addr *name, int err);
 
@@ -74,6 +78,8 @@ void rs_socket_ended(struct rs_conn *conn);
 
 /* liveness.c */
 void rs_liveness_check(struct rs_engine *engine, uint64_t now);
+/* Whether its keepalive, or other work, is overdue. */
+bool rs_liveness_is_silent(const struct rs_conn *conn);
 /* Decides what the end of @conn says about its peer. */
 void rs_liveness_judge(struct rs_conn *conn);
 

@@ -53,6 +53,11 @@ void rs_liveness_check(struct rs_engine *engine, uint64_t now)
 			look_at(conn);
 }
 
+bool rs_liveness_is_silent(const struct rs_conn *conn)
+{
+	return conn->quiet_looks > PROBE_AFTER;
+}
+
 void rs_peer_inquire(struct rs_engine *engine, struct rs_peer *peer)
 {
 	int err = -ECANCELED;

@@ -84,7 +84,7 @@ static inline bool hear(struct rs_conn *conn, const struct ibv_wc *wc)
 		return false;
 	if (rs_unlikely(conn->state == RS_CONN_AWAITS_CONFIRMATION))
 		rs_conn_open(conn);
-	conn->heard = true;
+	conn->heard++;
 	conn->lively = true;
 	return true;
 }

@@ -17,6 +17,7 @@ struct rs_iface_quota {
 	unsigned int limit;
 	unsigned int peer_limit;
 	unsigned int used;
+	unsigned int peak;
 	struct rs_list waiters;
 	/* The waiter that is being served, until it has taken a credit. */
 	struct rs_peer_quota *turn;
@@ -24,6 +25,7 @@ struct rs_iface_quota {
 
 struct rs_peer_quota {
 	unsigned int used;
+	unsigned int peak;
 	bool moved;
 	bool overdue;
 	struct rs_list waiting;
@@ -63,8 +65,12 @@ static inline void rs_quota_take(struct rs_iface_quota *iface,
 {
 	if (!peer->used++)
 		peer->moved = true;
-	iface->used++;
 	iface->turn = NULL;
+	/* The peer's count and peak are no higher, so one test serves both. */
+	if (rs_unlikely(++iface->used > peer->peak)) {
+		peer->peak = (unsigned int)rs_max(peer->peak, peer->used);
+		iface->peak = (unsigned int)rs_max(iface->peak, iface->used);
+	}
 }
 
 static inline void rs_quota_return(struct rs_iface_quota *iface,

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/os.h"
+#include "base/probe.h"
 #include "conn/errand.h"
 
 /*
@@ -208,8 +209,11 @@ int rs_resolver_ask(struct rs_resolver *resolver,
 	if (rs_sa_is_table(key) ||
 	    rs_path_store_find(resolver->store, key, &entry)) {
 		rs_request_tell(resolver, request, &entry, RS_PATH_CACHED);
+		resolver->hits++;
 		return 0;
 	}
+	resolver->misses++;
+	RS_PROBE(path_miss, &key->dgid, key->pkey);
 	errand = rs_errand_find(resolver, key);
 	if (!errand) {
 		errand = rs_errand_create(resolver, key);

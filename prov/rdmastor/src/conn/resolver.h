@@ -96,6 +96,9 @@ struct rs_resolver {
 	uint64_t writes_seen;
 	uint64_t moved_at;
 	uint64_t resume_at;
+	/* Requests that the store could answer at once, and the others. */
+	uint64_t hits;
+	uint64_t misses;
 };
 
 /* @host is a hash of its address, of whatever kind. */

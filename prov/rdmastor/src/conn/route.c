@@ -124,6 +124,22 @@ void rs_routes_destroy(struct rs_routes *routes)
 		close_port(port);
 }
 
+/* Counting the records would read all of a store, so its writes stand in. */
+struct rs_snap_pool rs_routes_describe(const struct rs_routes *routes)
+{
+	struct rs_snap_pool pool = { 0 };
+	const struct rs_route_port *port;
+
+	rs_list_for_each(port, &routes->ports, struct rs_route_port, link) {
+		pool.hits += port->resolver.hits;
+		pool.misses += port->resolver.misses;
+		pool.size += port->store.slot_count;
+		pool.used += rs_min(atomic_load(&port->store.segment->writes),
+				    port->store.slot_count);
+	}
+	return pool;
+}
+
 void rs_routes_port_changed(struct rs_engine *engine, uint32_t number)
 {
 	struct rs_route_port *port = find_port(&engine->routes, number);

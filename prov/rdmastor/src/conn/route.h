@@ -14,6 +14,7 @@
 #ifndef RS_CONN_ROUTE_H
 #define RS_CONN_ROUTE_H
 
+#include "base/records.h"
 #include "conn/resolver.h"
 #include "hw/cm.h"
 
@@ -50,6 +51,7 @@ void rs_routes_destroy(struct rs_routes *routes);
 /* On the service thread. Returns when to run again. */
 uint64_t rs_routes_run(struct rs_engine *engine);
 void rs_routes_port_changed(struct rs_engine *engine, uint32_t port);
+struct rs_snap_pool rs_routes_describe(const struct rs_routes *routes);
 
 /* A connection is about to be made. */
 void rs_route_expect(struct rs_conn *conn);

@@ -22,6 +22,7 @@
 #define ROUND_MSEC 1000
 /* Each may cost slow device commands, and the data path wants the lock. */
 #define EVENTS_PER_RUN 4
+#define SMALL_SNAPSHOT (8 * RS_KIB)
 
 void rs_service_call(struct rs_engine *engine)
 {
@@ -266,12 +267,23 @@ static bool serve_domain(struct rs_domain *domain, uint64_t now)
 	return is_round;
 }
 
+/*
+ * A process that is stopped in its first second should show its name and its
+ * peers. But describing a thousand for each new one would slow a job's start.
+ */
+static bool snapshot_is_due(const struct rs_domain *domain, bool is_round)
+{
+	return domain->snapshot.fd >= 0 &&
+	       (is_round ||
+		(domain->has_news && domain->snapshot.size < SMALL_SNAPSHOT));
+}
+
 uint64_t rs_service_run(void *arg, bool readable)
 {
 	struct rs_domain *domain = arg;
 	struct rs_engine *engine;
 	uint64_t now, next;
-	bool is_round;
+	bool is_round, describes;
 
 	rs_domain_lock(domain);
 	if (readable)
@@ -287,6 +299,11 @@ uint64_t rs_service_run(void *arg, bool readable)
 		}
 		next = rs_min(next, engine->watch.due);
 	}
+	describes = snapshot_is_due(domain, is_round);
+	if (describes)
+		rs_domain_describe(domain, now);
 	rs_domain_unlock(domain);
+	if (describes)
+		rs_snapshot_publish(&domain->snapshot);
 	return next;
 }

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/os.h"
+#include "base/probe.h"
 #include "conn/internal.h"
 
 _Static_assert(sizeof(struct rs_greeting_wire) <= RS_CM_DATA_SIZE,
@@ -85,6 +86,7 @@ static int resolve_address(struct rs_conn *conn)
 	int err = rs_cm_resolve_addr(&conn->engine->cm, &socket->name,
 				     &conn->peer->name, conn, &conn->id);
 
+	RS_PROBE(connect_start, conn, &conn->peer->name, conn->attempts);
 	if (!err)
 		rs_cm_local_addr(conn->id, &socket->name);
 	return err;

@@ -232,6 +232,7 @@ static bool grow(struct rs_srq *srq, struct rs_credits *credits,
 	count = rs_min(count, srq->options->rx_reserve - borrowed);
 	if (count && stock(srq, count, false))
 		count = rs_min(count, spare(srq));
+	srq->refusals += !count;
 	if (!count)
 		return false;
 	rs_credits_grow(credits, (unsigned int)count);

@@ -74,6 +74,8 @@ struct rs_srq {
 	size_t borrower_count;
 	/* Counts frames received. Idleness is measured on it. */
 	uint64_t clock;
+	/* How often a window could not grow. */
+	uint64_t refusals;
 	struct rs_srq_audit audit;
 };
 

@@ -7,6 +7,7 @@
  * a burst is signalled, and enough in between to keep the pipe full.
  */
 #include "base/os.h"
+#include "base/probe.h"
 #include "conn/frame.h"
 #include "conn/internal.h"
 
@@ -37,10 +38,13 @@ struct rs_buf *rs_conn_get_buf(struct rs_conn *conn)
 {
 	struct rs_buffers *pool = &conn->engine->send_buffers;
 
-	if (rs_likely(pool->free) ||
-	    !rs_buffers_grow(pool, BUFFER_STEP, false) ||
+	if (rs_likely(pool->free))
+		return rs_buffers_get(pool);
+	conn->engine->buffer_tally.misses++;
+	if (!rs_buffers_grow(pool, BUFFER_STEP, false) ||
 	    (!rs_conn_has_work(conn) && !rs_buffers_grow(pool, 1, true)))
 		return rs_buffers_get(pool);
+	conn->engine->buffer_tally.refusals++;
 	rs_list_enlist(&conn->engine->starved, &conn->starved);
 	return NULL;
 }
@@ -121,6 +125,8 @@ static RS_NEVER_INLINE bool add_frame(struct rs_conn *conn, struct burst *burst)
 	header = (struct rs_frame_header *)buf->data;
 	len = engine->ops->fill(conn, work, (char *)(header + 1));
 	news = rs_credits_spend(credits, len);
+	if (rs_unlikely(credits->held < conn->fewest_credits))
+		conn->fewest_credits = credits->held;
 	news.flags |= conn->notices;
 	conn->notices_told = conn->notices;
 	*header = rs_frame_encode(news);
@@ -153,7 +159,9 @@ static RS_NEVER_INLINE bool add_rdma(struct rs_conn *conn, struct burst *burst)
 		return false;
 	if (wr->wr.opcode != IBV_WR_RDMA_READ && work->buf)
 		try_inline(conn, burst, work);
-	conn->rdmas++;
+	conn->rdmas_posted++;
+	if (++conn->rdmas > conn->most_rdmas && engine->kind != RS_ENGINE_RAW)
+		conn->most_rdmas = conn->rdmas;
 	engine->stats.reads += wr->wr.opcode == IBV_WR_RDMA_READ;
 	engine->stats.writes += wr->wr.opcode == IBV_WR_RDMA_WRITE ||
 				wr->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
@@ -198,8 +206,11 @@ static void post_burst(struct rs_conn *conn, struct burst *burst)
 	while (burst->staged_count)
 		rs_buffers_put(&engine->send_buffers,
 			       burst->staged[--burst->staged_count]);
-	if (conn->sends == engine->options->conn_sends)
-		conn->filled_at = rs_now();
+	if (conn->sends >= conn->most_sends) {
+		conn->most_sends = conn->sends;
+		if (conn->sends == engine->options->conn_sends)
+			conn->filled_at = rs_now();
+	}
 	if (rs_unlikely(err))
 		rs_conn_fail(conn, err);
 	else if (burst->responds)
@@ -221,10 +232,69 @@ static RS_NEVER_INLINE void post_bursts(struct rs_conn *conn)
 	} while (burst.count == MAX_BURST && conn->state == RS_CONN_OPEN);
 }
 
+/* The limits that frames and RDMA requests have in common. */
+static enum rs_resource shared_awaits(const struct rs_conn *conn, bool transfer,
+				      enum rs_resource otherwise)
+{
+	const struct rs_peer_quota *quota = &conn->quota;
+
+	if (transfer &&
+	    (quota->used >= conn->engine->quota.peer_limit || quota->overdue))
+		return RS_FOR_PEER;
+	if (transfer && rs_list_linked(&quota->waiting))
+		return RS_FOR_INTERFACE;
+	if (rs_list_linked(&conn->starved))
+		return RS_FOR_BUFFER;
+	return rs_conn_holds_burst(conn) ? RS_FOR_POLL : otherwise;
+}
+
+enum rs_resource rs_conn_frame_awaits(const struct rs_conn *conn, bool request)
+{
+	if (conn->state != RS_CONN_OPEN)
+		return RS_FOR_CONNECTION;
+	if (!can_pay(conn))
+		return RS_FOR_WIRE;
+	if (conn->sends >= conn->engine->options->conn_sends)
+		return RS_FOR_SENDS;
+	return shared_awaits(conn, request, RS_FOR_POLL);
+}
+
+enum rs_resource rs_conn_rdma_awaits(const struct rs_conn *conn)
+{
+	if (conn->state != RS_CONN_OPEN)
+		return RS_FOR_CONNECTION;
+	if (conn->rdmas >= conn->rdma_limit)
+		return RS_FOR_READS;
+	if (!rdma_is_due(conn))
+		return RS_FOR_PEER;
+	return shared_awaits(conn, true, conn->rdma_lacks);
+}
+
+/* A stall lasts for as long as work is left waiting for the same thing. */
+static RS_NEVER_INLINE void note_backlog(struct rs_conn *conn)
+{
+	unsigned int wants = conn->wants;
+	enum rs_resource resource = RS_FOR_POLL;
+
+	rs_conn_set_backlogged(conn, wants || conn->parting);
+	if (wants & (RS_WANT_REQUEST | RS_WANT_RESPONSE))
+		resource = rs_conn_frame_awaits(conn, wants & RS_WANT_REQUEST);
+	else if (wants & RS_WANT_RDMA)
+		resource = rs_conn_rdma_awaits(conn);
+	else if (wants && conn->peer_notices & RS_NOTICE_STOP)
+		resource = RS_FOR_ROOM;
+
+	if (resource != conn->stalled_on && resource < RS_STALL_KINDS) {
+		conn->stalls[resource]++;
+		conn->engine->stalls[resource]++;
+		RS_PROBE(credit_stall, conn, &conn->peer->name,
+			 rs_resource_name(resource));
+	}
+	conn->stalled_on = resource;
+}
+
 void rs_conn_pump(struct rs_conn *conn)
 {
-	bool backlog;
-
 	if (rs_unlikely(conn->state != RS_CONN_OPEN))
 		return;
 	if (frame_is_due(conn) || rdma_is_due(conn))
@@ -232,9 +302,8 @@ void rs_conn_pump(struct rs_conn *conn)
 	if (rs_unlikely(conn->parting) && conn->state == RS_CONN_OPEN &&
 	    !conn->wants && !rs_conn_has_work(conn))
 		rs_conn_say_goodbye(conn);
-	backlog = conn->wants || conn->parting;
-	if (backlog != conn->backlogged)
-		rs_conn_set_backlogged(conn, backlog);
+	if (conn->wants || conn->parting || conn->backlogged)
+		note_backlog(conn);
 }
 
 void rs_conn_submit(struct rs_conn *conn, bool more)

@@ -53,8 +53,10 @@ int rs_buffers_grow(struct rs_buffers *pool, size_t count, bool vital)
 	struct rs_buf_chunk *chunk;
 	int err;
 
-	if (!vital && mem->buffer_bytes + bytes > mem->limit / 2)
+	if (!vital && mem->buffer_bytes + bytes > mem->limit / 2) {
+		mem->shortages++;
 		return -ENOMEM;
+	}
 	chunk = malloc(sizeof(*chunk) + count * sizeof(chunk->bufs[0]));
 	if (!chunk)
 		return -ENOMEM;

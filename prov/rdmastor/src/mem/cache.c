@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "base/probe.h"
 #include "mem/mem.h"
 #include "mem/monitor.h"
 
@@ -36,6 +37,7 @@ static void detach(struct rs_mem *mem, struct rs_pin *pin)
 	pin->kind = RS_PIN_DETACHED;
 	if (!pin->refs) {
 		rs_list_cut(&pin->idle);
+		mem->cache.idle_count--;
 		unpin(mem, pin);
 	}
 }
@@ -97,11 +99,12 @@ static bool make_room_for_bytes(struct rs_mem *mem, size_t bytes)
 {
 	size_t budget = rs_mem_transfer_budget(mem);
 
-	if (mem->pinned_bytes + bytes > budget)
-		while (mem->pinned_bytes + bytes >
-			       budget - budget / EVICTION_SHARE &&
-		       evict_one(mem))
-			;
+	if (mem->pinned_bytes + bytes <= budget)
+		return true;
+	mem->shortages++;
+	while (mem->pinned_bytes + bytes > budget - budget / EVICTION_SHARE &&
+	       evict_one(mem))
+		;
 	return mem->pinned_bytes + bytes <= budget;
 }
 
@@ -114,6 +117,7 @@ void rs_pin_put(struct rs_mem *mem, struct rs_pin *pin)
 		return;
 	}
 	rs_list_append(&mem->cache.idle, &pin->idle);
+	mem->cache.idle_count++;
 	/* What was vital may have gone over the budget. */
 	make_room_for_bytes(mem, 0);
 }
@@ -153,6 +157,7 @@ static int create(struct rs_mem *mem, struct rs_range range, unsigned int flags,
 				.kind = RS_PIN_PRIVATE,
 				.writable = access & IBV_ACCESS_LOCAL_WRITE };
 	rs_mem_account(mem, (ptrdiff_t)bytes);
+	RS_PROBE(mr_miss, range.start, rs_range_len(range));
 	*out = pin;
 	return 0;
 }
@@ -231,8 +236,10 @@ static bool serves(const struct rs_pin *pin, struct rs_range range,
 
 static int take(struct rs_mem *mem, struct rs_pin *hit, struct rs_pin **pin)
 {
-	if (!hit->refs++)
+	if (!hit->refs++) {
 		rs_list_cut(&hit->idle);
+		mem->cache.idle_count--;
+	}
 	mem->counters.cache_hits++;
 	*pin = hit;
 	return 0;

@@ -52,6 +52,7 @@ struct rs_cache {
 	size_t count;
 	/* Least recently used first. */
 	struct rs_list idle;
+	size_t idle_count;
 	struct rs_range_index areas;
 	bool monitored;
 	uint64_t cursor;

@@ -34,6 +34,7 @@ struct rs_fmr *rs_fmr_create(struct rs_mem *mem)
 		return NULL;
 	}
 	fmr->mem = mem;
+	mem->fmr = fmr;
 	return fmr;
 }
 
@@ -65,6 +66,7 @@ void rs_fmr_destroy(struct rs_fmr *fmr)
 			bounce_free(fmr, bounce);
 	rs_aliases_destroy(fmr->mem, &fmr->aliases);
 	rs_pages_destroy(fmr->mem, &fmr->pages);
+	fmr->mem->fmr = NULL;
 	free(fmr);
 }
 

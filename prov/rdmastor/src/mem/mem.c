@@ -118,6 +118,7 @@ size_t rs_mem_footprint(const struct rs_mem *mem, struct rs_range range)
 
 bool rs_mem_relieve(struct rs_mem *mem)
 {
+	mem->shortages += mem->limit != SIZE_MAX;
 	if (rs_cache_evict_all(mem))
 		return true;
 	atomic_fetch_add(&pressure, 1);

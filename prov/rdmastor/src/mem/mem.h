@@ -20,6 +20,7 @@
 
 #include "base/lock.h"
 #include "base/options.h"
+#include "base/records.h"
 #include "base/table.h"
 #include "mem/cache.h"
 #include "mem/windows.h"
@@ -41,6 +42,8 @@ struct rs_mem {
 	size_t limit;
 	atomic_size_t buffer_bytes;
 	size_t pinned_bytes;
+	/* How often the limit has refused a pin, or had one evicted. */
+	_Atomic uint64_t shortages;
 	unsigned int pressure_seen;
 	uint64_t mend_at;
 
@@ -48,6 +51,8 @@ struct rs_mem {
 	struct rs_windows windows;
 	/* For raw endpoints, where those above are not of type 2. */
 	struct rs_windows leased_windows;
+	/* NULL unless the domain has one. */
+	struct rs_fmr *fmr;
 	/* The application's keys; see directory.h. */
 	struct rs_table device_keys;
 	struct rs_table chosen_keys;
@@ -99,6 +104,13 @@ bool rs_mem_may_free_up(void);
  * Unpins what has been unmapped or is wanted elsewhere. Call it now and then.
  */
 void rs_mem_tidy(struct rs_mem *mem);
+
+/*
+ * For a caller that holds the domain's lock instead. It does not wait for ours,
+ * and without that leaves most of @record as the last call did.
+ */
+void rs_mem_describe(struct rs_mem *mem, struct rs_snap_memory *record,
+		     uint64_t now);
 
 /* Asks that @pages, which are ours and untouched, be near the device. */
 void rs_mem_place(const struct rs_mem *mem, struct rs_range pages);

@@ -90,6 +90,8 @@ static bool mark(const struct rs_mem *mem, struct rs_pages *pool,
 int rs_pages_alloc(struct rs_mem *mem, struct rs_pages *pool, void **pages,
 		   size_t count)
 {
+	pool->hits += pool->free_count >= count;
+	pool->misses += pool->free_count < count;
 	while (pool->free_count < count)
 		if (grow(mem, pool))
 			return -ENOMEM;

@@ -17,6 +17,9 @@ struct rs_pages {
 	void **free;
 	size_t free_count;
 	size_t count;
+	/* Calls that it could serve as it was, and those that had it grow. */
+	uint64_t hits;
+	uint64_t misses;
 };
 
 void rs_pages_destroy(struct rs_mem *mem, struct rs_pages *pool);

@@ -227,4 +227,6 @@ const struct rs_engine_ops rs_channel_ops = {
 	.peer_lost = rs_channel_peer_lost,
 	.grant_changed = rs_offer_grant_changed,
 	.is_awaited = rs_engine_is_awaited,
+	.describe = rs_ep_describe,
+	.add_waits = rs_channel_add_waits,
 };

@@ -232,6 +232,10 @@ void rs_channel_peer_lost(struct rs_engine *engine, struct rs_peer *peer,
 			  int err);
 void rs_channel_engine_broken(struct rs_engine *engine);
 
+/* describe.c */
+void rs_ep_describe(struct rs_engine *engine, struct rs_snap_endpoint *record);
+void rs_channel_add_waits(struct rs_conn *conn, struct rs_snapshot *snapshot);
+
 /* reply.c */
 /*
  * Queues a response of @size bytes for the caller to fill in, a struct

@@ -278,21 +278,24 @@ static bool is_read(const struct rs_seq *seq)
 static bool raw_next_rdma(struct rs_conn *conn, struct rs_work *work,
 			  struct rs_send_wr *wr)
 {
-	struct rs_raw *raw = rs_raw_of(conn);
-	struct rs_channel *channel = &raw->channel;
+	struct rs_channel *channel = rs_channel_of(conn);
 
-	if (raw->reads >= conn->depths.ours && rs_list_empty(&channel->binds) &&
-	    is_read(rs_list_first(&channel->sequences, struct rs_seq, link)))
+	if (conn->raw_reads >= conn->depths.ours &&
+	    rs_list_empty(&channel->binds) &&
+	    is_read(rs_list_first(&channel->sequences, struct rs_seq, link))) {
+		conn->rdma_lacks = RS_FOR_READS;
 		return false;
+	}
 	if (!rs_channel_next_rdma(conn, work, wr))
 		return false;
-	raw->reads += is_read(work->rdma.seq);
+	if (is_read(work->rdma.seq) && ++conn->raw_reads > conn->most_rdmas)
+		conn->most_rdmas = conn->raw_reads;
 	return true;
 }
 
 static void raw_retire(struct rs_conn *conn, struct rs_work *work, int err)
 {
-	rs_raw_of(conn)->reads -= is_read(work->rdma.seq);
+	conn->raw_reads -= is_read(work->rdma.seq);
 	if (work->rdma.seq)
 		rs_seq_retire(rs_channel_of(conn), work, err);
 	/* Once the connection has failed, the lease may be gone. */
@@ -326,4 +329,6 @@ const struct rs_engine_ops rs_raw_ops = {
 	.broken = rs_channel_engine_broken,
 	.peer_lost = rs_channel_peer_lost,
 	.is_awaited = rs_engine_is_awaited,
+	.describe = rs_ep_describe,
+	.add_waits = rs_channel_add_waits,
 };

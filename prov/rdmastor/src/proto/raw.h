@@ -27,8 +27,6 @@ struct rs_raw {
 	struct rs_list receives;
 	size_t receive_count;
 	struct rs_list leases;
-	/* Under way. The peer may serve far fewer than our credits allow. */
-	unsigned int reads;
 };
 
 extern const struct rs_engine_ops rs_raw_ops;

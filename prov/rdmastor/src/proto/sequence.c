@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "proto/sequence.h"
 
+#include "base/probe.h"
+
 /* Small enough that the next sequence's turn is never far off. */
 #define LARGEST_REQUEST RS_MIB
 
@@ -12,6 +14,7 @@ void rs_seq_start(struct rs_channel *channel, struct rs_seq *seq,
 	seq->segment = segments;
 	seq->segments_left = count;
 	seq->flushes |= !count;
+	RS_PROBE(sequence_start, channel, seq, seq->writes, seq->offset);
 	rs_list_append(&channel->sequences, &seq->link);
 	rs_channel_note_rdma(channel);
 }
@@ -73,12 +76,15 @@ static bool find_memory(struct rs_conn *conn, struct rs_seq *seq,
 		/*
 		 * A request that is in flight may make room, and will pump us.
 		 */
-		if (err == -ENOMEM && conn->rdmas)
+		if (err == -ENOMEM && conn->rdmas) {
+			conn->rdma_lacks = RS_FOR_PIN;
 			return false;
+		}
 		seq->bounce_until = seq->offset + LARGEST_REQUEST;
 	}
 	work->rdma.len = rs_min(len, RS_BUF_SIZE);
 	work->buf = rs_conn_get_buf(conn);
+	conn->engine->buffer_tally.for_rdma += !!work->buf;
 	return work->buf;
 }
 
@@ -205,6 +211,8 @@ void rs_seq_retire(struct rs_channel *channel, struct rs_work *work, int err)
 	if (work->buf && !seq->writes)
 		rs_iov_scatter(seq->local, work->rdma.offset, work->buf->data,
 			       work->rdma.len);
-	if (!--seq->in_flight && !has_more(seq))
-		seq->on_done(seq);
+	if (--seq->in_flight || has_more(seq))
+		return;
+	RS_PROBE(sequence_done, channel, seq, seq->writes, seq->offset);
+	seq->on_done(seq);
 }

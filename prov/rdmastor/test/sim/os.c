@@ -1,8 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Stands in for base/os.c. */
+#include <errno.h>
 #include <poll.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "sim/core.h"
+
+/* Thousands of nodes share this one process, and its descriptors. */
+#define MEMFD_CEILING 128
 
 uint64_t rs_now(void)
 {
@@ -36,4 +42,14 @@ uint64_t rs_random(void)
 size_t rs_lock_limit(void)
 {
 	return sim.lock_limit;
+}
+
+int rs_memfd(const char *name)
+{
+	int fd = memfd_create(name, MFD_CLOEXEC);
+
+	if (fd < MEMFD_CEILING)
+		return fd < 0 ? -errno : fd;
+	close(fd);
+	return -EMFILE;
 }

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * What a domain shows of itself to rdmastor-stat.
+ *
+ * The service thread describes the domain in the round that it makes once a
+ * second anyway, and writes that to a file in memory. The file has no name, so
+ * it goes with the process, and a reader gets at it through /proc/PID/fd, which
+ * only the owner may enter. Readers share nothing with the data path, and need
+ * nothing from the process: one that hangs shows its last snapshot, and the age
+ * of that says so.
+ *
+ * A snapshot goes out in one write, which no stop or held lock can cut in two.
+ * A reader that overlaps the write finds the checksum wrong, and reads again.
+ */
+#ifndef RS_BASE_SNAPSHOT_H
+#define RS_BASE_SNAPSHOT_H
+
+#include "base/records.h"
+
+/* Once it is open, only the service thread uses it. */
+struct rs_snapshot {
+	/* Negative if there is no file. The domain works without. */
+	int fd;
+	int rank;
+	char *bytes;
+	size_t size;
+	size_t capacity;
+	/* Memory ran out, so the previous snapshot has to stand. */
+	bool has_gap;
+};
+
+/* When a count last moved, as far as snapshots show. It starts zeroed. */
+struct rs_stillness {
+	uint64_t count;
+	uint64_t since;
+};
+
+void rs_snapshot_open(struct rs_snapshot *snapshot);
+void rs_snapshot_close(struct rs_snapshot *snapshot);
+
+void rs_snapshot_begin(struct rs_snapshot *snapshot);
+void rs_snapshot_add(struct rs_snapshot *snapshot, enum rs_snap_type type,
+		     const void *record, size_t size);
+/* It needs no lock. */
+void rs_snapshot_publish(struct rs_snapshot *snapshot);
+
+static inline void rs_snapshot_add_wait(struct rs_snapshot *snapshot,
+					enum rs_waiter waiter,
+					enum rs_resource resource, size_t count,
+					bool is_partial)
+{
+	if (count)
+		rs_snapshot_add(snapshot, RS_SNAP_WAIT,
+				&(struct rs_snap_wait){ (uint16_t)waiter,
+							(uint16_t)resource,
+							is_partial, count },
+				sizeof(struct rs_snap_wait));
+}
+
+static inline uint64_t rs_still_since(struct rs_stillness *stillness,
+				      uint64_t count, uint64_t now)
+{
+	if (count != stillness->count || !stillness->since)
+		*stillness = (struct rs_stillness){ count, now };
+	return stillness->since;
+}
+
+#endif

@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Engines and their connections, for rdmastor-stat; see base/snapshot.h. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "conn/internal.h"
+#include "conn/socket.h"
+
+static struct rs_snap_level level(size_t limit, size_t used, size_t peak)
+{
+	return (struct rs_snap_level){ (uint32_t)rs_left(limit, used),
+				       (uint32_t)rs_left(limit, peak),
+				       (uint32_t)limit };
+}
+
+static enum rs_snap_state state_of(const struct rs_conn *conn)
+{
+	if (conn->state == RS_CONN_AWAITS_CALL)
+		return RS_SNAP_UNCONNECTED;
+	if (conn->state == RS_CONN_AWAITS_ADDR ||
+	    conn->state == RS_CONN_AWAITS_ROUTE)
+		return RS_SNAP_RESOLVING;
+	if (conn->state < RS_CONN_OPEN)
+		return RS_SNAP_CONNECTING;
+	if (conn->state > RS_CONN_OPEN)
+		return RS_SNAP_PARTING;
+	return rs_liveness_is_silent(conn) ? RS_SNAP_SILENT : RS_SNAP_OPEN;
+}
+
+static void describe_conn(const struct rs_conn *conn,
+			  struct rs_snap_peer *record)
+{
+	const struct rs_credits *credits = &conn->window.credits;
+	const struct rs_options *options = conn->engine->options;
+	struct rs_snap_level *levels = record->levels;
+
+	record->number = conn->number;
+	record->state = state_of(conn);
+	record->frames_received = conn->heard;
+	memcpy(record->stalls, conn->stalls, sizeof(record->stalls));
+	levels[RS_FOR_PEER] = level(options->peer_credits, conn->quota.used,
+				    conn->quota.peak);
+	if (conn->engine->kind == RS_ENGINE_RAW) {
+		levels[RS_FOR_READS] = level(conn->depths.ours, conn->raw_reads,
+					     conn->most_rdmas);
+		return;
+	}
+	levels[RS_FOR_READS] = level(conn->rdma_limit, conn->rdmas,
+				     conn->most_rdmas);
+	levels[RS_FOR_SENDS] = level(options->conn_sends, conn->sends,
+				     conn->most_sends);
+	levels[RS_FOR_WIRE].free = credits->held;
+	levels[RS_FOR_WIRE].lowest = (uint32_t)rs_min(conn->fewest_credits,
+						      credits->held);
+	record->window = credits->window;
+	record->granted = credits->granted;
+}
+
+/* @conn may be NULL. */
+static void add_peer(struct rs_engine *engine, struct rs_peer *peer,
+		     struct rs_conn *conn, uint64_t now)
+{
+	struct rs_snapshot *snapshot = &engine->domain->snapshot;
+	struct rs_stillness *stillness = conn ? &conn->stillness :
+						&peer->stillness;
+	struct rs_snap_peer record = {
+		.name = peer->name,
+		.local = peer->socket ? peer->socket->name : engine->name,
+		.state = peer->lost ? RS_SNAP_LOST : RS_SNAP_UNCONNECTED,
+		.unexpected_bytes = peer->unexpected_bytes,
+		.still_since = rs_still_since(
+			stillness, conn ? conn->heard + conn->rdmas_posted : 0,
+			now),
+	};
+	size_t size;
+
+	if (conn)
+		describe_conn(conn, &record);
+	rs_snapshot_add(snapshot, RS_SNAP_PEER, &record, sizeof(record));
+	size = snapshot->size;
+
+	/* A peer may also have a connection that is on its way out. */
+	if (peer->conn == conn || peer->socket)
+		rs_snapshot_add_wait(snapshot, RS_WAITER_RECEIVE,
+				     RS_FOR_MESSAGE, peer->awaited, false);
+	if (conn) {
+		rs_snapshot_add_wait(snapshot, RS_WAITER_FRAME, RS_FOR_DEVICE,
+				     conn->quota.used - conn->rdmas, false);
+		engine->ops->add_waits(conn, snapshot);
+	}
+	if (snapshot->size == size)
+		stillness->since = 0;
+}
+
+static void add_unconnected_peers(struct rs_engine *engine, uint64_t now)
+{
+	struct rs_peer *peer;
+
+	for (size_t i = 0; i < engine->peers.size; i++) {
+		rs_list_for_each(peer, &engine->peers.buckets[i],
+				 struct rs_peer, node.link) {
+			if (!peer->conn && (peer->awaited || peer->lost ||
+					    peer->unexpected_bytes))
+				add_peer(engine, peer, NULL, now);
+			else
+				peer->stillness.since = 0;
+		}
+	}
+}
+
+static void describe_pools(const struct rs_engine *engine,
+			   struct rs_snap_pool *pools)
+{
+	const struct rs_buffer_tally *tally = &engine->buffer_tally;
+
+	pools[RS_POOL_SEND] = (struct rs_snap_pool){
+		.hits = rs_left(engine->stats.frames_sent + tally->for_rdma,
+				tally->misses - tally->refusals),
+		.misses = tally->misses,
+		.size = engine->send_buffers.count,
+		.used = engine->send_buffers.count,
+	};
+	for (const struct rs_buf *buf = engine->send_buffers.free; buf;
+	     buf = buf->next)
+		pools[RS_POOL_SEND].used--;
+	pools[RS_POOL_RECEIVE] = (struct rs_snap_pool){
+		.hits = engine->srq.clock,
+		.size = engine->srq.buffers.count,
+		.used = engine->srq.promised,
+		.misses = engine->srq.refusals,
+	};
+	pools[RS_POOL_PATH] = rs_routes_describe(&engine->routes);
+}
+
+static void add_engine(struct rs_engine *engine, uint64_t now)
+{
+	static const enum rs_snap_kind kinds[] = {
+		[RS_ENGINE_RDM] = RS_SNAP_RDM,
+		[RS_ENGINE_MSG] = RS_SNAP_MSG,
+		[RS_ENGINE_RAW] = RS_SNAP_RAW,
+	};
+	const struct rs_iface_quota *quota = &engine->quota;
+	struct rs_snap_endpoint record = {
+		.name = engine->name,
+		.number = engine->number,
+		.kind = kinds[engine->kind],
+		.flags = (engine->ops->is_awaited(engine) ? RS_SNAP_ASLEEP :
+							    0) |
+			 (engine->closing ? RS_SNAP_CLOSING : 0) |
+			 (engine->fault ? RS_SNAP_BROKEN : 0) |
+			 (engine->shortage ? RS_SNAP_FULL : 0),
+		.interface = level(quota->limit, quota->used, quota->peak),
+		.polled_at = rs_still_since(&engine->stillness, engine->polls,
+					    now),
+		.stats = engine->stats,
+	};
+	struct rs_conn *conn;
+
+	memcpy(record.stalls, engine->stalls, sizeof(record.stalls));
+	describe_pools(engine, record.pools);
+	engine->ops->describe(engine, &record);
+	rs_snapshot_add(&engine->domain->snapshot, RS_SNAP_ENDPOINT, &record,
+			sizeof(record));
+	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
+		add_peer(engine, conn->peer, conn, now);
+	add_unconnected_peers(engine, now);
+}
+
+void rs_domain_describe(struct rs_domain *domain, uint64_t now)
+{
+	struct rs_snap_domain *record = &domain->record;
+	struct rs_engine *engine;
+
+	if (!record->pid) {
+		record->pid = getpid();
+		record->rank = domain->snapshot.rank;
+		snprintf(record->device, sizeof(record->device), "%s",
+			 rs_device_name(&domain->device));
+	}
+	domain->has_news = false;
+	record->taken_at = now;
+	rs_mem_describe(&domain->mem, &record->memory, now);
+	rs_snapshot_begin(&domain->snapshot);
+	rs_snapshot_add(&domain->snapshot, RS_SNAP_DOMAIN, record,
+			sizeof(*record));
+	rs_list_for_each(engine, &domain->engines, struct rs_engine, engines) {
+		rs_lock_inner(&engine->lock);
+		add_engine(engine, now);
+		rs_unlock_inner(&engine->lock);
+	}
+}
