@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The reader, on snapshots that no provider would write. */
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/snapshot.h"
+#include "stat/look.h"
+#include "stat/proc.h"
+
+#define ADD(type, name, ...)                                     \
+	rs_snapshot_add(&snapshot, type,                         \
+			&(struct rs_snap_##name){ __VA_ARGS__ }, \
+			sizeof(struct rs_snap_##name))
+
+static struct rs_snapshot snapshot;
+
+static void begin(void)
+{
+	if (!snapshot.bytes)
+		rs_snapshot_open(&snapshot);
+	rs_snapshot_begin(&snapshot);
+	ADD(RS_SNAP_DOMAIN, domain, .pid = getpid(), .rank = 3,
+	    .device = "a\"b\\c\n\033\xff");
+}
+
+static void begin_peer(void)
+{
+	begin();
+	ADD(RS_SNAP_ENDPOINT, endpoint, .number = 0);
+	ADD(RS_SNAP_PEER, peer, .number = 1);
+}
+
+static int parse(size_t size)
+{
+	/* A copy, so that ASan sees a read beyond it. */
+	char *bytes = must_have(malloc(size + !size));
+	struct domain *domain;
+	int err;
+
+	memcpy(bytes, snapshot.bytes, size);
+	err = parse_snapshot(bytes, size, &domain);
+	if (!err)
+		domain_free(domain);
+	free(bytes);
+	return err;
+}
+
+static int publish_and_parse(void)
+{
+	rs_snapshot_publish(&snapshot);
+	return parse(snapshot.size);
+}
+
+Test(reading, every_cut_and_every_changed_byte_is_refused)
+{
+	begin_peer();
+	cr_assert_eq(publish_and_parse(), 0);
+	for (size_t at = 0; at < snapshot.size; at++) {
+		cr_assert_eq(parse(at), -EAGAIN);
+		snapshot.bytes[at] ^= 0x10;
+		cr_assert_neq(parse(snapshot.size), 0, "byte %zu", at);
+		snapshot.bytes[at] ^= 0x10;
+	}
+}
+
+Test(reading, records_out_of_place_or_range_are_refused)
+{
+	begin();
+	ADD(RS_SNAP_PEER, peer, .number = 1);
+	cr_expect_eq(publish_and_parse(), -EBADMSG);
+	begin_peer();
+	ADD(RS_SNAP_ENDPOINT, endpoint, .number = 1);
+	ADD(RS_SNAP_WAIT, wait, .count = 1);
+	cr_expect_eq(publish_and_parse(), -EBADMSG);
+	begin();
+	ADD(RS_SNAP_DOMAIN, domain, .pid = 1);
+	cr_expect_eq(publish_and_parse(), -EBADMSG);
+	begin();
+	ADD(RS_SNAP_TYPES, wait, .count = 1);
+	cr_expect_eq(publish_and_parse(), -EBADMSG);
+	begin();
+	ADD(RS_SNAP_ENDPOINT, endpoint, .kind = RS_SNAP_KINDS);
+	cr_expect_eq(publish_and_parse(), -EBADMSG);
+	begin_peer();
+	ADD(RS_SNAP_PEER, peer, .state = RS_SNAP_STATES);
+	cr_expect_eq(publish_and_parse(), -EBADMSG);
+	begin_peer();
+	ADD(RS_SNAP_PEER, peer, .local.sa.sa_family = AF_UNIX);
+	cr_expect_eq(publish_and_parse(), -EBADMSG);
+	begin_peer();
+	ADD(RS_SNAP_WAIT, wait, .resource = RS_RESOURCE_COUNT);
+	cr_expect_eq(publish_and_parse(), -EBADMSG);
+	begin_peer();
+	ADD(RS_SNAP_SEQUENCE, sequence, .waiter = RS_WAITER_COUNT);
+	cr_expect_eq(publish_and_parse(), -EBADMSG);
+	begin_peer();
+	snapshot.size -= 8;
+	cr_expect_eq(publish_and_parse(), -EBADMSG);
+}
+
+Test(reading, another_version_is_refused_in_words)
+{
+	const uint32_t version = RS_SNAPSHOT_VERSION + 1;
+	struct process *process;
+
+	begin();
+	rs_snapshot_publish(&snapshot);
+	cr_assert_eq(pwrite(snapshot.fd, &version, sizeof(version),
+			    offsetof(struct rs_snap_header, version)),
+		     sizeof(version));
+	cr_assert(strstr(proc_strerror(proc_read(getpid(), &process)),
+			 "another version of rdmastor"));
+
+	ADD(RS_SNAP_ENDPOINT, peer, .number = 1);
+	cr_assert_eq(publish_and_parse(), -EPROTONOSUPPORT);
+}
+
+/* Padding would carry the stack's bytes, and differ between compilers. */
+Test(reading, the_layout_is_that_of_its_version)
+{
+	cr_expect_eq(RS_SNAPSHOT_VERSION, 1);
+	cr_expect_eq(sizeof(struct rs_snap_domain), 256);
+	cr_expect_eq(sizeof(struct rs_snap_endpoint),
+		     232 + sizeof(struct rs_stats));
+	cr_expect_eq(sizeof(struct rs_snap_peer), 176);
+}
+
+Test(reading, names_cannot_break_out_of_any_format)
+{
+	begin();
+	rs_snapshot_publish(&snapshot);
+	cr_assert(!pthread_setname_np(pthread_self(), ") T \"\n"));
+	cr_assert_eq(proc_read(getpid(), &seen.processes), 0);
+	look_again(0);
+	cr_assert_neq(seen.processes->state, 'T');
+	EXPECT_TEXT(print_plain_table, "() T \\x22\\x0a, rank 3)");
+	EXPECT_TEXT(print_plain_table,
+		    "Domain a\\x22b\\x5cc\\x0a\\x1b\\xff, as of");
+	EXPECT_TEXT(print_json, "\"device\":\"a\\\\x22b\\\\x5cc\\\\x0a");
+	EXPECT_TEXT(print_prometheus, "name=\") T \\\\x22\\\\x0a\",rank=\"3\"");
+}
+
+static void *read_own_thread(void *err)
+{
+	struct process *process;
+
+	*(int *)err = proc_read(gettid(), &process);
+	return NULL;
+}
+
+Test(reading, a_thread_is_not_taken_for_a_process)
+{
+	pthread_t thread;
+	int err = 0;
+
+	begin();
+	rs_snapshot_publish(&snapshot);
+	cr_assert(!pthread_create(&thread, NULL, read_own_thread, &err));
+	pthread_join(thread, NULL);
+	cr_assert(strstr(proc_strerror(err), "is a thread"));
+}
+
+static atomic_bool enough;
+
+/* In each snapshot, every peer has the number of peers for its own. */
+static void *write_on(void *unused)
+{
+	for (uint32_t round = 0; !enough; round++) {
+		uint32_t count = 200 + round % 2 * 300;
+
+		begin();
+		ADD(RS_SNAP_ENDPOINT, endpoint, .number = 0);
+		for (uint32_t i = 0; i < count; i++)
+			ADD(RS_SNAP_PEER, peer, .number = count);
+		rs_snapshot_publish(&snapshot);
+	}
+	return NULL;
+}
+
+Test(reading, a_read_that_overlaps_a_write_is_never_a_mixture, .timeout = 300)
+{
+	pthread_t writer;
+
+	begin();
+	rs_snapshot_publish(&snapshot);
+	cr_assert(!pthread_create(&writer, NULL, write_on, NULL));
+	for (size_t reads = 0, wrong = 0; reads < 200; reads++) {
+		struct process *process = NULL;
+		const struct domain *domain;
+		int err = proc_read(getpid(), &process);
+
+		cr_assert(process || err == -EAGAIN);
+		if (!process)
+			continue;
+		domain = process->domains;
+		for_each_peer(peer, domain)
+			wrong += peer->is.number != domain->peer_count;
+		cr_assert_eq(wrong, 0);
+		process_free(process);
+	}
+	enough = true;
+	pthread_join(writer, NULL);
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What the formats call things. All of these names are released. */
+#ifndef STAT_WORDS_H
+#define STAT_WORDS_H
+
+#include <stdio.h>
+
+#include "stat/survey.h"
+
+extern const char *const condition_names[];
+extern const char *const kind_names[RS_SNAP_KINDS];
+extern const char *const state_names[RS_SNAP_STATES];
+extern const char *const waiter_names[RS_WAITER_COUNT];
+extern const char *const level_names[RS_PEER_LEVELS];
+extern const char *const domain_pool_names[RS_DOMAIN_POOLS];
+extern const char *const endpoint_pool_names[RS_ENDPOINT_POOLS];
+
+struct words {
+	char text[ESCAPED_SIZE(NAME_SIZE) + 48];
+};
+
+/* As in "123 (ior, rank 2)". */
+struct words process_words(const struct process *process);
+/* As in "1.5 MiB". */
+struct words size_words(uint64_t bytes);
+/* A dash for none. */
+struct rs_addr_text address_words(const union rs_addr *addr);
+const char *resource_words(enum rs_resource resource);
+
+/* As in "3 sends for a wire credit, 1 receive for a message". */
+void print_waits(FILE *out, const struct peer *peer);
+
+/* Prints printable ASCII as a string of JSON's, which suits Prometheus too. */
+void print_quoted(FILE *out, const char *text);
+
+#endif
