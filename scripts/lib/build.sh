@@ -10,7 +10,8 @@ source "$source_dir/scripts/lib/common.sh"
 
 build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
 	libfabric-dev libfabric-bin libibverbs-dev librdmacm-dev libibumad-dev libhwloc-dev
-	libtirpc-dev libjson-c-dev libnvme-dev libssl-dev libopenmpi-dev openmpi-bin)
+	libtirpc-dev libjson-c-dev libnvme-dev libssl-dev libopenmpi-dev openmpi-bin
+	systemtap-sdt-dev)
 
 for path in "$source_dir" "$build_dir"; do
 	[[ $path != *[[:space:]\\\"\'\`#\$\&:\;\(\)\<\>\|*?]* ]] ||
