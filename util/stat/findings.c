@@ -95,7 +95,7 @@ static void check_memory(struct inquiry *inquiry, const struct process *process,
 	else
 		fprintf(out, "was, until %.0f s ago,", seconds(ago));
 	fprintf(out,
-		" held back by its lock limit of %s, which has refused or evicted a pin %" PRIu64
+		" held back by its lock limit of %s, which has had a pin refused, cut short or evicted %" PRIu64
 		" time%s: raise it with \"ulimit -l\".",
 		size_words(memory->lock_limit).text, memory->shortages,
 		memory->shortages == 1 ? "" : "s");

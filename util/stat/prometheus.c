@@ -10,33 +10,33 @@
 #include "stat/formats.h"
 #include "stat/words.h"
 
-#define METRICS(X)                                                             \
-	X(process_info, "A process's name, rank and condition")                \
-	X(domain_info, "A domain's device")                                    \
-	X(snapshot_age_seconds, "The age of a domain's figures")               \
-	X(lock_limit_bytes, "The lock limit, if there is one")                 \
-	X(lock_limit_shortages_total, "Pins refused or evicted for the limit") \
-	X(buffer_bytes, "Memory pinned for the provider's buffers")            \
-	X(pinned_bytes, "Other pinned memory")                                 \
-	X(pool_hits_total, "Requests that a pool or cache could serve")        \
-	X(pool_misses_total, "Requests that it could not")                     \
-	X(pool_size, "Its entries")                                            \
-	X(pool_used, "Those that are in use")                                  \
-	X(endpoint_info, "An endpoint's kind and address")                     \
-	X(unpolled_seconds, "Time since the application polled it")            \
-	X(unexpected_bytes, "Messages that no receive has taken")              \
-	X(stalls_total, "Times that work began to wait for a resource")        \
-	X(credits_free, "Credits that are free")                               \
-	X(credits_lowest, "The fewest that have been free")                    \
-	X(credits_limit, "The most that can be free")                          \
-	X(peer_info, "A peer's state, and its process if that is local")       \
-	X(peer_window, "Receive buffers that are set aside for a peer")        \
-	X(peer_granted, "Those of them that it has been granted")              \
-	X(peer_frames_received_total, "Frames from a peer")                    \
-	X(peer_unexpected_bytes, "Its messages that no receive has taken")     \
-	X(peer_stalls_total, "Times that its work began to wait")              \
-	X(peer_waiting, "What waits on a peer, and for which resource")        \
-	X(peer_waited_seconds, "Time that it has waited with nothing moving")  \
+#define METRICS(X)                                                            \
+	X(process_info, "A process's name, rank and condition")               \
+	X(domain_info, "A domain's device")                                   \
+	X(snapshot_age_seconds, "The age of a domain's figures")              \
+	X(lock_limit_bytes, "The lock limit, if there is one")                \
+	X(lock_limit_shortages_total, "Pins refused, cut short or evicted")   \
+	X(buffer_bytes, "Memory pinned for the provider's buffers")           \
+	X(pinned_bytes, "Other pinned memory")                                \
+	X(pool_hits_total, "Requests that a pool or cache could serve")       \
+	X(pool_misses_total, "Requests that it could not")                    \
+	X(pool_size, "Its entries")                                           \
+	X(pool_used, "Those that are in use")                                 \
+	X(endpoint_info, "An endpoint's kind and address")                    \
+	X(unpolled_seconds, "Time since the application polled it")           \
+	X(unexpected_bytes, "Messages that no receive has taken")             \
+	X(stalls_total, "Times that work began to wait for a resource")       \
+	X(credits_free, "Credits that are free")                              \
+	X(credits_lowest, "The fewest that have been free")                   \
+	X(credits_limit, "The most that can be free")                         \
+	X(peer_info, "A peer's state, and its process if that is local")      \
+	X(peer_window, "Receive buffers that are set aside for a peer")       \
+	X(peer_granted, "Those of them that it has been granted")             \
+	X(peer_frames_received_total, "Frames from a peer")                   \
+	X(peer_unexpected_bytes, "Its messages that no receive has taken")    \
+	X(peer_stalls_total, "Times that its work began to wait")             \
+	X(peer_waiting, "What waits on a peer, and for which resource")       \
+	X(peer_waited_seconds, "Time that it has waited with nothing moving") \
 	X(peer_sequences, "READ and WRITE sequences under way, up to 8")
 
 enum metric {

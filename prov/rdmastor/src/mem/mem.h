@@ -42,7 +42,7 @@ struct rs_mem {
 	size_t limit;
 	atomic_size_t buffer_bytes;
 	size_t pinned_bytes;
-	/* How often the limit has refused a pin, or had one evicted. */
+	/* How often the limit has had a pin refused, cut short or evicted. */
 	_Atomic uint64_t shortages;
 	unsigned int pressure_seen;
 	uint64_t mend_at;

@@ -145,8 +145,11 @@ static void answer(struct rs_offer *offer)
 
 	part.iov_len = rs_min(len, rs_mem_piece(rs_ep_mem(offer->ep)));
 	if (grant->state == RS_GRANT_DEAD && !grant->err &&
-	    part.iov_len > WORTH_A_KEY)
+	    part.iov_len > WORTH_A_KEY) {
+		if (part.iov_len < rs_min(len, RS_LARGEST_PIN))
+			rs_ep_mem(offer->ep)->shortages++;
 		open_grant(offer, offer->asked_from, part);
+	}
 
 	if (grant->state == RS_GRANT_OPEN)
 		send_range(offer);
