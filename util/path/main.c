@@ -274,6 +274,7 @@ int main(int argc, char **argv)
 	parse_options(&command, argc, argv);
 	parse_gids(&lookup, argv + optind, (size_t)(argc - optind));
 	rs_options_define();
+	rs_options_check_names();
 	return rs_options_load(&options) ? EXIT_USAGE :
 					   run(&command, &options, &lookup);
 }

@@ -4,9 +4,11 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 
+#define PREFIX "FI_RDMASTOR_"
 #define PATH_DIR "/dev/shm"
 
 enum unit {
@@ -148,40 +150,128 @@ static bool parse(const struct option *option, const char *text,
 	return true;
 }
 
-static void complain(const struct option *option, const char *text)
+/* Where the setting is bad, *@value is of no use. */
+static bool read_option(const struct option *option, char **text,
+			uint64_t *value)
 {
-	char name[32] = "";
+	*text = NULL;
+	*value = option->preset;
+	fi_param_get_str(&rs_provider, option->name, text);
+	return !*text || !*skip_space(*text) ||
+	       (parse(option, skip_space(*text), value) &&
+		*value >= option->min && *value <= option->max);
+}
 
-	for (size_t i = 0; option->name[i]; i++)
-		name[i] = (char)toupper(option->name[i]);
-	rs_alert(
-		"FI_RDMASTOR_%s=\"%s\" is not %s from %u to %u: correct it, or unset it to get %u\n",
-		name, text, unit_names[option->unit], option->min, option->max,
-		option->preset);
+static const char *read_path_dir(void)
+{
+	char *text = NULL;
+
+	fi_param_get_str(&rs_provider, "path_dir", &text);
+	return text && *skip_space(text) ? text : PATH_DIR;
+}
+
+/* The settings are numbered as in the table, and path_dir comes last. */
+static struct rs_variable variable_of(size_t index)
+{
+	struct rs_variable variable;
+
+	snprintf(variable.name, sizeof(variable.name), PREFIX "%s",
+		 index < RS_ARRAY_SIZE(table) ? table[index].name : "path_dir");
+	for (char *at = variable.name; *at; at++)
+		*at = (char)toupper(*at);
+	return variable;
 }
 
 int rs_options_load(struct rs_options *options)
 {
-	char *path_dir = NULL;
 	int err = 0;
 
-	fi_param_get_str(&rs_provider, "path_dir", &path_dir);
-	options->path_dir = path_dir && *skip_space(path_dir) ? path_dir :
-								PATH_DIR;
+	options->path_dir = read_path_dir();
 	for (size_t i = 0; i < RS_ARRAY_SIZE(table); i++) {
 		const struct option *option = &table[i];
-		uint64_t value = option->preset;
-		char *text = NULL;
+		uint64_t value;
+		char *text;
 
-		fi_param_get_str(&rs_provider, option->name, &text);
-		if (text && *skip_space(text) &&
-		    (!parse(option, skip_space(text), &value) ||
-		     value < option->min || value > option->max)) {
-			complain(option, text);
+		if (!read_option(option, &text, &value)) {
+			rs_alert(
+				"%s=\"%s\" is not %s from %u to %u: correct it, or unset it to get %u\n",
+				variable_of(i).name, text,
+				unit_names[option->unit], option->min,
+				option->max, option->preset);
 			err = -EINVAL;
 		}
 		*(unsigned int *)((char *)options + option->offset) =
 			(unsigned int)value;
 	}
 	return err;
+}
+
+bool rs_options_describe(size_t index, struct rs_setting *setting)
+{
+	char *text;
+
+	if (index > RS_ARRAY_SIZE(table))
+		return false;
+	*setting = (struct rs_setting){ .variable = variable_of(index) };
+	if (index == RS_ARRAY_SIZE(table)) {
+		setting->text = read_path_dir();
+		setting->is_default = !strcmp(setting->text, PATH_DIR);
+	} else {
+		setting->is_bad = !read_option(&table[index], &text,
+					       &setting->number);
+		setting->is_default = setting->number == table[index].preset;
+	}
+	return true;
+}
+
+/* The edits, of one character each, from @len of @typed to @known. */
+static size_t distance(const char *typed, size_t len,
+		       const struct rs_variable *known)
+{
+	size_t row[sizeof(known->name)], end = strlen(known->name);
+
+	for (size_t j = 0; j <= end; j++)
+		row[j] = j;
+	for (size_t i = 0; i < len; i++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 1; j <= end; j++) {
+			size_t replace = diagonal +
+					 (toupper((unsigned char)typed[i]) !=
+					  known->name[j - 1]);
+
+			diagonal = row[j];
+			row[j] = rs_min(replace,
+					rs_min(row[j], row[j - 1]) + 1);
+		}
+	}
+	return row[end];
+}
+
+bool rs_options_check_name(const char *entry)
+{
+	size_t len = strcspn(entry, "="), least = SIZE_MAX, nearest = 0;
+
+	if (strncasecmp(entry, PREFIX, strlen(PREFIX)) != 0)
+		return true;
+	for (size_t i = 0; i <= RS_ARRAY_SIZE(table); i++) {
+		struct rs_variable known = variable_of(i);
+		size_t edits = distance(entry, len, &known);
+
+		if (!edits && !strncmp(entry, known.name, len))
+			return true;
+		if (edits < least) {
+			least = edits;
+			nearest = i;
+		}
+	}
+	rs_alert("%.*s is not a setting, and is ignored: the nearest is %s\n",
+		 (int)len, entry, variable_of(nearest).name);
+	return false;
+}
+
+void rs_options_check_names(void)
+{
+	for (char **entry = environ; entry && *entry; entry++)
+		rs_options_check_name(*entry);
 }

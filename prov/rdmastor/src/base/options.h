@@ -44,4 +44,25 @@ void rs_options_define(void);
 /* Reads the environment. Logs every bad value, and then fails. */
 int rs_options_load(struct rs_options *options);
 
+/* Logs every variable that looks like a setting, and is none. */
+void rs_options_check_names(void);
+/* The same, for one NAME=VALUE. Returns false if it has logged. */
+bool rs_options_check_name(const char *entry);
+
+struct rs_variable {
+	char name[48];
+};
+
+struct rs_setting {
+	struct rs_variable variable;
+	/* Its value is the text, or if that is NULL the number. */
+	const char *text;
+	uint64_t number;
+	bool is_default;
+	bool is_bad;
+};
+
+/* Reads one setting, and logs nothing. Returns false past the last. */
+bool rs_options_describe(size_t index, struct rs_setting *setting);
+
 #endif

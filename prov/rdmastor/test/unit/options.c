@@ -78,3 +78,42 @@ Test(options, a_bad_value_is_named_with_its_remedy)
 			  "%s", line);
 	}
 }
+
+Test(options, a_misspelt_name_is_logged_with_the_nearest)
+{
+	static const char *const typos[][2] = {
+		{ "FI_RDMASTOR_PEER_CREDIT", "PEER_CREDITS" },
+		{ "FI_RDMASTOR_PEERCREDITS", "PEER_CREDITS" },
+		{ "FI_RDMASTOR_STATSS", "STATS" },
+		{ "FI_RDMASTOR_EAGRE_LIMIT", "EAGER_LIMIT" },
+		{ "FI_RDMASTOR_WINDOW", "WINDOWS" },
+		{ "FI_RDMASTOR_PATHDIR", "PATH_DIR" },
+		{ "FI_RDMASTOR_linger", "LINGER" },
+		{ "fi_rdmastor_srq", "SRQ" },
+		{ "FI_RDMASTOR_", "SRQ" },
+		{ "FI_RDMASTOR_UNEXPECTED_BUDGET_\xff_AND_FAR_LONGER_THAN_ANY_NAME",
+		  "UNEXPECTED_BUDGET" },
+	};
+	FILE *log = cr_get_redirected_stderr();
+
+	/* Had these been logged, theirs would be the first lines. */
+	setenv("FI_RDMASTOR_STATS", "1", 1);
+	setenv("FI_RDMASTOR_PATH_DIR", "/a=b", 1);
+	setenv("FI_RDMASTORAGE", "1", 1);
+	for (size_t i = 0; i < RS_ARRAY_SIZE(typos); i++) {
+		char expected[256], line[512];
+
+		snprintf(
+			expected, sizeof(expected),
+			" %s is not a setting, and is ignored: the nearest is FI_RDMASTOR_%s\n",
+			typos[i][0], typos[i][1]);
+		setenv(typos[i][0], "1", 1);
+		rs_options_check_names();
+		unsetenv(typos[i][0]);
+		fputs("end\n", stderr);
+		fflush(stderr);
+		cr_assert(fgets(line, sizeof(line), log));
+		cr_assert(strstr(line, expected), "%s", line);
+		cr_assert_str_eq(fgets(line, sizeof(line), log), "end\n");
+	}
+}
