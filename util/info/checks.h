@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The parts of the report, in the order in which they have to run. */
+#ifndef INFO_CHECKS_H
+#define INFO_CHECKS_H
+
+#include "base/options.h"
+#include "hw/ports.h"
+
+/*
+ * Removes bad settings from the environment, once it has reported them, so
+ * that the other checks can go on with the defaults.
+ */
+void check_settings(struct rs_options *options);
+
+/* Whether libfabric loads the installed provider, and lets it be chosen. */
+void check_loader(void);
+
+/* The devices, and a trial of each with up to @peers connections. */
+void check_devices(const struct rs_options *options, size_t peers);
+
+/* trial.c: @offer is the provider's own, and its domain is what is tried. */
+struct fi_info;
+void try_device(struct fi_info *offer, size_t peers);
+
+#endif

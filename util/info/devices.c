@@ -1,0 +1,281 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Devices, ports and addresses: what the provider offers, and why not more. */
+#include <glob.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "checks.h"
+#include "conn/path_store.h"
+#include "fi/objects.h"
+#include "hw/topology.h"
+#include "report.h"
+
+struct survey {
+	const struct rs_options *options;
+	/* One for each address, in the order in which they are offered. */
+	struct rs_port *ports;
+	int count;
+};
+
+/* Of those files that match @pattern, how many there are and cannot be used. */
+static size_t count_files(const char *pattern, size_t *denied)
+{
+	size_t count;
+	glob_t found;
+
+	*denied = 0;
+	if (glob(pattern, 0, NULL, &found))
+		return 0;
+	for (count = 0; count < found.gl_pathc; count++)
+		*denied += access(found.gl_pathv[count], R_OK | W_OK) != 0;
+	globfree(&found);
+	return count;
+}
+
+/* Verbs cannot tell a machine with no device from one that hides it. */
+static void explain_device_files(void)
+{
+	size_t denied, verbs_denied, verbs, managers;
+
+	if (!count_files("/sys/class/infiniband/*", &denied))
+		return;
+	verbs = count_files("/dev/infiniband/uverbs*", &verbs_denied);
+	managers = count_files("/dev/infiniband/rdma_cm", &denied);
+	if (!verbs || !managers)
+		advice("the kernel has a device, but /dev/infiniband lacks %s: run \"modprobe %s\", or pass that folder to the container",
+		       verbs ? "rdma_cm" : "its uverbs file",
+		       verbs ? "rdma_ucm" : "ib_uverbs");
+	else if (verbs_denied || denied)
+		advice("this user may not open the files in /dev/infiniband: install rdma-core, whose udev rules open them to all");
+	else if (!rs_ports_any_device())
+		advice("the kernel has a device, but libibverbs has no driver for it: install ibverbs-providers");
+}
+
+static void check_paths(const struct rs_options *options,
+			const struct rs_port *port)
+{
+	struct rs_path_store store;
+	struct rs_sa_port sa_port;
+	char name[PATH_MAX] = "";
+	struct rs_sa sa;
+	int err;
+
+	if (port->ethernet) {
+		advice("RoCE has no path queries, and needs no umad access");
+		return;
+	}
+	if (rs_sa_describe(&sa_port, port->device, port->number)) {
+		finding(WARNING,
+			"umad does not know %s port %u, so processes share no paths",
+			port->device, port->number);
+		advice("check \"ibstat\", and that a subnet manager runs");
+		return;
+	}
+
+	err = rs_sa_open(&sa, &sa_port);
+	if (err) {
+		finding(NOTE,
+			"no umad access to %s port %u (%s), so paths are asked for one by one",
+			port->device, port->number, strerror(-err));
+		advice("large jobs start faster with ib_umad loaded and /dev/infiniband/umad* open to the user, who can then manage the subnet too");
+	} else {
+		finding(GOOD,
+			"umad access to %s port %u: paths can be asked for in tables",
+			port->device, port->number);
+		rs_sa_close(&sa);
+	}
+
+	err = rs_path_store_share(&store, options->path_dir, &sa_port, 0);
+	rs_path_store_name(name, sizeof(name), options->path_dir, &sa_port);
+	if (err) {
+		finding(WARNING, "processes cannot share paths in %s: %s", name,
+			rs_path_store_strerror(err));
+		advice("try \"rdmastor-path --flush\", or set FI_RDMASTOR_PATH_DIR");
+	} else {
+		finding(GOOD, "processes share paths in %s", name);
+		rs_path_store_close(&store);
+	}
+}
+
+/* Returns false if the provider does not offer the port. */
+static bool show_port(const struct survey *survey, const char *device,
+		      uint8_t number)
+{
+	const struct rs_port *first = NULL;
+
+	for (int i = 0; i < survey->count; i++) {
+		const struct rs_port *port = &survey->ports[i];
+
+		if (port->number != number || strcmp(port->device, device) != 0)
+			continue;
+		if (!first) {
+			first = port;
+			finding(GOOD,
+				"%s port %u is active: %s, %g Gb/s, MTU %zu",
+				device, number,
+				port->ethernet ? "Ethernet" : "InfiniBand",
+				(double)port->bits_per_second / 1e9, port->mtu);
+		}
+		advice("address %s on %s%s",
+		       rs_addr_format_host(&port->addr).text, port->subnet.text,
+		       i ? "" : ", which is offered first");
+	}
+	if (first)
+		check_paths(survey->options, first);
+	return first;
+}
+
+/* Many cards have a port that is not meant to be used. */
+static void explain_port(const struct survey *survey, struct rs_device *device,
+			 uint8_t number)
+{
+	enum grade grade = survey->count ? NOTE : FAULT;
+	const char *name = rs_device_name(device);
+	struct ibv_port_attr attr;
+	int err = ibv_query_port(device->verbs, number, &attr);
+
+	if (err) {
+		finding(grade, "cannot query %s port %u: %s", name, number,
+			strerror(err));
+	} else if (device->verbs->device->transport_type != IBV_TRANSPORT_IB) {
+		finding(grade, "%s port %u is neither InfiniBand nor RoCE",
+			name, number);
+		advice("if the card can do both iWARP and RoCE, switch it to RoCE");
+	} else if (attr.state == IBV_PORT_DOWN) {
+		finding(grade, "%s port %u is down", name, number);
+		advice("check its cable, and bring up the interface that \"rdma link\" shows");
+	} else if (attr.state != IBV_PORT_ACTIVE) {
+		finding(grade, "%s port %u has a link, but is not active", name,
+			number);
+		advice("check that a subnet manager, such as opensm, runs");
+	} else {
+		finding(grade,
+			"%s port %u is active, but rdma_cm finds no IP address on it",
+			name, number);
+		advice(attr.link_layer == IBV_LINK_LAYER_ETHERNET ?
+			       "give an address to the interface that \"rdma link\" shows" :
+			       "load ib_ipoib, and give an address to the port's interface");
+	}
+}
+
+static void check_locality(const struct survey *survey,
+			   const struct rs_site *site)
+{
+	const struct rs_site *first = survey->count ? &survey->ports->site :
+						      site;
+	cpu_set_t cpus;
+
+	if (!rs_sites_differ()) {
+		finding(GOOD, "%s is on the only NUMA node", site->device);
+		return;
+	}
+	if (site->node == RS_NO_NODE) {
+		finding(site->on_pci ? WARNING : NOTE,
+			"the NUMA node of %s is not known", site->device);
+		if (site->on_pci)
+			advice("its buffers may be far away: update the firmware, or name a corrected topology in HWLOC_XMLFILE");
+		return;
+	}
+	finding(GOOD, "%s is on NUMA node %d", site->device, site->node);
+	if (rs_topology_near_cpus(site, &cpus))
+		advice("its service thread gets the nearest %d of this process's CPUs",
+		       CPU_COUNT(&cpus));
+	if (rs_topology_nearness(site) > rs_topology_nearness(first)) {
+		finding(WARNING,
+			"%s is nearer to this process, but %s is offered first",
+			site->device, first->device);
+		advice("on one IPv4 subnet, set the sysctls accept_local=1, rp_filter=2 and arp_ignore=1; on subnets that reach each other, FI_RDMASTOR_NEAREST=2");
+	}
+}
+
+static void check_device(const struct survey *survey, const char *name)
+{
+	struct rs_device device;
+	bool is_offered = false;
+	int err = rs_device_open(&device, name);
+
+	if (err) {
+		finding(survey->count ? WARNING : FAULT, "cannot open %s: %s",
+			name, strerror(-err));
+		return;
+	}
+	finding(GOOD, "%s, with driver %s", name,
+		*device.site.driver ? device.site.driver : "unknown");
+	if (device.site.on_pci)
+		advice("at PCI address %04x:%02x:%02x.%x",
+		       device.site.pci.domain, device.site.pci.bus,
+		       device.site.pci.slot, device.site.pci.function);
+	for (unsigned int port = 1; port <= device.limits.ports; port++) {
+		if (show_port(survey, name, (uint8_t)port))
+			is_offered = true;
+		else
+			explain_port(survey, &device, (uint8_t)port);
+	}
+	if (is_offered)
+		check_locality(survey, &device.site);
+	rs_device_close(&device);
+}
+
+static void survey_devices(const struct rs_options *options)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct survey survey = { .options = options };
+
+	if (!devices)
+		return;
+	survey.count = rs_ports_list(&survey.ports,
+				     (enum rs_reach)options->nearest);
+	if (survey.count < 0)
+		survey.count = 0;
+	for (struct ibv_device **at = devices; *at; at++)
+		check_device(&survey, ibv_get_device_name(*at));
+	free(survey.ports);
+	ibv_free_device_list(devices);
+}
+
+/* What a program that asks for rdmastor by name would get, or NULL. */
+static struct fi_info *get_offers(void)
+{
+	struct fi_info *hints = fi_allocinfo(), *offers = NULL;
+	int err = -FI_ENOMEM;
+
+	forget_log();
+	if (hints) {
+		hints->caps = FI_MSG;
+		hints->ep_attr->type = FI_EP_RDM;
+		hints->fabric_attr->prov_name = strdup(rs_provider.name);
+		err = rs_fi_getinfo(fi_version(), NULL, NULL, 0, hints,
+				    &offers);
+		fi_freeinfo(hints);
+	}
+	if (!err) {
+		findings_from_log(WARNING);
+		return offers;
+	}
+	finding(FAULT, "the provider has no endpoint to offer");
+	advice_from_log();
+	explain_device_files();
+	return NULL;
+}
+
+static bool is_first_of_device(const struct fi_info *offers,
+			       const struct fi_info *offer)
+{
+	while (strcmp(offers->domain_attr->name, offer->domain_attr->name) != 0)
+		offers = offers->next;
+	return offers == offer;
+}
+
+void check_devices(const struct rs_options *options, size_t peers)
+{
+	struct fi_info *offers;
+
+	heading("Devices");
+	survey_devices(options);
+	offers = get_offers();
+	for (struct fi_info *offer = offers; offer; offer = offer->next)
+		if (is_first_of_device(offers, offer))
+			try_device(offer, peers);
+	fi_freeinfo(offers);
+}

@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "endpoint.h"
+
+#include <string.h>
+
+#include <rdma/fi_cm.h>
+
+#include "base/os.h"
+#include "conn/internal.h"
+
+int endpoint_open(struct endpoint *endpoint, struct fi_info *offer)
+{
+	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_CONTEXT };
+	struct fi_av_attr av_attr = { .type = FI_AV_TABLE };
+	int err;
+
+	*endpoint = (struct endpoint){ 0 };
+	/* libfabric's part. */
+	offer->fabric_attr->api_version = fi_version();
+	err = rs_fi_fabric_open(offer->fabric_attr, &endpoint->fabric, NULL);
+	if (!err)
+		err = fi_domain(endpoint->fabric, offer, &endpoint->domain,
+				NULL);
+	if (!err)
+		err = fi_av_open(endpoint->domain, &av_attr, &endpoint->av,
+				 NULL);
+	if (!err)
+		err = fi_cq_open(endpoint->domain, &cq_attr, &endpoint->cq,
+				 NULL);
+	if (!err)
+		err = fi_endpoint(endpoint->domain, offer, &endpoint->ep, NULL);
+	if (!err)
+		err = fi_ep_bind(endpoint->ep, &endpoint->av->fid, 0);
+	if (!err)
+		err = fi_ep_bind(endpoint->ep, &endpoint->cq->fid,
+				 FI_TRANSMIT | FI_RECV);
+	return err ? err : fi_enable(endpoint->ep);
+}
+
+void endpoint_close(struct endpoint *endpoint)
+{
+	if (endpoint->ep)
+		fi_close(&endpoint->ep->fid);
+	if (endpoint->cq)
+		fi_close(&endpoint->cq->fid);
+	if (endpoint->av)
+		fi_close(&endpoint->av->fid);
+	if (endpoint->domain)
+		fi_close(&endpoint->domain->fid);
+	if (endpoint->fabric)
+		fi_close(&endpoint->fabric->fid);
+	*endpoint = (struct endpoint){ 0 };
+}
+
+const struct rs_domain *endpoint_domain(const struct endpoint *endpoint)
+{
+	return &rs_container_of(endpoint->domain, struct rs_fi_domain, fid)
+			->core;
+}
+
+/* Closing the engine ends the connection, like any that never opened. */
+static int add_connection(struct rs_engine *engine)
+{
+	struct rs_peer *peer = rs_peer_create();
+	struct rs_conn *conn;
+
+	if (!peer)
+		return -ENOMEM;
+	peer->name = engine->name;
+	conn = rs_conn_create(engine, peer);
+	rs_peer_put(engine, peer);
+	return conn ? rs_conn_create_qp(conn) : -ENOMEM;
+}
+
+size_t endpoint_fill(struct endpoint *endpoint, size_t most, int *err)
+{
+	struct rs_engine *engine = &rs_container_of(endpoint->ep,
+						    struct rs_fi_ep, fid)
+					    ->core->engine;
+	size_t count = 0;
+
+	*err = 0;
+	rs_lock(&engine->lock);
+	while (count < most && !(*err = add_connection(engine)))
+		count++;
+	rs_unlock(&engine->lock);
+	return count;
+}
+
+static int await_completion(struct endpoint *endpoint, uint64_t deadline)
+{
+	struct fi_cq_err_entry error = { 0 };
+	struct fi_cq_entry entry;
+	ssize_t count;
+
+	while ((count = fi_cq_read(endpoint->cq, &entry, 1)) == -FI_EAGAIN) {
+		if (rs_now() > deadline)
+			return -ETIMEDOUT;
+		rs_pause();
+	}
+	if (count == -FI_EAVAIL && fi_cq_readerr(endpoint->cq, &error, 0) > 0)
+		return -error.err;
+	return count < 0 ? (int)count : 0;
+}
+
+static int transfer(struct endpoint *endpoint, const char *from, char *to,
+		    size_t len)
+{
+	const struct rs_options *options = &endpoint_domain(endpoint)->options;
+	uint64_t deadline = rs_now() +
+			    (options->connect_timeout + options->peer_timeout) *
+				    RS_MSEC;
+	union rs_addr name;
+	size_t size = sizeof(name);
+	fi_addr_t self;
+	int err = fi_getname(&endpoint->ep->fid, &name, &size);
+
+	if (!err && fi_av_insert(endpoint->av, &name, 1, &self, 0, NULL) != 1)
+		err = -FI_EADDRNOTAVAIL;
+	if (!err)
+		err = (int)fi_recv(endpoint->ep, to, len, NULL, FI_ADDR_UNSPEC,
+				   NULL);
+	if (!err)
+		err = (int)fi_send(endpoint->ep, from, len, NULL, self, NULL);
+	if (!err)
+		err = await_completion(endpoint, deadline);
+	return err ? err : await_completion(endpoint, deadline);
+}
+
+int endpoint_echo(struct endpoint *endpoint)
+{
+	size_t len = endpoint_domain(endpoint)->options.eager_limit + 1;
+	char *bytes = calloc(2, len);
+	int err = -ENOMEM;
+
+	if (bytes) {
+		for (size_t i = 0; i < len; i++)
+			bytes[i] = (char)(1 + i % 101);
+		err = transfer(endpoint, bytes, bytes + len, len);
+	}
+	if (!err && memcmp(bytes, bytes + len, len) != 0)
+		err = -EBADMSG;
+	/* After a failure, the provider may still hold the bytes. */
+	endpoint_close(endpoint);
+	free(bytes);
+	return err;
+}

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* rdmastor-info: checks a machine, and says what to mend. */
+#include <ctype.h>
+#include <err.h>
+#include <getopt.h>
+#include <stdlib.h>
+
+#include "checks.h"
+#include "config.h"
+#include "report.h"
+
+#define EXIT_USAGE 2
+#define MOST_PEERS 1048576UL
+
+static const char usage[] =
+	"Usage: rdmastor-info [OPTION...]\n"
+	"\n"
+	"Checks whether rdmastor can work on this machine, and says what to mend. Run it\n"
+	"as the user, and in the environment, of the job.\n"
+	"\n"
+	"  -n, --peers COUNT  fail unless a process has room for so many peers; an MPI\n"
+	"                     job of N ranks needs N + 1\n"
+	"  -q, --quiet        print only warnings and faults\n"
+	"  -V, --version      print the version\n"
+	"  -h, --help         print this\n"
+	"\n"
+	"Exits with 1 if the provider cannot work, and with 2 on bad usage.\n";
+
+struct command {
+	size_t peers;
+	bool quiet;
+};
+
+static size_t parse_peers(const char *text)
+{
+	char *end;
+	unsigned long count = strtoul(text, &end, 10);
+
+	if (!isdigit((unsigned char)*text) || *end || !count ||
+	    count > MOST_PEERS)
+		errx(EXIT_USAGE,
+		     "--peers takes a number from 1 to %lu, not '%s'",
+		     MOST_PEERS, text);
+	return count;
+}
+
+static void parse_options(struct command *command, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "peers", required_argument, NULL, 'n' },
+		{ "quiet", no_argument, NULL, 'q' },
+		{ "version", no_argument, NULL, 'V' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, "n:qVh", options, NULL)) !=
+	       -1) {
+		if (option == 'n')
+			command->peers = parse_peers(optarg);
+		else if (option == 'q')
+			command->quiet = true;
+		else if (option == 'V')
+			exit(puts(PACKAGE_STRING) < 0);
+		else if (option == 'h')
+			exit(fputs(usage, stdout) < 0);
+		else
+			errx(EXIT_USAGE, "see --help");
+	}
+	if (optind < argc)
+		errx(EXIT_USAGE, "unexpected argument '%s': see --help",
+		     argv[optind]);
+}
+
+static void show_mpi_flags(void)
+{
+	heading("MPI, which takes another transport without a word unless it has these flags");
+	finding(NOTE, "Open MPI 4.1, and mpi4py over it:");
+	advice("mpirun --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include rdmastor"
+	       " --mca btl self,ofi --mca osc rdma --mca osc_rdma_btls ofi"
+	       " --mca osc_rdma_acc_use_amo 0 ./program");
+	finding(NOTE, "MPICH, if it was built with ch4:ofi:");
+	advice("FI_PROVIDER=rdmastor MPIR_CVAR_CH4_NETMOD=ofi mpiexec ./program");
+}
+
+int main(int argc, char **argv)
+{
+	struct command command = { 0 };
+	struct rs_options options;
+	bool works;
+
+	parse_options(&command, argc, argv);
+	rs_options_define();
+	report_start(stdout, command.quiet);
+	check_settings(&options);
+	check_loader();
+	check_devices(&options, command.peers);
+	show_mpi_flags();
+	works = report_end();
+	if (fflush(stdout) || ferror(stdout))
+		errx(EXIT_FAILURE, "cannot write the report");
+	return works ? EXIT_SUCCESS : EXIT_FAILURE;
+}

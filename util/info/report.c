@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "report.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+
+static struct {
+	FILE *out;
+	bool quiet;
+	/* Whether the latest finding was printed. */
+	bool showing;
+	unsigned int counts[FAULT + 1];
+} report;
+
+/* Lines, each with its newline. */
+static _Thread_local char logged[8192];
+
+int __wrap_fi_log_enabled(const struct fi_provider *provider,
+			  enum fi_log_level level, enum fi_log_subsys subsys);
+void __wrap_fi_log(const struct fi_provider *provider, enum fi_log_level level,
+		   enum fi_log_subsys subsys, const char *function, int line,
+		   const char *format, ...)
+	__attribute__((format(printf, 6, 7)));
+
+int __wrap_fi_log_enabled(const struct fi_provider *provider,
+			  enum fi_log_level level, enum fi_log_subsys subsys)
+{
+	return level == FI_LOG_WARN;
+}
+
+void __wrap_fi_log(const struct fi_provider *provider, enum fi_log_level level,
+		   enum fi_log_subsys subsys, const char *function, int line,
+		   const char *format, ...)
+{
+	char text[512];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	/* A device's fault is logged for each of its addresses. */
+	if (!strstr(logged, text))
+		snprintf(logged + strlen(logged),
+			 sizeof(logged) - strlen(logged), "%s", text);
+}
+
+void forget_log(void)
+{
+	*logged = '\0';
+}
+
+void findings_from_log(enum grade grade)
+{
+	for (char *rest = logged, *line; (line = strsep(&rest, "\n"));)
+		if (*line)
+			finding(grade, "%s", line);
+	forget_log();
+}
+
+void advice_from_log(void)
+{
+	for (char *rest = logged, *line; (line = strsep(&rest, "\n"));)
+		if (*line)
+			advice("%s", line);
+	forget_log();
+}
+
+void report_start(FILE *out, bool quiet)
+{
+	memset(&report, 0, sizeof(report));
+	report.out = out;
+	report.quiet = quiet;
+	forget_log();
+}
+
+void heading(const char *title)
+{
+	if (!report.quiet)
+		fprintf(report.out, "%s\n", title);
+}
+
+static __attribute__((format(printf, 2, 0))) void
+print_line(const char *label, const char *format, va_list args)
+{
+	if (!report.showing)
+		return;
+	fprintf(report.out, "  %-6s", label);
+	vfprintf(report.out, format, args);
+	fputc('\n', report.out);
+	/* The next check may be the one that hangs in a driver. */
+	fflush(report.out);
+}
+
+void finding(enum grade grade, const char *format, ...)
+{
+	static const char *const labels[] = { [GOOD] = "ok",
+					      [NOTE] = "note",
+					      [WARNING] = "WARN",
+					      [FAULT] = "FAIL" };
+	va_list args;
+
+	report.counts[grade]++;
+	report.showing = !report.quiet || grade >= WARNING;
+	va_start(args, format);
+	print_line(labels[grade], format, args);
+	va_end(args);
+}
+
+void advice(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	print_line("", format, args);
+	va_end(args);
+}
+
+bool report_end(void)
+{
+	if (report.counts[FAULT])
+		fputs("rdmastor cannot work here: mend what is marked FAIL.\n",
+		      report.out);
+	else if (report.counts[WARNING])
+		fputs("rdmastor works here, but see what is marked WARN.\n",
+		      report.out);
+	else if (!report.quiet)
+		fputs("rdmastor works here.\n", report.out);
+	return !report.counts[FAULT];
+}
