@@ -7,10 +7,13 @@ for program in rdmastor-info rdmastor-flood rdmastor-mpi-check; do
 done
 cp "$FI_PROVIDER_PATH/librdmastor-fi.so" .
 chmod -R a+rX .
-export FI_PROVIDER_PATH=$PWD
+export FI_PROVIDER_PATH=$PWD HOME=$PWD
 
-# as_new_user KIB COMMAND... runs it unprivileged, with that lock limit.
-as_new_user() {
-	HOME=$PWD prlimit --memlock=$(($1 << 10)) \
-		setpriv --reuid 65534 --regid 65534 --clear-groups "${@:2}"
+# become_new_user KIB COMMAND... runs it unprivileged, with that lock limit.
+become_new_user() {
+	exec prlimit --memlock=$(($1 << 10)) setpriv --reuid 65534 --regid 65534 --clear-groups "${@:2}"
 }
+
+as_new_user() (
+	become_new_user "$@"
+)
