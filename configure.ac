@@ -3,7 +3,7 @@ AC_INIT([rdmastor], [0.1.0])
 AC_CONFIG_SRCDIR([prov/rdmastor/src/base/os.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
-AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
@@ -94,5 +94,5 @@ AC_DEFINE_UNQUOTED([RS_VERSION_MAJOR], [`echo $VERSION | cut -d. -f1`],
 AC_DEFINE_UNQUOTED([RS_VERSION_MINOR], [`echo $VERSION | cut -d. -f2`],
 		   [Second part of the version])
 AC_CONFIG_HEADERS([config.h])
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile rdmastor.pc])
 AC_OUTPUT
