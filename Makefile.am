@@ -24,9 +24,9 @@ rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_rdmastor.h
 
 include prov/rdmastor/Makefile.include
+include util/info/Makefile.include
 include util/Makefile.include
 include util/stat/Makefile.include
-include util/info/Makefile.include
 include examples/Makefile.include
 include fabtests/Makefile.include
 include fabtests/counter/Makefile.include
