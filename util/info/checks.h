@@ -6,6 +6,9 @@
 #include "base/options.h"
 #include "hw/ports.h"
 
+/* Starts our copy of the provider, and so comes before every check. */
+struct fi_provider *fi_prov_ini(void);
+
 /*
  * Removes bad settings from the environment, once it has reported them, so
  * that the other checks can go on with the defaults.

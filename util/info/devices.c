@@ -2,12 +2,15 @@
 /* Devices, ports and addresses: what the provider offers, and why not more. */
 #include <glob.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include <rdma/fi_errno.h>
+
+#include "base/log.h"
 #include "checks.h"
 #include "conn/path_store.h"
-#include "fi/objects.h"
 #include "hw/topology.h"
 #include "report.h"
 
@@ -245,8 +248,8 @@ static struct fi_info *get_offers(void)
 		hints->caps = FI_MSG;
 		hints->ep_attr->type = FI_EP_RDM;
 		hints->fabric_attr->prov_name = strdup(rs_provider.name);
-		err = rs_fi_getinfo(fi_version(), NULL, NULL, 0, hints,
-				    &offers);
+		err = rs_provider.getinfo(fi_version(), NULL, NULL, 0, hints,
+					  &offers);
 		fi_freeinfo(hints);
 	}
 	if (!err) {

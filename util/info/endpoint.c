@@ -5,6 +5,7 @@
 
 #include <rdma/fi_cm.h>
 
+#include "base/log.h"
 #include "base/os.h"
 #include "conn/internal.h"
 
@@ -17,7 +18,7 @@ int endpoint_open(struct endpoint *endpoint, struct fi_info *offer)
 	*endpoint = (struct endpoint){ 0 };
 	/* libfabric's part. */
 	offer->fabric_attr->api_version = fi_version();
-	err = rs_fi_fabric_open(offer->fabric_attr, &endpoint->fabric, NULL);
+	err = rs_provider.fabric(offer->fabric_attr, &endpoint->fabric, NULL);
 	if (!err)
 		err = fi_domain(endpoint->fabric, offer, &endpoint->domain,
 				NULL);

@@ -91,7 +91,7 @@ int main(int argc, char **argv)
 	bool works;
 
 	parse_options(&command, argc, argv);
-	rs_options_define();
+	fi_prov_ini();
 	report_start(stdout, command.quiet);
 	check_settings(&options);
 	check_loader();

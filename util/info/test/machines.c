@@ -24,7 +24,7 @@ bool __wrap_rs_monitor_start(void)
 
 static void set_up(void)
 {
-	rs_options_define();
+	fi_prov_ini();
 	setenv("FI_RDMASTOR_PATH_DIR", folder(), 1);
 }
 
