@@ -33,6 +33,7 @@ include fabtests/package/Makefile.include
 include fabtests/counter/Makefile.include
 include fabtests/floor/Makefile.include
 include fabtests/interop/Makefile.include
+include fabtests/soak/Makefile.include
 include fabtests/storage/Makefile.include
 if WITH_TESTS
 include prov/rdmastor/test/Makefile.include
