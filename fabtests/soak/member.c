@@ -12,6 +12,7 @@
 #include "common/program.h"
 #include "soak/exchange.h"
 
+#define MMAP_THRESHOLD (1024 * 1024)
 #define PLANTED_LEAK (256 * FT_KIB)
 
 static void *start_exchanges(void *argument)
@@ -90,6 +91,10 @@ void member_run(struct board *board, unsigned int index)
 				      seat->generation * MEMBERS + index);
 	struct port port;
 
+	/* Otherwise malloc_trim() leaves megabytes of our own buffers behind.
+	 */
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 	port_open(&port, board, index);
 	seat->is_up = true;
 	for (size_t i = 0; i < count; i++) {
