@@ -51,8 +51,12 @@ static void on_port_down(struct rs_engine *engine, uint32_t port)
 						      engine->cm.listener :
 						      conn->id;
 
-		if (id && rs_cm_port(id) == port)
-			rs_conn_fail(conn, -ENETDOWN);
+		if (!id || rs_cm_port(id) != port)
+			continue;
+		if (conn->state == RS_CONN_OPEN)
+			rs_warn("lost the connection to %s: port %u is down\n",
+				rs_conn_name(conn), port);
+		rs_conn_fail(conn, -ENETDOWN);
 	}
 }
 
