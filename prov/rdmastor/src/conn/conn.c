@@ -254,19 +254,29 @@ void rs_conn_fail(struct rs_conn *conn, int err)
 	rs_service_hurry(conn->engine);
 }
 
+static void allow_time_to_part(struct rs_conn *conn, unsigned int notices)
+{
+	uint64_t msec = notices & RS_NOTICE_LAST ? RS_ORDERLY_PARTING_MSEC :
+						   RS_PARTING_MSEC;
+
+	rs_conn_set_deadline(conn, rs_now() + msec * RS_MSEC);
+}
+
 /*
  * The goodbye can overtake the acknowledgement of a frame that the peer has
  * long consumed. Halting at once would report that frame as lost.
  */
 void rs_conn_hear_goodbye(struct rs_conn *conn)
 {
+	/* The peer's last word has come before it, but may not be polled. */
+	rs_engine_drain(conn->engine);
 	if (conn->state != RS_CONN_OPEN || !rs_conn_has_work(conn)) {
 		rs_conn_fail(conn, -ECONNRESET);
 		return;
 	}
 	conn->state = RS_CONN_AWAITS_COMPLETIONS;
 	detach(conn);
-	rs_conn_set_deadline(conn, rs_now() + RS_PARTING_MSEC * RS_MSEC);
+	allow_time_to_part(conn, conn->peer_notices);
 	rs_conn_set_backlogged(conn, true);
 }
 
@@ -278,7 +288,7 @@ void rs_conn_say_goodbye(struct rs_conn *conn)
 	}
 	conn->state = RS_CONN_AWAITS_GOODBYE;
 	detach(conn);
-	rs_conn_set_deadline(conn, rs_now() + RS_PARTING_MSEC * RS_MSEC);
+	allow_time_to_part(conn, conn->notices_told);
 	rs_service_call(conn->engine);
 }
 

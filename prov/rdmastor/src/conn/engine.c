@@ -132,7 +132,8 @@ int rs_engine_start(struct rs_engine *engine)
 
 /*
  * The last word tells the peer that we have not died. It is worth waiting for a
- * busy peer's service thread to return a credit, and no longer.
+ * busy peer's service thread to return a credit, or for the device to send it
+ * again, and no longer.
  */
 static void take_leave(struct rs_conn *conn)
 {
@@ -140,8 +141,8 @@ static void take_leave(struct rs_conn *conn)
 		rs_conn_say_goodbye(conn);
 	} else if (!(conn->notices & RS_NOTICE_LAST)) {
 		conn->notices |= RS_NOTICE_LAST;
-		rs_conn_set_deadline(conn,
-				     rs_now() + 2 * RS_MSEC * RS_PARTING_MSEC);
+		rs_conn_set_deadline(conn, rs_now() + RS_ORDERLY_PARTING_MSEC *
+							      RS_MSEC);
 		rs_service_call(conn->engine);
 		rs_conn_pump(conn);
 	}

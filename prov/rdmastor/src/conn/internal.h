@@ -6,8 +6,13 @@
 #include "conn/engine.h"
 #include "conn/handshake.h"
 
-/* How long either end waits for the other's last word. */
+/* How long either end waits for the other as they part. */
 #define RS_PARTING_MSEC 500
+/*
+ * The same once RS_NOTICE_LAST shows that neither has died. A lost packet is
+ * sent again after about 540 ms on RoCE, and this outlasts three.
+ */
+#define RS_ORDERLY_PARTING_MSEC 2000
 
 /* Every send and every READ that the local credits let be under way. */
 static inline unsigned int rs_send_depth(const struct rs_options *options)

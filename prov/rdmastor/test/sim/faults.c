@@ -8,6 +8,17 @@ void sim_stall(struct ibv_context *context)
 	sim_context_of(context)->stalled = true;
 }
 
+void sim_lose_requests(struct ibv_context *context, unsigned int count)
+{
+	sim_context_of(context)->requests_to_lose = count;
+}
+
+void sim_lose_acks(struct ibv_context *context, unsigned int count)
+{
+	sim_context_of(context)->acks_to_lose = count;
+	sim_allow_lost_acks();
+}
+
 static void kick_all(void)
 {
 	for (size_t i = 0; i < sim.qps.count; i++)

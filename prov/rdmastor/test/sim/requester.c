@@ -99,12 +99,22 @@ static bool advance_bind(struct sim_qp *qp, struct sim_send *send)
 	return true;
 }
 
+static bool loses(const struct sim_qp *qp, unsigned int *count)
+{
+	if (!*count || sim_is_loopback(qp))
+		return false;
+	--*count;
+	return true;
+}
+
 /* Returns the peer, or NULL after arranging a retry or setting an error. */
 static struct sim_qp *reach_peer(struct sim_qp *qp, struct sim_send *send,
 				 struct sim_task *task)
 {
 	struct sim_qp *peer = sim_qp_responder(qp);
 
+	if (loses(qp, &sim_context_of(qp->ibv.context)->requests_to_lose))
+		peer = NULL;
 	if (peer)
 		qp->retries = 0;
 	else if (!retry(qp, task))
@@ -224,6 +234,14 @@ static void ack_next(struct sim_task *task)
 			send->status = sim_return_read_data(peer, qp, send);
 		else if (send->status == IBV_WC_SUCCESS)
 			return;
+	} else if (loses(qp, &sim_context_of(qp->ibv.context)->acks_to_lose)) {
+		send->is_repeated = true;
+		if (retry(qp, task))
+			return;
+		send->status = IBV_WC_RETRY_EXC_ERR;
+	} else if (send->is_repeated && !reach_peer(qp, send, task) &&
+		   send->status == IBV_WC_SUCCESS) {
+		return;
 	}
 	sim_task_cancel(task);
 	complete_oldest(qp);

@@ -158,6 +158,14 @@ struct ibv_context *sim_newest_context(void);
 void sim_stall(struct ibv_context *context);
 void sim_resume(struct ibv_context *context);
 
+/*
+ * Loses so many of the context's next requests, or of the acknowledgements that
+ * it is sent. Each loss costs a time-out and a retry, which the peer's QP must
+ * still be there to answer.
+ */
+void sim_lose_requests(struct ibv_context *context, unsigned int count);
+void sim_lose_acks(struct ibv_context *context, unsigned int count);
+
 /* Moves the context's QPs to the error state, with IBV_EVENT_QP_FATAL. */
 void sim_break(struct ibv_context *context);
 

@@ -22,6 +22,7 @@ struct sim_context {
 	size_t pinned_bytes;
 	/* As the device was when this was opened. */
 	bool lacks_invalidating_send;
+	unsigned int requests_to_lose, acks_to_lose;
 	bool stalled;
 	bool dead;
 };
@@ -102,6 +103,8 @@ struct sim_send {
 	bool bind_started;
 	/* A READ whose data came ahead of its completion. */
 	bool answered;
+	/* It has arrived, but is repeated to get an acknowledgement. */
+	bool is_repeated;
 	/* Follows sges[] in the same allocation. */
 	char *inline_data;
 	struct ibv_sge sges[];
