@@ -8,13 +8,14 @@
 #include "mpi/check.h"
 
 static const char usage[] =
-	"Usage: mpirun -n RANKS rdmastor-mpi-check [--quick] [SECTION...]\n"
+	"Usage: mpirun -n RANKS rdmastor-mpi-check [OPTION...] [SECTION...]\n"
 	"\n"
 	"Exercises MPI's messages and windows on two or more ranks, and verifies\n"
 	"every byte. It runs all sections but 'threads' unless some are named.\n"
 	"Naming 'threads' puts the whole run under MPI_THREAD_MULTIPLE.\n"
 	"\n"
 	"  --quick     stop at 1 MiB and 100 unexpected messages; skip MPI_Win_allocate\n"
+	"  --rounds N  run the sections so many times\n"
 	"  -h, --help  show this help\n"
 	"\n"
 	"Sections:\n";
@@ -75,13 +76,16 @@ static unsigned int parse_section(const char *name)
 }
 
 /* Returns a bit for each section to run. */
-static unsigned int parse_options(struct job *job, int argc, char **argv)
+static unsigned int parse_options(struct job *job, size_t *rounds, int argc,
+				  char **argv)
 {
 	enum {
-		QUICK = 256
+		QUICK = 256,
+		ROUNDS
 	};
 	static const struct option long_options[] = {
 		{ "quick", no_argument, NULL, QUICK },
+		{ "rounds", required_argument, NULL, ROUNDS },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -92,9 +96,13 @@ static unsigned int parse_options(struct job *job, int argc, char **argv)
 	       -1) {
 		if (option == 'h')
 			show_help();
-		if (option != QUICK)
+		else if (option == QUICK)
+			job->quick = true;
+		else if (option == ROUNDS)
+			*rounds = ft_parse_number("--rounds", optarg, 1,
+						  SIZE_MAX);
+		else
 			ft_option_error(option, argv);
-		job->quick = true;
 	}
 	while (optind < argc)
 		chosen |= parse_section(argv[optind++]);
@@ -133,7 +141,8 @@ static void run_section(struct job *job, const struct section *section)
 int main(int argc, char **argv)
 {
 	struct job job = { 0 };
-	unsigned int chosen = parse_options(&job, argc, argv);
+	size_t rounds = 1;
+	unsigned int chosen = parse_options(&job, &rounds, argc, argv);
 
 	start_mpi(chosen);
 	MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
@@ -144,9 +153,10 @@ int main(int argc, char **argv)
 	}
 	job.partner = (job.rank ^ 1) < job.ranks ? job.rank ^ 1 : MPI_PROC_NULL;
 
-	for (size_t i = 0; i < FT_ARRAY_SIZE(sections); i++)
-		if (chosen & 1U << i)
-			run_section(&job, &sections[i]);
+	while (rounds--)
+		for (size_t i = 0; i < FT_ARRAY_SIZE(sections); i++)
+			if (chosen & 1U << i)
+				run_section(&job, &sections[i]);
 	if (job.rank == 0)
 		printf("All checks passed on %d ranks.\n", job.ranks);
 	fflush(stdout);
