@@ -32,6 +32,7 @@ include fabtests/Makefile.include
 include fabtests/package/Makefile.include
 include fabtests/counter/Makefile.include
 include fabtests/floor/Makefile.include
+include fabtests/hosts/Makefile.include
 include fabtests/interop/Makefile.include
 include fabtests/soak/Makefile.include
 include fabtests/storage/Makefile.include

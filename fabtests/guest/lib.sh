@@ -126,9 +126,9 @@ expect_same() {
 	cmp -- "$1" "$2" || fail "$1 and $2 differ"
 }
 
-# await COMMAND... repeats it until it succeeds.
+# await COMMAND... repeats it until it succeeds, for $patience seconds.
 await() {
-	local end=$((SECONDS + 120))
+	local end=$((SECONDS + ${patience:-120}))
 
 	until "$@"; do
 		((SECONDS < end)) || fail "waited in vain for: $*"

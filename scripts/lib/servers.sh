@@ -66,22 +66,25 @@ start_nvme_target() {
 	echo 4420 >"$nvme_port/addr_trsvcid"
 }
 
-# add_namespace NQN NUMBER FILE
+# add_namespace NQN NUMBER FILE [UUID]
 add_namespace() {
 	local namespace=$nvme_subsystems/$1/namespaces/$2
 
 	mkdir "$namespace"
 	echo 1 >"$namespace/buffered_io"
 	printf %s "$3" >"$namespace/device_path"
+	[[ ! ${4:-} ]] || echo "$4" >"$namespace/device_uuid"
 	echo 1 >"$namespace/enable"
 }
 
-# serve_nvme NQN FILE makes the file namespace 1 of a new subsystem.
+# serve_nvme NQN FILE [UUID] makes the file namespace 1 of a new subsystem. With
+# a UUID it is the same disk in every boot.
 serve_nvme() {
 	[[ -d $nvme_port ]] || start_nvme_target
 	mkdir "$nvme_subsystems/$1"
 	echo 1 >"$nvme_subsystems/$1/attr_allow_any_host"
-	add_namespace "$1" 1 "$2"
+	[[ ! ${3:-} ]] || echo "${3##*-}" >"$nvme_subsystems/$1/attr_serial"
+	add_namespace "$1" 1 "${@:2}"
 	offer_nvme "$1"
 }
 
