@@ -24,7 +24,7 @@
 #define FLAG_BITS 2
 
 #define MAX_SIZE (96 * FT_KIB)
-#define NAP_USEC 10000
+#define NAP_USEC 50000
 
 static const char usage[] =
 	"Usage: rdmastor-courier receive ADDRESS PORT\n"
@@ -88,8 +88,7 @@ static void send_all(struct ft_endpoint *own)
 			printf("%s from message %" PRIu64 " on: %s\n",
 			       err ? "failing" : "delivering", number,
 			       fi_strerror(err));
-		if (err)
-			usleep(NAP_USEC);
+		usleep(NAP_USEC);
 	}
 	if (err)
 		ft_fail("the last message has failed");

@@ -19,6 +19,12 @@ status_mark='exit status: '
 broken='lost the connection to|has not answered'
 declare -A jobs
 
+# Starting a program for each look would take most of the one emulated processor.
+exec {silence}<> <(:)
+sleep() {
+	read -rt "$1" -u "$silence" || :
+}
+
 # by_form SHORT FULL
 by_form() {
 	if [[ ${RS_TEST_FORM:?} == short ]]; then echo "$1"; else echo "$2"; fi
@@ -44,7 +50,7 @@ on_both() {
 }
 
 second_is_up() {
-	on_second : 2>/dev/null
+	on_second : 2>/dev/null || { sleep 1 && false; }
 }
 
 # Whatever the test before this one has left, both hosts are up and well.
@@ -121,7 +127,7 @@ job_ends() {
 	wait "${jobs[$1]}" || status=$?
 	unset "jobs[$1]"
 	echo "The job $1 ended with status $status:"
-	tee output <"$1.log"
+	sed '/^libfabric:.*::core:core:/d' "$1.log" | tee output
 	[[ $status == "$2" || ($2 == failure && $status != 0) ]] || fail "it should have been $2"
 	expect_line "$3"
 }
@@ -139,15 +145,15 @@ stop_jobs() {
 }
 
 has_said() {
-	grep -Eq -- "$2" "$1.log"
+	[[ -e $1.log && $(<"$1.log") =~ $2 ]]
 }
 
 # start_mpi ROUNDS returns once the job is under way.
 start_mpi() {
 	use_both_hosts 1
-	start_job mpi mpirun -x FI_LOG_LEVEL -x FI_LOG_PROV \
+	start_job mpi nice mpirun -x FI_LOG_LEVEL -x FI_LOG_PROV \
 		rdmastor-mpi-check --quick --rounds "$1" self collectives fence
-	patience=600 await has_said mpi '^self +ok'
+	patience=600 await has_said mpi 'self +ok'
 }
 
 mpi_fails() {
@@ -157,11 +163,11 @@ mpi_fails() {
 
 start_receiver() {
 	start_job receiver on_second "$courier receive $server 7000"
-	await has_said receiver '^listening'
+	await has_said receiver listening
 }
 
 courier_is() {
-	[[ $(grep -E '^(delivering|failing) ' sender.log | tail -n 1) == "$1"* ]]
+	has_said sender '.*(delivering|failing) from' && [[ ${BASH_REMATCH[1]} == "$1" ]]
 }
 
 start_courier() {

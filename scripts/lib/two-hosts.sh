@@ -13,19 +13,25 @@ short_two_host_tests=(lossy-mpi lossy-storage cut crash)
 # shellcheck disable=SC2034
 two_host_tests=(lossy-mpi lossy-storage blink cut port-down crash reboot)
 
+# boot_host NUMBER COMMAND... becomes that guest.
+boot_host() {
+	RXE_HOST=$1 RXE_CPUS=${RXE_CPUS:-1} RXE_MEM=${RXE_MEM:-2G} RXE_TIMEOUT=${RXE_TIMEOUT:-3600} \
+		RXE_QEMU_ARGS="-pidfile $1.pid ${RXE_QEMU_ARGS:-}" \
+		exec "$source_dir/scripts/rxe-run" "${@:2}"
+}
+
 power_on() {
 	rm -f power-on
-	RXE_HOST=2 RXE_QEMU_ARGS="-pidfile second.pid ${RXE_QEMU_ARGS:-}" \
-		"$source_dir/scripts/rxe-run" "$RS_TEST_DIR/second-host" &>>second.log &
+	boot_host 2 "$RS_TEST_DIR/second-host" &>>second.log &
 	second=$!
 }
 
 # The guest gets no chance to say goodbye.
 power_off() {
-	kill -KILL "$(<second.pid)"
+	kill -KILL "$(<2.pid)"
 	wait "$second" || :
 	second=
-	rm -f second.pid power-off
+	rm -f 2.pid power-off
 }
 
 # shellcheck disable=SC2317 # Reached through the trap.
@@ -43,7 +49,7 @@ run_two_hosts() (
 	use_provider
 	# A socket's path has to be short.
 	RXE_CABLES=$(mktemp -d) || exit
-	export RXE_CABLES RXE_CPUS=${RXE_CPUS:-1} RXE_MEM=${RXE_MEM:-2G} RXE_TIMEOUT=${RXE_TIMEOUT:-3600}
+	export RXE_CABLES
 	export RS_TEST_DIR=$source_dir/fabtests/hosts RS_TEST_SHARED=$PWD RS_TEST_FORM=$2
 	export RS_TEST_BUILD=$build_dir/$1
 	first='' second=''
@@ -52,7 +58,7 @@ run_two_hosts() (
 	trap 'exit 143' TERM
 
 	say "booting two guests"
-	RXE_HOST=1 "$source_dir/scripts/rxe-run" "$source_dir/fabtests/guest/run" "${@:3}" &
+	boot_host 1 "$source_dir/fabtests/guest/run" "${@:3}" &
 	first=$!
 	: >power-on
 	while kill -0 "$first" 2>/dev/null; do
