@@ -7,13 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/program.h"
 
 /* The slack is for pools, which grow to the most that was ever needed. */
 static const struct {
 	const char *title;
-	double slack;
+	size_t slack;
 } gauges[GAUGES] = {
 	[RESIDENT] = { "resident KiB", 1536 }, [HEAP] = { "heap KiB", 256 },
 	[PINNED] = { "pinned KiB", 1024 },     [MAPPINGS] = { "mappings", 24 },
@@ -83,14 +84,15 @@ void footprint_print(const struct footprint *footprint)
 		       footprint->levels[gauge]);
 }
 
-static double median(const struct footprint *samples, size_t count,
+/* A sample can catch what is about to be released, but cannot miss a leak. */
+static size_t lowest(const struct footprint *samples, size_t count,
 		     enum gauge gauge)
 {
-	double levels[MAX_SAMPLES];
+	size_t level = SIZE_MAX;
 
 	for (size_t i = 0; i < count; i++)
-		levels[i] = (double)samples[i].levels[gauge];
-	return ft_median(levels, count);
+		level = MIN(level, samples[i].levels[gauge]);
+	return level;
 }
 
 bool footprint_is_flat(unsigned int member, const struct footprint *samples,
@@ -100,11 +102,11 @@ bool footprint_is_flat(unsigned int member, const struct footprint *samples,
 	bool is_flat = true;
 
 	for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
-		double early = median(samples + quarter, quarter, gauge);
-		double late = median(samples + count - quarter, quarter, gauge);
+		size_t early = lowest(samples + quarter, quarter, gauge);
+		size_t late = lowest(samples + count - quarter, quarter, gauge);
 		bool grew = late > early + gauges[gauge].slack;
 
-		printf("member %u: %s went from %.0f to %.0f: %s\n", member,
+		printf("member %u: %s went from %zu to %zu: %s\n", member,
 		       gauges[gauge].title, early, late,
 		       grew ? "GROWING" : "flat");
 		is_flat &= !grew;

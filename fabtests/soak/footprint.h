@@ -6,8 +6,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define MAX_SAMPLES 32
-
 enum gauge {
 	RESIDENT,
 	HEAP,

@@ -23,6 +23,7 @@
 #include "soak/watchdog.h"
 
 #define MIN_SAMPLES 8
+#define MAX_SAMPLES 32
 #define SECONDS_PER_SAMPLE 10
 #define MAX_LIFE_NS (4 * FT_NS_PER_S)
 /*

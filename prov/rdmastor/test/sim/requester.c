@@ -218,6 +218,23 @@ static void complete_oldest(struct sim_qp *qp)
 	sim_requester_kick(qp);
 }
 
+/* A request whose acknowledgement is lost has to reach the peer once more. */
+static bool awaits_repeat(struct sim_qp *qp, struct sim_send *send,
+			  struct sim_task *task)
+{
+	if (is_read(send))
+		return false;
+	if (loses(qp, &sim_context_of(qp->ibv.context)->acks_to_lose)) {
+		send->is_repeated = true;
+		if (retry(qp, task))
+			return true;
+		send->status = IBV_WC_RETRY_EXC_ERR;
+		return false;
+	}
+	return send->is_repeated && !reach_peer(qp, send, task) &&
+	       send->status == IBV_WC_SUCCESS;
+}
+
 static void ack_next(struct sim_task *task)
 {
 	struct sim_qp *qp = sim_container(task, struct sim_qp, ack_task);
@@ -225,7 +242,7 @@ static void ack_next(struct sim_task *task)
 
 	if (qp->attr.qp_state == IBV_QPS_ERR) {
 		send->status = IBV_WC_WR_FLUSH_ERR;
-	} else if (is_stalled(qp)) {
+	} else if (is_stalled(qp) || awaits_repeat(qp, send, task)) {
 		return;
 	} else if (awaits_data(send)) {
 		struct sim_qp *peer = reach_peer(qp, send, task);
@@ -234,14 +251,6 @@ static void ack_next(struct sim_task *task)
 			send->status = sim_return_read_data(peer, qp, send);
 		else if (send->status == IBV_WC_SUCCESS)
 			return;
-	} else if (loses(qp, &sim_context_of(qp->ibv.context)->acks_to_lose)) {
-		send->is_repeated = true;
-		if (retry(qp, task))
-			return;
-		send->status = IBV_WC_RETRY_EXC_ERR;
-	} else if (send->is_repeated && !reach_peer(qp, send, task) &&
-		   send->status == IBV_WC_SUCCESS) {
-		return;
 	}
 	sim_task_cancel(task);
 	complete_oldest(qp);
