@@ -267,5 +267,5 @@ outlive_outage() {
 	courier_recovers
 	copies_succeed nfs "$export/up"
 	copies_succeed nvme "$disk"
-	mpi_passes 2 4 mpirun rdmastor-mpi-check --quick collectives
+	[[ $RS_TEST_FORM == short ]] || mpi_passes 2 4 mpirun rdmastor-mpi-check --quick collectives
 }
