@@ -61,7 +61,21 @@ prepare_hosts() {
 		: >"$RS_TEST_SHARED/power-on"
 	fi
 	patience=600 await second_is_up
-	on_both 'ip link set rdma0 up && impair'
+	cable in
+	on_both impair
+}
+
+port_is() {
+	[[ $(</sys/class/infiniband/rxe0/ports/1/state) == *"$1" ]]
+}
+
+# cable in|out
+cable() {
+	local -A states=([in]=ACTIVE [out]=DOWN)
+
+	: >"$RS_TEST_SHARED/cable-$1"
+	await test ! -e "$RS_TEST_SHARED/cable-$1"
+	await port_is "${states[$1]}"
 }
 
 kill_second() {

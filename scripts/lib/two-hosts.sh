@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Two guests as two hosts. The tests run on the first, and work the second one's
-# power switch through files. Load build.sh first.
+# Two guests as two hosts. The tests run on the first, which pulls its cable and
+# works the second one's power switch through files. Load build.sh first.
 
 : "${build_dir:?}" "${source_dir:?}"
 
@@ -16,7 +16,7 @@ two_host_tests=(lossy-mpi lossy-storage blink cut port-down crash reboot)
 # boot_host NUMBER COMMAND... becomes that guest.
 boot_host() {
 	RXE_HOST=$1 RXE_CPUS=${RXE_CPUS:-1} RXE_MEM=${RXE_MEM:-2G} RXE_TIMEOUT=${RXE_TIMEOUT:-3600} \
-		RXE_QEMU_ARGS="-pidfile $1.pid ${RXE_QEMU_ARGS:-}" \
+		RXE_QEMU_ARGS="-pidfile $1.pid -monitor pipe:$1 ${RXE_QEMU_ARGS:-}" \
 		exec "$source_dir/scripts/rxe-run" "${@:2}"
 }
 
@@ -34,6 +34,12 @@ power_off() {
 	rm -f 2.pid power-off
 }
 
+# set_link on|off REQUEST
+set_link() {
+	echo "set_link rdma0 $1" 1<>1.in
+	rm "$2"
+}
+
 # shellcheck disable=SC2317 # Reached through the trap.
 stop_hosts() {
 	kill ${first:+"$first"} ${second:+"$second"} 2>/dev/null || :
@@ -41,11 +47,11 @@ stop_hosts() {
 	rm -rf "$RXE_CABLES"
 }
 
-# run_two_hosts VARIANT short|full TEST... needs that build installed.
-run_two_hosts() (
-	fetch_nfs_server || exit
-	rm -rf "$two_hosts_dir"
-	mkdir -p "$two_hosts_dir" && cd "$two_hosts_dir" || exit
+# boot_pair NAME VARIANT FORM [TEST...]
+boot_pair() (
+	(($# > 3)) || exit 0
+	mkdir -p "$two_hosts_dir/$1" && cd "$two_hosts_dir/$1" || exit
+	shift
 	use_provider
 	# A socket's path has to be short.
 	RXE_CABLES=$(mktemp -d) || exit
@@ -57,6 +63,7 @@ run_two_hosts() (
 	trap 'exit 130' INT
 	trap 'exit 143' TERM
 
+	mkfifo {1,2}.{in,out}
 	say "booting two guests"
 	boot_host 1 "$source_dir/fabtests/guest/run" "${@:3}" &
 	first=$!
@@ -64,6 +71,8 @@ run_two_hosts() (
 	while kill -0 "$first" 2>/dev/null; do
 		[[ ! -e power-off ]] || power_off
 		[[ ! -e power-on || ! -S $RXE_CABLES/plain0 ]] || power_on
+		[[ ! -e cable-out ]] || set_link off cable-out
+		[[ ! -e cable-in ]] || set_link on cable-in
 		sleep 0.2
 	done
 	status=0
@@ -71,3 +80,20 @@ run_two_hosts() (
 	first=
 	exit "$status"
 )
+
+# run_two_hosts VARIANT short|full TEST... needs that build installed.
+#
+# After a loss, Linux 6.12's Soft-RoCE can report half a READ as a success; see
+# docs/hard-use.md. So the lossy tests get Debian 12's own kernel, 6.1.
+run_two_hosts() {
+	local name lossy=() others=() status=0
+
+	for name in "${@:3}"; do
+		if [[ $name == lossy-* ]]; then lossy+=("$name"); else others+=("$name"); fi
+	done
+	fetch_nfs_server || return
+	rm -rf "$two_hosts_dir"
+	RXE_KERNEL=${RXE_KERNEL:-linux-image-amd64} boot_pair lossy "$1" "$2" "${lossy[@]}" || status=1
+	boot_pair outages "$1" "$2" "${others[@]}" || status=1
+	return "$status"
+}
