@@ -45,12 +45,13 @@ static void plant_leak(enum plant plant)
 		ft_check("dup", dup(STDERR_FILENO));
 }
 
-/* A cache need not hear of unmapped memory until it is next used. */
+/* A cache need not drop unmapped memory until it is used, a moment later. */
 static void use_cache(struct port *port)
 {
 	static char byte;
 	struct fid_mr *region;
 
+	usleep(NAP_USEC);
 	ft_check("fi_mr_reg",
 		 fi_mr_reg(port->endpoint.domain, &byte, 1, FI_REMOTE_READ, 0,
 			   0, 0, &region, NULL));
