@@ -16,6 +16,10 @@
 #include "conn/internal.h"
 #include "conn/socket.h"
 
+#define BRIEF_PARTING (500 * RS_MSEC)
+#define LONGEST_PARTING (10000 * RS_MSEC)
+#define PARTING_RESENDS 4
+
 /* A peer that we know to have been there needs no time to start. */
 void rs_conn_allow_time(struct rs_conn *conn)
 {
@@ -254,12 +258,19 @@ void rs_conn_fail(struct rs_conn *conn, int err)
 	rs_service_hurry(conn->engine);
 }
 
-static void allow_time_to_part(struct rs_conn *conn, unsigned int notices)
+/*
+ * Without the last word, the other end may be dead, and that should be known
+ * soon. With it, it is worth outlasting a few lost packets.
+ */
+void rs_conn_allow_time_to_part(struct rs_conn *conn, unsigned int notices)
 {
-	uint64_t msec = notices & RS_NOTICE_LAST ? RS_ORDERLY_PARTING_MSEC :
-						   RS_PARTING_MSEC;
+	uint64_t span = BRIEF_PARTING;
 
-	rs_conn_set_deadline(conn, rs_now() + msec * RS_MSEC);
+	if (notices & RS_NOTICE_LAST)
+		span = rs_min(rs_max(PARTING_RESENDS * conn->qp.resend_time,
+				     2 * BRIEF_PARTING),
+			      LONGEST_PARTING);
+	rs_conn_set_deadline(conn, rs_now() + span);
 }
 
 /*
@@ -276,7 +287,7 @@ void rs_conn_hear_goodbye(struct rs_conn *conn)
 	}
 	conn->state = RS_CONN_AWAITS_COMPLETIONS;
 	detach(conn);
-	allow_time_to_part(conn, conn->peer_notices);
+	rs_conn_allow_time_to_part(conn, conn->peer_notices);
 	rs_conn_set_backlogged(conn, true);
 }
 
@@ -288,7 +299,7 @@ void rs_conn_say_goodbye(struct rs_conn *conn)
 	}
 	conn->state = RS_CONN_AWAITS_GOODBYE;
 	detach(conn);
-	allow_time_to_part(conn, conn->notices_told);
+	rs_conn_allow_time_to_part(conn, conn->notices_told);
 	rs_service_call(conn->engine);
 }
 

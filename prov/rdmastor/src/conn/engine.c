@@ -141,8 +141,7 @@ static void take_leave(struct rs_conn *conn)
 		rs_conn_say_goodbye(conn);
 	} else if (!(conn->notices & RS_NOTICE_LAST)) {
 		conn->notices |= RS_NOTICE_LAST;
-		rs_conn_set_deadline(conn, rs_now() + RS_ORDERLY_PARTING_MSEC *
-							      RS_MSEC);
+		rs_conn_allow_time_to_part(conn, conn->notices);
 		rs_service_call(conn->engine);
 		rs_conn_pump(conn);
 	}

@@ -6,14 +6,6 @@
 #include "conn/engine.h"
 #include "conn/handshake.h"
 
-/* How long either end waits for the other as they part. */
-#define RS_PARTING_MSEC 500
-/*
- * The same once RS_NOTICE_LAST shows that neither has died. A lost packet is
- * sent again after about 540 ms on RoCE, and this outlasts three.
- */
-#define RS_ORDERLY_PARTING_MSEC 2000
-
 /* Every send and every READ that the local credits let be under way. */
 static inline unsigned int rs_send_depth(const struct rs_options *options)
 {
@@ -54,6 +46,8 @@ void rs_conn_set_deadline(struct rs_conn *conn, uint64_t deadline);
 void rs_conn_await(struct rs_conn *conn, enum rs_conn_state state);
 void rs_conn_set_backlogged(struct rs_conn *conn, bool backlogged);
 void rs_conn_open(struct rs_conn *conn);
+/* Sets the deadline of a step in parting, by the @notices given so far. */
+void rs_conn_allow_time_to_part(struct rs_conn *conn, unsigned int notices);
 void rs_conn_hear_goodbye(struct rs_conn *conn);
 void rs_conn_say_goodbye(struct rs_conn *conn);
 /* These two poll the engine, so no callback and no poll may lead to them. */

@@ -177,7 +177,7 @@ static inline bool frame_is_due(const struct rs_conn *conn)
 }
 
 /* RDMA leaves the peer's last credit to messages, unless it has one. */
-static inline bool rdma_is_due(const struct rs_conn *conn)
+static inline bool access_is_due(const struct rs_conn *conn)
 {
 	return conn->wants & RS_WANT_RDMA && conn->rdmas < conn->rdma_limit &&
 	       (!conn->rdmas ||
@@ -188,9 +188,10 @@ static inline bool add_work(struct rs_conn *conn, struct burst *burst)
 {
 	bool rdma_is_first = conn->rdma_is_next;
 
-	return (rdma_is_first && rdma_is_due(conn) && add_rdma(conn, burst)) ||
+	return (rdma_is_first && access_is_due(conn) &&
+		add_rdma(conn, burst)) ||
 	       (frame_is_due(conn) && add_frame(conn, burst)) ||
-	       (!rdma_is_first && rdma_is_due(conn) && add_rdma(conn, burst));
+	       (!rdma_is_first && access_is_due(conn) && add_rdma(conn, burst));
 }
 
 static void post_burst(struct rs_conn *conn, struct burst *burst)
@@ -265,7 +266,7 @@ enum rs_resource rs_conn_rdma_awaits(const struct rs_conn *conn)
 		return RS_FOR_CONNECTION;
 	if (conn->rdmas >= conn->rdma_limit)
 		return RS_FOR_READS;
-	if (!rdma_is_due(conn))
+	if (!access_is_due(conn))
 		return RS_FOR_PEER;
 	return shared_awaits(conn, true, conn->rdma_lacks);
 }
@@ -297,7 +298,7 @@ void rs_conn_pump(struct rs_conn *conn)
 {
 	if (rs_unlikely(conn->state != RS_CONN_OPEN))
 		return;
-	if (frame_is_due(conn) || rdma_is_due(conn))
+	if (frame_is_due(conn) || access_is_due(conn))
 		post_bursts(conn);
 	if (rs_unlikely(conn->parting) && conn->state == RS_CONN_OPEN &&
 	    !conn->wants && !rs_conn_has_work(conn))

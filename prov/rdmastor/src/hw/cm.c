@@ -3,12 +3,10 @@
 
 #include <string.h>
 
-#define RESOLVE_MSEC 2000
 #define BACKLOG 1024
 #define REJECT_INVALID_SERVICE 8
 #define REJECT_BY_CONSUMER 28
-/* Seven means "for ever" to Soft-RoCE, and a dead peer must be noticed. */
-#define RETRY_COUNT 6
+#define ACK_TIME_UNIT_NSEC UINT64_C(4096)
 /* The code for 20 ms; rdma_cm would choose 655 ms. */
 #define RNR_TIMER 22
 /* The code for 0.64 ms, where a receiver that is not ready is no fault. */
@@ -200,12 +198,12 @@ int rs_cm_resolve_addr(struct rs_cm *cm, const union rs_addr *source,
 		to.in6.sin6_scope_id = from.in6.sin6_scope_id;
 
 	if (*out)
-		return rdma_resolve_addr(*out, NULL, &to.sa, RESOLVE_MSEC) ?
+		return rdma_resolve_addr(*out, NULL, &to.sa, RS_RESOLVE_MSEC) ?
 			       rs_errno() :
 			       0;
 	if (rdma_create_id(cm->channel, &id, owner, RDMA_PS_TCP))
 		return rs_errno();
-	if (rdma_resolve_addr(id, &from.sa, &to.sa, RESOLVE_MSEC)) {
+	if (rdma_resolve_addr(id, &from.sa, &to.sa, RS_RESOLVE_MSEC)) {
 		err = rs_errno();
 		rdma_destroy_id(id);
 		return err;
@@ -293,7 +291,7 @@ static struct rdma_conn_param conn_param(const struct rs_qp *qp,
 		.private_data_len = params->data_len,
 		.responder_resources = params->depths.theirs,
 		.initiator_depth = params->depths.ours,
-		.retry_count = RETRY_COUNT,
+		.retry_count = RS_RETRY_COUNT,
 		.rnr_retry_count = params->rnr_retry,
 		.srq = qp->verbs->srq != NULL,
 		.qp_num = rs_qp_number(qp),
@@ -319,11 +317,13 @@ int rs_cm_start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
 		attr.min_rnr_timer = params->rnr_retry == RS_RNR_FOR_EVER ?
 					     BRIEF_RNR_TIMER :
 					     RNR_TIMER;
-		attr.retry_cnt = RETRY_COUNT;
+		attr.retry_cnt = RS_RETRY_COUNT;
 		attr.rnr_retry = params->rnr_retry;
 		err = ibv_modify_qp(qp->verbs, &attr, mask);
 		if (err)
 			return -err;
+		if (mask & IBV_QP_TIMEOUT)
+			qp->resend_time = ACK_TIME_UNIT_NSEC << attr.timeout;
 	}
 	return 0;
 }

@@ -19,6 +19,7 @@
 #define RS_CM_REPLY_SIZE 196
 
 #define RS_RNR_FOR_EVER 7
+#define RS_RESOLVE_MSEC 2000
 
 struct rs_cm {
 	struct rdma_event_channel *channel;

@@ -8,7 +8,6 @@
 
 /* The code for 67 ms. */
 #define ACK_TIMEOUT 14
-#define RETRY_COUNT 6
 
 /* How a port reaches itself. */
 struct way {
@@ -114,7 +113,7 @@ static int connect_to_itself(struct ibv_qp *qp, const struct way *way,
 		.max_dest_rd_atomic = read_depth,
 		.max_rd_atomic = read_depth,
 		.timeout = ACK_TIMEOUT,
-		.retry_cnt = RETRY_COUNT,
+		.retry_cnt = RS_RETRY_COUNT,
 	};
 	int err = 0;
 

@@ -7,9 +7,8 @@
 
 #include <rdma/rdma_cma.h>
 
+#include "hw/cm.h"
 #include "hw/order.h"
-
-#define RESOLVE_MSEC 2000
 
 enum rank {
 	IPV4,
@@ -168,7 +167,7 @@ int rs_ports_source_for(const union rs_addr *dest, union rs_addr *source)
 
 	if (rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP))
 		return rs_errno();
-	if (rdma_resolve_addr(id, NULL, &target.sa, RESOLVE_MSEC))
+	if (rdma_resolve_addr(id, NULL, &target.sa, RS_RESOLVE_MSEC))
 		err = rs_errno();
 	else
 		err = rs_addr_set(source, rdma_get_local_addr(id), SIZE_MAX);

@@ -22,9 +22,15 @@ struct rs_queues {
 	size_t cq_limit;
 };
 
+/* Seven means "for ever" to Soft-RoCE, and a dead peer must be noticed. */
+#define RS_RETRY_COUNT 6
+
 struct rs_qp {
 	struct ibv_qp *verbs;
 	unsigned int inline_size;
+	/* Once it has started: how soon it repeats a request, in nanoseconds.
+	 */
+	uint64_t resend_time;
 };
 
 struct rs_send_wr {

@@ -10,6 +10,8 @@ static struct bed_node *stayer, *closer;
 
 static unsigned int connect_and_draw_losses(void)
 {
+	/* RoCE's on Linux 6.12 and on 6.1: 0.5 s and 2.1 s. */
+	sim_set_ack_timeout(sim_random(2) ? 17 : 19);
 	stayer = rig_open();
 	closer = rig_open();
 	bed_transfer(stayer, closer, 8);
@@ -36,6 +38,6 @@ BED_TEST(losses, a_peer_that_closes_is_not_taken_for_dead, SEEDS)
 
 	sim_lose_requests(closer->verbs, losses);
 	bed_close(closer);
-	bed_poll_for(5000);
+	bed_poll_for(15000);
 	cr_assert_not(recv->done, "%s", fi_strerror(recv->entry.err));
 }

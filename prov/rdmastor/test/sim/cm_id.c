@@ -63,7 +63,8 @@ struct sim_id *sim_id_new(void)
 
 	id->rdma.ps = RDMA_PS_TCP;
 	id->rdma.qp_type = IBV_QPT_RC;
-	id->ack_timeout = DEFAULT_ACK_TIMEOUT;
+	id->ack_timeout = sim.ack_timeout ? sim.ack_timeout :
+					    DEFAULT_ACK_TIMEOUT;
 	sim_connection_init(id);
 	return id;
 }

@@ -113,6 +113,7 @@ struct sim_state {
 
 	struct sim_device device;
 	size_t lock_limit;
+	uint8_t ack_timeout;
 	struct sim_range unpinnable[SIM_MAX_UNPINNABLE];
 	size_t unpinnable_count;
 

@@ -8,6 +8,11 @@ void sim_stall(struct ibv_context *context)
 	sim_context_of(context)->stalled = true;
 }
 
+void sim_set_ack_timeout(uint8_t code)
+{
+	sim.ack_timeout = code;
+}
+
 void sim_lose_requests(struct ibv_context *context, unsigned int count)
 {
 	sim_context_of(context)->requests_to_lose = count;

@@ -158,6 +158,9 @@ struct ibv_context *sim_newest_context(void);
 void sim_stall(struct ibv_context *context);
 void sim_resume(struct ibv_context *context);
 
+/* For later connections: a request is repeated after 4.096 us << @code. */
+void sim_set_ack_timeout(uint8_t code);
+
 /*
  * Loses so many of the context's next requests, or of the acknowledgements that
  * it is sent. Each loss costs a time-out and a retry, which the peer's QP must
