@@ -22,7 +22,7 @@ void rs_pool_destroy(struct rs_pool *pool)
 	pool->free = NULL;
 }
 
-bool rs_pool_refill(struct rs_pool *pool)
+static bool add_slab(struct rs_pool *pool)
 {
 	struct rs_pool_link *slab = aligned_alloc(CACHE_LINE, SLAB_SIZE);
 
@@ -36,4 +36,14 @@ bool rs_pool_refill(struct rs_pool *pool)
 	     end -= pool->object_size)
 		rs_pool_put(pool, (char *)slab + end - pool->object_size);
 	return true;
+}
+
+bool rs_pool_refill(struct rs_pool *pool)
+{
+	if (RS_POOL_RECYCLES)
+		return add_slab(pool);
+	pool->free = malloc(pool->object_size);
+	if (pool->free)
+		pool->free->next = NULL;
+	return pool->free;
 }

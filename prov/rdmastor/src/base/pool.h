@@ -37,8 +37,6 @@ static inline void *rs_pool_get(struct rs_pool *pool)
 {
 	struct rs_pool_link *object;
 
-	if (!RS_POOL_RECYCLES)
-		return malloc(pool->object_size);
 	if (rs_unlikely(!pool->free) && !rs_pool_refill(pool))
 		return NULL;
 	object = pool->free;
