@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "report.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,8 +16,9 @@ static struct {
 	unsigned int counts[FAULT + 1];
 } report;
 
-/* Lines, each with its newline. */
-static _Thread_local char logged[8192];
+/* Lines, each with its newline. The service thread logs too. */
+static char logged[8192];
+static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
 
 int __wrap_fi_log_enabled(const struct fi_provider *provider,
 			  enum fi_log_level level, enum fi_log_subsys subsys);
@@ -41,31 +43,47 @@ void __wrap_fi_log(const struct fi_provider *provider, enum fi_log_level level,
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
+	pthread_mutex_lock(&log_lock);
 	/* A device's fault is logged for each of its addresses. */
 	if (!strstr(logged, text))
 		snprintf(logged + strlen(logged),
 			 sizeof(logged) - strlen(logged), "%s", text);
+	pthread_mutex_unlock(&log_lock);
+}
+
+static void take_log(char lines[sizeof(logged)])
+{
+	pthread_mutex_lock(&log_lock);
+	memcpy(lines, logged, sizeof(logged));
+	*logged = '\0';
+	pthread_mutex_unlock(&log_lock);
 }
 
 void forget_log(void)
 {
-	*logged = '\0';
+	char lines[sizeof(logged)];
+
+	take_log(lines);
 }
 
 void findings_from_log(enum grade grade)
 {
-	for (char *rest = logged, *line; (line = strsep(&rest, "\n"));)
+	char lines[sizeof(logged)];
+
+	take_log(lines);
+	for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
 		if (*line)
 			finding(grade, "%s", line);
-	forget_log();
 }
 
 void advice_from_log(void)
 {
-	for (char *rest = logged, *line; (line = strsep(&rest, "\n"));)
+	char lines[sizeof(logged)];
+
+	take_log(lines);
+	for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
 		if (*line)
 			advice("%s", line);
-	forget_log();
 }
 
 void report_start(FILE *out, bool quiet)

@@ -31,7 +31,7 @@ void finding(enum grade grade, const char *format, ...)
 /* A further line for the latest finding. */
 void advice(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* These three use up what the provider has logged on this thread. */
+/* These three use up what the provider has logged, on any thread. */
 void forget_log(void);
 /* Each of its warnings becomes a finding, */
 void findings_from_log(enum grade grade);

@@ -153,9 +153,10 @@ static void explain_no_endpoint(int err)
 static void check_traffic(struct fi_info *offer)
 {
 	struct endpoint endpoint;
-	int err = endpoint_open(&endpoint, offer);
+	int err;
 
 	forget_log();
+	err = endpoint_open(&endpoint, offer);
 	if (!err)
 		err = endpoint_echo(&endpoint);
 	endpoint_close(&endpoint);

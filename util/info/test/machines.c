@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The report on simulated machines, each with something else wrong. */
+#include <pthread.h>
 #include <regex.h>
 
 #include "base/log.h"
@@ -12,11 +13,15 @@
 
 static char text[16384];
 static bool is_quiet, lacks_monitor;
+/* So many domains open, and the next finds that nothing can be pinned. */
+static int sound_domains = -1;
 
 bool __wrap_rs_monitor_start(void);
 
 bool __wrap_rs_monitor_start(void)
 {
+	if (sound_domains >= 0 && !sound_domains--)
+		sim_set_lock_limit(PAGE);
 	if (lacks_monitor)
 		rs_warn("no userfaultfd here\n");
 	return !lacks_monitor;
@@ -198,6 +203,37 @@ BED_TEST(info, an_endpoint_that_cannot_connect_is_a_fault, 1)
 	sim_tap_cm(blank_request, NULL);
 	EXPECT(!works_for(0));
 	EXPECT(says("FAIL +an endpoint cannot send to itself"));
+}
+
+static void *complain(void *unused)
+{
+	rs_warn("a word from another thread\n");
+	return NULL;
+}
+
+/* The simulated service thread is no thread, so a real one stands in. */
+static void blank_and_complain(void *arg, enum sim_cm_data kind, void *data,
+			       size_t len)
+{
+	pthread_t thread;
+
+	blank_request(arg, kind, data, len);
+	cr_assert(!pthread_create(&thread, NULL, complain, NULL));
+	pthread_join(thread, NULL);
+}
+
+BED_TEST(info, what_another_thread_logs_is_quoted, 1)
+{
+	sim_tap_cm(blank_and_complain, NULL);
+	EXPECT(!works_for(0));
+	EXPECT(says("cannot send to itself.*\n(.*\n)* +a word from another"));
+}
+
+BED_TEST(info, why_the_second_endpoint_did_not_open_is_quoted, 1)
+{
+	sound_domains = 1;
+	EXPECT(!works_for(0));
+	EXPECT(says("cannot send to itself.*\n(.*\n)*.*RLIMIT_MEMLOCK"));
 }
 
 BED_TEST(info, infiniband_shows_umad_and_the_path_cache, 1)
