@@ -117,7 +117,8 @@ void print_waits(FILE *out, const struct peer *peer)
 
 		fprintf(out, "%s%" PRIu64 "%s %s%s for %s", i ? ", " : "",
 			wait->count, wait->is_partial ? "+" : "",
-			waiter_names[wait->waiter], wait->count == 1 ? "" : "s",
+			waiter_names[wait->waiter],
+			wait->count == 1 && !wait->is_partial ? "" : "s",
 			resource_words(wait->resource));
 	}
 }

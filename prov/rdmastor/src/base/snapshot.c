@@ -8,6 +8,8 @@
 #include "base/log.h"
 #include "base/os.h"
 
+#define WALK_BUDGET 1024
+
 static int find_rank(void)
 {
 	static const char *const names[] = { "PMIX_RANK", "PMI_RANK",
@@ -43,6 +45,7 @@ void rs_snapshot_close(struct rs_snapshot *snapshot)
 void rs_snapshot_begin(struct rs_snapshot *snapshot)
 {
 	snapshot->size = sizeof(struct rs_snap_header);
+	snapshot->steps_left = WALK_BUDGET;
 	snapshot->has_gap = false;
 }
 

@@ -25,6 +25,8 @@ struct rs_snapshot {
 	char *bytes;
 	size_t size;
 	size_t capacity;
+	/* How many more entries of lists it may look at. */
+	size_t steps_left;
 	/* Memory ran out, so the previous snapshot has to stand. */
 	bool has_gap;
 };
@@ -43,6 +45,19 @@ void rs_snapshot_add(struct rs_snapshot *snapshot, enum rs_snap_type type,
 		     const void *record, size_t size);
 /* It needs no lock. */
 void rs_snapshot_publish(struct rs_snapshot *snapshot);
+
+/*
+ * Whether a walk that has seen @seen entries may look at another. The data path
+ * waits meanwhile, so all walks share one budget. A list's first entry is never
+ * refused, or a peer would seem to have nothing waiting.
+ */
+static inline bool rs_snapshot_step(struct rs_snapshot *snapshot, size_t seen)
+{
+	if (!snapshot->steps_left)
+		return !seen;
+	snapshot->steps_left--;
+	return true;
+}
 
 static inline void rs_snapshot_add_wait(struct rs_snapshot *snapshot,
 					enum rs_waiter waiter,

@@ -5,8 +5,6 @@
 #include "proto/raw.h"
 #include "proto/rma.h"
 
-/* The data path waits for the lock meanwhile, so no walk goes further. */
-#define LONGEST_WALK 1024
 #define SEQUENCES_SHOWN 8
 #define RECEIVES_SEEN 8
 
@@ -101,7 +99,8 @@ static void add_each(struct census *census, const struct rs_list *list,
 
 	uint16_t counts[RS_WAITER_COUNT + 1][RS_RESOURCE_COUNT] = { 0 };
 
-	for (size_t i = 0; at != list && i < LONGEST_WALK; at = at->next, i++) {
+	for (size_t i = 0; at != list && rs_snapshot_step(census->snapshot, i);
+	     at = at->next, i++) {
 		struct rs_snap_sequence entry = classify(census->channel, at);
 
 		counts[entry.waiter][entry.resource]++;
@@ -122,7 +121,8 @@ static void add_all(const struct census *census, const struct rs_list *list,
 	const struct rs_list *at = list->next;
 	size_t count = 0;
 
-	for (; at != list && count < LONGEST_WALK; at = at->next)
+	for (; at != list && rs_snapshot_step(census->snapshot, count);
+	     at = at->next)
 		count++;
 	rs_snapshot_add_wait(census->snapshot, waiter, resource, count,
 			     at != list);

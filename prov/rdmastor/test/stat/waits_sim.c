@@ -247,6 +247,23 @@ BED_TEST(waits, a_long_list_is_not_counted_to_its_end, 1)
 	EXPECT_TEXT(print_plain_table, "1024+ sends for the peer to receive");
 }
 
+BED_TEST(waits, all_lists_share_one_budget_and_none_is_left_out, 1)
+{
+	struct bed_node *hub = rig_open();
+
+	for (size_t i = 0; i < 3; i++) {
+		struct bed_node *node = rig_open();
+
+		bed_transfer(hub, node, 8);
+		for (size_t tag = 0; tag < 600; tag++)
+			bed_send_flagged(hub, node, 8, tag, FI_MATCH_COMPLETE);
+	}
+	look();
+	EXPECT_TEXT(print_plain_table, ": 600 sends for the peer to receive");
+	EXPECT_TEXT(print_plain_table, ": 424+ sends for the peer to receive");
+	EXPECT_TEXT(print_plain_table, ": 1+ sends for the peer to receive");
+}
+
 BED_TEST(waits, a_new_process_shows_at_once, 3)
 {
 	struct bed_node *a = rig_open(), *b = rig_open();
