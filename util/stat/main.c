@@ -29,7 +29,8 @@ static const char usage[] =
 	"  -c, --count N           stop after N reports, by default a second apart\n"
 	"  -h, --help              print this\n"
 	"\n"
-	"Exits with 1 if a process cannot be read, and with 2 on bad usage.\n";
+	"Exits with 1 if PID cannot be read, and with 2 on bad usage. Without a PID, a\n"
+	"process that cannot be read only gets a warning.\n";
 
 enum format {
 	TABLE,
@@ -127,7 +128,6 @@ static struct command parse_command(int argc, char **argv)
 static void complain(pid_t pid, int err)
 {
 	warnx("process %d %s", pid, proc_strerror(err));
-	exit_status = EXIT_FAILURE;
 }
 
 /* Returns false if it has ended since the @earlier survey. */
@@ -147,8 +147,10 @@ static bool read_focus(pid_t pid, struct survey *survey,
 			return false;
 		}
 	}
-	if (err)
+	if (err) {
 		complain(pid, err);
+		exit_status = EXIT_FAILURE;
+	}
 	return !err;
 }
 

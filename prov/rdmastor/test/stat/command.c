@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The command's exit status, on a host whose only process is this one. */
+#include <dirent.h>
+#include <getopt.h>
+#include <sys/stat.h>
+
+#include <criterion/criterion.h>
+#include <criterion/redirect.h>
+
+#include "base/snapshot.h"
+#include "stat/look.h"
+
+int stat_main(int argc, char **argv);
+DIR *__real_opendir(const char *name);
+DIR *__wrap_opendir(const char *name);
+
+static char processes[] = "/tmp/rdmastor-test-XXXXXX";
+
+DIR *__wrap_opendir(const char *name)
+{
+	return __real_opendir(strcmp(name, "/proc") ? name : processes);
+}
+
+Test(command, only_the_process_that_was_asked_for_fails_it,
+     .init = cr_redirect_stderr)
+{
+	char pid[16], entry[64], warning[256] = "";
+	char *argv[] = { "rdmastor-stat", "--prometheus", pid, NULL };
+	struct rs_snapshot snapshot;
+
+	snprintf(pid, sizeof(pid), "%d", getpid());
+	cr_assert(mkdtemp(processes));
+	snprintf(entry, sizeof(entry), "%s/%s", processes, pid);
+	cr_assert(!mkdir(entry, S_IRWXU));
+	rs_snapshot_open(&snapshot);
+	cr_assert(!ftruncate(snapshot.fd, sizeof(struct rs_snap_header)));
+
+	cr_expect_eq(stat_main(2, argv), EXIT_SUCCESS);
+	fflush(stderr);
+	cr_expect(fgets(warning, sizeof(warning), cr_get_redirected_stderr()));
+	cr_expect(strstr(warning, "has a damaged snapshot"), "%s", warning);
+	optind = 0;
+	cr_expect_eq(stat_main(3, argv), EXIT_FAILURE);
+
+	rs_snapshot_close(&snapshot);
+	rmdir(entry);
+	rmdir(processes);
+}
