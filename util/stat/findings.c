@@ -68,7 +68,7 @@ static void check_condition(struct inquiry *inquiry,
 			seconds(process->age));
 	else
 		fprintf(out,
-			"is hung, with no new snapshot for %.0f s: a thread is stuck inside the provider, or the process is frozen or starved. \"gdb -p %d\" shows which.",
+			"is hung, with no new snapshot for %.0f s: a thread is stuck inside the provider or is in a long registration of memory, or the process is frozen or starved. \"gdb -p %d\" shows which.",
 			seconds(process->age), process->pid);
 	end(inquiry, condition_names[process->condition]);
 }

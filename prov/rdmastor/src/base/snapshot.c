@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -79,6 +80,17 @@ void rs_snapshot_add(struct rs_snapshot *snapshot, enum rs_snap_type type,
 	snapshot->size = end;
 }
 
+/*
+ * A limit on file sizes cuts a write short, but one that leaves no room at all
+ * raises SIGXFSZ. Only the service thread is sure to block that.
+ */
+static bool may_write(void)
+{
+	struct rlimit limit;
+
+	return !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur;
+}
+
 void rs_snapshot_publish(struct rs_snapshot *snapshot)
 {
 	struct rs_snap_header header = { .magic = RS_SNAPSHOT_MAGIC,
@@ -90,9 +102,8 @@ void rs_snapshot_publish(struct rs_snapshot *snapshot)
 	header.checksum = rs_snap_checksum(snapshot->bytes + sizeof(header),
 					   snapshot->size - sizeof(header));
 	memcpy(snapshot->bytes, &header, sizeof(header));
-	/* This thread blocks SIGXFSZ, so a limit on files only cuts it short.
-	 */
-	if (pwrite(snapshot->fd, snapshot->bytes, snapshot->size, 0) !=
-	    (ssize_t)snapshot->size)
+	if (!may_write() ||
+	    pwrite(snapshot->fd, snapshot->bytes, snapshot->size, 0) !=
+		    (ssize_t)snapshot->size)
 		rs_info("cannot write a snapshot for rdmastor-stat\n");
 }

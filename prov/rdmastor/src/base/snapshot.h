@@ -17,7 +17,7 @@
 
 #include "base/records.h"
 
-/* Once it is open, only the service thread uses it. */
+/* Once the service thread has started, only that uses it. */
 struct rs_snapshot {
 	/* Negative if there is no file. The domain works without. */
 	int fd;

@@ -173,6 +173,7 @@ void rs_domain_describe(struct rs_domain *domain, uint64_t now)
 
 	if (!record->pid) {
 		record->pid = getpid();
+		record->memory.taken_at = now;
 		record->rank = domain->snapshot.rank;
 		snprintf(record->device, sizeof(record->device), "%s",
 			 rs_device_name(&domain->device));

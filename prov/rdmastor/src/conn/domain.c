@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/os.h"
 #include "conn/internal.h"
 #include "hw/topology.h"
 
@@ -49,6 +50,18 @@ static int start_service(struct rs_domain *domain)
 	return err;
 }
 
+/* The service thread may wait long for the lock, so the first is taken here. */
+static void open_snapshot(struct rs_domain *domain)
+{
+	rs_snapshot_open(&domain->snapshot);
+	if (domain->snapshot.fd < 0)
+		return;
+	rs_domain_lock(domain);
+	rs_domain_describe(domain, rs_now());
+	rs_domain_unlock(domain);
+	rs_snapshot_publish(&domain->snapshot);
+}
+
 static int open_on_device(struct rs_domain *domain, const union rs_addr *addr)
 {
 	int err;
@@ -66,7 +79,7 @@ static int open_on_device(struct rs_domain *domain, const union rs_addr *addr)
 			  rs_domain_shared_mutex(domain), addr);
 	if (err)
 		return err;
-	rs_snapshot_open(&domain->snapshot);
+	open_snapshot(domain);
 	err = start_service(domain);
 	if (err) {
 		rs_snapshot_close(&domain->snapshot);

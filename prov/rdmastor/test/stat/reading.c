@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The reader, on snapshots that no provider would write. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 
 #include "base/snapshot.h"
 #include "stat/look.h"
@@ -138,6 +140,63 @@ Test(reading, names_cannot_break_out_of_any_format)
 		    "Domain a\\x22b\\x5cc\\x0a\\x1b\\xff, as of");
 	EXPECT_TEXT(print_json, "\"device\":\"a\\\\x22b\\\\x5cc\\\\x0a");
 	EXPECT_TEXT(print_prometheus, "name=\") T \\\\x22\\\\x0a\",rank=\"3\"");
+}
+
+Test(reading, a_limit_on_file_sizes_raises_no_signal_and_is_named)
+{
+	struct rlimit before, none = { 0 };
+	struct process *process;
+
+	begin();
+	cr_assert(!getrlimit(RLIMIT_FSIZE, &before));
+	none.rlim_max = before.rlim_max;
+	signal(SIGXFSZ, SIG_DFL);
+	cr_assert(!setrlimit(RLIMIT_FSIZE, &none));
+	rs_snapshot_publish(&snapshot);
+	cr_assert(!setrlimit(RLIMIT_FSIZE, &before));
+	cr_assert(strstr(proc_strerror(proc_read(getpid(), &process)),
+			 "ulimit -f"));
+}
+
+/* Reads a domain whose memory was last seen @held ago, with one endpoint. */
+static void show(uint64_t held, uint32_t flags)
+{
+	const uint64_t now = 100 * SECOND;
+
+	if (!snapshot.bytes)
+		rs_snapshot_open(&snapshot);
+	rs_snapshot_begin(&snapshot);
+	ADD(RS_SNAP_DOMAIN, domain, .pid = getpid(), .device = "mlx5_0",
+	    .taken_at = now, .memory.taken_at = now - held);
+	ADD(RS_SNAP_ENDPOINT, endpoint, .flags = flags);
+	rs_snapshot_publish(&snapshot);
+	survey_free(&seen);
+	cr_assert_eq(proc_read(getpid(), &seen.processes), 0);
+	seen.now = now;
+	look_again(0);
+}
+
+Test(reading, a_long_registration_is_a_finding)
+{
+	show(4 * SECOND, 0);
+	EXPECT_TEXT(print_findings, "Nothing is stuck");
+	show(7 * SECOND, 0);
+	EXPECT_TEXT(print_findings,
+		    "busy registering memory on mlx5_0 for 7 s");
+	EXPECT_TEXT(print_json, "\"kind\":\"memory_busy\"");
+}
+
+Test(reading, a_full_or_broken_endpoint_is_a_finding)
+{
+	show(0, RS_SNAP_FULL);
+	EXPECT_TEXT(print_findings,
+		    "no room for its latest connection on mlx5_0");
+	EXPECT_TEXT(print_json, "\"kind\":\"full\"");
+	cr_assert_not(strstr(printed(print_findings), "broken"));
+	show(0, RS_SNAP_BROKEN);
+	EXPECT_TEXT(print_findings, "has a broken endpoint on mlx5_0");
+	EXPECT_TEXT(print_json, "\"kind\":\"broken\"");
+	cr_assert_not(strstr(printed(print_findings), "no room"));
 }
 
 static void *read_own_thread(void *err)

@@ -85,6 +85,7 @@ BED_TEST(waits, a_process_that_renews_nothing_is_hung, 1)
 	cr_assert_eq(seen_peer(away, home)->is.state, RS_SNAP_OPEN);
 	cr_assert_eq(seen_peer(stranger, away)->is.state, RS_SNAP_CONNECTING);
 	EXPECT_TEXT(print_findings, "is hung, with no new snapshot for ");
+	EXPECT_TEXT(print_findings, "in a long registration");
 	EXPECT_TEXT(print_findings, "at %s: 1 send for the connection.",
 		    NAME_OF(away));
 
@@ -272,6 +273,24 @@ BED_TEST(waits, a_new_process_shows_at_once, 3)
 	sim_settle();
 	look_now();
 	cr_assert_eq(seen_peer(a, b)->is.state, RS_SNAP_OPEN);
+}
+
+BED_TEST(waits, a_domain_shows_before_its_service_thread_has_run, 1)
+{
+	struct bed_node *node = rig_open();
+	const struct rs_snap_domain *record;
+	struct fid_domain *domain;
+	size_t runs;
+
+	sim_settle();
+	BED_MUST(fi_domain(node->fabric, node->info, &domain, NULL));
+	runs = sim_counts().worker_runs;
+	look_now();
+	cr_assert_eq(sim_counts().worker_runs, runs);
+	record = &seen.processes->next->domains->is;
+	cr_assert(record->taken_at &&
+		  record->memory.taken_at == record->taken_at);
+	BED_MUST(fi_close(&domain->fid));
 }
 
 BED_TEST(waits, a_hub_shows_1024_peers_and_names_a_few, 1)
