@@ -221,6 +221,31 @@ static void check_peers(struct inquiry *inquiry, const struct process *process,
 	}
 }
 
+/*
+ * The sender may be on another host, or have no connection yet. Some libraries
+ * keep such a receive posted while they compute, so it counts only if the
+ * application is looking for completions.
+ */
+static void check_silence(struct inquiry *inquiry,
+			  const struct process *process,
+			  const struct endpoint *endpoint)
+{
+	uint64_t silence = elapsed(endpoint->is.unheard_since,
+				   endpoint->domain->is.taken_at);
+
+	if (endpoint->is.kind != RS_SNAP_RDM ||
+	    !(endpoint->is.flags & RS_SNAP_AWAITS_ANYONE) ||
+	    silence < LONG_WAIT || endpoint_neglect(endpoint) >= LONG_WAIT)
+		return;
+	for_each_peer(peer, endpoint)
+		if (is_blocked(process, endpoint, peer))
+			return;
+	fprintf(begin(inquiry, process),
+		"has a receive for any source at %s, and has heard nothing for %.0f s. If a message is due, run rdmastor-stat on its sender's host.",
+		address_words(&endpoint->is.name).text, seconds(silence));
+	end(inquiry, "any_source");
+}
+
 size_t find_faults(const struct survey *survey, finding_fn *hear, void *arg)
 {
 	static const struct relation relations[] = {
@@ -245,5 +270,11 @@ size_t find_faults(const struct survey *survey, finding_fn *hear, void *arg)
 		for_each_process(process, survey)
 			if (process->condition == RUNNING)
 				check_peers(&inquiry, process, &relations[i]);
+	for_each_process(process, survey)
+		if (process->matters && process->condition == RUNNING)
+			for_each_domain(domain, process)
+				for_each_endpoint(endpoint, domain)
+					check_silence(&inquiry, process,
+						      endpoint);
 	return inquiry.count;
 }

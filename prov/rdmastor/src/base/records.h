@@ -21,7 +21,7 @@
 /* "rdmsstat", on a little-endian host. */
 #define RS_SNAPSHOT_MAGIC UINT64_C(0x74617473736d6472)
 /* It changes with anything in this file, and with RS_COUNTERS. */
-#define RS_SNAPSHOT_VERSION 1
+#define RS_SNAPSHOT_VERSION 2
 
 /* What work can wait for. Those up to "room" are counted as stalls. */
 #define RS_RESOURCES(X)                \
@@ -176,6 +176,8 @@ struct rs_snap_endpoint {
 	uint32_t reserved;
 	struct rs_snap_level interface;
 	uint64_t polled_at;
+	/* Since then it has awaited anyone, and no frame has arrived. */
+	uint64_t unheard_since;
 	uint64_t unexpected_bytes;
 	uint64_t stalls[RS_STALL_KINDS];
 	struct rs_snap_pool pools[RS_ENDPOINT_POOLS];

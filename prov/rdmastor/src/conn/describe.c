@@ -159,6 +159,10 @@ static void add_engine(struct rs_engine *engine, uint64_t now)
 	memcpy(record.stalls, engine->stalls, sizeof(record.stalls));
 	describe_pools(engine, record.pools);
 	engine->ops->describe(engine, &record);
+	record.unheard_since = rs_still_since(&engine->silence,
+					      engine->srq.clock, now);
+	if (!(record.flags & RS_SNAP_AWAITS_ANYONE))
+		engine->silence.since = 0;
 	rs_snapshot_add(&engine->domain->snapshot, RS_SNAP_ENDPOINT, &record,
 			sizeof(record));
 	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)

@@ -144,6 +144,7 @@ struct rs_engine {
 	uint64_t stalls[RS_STALL_KINDS];
 	struct rs_buffer_tally buffer_tally;
 	struct rs_stillness stillness;
+	struct rs_stillness silence;
 
 	struct rs_cm cm;
 	struct rs_routes routes;

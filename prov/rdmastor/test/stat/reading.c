@@ -120,10 +120,10 @@ Test(reading, another_version_is_refused_in_words)
 /* Padding would carry the stack's bytes, and differ between compilers. */
 Test(reading, the_layout_is_that_of_its_version)
 {
-	cr_expect_eq(RS_SNAPSHOT_VERSION, 1);
+	cr_expect_eq(RS_SNAPSHOT_VERSION, 2);
 	cr_expect_eq(sizeof(struct rs_snap_domain), 256);
 	cr_expect_eq(sizeof(struct rs_snap_endpoint),
-		     232 + sizeof(struct rs_stats));
+		     240 + sizeof(struct rs_stats));
 	cr_expect_eq(sizeof(struct rs_snap_peer), 176);
 }
 

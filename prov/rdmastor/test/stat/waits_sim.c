@@ -115,6 +115,43 @@ BED_TEST(waits, only_a_wait_with_nothing_moving_is_long, 1)
 		    "1 receive for a message. That process has not polled for");
 }
 
+static void poll_and_look(int seconds)
+{
+	for (int i = 0; i < seconds; i++) {
+		world_sleep(1000);
+		fi_cq_read(home->cq, NULL, 0);
+	}
+	look();
+}
+
+BED_TEST(waits, a_receive_for_any_source_that_hears_nothing_is_named, 1)
+{
+	open_pair();
+	poll_and_look(10);
+	bed_recv(home, 8, 99);
+	poll_and_look(1);
+	EXPECT_TEXT(print_findings, "Nothing is stuck");
+	poll_and_look(6);
+	EXPECT_TEXT(
+		print_findings,
+		"Process %d (node) has a receive for any source at %s, and has heard nothing for ",
+		seen_process(home)->pid, NAME_OF(home));
+
+	/* A stopped peer on this host is the better answer. */
+	seen_process(away)->state = 'T';
+	look_again(0);
+	EXPECT_TEXT(print_findings, "may wait on stopped");
+	cr_assert_not(strstr(printed(print_findings), "heard nothing"));
+
+	peer_run(peer_sends);
+	poll_and_look(1);
+	EXPECT_TEXT(print_findings, "Nothing is stuck");
+	/* An application that computes is not waiting. */
+	world_sleep(10000);
+	look();
+	EXPECT_TEXT(print_findings, "Nothing is stuck");
+}
+
 BED_TEST(waits, sends_wait_for_each_local_credit, 3)
 {
 	static const struct {
