@@ -3,7 +3,6 @@
 
 #include <ctype.h>
 #include <err.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <locale.h>
@@ -14,30 +13,6 @@
 #include "common/target.h"
 
 #define LONGEST_WAIT 86400
-
-/* Returns what follows the number, or NULL if there is none. */
-static const char *read_number(const char *text, uint64_t *value)
-{
-	char *end;
-
-	errno = 0;
-	*value = strtoumax(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
-	return isdigit((unsigned char)*text) && !errno ? end : NULL;
-}
-
-uint64_t parse_number(const char *name, const char *text, uint64_t least,
-		      uint64_t most)
-{
-	uint64_t value;
-	const char *rest = read_number(text, &value);
-
-	if (!rest || *rest || value < least || value > most)
-		errx(EXIT_USAGE,
-		     "--%s takes a number from %" PRIu64 " to %" PRIu64
-		     ", not '%s'",
-		     name, least, most, text);
-	return value;
-}
 
 static bool scale(uint64_t *value, const char *unit)
 {

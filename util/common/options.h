@@ -10,8 +10,7 @@
 #include <stdio.h>
 
 #include "common/bench.h"
-
-#define EXIT_USAGE 2
+#include "common/usage.h"
 
 enum {
 	OPTION_BLOCK = 0x100,
@@ -59,9 +58,6 @@ struct options {
 		.pace = { 256 * KIB, 16 }, .timeout = 60, .seconds = 3 \
 	}
 
-/* Decimal, or hexadecimal after "0x". @name is the option's. */
-uint64_t parse_number(const char *name, const char *text, uint64_t least,
-		      uint64_t most);
 /* A number, which k, m, g or t may follow, for a power of 1024. */
 uint64_t parse_size(const char *name, const char *text, uint64_t least,
 		    uint64_t most);

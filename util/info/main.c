@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* rdmastor-info: checks a machine, and says what to mend. */
-#include <ctype.h>
 #include <err.h>
 #include <getopt.h>
 #include <stdlib.h>
 
 #include "checks.h"
+#include "common/usage.h"
 #include "config.h"
 #include "report.h"
 
-#define EXIT_USAGE 2
 #define MOST_PEERS 1048576UL
 
 static const char usage[] =
@@ -31,19 +30,6 @@ struct command {
 	bool quiet;
 };
 
-static size_t parse_peers(const char *text)
-{
-	char *end;
-	unsigned long count = strtoul(text, &end, 10);
-
-	if (!isdigit((unsigned char)*text) || *end || !count ||
-	    count > MOST_PEERS)
-		errx(EXIT_USAGE,
-		     "--peers takes a number from 1 to %lu, not '%s'",
-		     MOST_PEERS, text);
-	return count;
-}
-
 static void parse_options(struct command *command, int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -58,7 +44,8 @@ static void parse_options(struct command *command, int argc, char **argv)
 	while ((option = getopt_long(argc, argv, "n:qVh", options, NULL)) !=
 	       -1) {
 		if (option == 'n')
-			command->peers = parse_peers(optarg);
+			command->peers = (size_t)parse_number("peers", optarg,
+							      1, MOST_PEERS);
 		else if (option == 'q')
 			command->quiet = true;
 		else if (option == 'V')

@@ -4,7 +4,6 @@
  * cache.
  */
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <err.h>
 #include <errno.h>
 #include <getopt.h>
@@ -15,10 +14,9 @@
 
 #include "base/options.h"
 #include "base/os.h"
+#include "common/usage.h"
 #include "print.h"
 #include "resolve.h"
-
-#define EXIT_USAGE 2
 
 static const char usage[] =
 	"Usage: rdmastor-path [OPTION...] GID...\n"
@@ -42,24 +40,9 @@ static const char usage[] =
 
 struct command {
 	const char *device;
-	unsigned long port, pkey, tos, timeout;
+	uint64_t port, pkey, tos, timeout;
 	int json, stats, list, flush;
 };
-
-static unsigned long parse_number(const char *name, const char *text,
-				  unsigned long least, unsigned long most)
-{
-	bool is_hex = !strncasecmp(text, "0x", 2);
-	char *end;
-	unsigned long value = strtoul(text, &end, is_hex ? 16 : 10);
-
-	if (!isdigit((unsigned char)*text) || *end || value < least ||
-	    value > most)
-		errx(EXIT_USAGE,
-		     "--%s takes a number from %lu to %lu, not '%s'", name,
-		     least, most, text);
-	return value;
-}
 
 static void parse_options(struct command *command, int argc, char **argv)
 {

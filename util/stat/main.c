@@ -1,18 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* rdmastor-stat: shows what processes that use the provider are waiting for. */
-#include <ctype.h>
 #include <err.h>
 #include <errno.h>
 #include <getopt.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "base/os.h"
+#include "common/usage.h"
 #include "stat/formats.h"
 #include "stat/proc.h"
 
-#define EXIT_USAGE 2
 #define SHORTEST_INTERVAL 0.1
 #define LONGEST_INTERVAL 86400.0
 
@@ -49,18 +47,6 @@ struct command {
 
 static int exit_status;
 
-static long parse_whole(const char *what, const char *text)
-{
-	char *end;
-	long value = strtol(text, &end, 10);
-
-	if (!isdigit((unsigned char)*text) || *end || value < 1 ||
-	    value > INT_MAX)
-		errx(EXIT_USAGE, "%s is a number from 1 to %d, not '%s'", what,
-		     INT_MAX, text);
-	return value;
-}
-
 static double parse_interval(const char *text)
 {
 	char *end;
@@ -88,7 +74,7 @@ static void take_option(struct command *command, int option)
 		command->interval = parse_interval(optarg);
 		break;
 	case 'c':
-		command->count = parse_whole("the count", optarg);
+		command->count = parse_positive("the count", optarg);
 		break;
 	case 'h':
 		fputs(usage, stdout);
@@ -117,7 +103,7 @@ static struct command parse_command(int argc, char **argv)
 	if (argc - optind > 1)
 		errx(EXIT_USAGE, "give one PID, or none for all processes");
 	if (optind < argc)
-		command.pid = (pid_t)parse_whole("a PID", argv[optind]);
+		command.pid = parse_positive("a PID", argv[optind]);
 	if (command.interval <= 0) {
 		command.interval = 1;
 		command.count += !command.count;
