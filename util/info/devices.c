@@ -93,7 +93,7 @@ static void check_paths(const struct rs_options *options,
 	rs_path_store_name(name, sizeof(name), options->path_dir, &sa_port);
 	if (err) {
 		finding(WARNING, "processes cannot share paths in %s: %s", name,
-			rs_path_store_strerror(err));
+			rs_path_store_strerror(-err));
 		advice("try \"rdmastor-path --flush\", or set FI_RDMASTOR_PATH_DIR");
 	} else {
 		finding(GOOD, "processes share paths in %s", name);
@@ -135,20 +135,20 @@ static void explain_port(const struct survey *survey, struct rs_device *device,
 {
 	enum grade grade = survey->count ? NOTE : FAULT;
 	const char *name = rs_device_name(device);
-	struct ibv_port_attr attr;
-	int err = ibv_query_port(device->verbs, number, &attr);
+	struct rs_port_status status;
+	int err = rs_ports_query(device, number, &status);
 
 	if (err) {
 		finding(grade, "cannot query %s port %u: %s", name, number,
 			strerror(err));
-	} else if (device->verbs->device->transport_type != IBV_TRANSPORT_IB) {
+	} else if (!status.is_served) {
 		finding(grade, "%s port %u is neither InfiniBand nor RoCE",
 			name, number);
 		advice("if the card can do both iWARP and RoCE, switch it to RoCE");
-	} else if (attr.state == IBV_PORT_DOWN) {
+	} else if (!status.has_link) {
 		finding(grade, "%s port %u is down", name, number);
 		advice("check its cable, and bring up the interface that \"rdma link\" shows");
-	} else if (attr.state != IBV_PORT_ACTIVE) {
+	} else if (!status.is_active) {
 		finding(grade, "%s port %u has a link, but is not active", name,
 			number);
 		advice("check that a subnet manager, such as opensm, runs");
@@ -156,7 +156,7 @@ static void explain_port(const struct survey *survey, struct rs_device *device,
 		finding(grade,
 			"%s port %u is active, but rdma_cm finds no IP address on it",
 			name, number);
-		advice(attr.link_layer == IBV_LINK_LAYER_ETHERNET ?
+		advice(status.ethernet ?
 			       "give an address to the interface that \"rdma link\" shows" :
 			       "load ib_ipoib, and give an address to the port's interface");
 	}
@@ -192,8 +192,9 @@ static void check_locality(const struct survey *survey,
 	}
 }
 
-static void check_device(const struct survey *survey, const char *name)
+static void check_device(const char *name, void *arg)
 {
+	const struct survey *survey = arg;
 	struct rs_device device;
 	bool is_offered = false;
 	int err = rs_device_open(&device, name);
@@ -222,19 +223,16 @@ static void check_device(const struct survey *survey, const char *name)
 
 static void survey_devices(const struct rs_options *options)
 {
-	struct ibv_device **devices = ibv_get_device_list(NULL);
 	struct survey survey = { .options = options };
 
-	if (!devices)
+	if (!rs_ports_any_device())
 		return;
 	survey.count = rs_ports_list(&survey.ports,
 				     (enum rs_reach)options->nearest);
 	if (survey.count < 0)
 		survey.count = 0;
-	for (struct ibv_device **at = devices; *at; at++)
-		check_device(&survey, ibv_get_device_name(*at));
+	rs_ports_each_device(check_device, &survey);
 	free(survey.ports);
-	ibv_free_device_list(devices);
 }
 
 /* What a program that asks for rdmastor by name would get, or NULL. */

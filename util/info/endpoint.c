@@ -7,7 +7,6 @@
 
 #include "base/log.h"
 #include "base/os.h"
-#include "conn/internal.h"
 
 int endpoint_open(struct endpoint *endpoint, struct fi_info *offer)
 {
@@ -59,20 +58,6 @@ const struct rs_domain *endpoint_domain(const struct endpoint *endpoint)
 			->core;
 }
 
-/* Closing the engine ends the connection, like any that never opened. */
-static int add_connection(struct rs_engine *engine)
-{
-	struct rs_peer *peer = rs_peer_create();
-	struct rs_conn *conn;
-
-	if (!peer)
-		return -ENOMEM;
-	peer->name = engine->name;
-	conn = rs_conn_create(engine, peer);
-	rs_peer_put(engine, peer);
-	return conn ? rs_conn_create_qp(conn) : -ENOMEM;
-}
-
 size_t endpoint_fill(struct endpoint *endpoint, size_t most, int *err)
 {
 	struct rs_engine *engine = &rs_container_of(endpoint->ep,
@@ -82,7 +67,7 @@ size_t endpoint_fill(struct endpoint *endpoint, size_t most, int *err)
 
 	*err = 0;
 	rs_lock(&engine->lock);
-	while (count < most && !(*err = add_connection(engine)))
+	while (count < most && !(*err = rs_engine_try_room(engine)))
 		count++;
 	rs_unlock(&engine->lock);
 	return count;

@@ -212,3 +212,16 @@ void rs_engine_close(struct rs_engine *engine)
 	rs_table_destroy(&engine->by_qp);
 	rs_table_destroy(&engine->peers);
 }
+
+int rs_engine_try_room(struct rs_engine *engine)
+{
+	struct rs_peer *peer = rs_peer_create();
+	struct rs_conn *conn;
+
+	if (!peer)
+		return -ENOMEM;
+	peer->name = engine->name;
+	conn = rs_conn_create(engine, peer);
+	rs_peer_put(engine, peer);
+	return conn ? rs_conn_create_qp(conn) : -ENOMEM;
+}

@@ -183,6 +183,12 @@ void rs_engine_stop(struct rs_engine *engine);
 /* With the domain's lock, once it is stopped and nothing refers to a peer. */
 void rs_engine_close(struct rs_engine *engine);
 
+/*
+ * Takes the buffers and the queue pair of one more connection, to see whether
+ * they fit. It never connects, and lasts until the engine stops.
+ */
+int rs_engine_try_room(struct rs_engine *engine);
+
 /* Drops the lock for a moment, in which the service thread can work. */
 void rs_engine_pause(struct rs_engine *engine);
 

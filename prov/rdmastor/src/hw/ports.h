@@ -44,6 +44,21 @@ int rs_ports_list(struct rs_port **ports, enum rs_reach reach);
  */
 void rs_ports_replace_loopback(union rs_addr *addr);
 
+/* Why a port may be missing from the list. */
+struct rs_port_status {
+	/* It is InfiniBand or RoCE. */
+	bool is_served;
+	bool has_link;
+	bool is_active;
+	bool ethernet;
+};
+
+int rs_ports_query(const struct rs_device *device, uint8_t number,
+		   struct rs_port_status *status);
+
+/* Every device, whether or not the list has a port of it. */
+void rs_ports_each_device(void (*visit)(const char *name, void *arg),
+			  void *arg);
 bool rs_ports_any_device(void);
 /* The list leaves iWARP devices out. This names the first, if there is one. */
 bool rs_ports_find_iwarp(char name[IBV_SYSFS_NAME_MAX]);
