@@ -50,8 +50,7 @@ static void describe_conn(const struct rs_conn *conn,
 	levels[RS_FOR_SENDS] = level(options->conn_sends, conn->sends,
 				     conn->most_sends);
 	levels[RS_FOR_WIRE].free = credits->held;
-	levels[RS_FOR_WIRE].lowest = (uint32_t)rs_min(conn->fewest_credits,
-						      credits->held);
+	levels[RS_FOR_WIRE].lowest = conn->fewest_credits;
 	record->window = credits->window;
 	record->granted = credits->granted;
 }

@@ -2,6 +2,7 @@
 /* Work that is held up in each way, and what is said about it. */
 #include "progress/peer.h"
 #include "sim/sim.h"
+#include "sim/subnet.h"
 #include "stat/look.h"
 #include "stat/words.h"
 
@@ -196,6 +197,23 @@ BED_TEST(waits, the_interface_has_its_own_mark, 3)
 	EXPECT_LEVEL(seen_endpoint(home)->is.interface, 2, 0, 2);
 	EXPECT_LEVEL(seen_peer(home, other)->is.levels[RS_FOR_PEER], 8, 6, 8);
 	cr_assert_gt(seen_peer(home, other)->is.stalls[RS_FOR_INTERFACE], 0);
+}
+
+/* Until it has a route, a connection has no queue pair and holds no credits. */
+BED_TEST(waits, the_mark_of_the_wire_never_rises, 1)
+{
+	struct bed_node *a = rig_open(), *b = rig_open();
+	struct bed_op *send;
+	uint32_t mark;
+
+	sim_subnet()->drops = 1;
+	send = bed_send(a, b, 8, 1, 1);
+	look();
+	cr_assert_eq(seen_peer(a, b)->is.state, RS_SNAP_RESOLVING);
+	mark = seen_peer(a, b)->is.levels[RS_FOR_WIRE].lowest;
+	bed_wait(send);
+	look();
+	cr_assert_leq(seen_peer(a, b)->is.levels[RS_FOR_WIRE].lowest, mark);
 }
 
 BED_TEST(waits, a_full_receiver_has_no_room, 1)
