@@ -93,7 +93,7 @@ static void check_paths(const struct rs_options *options,
 	rs_path_store_name(name, sizeof(name), options->path_dir, &sa_port);
 	if (err) {
 		finding(WARNING, "processes cannot share paths in %s: %s", name,
-			rs_path_store_strerror(-err));
+			rs_path_store_strerror(err));
 		advice("try \"rdmastor-path --flush\", or set FI_RDMASTOR_PATH_DIR");
 	} else {
 		finding(GOOD, "processes share paths in %s", name);
@@ -140,7 +140,7 @@ static void explain_port(const struct survey *survey, struct rs_device *device,
 
 	if (err) {
 		finding(grade, "cannot query %s port %u: %s", name, number,
-			strerror(err));
+			strerror(-err));
 	} else if (!status.is_served) {
 		finding(grade, "%s port %u is neither InfiniBand nor RoCE",
 			name, number);

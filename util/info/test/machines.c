@@ -49,6 +49,7 @@ static bool works_for(size_t peers)
 	check_devices(&options, peers);
 	works = report_end();
 	cr_assert(!fclose(out));
+	cr_assert_not(strstr(text, "Unknown error"), "%s", text);
 	return works;
 }
 
@@ -102,6 +103,17 @@ BED_TEST(info, a_port_that_is_down_is_named, 1)
 	sim_set_port(false);
 	EXPECT(!works_for(0));
 	EXPECT(says("FAIL +.* port 1 is down\n +check its cable"));
+}
+
+BED_TEST(info, why_a_port_cannot_be_queried_is_quoted, 1)
+{
+	sim_set_port(false);
+	/* The report's own query comes after those that list the ports. */
+	for (unsigned int nth = 1; !says("cannot query"); nth++) {
+		sim_fail_call("ibv_query_port", nth);
+		EXPECT(!works_for(0) && sim_failed_call());
+	}
+	EXPECT(says("FAIL +cannot query .* port 1: Cannot allocate memory$"));
 }
 
 BED_TEST(info, one_run_shows_every_bad_setting, 1)
@@ -245,5 +257,6 @@ BED_TEST(info, infiniband_shows_umad_and_the_path_cache, 1)
 	subnet->forbids_umad = true;
 	EXPECT(works_for(0) && says("note +no umad access"));
 	setenv("FI_RDMASTOR_PATH_DIR", "/nonexistent", 1);
-	EXPECT(works_for(0) && says("WARN +processes cannot share paths"));
+	EXPECT(works_for(0));
+	EXPECT(says("WARN +processes cannot share paths .*: No such file"));
 }
