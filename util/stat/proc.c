@@ -170,14 +170,13 @@ static int read_domains(int folder, DIR *fds, struct process *process)
 static int read_process(int folder, struct process *process)
 {
 	int fd = openat(folder, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int err = fd < 0 ? -errno : 0;
+	DIR *fds = fd < 0 ? NULL : fdopendir(fd);
+	int err = fds ? read_domains(folder, fds, process) : -errno;
 
-	if (fd >= 0) {
-		DIR *fds = must_have(fdopendir(fd));
-
-		err = read_domains(folder, fds, process);
+	if (fds)
 		closedir(fds);
-	}
+	else if (fd >= 0)
+		close(fd);
 	/* Last, since any other error may only mean that it has exited. */
 	return read_identity(folder, process) ? -ESRCH : err;
 }

@@ -1,24 +1,51 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The command's exit status, on a host whose only process is this one. */
+/* What ends the command, and with which status. */
 #include <dirent.h>
 #include <getopt.h>
+#include <signal.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include <criterion/criterion.h>
 #include <criterion/redirect.h>
 
 #include "base/snapshot.h"
 #include "stat/look.h"
+#include "stat/proc.h"
 
 int stat_main(int argc, char **argv);
 DIR *__real_opendir(const char *name);
 DIR *__wrap_opendir(const char *name);
+DIR *__real_fdopendir(int fd);
+DIR *__wrap_fdopendir(int fd);
 
 static char processes[] = "/tmp/rdmastor-test-XXXXXX";
+static pid_t doomed;
 
+/* The host's only process is this one. */
 DIR *__wrap_opendir(const char *name)
 {
 	return __real_opendir(strcmp(name, "/proc") ? name : processes);
+}
+
+DIR *__wrap_fdopendir(int fd)
+{
+	if (doomed && !kill(doomed, SIGKILL) && waitpid(doomed, NULL, 0) > 0)
+		doomed = 0;
+	return __real_fdopendir(fd);
+}
+
+/* Its folder of descriptors, though open, can then fail even an fstat(). */
+Test(command, a_process_may_exit_while_it_is_being_read)
+{
+	struct process *process;
+
+	doomed = fork();
+	cr_assert_geq(doomed, 0);
+	while (!doomed)
+		pause();
+	cr_assert_eq(proc_read(doomed, &process), -ESRCH);
+	cr_assert_eq(doomed, 0);
 }
 
 Test(command, only_the_process_that_was_asked_for_fails_it,
