@@ -5,7 +5,7 @@
 #include "bed/rma.h"
 #include "sim/sim.h"
 
-static bool pools_are_dry;
+static size_t refills_left = SIZE_MAX;
 static struct bed_node *a, *b;
 static struct fi_rma_iov chunk;
 
@@ -13,7 +13,10 @@ bool __real_rs_pool_refill(struct rs_pool *pool);
 
 bool __wrap_rs_pool_refill(struct rs_pool *pool)
 {
-	return !pools_are_dry && __real_rs_pool_refill(pool);
+	if (!refills_left)
+		return false;
+	refills_left--;
+	return __real_rs_pool_refill(pool);
 }
 
 static void inject(uint64_t tag)
@@ -43,9 +46,10 @@ BED_TEST(bursts, an_inject_may_be_cancelled_by_the_burst_that_it_ends, 3)
 	/* Both sends are parked until the write is posted. */
 	write = bed_write(a, b, &chunk, 1, FI_MORE, 1);
 	large = bed_send_flagged(a, b, LARGE, 2, FI_MORE);
-	pools_are_dry = true;
+	/* Pools that keep nothing refill for its operation and its copy. */
+	refills_left = RS_POOL_RECYCLES ? 0 : 2;
 	last = bed_send_flagged(a, b, 64, 3, FI_INJECT);
-	pools_are_dry = false;
+	refills_left = SIZE_MAX;
 
 	bed_wait(write);
 	cr_assert_eq(bed_result(large), FI_ENOMEM);
@@ -77,9 +81,9 @@ static void check_failure_ends_burst(ssize_t (*call)(void))
 	open_pair();
 	before = sim_counts().doorbells;
 	bed_send_flagged(a, b, 64, 2, FI_MORE);
-	pools_are_dry = true;
+	refills_left = 0;
 	cr_assert_eq(call(), -FI_ENOMEM);
-	pools_are_dry = false;
+	refills_left = SIZE_MAX;
 	cr_assert_eq(sim_counts().doorbells, before + 1);
 	bed_received(bed_recv(b, 64, 2), 64, 2);
 }
