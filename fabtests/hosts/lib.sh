@@ -84,10 +84,17 @@ kill_second() {
 	await test ! -e "$RS_TEST_SHARED/power-off"
 }
 
+all_dropped() {
+	[[ $(tc -s qdisc show dev rdma0) =~ dropped\ ([0-9]+) ]] && echo "${BASH_REMATCH[1]}"
+}
+
 # impair [NETEM-OPTION...] acts on what this host sends, and counts afresh.
+#
+# The qdisc is changed in place. While one is added or deleted the kernel refuses
+# packets, which Soft-RoCE may never get over; see docs/hard-use.md.
 impair() {
-	tc qdisc del dev rdma0 root 2>/dev/null || :
-	(($# == 0)) || tc qdisc add dev rdma0 root netem limit 100000 "$@"
+	all_dropped >/run/dropped-before
+	tc qdisc replace dev rdma0 root handle 1: netem limit 100000 "$@"
 }
 
 spoil_link() {
@@ -95,7 +102,7 @@ spoil_link() {
 }
 
 dropped() {
-	[[ $(tc -s qdisc show dev rdma0) =~ dropped\ ([0-9]+) ]] && echo "${BASH_REMATCH[1]}"
+	echo $(($(all_dropped) - $(</run/dropped-before)))
 }
 
 has_dropped() {

@@ -169,6 +169,7 @@ static void check_traffic(struct fi_info *offer)
 		fi_strerror(-err));
 	advice_from_log();
 	advice("see the kernel's log, and for Soft-RoCE that no firewall drops UDP port 4791");
+	advice("if \"rdma res show qp\" shows Soft-RoCE's GSI queue pair in state ERR, delete the device and add it again");
 }
 
 void try_device(struct fi_info *offer, size_t peers)
