@@ -2,7 +2,7 @@
 /*
  * Since Linux 6.11, an ioctl on /proc/self/maps describes one mapping. Before
  * that, the text must be read from the top, which costs more the more mappings
- * lie below the address. Both ways feed mappings to extend(), lowest first.
+ * lie below the address. walk_to() hides the difference.
  */
 #include "mem/maps.h"
 
@@ -47,6 +47,13 @@ struct text {
 	char bytes[1024];
 };
 
+struct walk {
+	/* Negative if the text has to be read. */
+	int query_fd;
+	struct text text;
+	struct rs_maps_span latest;
+};
+
 static atomic_int query_fd = -1;
 
 static int open_maps(void)
@@ -61,19 +68,6 @@ static unsigned int traits_of(bool writable, bool shared, bool has_file)
 	       (shared || has_file ? 0U : RS_MAPS_ANONYMOUS);
 }
 
-/* Adds @mapping if it holds the first byte beyond @span. */
-static int extend(struct rs_maps_span *span, struct rs_maps_span mapping)
-{
-	if (mapping.range.end <= span->range.end)
-		return 0;
-	if (mapping.range.start > span->range.end)
-		return -EFAULT;
-	span->range.start = rs_min(span->range.start, mapping.range.start);
-	span->range.end = mapping.range.end;
-	span->traits &= mapping.traits;
-	return 0;
-}
-
 static int ask_kernel(int fd, uintptr_t addr, struct rs_maps_span *mapping)
 {
 	struct vma_query query = { .size = sizeof(query), .addr = addr };
@@ -85,19 +79,6 @@ static int ask_kernel(int fd, uintptr_t addr, struct rs_maps_span *mapping)
 		traits_of(query.flags & VMA_WRITABLE, query.flags & VMA_SHARED,
 			  query.inode || query.dev_major || query.dev_minor);
 	return 0;
-}
-
-static int extend_by_ioctl(int fd, struct rs_maps_span *span, uintptr_t end)
-{
-	struct rs_maps_span mapping = { 0 };
-	int err = 0;
-
-	while (!err && span->range.end < end) {
-		err = ask_kernel(fd, span->range.end, &mapping);
-		if (!err)
-			err = extend(span, mapping);
-	}
-	return err;
 }
 
 /* The end of the text is -EFAULT, since nothing is mapped beyond it. */
@@ -149,38 +130,72 @@ static int parse_line(const char *line, struct rs_maps_span *mapping)
 	return 0;
 }
 
-/* Opens the file anew, since threads cannot share a position in it. */
-static int extend_by_text(struct rs_maps_span *span, uintptr_t end)
+/* The text is opened anew, since threads cannot share a position in it. */
+static int begin_walk(struct walk *walk)
 {
-	struct text text = { .fd = open_maps() };
-	struct rs_maps_span mapping;
-	char line[LINE_HEAD];
-	int err = 0;
+	walk->query_fd = atomic_load(&query_fd);
+	walk->latest.range.end = 0;
+	walk->text.next = walk->text.len = 0;
+	walk->text.fd = walk->query_fd < 0 ? open_maps() : -1;
+	return walk->query_fd < 0 && walk->text.fd < 0 ? -errno : 0;
+}
 
-	if (text.fd < 0)
-		return -errno;
-	while (!err && span->range.end < end) {
-		err = read_line_head(&text, line);
+static void end_walk(struct walk *walk)
+{
+	if (walk->text.fd >= 0)
+		close(walk->text.fd);
+}
+
+/* Leaves the mapping that holds @addr as the latest. Addresses must rise. */
+static int walk_to(struct walk *walk, uintptr_t addr)
+{
+	char line[LINE_HEAD];
+
+	if (walk->query_fd >= 0)
+		return ask_kernel(walk->query_fd, addr, &walk->latest);
+	while (walk->latest.range.end <= addr) {
+		int err = read_line_head(&walk->text, line);
+
 		if (!err)
-			err = parse_line(line, &mapping);
-		if (!err)
-			err = extend(span, mapping);
+			err = parse_line(line, &walk->latest);
+		if (err)
+			return err;
 	}
-	close(text.fd);
-	return err;
+	return walk->latest.range.start <= addr ? 0 : -EFAULT;
 }
 
 int rs_maps_query(struct rs_range range, struct rs_maps_span *span)
 {
-	int fd = atomic_load(&query_fd);
+	struct walk walk;
+	int err;
 
 	if (range.end <= range.start)
 		return -EINVAL;
 	span->range = (struct rs_range){ range.start, range.start };
 	span->traits = ~0U;
-	if (fd >= 0)
-		return extend_by_ioctl(fd, span, range.end);
-	return extend_by_text(span, range.end);
+	err = begin_walk(&walk);
+	while (!err && span->range.end < range.end &&
+	       !(err = walk_to(&walk, span->range.end))) {
+		span->range.start = rs_min(span->range.start,
+					   walk.latest.range.start);
+		span->range.end = walk.latest.range.end;
+		span->traits &= walk.latest.traits;
+	}
+	end_walk(&walk);
+	return err;
+}
+
+void rs_maps_flanks(struct rs_range range, struct rs_maps_span flanks[2])
+{
+	const uintptr_t beyond[2] = { range.start - 1, range.end };
+	struct walk walk;
+	int err = begin_walk(&walk);
+
+	for (size_t i = 0; i < RS_ARRAY_SIZE(beyond); i++)
+		flanks[i] = err || walk_to(&walk, beyond[i]) ?
+				    (struct rs_maps_span){ 0 } :
+				    walk.latest;
+	end_walk(&walk);
 }
 
 bool rs_maps_open(void)

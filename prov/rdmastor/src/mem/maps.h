@@ -24,6 +24,8 @@ struct rs_maps_span {
  * Any thread may call it, and it does not allocate.
  */
 int rs_maps_query(struct rs_range range, struct rs_maps_span *span);
+/* The mappings of the bytes just below and above @range; zeros for a hole. */
+void rs_maps_flanks(struct rs_range range, struct rs_maps_span flanks[2]);
 
 /*
  * Keeps a descriptor that makes queries quick, and returns whether the kernel

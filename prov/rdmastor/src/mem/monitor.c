@@ -166,15 +166,49 @@ bool rs_monitor_settled(void)
 	       !atomic_load(&monitor.reading);
 }
 
+static bool is_watchable(const struct rs_maps_span *span)
+{
+	const unsigned int needed = RS_MAPS_ANONYMOUS | RS_MAPS_WRITABLE;
+
+	return (span->traits & needed) == needed;
+}
+
+/*
+ * The kernel merges neighbouring mappings, so @whole may end in memory that
+ * another thread replaces or grows before we enroll it. We then cut the new
+ * mapping in two, and enrolling the piece outside joins it up again. Such a
+ * piece is a neighbour that has changed: in its bounds, or by an event.
+ */
+static bool enroll_and_rejoin(int fd, struct rs_range whole)
+{
+	uint64_t head = atomic_load(&monitor.head);
+	struct rs_maps_span before[2], after[2];
+
+	rs_maps_flanks(whole, before);
+	if (!enroll(fd, whole))
+		return false;
+	rs_maps_flanks(whole, after);
+	for (size_t i = 0; i < RS_ARRAY_SIZE(after); i++) {
+		struct rs_range then = before[i].range, now = after[i].range;
+
+		if (!is_watchable(&after[i]) ||
+		    (now.end != whole.start && now.start != whole.end))
+			continue;
+		if (now.start != then.start || now.end != then.end ||
+		    !rs_monitor_settled() || head != atomic_load(&monitor.head))
+			enroll(fd, now);
+	}
+	return true;
+}
+
 /* Registering part of a mapping would split it, which breaks its mremap(). */
 bool rs_monitor_watch(struct rs_range range)
 {
-	const unsigned int needed = RS_MAPS_ANONYMOUS | RS_MAPS_WRITABLE;
 	int fd = atomic_load(&monitor.fd);
 	struct rs_maps_span span;
 
-	return fd >= 0 && !rs_maps_query(range, &span) &&
-	       (span.traits & needed) == needed && enroll(fd, span.range);
+	return fd >= 0 && !rs_maps_query(range, &span) && is_watchable(&span) &&
+	       enroll_and_rejoin(fd, span.range);
 }
 
 /* The self-test, which plays the reader before there is one */

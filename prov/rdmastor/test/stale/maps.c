@@ -89,6 +89,28 @@ static void span_whole_mappings(void)
 	cr_assert_eq(query(low, 0, &span), -EINVAL);
 }
 
+static void see_both_flanks(void)
+{
+	char *low = host_map_apart(4 * PAGE);
+	struct rs_range inner = { (uintptr_t)low + PAGE,
+				  (uintptr_t)low + 3 * PAGE };
+	struct rs_maps_span flanks[2];
+
+	rs_maps_flanks(inner, flanks);
+	for (size_t i = 0; i < 2; i++)
+		cr_assert(flanks[i].range.start == (uintptr_t)low &&
+			  rs_range_len(flanks[i].range) == 4 * PAGE &&
+			  flanks[i].traits == ORDINARY);
+
+	SYS(munmap(low, PAGE));
+	SYS(mprotect(low + 3 * PAGE, PAGE, PROT_READ));
+	rs_maps_flanks(inner, flanks);
+	cr_assert(!flanks[0].range.end && !flanks[0].traits);
+	cr_assert(flanks[1].range.start == inner.end &&
+		  rs_range_len(flanks[1].range) == PAGE &&
+		  flanks[1].traits == RS_MAPS_ANONYMOUS);
+}
+
 /* Lines of many lengths, with names that look like the other fields. */
 static void see_past_many_long_names(void)
 {
@@ -115,6 +137,7 @@ static void check_all(void)
 {
 	tell_kinds_apart();
 	span_whole_mappings();
+	see_both_flanks();
 	see_past_many_long_names();
 }
 

@@ -38,6 +38,8 @@ static atomic_bool reader_held;
 static _Atomic enum lie lie;
 static atomic_int events_read;
 static _Thread_local bool is_reader;
+/* What another thread maps just before the next registration. */
+static struct iovec newcomer;
 
 int __real_poll(struct pollfd *fds, nfds_t count, int msec);
 ssize_t __real_read(int fd, void *buf, size_t len);
@@ -80,6 +82,10 @@ int __wrap_ioctl(int fd, unsigned long request, void *arg)
 {
 	if (request == UFFDIO_REGISTER && lie == NO_WP_MODE)
 		return refuse(EINVAL);
+	if (request == UFFDIO_REGISTER && newcomer.iov_len) {
+		host_map_over(newcomer.iov_base, newcomer.iov_len);
+		newcomer.iov_len = 0;
+	}
 	if (request == UFFDIO_WRITEPROTECT && lie == PROBE_FAILS)
 		return refuse(ENOTTY);
 	if (request == UFFDIO_WRITEPROTECT &&
@@ -160,6 +166,51 @@ Test(monitor, leaves_a_mapping_whole_for_mremap)
 	memset(watched, 1, LEN);
 	cr_assert_neq(mremap(watched, LEN, 2 * LEN, MREMAP_MAYMOVE), MAP_FAILED,
 		      "mremap: %s", strerror(errno));
+}
+
+/* Watches @page, while @len bytes are mapped at @other, and then grows those.
+ */
+static void expect_whole(char *page, char *other, size_t len)
+{
+	*page = 1;
+	newcomer = (struct iovec){ other, len };
+	cr_assert(rs_monitor_watch(range(page, PAGE)));
+	cr_assert_eq(newcomer.iov_len, 0);
+	memset(other, 1, len);
+	cr_assert_neq(mremap(other, len, 2 * LEN, MREMAP_MAYMOVE), MAP_FAILED,
+		      "mremap: %s", strerror(errno));
+}
+
+Test(monitor, leaves_whole_what_is_mapped_across_its_end_meanwhile)
+{
+	char *area = host_map_apart(LEN);
+
+	SYS(munmap(area + LEN / 2, LEN / 2));
+	expect_whole(area, area + LEN / 4, LEN / 2);
+}
+
+Test(monitor, leaves_whole_what_is_mapped_across_its_start_meanwhile)
+{
+	char *area = host_map_apart(LEN);
+
+	SYS(munmap(area, LEN / 2));
+	expect_whole(area + LEN - PAGE, area + LEN / 4, LEN / 2);
+}
+
+/* The piece that is cut off has the very bounds of the old neighbour. */
+Test(monitor, leaves_whole_what_replaces_a_watched_neighbour_meanwhile)
+{
+	host_map_over(watched, LEN / 2);
+	expect_whole(watched, watched + LEN / 4, LEN - LEN / 4);
+}
+
+Test(monitor, does_not_watch_a_neighbour_without_cause)
+{
+	host_map_over(watched, PAGE);
+	expect_only(range(watched, PAGE));
+	cr_assert(rs_monitor_watch(range(watched + PAGE, PAGE)));
+	SYS(munmap(watched, PAGE));
+	expect_none();
 }
 
 Test(monitor, refuses_memory_that_can_change_unseen)
