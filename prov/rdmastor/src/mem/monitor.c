@@ -173,15 +173,37 @@ static bool is_watchable(const struct rs_maps_span *span)
 	return (span->traits & needed) == needed;
 }
 
+static bool may_have_gone(struct rs_range range, uint64_t cursor)
+{
+	struct rs_range gone;
+
+	if (!rs_monitor_settled())
+		return true;
+	while (rs_monitor_next(&cursor, &gone))
+		if (gone.start < range.end && range.start < gone.end)
+			return true;
+	return false;
+}
+
+static bool is_replaced(const struct rs_maps_span *then,
+			const struct rs_maps_span *now, uint64_t cursor)
+{
+	return now->range.start != then->range.start ||
+	       now->range.end != then->range.end ||
+	       now->traits != then->traits ||
+	       (is_watchable(now) && may_have_gone(now->range, cursor));
+}
+
 /*
  * The kernel merges neighbouring mappings, so @whole may end in memory that
  * another thread replaces or grows before we enroll it. We then cut the new
- * mapping in two, and enrolling the piece outside joins it up again. Such a
- * piece is a neighbour that has changed: in its bounds, or by an event.
+ * mapping in two, and enrolling the piece outside lets the kernel join it up
+ * again. Such a piece shows as a neighbour that has been replaced, unless it
+ * looks just like an unwatched one.
  */
 static bool enroll_and_rejoin(int fd, struct rs_range whole)
 {
-	uint64_t head = atomic_load(&monitor.head);
+	uint64_t cursor = rs_monitor_cursor();
 	struct rs_maps_span before[2], after[2];
 
 	rs_maps_flanks(whole, before);
@@ -189,14 +211,12 @@ static bool enroll_and_rejoin(int fd, struct rs_range whole)
 		return false;
 	rs_maps_flanks(whole, after);
 	for (size_t i = 0; i < RS_ARRAY_SIZE(after); i++) {
-		struct rs_range then = before[i].range, now = after[i].range;
+		struct rs_range piece = after[i].range;
 
-		if (!is_watchable(&after[i]) ||
-		    (now.end != whole.start && now.start != whole.end))
-			continue;
-		if (now.start != then.start || now.end != then.end ||
-		    !rs_monitor_settled() || head != atomic_load(&monitor.head))
-			enroll(fd, now);
+		if (after[i].traits & RS_MAPS_ANONYMOUS &&
+		    (piece.end == whole.start || piece.start == whole.end) &&
+		    is_replaced(&before[i], &after[i], cursor))
+			enroll(fd, piece);
 	}
 	return true;
 }

@@ -40,6 +40,7 @@ static atomic_int events_read;
 static _Thread_local bool is_reader;
 /* What another thread maps just before the next registration. */
 static struct iovec newcomer;
+static int newcomer_rights = READ_WRITE;
 
 int __real_poll(struct pollfd *fds, nfds_t count, int msec);
 ssize_t __real_read(int fd, void *buf, size_t len);
@@ -83,8 +84,10 @@ int __wrap_ioctl(int fd, unsigned long request, void *arg)
 	if (request == UFFDIO_REGISTER && lie == NO_WP_MODE)
 		return refuse(EINVAL);
 	if (request == UFFDIO_REGISTER && newcomer.iov_len) {
-		host_map_over(newcomer.iov_base, newcomer.iov_len);
+		SYS(mmap(newcomer.iov_base, newcomer.iov_len, newcomer_rights,
+			 PRIVATE_ANONYMOUS | MAP_FIXED, -1, 0));
 		newcomer.iov_len = 0;
+		AWAIT(rs_monitor_settled());
 	}
 	if (request == UFFDIO_WRITEPROTECT && lie == PROBE_FAILS)
 		return refuse(ENOTTY);
@@ -176,6 +179,7 @@ static void expect_whole(char *page, char *other, size_t len)
 	newcomer = (struct iovec){ other, len };
 	cr_assert(rs_monitor_watch(range(page, PAGE)));
 	cr_assert_eq(newcomer.iov_len, 0);
+	SYS(mprotect(other, len, READ_WRITE));
 	memset(other, 1, len);
 	cr_assert_neq(mremap(other, len, 2 * LEN, MREMAP_MAYMOVE), MAP_FAILED,
 		      "mremap: %s", strerror(errno));
@@ -204,11 +208,30 @@ Test(monitor, leaves_whole_what_replaces_a_watched_neighbour_meanwhile)
 	expect_whole(watched, watched + LEN / 4, LEN - LEN / 4);
 }
 
-Test(monitor, does_not_watch_a_neighbour_without_cause)
+Test(monitor, leaves_whole_what_replaces_a_guard_meanwhile)
+{
+	char *area = host_map_apart(LEN);
+
+	SYS(mprotect(area + LEN / 2, LEN / 2, PROT_READ));
+	expect_whole(area, area + LEN / 4, LEN - LEN / 4);
+}
+
+Test(monitor, leaves_whole_what_is_reserved_across_its_end_meanwhile)
+{
+	char *area = host_map_apart(LEN);
+
+	SYS(munmap(area + LEN / 2, LEN / 2));
+	newcomer_rights = PROT_NONE;
+	expect_whole(area, area + LEN / 4, LEN / 2);
+}
+
+Test(monitor, does_not_watch_a_neighbour_for_a_change_elsewhere)
 {
 	host_map_over(watched, PAGE);
 	expect_only(range(watched, PAGE));
+	newcomer = (struct iovec){ watched + LEN / 2, PAGE };
 	cr_assert(rs_monitor_watch(range(watched + PAGE, PAGE)));
+	expect_only(range(watched + LEN / 2, PAGE));
 	SYS(munmap(watched, PAGE));
 	expect_none();
 }
