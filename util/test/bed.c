@@ -5,6 +5,7 @@
 #include <ftw.h>
 #include <glob.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -36,6 +37,23 @@ void __wrap_warnx(const char *format, ...)
 	warnings++;
 }
 
+/*
+ * A shell starts a background job with SIGINT ignored, and the tools respect
+ * that. A handler, such as libFuzzer's, is left alone.
+ */
+static void allow_interrupts(void)
+{
+	struct sigaction inherited;
+	sigset_t interrupt;
+
+	cr_assert(!sigaction(SIGINT, NULL, &inherited));
+	if (inherited.sa_handler == SIG_IGN)
+		cr_assert(signal(SIGINT, SIG_DFL) != SIG_ERR);
+	sigemptyset(&interrupt);
+	sigaddset(&interrupt, SIGINT);
+	cr_assert(!pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL));
+}
+
 void bed_open(void)
 {
 	const char *parent = getenv("TMPDIR");
@@ -44,6 +62,7 @@ void bed_open(void)
 		 parent && *parent == '/' ? parent : "/tmp");
 	cr_assert(mkdtemp(folder) && !chdir(folder));
 	cr_assert(freopen("output", "w+", stdout));
+	allow_interrupts();
 	catch_signals();
 }
 

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Paths, listings, and what a failed copy leaves behind. */
+#include <signal.h>
+
 #include "nfs/walk.h"
 #include "test/nfs_client.h"
 
@@ -40,6 +42,15 @@ Test(nfs_files, an_interrupted_download_publishes_nothing)
 	/* The last call of all. */
 	script(NFS_GETATTR, 2, 2, INTERRUPT);
 	assert_fails(get(100000), "interrupted");
+}
+
+Test(nfs_files, an_interrupt_that_was_ignored_stays_so)
+{
+	cr_assert(signal(SIGINT, SIG_IGN) != SIG_ERR);
+	catch_signals();
+	script(NFS_SETATTR, 1, 1, INTERRUPT);
+	assert_works(put(100000));
+	cr_assert_eq(wire.seen[NFS_SETATTR], 1);
 }
 
 Test(nfs_files, a_download_fails_if_the_disk_has_lost_it)
@@ -117,4 +128,18 @@ Test(nfs_files, lists_across_replies_but_not_in_circles)
 	nfsd.lists_in_circles = true;
 	assert_fails(run_nfs(nfs_ls), "in circles");
 	cr_assert(!*output());
+}
+
+static void set_up_deaf_to_interrupts(void)
+{
+	cr_assert(signal(SIGINT, SIG_IGN) != SIG_ERR);
+	set_up_nfs();
+}
+
+SUITE(background_job, set_up_deaf_to_interrupts);
+
+Test(background_job, the_bed_still_interrupts)
+{
+	script(NFS_SETATTR, 1, 1, INTERRUPT);
+	assert_fails(put(100000), "interrupted");
 }
