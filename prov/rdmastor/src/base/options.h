@@ -28,6 +28,8 @@ struct rs_options {
 	unsigned int window_type;
 	unsigned int fmr_mappings;
 	unsigned int nearest;
+	unsigned int tos;
+	unsigned int ack_timeout;
 	unsigned int rnr_retry;
 	unsigned int connect_timeout;
 	unsigned int peer_timeout;
