@@ -29,10 +29,22 @@ union slot {
 _Static_assert(sizeof(union slot) == RS_PATH_SLOT_WORDS * sizeof(uint64_t),
 	       "a slot is whole words");
 
-static _Atomic uint64_t *slot_at(const struct rs_path_store *store,
-				 uint64_t index)
+static size_t index_of(const struct rs_path_store *store, uint64_t position)
 {
-	return store->segment->slots[index & (store->slot_count - 1)];
+	return position & (store->slot_count - 1);
+}
+
+/* The slots that a key may be in. */
+static void read_probes(const struct rs_path_store *store, uint64_t hash,
+			union slot slots[PROBES])
+{
+	size_t first = index_of(store, hash);
+	size_t count = rs_min(PROBES, store->slot_count - first);
+
+	rs_segment_read(store->segment, first, count, slots);
+	if (count < PROBES)
+		rs_segment_read(store->segment, 0, PROBES - count,
+				slots + count);
 }
 
 static uint64_t checksum_of(const union slot *slot)
@@ -57,40 +69,42 @@ static uint64_t lifetime_of(const struct rs_path_store *store,
 
 uint64_t rs_path_store_valid_from(const struct rs_path_store *store)
 {
-	_Atomic uint64_t *shared = &store->segment->valid_from;
-	uint64_t from = atomic_load(shared), now = rs_now();
+	struct rs_path_segment *segment = store->segment;
 
-	if (from <= now + LONGEST_PAUSE)
-		return from;
+	rs_segment_sync(segment);
 	/* No flush has set this. */
-	atomic_store(shared, now);
-	return now;
+	if (segment->valid_from > rs_now() + LONGEST_PAUSE) {
+		segment->valid_from = rs_now();
+		rs_segment_sync(segment);
+	}
+	return segment->valid_from;
+}
+
+static bool counts(const struct rs_path_store *store, const union slot *slot,
+		   struct rs_path_entry *entry)
+{
+	/* A birth in the future wraps round, to a great age. */
+	if (!slot->hash || slot->checksum != checksum_of(slot) ||
+	    rs_now() - slot->born >= lifetime_of(store, slot) ||
+	    slot->born < rs_path_store_valid_from(store))
+		return false;
+	*entry = (struct rs_path_entry){
+		.key = { slot->record.sgid, slot->record.dgid, slot->pkey,
+			 slot->tos, slot->service },
+		.born = slot->born,
+		.is_absent = slot->is_absent,
+		.record = slot->record,
+	};
+	return true;
 }
 
 bool rs_path_store_at(const struct rs_path_store *store, size_t index,
 		      struct rs_path_entry *entry)
 {
-	_Atomic uint64_t *shared = slot_at(store, index);
 	union slot slot;
 
-	if (!atomic_load_explicit(shared, memory_order_relaxed))
-		return false;
-	for (size_t i = 0; i < RS_PATH_SLOT_WORDS; i++)
-		slot.words[i] = atomic_load_explicit(&shared[i],
-						     memory_order_relaxed);
-	/* A birth in the future wraps round, to a great age. */
-	if (slot.checksum != checksum_of(&slot) ||
-	    slot.born < rs_path_store_valid_from(store) ||
-	    rs_now() - slot.born >= lifetime_of(store, &slot))
-		return false;
-	*entry = (struct rs_path_entry){
-		.key = { slot.record.sgid, slot.record.dgid, slot.pkey,
-			 slot.tos, slot.service },
-		.born = slot.born,
-		.is_absent = slot.is_absent,
-		.record = slot.record,
-	};
-	return true;
+	rs_segment_read(store->segment, index, 1, &slot);
+	return counts(store, &slot, entry);
 }
 
 /* Zero marks a slot that is free. */
@@ -99,13 +113,11 @@ static uint64_t hash_of(const struct rs_path_key *key)
 	return rs_path_key_hash(key) | UINT64_C(1) << 63;
 }
 
-static bool holds(const struct rs_path_store *store, uint64_t hash,
-		  size_t probe, const struct rs_path_key *key,
+static bool holds(const struct rs_path_store *store, const union slot *slot,
+		  uint64_t hash, const struct rs_path_key *key,
 		  struct rs_path_entry *entry)
 {
-	return atomic_load_explicit(slot_at(store, hash + probe),
-				    memory_order_relaxed) == hash &&
-	       rs_path_store_at(store, hash + probe, entry) &&
+	return slot->hash == hash && counts(store, slot, entry) &&
 	       rs_path_key_equal(&entry->key, key);
 }
 
@@ -114,34 +126,34 @@ bool rs_path_store_find(const struct rs_path_store *store,
 			struct rs_path_entry *entry)
 {
 	uint64_t hash = hash_of(key);
+	union slot slots[PROBES];
 
+	read_probes(store, hash, slots);
 	for (size_t probe = 0; probe < PROBES; probe++)
-		if (holds(store, hash, probe, key, entry))
+		if (holds(store, &slots[probe], hash, key, entry))
 			return true;
 	return false;
 }
 
 /* The key's own, or else one that is free, or else the oldest. */
-static _Atomic uint64_t *choose_slot(const struct rs_path_store *store,
-				     uint64_t hash)
+static size_t choose_probe(const struct rs_path_store *store, uint64_t hash)
 {
-	uint64_t oldest = RS_NEVER, chosen = hash;
+	union slot slots[PROBES];
+	size_t oldest = 0;
 
+	read_probes(store, hash, slots);
 	for (size_t probe = 0; probe < PROBES; probe++)
-		if (atomic_load_explicit(slot_at(store, hash + probe),
-					 memory_order_relaxed) == hash)
-			return slot_at(store, hash + probe);
+		if (slots[probe].hash == hash)
+			return probe;
 	for (size_t probe = 0; probe < PROBES; probe++) {
 		struct rs_path_entry entry;
 
-		if (!rs_path_store_at(store, hash + probe, &entry))
-			return slot_at(store, hash + probe);
-		if (entry.born < oldest) {
-			oldest = entry.born;
-			chosen = hash + probe;
-		}
+		if (!counts(store, &slots[probe], &entry))
+			return probe;
+		if (entry.born < slots[oldest].born)
+			oldest = probe;
 	}
-	return slot_at(store, chosen);
+	return oldest;
 }
 
 void rs_path_store_put(struct rs_path_store *store,
@@ -155,46 +167,57 @@ void rs_path_store_put(struct rs_path_store *store,
 			    .service = (uint16_t)key->service,
 			    .is_absent = entry->is_absent,
 			    .record = entry->record };
-	_Atomic uint64_t *shared = choose_slot(store, slot.hash);
+	size_t probe = choose_probe(store, slot.hash);
 
 	slot.record.sgid = key->sgid;
 	slot.record.dgid = key->dgid;
 	slot.checksum = checksum_of(&slot);
-	for (size_t i = 0; i < RS_PATH_SLOT_WORDS; i++)
-		atomic_store_explicit(&shared[i], slot.words[i],
-				      memory_order_relaxed);
-	atomic_fetch_add(&store->segment->writes, 1);
+	rs_segment_write(store->segment, index_of(store, slot.hash + probe),
+			 &slot);
+	rs_segment_sync(store->segment);
+	store->segment->writes++;
+	rs_segment_sync(store->segment);
 }
 
 void rs_path_store_drop(struct rs_path_store *store,
 			const struct rs_path_key *key, uint64_t time)
 {
+	static const union slot free_slot;
 	uint64_t hash = hash_of(key);
 	struct rs_path_entry entry;
+	union slot slots[PROBES];
 
+	read_probes(store, hash, slots);
 	/* Two writers may each have put it somewhere. */
 	for (size_t probe = 0; probe < PROBES; probe++)
-		if (holds(store, hash, probe, key, &entry) && entry.born < time)
-			atomic_store(slot_at(store, hash + probe), 0);
+		if (holds(store, &slots[probe], hash, key, &entry) &&
+		    entry.born < time)
+			rs_segment_write(store->segment,
+					 index_of(store, hash + probe),
+					 &free_slot);
 }
 
 void rs_path_store_flush(struct rs_path_store *store, uint64_t pause)
 {
-	uint64_t now = rs_now();
+	uint64_t from = rs_path_store_valid_from(store), now = rs_now();
 
-	if (now >= rs_path_store_valid_from(store))
-		atomic_store(&store->segment->valid_from,
-			     now + rs_max(rs_min(pause, LONGEST_PAUSE), 1));
+	if (now < from)
+		return;
+	store->segment->valid_from = now +
+				     rs_max(rs_min(pause, LONGEST_PAUSE), 1);
+	rs_segment_sync(store->segment);
 }
 
 void rs_path_store_check(struct rs_path_store *store,
 			 const struct rs_sa_port *port)
 {
-	if (atomic_load(&store->segment->fingerprint) == port->fingerprint)
+	rs_segment_sync(store->segment);
+	if (store->segment->fingerprint == port->fingerprint)
 		return;
 	/*
 	 * In this order, so that one who dies in between leaves it to the next.
 	 */
 	rs_path_store_flush(store, 0);
-	atomic_store(&store->segment->fingerprint, port->fingerprint);
+	store->segment->fingerprint = port->fingerprint;
+	rs_segment_sync(store->segment);
 }

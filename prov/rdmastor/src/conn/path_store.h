@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The path records of one port, and the state of its queries, in memory that a
+ * The path records of one port, and the state of its queries, in a file that a
  * user's processes on a node share.
  *
  * It has no lock, so a process that is killed or stopped holds nothing. A
@@ -22,36 +22,42 @@
 /* 3 MiB, which holds a subnet of 16,000 ports. */
 #define RS_SHARED_PATH_SLOTS 32768
 #define RS_PATH_TICKETS 32
+#define RS_PATH_HEADER_WORDS (9 + RS_PATH_TICKETS)
 #define RS_PATH_SLOT_WORDS 12
 
 /* See throttle.h. Zeroed, it is as it starts. */
 struct rs_throttle {
-	_Atomic uint64_t window;
-	_Atomic uint64_t cut_at;
-	_Atomic uint64_t round_trip;
-	_Atomic uint64_t tickets[RS_PATH_TICKETS];
+	uint64_t window;
+	uint64_t cut_at;
+	uint64_t round_trip;
+	uint64_t tickets[RS_PATH_TICKETS];
 };
 
-/* The layout of a segment, in the host's byte order. */
+/* A process's view of a segment. */
 struct rs_path_segment {
+	/* A copy of the file's header, in the host's byte order. */
 	uint64_t magic;
 	uint32_t version;
 	uint32_t slot_count;
-	_Atomic uint64_t fingerprint;
+	uint64_t fingerprint;
 	/* No record from before counts, and no query is sent before. */
-	_Atomic uint64_t valid_from;
+	uint64_t valid_from;
 	/* Rises with every record, for those who wait to see. */
 	_Atomic uint64_t writes;
 	_Atomic uint64_t table_at;
 	struct rs_throttle throttle;
-	_Atomic uint64_t slots[][RS_PATH_SLOT_WORDS];
+
+	/* The header as it was last read, which shows what we have changed. */
+	uint64_t last_read[RS_PATH_HEADER_WORDS];
+	/* -1 if there is no file. Only then are the slots here. */
+	int fd;
+	uint64_t slots[][RS_PATH_SLOT_WORDS];
 };
 
 struct rs_path_store {
 	struct rs_path_segment *segment;
 	/* Our own copy, which nobody can damage. */
 	size_t slot_count;
-	bool is_shared;
 	uint64_t lifetime;
 };
 
@@ -75,10 +81,17 @@ int rs_path_store_name(char *name, size_t size, const char *folder,
 int rs_path_store_share(struct rs_path_store *store, const char *folder,
 			const struct rs_sa_port *port, uint64_t lifetime);
 const char *rs_path_store_strerror(int err);
-/* One of our own. @slot_count is a power of two. */
+/* One of our own. @slot_count is a power of two, from 16 up. */
 int rs_path_store_create(struct rs_path_store *store, size_t slot_count,
 			 uint64_t lifetime);
 void rs_path_store_close(struct rs_path_store *store);
+/* Writes the header's words that we have changed, in order, and reads all. */
+void rs_segment_sync(struct rs_path_segment *segment);
+/* Slots that the file has lost read as free. */
+void rs_segment_read(const struct rs_path_segment *segment, size_t first,
+		     size_t count, void *slots);
+void rs_segment_write(struct rs_path_segment *segment, size_t index,
+		      const void *slot);
 
 /* path_store.c */
 bool rs_path_store_find(const struct rs_path_store *store,

@@ -151,12 +151,13 @@ static void watch_sent(struct rs_resolver *resolver)
 
 static void look_at_store(struct rs_resolver *resolver)
 {
-	uint64_t writes = atomic_load(&resolver->store->segment->writes);
+	struct rs_path_segment *segment = resolver->store->segment;
 	struct rs_errand *errand;
 
-	if (writes == resolver->writes_seen)
+	rs_segment_sync(segment);
+	if (segment->writes == resolver->writes_seen)
 		return;
-	resolver->writes_seen = writes;
+	resolver->writes_seen = segment->writes;
 	rs_list_for_each_safe(errand, &resolver->queued, struct rs_errand, link)
 		rs_errand_finish_from_store(resolver, errand);
 }
@@ -166,11 +167,18 @@ static bool expects_answers(const struct rs_resolver *resolver)
 	return !rs_list_empty(&resolver->sent) || resolver->table.attempts;
 }
 
+static bool is_idle(const struct rs_resolver *resolver)
+{
+	return rs_list_empty(&resolver->queued) && !expects_answers(resolver);
+}
+
 uint64_t rs_resolver_run(struct rs_resolver *resolver)
 {
 	struct rs_sa_answer answer;
 	uint64_t now;
 
+	if (is_idle(resolver))
+		return RS_NEVER;
 	while (resolver->sa && expects_answers(resolver) &&
 	       rs_sa_next_answer(resolver->sa, &answer))
 		take_answer(resolver, &answer);
@@ -178,8 +186,10 @@ uint64_t rs_resolver_run(struct rs_resolver *resolver)
 	look_at_store(resolver);
 	rs_table_query_watch(resolver);
 	send_queued(resolver);
+	/* For the time of the last table. */
+	rs_segment_sync(resolver->store->segment);
 
-	if (rs_list_empty(&resolver->queued) && !expects_answers(resolver))
+	if (is_idle(resolver))
 		return RS_NEVER;
 	now = rs_now();
 	return now +

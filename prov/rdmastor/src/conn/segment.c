@@ -1,6 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The memory of a path store: a file that outlives its processes, or our own.
+ * Where a path store is kept: a file that outlives its processes, or our own
+ * memory.
+ *
+ * The file is read and written, and never mapped. Anybody may truncate it or
+ * punch a hole in it, and a mapping would then raise SIGBUS. What is missing
+ * reads as zeros, which is how a segment starts. A process whose write fails,
+ * as on a full file system, goes on with slots of its own.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -8,19 +14,87 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "conn/path_store.h"
 
 /* "rdmspath", on a little-endian host. */
 #define MAGIC UINT64_C(0x68746170736d6472)
 
-static size_t size_for(size_t slot_count)
+#define HEADER_SIZE (RS_PATH_HEADER_WORDS * sizeof(uint64_t))
+#define SLOT_SIZE (RS_PATH_SLOT_WORDS * sizeof(uint64_t))
+#define FILE_SIZE (HEADER_SIZE + RS_SHARED_PATH_SLOTS * SLOT_SIZE)
+
+_Static_assert(offsetof(struct rs_path_segment, last_read) == HEADER_SIZE,
+	       "the header is whole words");
+
+static void read_at(int fd, void *bytes, size_t len, size_t offset)
 {
-	return sizeof(struct rs_path_segment) +
-	       slot_count * RS_PATH_SLOT_WORDS * sizeof(uint64_t);
+	ssize_t got = TEMP_FAILURE_RETRY(pread(fd, bytes, len, (off_t)offset));
+	size_t filled = got < 0 ? 0 : (size_t)got;
+
+	memset((char *)bytes + filled, 0, len - filled);
+}
+
+static int write_at(int fd, const void *bytes, size_t len, size_t offset)
+{
+	ssize_t put = TEMP_FAILURE_RETRY(pwrite(fd, bytes, len, (off_t)offset));
+
+	if (put < 0)
+		return -errno;
+	return (size_t)put == len ? 0 : -ENOSPC;
+}
+
+/* Returns whether there is still a file. */
+static bool publish(struct rs_path_segment *segment, const void *bytes,
+		    size_t len, size_t offset)
+{
+	int err = write_at(segment->fd, bytes, len, offset);
+
+	if (err) {
+		rs_warn("keeping paths to this process, as their file cannot be written (%s)\n",
+			strerror(-err));
+		close(segment->fd);
+		segment->fd = -1;
+	}
+	return !err;
+}
+
+void rs_segment_sync(struct rs_path_segment *segment)
+{
+	uint64_t words[RS_PATH_HEADER_WORDS];
+
+	if (segment->fd < 0)
+		return;
+	memcpy(words, segment, HEADER_SIZE);
+	for (size_t i = 0; i < RS_PATH_HEADER_WORDS; i++)
+		if (words[i] != segment->last_read[i] &&
+		    !publish(segment, &words[i], sizeof(*words),
+			     i * sizeof(*words)))
+			return;
+	read_at(segment->fd, segment->last_read, HEADER_SIZE, 0);
+	memcpy(segment, segment->last_read, HEADER_SIZE);
+}
+
+void rs_segment_read(const struct rs_path_segment *segment, size_t first,
+		     size_t count, void *slots)
+{
+	if (segment->fd < 0)
+		memcpy(slots, &segment->slots[first], count * SLOT_SIZE);
+	else
+		read_at(segment->fd, slots, count * SLOT_SIZE,
+			HEADER_SIZE + first * SLOT_SIZE);
+}
+
+void rs_segment_write(struct rs_path_segment *segment, size_t index,
+		      const void *slot)
+{
+	if (segment->fd < 0 ||
+	    !publish(segment, slot, SLOT_SIZE, HEADER_SIZE + index * SLOT_SIZE))
+		memcpy(segment->slots[index], slot, SLOT_SIZE);
 }
 
 int rs_path_store_name(char *name, size_t size, const char *folder,
@@ -37,11 +111,8 @@ int rs_path_store_name(char *name, size_t size, const char *folder,
 	return len < 0 || (size_t)len >= size ? -ENAMETOOLONG : 0;
 }
 
-/*
- * It gets its name only once it is whole, so a process that dies leaves
- * nothing. All of it is allocated, since a hole on a full file system would
- * mean SIGBUS.
- */
+/* It gets its name only once it is whole, so a process that dies leaves
+ * nothing. */
 static int make_file(const char *folder, const char *name,
 		     const struct rs_sa_port *port)
 {
@@ -51,18 +122,18 @@ static int make_file(const char *folder, const char *name,
 		.slot_count = RS_SHARED_PATH_SLOTS,
 		.fingerprint = port->fingerprint
 	};
-	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC,
-		      S_IRUSR | S_IWUSR),
-	    err;
+	int fd = (int)TEMP_FAILURE_RETRY(open(
+		folder, O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR));
 	char unnamed[32];
+	int err;
 
 	if (fd < 0)
 		return -errno;
 	snprintf(unnamed, sizeof(unnamed), "/proc/self/fd/%d", fd);
-	err = -posix_fallocate(fd, 0, (off_t)size_for(RS_SHARED_PATH_SLOTS));
+	err = write_at(fd, &header, HEADER_SIZE, 0);
 	if (!err &&
 	    (fchmod(fd, S_IRUSR | S_IWUSR) ||
-	     pwrite(fd, &header, sizeof(header), 0) < 0 ||
+	     TEMP_FAILURE_RETRY(ftruncate(fd, FILE_SIZE)) ||
 	     (linkat(AT_FDCWD, unnamed, AT_FDCWD, name, AT_SYMLINK_FOLLOW) &&
 	      errno != EEXIST)))
 		err = -errno;
@@ -80,61 +151,63 @@ static int check_file(int fd)
 	if (!S_ISREG(file.st_mode) || file.st_uid != geteuid() ||
 	    file.st_mode & (S_IRWXG | S_IRWXO))
 		return -EPERM;
-	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
-	    header.magic != MAGIC)
+	read_at(fd, &header, HEADER_SIZE, 0);
+	if (header.magic != MAGIC)
 		return -EBADMSG;
 	if (header.version != RS_PATH_STORE_VERSION)
 		return -EPROTONOSUPPORT;
 	return header.slot_count == RS_SHARED_PATH_SLOTS &&
-			       (size_t)file.st_size ==
-				       size_for(RS_SHARED_PATH_SLOTS) ?
+			       (size_t)file.st_size == FILE_SIZE ?
 		       0 :
 		       -EBADMSG;
 }
 
 static int open_file(const char *name)
 {
-	int fd = open(name, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	int fd = (int)TEMP_FAILURE_RETRY(
+		open(name, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
 
 	if (fd >= 0)
 		return fd;
 	return errno == EACCES || errno == ELOOP ? -EPERM : -errno;
 }
 
-static int map_file(struct rs_path_store *store, int fd)
+/* A write beyond the limit would raise SIGXFSZ. */
+static int check_size_limit(void)
 {
-	void *segment = mmap(NULL, size_for(store->slot_count),
-			     PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	struct rlimit limit;
 
-	if (segment == MAP_FAILED)
+	if (getrlimit(RLIMIT_FSIZE, &limit))
 		return -errno;
-	store->segment = segment;
-	return 0;
+	return limit.rlim_cur < FILE_SIZE ? -EFBIG : 0;
 }
 
 int rs_path_store_share(struct rs_path_store *store, const char *folder,
 			const struct rs_sa_port *port, uint64_t lifetime)
 {
 	char name[PATH_MAX];
-	int err = rs_path_store_name(name, sizeof(name), folder, port);
-	int fd = err ? err : open_file(name);
+	int err = rs_path_store_name(name, sizeof(name), folder, port), fd;
 
+	if (!err)
+		err = check_size_limit();
+	fd = err ? err : open_file(name);
 	if (fd == -ENOENT) {
 		err = make_file(folder, name, port);
 		fd = err ? err : open_file(name);
 	}
 	if (fd < 0)
 		return fd;
-	*store = (struct rs_path_store){ .slot_count = RS_SHARED_PATH_SLOTS,
-					 .is_shared = true,
-					 .lifetime = lifetime };
 	err = check_file(fd);
 	if (!err)
-		err = map_file(store, fd);
-	close(fd);
-	if (!err)
-		rs_path_store_check(store, port);
-	return err;
+		err = rs_path_store_create(store, RS_SHARED_PATH_SLOTS,
+					   lifetime);
+	if (err) {
+		close(fd);
+		return err;
+	}
+	store->segment->fd = fd;
+	rs_path_store_check(store, port);
+	return 0;
 }
 
 const char *rs_path_store_strerror(int err)
@@ -149,17 +222,19 @@ const char *rs_path_store_strerror(int err)
 int rs_path_store_create(struct rs_path_store *store, size_t slot_count,
 			 uint64_t lifetime)
 {
-	*store = (struct rs_path_store){ .segment = calloc(
-						 1, size_for(slot_count)),
-					 .slot_count = slot_count,
-					 .lifetime = lifetime };
-	return store->segment ? 0 : -ENOMEM;
+	struct rs_path_segment *segment =
+		calloc(1, sizeof(*segment) + slot_count * SLOT_SIZE);
+
+	*store = (struct rs_path_store){ segment, slot_count, lifetime };
+	if (!segment)
+		return -ENOMEM;
+	segment->fd = -1;
+	return 0;
 }
 
 void rs_path_store_close(struct rs_path_store *store)
 {
-	if (store->is_shared)
-		munmap(store->segment, size_for(store->slot_count));
-	else
-		free(store->segment);
+	if (store->segment && store->segment->fd >= 0)
+		close(store->segment->fd);
+	free(store->segment);
 }

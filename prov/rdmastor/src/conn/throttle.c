@@ -15,6 +15,12 @@
 /* Such an answer has stood in a queue, and more queries would only join it. */
 #define SLOW_ANSWER (100 * RS_MSEC)
 
+static void synchronise(struct rs_throttle *throttle)
+{
+	rs_segment_sync(
+		rs_container_of(throttle, struct rs_path_segment, throttle));
+}
+
 /* A ticket's upper half is of the key's hash, and its lower half is its end. */
 static uint32_t now_in_msec(void)
 {
@@ -38,7 +44,7 @@ static bool is_asked_before(struct rs_throttle *throttle, uint64_t hash,
 			    size_t end)
 {
 	for (size_t i = 0; i < end; i++) {
-		uint64_t ticket = atomic_load(&throttle->tickets[i]);
+		uint64_t ticket = throttle->tickets[i];
 
 		if (ticket >> 32 == (hash >> 32 | 1) && is_held(ticket))
 			return true;
@@ -48,12 +54,13 @@ static bool is_asked_before(struct rs_throttle *throttle, uint64_t hash,
 
 bool rs_throttle_is_asked(struct rs_throttle *throttle, uint64_t hash)
 {
+	synchronise(throttle);
 	return is_asked_before(throttle, hash, RS_PATH_TICKETS);
 }
 
 static uint64_t window_of(const struct rs_throttle *throttle)
 {
-	uint64_t window = atomic_load(&throttle->window);
+	uint64_t window = throttle->window;
 
 	return window ? rs_min(rs_max(window, ONE), RS_PATH_TICKETS * ONE) :
 			FIRST_WINDOW * ONE;
@@ -70,45 +77,46 @@ static bool has_room(struct rs_throttle *throttle)
 	unsigned int held = 0;
 
 	for (size_t i = 0; i < RS_PATH_TICKETS; i++)
-		held += is_held(atomic_load(&throttle->tickets[i]));
+		held += is_held(throttle->tickets[i]);
 	return held < rs_throttle_window(throttle);
 }
 
 enum rs_admission rs_throttle_take(struct rs_throttle *throttle, uint64_t hash,
 				   struct rs_ticket_hold *hold)
 {
+	size_t index = 0;
+
+	synchronise(throttle);
 	if (!has_room(throttle))
 		return RS_WINDOW_FULL;
-	if (rs_throttle_is_asked(throttle, hash))
+	if (is_asked_before(throttle, hash, RS_PATH_TICKETS))
 		return RS_ASKED_ALREADY;
-	for (size_t i = 0; i < rs_throttle_window(throttle); i++) {
-		uint64_t ticket = atomic_load(&throttle->tickets[i]);
-
-		*hold = (struct rs_ticket_hold){ &throttle->tickets[i],
-						 make_ticket(hash) };
-		if (is_held(ticket) ||
-		    !atomic_compare_exchange_strong(hold->shared, &ticket,
-						    hold->value))
-			continue;
-		/*
-		 * Of two who have raced for one key, the later in line gives
-		 * way.
-		 */
-		if (!is_asked_before(throttle, hash, i))
-			return RS_ADMITTED;
-		rs_throttle_release(hold);
-		return RS_ASKED_ALREADY;
-	}
-	return RS_WINDOW_FULL;
+	while (is_held(throttle->tickets[index]))
+		if (++index == RS_PATH_TICKETS)
+			return RS_WINDOW_FULL;
+	*hold = (struct rs_ticket_hold){ throttle, index, make_ticket(hash) };
+	throttle->tickets[index] = hold->value;
+	synchronise(throttle);
+	if (throttle->tickets[index] != hold->value)
+		return RS_WINDOW_FULL;
+	/* Of two who have raced for one key, the later in line gives way. */
+	if (!is_asked_before(throttle, hash, index))
+		return RS_ADMITTED;
+	rs_throttle_release(hold);
+	return RS_ASKED_ALREADY;
 }
 
 /* A ticket that has lapsed may be another's by now, and is then left alone. */
 static void exchange(struct rs_ticket_hold *hold, uint64_t value)
 {
-	uint64_t ours = hold->value;
+	uint64_t *ticket = &hold->throttle->tickets[hold->index];
 
-	if (atomic_compare_exchange_strong(hold->shared, &ours, value))
-		hold->value = value;
+	synchronise(hold->throttle);
+	if (*ticket != hold->value || *ticket == value)
+		return;
+	*ticket = value;
+	hold->value = value;
+	synchronise(hold->throttle);
 }
 
 void rs_throttle_renew(struct rs_ticket_hold *hold)
@@ -124,35 +132,36 @@ void rs_throttle_release(struct rs_ticket_hold *hold)
 /* These are estimates, so an update that is lost to a race does no harm. */
 void rs_throttle_answered(struct rs_throttle *throttle, uint64_t sent_at)
 {
-	uint64_t before = rs_min(atomic_load(&throttle->round_trip),
-				 LONGEST_ROUND_TRIP);
-	uint64_t window = window_of(throttle), took = rs_now() - sent_at + 1;
+	uint64_t took = rs_now() - sent_at + 1, before, window;
 
+	synchronise(throttle);
+	before = rs_min(throttle->round_trip, LONGEST_ROUND_TRIP);
+	window = window_of(throttle);
 	if (took > SLOW_ANSWER)
 		rs_throttle_dropped(throttle, sent_at);
 	else
-		atomic_store(&throttle->window, window + ONE * ONE / window);
+		throttle->window = window + ONE * ONE / window;
 	/*
 	 * It rises at once and falls slowly, since a needless retry adds to the
 	 * load.
 	 */
-	atomic_store(&throttle->round_trip, rs_max(took, before - before / 8));
+	throttle->round_trip = rs_max(took, before - before / 8);
+	synchronise(throttle);
 }
 
 void rs_throttle_dropped(struct rs_throttle *throttle, uint64_t sent_at)
 {
-	uint64_t cut_at = atomic_load(&throttle->cut_at), now = rs_now();
-
-	if (sent_at < cut_at && cut_at <= now)
+	synchronise(throttle);
+	if (sent_at < throttle->cut_at && throttle->cut_at <= rs_now())
 		return;
-	atomic_store(&throttle->cut_at, now);
-	atomic_store(&throttle->window, window_of(throttle) / 2);
+	throttle->cut_at = rs_now();
+	throttle->window = window_of(throttle) / 2;
+	synchronise(throttle);
 }
 
 uint64_t rs_throttle_timeout(const struct rs_throttle *throttle)
 {
-	uint64_t round_trip = rs_min(atomic_load(&throttle->round_trip),
-				     LONGEST_ROUND_TRIP);
+	uint64_t round_trip = rs_min(throttle->round_trip, LONGEST_ROUND_TRIP);
 
 	return round_trip ? rs_max(4 * round_trip, SHORTEST_TIMEOUT) :
 			    FIRST_TIMEOUT;

@@ -5,7 +5,8 @@
  * A query needs a ticket: one shared word, which says what is being asked and
  * until when. So a process that wants the same sees that, and waits for the
  * record. The holder keeps renewing it, and one that dies holds it for no more
- * than RS_TICKET_MSEC.
+ * than RS_TICKET_MSEC. A ticket is taken by writing it and reading it back. Two
+ * who do so within a microsecond may both succeed, which costs one more query.
  *
  * The window grows by one for each window of answers, and halves on a drop, a
  * busy reply or a slow answer, once for all the queries that were out at the
@@ -19,7 +20,8 @@
 #define RS_TICKET_MSEC 250
 
 struct rs_ticket_hold {
-	_Atomic uint64_t *shared;
+	struct rs_throttle *throttle;
+	size_t index;
 	uint64_t value;
 };
 
@@ -39,6 +41,7 @@ void rs_throttle_release(struct rs_ticket_hold *hold);
 void rs_throttle_answered(struct rs_throttle *throttle, uint64_t sent_at);
 void rs_throttle_dropped(struct rs_throttle *throttle, uint64_t sent_at);
 
+/* These two go by what the last of the calls above has read. */
 unsigned int rs_throttle_window(const struct rs_throttle *throttle);
 /* How long to wait for an answer, before any back-off. */
 uint64_t rs_throttle_timeout(const struct rs_throttle *throttle);

@@ -13,9 +13,8 @@
 
 /* Few, so that keys collide and damage finds them. ASan guards the end. */
 #define SLOTS 32
-#define HEADER_WORDS (sizeof(struct rs_path_segment) / sizeof(uint64_t))
 /* The words before the tickets. */
-#define STATE_WORDS (HEADER_WORDS - RS_PATH_TICKETS)
+#define STATE_WORDS (RS_PATH_HEADER_WORDS - RS_PATH_TICKETS)
 /* Each ticket may seem held once, and a flush may seem to be under way. */
 #define PATIENCE ((RS_PATH_TICKETS * RS_TICKET_MSEC + 3000) * RS_MSEC)
 
@@ -24,7 +23,7 @@ static struct process {
 	unsigned int hosts;
 } processes[2];
 
-static void damage_word(_Atomic uint64_t *word, uint64_t *how, uint64_t value)
+static void damage_word(uint64_t *word, uint64_t *how, uint64_t value)
 {
 	const uint64_t now = rs_now();
 
@@ -48,7 +47,7 @@ static void damage_word(_Atomic uint64_t *word, uint64_t *how, uint64_t value)
 static void damage_slot(struct rs_path_segment *segment,
 			const struct step *step, uint64_t *how)
 {
-	_Atomic uint64_t *slot = segment->slots[step->which % SLOTS];
+	uint64_t *slot = segment->slots[step->which % SLOTS];
 	const size_t word = step->at % RS_PATH_SLOT_WORDS;
 
 	if (!take(how, 4)) {
@@ -91,7 +90,7 @@ static void take_step(const struct step *step)
 	static const unsigned int counts[] = { 1, 3, 12, 36 };
 	struct process *process = &processes[step->which % 2];
 	struct rs_path_store *store = &process->asker->store;
-	_Atomic uint64_t *header = (void *)store->segment;
+	uint64_t *header = (void *)store->segment;
 	uint64_t how = step->how;
 
 	switch (step->action % 8) {
@@ -108,7 +107,7 @@ static void take_step(const struct step *step)
 			sim_advance(step->value % (2 * LIFETIME));
 		break;
 	case 3:
-		damage_word(&header[step->at % HEADER_WORDS], &how,
+		damage_word(&header[step->at % RS_PATH_HEADER_WORDS], &how,
 			    step->value);
 		break;
 	case 4:
@@ -160,22 +159,21 @@ static void damage_in_use(void)
 static bool damage_file(const char *name)
 {
 	const size_t fixed = offsetof(struct rs_path_segment, fingerprint);
-	struct rs_path_segment before, after;
+	uint64_t before[RS_PATH_HEADER_WORDS], after[RS_PATH_HEADER_WORDS];
 	size_t len = sizeof(after);
 	int fd = open(name, O_RDWR);
 	struct stat file;
 
-	REQUIRE(!fstat(fd, &file) &&
-		pread(fd, &before, len, 0) == (ssize_t)len);
-	memcpy(&after, &before, len);
+	REQUIRE(!fstat(fd, &file) && pread(fd, before, len, 0) == (ssize_t)len);
+	memcpy(after, before, len);
 	for (size_t i = 0; i < input.count; i++)
-		step_damage(&input.steps[i], &after, &len, sizeof(after));
-	REQUIRE(pwrite(fd, &after, len, 0) == (ssize_t)len);
+		step_damage(&input.steps[i], after, &len, sizeof(after));
+	REQUIRE(pwrite(fd, after, len, 0) == (ssize_t)len);
 	if (len < sizeof(after))
 		REQUIRE(!ftruncate(fd,
 				   choose(2) ? (off_t)len : file.st_size - 1));
 	close(fd);
-	return len == sizeof(after) && !memcmp(&before, &after, fixed);
+	return len == sizeof(after) && !memcmp(before, after, fixed);
 }
 
 static void damage_at_rest(void)

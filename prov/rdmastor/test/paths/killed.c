@@ -8,11 +8,6 @@
 #define FEW 8
 #define MANY 100
 
-static void die(int signal)
-{
-	(void)raise(SIGKILL);
-}
-
 static void await_death(pid_t child)
 {
 	int status;
@@ -21,41 +16,26 @@ static void await_death(pid_t child)
 	cr_assert(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 }
 
-/* Puts @entry in a slot that lies across two pages, and returns the second. */
-static char *put_across_pages(struct rs_path_store *store,
-			      struct rs_path_entry *entry)
-{
-	for (;; entry->key.service++) {
-		char *slot = (char *)store->segment
-				     ->slots[rs_path_key_hash(&entry->key) %
-					     store->slot_count];
-		size_t room = PAGE - (uintptr_t)slot % PAGE;
-
-		if (room < sizeof(store->segment->slots[0])) {
-			rs_path_store_put(store, entry);
-			return slot + room;
-		}
-	}
-}
-
+/* A write can end at a page's edge, if its process is killed. */
 ASKER_TEST(killed, half_a_record_is_a_miss, 1)
 {
+	uint64_t old[RS_PATH_SLOT_WORDS], torn[RS_PATH_SLOT_WORDS];
 	struct rs_path_entry entry = entry_to(2), found;
-	char *second_page = put_across_pages(&asker->store, &entry);
-	pid_t child;
+	struct rs_path_segment *segment = asker->store.segment;
+	size_t index = rs_path_key_hash(&entry.key) % RS_SHARED_PATH_SLOTS;
 
+	rs_path_store_put(&asker->store, &entry);
 	cr_assert(rs_path_store_find(&asker->store, &entry.key, &found));
+	rs_segment_read(segment, index, 1, old);
 	sim_advance(RS_MSEC);
 	entry.born = rs_now();
 	entry.record.mtu = IBV_MTU_256;
-	child = fork();
-	if (!child) {
-		(void)signal(SIGSEGV, die);
-		mprotect(second_page, PAGE, PROT_READ);
-		rs_path_store_put(&asker->store, &entry);
-		_exit(0);
-	}
-	await_death(child);
+	rs_path_store_put(&asker->store, &entry);
+	rs_segment_read(segment, index, 1, torn);
+	memcpy(&torn[RS_PATH_SLOT_WORDS / 2], &old[RS_PATH_SLOT_WORDS / 2],
+	       sizeof(old) / 2);
+	rs_segment_write(segment, index, torn);
+
 	cr_assert(!rs_path_store_find(&asker->store, &entry.key, &found));
 	rs_path_store_put(&asker->store, &entry);
 	cr_assert(rs_path_store_find(&asker->store, &entry.key, &found));
@@ -112,7 +92,7 @@ static void outlives_an_asker_of(struct asker *asker, unsigned int count)
 	if (!child) {
 		asker_ask(asker, count);
 		rs_resolver_run(&asker->resolver);
-		die(0);
+		(void)raise(SIGKILL);
 	}
 	await_death(child);
 	asker_ask(asker, count);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "paths/asker.h"
@@ -17,6 +18,36 @@ uid_t __real_geteuid(void);
 uid_t __wrap_geteuid(void)
 {
 	return __real_geteuid() + uid_offset;
+}
+
+static bool folder_is_full, calls_are_interrupted;
+
+/* Every other time. */
+static bool is_interrupted(void)
+{
+	static unsigned int calls;
+
+	if (!calls_are_interrupted || calls++ % 2)
+		return false;
+	errno = EINTR;
+	return true;
+}
+
+ssize_t __real_pread(int fd, void *buf, size_t len, off_t offset);
+ssize_t __real_pwrite(int fd, const void *buf, size_t len, off_t offset);
+
+ssize_t __wrap_pread(int fd, void *buf, size_t len, off_t offset)
+{
+	return is_interrupted() ? -1 : __real_pread(fd, buf, len, offset);
+}
+
+ssize_t __wrap_pwrite(int fd, const void *buf, size_t len, off_t offset)
+{
+	if (folder_is_full) {
+		errno = ENOSPC;
+		return -1;
+	}
+	return is_interrupted() ? -1 : __real_pwrite(fd, buf, len, offset);
 }
 
 ASKER_TEST(store, every_part_of_the_key_counts, 1)
@@ -151,10 +182,13 @@ ASKER_TEST(segment, one_with_another_header_is_ignored, 1)
 	struct rs_path_segment *segment = asker->store.segment;
 
 	segment->slot_count *= 2;
+	rs_segment_sync(segment);
 	cr_assert_eq(share(&asker->port), -EBADMSG);
 	segment->version++;
+	rs_segment_sync(segment);
 	cr_assert_eq(share(&asker->port), -EPROTONOSUPPORT);
 	segment->magic++;
+	rs_segment_sync(segment);
 	cr_assert_eq(share(&asker->port), -EBADMSG);
 }
 
@@ -216,17 +250,101 @@ static void damage(void *bytes, size_t len)
 
 ASKER_TEST(segment, random_damage_while_in_use_costs_only_queries, 100)
 {
+	static uint64_t slots[RS_SHARED_PATH_SLOTS][RS_PATH_SLOT_WORDS];
 	struct rs_path_segment *segment = asker->store.segment;
 	uint64_t start;
 
 	asker_resolve(asker, FEW);
 	for (int i = 0; i < 20; i++)
-		damage(segment, sizeof(*segment));
-	for (size_t slot = 0; slot < asker->store.slot_count; slot++)
-		if (segment->slots[slot][0] && sim_random(2))
-			damage((void *)segment->slots[slot],
-			       sizeof(segment->slots[slot]));
+		damage(segment, sizeof(segment->last_read));
+	rs_segment_sync(segment);
+	rs_segment_read(segment, 0, RS_SHARED_PATH_SLOTS, slots);
+	for (size_t i = 0; i < RS_SHARED_PATH_SLOTS; i++) {
+		if (slots[i][0] && sim_random(2)) {
+			damage(slots[i], sizeof(slots[i]));
+			rs_segment_write(segment, i, slots[i]);
+		}
+	}
 	start = rs_now();
 	asker_resolve(asker, sim_random(2) ? FEW : SIM_HOSTS);
 	cr_assert_lt(rs_now() - start, 3000 * RS_MSEC);
+}
+
+static void cut(const struct asker *asker)
+{
+	static const uint64_t spans[] = { 1, 400, 4 * MIB };
+	off_t from = (off_t)sim_random(spans[sim_random(BED_COUNT(spans))]);
+	int fd = open(name_of(asker), O_RDWR);
+
+	if (sim_random(2))
+		cr_assert(!ftruncate(fd, from));
+	else
+		cr_assert(!fallocate(fd,
+				     FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+				     from, 1 + (off_t)sim_random(4 * MIB)));
+	close(fd);
+}
+
+ASKER_TEST(segment, its_users_outlive_truncation_and_holes, 20)
+{
+	unsigned int count = sim_random(2) ? FEW : SIM_HOSTS;
+	struct asker *other = asker_open();
+
+	sim_subnet()->delay = 5 * RS_MSEC;
+	asker_ask(asker, count);
+	cut(asker);
+	asker_ask(other, count);
+	for (int step = 0; step < 40; step++) {
+		asker_step(step % 2 ? asker : other);
+		if (!sim_random(4))
+			cut(asker);
+	}
+	asker_await(asker, count);
+	asker_await(other, count);
+
+	/* They still share. */
+	cr_assert(!truncate(name_of(asker), 0));
+	asker_resolve(asker, 2);
+	cr_assert(is_cached(other, 2));
+	asker_close(other);
+}
+
+ASKER_TEST(segment, its_users_keep_their_own_records_once_it_is_full, 1)
+{
+	cr_assert(!truncate(name_of(asker), 0));
+	folder_is_full = true;
+	asker_resolve(asker, SIM_HOSTS);
+	cr_assert_eq(count_cached(asker), SIM_HOSTS);
+	cr_assert_eq(sim_subnet()->tables, 1);
+
+	folder_empty();
+	cr_assert_eq(share(&asker->port), -ENOSPC);
+	folder_is_full = false;
+}
+
+ASKER_TEST(segment, one_beyond_the_limit_on_files_is_ignored, 1)
+{
+	struct rlimit usual, small;
+
+	cr_assert(!getrlimit(RLIMIT_FSIZE, &usual));
+	small = (struct rlimit){ MIB, usual.rlim_max };
+	folder_empty();
+	cr_assert(!setrlimit(RLIMIT_FSIZE, &small));
+	cr_expect_eq(share(&asker->port), -EFBIG);
+	cr_assert(!setrlimit(RLIMIT_FSIZE, &usual));
+}
+
+ASKER_TEST(segment, a_signal_does_not_end_the_sharing, 1)
+{
+	struct asker *first, *second;
+
+	folder_empty();
+	calls_are_interrupted = true;
+	first = asker_open();
+	second = asker_open();
+	asker_resolve(first, FEW);
+	cr_assert_eq(count_cached(second), FEW);
+	calls_are_interrupted = false;
+	asker_close(second);
+	asker_close(first);
 }
