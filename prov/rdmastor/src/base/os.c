@@ -30,11 +30,11 @@ uint64_t rs_now(void)
 	return read_clock(CLOCK_MONOTONIC);
 }
 
-void rs_pause(void)
+int rs_pause(void)
 {
 	const struct timespec moment = { .tv_nsec = PAUSE_NSEC };
 
-	nanosleep(&moment, NULL);
+	return nanosleep(&moment, NULL) ? -EINTR : 0;
 }
 
 void rs_yield(void)
@@ -42,14 +42,16 @@ void rs_yield(void)
 	sched_yield();
 }
 
-void rs_await_fd(int fd, uint64_t deadline)
+int rs_await_fd(int fd, uint64_t deadline)
 {
 	struct pollfd watched = { .fd = fd, .events = POLLIN };
 	uint64_t now = rs_now(), left = deadline > now ? deadline - now : 0;
 	const struct timespec span = { (time_t)(left / (1000 * RS_MSEC)),
 				       (long)(left % (1000 * RS_MSEC)) };
+	int ready = ppoll(&watched, 1, deadline == RS_NEVER ? NULL : &span,
+			  NULL);
 
-	ppoll(&watched, 1, deadline == RS_NEVER ? NULL : &span, NULL);
+	return ready < 0 && errno == EINTR ? -EINTR : 0;
 }
 
 uint64_t rs_random(void)

@@ -24,14 +24,20 @@ static inline uint64_t rs_next_tick(uint64_t now, uint64_t period)
 	return (now + period + period / 2) / period * period;
 }
 
-/* Lets other threads run for a moment. The caller holds no lock. */
-void rs_pause(void);
+/*
+ * Lets other threads run for a moment. The caller holds no lock. Returns -EINTR
+ * if a signal was caught meanwhile, and otherwise 0.
+ */
+int rs_pause(void);
 
-/* The same, for a wait of microseconds on our own device. */
+/* Lets them run during a wait of microseconds on our own device. */
 void rs_yield(void);
 
-/* Sleeps until @fd is readable, a signal comes, or rs_now() is @deadline. */
-void rs_await_fd(int fd, uint64_t deadline);
+/*
+ * Sleeps until @fd is readable, a signal is caught, or rs_now() is @deadline.
+ * Returns as rs_pause() does.
+ */
+int rs_await_fd(int fd, uint64_t deadline);
 
 uint64_t rs_random(void);
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Binding objects to an endpoint, and enabling it, which puts them to work. */
+/*
+ * Binding objects to an endpoint, and enabling it, which puts them to work.
+ * What is bound later, as other providers allow, goes to work at once.
+ */
 #include "fi/ep.h"
 
 static const uint64_t counted[RS_COUNTS_NOWHERE] = {
@@ -10,86 +13,6 @@ static const uint64_t counted[RS_COUNTS_NOWHERE] = {
 	[RS_COUNTS_REMOTE_READ] = FI_REMOTE_READ,
 	[RS_COUNTS_REMOTE_WRITE] = FI_REMOTE_WRITE,
 };
-
-static void bind_side(struct rs_fi_side *side, struct rs_fi_cq *cq,
-		      uint64_t flags)
-{
-	side->cq = cq;
-	side->forced_flags = flags & FI_SELECTIVE_COMPLETION ? 0 :
-							       FI_COMPLETION;
-	cq->waitable.users++;
-}
-
-static int bind_cq(struct rs_fi_ep *ep, struct rs_fi_cq *cq, uint64_t flags)
-{
-	if (flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION) ||
-	    !(flags & (FI_TRANSMIT | FI_RECV)))
-		return -FI_EBADFLAGS;
-	if (cq->domain != ep->domain || (flags & FI_TRANSMIT && ep->tx.cq) ||
-	    (flags & FI_RECV && ep->rx.cq))
-		return -FI_EINVAL;
-	if (flags & FI_TRANSMIT)
-		bind_side(&ep->tx, cq, flags);
-	if (flags & FI_RECV)
-		bind_side(&ep->rx, cq, flags);
-	return 0;
-}
-
-static int bind_cntr(struct rs_fi_ep *ep, struct rs_fi_cntr *cntr,
-		     uint64_t flags)
-{
-	if (flags &
-	    ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE | RS_REMOTE_ACCESS))
-		return -FI_EBADFLAGS;
-	if (cntr->domain != ep->domain)
-		return -FI_EINVAL;
-	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++)
-		if (flags & counted[i] && ep->cntrs[i])
-			return -FI_EINVAL;
-	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++) {
-		if (flags & counted[i]) {
-			ep->cntrs[i] = cntr;
-			cntr->waitable.users++;
-		}
-	}
-	return 0;
-}
-
-static int bind_srx(struct rs_fi_ep *ep, struct rs_fi_ep *srx)
-{
-	if (ep->kind != RS_ENGINE_MSG || ep->srx || ep->core ||
-	    srx->domain != ep->domain)
-		return -FI_EINVAL;
-	ep->srx = srx;
-	srx->users++;
-	return 0;
-}
-
-static int bind_by_class(struct rs_fi_ep *ep, struct fid *other, uint64_t flags)
-{
-	if (other->fclass == FI_CLASS_CQ)
-		return bind_cq(ep, rs_fi_object(other, cq), flags);
-	if (other->fclass == FI_CLASS_CNTR)
-		return bind_cntr(ep, rs_fi_object(other, cntr), flags);
-	if (other->fclass == FI_CLASS_SRX_CTX)
-		return bind_srx(ep, rs_fi_object(other, ep));
-	if (other->fclass == FI_CLASS_AV)
-		return flags ? -FI_EBADFLAGS : rs_fi_av_bind_ep(other, ep);
-	return rs_fi_eq_bind(&ep->eq, other, ep->domain->fabric);
-}
-
-int rs_fi_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
-{
-	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
-	int err;
-
-	if (!other)
-		return -FI_EINVAL;
-	rs_fi_lock(ep->domain);
-	err = ep->enabled ? -FI_EOPBADSTATE : bind_by_class(ep, other, flags);
-	rs_fi_unlock(ep->domain);
-	return err;
-}
 
 void rs_fi_ep_unbind(struct rs_fi_ep *ep)
 {
@@ -152,42 +75,48 @@ static int check_bindings(struct rs_fi_ep *ep)
 			  -FI_ENOEQ;
 }
 
-static bool add_drive(struct rs_fi_ep *ep, struct rs_bell *bell)
-{
-	ep->drives[ep->drive_count] = rs_drive_get(bell, &ep->core->engine);
-	if (!ep->drives[ep->drive_count])
-		return false;
-	ep->drive_count++;
-	return true;
-}
-
-static int add_drives(struct rs_fi_ep *ep)
-{
-	if ((ep->tx.cq && !add_drive(ep, &ep->tx.cq->queue.bell)) ||
-	    (ep->rx.cq && !add_drive(ep, &ep->rx.cq->queue.bell)))
-		return -FI_ENOMEM;
-	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++)
-		if (ep->cntrs[i] && !add_drive(ep, &ep->cntrs[i]->core.bell))
-			return -FI_ENOMEM;
-	return 0;
-}
-
 void rs_fi_ep_drop_drives(struct rs_fi_ep *ep)
 {
 	while (ep->drive_count)
 		rs_drive_put(ep->drives[--ep->drive_count]);
 }
 
+static int add_drive(struct rs_fi_ep *ep, struct rs_bell *bell)
+{
+	struct rs_drive *drive = rs_drive_get(bell, &ep->core->engine);
+
+	if (!drive)
+		return -FI_ENOMEM;
+	ep->drives[ep->drive_count++] = drive;
+	return 0;
+}
+
+static int add_drives(struct rs_fi_ep *ep)
+{
+	if ((ep->tx.cq && add_drive(ep, &ep->tx.cq->queue.bell)) ||
+	    (ep->rx.cq && add_drive(ep, &ep->rx.cq->queue.bell)))
+		return -FI_ENOMEM;
+	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++)
+		if (ep->cntrs[i] && add_drive(ep, &ep->cntrs[i]->core.bell))
+			return -FI_ENOMEM;
+	return 0;
+}
+
+static void give_counters(struct rs_fi_ep *ep)
+{
+	size_t count = ep->caps & FI_RMA_EVENT ? RS_COUNTS_NOWHERE :
+						 RS_COUNTS_REMOTE_READ;
+
+	for (size_t i = 0; i < count; i++)
+		ep->outlet.counters[i] = ep->cntrs[i] ? &ep->cntrs[i]->core :
+							NULL;
+}
+
 static void fill_outlet(struct rs_fi_ep *ep)
 {
-	size_t counters = ep->caps & FI_RMA_EVENT ? RS_COUNTS_NOWHERE :
-						    RS_COUNTS_REMOTE_READ;
 	struct rs_outlet *outlet = &ep->outlet;
 
-	outlet->sends.cq = ep->tx.cq ? &ep->tx.cq->queue : NULL;
-	outlet->recvs.cq = ep->rx.cq ? &ep->rx.cq->queue : NULL;
-	for (size_t i = 0; i < counters; i++)
-		outlet->counters[i] = ep->cntrs[i] ? &ep->cntrs[i]->core : NULL;
+	give_counters(ep);
 	outlet->identify = ep->caps & FI_SOURCE ? rs_fi_av_identify_peer : NULL;
 	outlet->reports_strangers = ep->caps & FI_SOURCE_ERR;
 	outlet->draws_on_shared = ep->srx;
@@ -256,6 +185,114 @@ int rs_fi_ep_enable(struct rs_fi_ep *ep)
 
 	rs_fi_lock(ep->domain);
 	err = ep->enabled ? 0 : enable(ep);
+	rs_fi_unlock(ep->domain);
+	return err;
+}
+
+static void bind_side(struct rs_fi_side *side, struct rs_tray *tray,
+		      struct rs_fi_cq *cq, uint64_t flags)
+{
+	side->cq = cq;
+	*tray = (struct rs_tray){ .cq = &cq->queue };
+	side->forced_flags = flags & FI_SELECTIVE_COMPLETION ? 0 :
+							       FI_COMPLETION;
+	cq->waitable.users++;
+}
+
+static int bind_cq(struct rs_fi_ep *ep, struct rs_fi_cq *cq, uint64_t flags)
+{
+	if (flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION) ||
+	    !(flags & (FI_TRANSMIT | FI_RECV)))
+		return -FI_EBADFLAGS;
+	if (cq->domain != ep->domain || (flags & FI_TRANSMIT && ep->tx.cq) ||
+	    (flags & FI_RECV && ep->rx.cq))
+		return -FI_EINVAL;
+	/* Operations under way could not go back to the pool they came from. */
+	if ((flags & FI_TRANSMIT && ep->tx.allowed) ||
+	    (flags & FI_RECV && ep->enabled && (ep->rx.allowed || ep->srx)))
+		return -FI_EOPBADSTATE;
+	if (ep->enabled && add_drive(ep, &cq->queue.bell))
+		return -FI_ENOMEM;
+	if (flags & FI_TRANSMIT)
+		bind_side(&ep->tx, &ep->outlet.sends, cq, flags);
+	if (flags & FI_RECV)
+		bind_side(&ep->rx, &ep->outlet.recvs, cq, flags);
+	ep->outlet.is_selective = !ep->rx.forced_flags;
+	return 0;
+}
+
+static int bind_cntr(struct rs_fi_ep *ep, struct rs_fi_cntr *cntr,
+		     uint64_t flags)
+{
+	if (flags &
+	    ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE | RS_REMOTE_ACCESS))
+		return -FI_EBADFLAGS;
+	if (cntr->domain != ep->domain)
+		return -FI_EINVAL;
+	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++)
+		if (flags & counted[i] && ep->cntrs[i])
+			return -FI_EINVAL;
+	if (ep->enabled && flags && add_drive(ep, &cntr->core.bell))
+		return -FI_ENOMEM;
+	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++) {
+		if (flags & counted[i]) {
+			ep->cntrs[i] = cntr;
+			cntr->waitable.users++;
+		}
+	}
+	return 0;
+}
+
+static int bind_srx(struct rs_fi_ep *ep, struct rs_fi_ep *srx)
+{
+	if (ep->kind != RS_ENGINE_MSG || ep->srx || ep->core ||
+	    srx->domain != ep->domain)
+		return -FI_EINVAL;
+	ep->srx = srx;
+	srx->users++;
+	return 0;
+}
+
+static int bind_by_class(struct rs_fi_ep *ep, struct fid *other, uint64_t flags)
+{
+	if (other->fclass == FI_CLASS_CQ)
+		return bind_cq(ep, rs_fi_object(other, cq), flags);
+	if (other->fclass == FI_CLASS_CNTR)
+		return bind_cntr(ep, rs_fi_object(other, cntr), flags);
+	if (other->fclass == FI_CLASS_SRX_CTX)
+		return bind_srx(ep, rs_fi_object(other, ep));
+	if (other->fclass == FI_CLASS_AV)
+		return flags ? -FI_EBADFLAGS : rs_fi_av_bind_ep(other, ep);
+	return rs_fi_eq_bind(&ep->eq, other, ep->domain->fabric);
+}
+
+/* Completions look at the outlet under the engine's lock. */
+static int bind_late(struct rs_fi_ep *ep, struct fid *other, uint64_t flags)
+{
+	int err;
+
+	if (ep->outlet.is_shared)
+		return -FI_EOPBADSTATE;
+	rs_lock_inner(&ep->core->engine.lock);
+	err = bind_by_class(ep, other, flags);
+	give_counters(ep);
+	/* Other threads may be posting, and read it with no lock. */
+	if (ep->rx.allowed != receives_of(ep))
+		ep->rx.allowed = receives_of(ep);
+	rs_unlock_inner(&ep->core->engine.lock);
+	return err;
+}
+
+int rs_fi_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
+	int err;
+
+	if (!other)
+		return -FI_EINVAL;
+	rs_fi_lock(ep->domain);
+	err = ep->enabled ? bind_late(ep, other, flags) :
+			    bind_by_class(ep, other, flags);
 	rs_fi_unlock(ep->domain);
 	return err;
 }

@@ -21,6 +21,7 @@ static uint64_t read_value(struct rs_counter *counter, const uint64_t *which)
 	uint64_t value;
 
 	rs_lock(&counter->bell.lock);
+	rs_bell_unwatch(&counter->bell);
 	rs_bell_drive(&counter->bell);
 	value = *which;
 	note_known(counter, which);
@@ -80,6 +81,7 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 
 	rs_lock(&counter->bell.lock);
 	errors = rs_fi_object(fid, cntr)->errors_known;
+	rs_bell_unwatch(&counter->bell);
 	while (!err && counter->successes < threshold) {
 		rs_bell_drive(&counter->bell);
 		if (counter->successes >= threshold)
@@ -89,21 +91,29 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 		else if (rs_now() >= deadline)
 			err = -FI_ETIMEDOUT;
 		else
-			rs_bell_await(&counter->bell, deadline);
+			err = rs_bell_await(&counter->bell, deadline);
 	}
+	if (counter->successes >= threshold)
+		err = 0;
 	if (err == -FI_EAVAIL)
 		note_known(counter, &counter->errors);
 	rs_unlock(&counter->bell.lock);
 	return err;
 }
 
-static bool cntr_has_news(struct rs_fi_waitable *waitable, uint64_t *seen)
+static bool cntr_has_news(struct rs_fi_waitable *waitable,
+			  struct rs_fi_told *told)
 {
 	uint64_t changes = rs_fi_object(waitable->fid, cntr)->core.changes;
-	bool changed = changes != *seen;
 
-	*seen = changes;
-	return changed;
+	if (changes != told->changes)
+		rs_app_threads_clear(&told->threads);
+	told->changes = changes;
+	if (!changes || rs_app_thread_find(&told->threads))
+		return false;
+	/* Without memory, it is told again. */
+	rs_app_thread_add(&told->threads);
+	return true;
 }
 
 static int cntr_close(struct fid *fid)
@@ -114,6 +124,7 @@ static int cntr_close(struct fid *fid)
 	if (err)
 		return err;
 	rs_fi_hubs_untie(cntr);
+	rs_app_threads_clear(&cntr->waitable.told.threads);
 	rs_bell_close(&cntr->core.bell);
 	rs_fi_domain_unuse(cntr->domain);
 	free(cntr);
@@ -157,10 +168,12 @@ int rs_fi_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 						  .has_news = cntr_has_news };
 	cntr->domain = rs_fi_domain_use(domain);
 	rs_list_init(&cntr->on_domain);
+	rs_list_init(&cntr->waitable.told.threads);
 
 	err = rs_bell_open(&cntr->core.bell,
 			   rs_domain_shared_mutex(&cntr->domain->core),
 			   attr->wait_obj != FI_WAIT_NONE);
+	cntr->core.bell.wakes_all = true;
 	if (!err)
 		err = rs_fi_waitable_open(&cntr->waitable, attr->wait_obj,
 					  attr->wait_set);

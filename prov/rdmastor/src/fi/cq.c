@@ -106,6 +106,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
 	uint64_t deadline = rs_fi_deadline(timeout), signals;
 	struct rs_fi_cq *cq = rs_fi_object(fid, cq);
 	ssize_t taken;
+	int err = 0;
 
 	if (cq->queue.bell.fd < 0)
 		return -FI_ENOSYS;
@@ -113,9 +114,9 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
 	signals = cq->signals;
 	cq->readers++;
 	while ((taken = read_locked(cq, buf, count, sources)) == -FI_EAGAIN &&
-	       cq->signals == signals && !take_signal(cq) &&
+	       !err && cq->signals == signals && !take_signal(cq) &&
 	       rs_now() < deadline)
-		rs_bell_await(&cq->queue.bell, deadline);
+		err = rs_bell_await(&cq->queue.bell, deadline);
 	cq->readers--;
 	if (cq->signals != signals) {
 		cq->waking--;
@@ -125,7 +126,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
 		cq->signalled |= taken != -FI_EAGAIN;
 	}
 	rs_unlock(&cq->queue.bell.lock);
-	return taken;
+	return err && taken == -FI_EAGAIN ? err : taken;
 }
 
 static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count,
@@ -149,31 +150,44 @@ static int cq_signal(struct fid_cq *fid)
 	return 0;
 }
 
-static bool cq_has_news(struct rs_fi_waitable *waitable, uint64_t *seen)
+static bool cq_has_news(struct rs_fi_waitable *waitable,
+			struct rs_fi_told *told)
 {
 	struct rs_fi_cq *cq = rs_fi_object(waitable->fid, cq);
 
 	return !is_empty(cq) || take_signal(cq);
 }
 
+/*
+ * Programs that expect these often leave their entry uninitialised, so its
+ * err_data may point anywhere.
+ */
+static bool is_everyday(int err)
+{
+	return err == FI_ENOMSG || err == FI_ECANCELED || err == FI_ETRUNC;
+}
+
 /* A stranger's name is for fi_av_insert(), and any other for a person. */
 static void name_culprit(const struct rs_op *op, struct fi_cq_err_entry *entry)
 {
 	size_t len = rs_addr_size(op->culprit.sa.sa_family);
-	struct rs_addr_text name = { "" };
+	size_t *size = &entry->err_data_size;
+	void **to = &entry->err_data;
 
-	if (len && op->err == FI_EADDRNOTAVAIL) {
-		rs_fi_give_err_data(&entry->err_data, &entry->err_data_size,
-				    &op->culprit, len);
-		return;
+	if (is_everyday(op->err)) {
+		rs_fi_give_err_data(to, size, NULL, 0);
+	} else if (!len) {
+		/* Or fi_cq_strerror() would take what is there for a name. */
+		*to = NULL;
+		*size = 0;
+	} else if (op->err == FI_EADDRNOTAVAIL) {
+		rs_fi_give_err_data(to, size, &op->culprit, len);
+	} else {
+		const struct rs_addr_text name = rs_addr_format(&op->culprit);
+
+		rs_fi_give_err_data(to, size, name.text, strlen(name.text) + 1);
+		((char *)*to)[*size - 1] = '\0';
 	}
-	if (len)
-		name = rs_addr_format(&op->culprit);
-	rs_fi_give_err_data(&entry->err_data, &entry->err_data_size, name.text,
-			    len ? strlen(name.text) + 1 : 0);
-	if (entry->err_data)
-		((char *)entry->err_data)[rs_left(entry->err_data_size, 1)] =
-			'\0';
 }
 
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
@@ -211,9 +225,9 @@ static const char *cq_strerror(struct fid_cq *fid, int prov_errno,
 {
 	static _Thread_local char text[128];
 	/* A stranger's name is not text, and may have been cut short. */
-	const char *peer = err_data && prov_errno != FI_EADDRNOTAVAIL ?
-				   err_data :
-				   "";
+	bool is_text = prov_errno != FI_EADDRNOTAVAIL &&
+		       !is_everyday(prov_errno);
+	const char *peer = err_data && is_text ? err_data : "";
 
 	if (!buf || !len) {
 		buf = text;

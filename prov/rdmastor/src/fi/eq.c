@@ -155,15 +155,16 @@ static ssize_t read_until(struct rs_fi_eq *eq, uint32_t *type, void *buf,
 			  size_t len, uint64_t deadline, uint64_t flags)
 {
 	ssize_t taken;
+	int err = 0;
 
 	if (!type || (len && !buf))
 		return -FI_EINVAL;
 	rs_lock(&eq->bell.lock);
-	while (!oldest(eq) && deadline && rs_now() < deadline)
-		rs_bell_await(&eq->bell, deadline);
+	while (!oldest(eq) && !err && deadline && rs_now() < deadline)
+		err = rs_bell_await(&eq->bell, deadline);
 	taken = take(oldest(eq), type, buf, len, flags);
 	rs_unlock(&eq->bell.lock);
-	return taken;
+	return err && taken == -FI_EAGAIN ? err : taken;
 }
 
 static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf,
@@ -235,7 +236,8 @@ static const char *eq_strerror(struct fid_eq *fid, int prov_errno,
 	return buf;
 }
 
-static bool eq_has_news(struct rs_fi_waitable *waitable, uint64_t *seen)
+static bool eq_has_news(struct rs_fi_waitable *waitable,
+			struct rs_fi_told *told)
 {
 	return oldest(rs_fi_object(waitable->fid, eq));
 }

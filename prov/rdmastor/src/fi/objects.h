@@ -64,17 +64,21 @@ struct rs_fi_domain {
 	struct rs_fmr *fmr;
 };
 
+/* The threads that have been told of a counter's latest change. */
+struct rs_fi_told {
+	uint64_t changes;
+	struct rs_list threads;
+};
+
 /* What an application can wait for, or put in a poll set. */
 struct rs_fi_waitable {
 	struct rs_bell *bell;
 	struct fid *fid;
 	atomic_size_t users;
-	/*
-	 * With the bell's lock. *@seen is where the one who asks keeps its
-	 * place.
-	 */
-	bool (*has_news)(struct rs_fi_waitable *waitable, uint64_t *seen);
-	uint64_t seen;
+	/* With the bell's lock. Each poll set brings its own @told. */
+	bool (*has_news)(struct rs_fi_waitable *waitable,
+			 struct rs_fi_told *told);
+	struct rs_fi_told told;
 	struct rs_fi_wait_set *set;
 	struct rs_list on_set;
 };

@@ -8,7 +8,7 @@
 struct member {
 	struct rs_list link;
 	struct rs_fi_waitable *waitable;
-	uint64_t seen;
+	struct rs_fi_told told;
 };
 
 /* Its lock comes first in the order. */
@@ -25,8 +25,9 @@ static bool has_news(struct member *member)
 	bool news;
 
 	rs_lock(&waitable->bell->lock);
+	rs_bell_unwatch(waitable->bell);
 	rs_bell_drive(waitable->bell);
-	news = waitable->has_news(waitable, &member->seen);
+	news = waitable->has_news(waitable, &member->told);
 	rs_unlock(&waitable->bell->lock);
 	return news;
 }
@@ -77,6 +78,7 @@ static int add(struct rs_fi_poll_set *set, struct fid *other)
 	if (!member)
 		return -FI_ENOMEM;
 	member->waitable = waitable;
+	rs_list_init(&member->told.threads);
 	waitable->users++;
 	rs_list_append(&set->members, &member->link);
 	return 0;
@@ -98,6 +100,7 @@ static int set_add(struct fid_poll *fid, struct fid *other, uint64_t flags)
 static void drop(struct member *member)
 {
 	member->waitable->users--;
+	rs_app_threads_clear(&member->told.threads);
 	rs_list_cut(&member->link);
 	free(member);
 }

@@ -55,10 +55,29 @@ static bool lets_sleep(struct rs_fi_waitable *waitable)
 	bool lets;
 
 	rs_lock(&waitable->bell->lock);
-	lets = !waitable->has_news(waitable, &waitable->seen) &&
+	rs_bell_unwatch(waitable->bell);
+	lets = !waitable->has_news(waitable, &waitable->told) &&
 	       rs_bell_lets_sleep(waitable->bell);
 	rs_unlock(&waitable->bell->lock);
 	return lets;
+}
+
+/* For a caller that will not sleep after all. */
+static void unwatch(struct rs_fi_waitable *waitable)
+{
+	rs_lock(&waitable->bell->lock);
+	rs_bell_unwatch(waitable->bell);
+	rs_unlock(&waitable->bell->lock);
+}
+
+static void unwatch_set(struct rs_fi_wait_set *set)
+{
+	struct rs_fi_waitable *member;
+
+	pthread_mutex_lock(&set->lock);
+	rs_list_for_each(member, &set->members, struct rs_fi_waitable, on_set)
+		unwatch(member);
+	pthread_mutex_unlock(&set->lock);
 }
 
 static bool set_lets_sleep(struct rs_fi_wait_set *set)
@@ -86,6 +105,7 @@ int rs_fi_waitable_open(struct rs_fi_waitable *waitable,
 		return -errno;
 	/* Someone may be asleep on the set already. */
 	lets_sleep(waitable);
+	unwatch(waitable);
 	pthread_mutex_lock(&set->lock);
 	rs_list_append(&set->members, &waitable->on_set);
 	pthread_mutex_unlock(&set->lock);
@@ -156,13 +176,13 @@ static int set_wait(struct fid_wait *fid, int timeout)
 {
 	struct rs_fi_wait_set *set = rs_fi_object(fid, wait_set);
 	uint64_t deadline = rs_fi_deadline(timeout);
+	int err = 0;
 
-	while (set_lets_sleep(set)) {
-		if (rs_now() >= deadline)
-			return -FI_ETIMEDOUT;
-		rs_await_fd(set->fd, deadline);
-	}
-	return 0;
+	while (!err && set_lets_sleep(set))
+		err = rs_now() < deadline ? rs_await_fd(set->fd, deadline) :
+					    -FI_ETIMEDOUT;
+	unwatch_set(set);
+	return err;
 }
 
 static int set_close(struct fid *fid)

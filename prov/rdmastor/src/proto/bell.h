@@ -8,14 +8,37 @@
  * and the sleep. Meanwhile the service thread makes progress for those engines.
  * So one descriptor covers connections, credits, timers and READs alike.
  *
+ * Arming empties the descriptor, which a thread that the ring was for may not
+ * have seen yet. A queue's entries need only one reader, but every thread that
+ * sleeps on a counter has to wake. Those that sleep in our calls are counted,
+ * and nobody arms until they are out. Those that poll the descriptor themselves
+ * are watchers until their next call, which may never come. So a ring is held
+ * for them only briefly, and then repeated at doubling intervals.
+ *
  * Callers hold the bell's lock, except where a comment says otherwise.
  */
 #ifndef RS_PROTO_BELL_H
 #define RS_PROTO_BELL_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/worker.h"
 #include "conn/engine.h"
+
+/* One of the application's threads, on a list. */
+struct rs_app_thread {
+	struct rs_list link;
+	pthread_t id;
+	/* For a watcher: the first ring that it has to see, and the latest. */
+	uint64_t first_ring;
+	uint64_t last_ring;
+};
+
+/* These concern the calling thread, and give NULL if they fail. */
+struct rs_app_thread *rs_app_thread_find(struct rs_list *threads);
+struct rs_app_thread *rs_app_thread_add(struct rs_list *threads);
+void rs_app_threads_clear(struct rs_list *threads);
 
 struct rs_bell {
 	struct rs_lock lock;
@@ -32,6 +55,13 @@ struct rs_bell {
 	size_t sleepers;
 	/* Someone may be watching the descriptor, unknown to us. */
 	bool is_watched;
+
+	/* Whether every watcher has to wake, and so is on the list. */
+	bool wakes_all;
+	struct rs_list watchers;
+	/* Repeats rings. It starts when a watcher first misses one. */
+	struct rs_worker *repeater;
+	uint64_t next_repeat;
 };
 
 /* Ties a bell to an engine, for as many endpoints as they share. */
@@ -64,6 +94,9 @@ static inline void rs_bell_note(struct rs_bell *bell)
 		rs_bell_ring(bell);
 }
 
+/* The calling thread is awake, and will ask before it sleeps again. */
+void rs_bell_unwatch(struct rs_bell *bell);
+
 /* The rest drop the lock for a while. */
 
 void rs_bell_drive_each(struct rs_bell *bell);
@@ -77,8 +110,11 @@ static inline void rs_bell_drive(struct rs_bell *bell)
 		rs_bell_drive_each(bell);
 }
 
-/* For a caller that has found nothing: returns when it should look again. */
-void rs_bell_await(struct rs_bell *bell, uint64_t deadline);
+/*
+ * For a caller that has found nothing: returns 0 when it should look again, or
+ * -EINTR after a caught signal.
+ */
+int rs_bell_await(struct rs_bell *bell, uint64_t deadline);
 /* For the same caller: whether it may go and sleep on the descriptor. */
 bool rs_bell_lets_sleep(struct rs_bell *bell);
 

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Counters of an endpoint's own operations, and waiting for them. */
+#include <pthread.h>
+
 #include "api/sizes.h"
 #include "bed/atomic.h"
 #include "bed/events.h"
@@ -177,7 +179,8 @@ BED_TEST(counters, values_may_be_set_and_bad_calls_are_refused, 1)
 				FI_READ),
 		     -FI_EINVAL);
 	bed_enable(a);
-	cr_expect_lt(fi_ep_bind(a->ep, &other->fid, FI_READ), 0);
+	cr_expect_eq(fi_ep_bind(a->ep, &other->fid, FI_SEND | FI_RECV),
+		     -FI_EINVAL);
 	cr_expect_eq(fi_close(&cntr->fid), -FI_EBUSY);
 
 	bed_transfer(a, b, 8);
@@ -295,4 +298,132 @@ BED_TEST(counters, an_endpoint_may_have_counters_and_no_queue, 6)
 	bed_received(bed_recv(b, 8, 1), 8, 2);
 	BED_MUST(fi_cancel(&a->ep->fid, bed_recv(a, 8, 1)));
 	bed_await_count(cntr, 4, 1);
+}
+
+BED_TEST(counters, one_bound_after_enabling_counts_what_ends_from_then_on, 6)
+{
+	struct fid_cntr *cntr;
+	struct bed_op *recv;
+
+	open_pair(0);
+	bed_enable(a);
+	bed_transfer(a, b, 8);
+	recv = bed_recv(a, LARGE, 1);
+	bed_send(a, b, LARGE, 2, 2);
+	bed_await_unexpected(b, 2);
+
+	cntr = bed_cntr(a, OWN_EVENTS, FI_WAIT_FD);
+	BED_MUST(fi_enable(a->ep));
+	cr_expect_eq(fi_close(&cntr->fid), -FI_EBUSY);
+	bed_await_count(cntr, 0, 0);
+	bed_recv(b, LARGE, 2);
+	bed_send(b, a, LARGE, 1, 1);
+	bed_add(a, b, BED_BASE, chunk, 1);
+	BED_MUST(fi_cntr_wait(cntr, 3, WORLD_PATIENCE_MSEC));
+	bed_check(recv->buf, LARGE, 1);
+	bed_await_count(cntr, 3, 0);
+}
+
+static struct fid_cntr *shared;
+
+/* The caller waits for it, so the simulated fabric still has one thread. */
+static void in_other_thread(void *(*run)(void *), void *arg)
+{
+	pthread_t thread;
+
+	cr_assert(!pthread_create(&thread, NULL, run, arg));
+	cr_assert(!pthread_join(thread, NULL));
+}
+
+static void *read_and_prepare_to_sleep(void *fid)
+{
+	WORLD_UNTIL((fi_cntr_read(shared), bed_may_sleep(a, fid)),
+		    world_idle());
+	return NULL;
+}
+
+static void *wait_briefly(void *fid)
+{
+	cr_assert_eq(fi_cntr_wait(shared, UINT64_MAX, 30), -FI_ETIMEDOUT);
+	return NULL;
+}
+
+/* Returns what to sleep on. */
+static struct fid *open_shared(enum fi_wait_obj wait_obj)
+{
+	a = bed_open(.wait_obj = wait_obj);
+	shared = bed_cntr(a, 0, wait_obj);
+	return a->wait_set ? &a->wait_set->fid : &shared->fid;
+}
+
+static void change_before_trywait(enum fi_wait_obj wait_obj)
+{
+	struct fid *fid = open_shared(wait_obj);
+
+	cr_assert_eq(fi_cntr_read(shared), 0);
+	BED_MUST(fi_cntr_add(shared, 1));
+	in_other_thread(read_and_prepare_to_sleep, fid);
+	cr_assert_not(bed_may_sleep(a, fid));
+	cr_assert(bed_may_sleep(a, fid));
+}
+
+BED_TEST(counters, trywait_tells_each_thread_of_a_change_once, 1)
+{
+	change_before_trywait(FI_WAIT_FD);
+	change_before_trywait(FI_WAIT_SET);
+}
+
+static void change_after_trywait(enum fi_wait_obj wait_obj,
+				 void *(*other)(void *))
+{
+	struct fid *fid = open_shared(wait_obj);
+
+	cr_assert(bed_may_sleep(a, fid));
+	BED_MUST(fi_cntr_add(shared, 1));
+	in_other_thread(other, fid);
+	cr_assert(bed_wakes(fid, WORLD_PATIENCE_MSEC));
+}
+
+BED_TEST(counters, no_thread_takes_the_wake_up_of_one_that_is_slow_to_poll, 1)
+{
+	change_after_trywait(FI_WAIT_FD, read_and_prepare_to_sleep);
+	change_after_trywait(FI_WAIT_FD, wait_briefly);
+	change_after_trywait(FI_WAIT_SET, read_and_prepare_to_sleep);
+}
+
+BED_TEST(counters, a_waiter_that_never_returns_leaves_the_other_its_sleep, 1)
+{
+	struct fid *fid = open_shared(FI_WAIT_FD);
+	size_t wakes = 0;
+
+	in_other_thread(read_and_prepare_to_sleep, fid);
+	BED_MUST(fi_cntr_add(shared, 1));
+	do {
+		read_and_prepare_to_sleep(fid);
+		cr_assert_lt(wakes++, 10);
+	} while (bed_wakes(fid, 300));
+}
+
+static void *poll_for_news(void *set)
+{
+	void *context;
+
+	cr_assert_eq(fi_poll(set, &context, 1), 1);
+	cr_assert_eq(fi_poll(set, &context, 1), 0);
+	return NULL;
+}
+
+BED_TEST(counters, a_poll_set_tells_each_thread_of_a_change_once, 1)
+{
+	struct fid *fid = open_shared(FI_WAIT_NONE);
+	struct fi_poll_attr attr = { 0 };
+	struct fid_poll *set;
+
+	BED_MUST(fi_poll_open(a->domain, &attr, &set));
+	bed_keep(a, &set->fid);
+	BED_MUST(fi_poll_add(set, fid, 0));
+	BED_MUST(fi_cntr_add(shared, 1));
+	in_other_thread(poll_for_news, set);
+	poll_for_news(set);
+	BED_MUST(fi_poll_del(set, fid, 0));
 }

@@ -64,6 +64,66 @@ BED_TEST(habits, only_a_user_of_rma_may_bind_nothing_for_receives, 1)
 	bed_transfer(a, c, 8);
 }
 
+BED_TEST(habits, what_is_still_missing_may_be_bound_after_enabling, 1)
+{
+	struct bed_node *a = bed_open(.hints = bed_rma_hints(),
+				      .leave_disabled = true);
+	struct bed_node *b = bed_open();
+
+	cr_assert_eq(enable_for_transmit_alone(a), 0);
+	bed_wait(bed_send(b, a, 8, 1, 1));
+	BED_MUST(fi_ep_bind(a->ep, &bed_eq(a)->fid, 0));
+	BED_MUST(fi_ep_bind(a->ep, &a->cq->fid, FI_RECV));
+	bed_received(bed_recv(a, 8, 1), 8, 1);
+	bed_transfer(b, a, 8);
+	cr_expect_eq(fi_ep_bind(a->ep, &a->av->fid, 0), -FI_EINVAL);
+}
+
+BED_TEST(habits, a_queue_cannot_join_a_direction_that_works_without_one, 1)
+{
+	struct bed_node *a = bed_open(.leave_disabled = true);
+
+	bed_cntr(a, FI_RECV, FI_WAIT_NONE);
+	cr_assert_eq(enable_for_transmit_alone(a), 0);
+	cr_expect_eq(fi_ep_bind(a->ep, &a->cq->fid, FI_RECV), -FI_EOPBADSTATE);
+}
+
+/* An entry that was left uninitialised may point anywhere. */
+static void expect_no_err_data(struct bed_node *node, int err)
+{
+	char *nowhere = bed_pages(1, MAP_PRIVATE);
+	struct fi_cq_err_entry error = { .err_data = nowhere,
+					 .err_data_size = PAGE };
+	struct fi_cq_tagged_entry entry;
+
+	cr_assert(!mprotect(nowhere, PAGE, PROT_NONE));
+	BED_UNTIL(fi_cq_read(node->cq, &entry, 1) == -FI_EAVAIL);
+	cr_assert_eq(fi_cq_readerr(node->cq, &error, 0), 1);
+	cr_assert_eq(error.err, err);
+	cr_assert(error.err_data == nowhere && !error.err_data_size);
+	cr_assert_str_eq(fi_cq_strerror(node->cq, error.prov_errno,
+					error.err_data, NULL, 0),
+			 fi_strerror(err));
+}
+
+BED_TEST(habits, everyday_errors_leave_err_data_alone, 1)
+{
+	const struct fi_msg_tagged peek = { .addr = FI_ADDR_UNSPEC,
+					    .context = bed_op() };
+	struct bed_node *a = bed_open(), *b = bed_open();
+
+	a->away = true;
+	BED_MUST(fi_trecvmsg(a->ep, &peek, FI_PEEK | FI_COMPLETION));
+	expect_no_err_data(a, FI_ENOMSG);
+	BED_MUST(fi_cancel(&a->ep->fid, bed_recv(a, 8, 1)));
+	expect_no_err_data(a, FI_ECANCELED);
+	for (size_t len = 8; len <= MIB; len *= 256) {
+		bed_recv(a, len - 1, 1);
+		bed_send(b, a, len, 1, 1);
+		expect_no_err_data(a, FI_ETRUNC);
+	}
+}
+
 static void expect_stand_in(const char *loopback, const char *own)
 {
 	struct bed_node *node = bed_open(.host = own, .port = "9228");

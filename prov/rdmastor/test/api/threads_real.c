@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* FI_THREAD_SAFE, which the simulated fabric's single thread cannot try. */
+/* Threads and signals, which the simulated fabric cannot try. */
+#include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 #include "api/sizes.h"
@@ -266,4 +268,166 @@ BED_TEST(threads, each_waiter_on_a_counter_wakes_at_its_own_threshold, 1)
 	}
 	cr_assert_lt(world_msec() - start, WORLD_PATIENCE_MSEC,
 		     "a waiter slept until its time was up");
+}
+
+#define TURNS 600
+
+static atomic_uint turns_seen;
+
+static void *follow_count(void *cntr)
+{
+	struct pollfd watched = { .events = POLLIN };
+
+	BED_MUST(fi_control(cntr, FI_GETWAIT, &watched.fd));
+	for (uint64_t turn = 1; turn <= TURNS; turn++, turns_seen++)
+		while (fi_cntr_read(cntr) < turn)
+			if (bed_may_sleep(a, cntr))
+				cr_assert_eq(poll(&watched, 1,
+						  WORLD_PATIENCE_MSEC / 2),
+					     1, "slept through turn %lu", turn);
+	return NULL;
+}
+
+BED_TEST(threads, each_that_polls_a_counters_descriptor_sees_every_change, 1)
+{
+	pthread_t threads[SLEEPERS];
+	struct fid_cntr *cntr;
+
+	a = open_thread_safe();
+	cntr = bed_cntr(a, 0, FI_WAIT_FD);
+	for (size_t i = 0; i < SLEEPERS; i++)
+		cr_assert(
+			!pthread_create(&threads[i], NULL, follow_count, cntr));
+	for (size_t turn = 1; turn <= TURNS; turn++) {
+		BED_MUST(fi_cntr_add(cntr, 1));
+		WORLD_UNTIL(turns_seen == turn * SLEEPERS, world_idle());
+	}
+	for (size_t i = 0; i < SLEEPERS; i++)
+		cr_assert(!pthread_join(threads[i], NULL));
+}
+
+static atomic_uint signals_caught;
+
+static void on_signal(int number)
+{
+	signals_caught++;
+}
+
+static void mask_signal(int how)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGUSR1);
+	cr_assert(!pthread_sigmask(how, &set, NULL));
+}
+
+/* Without SA_RESTART. */
+static void catch_signals(void)
+{
+	const struct sigaction action = { .sa_handler = on_signal };
+
+	cr_assert(!sigaction(SIGUSR1, &action, NULL));
+}
+
+static atomic_bool storm_is_over;
+
+static void *storm(void *victim)
+{
+	while (!storm_is_over) {
+		pthread_kill(*(pthread_t *)victim, SIGUSR1);
+		usleep(200);
+	}
+	return NULL;
+}
+
+static void in_storm(void (*body)(void))
+{
+	pthread_t self = pthread_self(), thread;
+
+	catch_signals();
+	cr_assert(!pthread_create(&thread, NULL, storm, &self));
+	body();
+	storm_is_over = true;
+	cr_assert(!pthread_join(thread, NULL));
+	cr_assert(signals_caught);
+}
+
+static void wait_in_each_way(void)
+{
+	const int patience = WORLD_PATIENCE_MSEC;
+	struct fi_eq_attr attr = { .wait_obj = FI_WAIT_FD };
+	struct fi_cq_tagged_entry entry;
+	uint32_t type;
+
+	BED_MUST(fi_eq_open(a->fabric, &attr, &a->eq, NULL));
+	cr_expect_eq(fi_cq_sread(a->cq, &entry, 1, NULL, patience), -FI_EINTR);
+	cr_expect_eq(fi_eq_sread(a->eq, &type, &entry, sizeof(entry), patience,
+				 0),
+		     -FI_EINTR);
+	cr_expect_eq(fi_cntr_wait(bed_cntr(a, 0, FI_WAIT_FD), 1, patience),
+		     -FI_EINTR);
+	cr_expect_eq(fi_cntr_wait(bed_cntr(a, 0, FI_WAIT_NONE), 1, patience),
+		     -FI_EINTR);
+	cr_expect_eq(fi_wait(b->wait_set, patience), -FI_EINTR);
+}
+
+BED_TEST(signals, a_caught_one_ends_each_blocking_call, 1)
+{
+	a = bed_open(.wait_obj = FI_WAIT_FD);
+	b = bed_open(.wait_obj = FI_WAIT_SET);
+	in_storm(wait_in_each_way);
+}
+
+static void live_a_life(enum fi_ep_type type)
+{
+	static const size_t lens[] = { EACH_KIND };
+	struct bed_node *nodes[2];
+	struct fi_rma_iov chunk;
+
+	for (size_t i = 0; i < BED_COUNT(nodes); i++) {
+		struct fi_info *hints = bed_hints_with(FI_ATOMIC);
+
+		hints->ep_attr->type = type;
+		nodes[i] = bed_open(.hints = hints, .leave_disabled = true);
+	}
+	bed_link(nodes[0], nodes[1], NULL);
+	for (size_t i = 0; i < BED_COUNT(lens); i++)
+		bed_transfer(nodes[i % 2], nodes[!(i % 2)], lens[i]);
+	chunk = bed_register(nodes[1], bed_zeros(MIB), MIB, BED_REMOTE)->chunk;
+	bed_wait(bed_write(nodes[0], nodes[1], &chunk, 1, 0, 1));
+	bed_check_remote(nodes[0], nodes[1], &chunk, 1, 1);
+	bed_wait(bed_add(nodes[0], nodes[1], BED_FETCH, chunk, 1));
+	bed_close(nodes[0]);
+	bed_close(nodes[1]);
+}
+
+static void live_several_lives(void)
+{
+	bed_capture_stderr();
+	for (int i = 0; i < 2; i++) {
+		live_a_life(FI_EP_RDM);
+		live_a_life(FI_EP_MSG);
+	}
+	cr_assert_str_empty(bed_captured_stderr());
+}
+
+BED_TEST(signals, a_storm_fails_no_other_call, 1)
+{
+	in_storm(live_several_lives);
+}
+
+/* The kernel gives a process's signal to any thread that does not block it. */
+BED_TEST(signals, the_providers_threads_take_none, 1)
+{
+	catch_signals();
+	a = bed_open();
+	b = bed_open();
+	bed_transfer(a, b, LARGE);
+	mask_signal(SIG_BLOCK);
+	cr_assert(!kill(getpid(), SIGUSR1));
+	bed_transfer(b, a, LARGE);
+	cr_assert_eq(signals_caught, 0);
+	mask_signal(SIG_UNBLOCK);
+	cr_assert_eq(signals_caught, 1);
 }

@@ -228,3 +228,32 @@ BOTH_TEST(events, an_errors_data_goes_to_either_buffer, 5)
 	cr_assert_str_eq(mine, "ful");
 	NET_FAILS(fi_eq_readerr(client->node.eq, &error, 0), FI_EAGAIN);
 }
+
+/* An entry that was left uninitialised may point anywhere. */
+static void expect_no_err_data(struct party *client)
+{
+	char *nowhere = bed_pages(1, MAP_PRIVATE);
+	struct fi_eq_err_entry error = { .err_data = nowhere,
+					 .err_data_size = PAGE };
+	struct cm_event event;
+
+	cr_assert(!mprotect(nowhere, PAGE, PROT_NONE));
+	NET_FAILS(sread(client, 0, &event, sizeof(event), 0), FI_EAVAIL);
+	cr_assert_eq(fi_eq_readerr(client->node.eq, &error, 0), sizeof(error));
+	cr_assert(error.err == FI_ECONNREFUSED && !error.err_data_size);
+}
+
+MSG_TEST(events, a_refusal_with_no_data_leaves_err_data_alone, 1)
+{
+	struct party *client = party_open(NULL);
+	struct party *server = party_open_listening(NULL);
+
+	client->holds_events = true;
+	end_dial(client, server);
+	BED_MUST(fi_reject(server->pep, party_request(server)->info->handle,
+			   NULL, 0));
+	expect_no_err_data(client);
+	party_stop_listening(server);
+	end_dial(client, server);
+	expect_no_err_data(client);
+}

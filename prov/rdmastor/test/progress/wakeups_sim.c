@@ -3,6 +3,7 @@
  * How soon work is taken up, by the virtual clock. The service thread's regular
  * look at the application would hide a missed wake-up from a patient test.
  */
+#include "bed/events.h"
 #include "progress/sleeper.h"
 #include "sim/sim.h"
 
@@ -73,4 +74,18 @@ BED_TEST(wakeups, automatic_progress_takes_over_in_a_few_milliseconds, 12)
 BED_TEST(wakeups, manual_progress_is_taken_over_in_half_a_second, 12)
 {
 	expect_arrival_within(FI_PROGRESS_MANUAL, 500 + PROMPT_MSEC);
+}
+
+BED_TEST(wakeups, a_counter_that_is_bound_during_a_sleep_is_served_at_once, 6)
+{
+	struct bed_node *a = rig_open(), *b = rig_open();
+	struct fid_cntr *cntr = bed_cntr(b, 0, FI_WAIT_FD);
+
+	bed_transfer(a, b, 0);
+	bed_poll_for(600);
+	bed_recv(b, 0, 1);
+	cr_assert(bed_may_sleep(b, &cntr->fid));
+	BED_MUST(fi_ep_bind(b->ep, &cntr->fid, FI_RECV));
+	poke(a, b);
+	cr_assert(bed_wakes(&cntr->fid, PROMPT_MSEC));
 }

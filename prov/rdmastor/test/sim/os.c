@@ -15,9 +15,10 @@ uint64_t rs_now(void)
 	return sim.now;
 }
 
-void rs_pause(void)
+int rs_pause(void)
 {
 	sim_idle();
+	return 0;
 }
 
 void rs_yield(void)
@@ -26,12 +27,13 @@ void rs_yield(void)
 }
 
 /* The descriptor is a real one, which only a worker can make readable. */
-void rs_await_fd(int fd, uint64_t deadline)
+int rs_await_fd(int fd, uint64_t deadline)
 {
 	struct pollfd watched = { .fd = fd, .events = POLLIN };
 
 	while (sim.now < deadline && !poll(&watched, 1, 0))
 		sim_idle();
+	return 0;
 }
 
 uint64_t rs_random(void)
