@@ -10,6 +10,10 @@ AC_PROG_CC
 AM_PROG_AR
 AC_CHECK_TOOL([OBJCOPY], [objcopy], [objcopy])
 LT_INIT([disable-static])
+dnl Sizes and clock readings are kept in size_t, and exceed 32 bits.
+AC_CHECK_SIZEOF([void *])
+AS_IF([test "$ac_cv_sizeof_void_p" != 8],
+      [AC_MSG_ERROR([rdmastor needs a 64-bit target, and this compiler's is not one])])
 m4_ifndef([PKG_PROG_PKG_CONFIG],
 	  [m4_fatal([pkg-config is missing (Debian package pkg-config)])])
 PKG_PROG_PKG_CONFIG
@@ -44,6 +48,8 @@ AC_DEFUN([RS_REQUIRE],
   $2 (Debian package $3)"])])
 missing=
 RS_REQUIRE([FABRIC], [libfabric >= 1.17], [libfabric-dev])
+PKG_CHECK_EXISTS([libfabric < 1.17], [missing="$missing
+    libfabric `$PKG_CONFIG --modversion libfabric` is too old: see docs/install.md"])
 RS_REQUIRE([VERBS], [libibverbs], [libibverbs-dev])
 RS_REQUIRE([RDMACM], [librdmacm], [librdmacm-dev])
 RS_REQUIRE([UMAD], [libibumad], [libibumad-dev])
