@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "base/options.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/job.h"
 #include "base/log.h"
+#include "base/migrate.h"
 
 #define PREFIX "FI_RDMASTOR_"
-#define PATH_DIR "/dev/shm"
+#define ANY "any"
+#define MOST_PEERS (1U << 20)
 
 enum unit {
 	COUNT,
@@ -38,8 +40,8 @@ static const struct option {
 	  "Receive buffers that busy peers share, beyond the three that each has" },
 	{ FIELD(srq), SWITCH, 1, 0, 1,
 	  "Share one receive queue among connections, where the device can" },
-	{ FIELD(max_peers), COUNT, 4096, 2, 1U << 20,
-	  "The most connections of one endpoint; it sizes the shared receive queue" },
+	{ FIELD(max_peers), COUNT, RS_FIRST_MAX_PEERS, 2, MOST_PEERS,
+	  "The most connections of one endpoint; unless set, it rises to suit a larger job" },
 	{ FIELD(eager_limit), BYTES, 48 * 1024, RS_INJECT_SIZE,
 	  RS_EAGER_CEILING,
 	  "The largest message that is copied; the receiver reads larger ones" },
@@ -73,10 +75,33 @@ static const struct option {
 	  "The longest that a path record is used; 0 keeps none" },
 	{ FIELD(linger), MSEC, 10000, 0, 3600000,
 	  "How long closing an endpoint waits for queued messages to arrive" },
+	{ FIELD(auto_progress), SWITCH, 0, 0, 1,
+	  "Offer FI_PROGRESS_AUTO for data, whatever the hints ask for" },
 	{ FIELD(stats), SWITCH, 0, 0, 1,
 	  "Print an endpoint's counters to standard error when it closes" },
 #undef FIELD
 };
+
+enum text_option {
+	PATH_DIR,
+	IFACE,
+	DEVICE
+};
+
+static const struct {
+	const char *name, *preset, *help;
+} texts[] = {
+	[PATH_DIR] = { "path_dir", "/dev/shm",
+		       "The folder, local to the node and emptied at boot, in which processes share path records" },
+	[IFACE] = { "iface", ANY,
+		    "The network interfaces to use: names or their prefixes, separated by commas" },
+	[DEVICE] = { "device", ANY,
+		     "The RDMA devices to use: names or their prefixes, separated by commas" },
+};
+
+/* The settings are numbered through both tables. */
+#define NUMBERS RS_ARRAY_SIZE(table)
+#define SETTINGS (NUMBERS + RS_ARRAY_SIZE(texts))
 
 /* What may follow a number, or for a switch stand in its place. */
 static const struct word {
@@ -84,145 +109,288 @@ static const struct word {
 	const char *text;
 	unsigned int value;
 } words[] = {
-	{ BYTES, "k", 1U << 10 }, { BYTES, "kib", 1U << 10 },
-	{ BYTES, "m", 1U << 20 }, { BYTES, "mib", 1U << 20 },
-	{ BYTES, "g", 1U << 30 }, { BYTES, "gib", 1U << 30 },
-	{ MSEC, "ms", 1 },	  { MSEC, "s", 1000 },
-	{ SWITCH, "yes", 1 },	  { SWITCH, "no", 0 },
-	{ SWITCH, "true", 1 },	  { SWITCH, "false", 0 },
-	{ SWITCH, "on", 1 },	  { SWITCH, "off", 0 },
+	{ COUNT, "K", 1U << 10 },   { COUNT, "M", 1U << 20 },
+	{ BYTES, "B", 1 },	    { BYTES, "K", 1U << 10 },
+	{ BYTES, "KB", 1U << 10 },  { BYTES, "KIB", 1U << 10 },
+	{ BYTES, "M", 1U << 20 },   { BYTES, "MB", 1U << 20 },
+	{ BYTES, "MIB", 1U << 20 }, { BYTES, "G", 1U << 30 },
+	{ BYTES, "GB", 1U << 30 },  { BYTES, "GIB", 1U << 30 },
+	{ MSEC, "MS", 1 },	    { MSEC, "S", 1000 },
+	{ MSEC, "MIN", 60000 },	    { MSEC, "H", 3600000 },
+	{ SWITCH, "YES", 1 },	    { SWITCH, "NO", 0 },
+	{ SWITCH, "TRUE", 1 },	    { SWITCH, "FALSE", 0 },
+	{ SWITCH, "ON", 1 },	    { SWITCH, "OFF", 0 },
 };
 
-static const char *const unit_names[] = {
-	[COUNT] = "a whole number",
-	[BYTES] = "a size in bytes",
-	[MSEC] = "a time in milliseconds",
-	[SWITCH] = "a switch",
+static const struct {
+	const char *name, *forms;
+} units[] = {
+	[COUNT] = { "a whole number", "100, 0x64 or 16k, where k is 1024" },
+	[BYTES] = { "a size in bytes",
+		    "4096, 64k, 64KB, 1.5MiB or 1GB, all in powers of 1024" },
+	[MSEC] = { "a time in milliseconds", "250, 250ms, 1.5s, 2min or 1h" },
+	[SWITCH] = { "a switch", "1, yes, true or on, or their opposites" },
 };
 
-void rs_options_define(void)
+/* In a Turkish locale, toupper() would not turn an i into an I. */
+static char upper(char c)
 {
-	/* As strings: libfabric would read "8x" as 8 and "many" as 0. */
-	for (size_t i = 0; i < RS_ARRAY_SIZE(table); i++)
-		fi_param_define(&rs_provider, table[i].name, FI_PARAM_STRING,
-				"%s (%s from %u to %u; default %u)",
-				table[i].help, unit_names[table[i].unit],
-				table[i].min, table[i].max, table[i].preset);
-	fi_param_define(
-		&rs_provider, "path_dir", FI_PARAM_STRING,
-		"The folder, local to the node and emptied at boot, in which processes share path records (default " PATH_DIR
-		")");
+	return (char)(c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c);
 }
 
-static const char *skip_space(const char *text)
+/* What follows @capitals in @text, which may be in any case; or NULL. */
+static const char *after(const char *text, const char *capitals)
 {
-	while (isspace((unsigned char)*text))
-		text++;
+	for (; *capitals; text++, capitals++)
+		if (upper(*text) != *capitals)
+			return NULL;
 	return text;
 }
 
-static const struct word *find_word(enum unit unit, const char *text)
-{
-	for (size_t i = 0; i < RS_ARRAY_SIZE(words); i++) {
-		size_t len = strlen(words[i].text);
-
-		if (words[i].unit == unit &&
-		    !strncasecmp(text, words[i].text, len) &&
-		    !*skip_space(text + len))
-			return &words[i];
-	}
-	return NULL;
-}
-
-static bool parse(const struct option *option, const char *text,
-		  uint64_t *value)
-{
-	bool has_number = isdigit((unsigned char)*text);
-	const struct word *word;
-
-	*value = 0;
-	for (; isdigit((unsigned char)*text) && *value <= UINT32_MAX; text++)
-		*value = *value * 10 + (uint64_t)(*text - '0');
-	text = skip_space(text);
-	if (!*text)
-		return true;
-
-	word = find_word(option->unit, text);
-	if (!word || has_number == (option->unit == SWITCH))
-		return false;
-	*value = has_number ? *value * word->value : word->value;
-	return true;
-}
-
-/* Where the setting is bad, *@value is of no use. */
-static bool read_option(const struct option *option, char **text,
-			uint64_t *value)
-{
-	*text = NULL;
-	*value = option->preset;
-	fi_param_get_str(&rs_provider, option->name, text);
-	return !*text || !*skip_space(*text) ||
-	       (parse(option, skip_space(*text), value) &&
-		*value >= option->min && *value <= option->max);
-}
-
-static const char *read_path_dir(void)
-{
-	char *text = NULL;
-
-	fi_param_get_str(&rs_provider, "path_dir", &text);
-	return text && *skip_space(text) ? text : PATH_DIR;
-}
-
-/* The settings are numbered as in the table, and path_dir comes last. */
 static struct rs_variable variable_of(size_t index)
 {
 	struct rs_variable variable;
 
 	snprintf(variable.name, sizeof(variable.name), PREFIX "%s",
-		 index < RS_ARRAY_SIZE(table) ? table[index].name : "path_dir");
+		 index < NUMBERS ? table[index].name :
+				   texts[index - NUMBERS].name);
 	for (char *at = variable.name; *at; at++)
-		*at = (char)toupper(*at);
+		*at = upper(*at);
 	return variable;
+}
+
+/* In capitals already, since libfabric would use toupper(). */
+#define PARAM(index) (variable_of(index).name + strlen(PREFIX))
+
+void rs_options_define(void)
+{
+	/* As strings: libfabric would read "8x" as 8 and "many" as 0. */
+	for (size_t i = 0; i < NUMBERS; i++)
+		fi_param_define(&rs_provider, PARAM(i), FI_PARAM_STRING,
+				"%s (%s from %u to %u; default %u)",
+				table[i].help, units[table[i].unit].name,
+				table[i].min, table[i].max, table[i].preset);
+	for (size_t i = 0; i < RS_ARRAY_SIZE(texts); i++)
+		fi_param_define(&rs_provider, PARAM(NUMBERS + i),
+				FI_PARAM_STRING, "%s (default %s)",
+				texts[i].help, texts[i].preset);
+}
+
+static const char *skip_space(const char *text)
+{
+	return text + strspn(text, RS_SPACES);
+}
+
+static const char *unless_blank(const char *text)
+{
+	return text && *skip_space(text) ? text : NULL;
+}
+
+/* NULL if the setting is unset or blank. */
+static const char *text_of(size_t index)
+{
+	char *text = NULL;
+
+	fi_param_get_str(&rs_provider, PARAM(index), &text);
+	return unless_blank(text);
+}
+
+static const struct word *find_word(enum unit unit, const char *text)
+{
+	for (size_t i = 0; i < RS_ARRAY_SIZE(words); i++) {
+		const char *rest = after(text, words[i].text);
+
+		if (words[i].unit == unit && rest && !*skip_space(rest))
+			return &words[i];
+	}
+	return NULL;
+}
+
+/* Moves *@text past the digits. A value beyond 32 bits becomes 2^32. */
+static uint64_t take_digits(const char **text, size_t base)
+{
+	static const char digits[] = "0123456789ABCDEF";
+	const char *digit;
+	uint64_t value = 0;
+
+	for (; (digit = memchr(digits, upper(**text), base)); ++*text)
+		value = rs_min(value * base + (size_t)(digit - digits),
+			       UINT64_C(1) << 32);
+	return value;
+}
+
+/* That part of @unit, rounded up. The digits are from @first up to @end. */
+static uint64_t fraction_of(uint64_t unit, const char *first, const char *end)
+{
+	uint64_t value = 0;
+
+	while (end > first)
+		value = (value + unit * (uint64_t)(*--end - '0') + 9) / 10;
+	return value;
+}
+
+/* A fraction needs a unit, since 1.000 may also mean a thousand. */
+static bool parse(enum unit unit, const char *text, uint64_t *value)
+{
+	const char *start = skip_space(text), *hex = after(start, "0X");
+	const char *end = hex ? hex : start, *point, *fraction;
+	const struct word *word = find_word(unit, start);
+
+	if (word && unit == SWITCH) {
+		*value = word->value;
+		return true;
+	}
+	*value = take_digits(&end, hex ? 16 : 10);
+	if (!*skip_space(end))
+		return end != (hex ? hex : start);
+	if (hex || unit == SWITCH)
+		return false;
+
+	point = end;
+	end += *point == '.';
+	fraction = end;
+	take_digits(&end, 10);
+	word = find_word(unit, skip_space(end));
+	if (!word || (point == start && end == fraction))
+		return false;
+	*value = *value * word->value + fraction_of(word->value, fraction, end);
+	return true;
+}
+
+bool rs_options_parse_switch(const char *text, unsigned int *value)
+{
+	uint64_t parsed;
+
+	if (!parse(SWITCH, text, &parsed) || parsed > 1)
+		return false;
+	*value = (unsigned int)parsed;
+	return true;
+}
+
+static unsigned int *field_of(struct rs_options *options, size_t index)
+{
+	return (unsigned int *)((char *)options + table[index].offset);
+}
+
+/* Returns false if the setting is bad, and then leaves its field as it is. */
+static bool read_number(struct rs_options *options, size_t index)
+{
+	const struct option *option = &table[index];
+	const char *text = text_of(index);
+	uint64_t value;
+
+	if (!text)
+		return true;
+	if (!parse(option->unit, text, &value) || value < option->min ||
+	    value > option->max)
+		return false;
+	*field_of(options, index) = (unsigned int)value;
+	options->has_max_peers |= field_of(options, index) ==
+				  &options->max_peers;
+	return true;
+}
+
+static const char *read_path_dir(void)
+{
+	const char *text = text_of(NUMBERS + PATH_DIR);
+
+	return text ? text : texts[PATH_DIR].preset;
+}
+
+/* The margin is for the connection to itself, and for requests that cross. */
+void rs_options_expect_peers(struct rs_options *options, size_t peers)
+{
+	peers = rs_min(peers, MOST_PEERS);
+	if (!options->has_max_peers)
+		options->max_peers = (unsigned int)rs_max(
+			options->max_peers,
+			rs_min(peers + peers / 8, MOST_PEERS));
+}
+
+/* What holds where no FI_RDMASTOR_* number is set. */
+static void load_defaults(struct rs_options *options)
+{
+	*options = (struct rs_options){ .path_dir = read_path_dir() };
+	for (size_t i = 0; i < NUMBERS; i++)
+		*field_of(options, i) = table[i].preset;
+	rs_migrate_settings(options);
+	for (size_t i = 0; i < NUMBERS; i++)
+		*field_of(options, i) = (unsigned int)rs_max(
+			table[i].min,
+			rs_min(*field_of(options, i), table[i].max));
+	rs_options_expect_peers(options,
+				rs_max(rs_job_size(), rs_migrate_peers()));
 }
 
 int rs_options_load(struct rs_options *options)
 {
 	int err = 0;
 
-	options->path_dir = read_path_dir();
-	for (size_t i = 0; i < RS_ARRAY_SIZE(table); i++) {
+	load_defaults(options);
+	for (size_t i = 0; i < NUMBERS; i++) {
 		const struct option *option = &table[i];
-		uint64_t value;
-		char *text;
 
-		if (!read_option(option, &text, &value)) {
-			rs_alert(
-				"%s=\"%s\" is not %s from %u to %u: correct it, or unset it to get %u\n",
-				variable_of(i).name, text,
-				unit_names[option->unit], option->min,
-				option->max, option->preset);
-			err = -EINVAL;
-		}
-		*(unsigned int *)((char *)options + option->offset) =
-			(unsigned int)value;
+		if (read_number(options, i))
+			continue;
+		rs_alert(
+			"%s=\"%s\" is not %s from %u to %u: write it like %s, or unset it to get %u\n",
+			variable_of(i).name, text_of(i),
+			units[option->unit].name, option->min, option->max,
+			units[option->unit].forms, *field_of(options, i));
+		err = -EINVAL;
 	}
 	return err;
 }
 
+static const char *unless_any(const char *list)
+{
+	const char *rest = unless_blank(list) ? after(skip_space(list), "ANY") :
+						"";
+
+	return rest && !*skip_space(rest) ? NULL : list;
+}
+
+/* Either of ours overrides both of the old ones, which might contradict it. */
+struct rs_selection rs_options_selection(void)
+{
+	struct rs_selection selection = {
+		{ PREFIX "IFACE", text_of(NUMBERS + IFACE) },
+		{ PREFIX "DEVICE", text_of(NUMBERS + DEVICE) },
+	};
+
+	if (!selection.iface.list && !selection.device.list)
+		selection = rs_migrate_selection();
+	selection.iface.list = unless_any(selection.iface.list);
+	selection.device.list = unless_any(selection.device.list);
+	return selection;
+}
+
+static const char *text_in_force(size_t option)
+{
+	struct rs_selection selection = rs_options_selection();
+	const char *list = option == IFACE ? selection.iface.list :
+					     selection.device.list;
+
+	if (option == PATH_DIR)
+		return read_path_dir();
+	return list ? list : ANY;
+}
+
 bool rs_options_describe(size_t index, struct rs_setting *setting)
 {
-	char *text;
+	struct rs_options options;
 
-	if (index > RS_ARRAY_SIZE(table))
+	if (index >= SETTINGS)
 		return false;
 	*setting = (struct rs_setting){ .variable = variable_of(index) };
-	if (index == RS_ARRAY_SIZE(table)) {
-		setting->text = read_path_dir();
-		setting->is_default = !strcmp(setting->text, PATH_DIR);
+	if (index >= NUMBERS) {
+		setting->text = text_in_force(index - NUMBERS);
+		setting->is_default = !strcmp(setting->text,
+					      texts[index - NUMBERS].preset);
 	} else {
-		setting->is_bad = !read_option(&table[index], &text,
-					       &setting->number);
+		load_defaults(&options);
+		setting->is_bad = !read_number(&options, index);
+		setting->number = *field_of(&options, index);
 		setting->is_default = setting->number == table[index].preset;
 	}
 	return true;
@@ -240,9 +408,8 @@ static size_t distance(const char *typed, size_t len,
 		size_t diagonal = row[0]++;
 
 		for (size_t j = 1; j <= end; j++) {
-			size_t replace = diagonal +
-					 (toupper((unsigned char)typed[i]) !=
-					  known->name[j - 1]);
+			size_t replace = diagonal + (upper(typed[i]) !=
+						     known->name[j - 1]);
 
 			diagonal = row[j];
 			row[j] = rs_min(replace,
@@ -256,9 +423,9 @@ bool rs_options_check_name(const char *entry)
 {
 	size_t len = strcspn(entry, "="), least = SIZE_MAX, nearest = 0;
 
-	if (strncasecmp(entry, PREFIX, strlen(PREFIX)) != 0)
+	if (!after(entry, PREFIX))
 		return true;
-	for (size_t i = 0; i <= RS_ARRAY_SIZE(table); i++) {
+	for (size_t i = 0; i < SETTINGS; i++) {
 		struct rs_variable known = variable_of(i);
 		size_t edits = distance(entry, len, &known);
 

@@ -11,6 +11,11 @@
 #define RS_INJECT_SIZE 4096U
 #define RS_EAGER_CEILING (1U << 20)
 
+#define RS_FIRST_MAX_PEERS 4096U
+
+/* Whatever the locale. */
+#define RS_SPACES " \t\n\v\f\r"
+
 struct rs_options {
 	unsigned int interface_credits;
 	unsigned int peer_credits;
@@ -35,7 +40,10 @@ struct rs_options {
 	unsigned int peer_timeout;
 	unsigned int path_lifetime;
 	unsigned int linger;
+	unsigned int auto_progress;
 	unsigned int stats;
+	/* The user has set it, so it does not follow the job's size. */
+	bool has_max_peers;
 	/* The environment's own string, or the default. */
 	const char *path_dir;
 };
@@ -45,6 +53,26 @@ void rs_options_define(void);
 
 /* Reads the environment. Logs every bad value, and then fails. */
 int rs_options_load(struct rs_options *options);
+
+/* Raises max_peers to hold so many, unless the user has set it. */
+void rs_options_expect_peers(struct rs_options *options, size_t peers);
+
+/* On failure *@value is as it was. */
+bool rs_options_parse_switch(const char *text, unsigned int *value);
+
+struct rs_names {
+	const char *variable;
+	/* Separated by commas. NULL selects everything. */
+	const char *list;
+};
+
+/* The ports that may be used: those that both lists name. */
+struct rs_selection {
+	struct rs_names iface;
+	struct rs_names device;
+};
+
+struct rs_selection rs_options_selection(void);
 
 /* Logs every variable that looks like a setting, and is none. */
 void rs_options_check_names(void);

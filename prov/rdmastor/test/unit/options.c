@@ -43,6 +43,66 @@ Test(options, values_are_read_as_people_type_them)
 	cr_assert_eq(options.stats, 1);
 }
 
+#define EXPECT_READ(name, text, field, value)                            \
+	do {                                                             \
+		struct rs_options options_;                              \
+		setenv(name, text, 1);                                   \
+		cr_expect(!rs_options_load(&options_) &&                 \
+				  options_.field == (value),             \
+			  "%s=%s gives %u", name, text, options_.field); \
+		unsetenv(name);                                          \
+	} while (0)
+
+Test(options, units_and_fractions_are_taken)
+{
+	EXPECT_READ("FI_RDMASTOR_EAGER_LIMIT", "64KB", eager_limit, 65536);
+	EXPECT_READ("FI_RDMASTOR_EAGER_LIMIT", "8192 B", eager_limit, 8192);
+	EXPECT_READ("FI_RDMASTOR_EAGER_LIMIT", ".5M", eager_limit, 1 << 19);
+	EXPECT_READ("FI_RDMASTOR_UNEXPECTED_BUDGET", "1GB", unexpected_budget,
+		    1U << 30);
+	EXPECT_READ("FI_RDMASTOR_UNEXPECTED_BUDGET", "3.5 GiB",
+		    unexpected_budget, 7U << 29);
+	EXPECT_READ("FI_RDMASTOR_LINGER", "1.5s", linger, 1500);
+	EXPECT_READ("FI_RDMASTOR_LINGER", "2 min", linger, 120000);
+	EXPECT_READ("FI_RDMASTOR_LINGER", "1h", linger, 3600000);
+	/* Rounded down, this would be the 0 that means something else. */
+	EXPECT_READ("FI_RDMASTOR_ACK_TIMEOUT", "0.5ms", ack_timeout, 1);
+	EXPECT_READ("FI_RDMASTOR_MAX_PEERS", "16k", max_peers, 16384);
+	EXPECT_READ("FI_RDMASTOR_MR_CACHE_SIZE", "1M", mr_cache_size, 1 << 20);
+	EXPECT_READ("FI_RDMASTOR_TOS", "0x6A", tos, 106);
+}
+
+Test(options, old_settings_with_a_counterpart_are_obeyed)
+{
+	EXPECT_READ("FI_MR_CACHE_MAX_COUNT", "0", mr_cache_size, 0);
+	EXPECT_READ("FI_MR_CACHE_MAX_COUNT", "0x100", mr_cache_size, 256);
+	EXPECT_READ("FI_MR_CACHE_MONITOR", "disabled", mr_cache_size, 0);
+	EXPECT_READ("FI_OFI_RXM_USE_SRX", "no", srq, 0);
+	EXPECT_READ("FI_OFI_RXM_SAR_LIMIT", "262144", eager_limit, 262144);
+	/* ofi_rxm copies one buffer at least, and by default eight. */
+	EXPECT_READ("FI_OFI_RXM_SAR_LIMIT", "1", eager_limit, 16384);
+	EXPECT_READ("FI_OFI_RXM_BUFFER_SIZE", "8192", eager_limit, 65536);
+	EXPECT_READ("FI_OFI_RXM_BUFFER_SIZE", "131072", eager_limit, 131072);
+
+	setenv("FI_RDMASTOR_MR_CACHE_SIZE", "7", 1);
+	EXPECT_READ("FI_MR_CACHE_MONITOR", "disabled", mr_cache_size, 7);
+	setenv("FI_RDMASTOR_MAX_PEERS", "7", 1);
+	EXPECT_READ("FI_UNIVERSE_SIZE", "10000", max_peers, 7);
+}
+
+Test(options, no_old_value_fails_or_lowers_a_limit_that_was_none)
+{
+	EXPECT_READ("FI_UNIVERSE_SIZE", "64", max_peers, 4096);
+	EXPECT_READ("FI_UNIVERSE_SIZE", "-1", max_peers, 1 << 20);
+	EXPECT_READ("FI_MR_CACHE_MAX_COUNT", "99999999999", mr_cache_size,
+		    1 << 24);
+	EXPECT_READ("FI_MR_CACHE_MAX_COUNT", "many", mr_cache_size, 16384);
+	EXPECT_READ("FI_MR_CACHE_MONITOR", "memhooks", mr_cache_size, 16384);
+	EXPECT_READ("FI_OFI_RXM_BUFFER_SIZE", "64", eager_limit, 4096);
+	EXPECT_READ("FI_OFI_RXM_SAR_LIMIT", "2147483648", eager_limit, 1 << 20);
+	EXPECT_READ("FI_OFI_RXM_USE_SRX", "perhaps", srq, 1);
+}
+
 Test(options, a_bad_value_is_named_with_its_remedy)
 {
 	static const char *const bad[][2] = {
@@ -53,6 +113,12 @@ Test(options, a_bad_value_is_named_with_its_remedy)
 		{ "RX_RESERVE", "-1" },
 		{ "RX_RESERVE", "1.5" },
 		{ "RX_RESERVE", "1,000" },
+		{ "RX_RESERVE", "1.000" },
+		{ "RX_RESERVE", "1kb" },
+		{ "RX_RESERVE", "0x" },
+		{ "LINGER", "1,5s" },
+		{ "LINGER", "1m" },
+		{ "LINGER", ".s" },
 		{ "RX_RESERVE", "18446744073709551617" },
 		{ "RX_WINDOW", "2" },
 		{ "EAGER_LIMIT", "k" },
@@ -76,6 +142,29 @@ Test(options, a_bad_value_is_named_with_its_remedy)
 		cr_assert(fgets(line, sizeof(line), log));
 		cr_assert(strstr(line, quoted) && strstr(line, "unset it"),
 			  "%s", line);
+	}
+}
+
+Test(options, a_refusal_lists_the_forms_that_are_taken)
+{
+	static const char *const forms[][2] = {
+		{ "FI_RDMASTOR_MAX_PEERS", "16k" },
+		{ "FI_RDMASTOR_EAGER_LIMIT", "64KB" },
+		{ "FI_RDMASTOR_LINGER", "1.5s" },
+		{ "FI_RDMASTOR_SRQ", "yes" },
+	};
+	FILE *log = cr_get_redirected_stderr();
+
+	for (size_t i = 0; i < RS_ARRAY_SIZE(forms); i++) {
+		struct rs_options options;
+		char line[512];
+
+		setenv(forms[i][0], "plenty", 1);
+		cr_assert(rs_options_load(&options));
+		unsetenv(forms[i][0]);
+		fflush(stderr);
+		cr_assert(fgets(line, sizeof(line), log));
+		cr_assert(strstr(line, forms[i][1]), "%s", line);
 	}
 }
 
