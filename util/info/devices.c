@@ -135,6 +135,9 @@ static void explain_port(const struct survey *survey, struct rs_device *device,
 {
 	enum grade grade = survey->count ? NOTE : FAULT;
 	const char *name = rs_device_name(device);
+	const struct rs_selection selection = rs_options_selection();
+	const struct rs_names *names = selection.iface.list ? &selection.iface :
+							      &selection.device;
 	struct rs_port_status status;
 	int err = rs_ports_query(device, number, &status);
 
@@ -152,6 +155,10 @@ static void explain_port(const struct survey *survey, struct rs_device *device,
 		finding(grade, "%s port %u has a link, but is not active", name,
 			number);
 		advice("check that a subnet manager, such as opensm, runs");
+	} else if (names->list) {
+		finding(grade,
+			"%s port %u is active, but has no IP address that %s=%s selects",
+			name, number, names->variable, names->list);
 	} else {
 		finding(grade,
 			"%s port %u is active, but rdma_cm finds no IP address on it",

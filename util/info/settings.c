@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/migrate.h"
 #include "checks.h"
 #include "report.h"
 
@@ -37,6 +38,8 @@ void check_settings(struct rs_options *options)
 	heading("Settings, with sizes in bytes and times in milliseconds");
 	drop_misspelt_names();
 	findings_from_log(WARNING);
+	rs_migrate_name_ignored();
+	findings_from_log(NOTE);
 	rs_options_load(options);
 	findings_from_log(FAULT);
 	for (size_t i = 0; rs_options_describe(i, &setting); i++) {

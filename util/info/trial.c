@@ -182,6 +182,8 @@ void try_device(struct fi_info *offer, size_t peers)
 	snprintf(title, sizeof(title), "Trial of %s", offer->domain_attr->name);
 	heading(title);
 	forget_log();
+	/* As the launcher of such a job would tell the provider. */
+	offer->domain_attr->ep_cnt = rs_max(offer->domain_attr->ep_cnt, peers);
 	err = endpoint_open(&endpoint, offer);
 	if (err) {
 		explain_no_endpoint(err);

@@ -192,6 +192,31 @@ BED_TEST(info, another_limit_on_peers_is_not_blamed_on_the_lock_limit, 1)
 	EXPECT(!says("too low"));
 }
 
+BED_TEST(info, a_large_job_has_room_for_its_peers, 1)
+{
+	sim_use_device(SIM_MLX5);
+	EXPECT(works_for(4200) && !says("no shared receive queue"));
+	/* As at 10,900 peers on the real device. */
+	sim_use_device(SIM_MLX5)->attr.max_srq_wr = 12500;
+	EXPECT(works_for(4200) && says("no shared receive queue"));
+	EXPECT(works_for(0) && says("MAX_PEERS=4096$") &&
+	       !says("no shared receive queue"));
+
+	setenv("PMI_SIZE", "8000", 1);
+	EXPECT(works_for(0) && says("MAX_PEERS=9000"));
+	unsetenv("PMI_SIZE");
+}
+
+BED_TEST(info, old_settings_are_shown_as_obeyed_or_ignored, 1)
+{
+	setenv("FI_VERBS_GID_IDX", "3", 1);
+	setenv("FI_VERBS_IFACE", "eth0", 1);
+	EXPECT(!works_for(0));
+	EXPECT(says("note +FI_RDMASTOR_IFACE=eth0"));
+	EXPECT(says("note .*FI_VERBS_GID_IDX"));
+	EXPECT(says("port 1 is active, but .*FI_VERBS_IFACE"));
+}
+
 BED_TEST(info, a_failed_self_test_is_a_warning_with_its_reason, 1)
 {
 	world_use_soft_roce();

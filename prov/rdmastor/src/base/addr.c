@@ -50,25 +50,125 @@ static bool is_beyond_ports(const char *service)
 {
 	char *end;
 
-	return service && strtoull(service, &end, 10) > UINT16_MAX && !*end;
+	return strtoull(service, &end, 10) > UINT16_MAX && !*end;
+}
+
+/* What is to be looked up. */
+struct query {
+	const char *node;
+	const char *service;
+	sa_family_t family;
+	/* Holds the parts of an address string. */
+	char parts[NI_MAXHOST + NI_MAXSERV];
+};
+
+static bool take_format(struct query *query, const char *format)
+{
+	sa_family_t family;
+
+	if (!strcasecmp(format, "fi_sockaddr_in"))
+		family = AF_INET;
+	else if (!strcasecmp(format, "fi_sockaddr_in6"))
+		family = AF_INET6;
+	else
+		return !strcasecmp(format, "fi_sockaddr") ||
+		       !strcasecmp(format, "fi_sockaddr_ip");
+	if (!query->family)
+		query->family = family;
+	return query->family == family;
+}
+
+/* Splits FORMAT://[NODE][:SERVICE][/FIELDS][?KEYS], if the node is such. */
+static bool split_string(struct query *query)
+{
+	char *node, *rest;
+
+	if (!query->node || !strstr(query->node, "://"))
+		return true;
+	if (strlen(query->node) >= sizeof(query->parts))
+		return false;
+	snprintf(query->parts, sizeof(query->parts), "%s", query->node);
+	node = strstr(query->parts, "://");
+	*node = '\0';
+	node += strlen("://");
+	node[strcspn(node, "/?")] = '\0';
+
+	rest = node + strcspn(node, *node == '[' ? "]" : ":");
+	if (*node == '[') {
+		if (!*rest)
+			return false;
+		node++;
+		*rest++ = '\0';
+	}
+	if (*rest == ':')
+		*rest++ = '\0';
+	else if (*rest)
+		return false;
+	if (*rest && query->service)
+		return false;
+	query->node = *node ? node : NULL;
+	if (*rest)
+		query->service = rest;
+	return take_format(query, query->parts);
+}
+
+static void collect(struct rs_addrs *addrs, const struct addrinfo *found,
+		    bool loopback)
+{
+	for (; found && addrs->count < RS_ARRAY_SIZE(addrs->at);
+	     found = found->ai_next) {
+		union rs_addr *addr = &addrs->at[addrs->count];
+
+		addrs->count += !rs_addr_set(addr, found->ai_addr,
+					     found->ai_addrlen) &&
+				rs_addr_is_loopback(addr) == loopback;
+	}
+}
+
+static int look_up(struct rs_addrs *addrs, const struct query *query,
+		   bool numeric)
+{
+	const struct addrinfo hints = {
+		.ai_family = query->family,
+		.ai_socktype = SOCK_STREAM,
+		.ai_flags = AI_PASSIVE | (numeric ? AI_NUMERICHOST : 0),
+	};
+	/* An address string may have neither part. */
+	const char *service = query->service ? query->service : "0";
+	struct addrinfo *found;
+	int err;
+
+	if (is_beyond_ports(service))
+		return -EADDRNOTAVAIL;
+	do {
+		err = getaddrinfo(query->node, service, &hints, &found);
+	} while (err == EAI_SYSTEM && errno == EINTR);
+	if (err)
+		return -EADDRNOTAVAIL;
+	addrs->count = 0;
+	collect(addrs, found, false);
+	collect(addrs, found, true);
+	freeaddrinfo(found);
+	return addrs->count ? 0 : -EADDRNOTAVAIL;
+}
+
+int rs_addr_resolve_all(struct rs_addrs *addrs, const char *node,
+			const char *service, sa_family_t family, bool numeric)
+{
+	struct query query = { node, service, family, "" };
+
+	return split_string(&query) ? look_up(addrs, &query, numeric) :
+				      -EADDRNOTAVAIL;
 }
 
 int rs_addr_resolve(union rs_addr *addr, const char *node, const char *service,
 		    sa_family_t family, bool numeric)
 {
-	const struct addrinfo hints = {
-		.ai_family = family,
-		.ai_socktype = SOCK_STREAM,
-		.ai_flags = AI_PASSIVE | (numeric ? AI_NUMERICHOST : 0),
-	};
-	struct addrinfo *found;
-	int err;
+	struct rs_addrs addrs;
+	int err = rs_addr_resolve_all(&addrs, node, service, family, numeric);
 
-	if (is_beyond_ports(service) ||
-	    getaddrinfo(node, service, &hints, &found))
-		return -EADDRNOTAVAIL;
-	err = rs_addr_set(addr, found->ai_addr, found->ai_addrlen);
-	freeaddrinfo(found);
+	if (!err)
+		*addr = addrs.at[0];
 	return err;
 }
 
@@ -102,25 +202,33 @@ static int add_to_name(char name[NI_MAXHOST], const char *node, size_t count)
 	return 0;
 }
 
-int rs_addr_resolve_nth(union rs_addr *addr, const char *node, size_t hosts,
+int rs_addr_resolve_nth(struct rs_addrs *addrs, const char *node, size_t hosts,
 			const char *service, size_t ports, sa_family_t family)
 {
+	struct query query = { node, service, family, "" };
 	char name[NI_MAXHOST];
-	union rs_addr found;
-	int err;
+	size_t port;
+	int err = 0;
 
-	if (!rs_addr_resolve(&found, node, service, family, true)) {
-		err = add_to_host(&found, hosts);
-	} else {
-		err = hosts ? add_to_name(name, node, hosts) : 0;
-		if (!err)
-			err = rs_addr_resolve(&found, hosts ? name : node,
-					      service, family, false);
-	}
-	if (err || ports > (size_t)(UINT16_MAX - rs_addr_port(&found)))
+	if (!split_string(&query) || !query.node)
 		return -EADDRNOTAVAIL;
-	*addr = found;
-	rs_addr_set_port(addr, (uint16_t)(rs_addr_port(&found) + ports));
+	if (!look_up(addrs, &query, true)) {
+		err = add_to_host(&addrs->at[0], hosts);
+	} else {
+		if (hosts) {
+			err = add_to_name(name, query.node, hosts);
+			query.node = name;
+		}
+		if (!err)
+			err = look_up(addrs, &query, false);
+	}
+	if (err)
+		return err;
+	port = rs_addr_port(&addrs->at[0]);
+	if (ports > UINT16_MAX - port)
+		return -EADDRNOTAVAIL;
+	for (size_t i = 0; i < addrs->count; i++)
+		rs_addr_set_port(&addrs->at[i], (uint16_t)(port + ports));
 	return 0;
 }
 

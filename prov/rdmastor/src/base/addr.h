@@ -24,15 +24,24 @@ size_t rs_addr_size(sa_family_t family);
 /* Copies from memory of any alignment. Fails on a short or foreign address. */
 int rs_addr_set(union rs_addr *addr, const void *from, size_t len);
 
-/* Looks up a host and a port, either of which may be NULL. */
+/* The addresses of one name, in the resolver's order but with loopback last. */
+struct rs_addrs {
+	size_t count;
+	union rs_addr at[32];
+};
+
+/*
+ * Looks up a host and a port, either of which may be NULL. With no @service,
+ * @node may hold both, as in "fi_sockaddr_in://192.0.2.1:7471".
+ */
+int rs_addr_resolve_all(struct rs_addrs *addrs, const char *node,
+			const char *service, sa_family_t family, bool numeric);
+/* Gives only the first. */
 int rs_addr_resolve(union rs_addr *addr, const char *node, const char *service,
 		    sa_family_t family, bool numeric);
 
-/*
- * The same, @hosts and @ports further on. A host name must then end in a
- * number. On failure @addr is as it was.
- */
-int rs_addr_resolve_nth(union rs_addr *addr, const char *node, size_t hosts,
+/* Those @hosts and @ports further on. A host name must then end in a number. */
+int rs_addr_resolve_nth(struct rs_addrs *addrs, const char *node, size_t hosts,
 			const char *service, size_t ports, sa_family_t family);
 
 uint16_t rs_addr_port(const union rs_addr *addr);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* What we offer, and how an application's hints are held against it. */
-#include "fi/objects.h"
+#include "fi/attrs.h"
+
 #include "proto/atomic.h"
 #include "proto/order.h"
 
@@ -30,6 +31,8 @@
 #define RECV_DEPTH 65536
 #define ENDPOINT_COUNT 128
 #define QUEUE_COUNT 1024
+/* The deepest queue that may be asked for, where only memory limits it. */
+#define MOST_DEPTH (1U << 24)
 /* All 64 bits, with no fields. */
 #define ANY_TAG_FORMAT UINT64_C(0xaaaaaaaaaaaaaaaa)
 
@@ -113,23 +116,6 @@ uint64_t rs_fi_full_caps(uint64_t caps, enum rs_engine_kind kind)
 	return caps & FI_SOURCE_ERR ? caps | FI_SOURCE : caps;
 }
 
-/* Capabilities are granted only to those who ask. */
-static uint64_t granted_caps(const struct fi_info *hints,
-			     enum rs_engine_kind kind)
-{
-	uint64_t sides;
-
-	if (!hints)
-		return offers[kind].caps & ~INTRUSIVE_CAPS;
-	sides = (hints->tx_attr ? hints->tx_attr->caps : 0) |
-		(hints->rx_attr ? hints->rx_attr->caps : 0);
-	/* What one side asks for does not narrow the other. */
-	return rs_fi_full_caps(hints->caps |
-				       (sides & ~(DIRECTIONS | RMA_DIRECTIONS)),
-			       kind) |
-	       sides | REACH;
-}
-
 static size_t rma_iov_limit(uint64_t caps)
 {
 	if (caps & FI_ATOMIC)
@@ -166,6 +152,31 @@ static bool accepts_our_keys(const struct fi_domain_attr *domain, uint64_t caps)
 			   !(mr_mode(caps, 0) & ~domain->mr_mode)));
 }
 
+/* One who names capabilities gets no others. One who names none gets all. */
+static uint64_t granted_caps(const struct fi_info *hints,
+			     enum rs_engine_kind kind)
+{
+	uint64_t all = offers[kind].caps & ~INTRUSIVE_CAPS, sides;
+
+	if (!hints)
+		return all;
+	sides = (hints->tx_attr ? hints->tx_attr->caps : 0) |
+		(hints->rx_attr ? hints->rx_attr->caps : 0);
+	if (!hints->caps && !sides) {
+		if (!accepts_our_keys(hints->domain_attr, all))
+			all &= ~ACCESSES;
+		else if (hints->tx_attr &&
+			 hints->tx_attr->rma_iov_limit > RS_ATOMIC_TARGETS)
+			all &= ~FI_ATOMIC;
+		return rs_fi_full_caps(all, kind);
+	}
+	/* What one side asks for does not narrow the other. */
+	return rs_fi_full_caps(hints->caps |
+				       (sides & ~(DIRECTIONS | RMA_DIRECTIONS)),
+			       kind) |
+	       sides | REACH;
+}
+
 /* Immediate data uses up a receive. */
 static bool allows_cq_data(const struct fi_info *hints,
 			   const struct offer *offer)
@@ -180,17 +191,12 @@ static bool allows_cq_data(const struct fi_info *hints,
 	} while (0)
 
 static const char *unmet_tx(const struct fi_tx_attr *tx,
-			    const struct offer *offer, uint64_t caps)
+			    const struct offer *offer)
 {
 	UNMET_IF(tx->caps & ~offer->caps, "tx_attr->caps");
 	UNMET_IF(tx->op_flags & ~offer->tx_flags, "tx_attr->op_flags");
 	UNMET_IF(tx->msg_order & ~ALL_ORDERS, "tx_attr->msg_order");
 	UNMET_IF(tx->comp_order & ~offer->comp_order, "tx_attr->comp_order");
-	UNMET_IF(tx->inject_size > RS_INJECT_SIZE, "tx_attr->inject_size");
-	UNMET_IF(tx->size > RS_SEND_BACKLOG, "tx_attr->size");
-	UNMET_IF(tx->iov_limit > RS_IOV_LIMIT, "tx_attr->iov_limit");
-	UNMET_IF(tx->rma_iov_limit > rma_iov_limit(caps | FI_RMA),
-		 "tx_attr->rma_iov_limit");
 	return NULL;
 }
 
@@ -201,8 +207,6 @@ static const char *unmet_rx(const struct fi_rx_attr *rx,
 	UNMET_IF(rx->op_flags & ~offer->rx_flags, "rx_attr->op_flags");
 	UNMET_IF(rx->msg_order & ~ALL_ORDERS, "rx_attr->msg_order");
 	UNMET_IF(rx->comp_order & ~offer->comp_order, "rx_attr->comp_order");
-	UNMET_IF(rx->size > offer->recv_depth, "rx_attr->size");
-	UNMET_IF(rx->iov_limit > RS_IOV_LIMIT, "rx_attr->iov_limit");
 	return NULL;
 }
 
@@ -214,20 +218,12 @@ static bool shares_receives(const struct offer *offer)
 static const char *unmet_ep(const struct fi_ep_attr *ep,
 			    const struct offer *offer)
 {
-	size_t ordered =
-		rs_max(ep->max_order_raw_size,
-		       rs_max(ep->max_order_war_size, ep->max_order_waw_size));
-
 	UNMET_IF(ep->type != FI_EP_UNSPEC && ep->type != offer->type,
 		 "ep_attr->type");
 	UNMET_IF(ep->protocol && ep->protocol != offer->protocol,
 		 "ep_attr->protocol");
 	UNMET_IF(ep->protocol_version > RS_WIRE_VERSION,
 		 "ep_attr->protocol_version");
-	UNMET_IF(ep->max_msg_size > offer->max_size, "ep_attr->max_msg_size");
-	/* To the API, all ones is "every size". */
-	UNMET_IF(ordered > offer->max_size && ordered != SIZE_MAX,
-		 "the size of an order for RMA");
 	UNMET_IF(ep->tx_ctx_cnt > 1, "shared or scalable contexts");
 	UNMET_IF(ep->rx_ctx_cnt > 1 && !(ep->rx_ctx_cnt == FI_SHARED_CONTEXT &&
 					 shares_receives(offer)),
@@ -245,22 +241,75 @@ static const char *unmet_domain(const struct fi_info *hints,
 		 "domain_attr->threading");
 	UNMET_IF(domain->control_progress > RS_FI_PROGRESS_UNIFIED,
 		 "domain_attr->control_progress");
-	UNMET_IF(domain->data_progress > FI_PROGRESS_MANUAL,
+	UNMET_IF(domain->data_progress > RS_FI_PROGRESS_UNIFIED,
 		 "domain_attr->data_progress");
 	UNMET_IF(domain->av_type > FI_AV_TABLE, "domain_attr->av_type");
-	UNMET_IF(domain->cq_data_size > offer->data_size,
-		 "domain_attr->cq_data_size");
 	UNMET_IF(domain->cq_data_size && !allows_cq_data(hints, offer),
 		 "CQ data without the mode FI_RX_CQ_DATA");
 	UNMET_IF(domain->max_ep_tx_ctx > 1 || domain->max_ep_rx_ctx > 1 ||
 			 domain->max_ep_stx_ctx ||
 			 (domain->max_ep_srx_ctx && !shares_receives(offer)),
 		 "shared or scalable contexts");
-	UNMET_IF(domain->mr_iov_limit > offer->region_pieces,
-		 "domain_attr->mr_iov_limit");
 	UNMET_IF(domain->caps & ~REACH, "domain_attr->caps");
 	UNMET_IF(domain->auth_key_size, "domain_attr->auth_key");
 	return NULL;
+}
+
+#define AT_MOST(attr, field, most)                                        \
+	do {                                                              \
+		if (hints->attr && hints->attr->field > (most))           \
+			return (struct rs_fi_excess){ #attr "->" #field,  \
+						      hints->attr->field, \
+						      (most) };           \
+	} while (0)
+
+/* To the API, all ones is "every size". */
+#define ORDERED_AT_MOST(field, most) \
+	AT_MOST(ep_attr, field,      \
+		hints->ep_attr->field == SIZE_MAX ? SIZE_MAX : (most))
+
+struct rs_fi_excess rs_fi_excess_of(const struct fi_info *hints,
+				    enum rs_engine_kind kind)
+{
+	const struct offer *offer = &offers[kind];
+	size_t ranges = rma_iov_limit(granted_caps(hints, kind) | FI_RMA);
+
+	AT_MOST(tx_attr, inject_size, RS_INJECT_SIZE);
+	AT_MOST(tx_attr, size, RS_SEND_BACKLOG);
+	AT_MOST(tx_attr, iov_limit, RS_IOV_LIMIT);
+	AT_MOST(tx_attr, rma_iov_limit, ranges);
+	AT_MOST(rx_attr, size, MOST_DEPTH);
+	AT_MOST(rx_attr, iov_limit, RS_IOV_LIMIT);
+	AT_MOST(ep_attr, max_msg_size, offer->max_size);
+	ORDERED_AT_MOST(max_order_raw_size, offer->max_size);
+	ORDERED_AT_MOST(max_order_war_size, offer->max_size);
+	ORDERED_AT_MOST(max_order_waw_size, offer->max_size);
+	AT_MOST(domain_attr, cq_data_size, offer->data_size);
+	AT_MOST(domain_attr, mr_iov_limit, offer->region_pieces);
+	return (struct rs_fi_excess){ 0 };
+}
+
+/* Raw receives are the device's, and leave half of its CQ to the rest. */
+static size_t most_raw_receives(const struct rs_port *port)
+{
+	return rs_min(port->limits.send_depth, port->limits.cq_depth / 2);
+}
+
+struct rs_fi_excess rs_fi_excess_on(const struct fi_info *hints,
+				    enum rs_engine_kind kind,
+				    const struct rs_port *port)
+{
+	size_t objects = port->limits.queue_pairs;
+
+	if (kind == RS_ENGINE_RAW)
+		AT_MOST(rx_attr, size, most_raw_receives(port));
+	AT_MOST(domain_attr, ep_cnt, objects);
+	AT_MOST(domain_attr, max_ep_srx_ctx, objects);
+	AT_MOST(domain_attr, tx_ctx_cnt, objects);
+	AT_MOST(domain_attr, rx_ctx_cnt, objects);
+	AT_MOST(domain_attr, cq_cnt, objects);
+	AT_MOST(domain_attr, cntr_cnt, objects);
+	return (struct rs_fi_excess){ 0 };
 }
 
 const char *rs_fi_unmet_hint(const struct fi_info *hints,
@@ -275,24 +324,16 @@ const char *rs_fi_unmet_hint(const struct fi_info *hints,
 	UNMET_IF(hints->caps & ~offer->caps, "caps");
 	UNMET_IF(!accepts_our_keys(hints->domain_attr, caps),
 		 "domain_attr->mr_mode");
-	UNMET_IF(hints->addr_format > FI_SOCKADDR_IN6, "addr_format");
+	UNMET_IF(hints->addr_format > FI_SOCKADDR_IN6 &&
+			 hints->addr_format != RS_FI_SOCKADDR_IP,
+		 "addr_format");
 	if (hints->tx_attr)
-		unmet = unmet_tx(hints->tx_attr, offer, caps);
+		unmet = unmet_tx(hints->tx_attr, offer);
 	if (!unmet && hints->rx_attr)
 		unmet = unmet_rx(hints->rx_attr, offer);
 	if (!unmet && hints->domain_attr)
 		unmet = unmet_domain(hints, offer);
-	return unmet;
-}
-
-bool rs_fi_counts_suit(const struct fi_domain_attr *asked,
-		       const struct rs_port *port)
-{
-	size_t endpoints = rs_max(rs_max(asked->ep_cnt, asked->max_ep_srx_ctx),
-				  rs_max(asked->tx_ctx_cnt, asked->rx_ctx_cnt));
-	size_t queues = rs_max(asked->cq_cnt, asked->cntr_cnt);
-
-	return rs_max(endpoints, queues) <= port->limits.queue_pairs;
+	return unmet ? unmet : rs_fi_excess_of(hints, kind).name;
 }
 
 static void fill_domain(struct fi_info *info, const struct fi_info *hints,
@@ -325,6 +366,7 @@ static void fill_domain(struct fi_info *info, const struct fi_info *hints,
 	attr->rx_ctx_cnt = rs_max(asked->rx_ctx_cnt, ENDPOINT_COUNT);
 	attr->cq_cnt = rs_max(asked->cq_cnt, QUEUE_COUNT);
 	attr->cntr_cnt = rs_max(asked->cntr_cnt, QUEUE_COUNT);
+	attr->mr_cnt = asked->mr_cnt;
 	attr->max_ep_tx_ctx = 1;
 	attr->max_ep_rx_ctx = 1;
 	if (shares_receives(offer))
@@ -395,16 +437,20 @@ void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
 	info->tx_attr->inject_size = RS_INJECT_SIZE;
 	info->tx_attr->size = RS_SEND_BACKLOG;
 	info->tx_attr->iov_limit = RS_IOV_LIMIT;
-	info->tx_attr->rma_iov_limit = rma_iov_limit(info->caps);
+	info->tx_attr->rma_iov_limit =
+		rs_max(rma_iov_limit(info->caps),
+		       hints->tx_attr ? hints->tx_attr->rma_iov_limit : 0);
 
 	info->rx_attr->caps = info->caps & RX_CAPS;
 	info->rx_attr->mode = info->mode;
 	info->rx_attr->op_flags = hints->rx_attr ? hints->rx_attr->op_flags : 0;
 	info->rx_attr->msg_order = info->tx_attr->msg_order;
 	info->rx_attr->comp_order = offer->comp_order;
-	info->rx_attr->size = is_raw(offer) ? rs_min(offer->recv_depth,
-						     port->limits.send_depth) :
-					      offer->recv_depth;
+	info->rx_attr->size = rs_max(is_raw(offer) ?
+					     rs_min(offer->recv_depth,
+						    most_raw_receives(port)) :
+					     offer->recv_depth,
+				     hints->rx_attr ? hints->rx_attr->size : 0);
 	info->rx_attr->iov_limit = RS_IOV_LIMIT;
 
 	fill_ep(info, hints, offer);

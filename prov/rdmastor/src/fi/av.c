@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "fi/attrs.h"
 #include "fi/ep.h"
 
 #define FIRST_SIZE 16
@@ -203,7 +204,8 @@ struct names {
 	void (*get)(const struct names *names, size_t index,
 		    union rs_addr *name);
 	size_t count;
-	sa_family_t family;
+	/* The domain's address. */
+	const union rs_addr *own;
 	const char *bytes;
 	const char *node;
 	const char *service;
@@ -271,7 +273,7 @@ static int insert(struct rs_fi_av *av, const struct names *names,
 static void get_listed(const struct names *names, size_t index,
 		       union rs_addr *name)
 {
-	size_t stride = rs_addr_size(names->family);
+	size_t stride = rs_addr_size(names->own->sa.sa_family);
 
 	rs_addr_set(name, names->bytes + index * stride, stride);
 }
@@ -282,7 +284,7 @@ static int av_insert(struct fid_av *fid, const void *bytes, size_t count,
 	const struct names names = {
 		.get = get_listed,
 		.count = count,
-		.family = rs_fi_object(fid, av)->domain->addr.sa.sa_family,
+		.own = &rs_fi_object(fid, av)->domain->addr,
 		.bytes = bytes
 	};
 
@@ -291,28 +293,51 @@ static int av_insert(struct fid_av *fid, const void *bytes, size_t count,
 					flags, context);
 }
 
+/* The first that is routed from @own; else from any RDMA port; else at all. */
+static const union rs_addr *choose(const struct rs_addrs *addrs,
+				   const union rs_addr *own)
+{
+	const union rs_addr *routed = NULL;
+
+	for (size_t i = 0; addrs->count > 1 && i < addrs->count; i++) {
+		const union rs_addr *addr = &addrs->at[i];
+		union rs_addr source;
+
+		if (rs_ports_source_for(addr, &source))
+			continue;
+		if (rs_addr_same_host(&source, own))
+			return addr;
+		if (!routed)
+			routed = addr;
+	}
+	return routed ? routed : addrs->at;
+}
+
 static void get_symmetric(const struct names *names, size_t index,
 			  union rs_addr *name)
 {
-	rs_addr_resolve_nth(name, names->node, index / names->services,
-			    names->service, index % names->services,
-			    names->family);
+	struct rs_addrs addrs;
+
+	if (rs_addr_resolve_nth(&addrs, names->node, index / names->services,
+				names->service, index % names->services,
+				names->own->sa.sa_family))
+		rs_warn("cannot resolve address %zu from node \"%s\" and its service\n",
+			index, names->node);
+	else
+		*name = *choose(&addrs, names->own);
 }
 
 static int av_insertsym(struct fid_av *fid, const char *node, size_t nodes,
 			const char *service, size_t services, fi_addr_t *addrs,
 			uint64_t flags, void *context)
 {
-	struct names names = {
-		.get = get_symmetric,
-		.family = rs_fi_object(fid, av)->domain->addr.sa.sa_family,
-		.node = node,
-		.service = service,
-		.services = services
-	};
+	struct names names = { .get = get_symmetric,
+			       .own = &rs_fi_object(fid, av)->domain->addr,
+			       .node = node,
+			       .service = service,
+			       .services = services };
 
-	if (!node || !service ||
-	    __builtin_mul_overflow(nodes, services, &names.count))
+	if (!node || __builtin_mul_overflow(nodes, services, &names.count))
 		return -FI_EINVAL;
 	return insert(rs_fi_object(fid, av), &names, addrs, flags, context);
 }
@@ -448,9 +473,9 @@ int rs_fi_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 
 	if (!attr || attr->type > FI_AV_TABLE)
 		return -FI_EINVAL;
-	if (attr->name || attr->rx_ctx_bits ||
-	    attr->flags & ~(FI_SYMMETRIC | FI_EVENT)) {
-		rs_warn("address vectors cannot be named or scalable\n");
+	/* rx_ctx_bits do no harm, since the only context's index is zero. */
+	if (attr->name || attr->flags & ~(FI_SYMMETRIC | FI_EVENT)) {
+		rs_warn("address vectors cannot be named or shared\n");
 		return -FI_ENOSYS;
 	}
 	av = calloc(1, sizeof(*av));
@@ -464,6 +489,7 @@ int rs_fi_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 	rs_list_init(&av->eps);
 	av->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	av->domain = rs_fi_domain_use(domain);
+	rs_fi_domain_expect_peers(av->domain, attr->count);
 	av->fid.fid = (struct fid){ FI_CLASS_AV, context, &av_fid_ops };
 	av->fid.ops = &av_ops;
 	*fid = &av->fid;

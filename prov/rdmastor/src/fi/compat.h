@@ -15,6 +15,8 @@
 #define RS_FI_REG_MR (UINT64_C(1) << 59)
 /* FI_PROGRESS_CONTROL_UNIFIED, which asks for even less than manual does. */
 #define RS_FI_PROGRESS_UNIFIED (FI_PROGRESS_MANUAL + 1)
+/* FI_SOCKADDR_IP, from 2.3 on: either of the two families. */
+#define RS_FI_SOCKADDR_IP 17
 
 /* From this version of the API on, an error entry ends with its source. */
 #define RS_FI_ERR_SOURCE_VERSION FI_VERSION(1, 20)

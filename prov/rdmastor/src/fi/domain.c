@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-#include "fi/objects.h"
+#include "base/migrate.h"
+#include "fi/attrs.h"
 
 struct rs_fi_domain *rs_fi_domain_use(struct fid_domain *fid)
 {
@@ -12,6 +13,25 @@ struct rs_fi_domain *rs_fi_domain_use(struct fid_domain *fid)
 void rs_fi_domain_unuse(struct rs_fi_domain *domain)
 {
 	domain->users--;
+}
+
+/*
+ * A shared receive queue cannot grow, so it is made for max_peers. Where the
+ * device has none that deep, each connection gets a queue of its own.
+ */
+void rs_fi_domain_expect_peers(struct rs_fi_domain *domain, size_t peers)
+{
+	struct rs_options *options = &domain->core.options;
+
+	rs_fi_lock(domain);
+	if (rs_list_empty(&domain->hubs)) {
+		rs_options_expect_peers(options, peers);
+		if (options->max_peers > RS_FIRST_MAX_PEERS &&
+		    options->max_peers * RS_WINDOW_FLOOR + options->rx_reserve >
+			    domain->core.device.limits.srq_depth)
+			options->srq = false;
+	}
+	rs_fi_unlock(domain);
 }
 
 static int domain_close(struct fid *fid)
@@ -71,12 +91,14 @@ static struct fi_ops_domain domain_ops = {
 };
 
 /*
- * A server's fi_info may name no host. The device's first address then serves.
+ * A server's fi_info may name no host. The device's address on the fabric's
+ * subnet then serves, or else its first.
  */
 static bool find_address(const struct fi_info *info, union rs_addr *addr)
 {
 	sa_family_t family = info->addr_format == FI_SOCKADDR_IN6 ? AF_INET6 :
 								    AF_INET;
+	const char *subnet = info->fabric_attr ? info->fabric_attr->name : NULL;
 	struct rs_port *ports;
 	bool found = false;
 	int count;
@@ -90,10 +112,14 @@ static bool find_address(const struct fi_info *info, union rs_addr *addr)
 		family = addr->sa.sa_family;
 	}
 	count = rs_ports_list(&ports, RS_REACH_NONE);
-	for (int i = 0; i < count && !found; i++) {
+	for (int i = count - 1; i >= 0; i--) {
+		if (ports[i].addr.sa.sa_family != family ||
+		    strcmp(ports[i].device, info->domain_attr->name) != 0)
+			continue;
 		*addr = ports[i].addr;
-		found = addr->sa.sa_family == family &&
-			!strcmp(ports[i].device, info->domain_attr->name);
+		found = true;
+		if (subnet && !strcmp(subnet, ports[i].subnet.text))
+			break;
 	}
 	if (count >= 0)
 		free(ports);
@@ -136,6 +162,8 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	domain->is_raw = rs_fi_kind_of(info) == RS_ENGINE_RAW;
 	rs_list_init(&domain->hubs);
 	rs_list_init(&domain->region_cntrs);
+	rs_fi_domain_expect_peers(domain, info->domain_attr->ep_cnt);
+	rs_migrate_name_ignored();
 
 	domain->fabric = rs_fi_object(fabric, fabric);
 	atomic_fetch_add(&domain->fabric->users, 1);

@@ -1,27 +1,470 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * fi_getinfo(): an entry for each kind of endpoint and each address that suit.
+ *
+ * A node's name may have several addresses. They are tried in turn, and the
+ * first that gives any entry stands for it, so that a server and its clients
+ * mean the same one.
  */
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "fi/objects.h"
+#include "fi/attrs.h"
 
 /* libfabric's mark on a call from a utility provider that wants to wrap us. */
 #define CORE_PROVIDER_ONLY (UINT64_C(1) << 59)
 
 /* Addresses that were not given have no family. */
-struct request {
-	const struct fi_info *hints;
-	/* A bit for each enum rs_engine_kind that meets the hints. */
-	unsigned int kinds;
-	sa_family_t family;
+struct ends {
 	union rs_addr source;
 	union rs_addr dest;
 	/* A loopback source stays in the answer, to keep other hosts out. */
 	union rs_addr loopback;
+};
+
+struct request {
+	const struct fi_info *hints;
+	struct rs_options options;
+	/* A bit for each enum rs_engine_kind that meets the hints. */
+	unsigned int kinds;
+	sa_family_t family;
+	/* An open domain that the hints name. */
+	const struct rs_fi_domain *domain;
+	struct ends ends;
+	struct rs_port *ports;
+	size_t port_count;
 	/* The user has named us, and should hear why nothing comes of it. */
 	bool chosen;
+	char reason[384];
+	bool lacks_port;
 };
+
+/* Only the first reason is kept, and it is logged if nothing is found. */
+__attribute__((format(printf, 2, 3))) static int refuse(struct request *request,
+							const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	if (!*request->reason)
+		vsnprintf(request->reason, sizeof(request->reason), format,
+			  args);
+	va_end(args);
+	return -FI_ENODATA;
+}
+
+static int refuse_excess(struct request *request, struct rs_fi_excess excess)
+{
+	return refuse(
+		request,
+		"the hints' %s is %zu, and the most is %zu: ask for less, or for 0 to get the default",
+		excess.name, excess.asked, excess.most);
+}
+
+static bool names_us(const char *list)
+{
+	return list && list[0] != '^' && strcasestr(list, rs_provider.name);
+}
+
+static bool has_host(const union rs_addr *addr)
+{
+	return addr->sa.sa_family && !rs_addr_is_any(addr);
+}
+
+static bool name_differs(const char *asked, const char *ours)
+{
+	return asked && strcmp(asked, ours) != 0;
+}
+
+/* Several links may have the same link-local address. */
+static bool is_at(const struct rs_port *port, const union rs_addr *addr)
+{
+	return rs_addr_same_host(addr, &port->addr) &&
+	       (!rs_addr_is_link_local(addr) || !addr->in6.sin6_scope_id ||
+		addr->in6.sin6_scope_id == port->addr.in6.sin6_scope_id);
+}
+
+static bool family_differs(sa_family_t asked, const struct rs_port *port)
+{
+	return asked && asked != port->addr.sa.sa_family;
+}
+
+static bool port_suits(struct request *request, const struct rs_port *port)
+{
+	const struct fi_info *hints = request->hints;
+	const struct ends *ends = &request->ends;
+	struct rs_fi_excess excess;
+
+	if (family_differs(request->family, port) ||
+	    family_differs(ends->dest.sa.sa_family, port) ||
+	    (has_host(&ends->source) && !is_at(port, &ends->source)))
+		return false;
+	if (request->domain &&
+	    name_differs(rs_device_name(&request->domain->core.device),
+			 port->device))
+		return false;
+	if (hints) {
+		if ((hints->domain_attr &&
+		     name_differs(hints->domain_attr->name, port->device)) ||
+		    (hints->fabric_attr &&
+		     name_differs(hints->fabric_attr->name, port->subnet.text)))
+			return false;
+		excess = rs_fi_excess_on(hints, rs_fi_kind_of(hints), port);
+		if (excess.name) {
+			refuse_excess(request, excess);
+			return false;
+		}
+	}
+	return true;
+}
+
+/*
+ * A server that names a port and no host means to be reached at every address.
+ */
+static bool listens_anywhere(const struct request *request,
+			     enum rs_engine_kind kind)
+{
+	return kind != RS_ENGINE_RDM && request->ends.source.sa.sa_family &&
+	       !has_host(&request->ends.source) &&
+	       !request->ends.dest.sa.sa_family;
+}
+
+static void echo_handles(struct fi_info *info, const struct fi_info *hints)
+{
+	if (info->ep_attr->type == FI_EP_MSG)
+		info->handle = hints->handle;
+	if (hints->domain_attr)
+		info->domain_attr->domain = hints->domain_attr->domain;
+	if (hints->fabric_attr)
+		info->fabric_attr->fabric = hints->fabric_attr->fabric;
+}
+
+static struct fi_info *make_info(const struct request *request,
+				 enum rs_engine_kind kind,
+				 const struct rs_port *port)
+{
+	const struct ends *ends = &request->ends;
+	struct fi_info *info = fi_allocinfo();
+	union rs_addr source = port->addr;
+
+	if (!info)
+		return NULL;
+	rs_fi_fill_attrs(info, request->hints, kind, port);
+	if (request->hints)
+		echo_handles(info, request->hints);
+	if (request->options.auto_progress)
+		info->domain_attr->data_progress = FI_PROGRESS_AUTO;
+	if (listens_anywhere(request, kind))
+		source = (union rs_addr){ .in6.sin6_family =
+						  port->addr.sa.sa_family };
+	if (ends->loopback.sa.sa_family)
+		source = ends->loopback;
+	rs_addr_set_port(&source, rs_addr_port(&ends->source));
+	info->addr_format = source.sa.sa_family == AF_INET ? FI_SOCKADDR_IN :
+							     FI_SOCKADDR_IN6;
+	info->domain_attr->name = strdup(port->device);
+	info->fabric_attr->name = strdup(port->subnet.text);
+	info->nic = rs_fi_nic_create(port);
+	if (info->domain_attr->name && info->fabric_attr->name && info->nic &&
+	    rs_fi_set_addr(&info->src_addr, &info->src_addrlen, &source) &&
+	    rs_fi_set_addr(&info->dest_addr, &info->dest_addrlen, &ends->dest))
+		return info;
+	fi_freeinfo(info);
+	return NULL;
+}
+
+/* Says which settings have narrowed the list, if any have. */
+static void blame_selection(struct request *request)
+{
+	const struct rs_selection selection = rs_options_selection();
+	const struct rs_names *names[] = { &selection.iface,
+					   &selection.device };
+
+	for (size_t i = 0; i < RS_ARRAY_SIZE(names); i++) {
+		size_t used = strlen(request->reason);
+
+		if (names[i]->list)
+			snprintf(request->reason + used,
+				 sizeof(request->reason) - used,
+				 "; only ports that %s=%s selects are used",
+				 names[i]->variable, names[i]->list);
+	}
+}
+
+static int refuse_for_no_port(struct request *request)
+{
+	const struct ends *ends = &request->ends;
+
+	if (*request->reason)
+		return -FI_ENODATA;
+	request->lacks_port = true;
+	if (has_host(&ends->source))
+		refuse(request,
+		       "address %s is on no active RDMA port that suits the hints: use one that \"fi_info -p rdmastor -v\" lists",
+		       rs_addr_format_host(&ends->source).text);
+	else if (!request->port_count)
+		refuse(request,
+		       "no active InfiniBand or RoCE port has an IP address: see \"rdma link\", bring the port up, give its interface an address, and load rdma_ucm");
+	else if (ends->dest.sa.sa_family)
+		refuse(request,
+		       "no RDMA port that suits the hints leads to %s: use the peer's address on the subnet of one that does",
+		       rs_addr_format_host(&ends->dest).text);
+	else
+		refuse(request,
+		       "no RDMA port has the domain name, fabric name and address format asked for: \"fi_info -p rdmastor\" lists those that exist");
+	blame_selection(request);
+	return -FI_ENODATA;
+}
+
+/* Whether @port can stand in for the one with the address @routed. */
+static bool shares_subnet(const struct rs_port *port,
+			  const union rs_addr *routed)
+{
+	return port->addr.sa.sa_family == routed->sa.sa_family &&
+	       !rs_addr_is_link_local(routed) &&
+	       !strcmp(rs_addr_format_subnet(routed, &port->mask).text,
+		       port->subnet.text);
+}
+
+/*
+ * Fills @chosen, and returns how many ports can serve. A destination with no
+ * source is served by the port that leads to it, then by others on its subnet.
+ */
+static int choose_ports(struct request *request, const struct rs_port **chosen)
+{
+	const struct ends *ends = &request->ends;
+	bool is_routed = ends->dest.sa.sa_family && !has_host(&ends->source);
+	bool any_suits = false;
+	union rs_addr routed;
+	int count = 0;
+
+	if (is_routed && rs_ports_source_for(&ends->dest, &routed))
+		return refuse(
+			request,
+			"no RDMA port leads to %s: use the peer's address on its RDMA interface, which \"rdma link\" shows",
+			rs_addr_format_host(&ends->dest).text);
+	for (size_t i = 0; i < request->port_count; i++) {
+		const struct rs_port *port = &request->ports[i];
+		bool leads = is_routed && is_at(port, &routed);
+		int at = count;
+
+		if ((is_routed && !leads && !shares_subnet(port, &routed)) ||
+		    !port_suits(request, port))
+			continue;
+		any_suits = true;
+		if (!rs_domain_suits(&request->options, port->device,
+				     &port->limits))
+			continue;
+		for (count++; leads && at; at--)
+			chosen[at] = chosen[at - 1];
+		chosen[at] = port;
+	}
+	if (!any_suits)
+		return refuse_for_no_port(request);
+	return count ? count : -FI_ENODATA;
+}
+
+/* Answers for the addresses in @request->ends. */
+static int list_infos(struct request *request, struct fi_info **list)
+{
+	const struct rs_port **chosen = calloc(request->port_count + 1,
+					       sizeof(struct rs_port *));
+	struct ends *ends = &request->ends;
+	struct fi_info **tail = list;
+	int count, err;
+
+	if (!chosen)
+		return -FI_ENOMEM;
+	if (rs_addr_is_loopback(&ends->source))
+		ends->loopback = ends->source;
+	rs_ports_replace_loopback(&ends->source);
+	rs_ports_replace_loopback(&ends->dest);
+	count = choose_ports(request, chosen);
+	err = count < 0 ? count : 0;
+	for (enum rs_engine_kind kind = RS_ENGINE_RDM; kind <= RS_ENGINE_RAW;
+	     kind++) {
+		for (int i = 0;
+		     !err && request->kinds & 1U << kind && i < count; i++) {
+			*tail = make_info(request, kind, chosen[i]);
+			if (*tail)
+				tail = &(*tail)->next;
+			else
+				err = -FI_ENOMEM;
+		}
+	}
+	free(chosen);
+
+	if (err) {
+		fi_freeinfo(*list);
+		*list = NULL;
+	}
+	return err;
+}
+
+/* fi_getinfo(3) says which of them a node or a service overrides. */
+static int take_hinted_addresses(struct request *request, bool has_name,
+				 uint64_t flags)
+{
+	const struct fi_info *hints = request->hints;
+	bool wants_source = !has_name || !(flags & FI_SOURCE);
+	bool wants_dest = !has_name || flags & FI_SOURCE;
+	struct ends *ends = &request->ends;
+
+	if ((wants_source && hints->src_addr &&
+	     rs_addr_set(&ends->source, hints->src_addr, hints->src_addrlen)) ||
+	    (wants_dest && hints->dest_addr &&
+	     rs_addr_set(&ends->dest, hints->dest_addr, hints->dest_addrlen)))
+		return refuse(
+			request,
+			"the hints hold an address that is not a whole sockaddr_in or sockaddr_in6: check its length and addr_format");
+	if (!request->family)
+		request->family = ends->source.sa.sa_family;
+	return 0;
+}
+
+static int list_for_name(struct request *request, const char *node,
+			 const char *service, uint64_t flags,
+			 struct fi_info **list)
+{
+	const struct ends hinted = request->ends;
+	sa_family_t family = request->family;
+	int err = -FI_ENODATA;
+	struct rs_addrs addrs;
+
+	if (rs_addr_resolve_all(&addrs, node, service, family,
+				flags & FI_NUMERICHOST))
+		return refuse(
+			request,
+			"cannot resolve node \"%s\" and service \"%s\": check their spelling and the address format",
+			node ? node : "", service ? service : "");
+
+	/* A service alone is the source's port, on any host that is hinted. */
+	if (!node) {
+		if (!hinted.source.sa.sa_family)
+			request->ends.source = addrs.at[0];
+		rs_addr_set_port(&request->ends.source,
+				 rs_addr_port(&addrs.at[0]));
+		return list_infos(request, list);
+	}
+	for (size_t i = 0; i < addrs.count && err == -FI_ENODATA; i++) {
+		request->ends = hinted;
+		request->family = addrs.at[i].sa.sa_family;
+		if (flags & FI_SOURCE)
+			request->ends.source = addrs.at[i];
+		else
+			request->ends.dest = addrs.at[i];
+		err = list_infos(request, list);
+	}
+	return err;
+}
+
+/*
+ * MPI libraries ask for more features and then for fewer, so that is no fault,
+ * and is logged only on demand. Nothing tries sizes or formats in that way.
+ */
+static int refuse_hints(struct request *request, enum rs_engine_kind kind)
+{
+	const struct fi_info *hints = request->hints;
+	const char *unmet = rs_fi_unmet_hint(hints, kind);
+	struct rs_fi_excess excess = rs_fi_excess_of(hints, kind);
+	uint64_t absent = (hints->caps |
+			   (hints->tx_attr ? hints->tx_attr->caps : 0) |
+			   (hints->rx_attr ? hints->rx_attr->caps : 0)) &
+			  ~rs_fi_caps_of(kind);
+	char names[256];
+
+	if (hints->addr_format == FI_SOCKADDR_IB)
+		return refuse(
+			request,
+			"the addr_format FI_SOCKADDR_IB is not offered: ask for FI_SOCKADDR_IN, and give the port's IPoIB interface an address");
+	if (unmet == excess.name)
+		return refuse_excess(request, excess);
+	FI_LOG(&rs_provider, request->chosen ? FI_LOG_WARN : FI_LOG_INFO,
+	       FI_LOG_CORE,
+	       "cannot offer what the hints ask in %s%s%s: see fi_rdmastor(7)\n",
+	       unmet, absent ? ", nor " : "",
+	       absent ?
+		       fi_tostr_r(names, sizeof(names), &absent, FI_TYPE_CAPS) :
+		       "");
+	return -FI_ENODATA;
+}
+
+/* Any fabric of ours serves every port, and a domain its device and family. */
+static int take_open_objects(struct request *request)
+{
+	const struct fi_info *hints = request->hints;
+	struct fid_fabric *fabric = hints->fabric_attr ?
+					    hints->fabric_attr->fabric :
+					    NULL;
+	struct fid_domain *domain = hints->domain_attr ?
+					    hints->domain_attr->domain :
+					    NULL;
+
+	if ((fabric && fabric->ops->domain != rs_fi_domain_open) ||
+	    (domain && domain->mr != &rs_fi_mr_ops))
+		return refuse(
+			request,
+			"the hints hold a fabric or a domain of another provider");
+	if (domain) {
+		request->domain = rs_fi_object(domain, domain);
+		if (!request->family)
+			request->family = request->domain->addr.sa.sa_family;
+	}
+	return 0;
+}
+
+static int take_hints(struct request *request)
+{
+	const struct fi_info *hints = request->hints;
+	enum rs_engine_kind first = rs_fi_kind_of(hints);
+
+	if (hints->fabric_attr)
+		request->chosen |= names_us(hints->fabric_attr->prov_name);
+	if (first == RS_ENGINE_RAW)
+		request->kinds = 1U << RS_ENGINE_RAW;
+	for (enum rs_engine_kind kind = RS_ENGINE_RDM; kind <= RS_ENGINE_RAW;
+	     kind++)
+		if (rs_fi_unmet_hint(hints, kind))
+			request->kinds &= ~(1U << kind);
+	if (!request->kinds)
+		return refuse_hints(request, first);
+	if (hints->addr_format == FI_SOCKADDR_IN)
+		request->family = AF_INET;
+	else if (hints->addr_format == FI_SOCKADDR_IN6)
+		request->family = AF_INET6;
+	return take_open_objects(request);
+}
+
+static int answer(struct request *request, uint32_t version, const char *node,
+		  const char *service, uint64_t flags, struct fi_info **list)
+{
+	int count;
+
+	if (request->hints &&
+	    (take_hints(request) ||
+	     take_hinted_addresses(request, node || service, flags)))
+		return -FI_ENODATA;
+	/* 0 is no API at all. Intel MPI passes it to see what there is. */
+	if (version && FI_VERSION_LT(version, FI_VERSION(1, 5)))
+		return refuse(
+			request,
+			"the application asks for an API older than 1.5: pass a later version to fi_getinfo");
+	if (rs_options_load(&request->options))
+		return -FI_ENODATA;
+	if (!rs_ports_any_device())
+		return refuse(
+			request,
+			"no RDMA device found: load its driver and install ibverbs-providers, or make a Soft-RoCE one with \"rdma link add\"");
+	count = rs_ports_list(&request->ports,
+			      (enum rs_reach)request->options.nearest);
+	if (count < 0)
+		return count;
+	request->port_count = (size_t)count;
+	return node || service ?
+		       list_for_name(request, node, service, flags, list) :
+		       list_infos(request, list);
+}
 
 #define explain(request, ...)                  \
 	do {                                   \
@@ -31,284 +474,26 @@ struct request {
 			rs_info(__VA_ARGS__);  \
 	} while (0)
 
-static bool names_us(const char *list)
-{
-	return list && list[0] != '^' && strcasestr(list, rs_provider.name);
-}
-
-static int take_hinted(struct request *request, union rs_addr *addr,
-		       const void *from, size_t len)
-{
-	if (!from || !rs_addr_set(addr, from, len))
-		return 0;
-	explain(request,
-		"the hints hold an address that is not a whole sockaddr_in or sockaddr_in6: check its length and addr_format\n");
-	return -FI_ENODATA;
-}
-
-static int resolve_addresses(struct request *request, const char *node,
-			     const char *service, uint64_t flags)
-{
-	bool is_source = flags & FI_SOURCE || !node;
-	union rs_addr *named = is_source ? &request->source : &request->dest;
-	const struct fi_info *hints = request->hints;
-
-	if (hints && (take_hinted(request, &request->source, hints->src_addr,
-				  hints->src_addrlen) ||
-		      take_hinted(request, &request->dest, hints->dest_addr,
-				  hints->dest_addrlen)))
-		return -FI_ENODATA;
-	if (!node && !service)
-		return 0;
-
-	if (rs_addr_resolve(named, node, service,
-			    request->family ? request->family :
-					      request->source.sa.sa_family,
-			    flags & FI_NUMERICHOST)) {
-		explain(request,
-			"cannot resolve node \"%s\" and service \"%s\": check their spelling and the address format\n",
-			node ? node : "", service ? service : "");
-		return -FI_ENODATA;
-	}
-	return 0;
-}
-
-static bool has_host(const union rs_addr *addr)
-{
-	return addr->sa.sa_family && !rs_addr_is_any(addr);
-}
-
-/* A destination with no source is served from the port that leads to it. */
-static int choose_source(struct request *request)
-{
-	uint16_t port = rs_addr_port(&request->source);
-
-	if (!request->dest.sa.sa_family || has_host(&request->source))
-		return 0;
-	if (rs_ports_source_for(&request->dest, &request->source)) {
-		explain(request,
-			"no RDMA port leads to %s: use the peer's address on its RDMA interface, which \"rdma link\" shows\n",
-			rs_addr_format_host(&request->dest).text);
-		return -FI_ENODATA;
-	}
-	rs_addr_set_port(&request->source, port);
-	return 0;
-}
-
-static bool name_differs(const char *asked, const char *ours)
-{
-	return asked && strcmp(asked, ours) != 0;
-}
-
-static bool port_suits(const struct request *request,
-		       const struct rs_port *port)
-{
-	sa_family_t family = port->addr.sa.sa_family;
-	sa_family_t dest_family = request->dest.sa.sa_family;
-	const struct fi_info *hints = request->hints;
-
-	if ((request->family && request->family != family) ||
-	    (dest_family && dest_family != family))
-		return false;
-	if (has_host(&request->source) &&
-	    !rs_addr_same_host(&request->source, &port->addr))
-		return false;
-	if (hints && hints->domain_attr &&
-	    (name_differs(hints->domain_attr->name, port->device) ||
-	     !rs_fi_counts_suit(hints->domain_attr, port)))
-		return false;
-	return !hints || !hints->fabric_attr ||
-	       !name_differs(hints->fabric_attr->name, port->subnet.text);
-}
-
-/*
- * A server that names a port and no host means to be reached at every address.
- */
-static bool listens_anywhere(const struct request *request,
-			     enum rs_engine_kind kind)
-{
-	return kind != RS_ENGINE_RDM && request->source.sa.sa_family &&
-	       !has_host(&request->source);
-}
-
-static struct fi_info *make_info(const struct request *request,
-				 enum rs_engine_kind kind,
-				 const struct rs_port *port)
-{
-	struct fi_info *info = fi_allocinfo();
-	union rs_addr source = port->addr;
-
-	if (!info)
-		return NULL;
-	rs_fi_fill_attrs(info, request->hints, kind, port);
-	if (request->hints && kind != RS_ENGINE_RDM)
-		info->handle = request->hints->handle;
-	if (listens_anywhere(request, kind))
-		source = (union rs_addr){ .in6.sin6_family =
-						  port->addr.sa.sa_family };
-	if (request->loopback.sa.sa_family)
-		source = request->loopback;
-	rs_addr_set_port(&source, rs_addr_port(&request->source));
-	info->addr_format = source.sa.sa_family == AF_INET ? FI_SOCKADDR_IN :
-							     FI_SOCKADDR_IN6;
-	info->domain_attr->name = strdup(port->device);
-	info->fabric_attr->name = strdup(port->subnet.text);
-	info->nic = rs_fi_nic_create(port);
-	if (info->domain_attr->name && info->fabric_attr->name && info->nic &&
-	    rs_fi_set_addr(&info->src_addr, &info->src_addrlen, &source) &&
-	    rs_fi_set_addr(&info->dest_addr, &info->dest_addrlen,
-			   &request->dest))
-		return info;
-	fi_freeinfo(info);
-	return NULL;
-}
-
-static void explain_no_port(const struct request *request, int ports)
-{
-	char device[IBV_SYSFS_NAME_MAX];
-
-	if (rs_ports_find_iwarp(device))
-		explain(request, RS_IWARP_REFUSAL, device);
-	if (has_host(&request->source))
-		explain(request,
-			"address %s is on no active RDMA port that suits the hints: use one that \"fi_info -p rdmastor -v\" lists\n",
-			rs_addr_format_host(&request->source).text);
-	else if (!ports)
-		explain(request,
-			"no active InfiniBand or RoCE port has an IP address: see \"rdma link\", bring the port up, give its interface an address, and load rdma_ucm\n");
-	else
-		explain(request,
-			"no RDMA port has the domain name, fabric name, address format and counts asked for: \"fi_info -p rdmastor\" lists those that exist\n");
-}
-
-/* Leaves the ports that can serve at the front, and returns how many. */
-static int choose_ports(const struct request *request,
-			const struct rs_options *options, struct rs_port *ports,
-			int count)
-{
-	bool any_suits = false;
-	int chosen = 0;
-
-	for (int i = 0; i < count; i++) {
-		if (!port_suits(request, &ports[i]))
-			continue;
-		any_suits = true;
-		if (rs_domain_suits(options, ports[i].device, &ports[i].limits))
-			ports[chosen++] = ports[i];
-	}
-	if (!any_suits)
-		explain_no_port(request, count);
-	return chosen;
-}
-
-static int list_infos(const struct request *request,
-		      const struct rs_options *options, struct fi_info **list)
-{
-	struct fi_info **tail = list;
-	struct rs_port *ports;
-	int count = rs_ports_list(&ports, (enum rs_reach)options->nearest),
-	    err = 0;
-
-	if (count < 0)
-		return count;
-	count = choose_ports(request, options, ports, count);
-	for (enum rs_engine_kind kind = RS_ENGINE_RDM; kind <= RS_ENGINE_RAW;
-	     kind++) {
-		for (int i = 0;
-		     !err && request->kinds & 1U << kind && i < count; i++) {
-			*tail = make_info(request, kind, &ports[i]);
-			if (*tail)
-				tail = &(*tail)->next;
-			else
-				err = -FI_ENOMEM;
-		}
-	}
-	free(ports);
-
-	if (err) {
-		fi_freeinfo(*list);
-		*list = NULL;
-		return err;
-	}
-	return *list ? 0 : -FI_ENODATA;
-}
-
-/* MPI libraries ask for more and then for less, so this is no fault. */
-static void explain_unmet(const struct fi_info *hints, enum rs_engine_kind kind)
-{
-	uint64_t absent = (hints->caps |
-			   (hints->tx_attr ? hints->tx_attr->caps : 0) |
-			   (hints->rx_attr ? hints->rx_attr->caps : 0)) &
-			  ~rs_fi_caps_of(kind);
-	char names[256];
-
-	if (!fi_log_enabled(&rs_provider, FI_LOG_INFO, FI_LOG_CORE))
-		return;
-	rs_info("cannot offer what the hints ask in %s%s%s: see fi_rdmastor(7)\n",
-		rs_fi_unmet_hint(hints, kind), absent ? ", nor " : "",
-		absent ? fi_tostr_r(names, sizeof(names), &absent,
-				    FI_TYPE_CAPS) :
-			 "");
-}
-
-static bool take_hints(struct request *request, const struct fi_info *hints)
-{
-	enum rs_engine_kind first = rs_fi_kind_of(hints);
-
-	if (first == RS_ENGINE_RAW)
-		request->kinds = 1U << RS_ENGINE_RAW;
-	for (enum rs_engine_kind kind = RS_ENGINE_RDM; kind <= RS_ENGINE_RAW;
-	     kind++)
-		if (rs_fi_unmet_hint(hints, kind))
-			request->kinds &= ~(1U << kind);
-	if (!request->kinds) {
-		explain_unmet(hints, first);
-		return false;
-	}
-	if (hints->addr_format == FI_SOCKADDR_IN)
-		request->family = AF_INET;
-	else if (hints->addr_format == FI_SOCKADDR_IN6)
-		request->family = AF_INET6;
-	if (hints->fabric_attr)
-		request->chosen |= names_us(hints->fabric_attr->prov_name);
-	request->hints = hints;
-	return true;
-}
-
 int rs_fi_getinfo(uint32_t version, const char *node, const char *service,
 		  uint64_t flags, const struct fi_info *hints,
 		  struct fi_info **info)
 {
-	struct request request = { .kinds = 1U << RS_ENGINE_RDM |
+	struct request request = { .hints = hints,
+				   .kinds = 1U << RS_ENGINE_RDM |
 					    1U << RS_ENGINE_MSG,
 				   .chosen = names_us(getenv("FI_PROVIDER")) };
-	struct rs_options options;
+	char device[IBV_SYSFS_NAME_MAX];
+	int err;
 
 	*info = NULL;
 	/* Wrapped in ofi_rxm, we would outrank our own FI_EP_RDM. */
 	if (flags & CORE_PROVIDER_ONLY)
 		return -FI_ENODATA;
-	if (hints && !take_hints(&request, hints))
-		return -FI_ENODATA;
-	if (FI_VERSION_LT(version, FI_VERSION(1, 5))) {
-		explain(&request,
-			"the application asks for an API older than 1.5: pass a later version to fi_getinfo\n");
-		return -FI_ENODATA;
-	}
-	if (rs_options_load(&options))
-		return -FI_ENODATA;
-	if (!rs_ports_any_device()) {
-		explain(&request,
-			"no RDMA device found: load its driver and install ibverbs-providers, or make a Soft-RoCE one with \"rdma link add\"\n");
-		return -FI_ENODATA;
-	}
-	if (resolve_addresses(&request, node, service, flags))
-		return -FI_ENODATA;
-	if (rs_addr_is_loopback(&request.source))
-		request.loopback = request.source;
-	rs_ports_replace_loopback(&request.source);
-	rs_ports_replace_loopback(&request.dest);
-	if (choose_source(&request))
-		return -FI_ENODATA;
-	return list_infos(&request, &options, info);
+	err = answer(&request, version, node, service, flags, info);
+	free(request.ports);
+	if (err && request.lacks_port && rs_ports_find_iwarp(device))
+		explain(&request, RS_IWARP_REFUSAL, device);
+	if (err && *request.reason)
+		explain(&request, "%s\n", request.reason);
+	return err;
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "hw/order.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/job.h"
 #include "base/log.h"
 #include "hw/topology.h"
 
@@ -24,27 +24,6 @@ struct candidate {
 	size_t wait;
 };
 
-static bool rank_on_this_host(unsigned int *rank)
-{
-	static const char *const variables[] = {
-		"OMPI_COMM_WORLD_LOCAL_RANK",
-		"MPI_LOCALRANKID",
-		"PALS_LOCAL_RANKID",
-		"FLUX_TASK_LOCAL_ID",
-		"SLURM_LOCALID",
-	};
-
-	for (size_t i = 0; i < RS_ARRAY_SIZE(variables); i++) {
-		const char *text = getenv(variables[i]);
-
-		if (text && isdigit((unsigned char)*text)) {
-			*rank = (unsigned int)strtoul(text, NULL, 10);
-			return true;
-		}
-	}
-	return false;
-}
-
 /* Unlike a remainder, this also spreads every second rank over two ports. */
 static size_t digit_sum(size_t number, size_t base)
 {
@@ -58,13 +37,16 @@ static size_t digit_sum(size_t number, size_t base)
 /* Which of @count equally near ports this process should take. */
 static size_t turn_among(size_t count)
 {
-	unsigned int number;
+	unsigned int cores;
+	size_t rank;
 
 	/* Open MPI indexes our list by its rank, which would undo a turn. */
 	if (count < 2 || &ompi_mpi_comm_world)
 		return 0;
-	if (rank_on_this_host(&number) || rs_topology_own_cores(&number))
-		return digit_sum(number, count) % count;
+	if (rs_job_local_rank(&rank))
+		return digit_sum(rank, count) % count;
+	if (rs_topology_own_cores(&cores))
+		return digit_sum(cores, count) % count;
 	return (size_t)getpid() % count;
 }
 
@@ -82,6 +64,8 @@ static bool same_network(const struct rs_port *a, const struct rs_port *b,
 	 */
 	if (reach == RS_REACH_NONE || rs_addr_is_link_local(&a->addr) ||
 	    rs_addr_is_link_local(&b->addr) || a->ethernet != b->ethernet)
+		return false;
+	if (a->ethernet && a->bits_per_second != b->bits_per_second)
 		return false;
 	if (reach == RS_REACH_SUBNET)
 		return !strcmp(a->subnet.text, b->subnet.text);
@@ -159,6 +143,43 @@ static size_t gather(const struct rs_port *ports, size_t count, size_t first,
 	return has_choice ? members : 0;
 }
 
+/*
+ * An InfiniBand link may come up slower on one host, which must not then choose
+ * another subnet than its peers. So each counts as the fastest, @infiniband.
+ */
+static bool outranks(const struct rs_port *a, const struct rs_port *b,
+		     size_t infiniband)
+{
+	size_t a_speed = a->ethernet ? a->bits_per_second : infiniband;
+	size_t b_speed = b->ethernet ? b->bits_per_second : infiniband;
+
+	if (rs_addr_is_link_local(&a->addr) != rs_addr_is_link_local(&b->addr))
+		return rs_addr_is_link_local(&b->addr);
+	if (a_speed != b_speed)
+		return a_speed > b_speed;
+	return a->addr.sa.sa_family == AF_INET &&
+	       b->addr.sa.sa_family != AF_INET;
+}
+
+/* Equals keep their order, which qsort() does not promise. */
+static void sort_by_rank(struct rs_port *ports, size_t count)
+{
+	size_t infiniband = 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (!ports[i].ethernet)
+			infiniband = rs_max(infiniband,
+					    ports[i].bits_per_second);
+	for (size_t i = 1; i < count; i++) {
+		struct rs_port port = ports[i];
+		size_t at = i;
+
+		for (; at && outranks(&port, &ports[at - 1], infiniband); at--)
+			ports[at] = ports[at - 1];
+		ports[at] = port;
+	}
+}
+
 int rs_ports_order(struct rs_port *ports, size_t count, enum rs_reach reach)
 {
 	struct candidate *network;
@@ -168,6 +189,7 @@ int rs_ports_order(struct rs_port *ports, size_t count, enum rs_reach reach)
 	network = calloc(count, sizeof(*network));
 	if (!network)
 		return -ENOMEM;
+	sort_by_rank(ports, count);
 	for (size_t first = 0; first < count; first++)
 		order_network(ports, network,
 			      gather(ports, count, first, reach, network));

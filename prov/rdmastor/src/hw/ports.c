@@ -2,26 +2,73 @@
 #include "hw/ports.h"
 
 #include <ifaddrs.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <rdma/rdma_cma.h>
 
+#include "base/options.h"
 #include "hw/cm.h"
 #include "hw/order.h"
 
-enum rank {
-	IPV4,
-	IPV6,
-	LINK_LOCAL,
-	RANKS
-};
+#define SEPARATORS "," RS_SPACES
 
-static enum rank rank_of(const union rs_addr *addr)
+static bool is_named(const char *name, const char *word, size_t len)
 {
-	if (addr->sa.sa_family == AF_INET)
-		return IPV4;
-	return rs_addr_is_link_local(addr) ? LINK_LOCAL : IPV6;
+	return !strncasecmp(name, word, len) && !name[len];
+}
+
+static bool has_interface(const void *all, const char *word, size_t len)
+{
+	const struct ifaddrs *at = all;
+
+	while (at && !is_named(at->ifa_name, word, len))
+		at = at->ifa_next;
+	return at;
+}
+
+static bool has_device(const void *all, const char *word, size_t len)
+{
+	struct ibv_device *const *at = all;
+
+	while (at && *at && !is_named(ibv_get_device_name(*at), word, len))
+		at++;
+	return at && *at;
+}
+
+/*
+ * A word of @list is a prefix, unless it is a whole name among @all. So ib1
+ * does not select ib10, even while it is down.
+ */
+static bool selects(const char *list, const char *name,
+		    bool (*exists)(const void *all, const char *word,
+				   size_t len),
+		    const void *all)
+{
+	if (!list)
+		return true;
+	while (*(list += strspn(list, SEPARATORS))) {
+		size_t len = strcspn(list, SEPARATORS);
+
+		if (!strncasecmp(name, list, len) &&
+		    (!name[len] || !exists(all, list, len)))
+			return true;
+		list += len;
+	}
+	return false;
+}
+
+static bool selects_device(const char *list, const char *name)
+{
+	struct ibv_device **all = list ? ibv_get_device_list(NULL) : NULL;
+	bool is_selected = selects(list, name, has_device, all);
+
+	if (all)
+		ibv_free_device_list(all);
+	return is_selected;
 }
 
 /* Verbs gives a port's speed and width as one bit each. */
@@ -64,30 +111,28 @@ static bool describe(struct rs_port *port, struct rdma_cm_id *id)
 }
 
 /* Binding an address is how rdma_cm tells which port it belongs to. */
-static bool probe(struct rs_port *port, const struct ifaddrs *interface,
-		  enum rank rank)
+static bool probe(struct rs_port *port, const struct ifaddrs *interface)
 {
-	union rs_addr mask;
 	struct rdma_cm_id *id;
 	bool found;
 
 	if (rs_addr_set(&port->addr, interface->ifa_addr, SIZE_MAX) ||
-	    rank_of(&port->addr) != rank ||
-	    rs_addr_set(&mask, interface->ifa_netmask, SIZE_MAX) ||
+	    rs_addr_set(&port->mask, interface->ifa_netmask, SIZE_MAX) ||
 	    rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP))
 		return false;
-	port->subnet = rs_addr_format_subnet(&port->addr, &mask);
+	port->subnet = rs_addr_format_subnet(&port->addr, &port->mask);
 	found = !rdma_bind_addr(id, &port->addr.sa) && describe(port, id);
 	rdma_destroy_id(id);
 	/* For IPv6, Linux has no setting that would let them. */
 	port->shuns_own_host =
-		found && (rank != IPV4 ||
+		found && (port->addr.sa.sa_family != AF_INET ||
 			  !rs_interface_hears_own_host(interface->ifa_name));
 	return found;
 }
 
 int rs_ports_list(struct rs_port **ports, enum rs_reach reach)
 {
+	struct rs_selection selection = rs_options_selection();
 	struct ifaddrs *all, *at;
 	size_t room = 1;
 	int count = 0;
@@ -98,9 +143,14 @@ int rs_ports_list(struct rs_port **ports, enum rs_reach reach)
 	for (at = all; at; at = at->ifa_next)
 		room++;
 	*ports = calloc(room, sizeof(**ports));
-	for (enum rank rank = IPV4; *ports && rank < RANKS; rank++)
-		for (at = all; at; at = at->ifa_next)
-			count += probe(&(*ports)[count], at, rank);
+	for (at = all; *ports && at; at = at->ifa_next) {
+		struct rs_port *port = &(*ports)[count];
+
+		count += selects(selection.iface.list, at->ifa_name,
+				 has_interface, all) &&
+			 probe(port, at) &&
+			 selects_device(selection.device.list, port->device);
+	}
 	freeifaddrs(all);
 	if (*ports && !rs_ports_order(*ports, (size_t)count, reach))
 		return count;
@@ -188,17 +238,32 @@ bool rs_ports_find_iwarp(char name[IBV_SYSFS_NAME_MAX])
 	return found;
 }
 
+/*
+ * A signal would end the wait, which has a time-out. Starting again would renew
+ * that, and under a profiler never end.
+ */
+static int resolve_undisturbed(struct rdma_cm_id *id, union rs_addr dest)
+{
+	sigset_t all, before;
+	int err = 0;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	if (rdma_resolve_addr(id, NULL, &dest.sa, RS_RESOLVE_MSEC))
+		err = rs_errno();
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return err;
+}
+
 int rs_ports_source_for(const union rs_addr *dest, union rs_addr *source)
 {
-	union rs_addr target = *dest;
 	struct rdma_cm_id *id;
 	int err;
 
 	if (rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP))
 		return rs_errno();
-	if (rdma_resolve_addr(id, NULL, &target.sa, RS_RESOLVE_MSEC))
-		err = rs_errno();
-	else
+	err = resolve_undisturbed(id, *dest);
+	if (!err)
 		err = rs_addr_set(source, rdma_get_local_addr(id), SIZE_MAX);
 	rdma_destroy_id(id);
 	if (!err)

@@ -8,6 +8,7 @@
 
 struct rs_port {
 	union rs_addr addr;
+	union rs_addr mask;
 	struct rs_addr_text subnet;
 	char device[IBV_SYSFS_NAME_MAX];
 	uint8_t number;
@@ -32,9 +33,9 @@ enum rs_reach {
 };
 
 /*
- * Lists the addresses of active ports in an array that the caller frees: IPv4
- * first, link-local IPv6 last, and otherwise as order.h says. Returns how many
- * there are, or an error.
+ * Lists the addresses of the active ports that the settings select, as order.h
+ * says, in an array that the caller frees. Returns how many there are, or an
+ * error.
  */
 int rs_ports_list(struct rs_port **ports, enum rs_reach reach);
 

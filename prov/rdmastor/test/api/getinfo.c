@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* What fi_getinfo offers, and what it refuses. */
 #include <arpa/inet.h>
+#include <rdma/providers/fi_prov.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/time.h>
 
 #include "api/sizes.h"
 #include "bed/rma.h"
@@ -9,6 +13,8 @@
 
 /* libfabric sets it when a utility provider looks for one to build on. */
 #define CORE_PROVIDERS_ONLY (UINT64_C(1) << 59)
+
+struct fi_provider *fi_prov_ini(void);
 
 static struct fi_info *offer(const char *node, const char *service,
 			     uint64_t flags, struct fi_info *hints)
@@ -256,6 +262,112 @@ BED_TEST(getinfo, an_application_may_promise_unified_progress, 1)
 	cr_expect_eq(a->info->domain_attr->control_progress,
 		     RS_FI_PROGRESS_UNIFIED);
 	bed_transfer(a, b, 8);
+
+	/* libfabric 2 calls this field "progress". */
+	hints = bed_hints();
+	hints->domain_attr->data_progress = RS_FI_PROGRESS_UNIFIED;
+	a = bed_open(.hints = hints);
+	cr_expect_eq(a->info->domain_attr->data_progress,
+		     RS_FI_PROGRESS_UNIFIED);
+	bed_transfer(a, b, 8);
+}
+
+BED_TEST(getinfo, either_ip_family_may_be_asked_for, 1)
+{
+	/* FI_SOCKADDR_IP, since libfabric 2.3. */
+	const uint32_t either = 17;
+	struct fi_info *hints = bed_hints(), *info;
+
+	hints->addr_format = either;
+	info = offer(NULL, NULL, 0, fi_dupinfo(hints));
+	cr_expect_eq(info->addr_format, FI_SOCKADDR_IN);
+	fi_freeinfo(info);
+	info = offer(world_addr6(), NULL, FI_SOURCE, hints);
+	cr_expect_eq(info->addr_format, FI_SOCKADDR_IN6);
+	fi_freeinfo(info);
+}
+
+/* That is Intel MPI's first call. */
+BED_TEST(getinfo, a_caller_that_names_no_version_gets_the_list, 1)
+{
+	struct fi_info *info;
+
+	BED_MUST(fi_prov_ini()->getinfo(0, NULL, NULL, 0, NULL, &info));
+	assert_serves_mpi(info);
+	fi_freeinfo(info);
+}
+
+BED_TEST(getinfo, no_capabilities_stand_for_all_that_the_modes_allow, 1)
+{
+	struct fi_info *hints = bed_rma_hints(), *all, *info;
+
+	hints->caps = 0;
+	all = offer(NULL, NULL, 0, NULL);
+	info = offer(NULL, NULL, 0, hints);
+	cr_expect_eq(info->caps, all->caps);
+	fi_freeinfo(info);
+	info = offer(NULL, NULL, 0, fi_allocinfo());
+	assert_serves_mpi(info);
+	fi_freeinfo(info);
+	fi_freeinfo(all);
+}
+
+#define EXPECT_GRANTED(field, value)                              \
+	do {                                                      \
+		struct fi_info *info_ = bed_hints();              \
+		info_->field = (value);                           \
+		info_ = offer(NULL, NULL, 0, info_);              \
+		cr_expect_geq(info_->field, value, "%s", #field); \
+		fi_freeinfo(info_);                               \
+	} while (0)
+
+BED_TEST(getinfo, an_answer_is_never_less_than_its_hint, 1)
+{
+	EXPECT_GRANTED(tx_attr->rma_iov_limit, 4);
+	EXPECT_GRANTED(domain_attr->mr_cnt, 1000);
+	EXPECT_GRANTED(rx_attr->size, 100000);
+}
+
+#define EXPECT_REASON(field, value, reason)                      \
+	do {                                                     \
+		bed_capture_stderr();                            \
+		EXPECT_REFUSED(field, value);                    \
+		cr_expect(strstr(bed_captured_stderr(), reason), \
+			  "%s lacks its reason", #field);        \
+	} while (0)
+
+BED_TEST(getinfo, one_who_chose_us_hears_which_size_is_too_large, 1)
+{
+	bed_capture_stderr();
+	unsetenv("FI_PROVIDER");
+	EXPECT_REFUSED(tx_attr->iov_limit, 5);
+	setenv("FI_PROVIDER", "rdmastor", 1);
+	/* MPI libraries try this first. */
+	EXPECT_REFUSED(caps, FI_TAGGED | FI_HMEM);
+	cr_expect_str_empty(bed_captured_stderr());
+
+	EXPECT_REASON(tx_attr->iov_limit, 5,
+		      "tx_attr->iov_limit is 5, and the most is 4");
+	EXPECT_REASON(tx_attr->size, SIZE_MAX, "tx_attr->size is ");
+	EXPECT_REASON(domain_attr->cq_data_size, 9, "cq_data_size is 9");
+	EXPECT_REASON(domain_attr->cq_cnt, SIZE_MAX, "cq_cnt is ");
+	EXPECT_REASON(addr_format, FI_SOCKADDR_IB, "FI_SOCKADDR_IB");
+}
+
+BED_TEST(getinfo, an_open_domain_or_fabric_narrows_the_answer, 1)
+{
+	struct bed_node *a = bed_open(.host = world_addr6());
+	struct fid_domain foreign = { 0 };
+	struct fi_info *hints = bed_hints(), *info;
+
+	hints->domain_attr->domain = a->domain;
+	hints->fabric_attr->fabric = a->fabric;
+	info = offer(NULL, NULL, 0, hints);
+	assert_addr(info->src_addr, info->src_addrlen, world_addr6(), 0);
+	cr_expect_eq(info->domain_attr->domain, a->domain);
+	cr_expect_eq(info->fabric_attr->fabric, a->fabric);
+	fi_freeinfo(info);
+	EXPECT_REFUSED(domain_attr->domain, &foreign);
 }
 
 static void assert_honours_node_and_service(const char *host, uint32_t format)
@@ -287,6 +399,162 @@ BED_TEST(getinfo, node_and_service_name_the_source_or_the_destination, 1)
 {
 	assert_honours_node_and_service(world_addr(), FI_SOCKADDR_IN);
 	assert_honours_node_and_service(world_addr6(), FI_SOCKADDR_IN6);
+}
+
+static void expect_string_to_name(const char *format, const char *host)
+{
+	struct bed_node *a = bed_open(.host = host);
+	struct sockaddr_in6 name;
+	size_t len = sizeof(name);
+	struct fi_info *info;
+	char node[128];
+	fi_addr_t addr;
+
+	snprintf(node, sizeof(node), format, host);
+	info = offer(node, NULL, FI_SOURCE, bed_hints());
+	assert_addr(info->src_addr, info->src_addrlen, host, 7471);
+	fi_freeinfo(info);
+	info = offer(node, NULL, FI_NUMERICHOST, bed_hints());
+	assert_addr(info->dest_addr, info->dest_addrlen, host, 7471);
+	fi_freeinfo(info);
+	cr_assert_eq(fi_av_insertsvc(a->av, node, NULL, &addr, 0, NULL), 1);
+	BED_MUST(fi_av_lookup(a->av, addr, &name, &len));
+	assert_addr(&name, len, host, 7471);
+}
+
+BED_TEST(getinfo, a_node_may_be_an_address_string, 1)
+{
+	static const char *const bad[] = {
+		"fi_sockaddr_in://[::1]:7",
+		"fi_sockaddr_in6://[::1:7",
+		"fi_sockaddr_in6://[::1]7",
+		"fi_sockaddr_ib://127.0.0.1:7",
+		"fi_sockaddr_in://127.0.0.1:65536",
+	};
+	struct fi_info *info;
+
+	expect_string_to_name("fi_sockaddr_in://%s:7471", world_addr());
+	expect_string_to_name("fi_sockaddr://%s:7471?qos=3", world_addr());
+	expect_string_to_name("fi_sockaddr_in6://[%s]:7471/", world_addr6());
+
+	info = offer("fi_sockaddr_in6://:7471", NULL, FI_SOURCE, bed_hints());
+	assert_addr(info->src_addr, info->src_addrlen, world_addr6(), 7471);
+	fi_freeinfo(info);
+	for (size_t i = 0; i < BED_COUNT(bad); i++)
+		cr_expect_eq(answer(bad[i], FI_NUMERICHOST, bed_hints()),
+			     -FI_ENODATA, "%s", bad[i]);
+	cr_expect_eq(bed_getinfo("fi_sockaddr_in://127.0.0.1:7", "8", 0, NULL,
+				 &info),
+		     -FI_ENODATA);
+}
+
+BED_TEST(getinfo, node_and_service_override_the_address_in_the_hints, 1)
+{
+	struct fi_info *info = offer(world_addr6(), "1", FI_SOURCE, NULL);
+
+	info->addr_format = FI_FORMAT_UNSPEC;
+	free(info->fabric_attr->name);
+	info->fabric_attr->name = NULL;
+	/* A service alone leaves the host as it is. */
+	info = offer(NULL, "2", 0, info);
+	assert_addr(info->src_addr, info->src_addrlen, world_addr6(), 2);
+
+	info->addr_format = FI_FORMAT_UNSPEC;
+	free(info->fabric_attr->name);
+	info->fabric_attr->name = NULL;
+	info = offer(world_addr(), "3", FI_SOURCE, info);
+	assert_addr(info->src_addr, info->src_addrlen, world_addr(), 3);
+
+	/* What is ignored need not be valid. */
+	info->dest_addr = strdup("");
+	info = offer(world_addr(), "4", 0, info);
+	assert_addr(info->dest_addr, info->dest_addrlen, world_addr(), 4);
+	fi_freeinfo(info);
+
+	info = offer("::", "5", FI_SOURCE, bed_hints());
+	assert_addr(info->src_addr, info->src_addrlen, world_addr6(), 5);
+	fi_freeinfo(info);
+}
+
+static void expect_selection(const char *variable, const char *value, int err)
+{
+	setenv(variable, value, 1);
+	bed_capture_stderr();
+	cr_expect_eq(answer(NULL, 0, bed_hints()), err, "%s=%s", variable,
+		     value);
+	cr_expect_eq(!strstr(bed_captured_stderr(), variable), !err);
+	unsetenv(variable);
+}
+
+BED_TEST(getinfo, settings_old_and_new_select_the_ports, 1)
+{
+	static const char *const variables[][2] = {
+		{ "FI_RDMASTOR_IFACE", "FI_RDMASTOR_DEVICE" },
+		{ "FI_VERBS_IFACE", "FI_VERBS_DEVICE_NAME" },
+	};
+	struct fi_info *info = offer(NULL, NULL, 0, NULL);
+
+	setenv("FI_PROVIDER", "rdmastor", 1);
+	unsetenv("FI_RDMASTOR_IFACE");
+	for (size_t i = 0; i < BED_COUNT(variables); i++) {
+		expect_selection(variables[i][0], "rdma0", 0);
+		expect_selection(variables[i][0], "ib0, rdma", 0);
+		expect_selection(variables[i][0], "rdma00,,", -FI_ENODATA);
+		expect_selection(variables[i][1], info->domain_attr->name, 0);
+		expect_selection(variables[i][1], "hfi1", -FI_ENODATA);
+	}
+	setenv("FI_VERBS_IFACE", "ib0", 1);
+	setenv("FI_VERBS_DEVICE_NAME", "hfi1", 1);
+	expect_selection("FI_RDMASTOR_IFACE", "any", 0);
+	fi_freeinfo(info);
+}
+
+BED_TEST(getinfo, old_settings_are_named_once_when_a_domain_opens, 1)
+{
+	static bool has_run;
+	const char *log;
+
+	setenv("FI_VERBS_GID_IDX", "3", 1);
+	setenv("FI_OFI_RXM_MSG_TX_SIZE", "3", 1);
+	setenv("FI_MR_CACHE_MONITOR", "memhooks", 1);
+	setenv("FI_UNIVERSE_SIZE", "64", 1);
+	setenv("FI_OFI_RXM_DATA_AUTO_PROGRESS", "1", 1);
+	bed_capture_stderr();
+	cr_assert_eq(answer(NULL, 0, bed_hints()), 0);
+	cr_expect_str_empty(bed_captured_stderr());
+
+	bed_capture_stderr();
+	cr_expect_eq(bed_open()->info->domain_attr->data_progress,
+		     FI_PROGRESS_AUTO);
+	log = bed_captured_stderr();
+	cr_expect(has_run || (strstr(log, "FI_VERBS_GID_IDX") &&
+			      strstr(log, "FI_OFI_RXM_MSG_TX_SIZE") &&
+			      strstr(log, "FI_MR_CACHE_MONITOR")),
+		  "%s", log);
+	cr_expect(!strstr(log, "UNIVERSE") && !strstr(log, "PROGRESS"));
+	has_run = true;
+
+	bed_capture_stderr();
+	bed_open();
+	cr_expect_str_empty(bed_captured_stderr());
+}
+
+static void catch (int signal)
+{
+}
+
+/* On a real device, rdma_cm waits for the route to the destination. */
+BED_TEST(getinfo, caught_signals_make_no_call_fail, 1)
+{
+	struct itimerval often = { .it_interval.tv_usec = 500,
+				   .it_value.tv_usec = 500 };
+	struct sigaction action = { .sa_handler = catch };
+
+	cr_assert(!sigaction(SIGALRM, &action, NULL));
+	cr_assert(!setitimer(ITIMER_REAL, &often, NULL));
+	for (int i = 0; i < 50; i++)
+		cr_assert_eq(answer(world_addr(), 0, bed_hints()), 0);
+	cr_assert(!setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL));
 }
 
 BED_TEST(getinfo, an_address_with_no_rdma_port_is_refused, 1)

@@ -56,6 +56,18 @@ BED_TEST(objects, a_table_numbers_its_entries_unasked, 1)
 	send_to(a, 1, b);
 }
 
+BED_TEST(objects, context_bits_are_harmless_with_one_context, 1)
+{
+	struct fi_av_attr attr = { .rx_ctx_bits = 8 };
+	struct bed_node *a = bed_open(.leave_disabled = true), *b = bed_open();
+
+	BED_MUST(fi_close(&a->av->fid));
+	a->av = NULL;
+	BED_MUST(fi_av_open(a->domain, &attr, &a->av, NULL));
+	bed_enable(a);
+	send_to(a, fi_rx_addr(bed_addr(a, b), 0, attr.rx_ctx_bits), b);
+}
+
 BED_TEST(objects, a_bad_address_fails_alone, 1)
 {
 	struct bed_node *a = bed_open(), *b = bed_open();

@@ -76,7 +76,7 @@ BED_TEST(vectors, a_number_that_is_too_large_does_not_wrap_round, 1)
 			     -FI_ENODATA, "'%s' passed", ports[i]);
 	}
 	/* Wrapped round, this would be an address, so no resolver is asked. */
-	cr_expect_neq(rs_addr_resolve_nth(&(union rs_addr){ 0 },
+	cr_expect_neq(rs_addr_resolve_nth(&(struct rs_addrs){ 0 },
 					  "192.0.2.18446744073709551615", 2,
 					  "7", 0, AF_INET),
 		      0);

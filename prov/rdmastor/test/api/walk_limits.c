@@ -447,7 +447,7 @@ const struct limit_exercise limit_exercises[] = {
 	LIMIT(tx_attr, size, fill_send_queue, CEILING),
 	LIMIT(tx_attr, iov_limit, gather, CEILING),
 	LIMIT(tx_attr, rma_iov_limit, reach_remote_pieces, CEILING),
-	LIMIT(rx_attr, size, fill_receive_queue, CEILING),
+	LIMIT(rx_attr, size, fill_receive_queue, FLOOR),
 	LIMIT(rx_attr, iov_limit, scatter, CEILING),
 	LIMIT(ep_attr, max_msg_size, send_the_largest, CEILING),
 	LIMIT(ep_attr, max_order_raw_size, read_after_write, CEILING),

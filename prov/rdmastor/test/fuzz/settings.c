@@ -74,14 +74,19 @@ static wide scale(wide number, wide unit)
 
 /* Settings */
 
-static const struct word no_units[] = { { "", 1 }, { 0 } };
-static const struct word times[] = {
-	{ "", 1 }, { "ms", 1 }, { "s", 1000 }, { 0 }
+static const struct word counts[] = {
+	{ "", 1 }, { "k", KIB }, { "m", MIB }, { 0 }
 };
-static const struct word sizes[] = { { "", 1 },		  { "k", KIB },
+static const struct word times[] = { { "", 1 },	       { "ms", 1 },
+				     { "s", 1000 },    { "min", 60000 },
+				     { "h", 3600000 }, { 0 } };
+static const struct word sizes[] = { { "", 1 },		  { "b", 1 },
+				     { "k", KIB },	  { "kb", KIB },
 				     { "kib", KIB },	  { "m", MIB },
-				     { "mib", MIB },	  { "g", KIB *MIB },
+				     { "mb", MIB },	  { "mib", MIB },
+				     { "g", KIB *MIB },	  { "gb", KIB *MIB },
 				     { "gib", KIB *MIB }, { 0 } };
+static const struct word no_units[] = { { "", 1 }, { 0 } };
 static const struct word switches[] = { { "yes", 1 },	{ "true", 1 },
 					{ "on", 1 },	{ "no", 0 },
 					{ "false", 0 }, { "off", 0 },
@@ -96,7 +101,7 @@ static const struct setting {
 	const struct word *units, *words;
 	unsigned int preset, least, most;
 } settings[] = {
-	{ "FI_RDMASTOR_PEER_CREDITS", AT(peer_credits), no_units, NULL, 8, 1,
+	{ "FI_RDMASTOR_PEER_CREDITS", AT(peer_credits), counts, NULL, 8, 1,
 	  256 },
 	{ "FI_RDMASTOR_EAGER_LIMIT", AT(eager_limit), sizes, NULL, 48 * KIB,
 	  4 * KIB, MIB },
@@ -106,23 +111,49 @@ static const struct setting {
 	{ "FI_RDMASTOR_SRQ", AT(srq), no_units, switches, 1, 0, 1 },
 };
 
+/* Multiplies the @len digits after a point by @unit, as one would on paper. */
+static wide part_of(wide unit, const char *digits, size_t len)
+{
+	bool has_rest = false;
+	wide carry = 0;
+
+	while (len--) {
+		carry += unit * (wide)(digits[len] - '0');
+		has_rest |= carry % 10 != 0;
+		carry /= 10;
+	}
+	return carry + has_rest;
+}
+
 static wide meaning_of(const struct setting *setting, const char *text)
 {
-	bool has_number;
-	wide number;
-	size_t len;
+	const char *digits, *fraction;
+	size_t count, places, len;
+	bool is_hex, has_point;
+	wide number, unit;
 
 	text += strspn(text, SPACES);
 	if (!*text)
 		return setting->preset;
-	has_number = isdigit((uint8_t)*text);
-	number = take_digits(&text, 10);
+	is_hex = !strncasecmp(text, "0x", 2);
+	digits = text += 2 * is_hex;
+	number = take_digits(&text, is_hex ? 16 : 10);
+	count = (size_t)(text - digits);
+	has_point = *text == '.';
+	fraction = text += has_point;
+	places = strspn(text, DIGITS);
+	text += places;
 	text += strspn(text, SPACES);
 	for (len = strlen(text); len && strchr(SPACES, text[len - 1]);)
 		len--;
-	if (has_number)
-		return scale(number, value_of(setting->units, text, len));
-	return setting->words ? value_of(setting->words, text, len) : TOO_LARGE;
+	if (!count && !places)
+		return setting->words && !is_hex && !has_point ?
+			       value_of(setting->words, text, len) :
+			       TOO_LARGE;
+	unit = value_of(setting->units, text, len);
+	if (unit == TOO_LARGE || (len ? is_hex : has_point))
+		return TOO_LARGE;
+	return scale(number, unit) + part_of(unit, fraction, places);
 }
 
 static void try_setting(const struct setting *setting, const char *text)
@@ -275,9 +306,11 @@ static void fuzz_address(char *text)
 	const size_t hosts = text ? (uint32_t)strtoul(text, &text, 10) : 0;
 	const size_t ports = text ? (uint32_t)strtoul(text, NULL, 10) : 0;
 	union rs_addr first, nth, again;
+	struct rs_addrs all;
 
-	if (rs_addr_resolve_nth(&nth, node, hosts, service, ports, AF_UNSPEC))
+	if (rs_addr_resolve_nth(&all, node, hosts, service, ports, AF_UNSPEC))
 		return;
+	nth = all.at[0];
 	if (service && is_number(service))
 		REQUIRE(take_digits(&(const char *){ service }, 10) + ports ==
 				rs_addr_port(&nth),
@@ -286,7 +319,7 @@ static void fuzz_address(char *text)
 	if (!rs_addr_resolve(&first, node, service, AF_UNSPEC, true))
 		REQUIRE(host_number(&nth) >= host_number(&first) &&
 			host_number(&nth) - host_number(&first) == hosts);
-	else if (hosts)
+	else if (hosts && !strstr(node, "://"))
 		check_name(node, hosts);
 	REQUIRE(!rs_addr_resolve(&again, rs_addr_format_host(&nth).text, NULL,
 				 AF_UNSPEC, true));

@@ -283,3 +283,32 @@ Test(order, processes_still_take_turns_with_no_known_binding)
 	machine.pid++;
 	expect_order(NULL, "b a");
 }
+
+#define GBIT UINT64_C(1000000000)
+
+static void add_link(const char *label, int node, const char *subnet,
+		     bool ethernet, size_t gbit)
+{
+	struct rs_port *port = add(label, node, subnet);
+
+	port->ethernet = ethernet;
+	port->bits_per_second = gbit * GBIT;
+}
+
+Test(order, a_slow_ethernet_port_follows_a_fast_one_however_near)
+{
+	add_link("a", 0, SUBNET, true, 25);
+	add_link("b", 1, SUBNET, true, 100);
+	add_link("c6", 1, "2001:db8:a::/64", true, 100);
+	add_link("b-link", 1, "fe80::/64", true, 100);
+	for (reach = RS_REACH_NONE; reach <= RS_REACH_ROUTED; reach++)
+		expect_order(SOCKET_0, "b c6 a b-link");
+}
+
+Test(order, a_degraded_infiniband_link_keeps_the_place_it_has_on_other_hosts)
+{
+	add_link("a", 0, "198.51.100.0/24", true, 25);
+	add_link("b", 0, SUBNET, false, 10);
+	add_link("c", 0, "203.0.113.0/24", false, 100);
+	expect_order(SOCKET_0, "b c a");
+}
