@@ -7,6 +7,6 @@
 fetch_nfs_server() {
 	export RS_NFS_SERVER=$build_dir/nfs-server
 
-	need_packages libblkid1 libsystemd0 libuuid1 libwrap0 netbase
+	need_packages acl attr libblkid1 libsystemd0 libuuid1 libwrap0 netbase
 	[[ -d $RS_NFS_SERVER ]] || unpack_packages "$RS_NFS_SERVER" nfs-kernel-server rpcbind
 }

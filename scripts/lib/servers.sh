@@ -30,7 +30,7 @@ start_nfs_daemons() {
 	{ cat /etc/passwd && echo '_rpc:x:999:65534::/:/bin/false'; } >/run/passwd
 	mount --bind /run/passwd /etc/passwd
 	in_nfs_server rpcbind
-	in_nfs_server rpc.mountd -N 4
+	in_nfs_server rpc.mountd -N 4 --port 20048
 	start_nfsd 128
 } </dev/null >&2
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "common/bench.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -15,6 +16,8 @@ struct run {
 	const struct bench *bench;
 	struct pipeline pipeline;
 	uint64_t position;
+	/* No byte of the range beyond so many has been written. */
+	uint64_t touched;
 	uint64_t requests, bytes;
 	/* The latest requests' latencies. */
 	float *samples;
@@ -62,6 +65,8 @@ static int submit_next(struct run *run, struct io *io)
 	uint64_t at = run->position;
 	size_t len = (size_t)MIN(run->pipeline.pace.block, bench->length - at);
 
+	if (run->pipeline.writes)
+		run->touched = MAX(run->touched, at + len);
 	run->position = (at + len) % bench->length;
 	return pipeline_submit(&run->pipeline, io, bench->offset + at, len);
 }
@@ -85,7 +90,7 @@ static int go(struct run *run, uint64_t count, double end)
 	struct pipeline *pipeline = &run->pipeline;
 	int err = 0;
 
-	run->requests = run->bytes = 0;
+	run->position = run->requests = run->bytes = 0;
 	progress_begin(UINT64_MAX);
 	for (uint64_t made = 0; !err && (made < count || now() < end); made++) {
 		struct io *io = pipeline->busy < pipeline->pace.depth ?
@@ -104,18 +109,21 @@ static int go(struct run *run, uint64_t count, double end)
 				    err;
 }
 
-static int warm_up(struct run *run)
+static int prepare(struct run *run)
 {
-	const struct pace *pace = &run->pipeline.pace;
-	uint64_t count = MAX(WARM_UP_ROUNDS * pace->depth, MIN_WARM_UP);
+	const struct bench *bench = run->bench;
+	struct pipeline *pipeline = &run->pipeline;
+	const struct pace *pace = &pipeline->pace;
+	const bool writes = pipeline->writes;
 
-	if (!run->pipeline.writes)
-		return go(run, count, 0);
-	return fill_buffers(&run->pipeline) ?
-		       -1 :
-		       go(run,
-			  MAX(count, howmany(run->bench->length, pace->block)),
-			  0);
+	if (bench->fills && (fill_buffers(pipeline) ||
+			     go(run, howmany(bench->length, pace->block), 0)))
+		return -1;
+	pipeline_turn(pipeline, bench->volume, false);
+	if (go(run, MAX(WARM_UP_ROUNDS * pace->depth, MIN_WARM_UP), 0))
+		return -1;
+	pipeline_turn(pipeline, bench->volume, writes);
+	return writes ? fill_buffers(pipeline) : 0;
 }
 
 static int ascending(const void *first, const void *second)
@@ -139,6 +147,7 @@ static int measure(struct run *run, struct bench_result *result)
 		.pace = run->pipeline.pace,
 		.requests = run->requests,
 		.bytes = run->bytes,
+		.filled = bench->fills ? bench->length : 0,
 		.elapsed = now() - began,
 		.processor = processor_time() - processor,
 	};
@@ -161,7 +170,13 @@ int bench_run(const struct bench *bench, bool writes,
 	if (!run.samples)
 		return -1;
 	pipeline_open(&run.pipeline, bench->volume, bench->pace, writes);
-	err = warm_up(&run) ? -1 : measure(&run, result);
+	err = prepare(&run) ? -1 : measure(&run, result);
+	if (err && run.touched && bench->volume->salvage) {
+		bench->volume->salvage(bench->volume);
+		extend_failure("; %" PRIu64 " bytes from offset %" PRIu64
+			       " may have been overwritten",
+			       run.touched, bench->offset);
+	}
 	pipeline_close(&run.pipeline);
 	free(run.samples);
 	return err;

@@ -12,17 +12,24 @@ struct bench {
 	/* It ends after this many requests, or if that is 0 after this long. */
 	uint64_t count;
 	unsigned int seconds;
+	/* The range is written once beforehand, as it does not exist yet. */
+	bool fills;
 };
 
 struct bench_result {
 	bool writes;
 	struct pace pace;
 	uint64_t requests, bytes;
+	/* Written before the measurement. */
+	uint64_t filled;
 	/* All in seconds. The processor time is this process's. */
 	double elapsed, processor, median, p99;
 };
 
-/* Writes cover the whole range at least once, and end with a sync. */
+/*
+ * The warm-up only reads. Writes begin at the range's start, and end with a
+ * sync. If they fail, the reason says how far they came.
+ */
 int bench_run(const struct bench *bench, bool writes,
 	      struct bench_result *result);
 

@@ -97,6 +97,7 @@ static int write_stretch(struct copy *copy, struct pipeline *pipeline,
 				    copy->length);
 		if (!len)
 			break;
+		copy->touched = MAX(copy->touched, at + (size_t)len);
 		if (pipeline_submit(pipeline, io, copy->offset + at,
 				    (size_t)len))
 			return -1;
@@ -104,6 +105,41 @@ static int write_stretch(struct copy *copy, struct pipeline *pipeline,
 		progress_show(at);
 	}
 	return pipeline_drain(pipeline);
+}
+
+/* Counts the @sent bytes as copied, or returns WRITES_LOST to have them again.
+ */
+static int sync_stretch(struct copy *copy, uint64_t sent,
+			unsigned int *rewrites)
+{
+	int result = copy->volume->sync(copy->volume);
+
+	if (!result) {
+		*rewrites = 0;
+		copy->copied += sent;
+	} else if (result == WRITES_LOST) {
+		if (++*rewrites > MAX_REWRITES)
+			return fail("%s keeps losing what is written to it",
+				    copy->volume->fabric->name);
+		copy->rewritten += sent;
+	}
+	return result;
+}
+
+/* Counts what a failed stretch has got to the disk, up to its first gap. */
+static void salvage(struct copy *copy, struct pipeline *pipeline, uint64_t sent)
+{
+	uint64_t end = copy->copied + sent;
+
+	if (!copy->volume->salvage || !copy->volume->salvage(copy->volume))
+		return;
+	for (unsigned int i = 0; i < pipeline->pace.depth; i++) {
+		const struct io *io = &pipeline->slots[i];
+
+		if (io->done < io->len)
+			end = MIN(end, io->offset + io->done - copy->offset);
+	}
+	copy->copied = end;
 }
 
 static int write_all(struct copy *copy, struct pipeline *pipeline,
@@ -119,23 +155,17 @@ static int write_all(struct copy *copy, struct pipeline *pipeline,
 			copy, pipeline, source,
 			MIN(stretch, copy->length - copy->copied), &sent);
 
+		if (result)
+			salvage(copy, pipeline, sent);
 		if (result || !sent)
 			return result;
-		result = copy->volume->sync(copy->volume);
+		result = sync_stretch(copy, sent, &rewrites);
 		if (result < 0)
 			return result;
-		if (result == WRITES_LOST) {
-			if (++rewrites > MAX_REWRITES)
-				return fail(
-					"%s keeps losing what is written to it",
-					copy->volume->fabric->name);
-			copy->rewritten += sent;
+		if (result == WRITES_LOST)
 			source_rewind(source);
-		} else {
-			rewrites = 0;
-			copy->copied += sent;
+		else
 			source_mark(source);
-		}
 	}
 }
 
@@ -150,4 +180,62 @@ int upload(struct copy *copy, struct source *source)
 	copy->seconds = progress_end();
 	pipeline_close(&pipeline);
 	return err ? err : source_check(source);
+}
+
+/* Fills every buffer and then empties it: a volume takes any reply for its own.
+ */
+static int relay_stretch(struct copy *copy, struct pipeline *pipeline,
+			 struct volume *from, uint64_t stretch)
+{
+	uint64_t at = copy->offset + copy->copied;
+	const uint64_t end = at + stretch;
+
+	while (at < end) {
+		unsigned int count = 0;
+
+		pipeline_turn(pipeline, from, false);
+		while (count < pipeline->pace.depth && at < end) {
+			struct io *io = pipeline_slot(pipeline, count++);
+			size_t len = (size_t)MIN(pipeline->pace.block,
+						 end - at);
+
+			if (!io || pipeline_submit(pipeline, io, at, len))
+				return -1;
+			at += len;
+		}
+		if (pipeline_drain(pipeline))
+			return -1;
+
+		pipeline_turn(pipeline, copy->volume, true);
+		copy->touched = MAX(copy->touched, at - copy->offset);
+		for (struct io *io = pipeline->slots; count--; io++)
+			if (pipeline_submit(pipeline, io, io->offset, io->len))
+				return -1;
+		if (pipeline_drain(pipeline))
+			return -1;
+		progress_show(at - copy->offset);
+	}
+	return 0;
+}
+
+int relay(struct copy *copy, struct volume *from)
+{
+	const struct pace pace = { MIN(copy->pace.block, from->max_read),
+				   copy->pace.depth };
+	unsigned int rewrites = 0;
+	struct pipeline pipeline;
+	bool failed = false;
+
+	pipeline_open(&pipeline, copy->volume, pace, true);
+	progress_begin(copy->length);
+	while (!failed && copy->copied < copy->length) {
+		uint64_t stretch = MIN(FILE_STRETCH,
+				       copy->length - copy->copied);
+
+		failed = relay_stretch(copy, &pipeline, from, stretch) ||
+			 sync_stretch(copy, stretch, &rewrites) < 0;
+	}
+	copy->seconds = progress_end();
+	pipeline_close(&pipeline);
+	return failed ? -1 : 0;
 }

@@ -14,8 +14,10 @@ struct copy {
 	/* An upload's may be SIZE_UNKNOWN, for all that the source has. */
 	uint64_t length;
 
-	/* How it went. */
+	/* How it went. Of an upload, so many bytes are durable, */
 	uint64_t copied;
+	/* and none beyond so many has been sent. */
+	uint64_t touched;
 	uint64_t rewritten;
 	double seconds;
 };
@@ -24,5 +26,7 @@ struct copy {
 int download(struct copy *copy, struct target *target);
 /* On success every byte is durable. */
 int upload(struct copy *copy, struct source *source);
+/* The same from the same range of @from, which has the same unit. */
+int relay(struct copy *copy, struct volume *from);
 
 #endif

@@ -25,15 +25,16 @@ static bool may_retry(int fd, short event)
 	return errno == EAGAIN || errno == EINTR;
 }
 
-static ssize_t move(int fd, const struct span *span, size_t len, off_t offset,
-		    short event)
+/* Counts in *@total, also when it fails. */
+static int move(int fd, const struct span *span, size_t len, off_t offset,
+		short event, size_t *total)
 {
 	struct span rest;
-	ssize_t total = 0;
 
 	copy_start(&rest, span, len);
-	while (rest.count) {
-		off_t at = offset == FILE_POSITION ? offset : offset + total;
+	for (*total = 0; rest.count;) {
+		off_t at = offset == FILE_POSITION ? offset :
+						     offset + (off_t)*total;
 		ssize_t moved;
 
 		if (check_signals())
@@ -43,23 +44,27 @@ static ssize_t move(int fd, const struct span *span, size_t len, off_t offset,
 		if (moved < 0 && may_retry(fd, event))
 			continue;
 		if (moved <= 0)
-			return moved ? -1 : total;
+			return (int)moved;
 		span_advance(&rest, (size_t)moved);
-		total += moved;
+		*total += (size_t)moved;
 	}
-	return total;
+	return 0;
 }
 
 ssize_t file_read(int fd, const struct span *span, off_t offset)
 {
-	return move(fd, span, SIZE_MAX, offset, POLLIN);
+	size_t total;
+
+	return move(fd, span, SIZE_MAX, offset, POLLIN, &total) ?
+		       -1 :
+		       (ssize_t)total;
 }
 
-int file_write(int fd, const struct span *span, size_t len, off_t offset)
+size_t file_write(int fd, const struct span *span, size_t len, off_t offset)
 {
-	ssize_t written = move(fd, span, len, offset, POLLOUT);
+	size_t total;
 
-	if (written >= 0 && (size_t)written < len)
+	if (!move(fd, span, len, offset, POLLOUT, &total) && total < len)
 		errno = ENOSPC;
-	return written == (ssize_t)len ? 0 : -1;
+	return total;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Whole reads and writes of a span. They set errno, and a signal ends them. */
+/* Whole reads and writes of a span. They set errno; an interrupt ends them. */
 #ifndef UTIL_FILE_H
 #define UTIL_FILE_H
 
@@ -10,7 +10,7 @@
 
 /* Short only at the end of the file. */
 ssize_t file_read(int fd, const struct span *span, off_t offset);
-/* Writes the first @len bytes of @span. */
-int file_write(int fd, const struct span *span, size_t len, off_t offset);
+/* Writes the first @len bytes of @span. Returns fewer only on failure. */
+size_t file_write(int fd, const struct span *span, size_t len, off_t offset);
 
 #endif

@@ -269,10 +269,14 @@ static int await_replies(struct link *link, double deadline)
 	while (result == -FI_EAGAIN || result == -FI_EINTR) {
 		int err = may_wait(deadline);
 
-		if (err)
+		if (err == -FI_EINTR)
 			return err;
+		/* A process that was stopped finds its reply after the
+		 * deadline. */
 		result = fi_cq_sread(link->cq, link->batch, REPLY_BATCH, NULL,
-				     NAP_MSEC);
+				     err ? 0 : NAP_MSEC);
+		if (err && (result == -FI_EAGAIN || result == -FI_EINTR))
+			return err;
 	}
 	if (result == -FI_EAVAIL)
 		return read_error(link);

@@ -42,6 +42,11 @@ uint64_t parse_size(const char *name, const char *text, uint64_t least,
 	return value;
 }
 
+static _Noreturn void show_help(const char *help)
+{
+	exit(fputs(help, stdout) < 0 || fflush(stdout));
+}
+
 void take_common_option(struct options *options, int option, const char *help)
 {
 	switch (option) {
@@ -58,17 +63,24 @@ void take_common_option(struct options *options, int option, const char *help)
 							      1, LONGEST_WAIT);
 		break;
 	case OPTION_TIME:
+		options->is_for_bench = true;
 		options->seconds = (unsigned int)parse_number("time", optarg, 1,
 							      LONGEST_WAIT);
 		break;
 	case OPTION_COUNT:
+		options->is_for_bench = true;
 		options->count = parse_number("count", optarg, 1, UINT32_MAX);
 		break;
 	case OPTION_JSON:
 		options->json = true;
 		break;
+	case OPTION_HELP:
+		show_help(help);
 	case 'h':
-		exit(fputs(help, stdout) < 0 || fflush(stdout));
+		/* It was meant as in "ls -lh" or "-h HOST", and nothing is
+		 * done. */
+		errx(EXIT_USAGE,
+		     "-h only asks for help, and goes with no other argument");
 	default:
 		errx(EXIT_USAGE, "see --help");
 	}
@@ -81,7 +93,7 @@ FILE *json_stream(const struct options *options, const char *target)
 	return target && is_standard_output(target) ? stderr : stdout;
 }
 
-void set_up_process(void)
+void set_up_process(int argc, char **argv, const char *help)
 {
 	int fd;
 
@@ -92,4 +104,6 @@ void set_up_process(void)
 			     fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
 	setlocale(LC_CTYPE, "");
 	catch_signals();
+	if (argc > 1 && argc <= 3 && !strcmp(argv[argc - 1], "-h"))
+		show_help(help);
 }

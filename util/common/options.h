@@ -19,6 +19,7 @@ enum {
 	OPTION_TIME,
 	OPTION_COUNT,
 	OPTION_JSON,
+	OPTION_HELP,
 	/* A tool's own start here. */
 	OPTION_OWN,
 };
@@ -31,7 +32,7 @@ enum {
 	{ "time", required_argument, NULL, OPTION_TIME },       \
 	{ "count", required_argument, NULL, OPTION_COUNT },     \
 	{ "json", no_argument, NULL, OPTION_JSON },             \
-	{ "help", no_argument, NULL, 'h' }
+	{ "help", no_argument, NULL, OPTION_HELP }
 /* clang-format on */
 
 #define COMMON_HELP                                                                       \
@@ -51,6 +52,8 @@ struct options {
 	unsigned int timeout, seconds;
 	uint64_t count;
 	bool json;
+	/* --time or --count was given. */
+	bool is_for_bench;
 };
 
 #define DEFAULT_OPTIONS                                                \
@@ -67,7 +70,7 @@ void take_common_option(struct options *options, int option, const char *help);
 
 /* Where JSON goes, or NULL. It stays out of the way of a copy's own bytes. */
 FILE *json_stream(const struct options *options, const char *target);
-/* To be called first. */
-void set_up_process(void);
+/* To be called first. It answers a -h that is alone with the command. */
+void set_up_process(int argc, char **argv, const char *help);
 
 #endif

@@ -14,7 +14,6 @@ void pipeline_open(struct pipeline *pipeline, struct volume *volume,
 	STAILQ_INIT(&pipeline->waiting);
 	for (unsigned int i = 0; i < pace.depth; i++)
 		pipeline->slots[i] = (struct io){ .slot = i,
-						  .is_write = writes,
 						  .is_finished = true };
 }
 
@@ -26,6 +25,13 @@ void pipeline_close(struct pipeline *pipeline)
 		volume->abandon(volume);
 	for (unsigned int i = 0; i < pipeline->pace.depth; i++)
 		buffer_free(&pipeline->slots[i].buffer, volume->fabric);
+}
+
+void pipeline_turn(struct pipeline *pipeline, struct volume *volume,
+		   bool writes)
+{
+	pipeline->volume = volume;
+	pipeline->writes = writes;
 }
 
 struct io *pipeline_slot(struct pipeline *pipeline, unsigned int slot)
@@ -59,6 +65,7 @@ static int start_waiting(struct pipeline *pipeline)
 int pipeline_submit(struct pipeline *pipeline, struct io *io, uint64_t offset,
 		    size_t len)
 {
+	io->is_write = pipeline->writes;
 	io->offset = offset;
 	io->len = len;
 	io->done = 0;

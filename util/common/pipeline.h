@@ -45,6 +45,12 @@ struct volume {
 	int (*reap)(struct volume *volume, struct io **io);
 	/* Makes the writes durable. None is under way. */
 	int (*sync)(struct volume *volume);
+	/*
+	 * After a failure, waits for the writes under way and syncs, without
+	 * connecting again. Says whether all that is done is durable. It is
+	 * NULL where the writes of a failed copy are thrown away.
+	 */
+	bool (*salvage)(struct volume *volume);
 	/* Gives up what is under way, and takes the buffers back. */
 	void (*abandon)(struct volume *volume);
 };
@@ -68,6 +74,9 @@ struct pipeline {
 void pipeline_open(struct pipeline *pipeline, struct volume *volume,
 		   struct pace pace, bool writes);
 void pipeline_close(struct pipeline *pipeline);
+/* While none is busy. The buffers keep their bytes, and the pace stays. */
+void pipeline_turn(struct pipeline *pipeline, struct volume *volume,
+		   bool writes);
 
 /* The request of that number, with a buffer. NULL once it has failed. */
 struct io *pipeline_slot(struct pipeline *pipeline, unsigned int slot);

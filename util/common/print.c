@@ -12,6 +12,12 @@
 
 #define LAST_CODE_POINT 0x10ffff
 
+/* What a failed write has left, for the JSON of the failure. */
+static struct {
+	bool is_known;
+	uint64_t durable, uncertain;
+} partial;
+
 /* The length of the character at @text in this thread's locale, or 0. */
 static size_t decode(const char *text, wchar_t *wide)
 {
@@ -206,6 +212,7 @@ static json_object *bench_json(const struct bench_result *result)
 		 1e6 * result->processor / (double)result->requests);
 	add_real(object, "median_us", 1e6 * result->median);
 	add_real(object, "p99_us", 1e6 * result->p99);
+	json_add_number(object, "filled_bytes", result->filled);
 	return object;
 }
 
@@ -213,12 +220,14 @@ static void print_bench_row(const struct bench_result *result)
 {
 	double requests = (double)result->requests;
 
-	printf("%-9s %8zu %5u %9.1f %10.0f %14.1f %10.0f %10.0f\n",
+	printf("%-9s %8zu %5u %9.1f %10.0f %14.1f %10.0f %10.0f %12" PRIu64
+	       " %12" PRIu64 "\n",
 	       result->writes ? "write" : "read", result->pace.block,
 	       result->pace.depth,
 	       megabytes_per_second(result->bytes, result->elapsed),
 	       requests / result->elapsed, 1e6 * result->processor / requests,
-	       1e6 * result->median, 1e6 * result->p99);
+	       1e6 * result->median, 1e6 * result->p99, result->bytes,
+	       result->filled);
 }
 
 void print_bench(const struct bench_result *results, size_t count, bool json)
@@ -226,7 +235,7 @@ void print_bench(const struct bench_result *results, size_t count, bool json)
 	json_object *list;
 
 	if (!json) {
-		puts("operation    block depth      MB/s requests/s CPU-us/request  median-us     p99-us");
+		puts("operation    block depth      MB/s requests/s CPU-us/request  median-us     p99-us        bytes filled-bytes");
 		for (size_t i = 0; i < count; i++)
 			print_bench_row(&results[i]);
 		return;
@@ -235,6 +244,17 @@ void print_bench(const struct bench_result *results, size_t count, bool json)
 	for (size_t i = 0; i < count; i++)
 		json_object_array_add(list, bench_json(&results[i]));
 	json_print(stdout, list);
+}
+
+void note_partial_write(const struct copy *copy)
+{
+	partial.is_known = true;
+	partial.durable = copy->copied;
+	partial.uncertain = copy->touched - copy->copied;
+	extend_failure("; from offset %" PRIu64 ", the first %" PRIu64
+		       " bytes are on the disk, the next %" PRIu64
+		       " may have changed, and the rest is as it was",
+		       copy->offset, partial.durable, partial.uncertain);
 }
 
 int conclude(int err, FILE *json)
@@ -254,6 +274,11 @@ int conclude(int err, FILE *json)
 	if (json) {
 		object = json_object_new_object();
 		json_add_text(object, "error", reason);
+		if (partial.is_known) {
+			json_add_number(object, "bytes", partial.durable);
+			json_add_number(object, "uncertain_bytes",
+					partial.uncertain);
+		}
 		json_print(json, object);
 		fflush(json);
 	}

@@ -22,6 +22,9 @@ void json_print(FILE *stream, json_object *object);
 void print_copy(const struct copy *copy, FILE *json);
 void print_bench(const struct bench_result *results, size_t count, bool json);
 
+/* Adds to a failure how much of an upload's range has changed. */
+void note_partial_write(const struct copy *copy);
+
 /*
  * Reports the failure if @err is set, also to @json unless that is NULL, and
  * gives the exit status.

@@ -47,7 +47,8 @@ static bool has_true_size(const struct source *source)
 	if (!S_ISREG(status->st_mode))
 		return S_ISBLK(status->st_mode);
 	return status->st_blocks ||
-	       pread(source->fd, &byte, 1, MAX(status->st_size - 1, 0)) ==
+	       RESTART_CALL(pread(source->fd, &byte, 1,
+				  MAX(status->st_size - 1, 0))) ==
 		       (status->st_size > 0);
 }
 
@@ -59,7 +60,7 @@ int source_open(struct source *source, const char *path)
 	*source = (struct source){
 		.name = is_input ? "standard input" : path,
 		.fd = is_input ? dup(STDIN_FILENO) :
-				 open(path, O_RDONLY | O_CLOEXEC),
+				 RESTART_CALL(open(path, O_RDONLY | O_CLOEXEC)),
 		.size = SIZE_UNKNOWN,
 		.spool = -1,
 	};
@@ -95,7 +96,8 @@ static ssize_t read_pipe(struct source *source, const struct span *span)
 	if (len < 0)
 		return cannot_read(source);
 	source->has_ended = (size_t)len < span_len(span);
-	if (file_write(source->spool, span, (size_t)len, source->spooled))
+	if (file_write(source->spool, span, (size_t)len, source->spooled) <
+	    (size_t)len)
 		return cannot_spool(source);
 	source->spooled += len;
 	return len;

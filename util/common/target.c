@@ -7,10 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/file.h"
+
+/* For one system call, so that an interrupt is soon answered. */
+#define COPY_STEP (64 * MIB)
 
 void name_draft(char name[DRAFT_NAME_SIZE])
 {
@@ -24,6 +28,13 @@ mode_t mode_of_copy(mode_t mode)
 
 	umask(mask);
 	return mode & ACCESSPERMS & ~mask;
+}
+
+void point_to_draft(const char *target, const char *draft)
+{
+	extend_failure(
+		"; %s may be partly overwritten, and the whole copy is in %s",
+		target, draft);
 }
 
 bool is_standard_output(const char *path)
@@ -44,8 +55,8 @@ static int open_draft(struct target *target, mode_t mode)
 	name_draft(name);
 	snprintf(target->draft, sizeof(target->draft), "%s/%s", dirname(folder),
 		 name);
-	target->fd = open(target->draft,
-			  O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	target->fd = RESTART_CALL(open(
+		target->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
 	if (target->fd >= 0)
 		return 0;
 	*target->draft = '\0';
@@ -65,78 +76,156 @@ static int open_new(struct target *target, mode_t mode)
 	return open_draft(target, mode & ACCESSPERMS);
 }
 
-static int open_replacement(struct target *target, const struct stat *old)
-{
-	mode_t mode = old->st_mode & ACCESSPERMS;
-
-	if (eaccess(target->name, W_OK) ||
-	    !realpath(target->name, target->path))
-		return cannot_write(target);
-	if (open_draft(target, S_IRUSR | S_IWUSR))
-		return -1;
-	/* The old group's rights are not for another group. */
-	if (fchown(target->fd, old->st_uid, old->st_gid) &&
-	    fchown(target->fd, (uid_t)-1, old->st_gid))
-		mode &= ~(mode_t)S_IRWXG;
-	/* Some file systems have no modes. */
-	fchmod(target->fd, mode);
-	return 0;
-}
-
 int target_open(struct target *target, const char *path, mode_t source_mode)
 {
 	struct stat old;
 
-	*target = (struct target){ .name = path, .fd = -1 };
+	*target = (struct target){ .name = path, .fd = -1, .old_fd = -1 };
 	if (is_standard_output(path)) {
 		target->name = "standard output";
 		target->fd = dup(STDOUT_FILENO);
-	} else if (stat(path, &old)) {
-		return open_new(target, source_mode);
-	} else if (S_ISREG(old.st_mode)) {
-		return open_replacement(target, &old);
-	} else {
-		target->fd = open(path, O_WRONLY | O_CLOEXEC);
+		return target->fd < 0 ? cannot_write(target) : 0;
 	}
-	return target->fd < 0 ? cannot_write(target) : 0;
+	target->fd = RESTART_CALL(open(path, O_WRONLY | O_CLOEXEC));
+	if (target->fd < 0)
+		return open_new(target, source_mode);
+	if (fstat(target->fd, &old))
+		return cannot_write(target);
+	if (!S_ISREG(old.st_mode))
+		return 0;
+	if (!realpath(path, target->path))
+		return cannot_write(target);
+	target->old_fd = target->fd;
+	return open_draft(target, S_IRUSR | S_IWUSR);
 }
 
 int target_write(struct target *target, const struct span *span)
 {
-	return file_write(target->fd, span, span_len(span), FILE_POSITION) ?
-		       cannot_write(target) :
-		       0;
+	size_t len = span_len(span);
+	size_t written = file_write(target->fd, span, len, FILE_POSITION);
+
+	target->written += written;
+	return written < len ? cannot_write(target) : 0;
+}
+
+/* A pipe or a terminal has nothing to sync. */
+static int sync_file(int fd)
+{
+	return RESTART_CALL(fsync(fd)) && errno != EINVAL ? -1 : 0;
 }
 
 /* The copy is whole either way, so a failure here is not the copy's. */
-static void sync_folder(char *path)
+static void sync_folder(const struct target *target)
 {
-	int fd = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	char path[PATH_MAX];
+	int fd;
 
+	memcpy(path, target->path, sizeof(path));
+	fd = RESTART_CALL(
+		open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 	if (fd >= 0) {
-		fsync(fd);
+		sync_file(fd);
 		close(fd);
 	}
 }
 
-int target_finish(struct target *target)
+/* A full disk must show before any of the old bytes is lost. */
+static int reserve_room(struct target *target)
 {
-	/* A pipe or a terminal has nothing to sync. */
-	if (fsync(target->fd) && errno != EINVAL)
+	const off_t size = (off_t)target->written;
+	const int fd = target->old_fd;
+	struct stat old;
+	int err;
+
+	if (fstat(fd, &old))
 		return cannot_write(target);
-	if (!*target->draft)
+	if (!size || !RESTART_CALL(fallocate(fd, 0, 0, size)))
 		return 0;
-	if (check_signals() || rename(target->draft, target->path))
+	err = errno == EOPNOTSUPP ? EINTR : errno;
+	/* This one writes where the file system cannot reserve. */
+	while (err == EINTR)
+		err = size > old.st_size ? posix_fallocate(fd, old.st_size,
+							   size - old.st_size) :
+					   0;
+	if (!err)
+		return 0;
+	errno = err;
+	cannot_write(target);
+	if (size > old.st_size && RESTART_CALL(ftruncate(fd, old.st_size)))
+		extend_failure("; zeros may have been added to it");
+	return -1;
+}
+
+static int copy_draft(struct target *target)
+{
+	const int from = target->fd, to = target->old_fd;
+	off_t at = 0;
+
+	while ((uint64_t)at < target->written && !check_signals()) {
+		size_t len = (size_t)MIN(target->written - (uint64_t)at,
+					 COPY_STEP);
+		/* The first shares the blocks if it can; the second works
+		 * anywhere. */
+		ssize_t moved = copy_file_range(from, &at, to, NULL, len, 0);
+
+		if (moved <= 0)
+			moved = RESTART_CALL(sendfile(to, from, &at, len));
+		if (!moved)
+			errno = ENODATA;
+		if (moved <= 0)
+			return -1;
+	}
+	return RESTART_CALL(ftruncate(to, at)) ? -1 : sync_file(to);
+}
+
+static int overwrite(struct target *target)
+{
+	/* After a crash, either the old file or the draft is whole. */
+	sync_folder(target);
+	if (reserve_room(target))
+		return -1;
+	if (!copy_draft(target))
+		return 0;
+	cannot_write(target);
+	point_to_draft(target->name, target->draft);
+	*target->draft = '\0';
+	return -1;
+}
+
+static int rename_draft(struct target *target)
+{
+	if (RESTART_CALL(rename(target->draft, target->path)))
 		return cannot_write(target);
 	*target->draft = '\0';
-	sync_folder(target->path);
+	sync_folder(target);
 	return 0;
 }
 
-void target_close(struct target *target)
+int target_finish(struct target *target)
 {
+	int err;
+
+	if (sync_file(target->fd))
+		return cannot_write(target);
+	if (!*target->draft)
+		return 0;
+	if (check_signals())
+		return -1;
+	defer_signals(true);
+	err = target->old_fd < 0 ? rename_draft(target) : overwrite(target);
+	resume_signals();
+	return err;
+}
+
+void target_close(struct target *target, bool has_failed)
+{
+	if (has_failed && !*target->path && target->written)
+		extend_failure("; %" PRIu64 " bytes were written to %s",
+			       target->written, target->name);
 	if (target->fd >= 0)
 		close(target->fd);
+	if (target->old_fd >= 0)
+		close(target->old_fd);
 	if (*target->draft)
 		unlink(target->draft);
 }

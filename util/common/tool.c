@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "common/tool.h"
 
+#include <err.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -12,7 +13,11 @@
 #include <time.h>
 #include <unistd.h>
 
-static _Thread_local char reason[2 * PATH_MAX];
+/* Another thread may take a signal, so no sleep is longer than this. */
+#define NAP_SECONDS 0.1
+
+static _Thread_local char reason[3 * PATH_MAX];
+static _Thread_local bool is_deferring, owes_notice;
 static atomic_int caught;
 static atomic_bool is_interrupted;
 
@@ -24,6 +29,16 @@ void note_failure(const char *format, ...)
 		return;
 	va_start(args, format);
 	vsnprintf(reason, sizeof(reason), format, args);
+	va_end(args);
+}
+
+void extend_failure(const char *format, ...)
+{
+	size_t used = strlen(reason);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(reason + used, sizeof(reason) - used, format, args);
 	va_end(args);
 }
 
@@ -43,6 +58,22 @@ static void on_signal(int number)
 	is_interrupted = true;
 }
 
+/* A library may have a handler, as profilers do, and stdio gives up on EINTR.
+ */
+static void restart_after_other_signals(void)
+{
+	struct sigaction action;
+
+	for (int number = 1; number < NSIG; number++) {
+		if (sigaction(number, NULL, &action) ||
+		    action.sa_handler == SIG_DFL ||
+		    action.sa_handler == SIG_IGN)
+			continue;
+		action.sa_flags |= SA_RESTART;
+		sigaction(number, &action, NULL);
+	}
+}
+
 void catch_signals(void)
 {
 	static const int endings[] = { SIGHUP, SIGINT, SIGTERM };
@@ -50,6 +81,7 @@ void catch_signals(void)
 					  .sa_flags = (int)SA_RESETHAND };
 	struct sigaction before;
 
+	restart_after_other_signals();
 	/* One that is ignored stays so, which is how nohup works. */
 	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
 		if (!sigaction(endings[i], NULL, &before) &&
@@ -62,7 +94,25 @@ void catch_signals(void)
 
 int check_signals(void)
 {
-	return is_interrupted ? fail("interrupted") : 0;
+	if (!is_interrupted)
+		return 0;
+	if (!is_deferring)
+		return fail("interrupted");
+	if (owes_notice)
+		warnx("finishing the target first; a second interrupt would leave it unfinished");
+	owes_notice = false;
+	return 0;
+}
+
+void defer_signals(bool tells_user)
+{
+	is_deferring = true;
+	owes_notice = tells_user;
+}
+
+void resume_signals(void)
+{
+	is_deferring = false;
 }
 
 void begin_cleanup(void)
@@ -86,8 +136,16 @@ double now(void)
 
 int pause_for(double seconds)
 {
-	usleep((useconds_t)(seconds * 1e6));
-	return check_signals();
+	while (!check_signals()) {
+		const double nap = MIN(seconds, NAP_SECONDS);
+		struct timespec left = { .tv_nsec = (long)(nap * 1e9) + 1 };
+
+		if (nap <= 0)
+			return 0;
+		RESTART_CALL(nanosleep(&left, &left));
+		seconds -= nap;
+	}
+	return -1;
 }
 
 void *allocate(size_t count, size_t size)

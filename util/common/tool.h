@@ -9,6 +9,7 @@
 #ifndef UTIL_TOOL_H
 #define UTIL_TOOL_H
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -26,6 +27,9 @@
 void note_failure(const char *format, ...)
 	__attribute__((format(printf, 1, 2)));
 #define fail(...) (note_failure(__VA_ARGS__), -1)
+/* Adds what the failure has left behind to its reason. */
+void extend_failure(const char *format, ...)
+	__attribute__((format(printf, 1, 2)));
 /* NULL if nothing has failed. */
 const char *failure(void);
 void forget_failure(void);
@@ -33,6 +37,18 @@ void forget_failure(void);
 /* The first signal makes waits fail, and a second one ends the process. */
 void catch_signals(void);
 int check_signals(void);
+/* Between these, the first signal fails no wait of this thread. */
+void defer_signals(bool tells_user);
+void resume_signals(void);
+/* Repeats a system call that gave EINTR, unless the tool is interrupted. */
+#define RESTART_CALL(call)                                                 \
+	__extension__({                                                    \
+		__typeof__(call) result_;                                  \
+		do                                                         \
+			result_ = (call);                                  \
+		while (result_ < 0 && errno == EINTR && !check_signals()); \
+		result_;                                                   \
+	})
 /* Lets waits succeed again, so that the tool can clean up. */
 void begin_cleanup(void);
 /* Dies of the signal, if there was one, as the shell expects. */
@@ -40,7 +56,7 @@ void pass_signal_on(void);
 
 /* In seconds. */
 double now(void);
-/* A signal cuts it short. */
+/* Only an interrupt cuts it short. */
 int pause_for(double seconds);
 
 /* Zeroed. NULL once it has failed. */

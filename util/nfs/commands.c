@@ -5,6 +5,7 @@
 #include "nfs/draft.h"
 
 #define SCRATCH_SIZE (16 * MIB)
+#define PRIVATE_MODE (S_IRUSR | S_IWUSR)
 
 static int check_regular(const struct place *place, const char *verb)
 {
@@ -68,7 +69,7 @@ int nfs_get(struct nfs *nfs, const struct nfs_job *job)
 	failed = target_open(&target, local, place.node.attr.rights.mode) ||
 		 download(&copy, &target) || check_unchanged(nfs, &place) ||
 		 target_finish(&target);
-	target_close(&target);
+	target_close(&target, failed);
 	if (failed)
 		return -1;
 	print_copy(&copy, job->json);
@@ -89,11 +90,21 @@ static int find_target(struct nfs *nfs, const struct nfs_job *job,
 		return -1;
 	if (!place->exists)
 		return 0;
-	/* A rename would get round the file's own protection. */
+	/* Better now than after the draft has been written. */
 	return check_regular(place, "write") ?
 		       -1 :
 		       nfs_check(nfs_may_modify(nfs, &place->node.handle),
 				 "write", place->path);
+}
+
+/* Private, unless the file system gives all files one mode, as FAT does. */
+static mode_t mode_beside(const struct draft *draft, const struct place *place)
+{
+	const struct nfs_rights *old = &place->node.attr.rights;
+
+	return memcmp(&draft->node.attr.rights, old, sizeof(*old)) ?
+		       PRIVATE_MODE :
+		       old->mode;
 }
 
 static int put_source(struct nfs *nfs, const struct nfs_job *job,
@@ -101,21 +112,22 @@ static int put_source(struct nfs *nfs, const struct nfs_job *job,
 {
 	mode_t mode = S_ISREG(source->status.st_mode) ? source->status.st_mode :
 							DEFFILEMODE;
-	struct nfs_volume file;
-	struct copy copy = { .volume = &file.volume,
+	struct draft draft;
+	struct copy copy = { .volume = &draft.file.volume,
 			     .pace = job->pace,
 			     .length = source->size };
 	struct place place;
-	struct draft draft;
 	bool failed;
 
 	if (find_target(nfs, job, &place))
 		return -1;
-	failed = draft_open(&draft, nfs, &place.folder, place.path) ||
-		 nfs_volume_open(&file, nfs, &draft.node.handle, place.path,
-				 job->map) ||
-		 upload(&copy, source) ||
-		 draft_publish(&draft, &place, mode_of_copy(mode));
+	mode = place.exists ? PRIVATE_MODE : mode_of_copy(mode);
+	failed = draft_open(&draft, nfs, &place.folder, place.path, mode,
+			    job->map) ||
+		 draft_confine(&draft, place.exists ?
+					       mode_beside(&draft, &place) :
+					       mode) ||
+		 upload(&copy, source) || draft_publish(&draft, &place, &copy);
 	draft_close(&draft);
 	if (failed)
 		return -1;
@@ -134,50 +146,63 @@ int nfs_put(struct nfs *nfs, const struct nfs_job *job)
 	return err;
 }
 
-/* Writes first if it is told to, and then reads. */
-static int measure(struct nfs *nfs, const struct nfs_job *job,
-		   const struct nfs_handle *handle, uint64_t length,
-		   bool writes)
+/* A scratch file is filled and written before it is read. */
+static int measure(const struct nfs_job *job, struct volume *volume,
+		   uint64_t length, bool is_scratch)
 {
 	struct bench_result results[2];
 	struct bench bench = job->bench;
-	struct nfs_volume file;
 	size_t count = 0;
 
-	bench.volume = &file.volume;
+	bench.volume = volume;
 	bench.pace = job->pace;
 	bench.length = length;
-	if (nfs_volume_open(&file, nfs, handle, job->remote, job->map) ||
-	    (writes && bench_run(&bench, true, &results[count++])) ||
-	    bench_run(&bench, false, &results[count++]))
+	bench.fills = is_scratch;
+	if (is_scratch && bench_run(&bench, true, &results[count++]))
+		return -1;
+	bench.fills = false;
+	if (bench_run(&bench, false, &results[count++]))
 		return -1;
 	print_bench(results, count, job->json);
 	return 0;
 }
 
-int nfs_bench(struct nfs *nfs, const struct nfs_job *job)
+static int measure_scratch(struct nfs *nfs, const struct nfs_job *job,
+			   const struct place *folder)
 {
-	const uint64_t asked = job->bench.length;
-	const struct nfs_node *node;
-	struct place place;
+	uint64_t length = job->bench.length ? job->bench.length : SCRATCH_SIZE;
 	struct draft draft;
 	int err;
 
-	if (walk_to_existing(nfs, job->remote, &place))
-		return -1;
-	node = &place.node;
-	if (node->attr.type != NFS_DIRECTORY)
-		return check_regular(&place, "read") ?
-			       -1 :
-			       measure(nfs, job, &node->handle,
-				       MIN(asked ? asked : UINT64_MAX,
-					   node->attr.size),
-				       false);
-
-	err = draft_open(&draft, nfs, &node->handle, "a scratch file");
+	if (job->is_read_only)
+		return fail(
+			"a scratch file cannot be written in %s: the URL says readonly",
+			folder->path);
+	if (job->bench.count)
+		length = MIN(length, job->bench.count * job->pace.block);
+	err = draft_open(&draft, nfs, &folder->node.handle, "a scratch file",
+			 PRIVATE_MODE, job->map);
 	if (!err)
-		err = measure(nfs, job, &draft.node.handle,
-			      asked ? asked : SCRATCH_SIZE, true);
+		err = measure(job, &draft.file.volume, length, true);
 	draft_close(&draft);
 	return err;
+}
+
+int nfs_bench(struct nfs *nfs, const struct nfs_job *job)
+{
+	const uint64_t asked = job->bench.length ? job->bench.length :
+						   UINT64_MAX;
+	struct nfs_volume file;
+	struct place place;
+
+	if (walk_to_existing(nfs, job->remote, &place))
+		return -1;
+	if (place.node.attr.type == NFS_DIRECTORY)
+		return measure_scratch(nfs, job, &place);
+	if (check_regular(&place, "read") ||
+	    nfs_volume_open(&file, nfs, &place.node.handle, place.path,
+			    job->map))
+		return -1;
+	return measure(job, &file.volume, MIN(asked, place.node.attr.size),
+		       false);
 }

@@ -8,66 +8,137 @@
 #define CLEANUP_SECONDS 3
 
 int draft_open(struct draft *draft, struct nfs *nfs,
-	       const struct nfs_handle *folder, const char *path)
+	       const struct nfs_handle *folder, const char *path, mode_t mode,
+	       enum nfs_map map)
 {
 	int status;
 
 	*draft = (struct draft){ .nfs = nfs, .folder = *folder };
 	name_draft(draft->name);
-	status = nfs_create(nfs, folder, draft->name);
+	/* A later SETATTR would undo the limits of the folder's default ACL. */
+	status = nfs_create(nfs, folder, draft->name, mode);
 	/* Without an answer, it may have been made. */
 	if (status > 0)
 		*draft->name = '\0';
 	/* The reply to CREATE need not have the handle. */
 	if (!status)
 		status = nfs_lookup(nfs, folder, draft->name, &draft->node);
-	return nfs_check(status, "create", path);
+	if (nfs_check(status, "create", path))
+		return -1;
+	return nfs_volume_open(&draft->file, nfs, &draft->node.handle, path,
+			       map);
 }
 
-static int copy_rights(struct draft *draft, struct nfs_rights old)
+static bool exceeds(const struct draft *draft, mode_t mode)
 {
-	const struct nfs_handle *file = &draft->node.handle;
+	return draft->node.attr.rights.mode & ~mode &
+	       (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH);
+}
+
+/* Some servers give a new file an inherited ACL, whatever mode was asked for.
+ */
+int draft_confine(struct draft *draft, mode_t mode)
+{
+	struct nfs_node *node = &draft->node;
 	int status;
 
-	old.mode &= ACCESSPERMS;
-	status = nfs_setattr(draft->nfs, file, old);
-	old.uid = NFS_KEEP;
-	if (status > 0)
-		status = nfs_setattr(draft->nfs, file, old);
-	/* The old group's rights are not for another group. */
-	old.gid = NFS_KEEP;
-	old.mode &= ~(uint32_t)S_IRWXG;
-	return status > 0 ? nfs_setattr(draft->nfs, file, old) : status;
+	if (!exceeds(draft, mode))
+		return 0;
+	status = nfs_chmod(draft->nfs, &node->handle,
+			   node->attr.rights.mode & (mode | S_IRUSR | S_IWUSR));
+	if (!status)
+		status = nfs_getattr(draft->nfs, node);
+	if (status || !exceeds(draft, mode))
+		return nfs_check(status, "set the mode of", draft->file.path);
+	return fail("cannot set the mode of %s to %o: the server makes it %o",
+		    draft->file.path, mode, node->attr.rights.mode);
 }
 
-int draft_publish(struct draft *draft, const struct place *place, mode_t mode)
+static int rename_draft(struct draft *draft, const char *path)
 {
-	const struct nfs_rights fresh = { mode, NFS_KEEP, NFS_KEEP };
-	/* A refusal is no failure: some file systems have no modes. */
-	int status = place->exists ?
-			     copy_rights(draft, place->node.attr.rights) :
-			     nfs_setattr(draft->nfs, &draft->node.handle,
-					 fresh);
+	int status = nfs_rename(draft->nfs, &draft->folder, draft->name,
+				last_name(path), &draft->node.handle);
 
-	if (status < 0 || check_signals())
-		return -1;
-	status = nfs_rename(draft->nfs, &draft->folder, draft->name,
-			    last_name(place->path), &draft->node.handle);
 	if (!status)
 		*draft->name = '\0';
-	return nfs_check(status, "write", place->path);
+	if (status < 0)
+		extend_failure("; %s may have been made all the same", path);
+	return nfs_check(status, "write", path);
+}
+
+static void stop_waiting_long(struct rpc *rpc)
+{
+	rpc->timeout = MIN(rpc->timeout, CLEANUP_SECONDS);
+}
+
+static void keep_draft(struct draft *draft, const char *target)
+{
+	char path[PATH_MAX + DRAFT_NAME_SIZE];
+
+	snprintf(path, sizeof(path), "%.*s%s",
+		 (int)(last_name(target) - target), target, draft->name);
+	point_to_draft(target, path);
+	*draft->name = '\0';
+}
+
+/* What lies beyond the old end goes first, so a full disk costs no old byte. */
+static int overwrite(struct draft *draft, const struct place *place,
+		     struct copy *copy)
+{
+	struct nfs *nfs = draft->nfs;
+	struct nfs_node old = place->node;
+	struct nfs_volume file;
+	struct copy head = { .volume = &file.volume, .pace = copy->pace };
+	struct copy tail = head;
+
+	if (nfs_volume_open(&file, nfs, &old.handle, place->path,
+			    draft->file.map) ||
+	    nfs_check(nfs_getattr(nfs, &old), "write", place->path))
+		return -1;
+	tail.offset = head.length = MIN(old.attr.size, copy->copied);
+	tail.length = copy->copied - tail.offset;
+
+	if (relay(&tail, &draft->file.volume)) {
+		stop_waiting_long(&nfs->rpc);
+		if (tail.touched &&
+		    nfs_truncate(nfs, &old.handle, old.attr.size))
+			keep_draft(draft, place->path);
+		return -1;
+	}
+	if (relay(&head, &draft->file.volume) ||
+	    nfs_check(nfs_truncate(nfs, &old.handle, copy->copied),
+		      "set the size of", place->path)) {
+		keep_draft(draft, place->path);
+		return -1;
+	}
+	copy->seconds += tail.seconds + head.seconds;
+	copy->rewritten += tail.rewritten + head.rewritten;
+	return 0;
+}
+
+int draft_publish(struct draft *draft, const struct place *place,
+		  struct copy *copy)
+{
+	int err;
+
+	if (check_signals())
+		return -1;
+	defer_signals(true);
+	err = place->exists ? overwrite(draft, place, copy) :
+			      rename_draft(draft, place->path);
+	resume_signals();
+	return err;
 }
 
 void draft_close(struct draft *draft)
 {
-	struct rpc *rpc = &draft->nfs->rpc;
 	int status;
 
 	if (!*draft->name)
 		return;
 	begin_cleanup();
 	if (failure())
-		rpc->timeout = MIN(rpc->timeout, CLEANUP_SECONDS);
+		stop_waiting_long(&draft->nfs->rpc);
 	status = nfs_remove(draft->nfs, &draft->folder, draft->name);
 	if (status && status != NFS_NOENT)
 		warnx("the unfinished file %s is left on the server",

@@ -1,9 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* A file on the server that is removed again, unless it is given a name. */
+/*
+ * A file on the server that is removed again, unless it is given a name.
+ *
+ * Only a new file is made by renaming its draft. An old one's owner, ACL,
+ * extended attributes and hard links belong to its inode, and NFS 3 cannot even
+ * see them all, so the draft is read back and written into that inode. At every
+ * moment, either the old bytes or the draft is whole.
+ */
 #ifndef UTIL_NFS_DRAFT_H
 #define UTIL_NFS_DRAFT_H
 
-#include "common/target.h"
+#include "common/copy.h"
+#include "nfs/volume.h"
 #include "nfs/walk.h"
 
 struct draft {
@@ -12,13 +20,18 @@ struct draft {
 	/* Empty once there is nothing to remove. */
 	char name[DRAFT_NAME_SIZE];
 	struct nfs_node node;
+	struct nfs_volume file;
 };
 
 /* Close it even if this fails. @path is for messages. */
 int draft_open(struct draft *draft, struct nfs *nfs,
-	       const struct nfs_handle *folder, const char *path);
-/* It takes the rights of the file that it replaces, or else @mode. */
-int draft_publish(struct draft *draft, const struct place *place, mode_t mode);
+	       const struct nfs_handle *folder, const char *path, mode_t mode,
+	       enum nfs_map map);
+/* Fails unless nobody but its owner has more access than @mode gives. */
+int draft_confine(struct draft *draft, mode_t mode);
+/* @copy has filled it, and gets the further time and rewritten bytes added. */
+int draft_publish(struct draft *draft, const struct place *place,
+		  struct copy *copy);
 /* It warns if it has to leave the file behind. */
 void draft_close(struct draft *draft);
 

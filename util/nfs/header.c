@@ -16,6 +16,7 @@ enum {
 
 enum {
 	ERR_VERS = 1,
+	ERR_CHUNK = 2,
 };
 
 /* Sizes are in KiB, less one. We take no part in remote invalidation. */
@@ -140,10 +141,18 @@ const char *header_get(struct coder *in, const struct chunk *chunk,
 	/* A grant of nothing would stop us for good. */
 	*header = (struct reply_header){ .credits = MAX(credits, 1),
 					 .is_long = type == RDMA_NOMSG };
-	if (type == RDMA_ERROR)
-		return get32(in) == ERR_VERS ?
-			       "does not speak RPC-over-RDMA version 1" :
-			       "refused a call's chunk list: try a smaller --block, or --map fmr";
+	if (type == RDMA_ERROR) {
+		uint32_t error = get32(in);
+
+		if (error == ERR_VERS)
+			return "does not speak RPC-over-RDMA version 1";
+		/* Only a list can be made shorter. */
+		header->is_refused = error == ERR_CHUNK && chunk->mapping &&
+				     chunk->mapping->chunk_count > 1;
+		return header->is_refused ?
+			       NULL :
+			       "refused a call's chunk list: try a smaller --block";
+	}
 	expect(in, version == VERSION && (type == RDMA_MSG || header->is_long));
 	expect(in, !header->is_long || chunk->kind == REPLY_CHUNK);
 

@@ -36,6 +36,8 @@ struct reply_header {
 	uint32_t credits;
 	/* The reply is in the reply chunk, and not behind the header. */
 	bool is_long;
+	/* ERR_CHUNK: there is no reply. */
+	bool is_refused;
 	/* What the server says that it has written to the chunk. */
 	size_t written;
 };

@@ -2,6 +2,7 @@
 /* rdmastor-nfs ls */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "common/print.h"
@@ -76,6 +77,13 @@ static void print_attr(const struct nfs_attr *attr)
 	for (unsigned int bit = 0; bit < 9; bit++)
 		if (!(attr->rights.mode & 1U << bit))
 			mode[9 - bit] = '-';
+	/* The sticky bit, set-group-ID and set-user-ID. */
+	for (unsigned int bit = 0; bit < 3; bit++) {
+		char *letter = &mode[9 - 3 * bit];
+
+		if (attr->rights.mode & (uint32_t)S_ISVTX << bit)
+			*letter = (*letter == 'x' ? "tss" : "TSS")[bit];
+	}
 	if (localtime_r(&mtime, &local))
 		strftime(date, sizeof(date), "%F %R", &local);
 	printf("%s %5" PRIu32 " %5" PRIu32 " %12" PRIu64 " %s ", mode,

@@ -15,10 +15,11 @@ static const char help[] =
 	"       rdmastor-nfs bench [OPTION...] URL\n"
 	"\n"
 	"Talks NFSv3 over RDMA to a server, with no mount. A URL is\n"
-	"nfs://HOST[:PORT]/PATH, with the path as the server sees it.\n"
+	"nfs://HOST[:PORT]/PATH, with the path as the server sees it. Write ? in it\n"
+	"as %3F, and % as %25. Arguments may follow, such as ?version=3&uid=1000.\n"
 	"\n"
 	"  cp     copies between a URL and a local file, or - for standard input or\n"
-	"         output. The target is replaced only by a whole copy.\n"
+	"         output. The target is changed only once the copy is whole.\n"
 	"  ls     lists a directory.\n"
 	"  bench  reads a file; in a directory, writes and reads a scratch file.\n"
 	"\n"
@@ -111,13 +112,21 @@ static void parse_operands(struct command *command, int count, char **words)
 		     words[0]);
 	}
 	if (command->run != nfs_bench &&
-	    (command->job.bench.length || command->job.bench.count))
-		errx(EXIT_USAGE, "--length and --count are for bench");
+	    (command->job.bench.length || command->options.is_for_bench))
+		errx(EXIT_USAGE, "--length, --time and --count are for bench");
+	if (command->run != nfs_ls && command->job.long_list)
+		errx(EXIT_USAGE, "-l is for ls");
 
 	fault = url_parse(&command->url, url);
 	if (fault)
-		errx(EXIT_USAGE, "'%s' is not nfs://HOST[:PORT]/PATH: %s", url,
+		errx(EXIT_USAGE,
+		     "cannot use '%s' as nfs://HOST[:PORT]/PATH: %s", url,
 		     fault);
+	if (command->run == nfs_put && command->url.is_read_only)
+		errx(EXIT_USAGE, "the target's URL says readonly");
+	if (command->url.params.timeout <= 0)
+		command->url.params.timeout = command->options.timeout;
+	command->job.is_read_only = command->url.is_read_only;
 	command->job.remote = command->url.path;
 	command->job.json = json_stream(
 		&command->options,
@@ -138,13 +147,16 @@ int main(int argc, char **argv)
 	struct fabric fabric;
 	int err;
 
-	set_up_process();
+	set_up_process(argc, argv, help);
 	parse_options(&command, argc, argv);
 	parse_operands(&command, argc - optind, argv + optind);
 	tune_provider(keys_in_flight(&command.job));
 
 	if (!fabric_open(&fabric, command.url.host, command.url.port))
-		nfs = nfs_connect(&fabric, command.options.timeout);
+		nfs = nfs_connect(&fabric, &command.url.params);
+	if (!nfs && !strcmp(command.url.port, "2049"))
+		extend_failure(
+			"; 2049 is NFS's port for TCP, and 20049 that for RDMA");
 	err = nfs ? command.run(nfs, &command.job) : -1;
 	nfs_disconnect(nfs);
 	fabric_close(&fabric);

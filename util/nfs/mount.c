@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "nfs/mount.h"
 
+#include <netdb.h>
 #include <stdio.h>
 
 #define MOUNT_PROGRAM 100005
@@ -23,6 +24,7 @@ struct mount {
 	/* The best export so far, as the server spells it; empty if none. */
 	char export[LONGEST_PATH + 1];
 	size_t export_len;
+	bool is_above_export;
 	/* The first few, for a message. */
 	char offered[256];
 
@@ -32,6 +34,15 @@ struct mount {
 
 typedef bool_t (*mount_coder)(XDR *xdr, struct mount *mount);
 
+/* Slashes that end @folder do not count, and are left out of *@len. */
+static bool holds(const char *folder, const char *path, size_t *len)
+{
+	for (*len = strlen(folder); *len && folder[*len - 1] == '/';)
+		--*len;
+	return *folder == '/' && !strncmp(folder, path, *len) &&
+	       (!path[*len] || path[*len] == '/');
+}
+
 static void consider(struct mount *mount, const char *export)
 {
 	size_t len = strlen(export), used = strlen(mount->offered);
@@ -40,10 +51,8 @@ static void consider(struct mount *mount, const char *export)
 		mount->offered[used] = ' ';
 		memcpy(mount->offered + used + 1, export, len + 1);
 	}
-	while (len && export[len - 1] == '/')
-		len--;
-	if (*export != '/' || strncmp(export, mount->path, len) != 0 ||
-	    (mount->path[len] && mount->path[len] != '/') ||
+	mount->is_above_export |= holds(mount->path, export, &len);
+	if (!holds(export, mount->path, &len) ||
 	    (*mount->export && len <= mount->export_len))
 		return;
 	snprintf(mount->export, sizeof(mount->export), "%s", export);
@@ -117,12 +126,14 @@ static int cannot_ask(const struct mount *mount, enum clnt_stat result)
 		    clnt_sperrno(result));
 }
 
-static int find_root(struct mount *mount)
+static int find_root(struct mount *mount, bool may_be_above)
 {
 	enum clnt_stat result = call(mount, MOUNT_EXPORT, nothing, get_exports);
 
 	if (result)
 		return cannot_ask(mount, result);
+	if (!*mount->export && may_be_above && mount->is_above_export)
+		return ABOVE_EXPORTS;
 	if (!*mount->export)
 		return fail("%s is in none of the exports of %s%s%s",
 			    mount->path, mount->host,
@@ -140,28 +151,52 @@ static int find_root(struct mount *mount)
 	return nfs_check((int)mount->status, "mount", mount->export);
 }
 
-int mount_export(const char *host, const char *path, double timeout,
+static CLIENT *connect_to_port(const char *host, uint16_t port)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	struct netconfig *transport;
+	struct addrinfo *found;
+	struct netbuf address;
+	char service[8];
+	CLIENT *client;
+
+	snprintf(service, sizeof(service), "%hu", port);
+	if (getaddrinfo(host, service, &hints, &found)) {
+		rpc_createerr.cf_stat = RPC_UNKNOWNHOST;
+		return NULL;
+	}
+	address = (struct netbuf){ found->ai_addrlen, found->ai_addrlen,
+				   found->ai_addr };
+	transport = getnetconfigent(found->ai_family == AF_INET ? "tcp" :
+								  "tcp6");
+	client = clnt_tli_create(RPC_ANYFD, transport, &address, MOUNT_PROGRAM,
+				 MOUNT_VERSION, 0, 0);
+	freenetconfigent(transport);
+	freeaddrinfo(found);
+	return client;
+}
+
+int mount_export(const struct nfs *nfs, const char *path, bool may_be_above,
 		 struct nfs_handle *root, size_t *export_len)
 {
+	const char *host = nfs->rpc.fabric->host;
 	struct mount mount = { .host = host,
 			       .path = path,
-			       .timeout = { .tv_sec = (time_t)timeout } };
-	AUTH *auth = authunix_create_default();
+			       .timeout = {
+				       .tv_sec = (time_t)nfs->rpc.timeout } };
 	int err;
 
-	if (!auth)
-		return fail("cannot make RPC credentials");
-	mount.client = clnt_create_timed(host, MOUNT_PROGRAM, MOUNT_VERSION,
-					 "tcp", &mount.timeout);
-	if (mount.client) {
-		mount.client->cl_auth = auth;
-		err = find_root(&mount);
-		clnt_destroy(mount.client);
-	} else {
-		err = fail("cannot reach the mount service of %s",
-			   clnt_spcreateerror(host));
-	}
-	auth_destroy(auth);
+	mount.client = nfs->params.mount_port ?
+			       connect_to_port(host, nfs->params.mount_port) :
+			       clnt_create_timed(host, MOUNT_PROGRAM,
+						 MOUNT_VERSION, "tcp",
+						 &mount.timeout);
+	if (!mount.client)
+		return fail("cannot reach the mount service of %s",
+			    clnt_spcreateerror(host));
+	mount.client->cl_auth = nfs->rpc.auth;
+	err = find_root(&mount, may_be_above);
+	clnt_destroy(mount.client);
 	*root = mount.root;
 	*export_len = mount.export_len;
 	return err;

@@ -5,11 +5,14 @@
 
 #include "nfs/nfs3.h"
 
+#define ABOVE_EXPORTS 1
+
 /*
  * Finds the longest export that holds @path, which is absolute and plain. Gives
- * its handle, and how many bytes of @path name it.
+ * its handle, and how many bytes of @path name it. If @may_be_above, it returns
+ * ABOVE_EXPORTS for a folder that is in no export but on the way to one.
  */
-int mount_export(const char *host, const char *path, double timeout,
+int mount_export(const struct nfs *nfs, const char *path, bool may_be_above,
 		 struct nfs_handle *root, size_t *export_len);
 
 #endif

@@ -2,6 +2,7 @@
 #include "nfs/nfs3.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #define NFS_PROGRAM 100003
 #define NFS_VERSION 3
@@ -58,16 +59,29 @@ int nfs_check(int status, const char *verb, const char *path)
 	return fail("cannot %s %s: NFS error %d", verb, path, status);
 }
 
-struct nfs *nfs_connect(struct fabric *fabric, double timeout)
+static AUTH *make_credentials(const struct nfs_params *params)
+{
+	char host[MAX_MACHINE_NAME + 1] = "";
+
+	if (params->uid == geteuid() && params->gid == getegid())
+		return authunix_create_default();
+	/* Another identity does not get our supplementary groups. */
+	gethostname(host, sizeof(host) - 1);
+	return authunix_create(host, params->uid, params->gid, 0, NULL);
+}
+
+struct nfs *nfs_connect(struct fabric *fabric, const struct nfs_params *params)
 {
 	struct nfs *nfs = allocate(1, sizeof(*nfs));
 
 	if (!nfs)
 		return NULL;
+	nfs->params = *params;
 	nfs->rpc.fabric = fabric;
 	nfs->rpc.program = NFS_PROGRAM;
 	nfs->rpc.version = NFS_VERSION;
-	nfs->rpc.timeout = timeout;
+	nfs->rpc.timeout = params->timeout;
+	nfs->rpc.auth = make_credentials(params);
 	if (!rpc_open(&nfs->rpc))
 		return nfs;
 	nfs_disconnect(nfs);
@@ -104,6 +118,8 @@ int nfs_await(struct nfs *nfs)
 
 	if (rpc_await(&nfs->rpc, &nfs->reply))
 		return -1;
+	if (nfs->reply.is_refused)
+		return NFS_JUKEBOX;
 	status = get32(in);
 	if (!expect(in, status <= INT_MAX))
 		return nfs_end(nfs);
@@ -185,21 +201,20 @@ static void get_handle(struct coder *in, struct nfs_handle *handle)
 	handle->len = get_bytes(in, handle->bytes, sizeof(handle->bytes));
 }
 
-static void put_optional(struct coder *out, uint32_t value)
+/* What is NULL stays as it is, as do the owner, the group and the two times. */
+static void put_settings(struct coder *out, const uint32_t *mode,
+			 const uint64_t *size)
 {
-	put32(out, value != NFS_KEEP);
-	if (value != NFS_KEEP)
-		put32(out, value);
-}
-
-static void put_rights(struct coder *out, struct nfs_rights rights)
-{
-	put_optional(out, rights.mode);
-	put_optional(out, rights.uid);
-	put_optional(out, rights.gid);
-	/* The size and the two times stay. */
-	for (int i = 0; i < 3; i++)
-		put32(out, false);
+	put32(out, mode != NULL);
+	if (mode)
+		put32(out, *mode);
+	put32(out, false);
+	put32(out, false);
+	put32(out, size != NULL);
+	if (size)
+		put64(out, *size);
+	put32(out, false);
+	put32(out, false);
 }
 
 int nfs_getattr(struct nfs *nfs, struct nfs_node *node)
@@ -214,15 +229,25 @@ int nfs_getattr(struct nfs *nfs, struct nfs_node *node)
 	return nfs_end(nfs);
 }
 
-int nfs_setattr(struct nfs *nfs, const struct nfs_handle *file,
-		struct nfs_rights rights)
+static int setattr(struct nfs *nfs, const struct nfs_handle *file,
+		   const uint32_t *mode, const uint64_t *size)
 {
 	struct coder *out = nfs_begin(nfs, NFS_SETATTR, file);
 
-	put_rights(out, rights);
+	put_settings(out, mode, size);
 	/* No guard. */
 	put32(out, false);
 	return call(nfs, NO_CHUNK);
+}
+
+int nfs_chmod(struct nfs *nfs, const struct nfs_handle *file, uint32_t mode)
+{
+	return setattr(nfs, file, &mode, NULL);
+}
+
+int nfs_truncate(struct nfs *nfs, const struct nfs_handle *file, uint64_t size)
+{
+	return setattr(nfs, file, NULL, &size);
 }
 
 int nfs_lookup(struct nfs *nfs, const struct nfs_handle *folder,
@@ -274,14 +299,14 @@ int nfs_readlink(struct nfs *nfs, const struct nfs_handle *link,
 }
 
 int nfs_create(struct nfs *nfs, const struct nfs_handle *folder,
-	       const char *name)
+	       const char *name, uint32_t mode)
 {
 	struct coder *out = nfs_begin(nfs, NFS_CREATE, folder);
 	int status;
 
 	put_text(out, name);
 	put32(out, CREATE_GUARDED);
-	put_rights(out, (struct nfs_rights){ 0600, NFS_KEEP, NFS_KEEP });
+	put_settings(out, &mode, NULL);
 	status = call(nfs, NO_CHUNK);
 	return status == NFS_EXIST && nfs->reply.was_resent ? 0 : status;
 }

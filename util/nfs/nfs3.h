@@ -11,9 +11,9 @@
 #include <limits.h>
 
 #include "nfs/rpc.h"
+#include "nfs/url.h"
 
 #define NFS_HANDLE_SIZE 64
-#define NFS_KEEP UINT32_MAX
 
 enum nfs_procedure {
 	NFS_GETATTR = 1,
@@ -57,7 +57,6 @@ struct nfs_handle {
 	char bytes[NFS_HANDLE_SIZE];
 };
 
-/* To nfs_setattr(), NFS_KEEP in a member means no change. */
 struct nfs_rights {
 	uint32_t mode, uid, gid;
 };
@@ -75,6 +74,7 @@ struct nfs_node {
 };
 
 struct nfs {
+	struct nfs_params params;
 	struct rpc rpc;
 	/* Since when the server has said to try later, or 0. */
 	double put_off_since;
@@ -86,24 +86,24 @@ typedef int (*nfs_visitor)(void *context, const char *name,
 			   const struct nfs_attr *attr);
 
 /* NULL once it has failed. */
-struct nfs *nfs_connect(struct fabric *fabric, double timeout);
+struct nfs *nfs_connect(struct fabric *fabric, const struct nfs_params *params);
 void nfs_disconnect(struct nfs *nfs);
 
 /* Turns a status into 0, or into "cannot @verb @path: reason". */
 int nfs_check(int status, const char *verb, const char *path);
 
 int nfs_getattr(struct nfs *nfs, struct nfs_node *node);
-int nfs_setattr(struct nfs *nfs, const struct nfs_handle *file,
-		struct nfs_rights rights);
+int nfs_chmod(struct nfs *nfs, const struct nfs_handle *file, uint32_t mode);
+int nfs_truncate(struct nfs *nfs, const struct nfs_handle *file, uint64_t size);
 int nfs_lookup(struct nfs *nfs, const struct nfs_handle *folder,
 	       const char *name, struct nfs_node *node);
 /* NFS_ACCES unless we may write to the file. */
 int nfs_may_modify(struct nfs *nfs, const struct nfs_handle *file);
 int nfs_readlink(struct nfs *nfs, const struct nfs_handle *link,
 		 char path[PATH_MAX]);
-/* A private, empty file. @name must be one that nobody else would use. */
+/* An empty file. @name must be one that nobody else would use. */
 int nfs_create(struct nfs *nfs, const struct nfs_handle *folder,
-	       const char *name);
+	       const char *name, uint32_t mode);
 int nfs_remove(struct nfs *nfs, const struct nfs_handle *folder,
 	       const char *name);
 /* @file is what @from names. */
@@ -119,7 +119,10 @@ int nfs_commit(struct nfs *nfs, const struct nfs_handle *file,
 /* For those who make many calls at once. */
 struct coder *nfs_begin(struct nfs *nfs, enum nfs_procedure procedure,
 			const struct nfs_handle *handle);
-/* Takes a reply up to its status. NFS_JUKEBOX comes after a pause. */
+/*
+ * Takes a reply up to its status. NFS_JUKEBOX says to make the call again, and
+ * comes after any pause that is due.
+ */
 int nfs_await(struct nfs *nfs);
 /* Checks that the results were all there. */
 int nfs_end(struct nfs *nfs);

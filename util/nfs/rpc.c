@@ -4,6 +4,8 @@
 #include <arpa/inet.h>
 
 #define RETRY_SECONDS 0.2
+/* So many resends in a row each get a timeout of their own. */
+#define MAX_RENEWALS 2
 /* XID, type, status, an empty or short verifier, and another status. */
 #define REPLY_PROLOGUE 64
 
@@ -32,7 +34,7 @@ int rpc_open(struct rpc *rpc)
 	int err;
 
 	rpc->next_xid = (uint32_t)random_number() * MAX_DEPTH;
-	rpc->auth = authunix_create_default();
+	rpc->max_segments = SIZE_MAX;
 	if (!rpc->auth)
 		return fail("cannot make RPC credentials");
 	err = connect_once(rpc, now() + rpc->timeout);
@@ -74,9 +76,11 @@ struct coder *rpc_begin(struct rpc *rpc, uint32_t procedure)
 size_t rpc_max_segments(const struct rpc *rpc, enum chunk_kind kind,
 			size_t arguments_len, size_t results_len)
 {
-	return header_max_segments(rpc->limits, kind,
-				   rpc->prologue + arguments_len,
-				   REPLY_PROLOGUE + results_len);
+	size_t room = header_max_segments(rpc->limits, kind,
+					  rpc->prologue + arguments_len,
+					  REPLY_PROLOGUE + results_len);
+
+	return MIN(room, rpc->max_segments);
 }
 
 static int map_bulk(struct rpc *rpc, const struct rpc_bulk *bulk,
@@ -148,18 +152,53 @@ static int reconnect(struct rpc *rpc, double deadline)
 	return err;
 }
 
+static bool is_reachable(struct rpc *rpc, double deadline)
+{
+	const struct link_params params = { .max_requests = 1,
+					    .reply_size = sizeof(rpc->reply),
+					    .greeting = header_greeting(),
+					    .deadline = deadline };
+	struct greeting answer;
+	struct link *link;
+
+	if (link_open(rpc->fabric, &params, &link, &answer))
+		return false;
+	link_close(link);
+	return true;
+}
+
+/* Sets *@is_up if the connection stays silent although the server is there. */
+static ssize_t await_message(struct rpc *rpc, double deadline, bool *is_up)
+{
+	const double halfway = now() + rpc->timeout / 2;
+	ssize_t result = link_receive(rpc->link, rpc->reply,
+				      MIN(halfway, deadline));
+
+	/* The transport's own time-out comes before ours. */
+	if (result != -FI_ETIMEDOUT || now() < halfway)
+		return result;
+	*is_up = is_reachable(rpc, MIN(deadline, now() + rpc->timeout / 4));
+	return link_receive(rpc->link, rpc->reply, *is_up ? deadline : 0);
+}
+
 /* Gives the length of the next message, on whatever connection. */
 static ssize_t receive(struct rpc *rpc)
 {
-	const double deadline = now() + rpc->timeout;
-	ssize_t result;
+	const double began = now();
+	double deadline = began + rpc->timeout;
+	unsigned int renewals = 0;
 
 	for (;;) {
-		result = rpc->link ? 0 : reconnect(rpc, deadline);
+		bool is_up = false;
+		ssize_t result = 0;
+
+		if (!rpc->link) {
+			result = reconnect(rpc, deadline);
+			if (!result && renewals++ < MAX_RENEWALS)
+				deadline = now() + rpc->timeout;
+		}
 		if (!result)
-			result = link_receive(rpc->link, rpc->reply,
-					      MIN(deadline,
-						  now() + rpc->timeout / 2));
+			result = await_message(rpc, deadline, &is_up);
 		if (result >= 0)
 			return result;
 		disconnect(rpc);
@@ -167,9 +206,11 @@ static ssize_t receive(struct rpc *rpc)
 			return fail_too_long(rpc);
 		if (pause_for(RETRY_SECONDS))
 			return -1;
+		if (is_up && renewals < MAX_RENEWALS)
+			deadline = MAX(deadline, now() + rpc->timeout / 2);
 		if (now() >= deadline)
-			return fail("no answer from %s for %g s: %s",
-				    rpc->fabric->name, rpc->timeout,
+			return fail("no answer from %s for %.0f s: %s",
+				    rpc->fabric->name, deadline - began,
 				    fi_strerror((int)-result));
 	}
 }
@@ -215,6 +256,9 @@ static int read_reply(struct rpc *rpc, size_t len, struct rpc_reply *reply)
 	if (fault)
 		return fail("%s %s", rpc->fabric->name, fault);
 
+	if (header.is_refused)
+		rpc->max_segments = MIN(rpc->max_segments,
+					call->chunk.mapping->chunk_count / 2);
 	/* Only after this is the chunk sure to hold what was written. */
 	unmap(rpc->fabric, &call->chunk.mapping);
 	call->is_pending = false;
@@ -224,7 +268,8 @@ static int read_reply(struct rpc *rpc, size_t len, struct rpc_reply *reply)
 		coder_open(in, rpc->long_reply, header.written, XDR_DECODE);
 	reply->written = header.written;
 	reply->was_resent = call->was_resent;
-	return read_prologue(rpc, in, xid);
+	reply->is_refused = header.is_refused;
+	return header.is_refused ? 0 : read_prologue(rpc, in, xid);
 }
 
 int rpc_await(struct rpc *rpc, struct rpc_reply *reply)
@@ -235,4 +280,13 @@ int rpc_await(struct rpc *rpc, struct rpc_reply *reply)
 		return 0;
 	rpc_abandon(rpc);
 	return -1;
+}
+
+void rpc_drain(struct rpc *rpc)
+{
+	struct rpc_reply reply;
+
+	for (size_t slot = 0; slot < MAX_DEPTH; slot++)
+		while (rpc->calls[slot].is_pending)
+			rpc_await(rpc, &reply);
 }

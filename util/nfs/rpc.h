@@ -2,9 +2,13 @@
 /*
  * ONC RPC calls on a link.
  *
- * A call is kept as it was sent, until its reply. When the connection drops, or
- * is silent for half the timeout, all are sent again on a new one. Their keys
- * belong to the domain, and so still hold.
+ * A call is kept as it was sent, until its reply. When the connection drops,
+ * all are sent again on a new one. Their keys belong to the domain, and so
+ * still hold.
+ *
+ * Silence may be a dead server, or a slow call that a new connection would only
+ * restart. So after half the timeout a second connection is tried, and if the
+ * server takes it, the first gets the whole timeout.
  */
 #ifndef UTIL_NFS_RPC_H
 #define UTIL_NFS_RPC_H
@@ -27,13 +31,17 @@ struct rpc_call {
 struct rpc {
 	struct fabric *fabric;
 	uint32_t program, version;
-	/* The most seconds to wait for one reply, reconnecting included. */
+	/* Seconds to wait for a reply, and again once a call has been resent.
+	 */
 	double timeout;
+	/* rpc_close() destroys it. */
 	AUTH *auth;
 
 	/* NULL between connections. */
 	struct link *link;
 	struct inline_limits limits;
+	/* In a chunk. Each ERR_CHUNK lowers it. */
+	size_t max_segments;
 	uint32_t next_xid;
 	struct rpc_call calls[MAX_DEPTH];
 
@@ -59,11 +67,13 @@ struct rpc_reply {
 	unsigned int slot;
 	/* The server may have carried the call out twice. */
 	bool was_resent;
+	/* There are no results: the call has to be made with fewer segments. */
+	bool is_refused;
 	size_t written;
 	struct coder results;
 };
 
-/* The caller has set the first four members, and zeroed the rest. */
+/* The caller has set the first five members, and zeroed the rest. */
 int rpc_open(struct rpc *rpc);
 void rpc_close(struct rpc *rpc);
 
@@ -76,6 +86,8 @@ size_t rpc_max_segments(const struct rpc *rpc, enum chunk_kind kind,
 int rpc_send(struct rpc *rpc, unsigned int slot, const struct rpc_bulk *bulk);
 /* Waits for the reply to any call. Its keys are dead on return. */
 int rpc_await(struct rpc *rpc, struct rpc_reply *reply);
+/* Waits for the calls under way, and drops their replies. */
+void rpc_drain(struct rpc *rpc);
 /* Forgets every call. The next one connects again. */
 void rpc_abandon(struct rpc *rpc);
 

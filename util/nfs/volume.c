@@ -2,6 +2,8 @@
 #include "nfs/volume.h"
 
 #define UNSTABLE 0
+/* Linux's client sends no more, so servers are not tested with more. */
+#define USUAL_MAX_SEGMENTS 16
 /* Those of WRITE, and those of READ, without their data. */
 #define LONGEST_ARGUMENTS (4 + NFS_HANDLE_SIZE + 20)
 #define LONGEST_RESULTS (4 + 88 + 12)
@@ -30,6 +32,8 @@ static int start(struct volume *volume, struct io *io)
 							 LONGEST_ARGUMENTS,
 							 LONGEST_RESULTS),
 					1);
+	if (file->map == NFS_MAP_AUTO)
+		bulk.max_segments = MIN(bulk.max_segments, USUAL_MAX_SEGMENTS);
 	/* The pages that do not fit this call's list go into the next. */
 	if (file->map == NFS_MAP_CHUNKS) {
 		bulk.way = FI_RDMASTOR_WAY_CHUNKS;
@@ -40,6 +44,7 @@ static int start(struct volume *volume, struct io *io)
 	put64(out, io->offset + io->done);
 	put32(out, (uint32_t)len);
 	if (io->is_write) {
+		file->is_written = true;
 		put32(out, UNSTABLE);
 		put32(out, (uint32_t)len);
 	}
@@ -130,13 +135,21 @@ static int commit(struct volume *volume)
 
 static void abandon(struct volume *volume)
 {
-	rpc_abandon(&file_of(volume)->nfs->rpc);
+	struct nfs_volume *file = file_of(volume);
+
+	/* A WRITE must not land after whatever is done to the file next. */
+	if (file->is_written)
+		rpc_drain(&file->nfs->rpc);
+	else
+		rpc_abandon(&file->nfs->rpc);
 }
 
 int nfs_volume_open(struct nfs_volume *file, struct nfs *nfs,
 		    const struct nfs_handle *handle, const char *path,
 		    enum nfs_map map)
 {
+	struct volume *volume = &file->volume;
+
 	*file = (struct nfs_volume){
 		.volume = { .fabric = nfs->rpc.fabric,
 			    .unit = 1,
@@ -149,7 +162,11 @@ int nfs_volume_open(struct nfs_volume *file, struct nfs *nfs,
 		.path = path,
 		.map = map,
 	};
-	return nfs_check(nfs_fsinfo(nfs, handle, &file->volume.max_read,
-				    &file->volume.max_write),
-			 "open", path);
+	if (nfs_check(nfs_fsinfo(nfs, handle, &volume->max_read,
+				 &volume->max_write),
+		      "open", path))
+		return -1;
+	volume->max_read = MIN(volume->max_read, nfs->params.max_read);
+	volume->max_write = MIN(volume->max_write, nfs->params.max_write);
+	return 0;
 }

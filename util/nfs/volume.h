@@ -22,6 +22,7 @@ struct nfs_volume {
 	struct nfs_handle handle;
 	const char *path;
 	enum nfs_map map;
+	bool is_written;
 	struct {
 		struct io *io;
 		size_t len;

@@ -2,114 +2,192 @@
 #include "nfs/walk.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "nfs/mount.h"
 
 #define MAX_LINKS 40
 /* From a step: the path has been rewritten, and the walk starts again. */
-#define FOLLOWED_LINK 1
-/* Room for a path with a link's text in it. */
-#define LONG_PATH (2 * PATH_MAX + 2)
+#define REWRITTEN 1
 
-/* Resolves "." and ".." by their text, as a URL does. */
-static int tidy(const char *path, char plain[PATH_MAX])
+/*
+ * What ".." leads to depends on the links before it, and either may lead to
+ * another export. So a walk goes only as far as the first "..", and starts
+ * again from the list of exports whenever it has replaced that or a link.
+ */
+struct walk {
+	struct nfs *nfs;
+	struct place *place;
+	/* All that is to be resolved. The place's path is its start, made
+	 * plain. */
+	char path[PATH_MAX];
+	/* What follows that start: nothing, or "/" and maybe "..". */
+	const char *rest;
+	unsigned int links;
+};
+
+static bool is_name(const char *name, const char *wanted)
 {
-	size_t used = 0, len;
+	size_t len = strcspn(name, "/");
 
-	for (const char *name = path; *name; name += len + !!name[len]) {
-		len = strcspn(name, "/");
-		if (len == 2 && !strncmp(name, "..", 2)) {
-			while (used && plain[--used] != '/')
-				;
-		} else if (len && (len > 1 || *name != '.')) {
-			if (used + len + 1 >= PATH_MAX)
-				return nfs_check(NFS_NAMETOOLONG, "find", path);
-			plain[used++] = '/';
-			memcpy(plain + used, name, len);
-			used += len;
-		}
-	}
-	if (!used)
-		plain[used++] = '/';
-	plain[used] = '\0';
-	return 0;
+	return len == strlen(wanted) && !strncmp(name, wanted, len);
 }
 
-/* The link's name is at @name, and @rest follows it. */
-static int follow(struct nfs *nfs, struct place *place, const char *name,
-		  const char *rest)
+/* The slash before the next name that is not empty or ".", or the last slash.
+ */
+static const char *skip_dots(const char *at)
 {
-	char text[PATH_MAX], joined[LONG_PATH];
-	int kept = (int)(name - place->path);
+	while (*at && at[1] && (is_name(at + 1, "") || is_name(at + 1, "."))) {
+		at = strchrnul(at + 1, '/');
+		if (!*at)
+			return "/";
+	}
+	return at;
+}
 
-	if (nfs_check(nfs_readlink(nfs, &place->node.handle, text), "find",
-		      place->path))
+static void split(struct walk *walk)
+{
+	char *plain = walk->place->path;
+	const char *at = skip_dots(walk->path);
+
+	memcpy(plain, "/", sizeof("/"));
+	while (*at && at[1] && !is_name(at + 1, "..")) {
+		const char *end = strchrnul(at + 1, '/');
+
+		plain = mempcpy(plain, at, (size_t)(end - at));
+		*plain = '\0';
+		at = skip_dots(end);
+	}
+	walk->rest = at;
+}
+
+/* The new path is @kept bytes of the place's, @text, @more and the rest. */
+static int rewrite(struct walk *walk, size_t kept, const char *text,
+		   const char *more)
+{
+	char path[PATH_MAX];
+
+	if (snprintf(path, sizeof(path), "%.*s%s%s%s", (int)kept,
+		     walk->place->path, text, more, walk->rest) >= PATH_MAX)
+		return nfs_check(NFS_NAMETOOLONG, "find", walk->path);
+	memcpy(walk->path, path, sizeof(path));
+	return REWRITTEN;
+}
+
+/* Linux's fs.protected_symlinks, for folders such as /tmp. */
+static bool may_follow(const struct walk *walk, const struct nfs_rights *folder)
+{
+	const uint32_t public = S_ISVTX | S_IWOTH;
+	uint32_t owner = walk->place->node.attr.rights.uid;
+
+	return (folder->mode & public) != public || owner == folder->uid ||
+	       owner == walk->nfs->params.uid;
+}
+
+/* The link's name is at @name in the place's path, and @more follows it. */
+static int follow(struct walk *walk, const char *name, const char *more)
+{
+	struct place *place = walk->place;
+	char text[PATH_MAX];
+
+	if (++walk->links > MAX_LINKS)
+		return fail("cannot find %s: %s", place->path, strerror(ELOOP));
+	if (nfs_check(nfs_readlink(walk->nfs, &place->node.handle, text),
+		      "find", place->path))
 		return -1;
 	if (!*text)
 		return nfs_check(NFS_NOENT, "find", place->path);
-	snprintf(joined, sizeof(joined), "%.*s%s%s", *text == '/' ? 0 : kept,
-		 place->path, text, rest);
-	return tidy(joined, place->path) ? -1 : FOLLOWED_LINK;
+	return rewrite(walk, *text == '/' ? 0 : (size_t)(name - place->path),
+		       text, more);
 }
 
-static int descend(struct nfs *nfs, struct place *place, const char *rest)
+static int descend(struct walk *walk, const char *more)
 {
+	struct place *place = walk->place;
 	char name[PATH_MAX];
 
-	while (*rest && rest[1]) {
-		const char *start = rest + 1;
+	while (*more && more[1]) {
+		const struct nfs_attr folder = place->node.attr;
+		const char *start = more + 1;
 		int status = NFS_NOTDIR;
 
-		rest = strchrnul(start, '/');
-		snprintf(name, sizeof(name), "%.*s", (int)(rest - start),
+		more = strchrnul(start, '/');
+		snprintf(name, sizeof(name), "%.*s", (int)(more - start),
 			 start);
 		place->folder = place->node.handle;
-		if (place->node.attr.type == NFS_DIRECTORY)
-			status = nfs_lookup(nfs, &place->folder, name,
+		if (folder.type == NFS_DIRECTORY)
+			status = nfs_lookup(walk->nfs, &place->folder, name,
 					    &place->node);
-		if (status == NFS_NOENT && !*rest)
+		if (status == NFS_NOENT && !*more && !*walk->rest)
 			return 0;
 		if (status)
 			return nfs_check(status, "find", place->path);
-		if (place->node.attr.type == NFS_SYMLINK)
-			return follow(nfs, place, start, rest);
+		if (place->node.attr.type != NFS_SYMLINK)
+			continue;
+		if (!*more && strlen(walk->rest) <= 1 &&
+		    !may_follow(walk, &folder.rights))
+			return nfs_check(NFS_ACCES, "follow", place->path);
+		return follow(walk, start, more);
 	}
 	place->exists = true;
+	if (*walk->rest && place->node.attr.type != NFS_DIRECTORY)
+		return nfs_check(NFS_NOTDIR, "find", place->path);
 	return 0;
 }
 
-static int walk_from_export(struct nfs *nfs, struct place *place)
+/* The place's path has no links, so each ".." takes a name off it. */
+static int ascend(struct walk *walk)
 {
-	size_t export_len;
+	const char *path = walk->place->path;
+	size_t kept = strlen(path);
 
-	/* A link may have led here from another folder. */
-	place->folder = (struct nfs_handle){ 0 };
-	if (mount_export(nfs->rpc.fabric->host, place->path, nfs->rpc.timeout,
-			 &place->node.handle, &export_len) ||
+	while (*walk->rest && is_name(walk->rest + 1, "..")) {
+		while (kept && path[--kept] != '/')
+			;
+		walk->rest = skip_dots(walk->rest + strlen("/.."));
+	}
+	return rewrite(walk, kept, *walk->rest ? "" : "/", "");
+}
+
+static int walk_from_export(struct walk *walk)
+{
+	struct place *place = walk->place;
+	struct nfs *nfs = walk->nfs;
+	size_t export_len;
+	bool goes_up;
+	int result;
+
+	*place = (struct place){ 0 };
+	split(walk);
+	goes_up = strlen(walk->rest) > 1;
+	result = mount_export(nfs, place->path, goes_up, &place->node.handle,
+			      &export_len);
+	if (result == ABOVE_EXPORTS)
+		return ascend(walk);
+	if (result ||
 	    nfs_check(nfs_getattr(nfs, &place->node), "find", place->path))
 		return -1;
-	return descend(nfs, place, place->path + export_len);
+	result = descend(walk, place->path + export_len);
+	if (result || !goes_up)
+		return result;
+	/* Leaving a folder takes the right to search it. */
+	if (nfs_check(nfs_lookup(nfs, &place->node.handle, ".", &place->node),
+		      "find", walk->path))
+		return -1;
+	return ascend(walk);
 }
 
 int walk(struct nfs *nfs, const char *path, struct place *place)
 {
+	struct walk walk = { .nfs = nfs, .place = place };
 	int result;
 
-	*place = (struct place){ 0 };
-	if (tidy(path, place->path))
-		return -1;
-	for (int links = 0; links <= MAX_LINKS; links++) {
-		result = walk_from_export(nfs, place);
-		if (result == FOLLOWED_LINK)
-			continue;
-		/* A slash at the end asks for a directory. */
-		if (result || *last_name(path) ||
-		    (place->exists && place->node.attr.type == NFS_DIRECTORY))
-			return result;
-		return nfs_check(place->exists ? NFS_NOTDIR : NFS_NOENT, "find",
-				 path);
-	}
-	return fail("cannot find %s: %s", path, strerror(ELOOP));
+	if (snprintf(walk.path, sizeof(walk.path), "%s", path) >= PATH_MAX)
+		return nfs_check(NFS_NAMETOOLONG, "find", path);
+	do
+		result = walk_from_export(&walk);
+	while (result == REWRITTEN);
+	return result;
 }
 
 int walk_to_existing(struct nfs *nfs, const char *path, struct place *place)

@@ -15,7 +15,7 @@ struct place {
 	struct nfs_handle folder;
 };
 
-/* Follows symbolic links. An absolute one names a path on the server. */
+/* Resolves @path as the server's own kernel would. */
 int walk(struct nfs *nfs, const char *path, struct place *place);
 /* The same, for what has to exist. */
 int walk_to_existing(struct nfs *nfs, const char *path, struct place *place);

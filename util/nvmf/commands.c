@@ -73,7 +73,7 @@ static int read_range(struct nvme_volume *disk, const struct nvme_job *job)
 		return -1;
 	failed = target_open(&target, job->file, DEFFILEMODE) ||
 		 download(&copy, &target) || target_finish(&target);
-	target_close(&target);
+	target_close(&target, failed);
 	if (failed)
 		return -1;
 	print_copy(&copy, job->json);
@@ -123,8 +123,11 @@ static int write_range(struct nvme_volume *disk, const struct nvme_job *job,
 	if (copy.length > source->size)
 		return fail("%s has only %" PRIu64 " of the %" PRIu64 " bytes",
 			    source->name, source->size, copy.length);
-	if (upload(&copy, source))
+	if (upload(&copy, source)) {
+		note_partial_write(&copy);
+		nvme_volume_warn(disk);
 		return -1;
+	}
 	print_copy(&copy, job->json);
 	return 0;
 }
@@ -153,9 +156,12 @@ static int measure(struct nvme_volume *disk, const struct nvme_job *job)
 	bench.pace = job->pace;
 	bench.offset = job->offset;
 	bench.length = length_or_rest(disk, job);
-	if (check_blocks(disk, bench.offset, bench.length, job->bench_writes) ||
-	    bench_run(&bench, job->bench_writes, &result))
+	if (check_blocks(disk, bench.offset, bench.length, job->bench_writes))
 		return -1;
+	if (bench_run(&bench, job->bench_writes, &result)) {
+		nvme_volume_warn(disk);
+		return -1;
+	}
 	print_bench(&result, 1, job->json);
 	return 0;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "nvmf/controller.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -11,6 +12,10 @@
 #define ANY_CONTROLLER 0xffff
 #define POLL_SECONDS 0.01
 #define SHUTDOWN_SECONDS 2
+/* The Command Quiesce Time in the Identify data, which libnvme 1.3 lacks. */
+#define CQT_AT 386
+/* In tenths of a second. A coarser keep-alive timer is not believed. */
+#define MAX_KAS 1200U
 
 /* In the result of a Connect that worked, and of one that did not. */
 #define WANTS_AUTHENTICATION (3 << 17)
@@ -187,6 +192,26 @@ int controller_open(struct controller *controller,
 				 "identify the controller");
 	controller->max_transfer = transfer_limit(controller);
 	return err;
+}
+
+/*
+ * The base specification's bound: the controller notices within twice its
+ * keep-alive timeout, or thrice if any traffic counts, and then needs CQT.
+ */
+double controller_quiesce_time(const struct controller *controller)
+{
+	const struct nvme_id_ctrl *identity = &controller->identity;
+	unsigned int step = MIN(MAX(le16toh(identity->kas), 1U), MAX_KAS);
+	unsigned int tenths = roundup(controller->params.keep_alive * 10, step);
+	bool counts_traffic = le32toh(identity->ctratt) &
+			      NVME_CTRL_CTRATT_TBKAS;
+	uint16_t cqt;
+
+	if (!tenths)
+		return INFINITY;
+	memcpy(&cqt, (const char *)identity + CQT_AT, sizeof(cqt));
+	return (counts_traffic ? 3 : 2) * (tenths / 10.0) +
+	       le16toh(cqt) / 1000.0;
 }
 
 int controller_start_io(struct controller *controller, unsigned int depth)

@@ -48,6 +48,12 @@ int controller_ask(struct controller *controller, struct command command,
 int controller_identify(struct controller *controller, uint8_t what,
 			uint32_t nsid, void *data);
 
+/*
+ * For how many seconds after its host has gone it may still carry out commands.
+ * Without a keep-alive timeout that is INFINITY.
+ */
+double controller_quiesce_time(const struct controller *controller);
+
 /* From here on the admin queue belongs to the keep-alive thread. */
 int controller_start_io(struct controller *controller, unsigned int depth);
 

@@ -135,6 +135,8 @@ static json_object *describe_controller(const struct controller *controller)
 {
 	const struct nvme_id_ctrl *identity = &controller->identity;
 	json_object *object = json_object_new_object();
+	struct host host = *controller->params.host;
+	char uuid[NVME_UUID_LEN_STRING];
 
 	ADD_FIELD(object, identity, subnqn);
 	ADD_FIELD(object, identity, mn);
@@ -144,6 +146,9 @@ static json_object *describe_controller(const struct controller *controller)
 	json_add_number(object, "max_transfer", controller->max_transfer);
 	json_add_number(object, "queue_size",
 			NVME_CAP_MQES(controller->capabilities) + 1);
+	json_add_text(object, "hostnqn", host.nqn);
+	nvme_uuid_to_string(host.id, uuid);
+	json_add_text(object, "hostid", uuid);
 	return object;
 }
 

@@ -26,6 +26,8 @@ static void *beat(void *context)
 	struct completion done;
 	int err = 0;
 
+	/* An interrupted write still needs the controller, to flush. */
+	defer_signals(false);
 	while (!err && !is_told_to_stop(keepalive, (double)keepalive->timeout /
 							   BEATS_PER_TIMEOUT)) {
 		err = queue_send(keepalive->admin, SLOT, &command);
@@ -35,6 +37,8 @@ static void *beat(void *context)
 			err = queue_poll(keepalive->admin, now() + NAP_SECONDS,
 					 &done);
 		while (err == -ETIMEDOUT && !is_told_to_stop(keepalive, 0));
+		if (!err)
+			keepalive->answered_at = now();
 	}
 	return NULL;
 }
@@ -47,7 +51,9 @@ int keepalive_start(struct keepalive *keepalive, struct queue *admin,
 
 	if (!timeout)
 		return 0;
-	*keepalive = (struct keepalive){ .admin = admin, .timeout = timeout };
+	*keepalive = (struct keepalive){ .admin = admin,
+					 .timeout = timeout,
+					 .answered_at = now() };
 	sem_init(&keepalive->stop, 0, 0);
 	/* A signal has to interrupt the main thread's read or write. */
 	sigfillset(&all);
@@ -58,6 +64,12 @@ int keepalive_start(struct keepalive *keepalive, struct queue *admin,
 		return 0;
 	keepalive->admin = NULL;
 	return fail("cannot start a thread: %s", strerror(err));
+}
+
+bool keepalive_is_answered(struct keepalive *keepalive)
+{
+	return keepalive->admin &&
+	       now() - keepalive->answered_at < keepalive->timeout;
 }
 
 void keepalive_stop(struct keepalive *keepalive)

@@ -18,11 +18,14 @@ struct keepalive {
 	unsigned int timeout;
 	pthread_t thread;
 	sem_t stop;
+	_Atomic double answered_at;
 };
 
 /* @timeout is the controller's, in seconds; with 0 there is nothing to do. */
 int keepalive_start(struct keepalive *keepalive, struct queue *admin,
 		    unsigned int timeout);
+/* Whether the controller has shown lately that it is alive. */
+bool keepalive_is_answered(struct keepalive *keepalive);
 void keepalive_stop(struct keepalive *keepalive);
 
 #endif

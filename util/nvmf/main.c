@@ -24,22 +24,24 @@ static const char help[] =
 	"\n"
 	"  discover  lists the target's subsystems.\n"
 	"  identify  describes a subsystem and its namespaces.\n"
-	"  read      copies a range to the file, which is replaced only by a whole copy.\n"
+	"  read      copies a range to the file, changing it only once the copy is whole.\n"
 	"  write     copies the file to a range of whole blocks, and flushes.\n"
 	"  bench     measures reads.\n"
 	"\n"
 	"  -a, --traddr ADDRESS   the target\n"
 	"  -s, --trsvcid PORT     its port (default 4420)\n"
-	"  -n, --nqn NQN          the subsystem, unless there is only one\n"
+	"  -n, --nqn NQN          the subsystem; needed to write, or if there are several\n"
 	"  -q, --hostnqn NQN      this host's name (default: from /etc/nvme/hostnqn)\n"
+	"  -I, --hostid UUID      its identifier (default: from /etc/nvme/hostid)\n"
 	"  -k, --keep-alive-tmo SECONDS\n"
-	"                         how long the controller waits for us (default 30)\n"
+	"                         how long the controller waits for us (default 5)\n"
 	"      --nsid N           the namespace (default 1)\n"
 	"      --offset SIZE      where the range starts (default 0)\n"
 	"      --length SIZE      its length (default: to the end; to write, the file's)\n"
 	"      --map WAY          put a request's pages under one key by alias, by bounce,\n"
 	"                         or in the cheaper way (auto, the default)\n"
-	"      --write            bench: measure writes, which DESTROYS the range's data\n" COMMON_HELP;
+	"      --write            bench: measure writes, which DESTROYS the range's data;\n"
+	"                         it needs -n, --offset and --length\n" COMMON_HELP;
 
 enum {
 	OPTION_NSID = OPTION_OWN,
@@ -67,6 +69,9 @@ struct invocation {
 	const struct verb *verb;
 	const char *address;
 	char port[8];
+	bool has_offset;
+	/* As the options give it, or NULL. */
+	const char *host_id;
 	struct host host;
 	char host_nqn[NVME_NQN_LENGTH];
 	struct nvme_job job;
@@ -115,6 +120,9 @@ static void take_option(struct invocation *call, int option)
 	case 'q':
 		call->host.nqn = parse_nqn("hostnqn", optarg);
 		break;
+	case 'I':
+		call->host_id = optarg;
+		break;
 	case 'k':
 		job->controller.keep_alive = (unsigned int)parse_number(
 			"keep-alive-tmo", optarg, 0, UINT16_MAX);
@@ -124,6 +132,7 @@ static void take_option(struct invocation *call, int option)
 						   NVME_NSID_ALL - 1);
 		break;
 	case OPTION_OFFSET:
+		call->has_offset = true;
 		job->offset = parse_size("offset", optarg, 0, INT64_MAX);
 		break;
 	case OPTION_LENGTH:
@@ -148,6 +157,7 @@ static void parse_options(struct invocation *call, int argc, char **argv)
 		{ "transport", required_argument, NULL, 't' },
 		{ "nqn", required_argument, NULL, 'n' },
 		{ "hostnqn", required_argument, NULL, 'q' },
+		{ "hostid", required_argument, NULL, 'I' },
 		{ "keep-alive-tmo", required_argument, NULL, 'k' },
 		{ "nsid", required_argument, NULL, OPTION_NSID },
 		{ "namespace-id", required_argument, NULL, OPTION_NSID },
@@ -160,7 +170,7 @@ static void parse_options(struct invocation *call, int argc, char **argv)
 	};
 	int option;
 
-	while ((option = getopt_long(argc, argv, "a:s:t:n:q:k:h", known,
+	while ((option = getopt_long(argc, argv, "a:s:t:n:q:I:k:h", known,
 				     NULL)) != -1)
 		take_option(call, option);
 	call->job.pace = call->options.pace;
@@ -194,34 +204,63 @@ static void parse_operands(struct invocation *call, char **words)
 		errx(EXIT_USAGE, "unexpected argument '%s'", *words);
 	if (!call->address)
 		errx(EXIT_USAGE, "give the target's address with -a");
-	if (verb->run != nvme_bench && (job->bench_writes || job->bench.count))
-		errx(EXIT_USAGE, "--write and --count are for bench");
+	if (verb->run != nvme_bench &&
+	    (job->bench_writes || call->options.is_for_bench))
+		errx(EXIT_USAGE, "--write, --time and --count are for bench");
+	/* What discovery offers depends on who asks, and when. */
+	if ((verb->run == nvme_put || job->bench_writes) &&
+	    !job->controller.nqn)
+		errx(EXIT_USAGE,
+		     "name the subsystem to write to with -n: \"rdmastor-nvme discover\" lists them");
+	if (job->bench_writes &&
+	    (!call->has_offset || job->length == SIZE_UNKNOWN))
+		errx(EXIT_USAGE,
+		     "--write destroys data: give its range with --offset and --length");
 	job->json = json_stream(&call->options,
 				verb->run == nvme_get ? job->file : NULL);
 }
 
+static bool take_id(struct host *host, const char *uuid)
+{
+	return strlen(uuid) == NVME_UUID_LEN_STRING - 1 &&
+	       !nvme_uuid_from_string(uuid, host->id);
+}
+
+static bool take_id_from_nqn(struct host *host, const char *nqn)
+{
+	const char *uuid = nqn ? strstr(nqn, "uuid:") : NULL;
+
+	return uuid && take_id(host, uuid + strlen("uuid:"));
+}
+
 /*
- * The identifier is new each time, unless the name is the machine's too: a
- * target may refuse one identifier under two names.
+ * In nvme-cli's order, as reservations and access lists go by both: the
+ * options, /etc/nvme, the one from the other, and then the machine's UUID.
  */
 static void name_host(struct invocation *call)
 {
-	char *nqn = call->host.nqn ? NULL : nvmf_hostnqn_from_file();
-	char *id = nqn ? nvmf_hostid_from_file() : NULL;
+	char *file_nqn = nvmf_hostnqn_from_file(),
+	     *file_id = nvmf_hostid_from_file();
+	const char *nqn = call->host.nqn ? call->host.nqn : file_nqn;
+	const char *id = call->host_id ? call->host_id : file_id;
 	char uuid[NVME_UUID_LEN_STRING];
 
-	if (!id || nvme_uuid_from_string(id, call->host.id)) {
-		const uint64_t noise[] = { random_number(), random_number() };
+	if (id && !take_id(&call->host, id))
+		errx(EXIT_USAGE, "%s must be a UUID, not '%s'",
+		     call->host_id ? "--hostid" : "/etc/nvme/hostid", id);
+	if (!id && !take_id_from_nqn(&call->host, nqn)) {
+		char *generated = nvmf_hostnqn_generate();
 
-		memcpy(call->host.id, noise, sizeof(noise));
+		if (!take_id_from_nqn(&call->host, generated))
+			nvme_uuid_random(call->host.id);
+		free(generated);
 	}
 	nvme_uuid_to_string(call->host.id, uuid);
 	snprintf(call->host_nqn, sizeof(call->host_nqn), "%s%s",
 		 nqn ? nqn : UUID_NQN, nqn ? "" : uuid);
-	if (!call->host.nqn)
-		call->host.nqn = call->host_nqn;
-	free(nqn);
-	free(id);
+	call->host.nqn = call->host_nqn;
+	free(file_nqn);
+	free(file_id);
 }
 
 int main(int argc, char **argv)
@@ -229,7 +268,7 @@ int main(int argc, char **argv)
 	struct invocation call = {
 		.options = DEFAULT_OPTIONS,
 		.port = "4420",
-		.job = { .controller.keep_alive = 30,
+		.job = { .controller.keep_alive = 5,
 			 .length = SIZE_UNKNOWN,
 			 .file = "-" },
 	};
@@ -238,7 +277,7 @@ int main(int argc, char **argv)
 	struct fabric fabric;
 	int err;
 
-	set_up_process();
+	set_up_process(argc, argv, help);
 	parse_options(&call, argc, argv);
 	parse_operands(&call, argv + optind);
 	name_host(&call);

@@ -8,6 +8,9 @@
 #define USES_SGL 0x40
 #define KEYED_DATA_BLOCK 0x40
 #define HOST_TO_CONTROLLER 1
+/* As many as Linux makes. */
+#define MAX_RETRIES 5
+#define RETRY_SECONDS 0.1
 /* Without the phase, and the hints on retrying. */
 #define STATUS_OF(field) ((field) >> 1 & 0x7ff)
 
@@ -100,6 +103,14 @@ void queue_close(struct queue *queue)
 	}
 }
 
+bool queue_is_busy(const struct queue *queue)
+{
+	for (size_t slot = 0; slot < MAX_DEPTH; slot++)
+		if (queue->slots[slot].is_pending)
+			return true;
+	return false;
+}
+
 static int lose(struct queue *queue, int err)
 {
 	queue_close(queue);
@@ -168,10 +179,13 @@ int queue_poll(struct queue *queue, double deadline, struct completion *done)
 	/* The transport's own time-out comes before ours. */
 	if (len == -FI_ETIMEDOUT && now() >= deadline)
 		return -ETIMEDOUT;
+	if (len == -FI_EINTR)
+		return fail("interrupted");
 	if (len < 0)
 		return lose(queue, (int)len);
 	*done = (struct completion){ le16toh(wire.id) % MAX_DEPTH,
 				     STATUS_OF(le16toh(wire.status)),
+				     !(le16toh(wire.status) >> 1 & NVME_SC_DNR),
 				     le64toh(wire.result) };
 	if (len != sizeof(wire) || !queue->slots[done->slot].is_pending ||
 	    le16toh(wire.id) != command_id(queue, done->slot)) {
@@ -192,17 +206,55 @@ int queue_await(struct queue *queue, double deadline, struct completion *done)
 	return err == -ETIMEDOUT ? lose(queue, err) : err;
 }
 
+/* These last while a target fails over or starts, however often we ask. */
+static bool is_not_ready(int status)
+{
+	return status == NVME_SC_NS_NOT_READY ||
+	       (status >> 8 == NVME_SCT_PATH &&
+		(status & 0xff) != NVME_SC_ANA_PERSISTENT_LOSS);
+}
+
+bool should_retry(const struct completion *done, struct retries *retries,
+		  double patience)
+{
+	if (!done->status || !done->may_retry)
+		return false;
+	if (retries->last_at <= 0)
+		retries->first_at = now();
+	if (is_not_ready(done->status) ? now() - retries->first_at > patience :
+					 ++retries->count > MAX_RETRIES)
+		return false;
+	/* Counted from the last try, so commands that fail together pause once.
+	 */
+	if (pause_for(retries->last_at + RETRY_SECONDS - now()))
+		return false;
+	retries->last_at = now();
+	return true;
+}
+
 int queue_call(struct queue *queue, const struct command *command,
 	       double deadline, uint64_t *result)
 {
-	struct completion done = { .slot = MAX_DEPTH };
-	int err = queue_send(queue, 0, command);
+	/* The last try needs time for its answer too. */
+	const double patience = (deadline - now()) * 0.9;
+	struct retries retries = { 0 };
+	struct completion done;
+	int err;
 
-	if (err == -EAGAIN)
-		return fail_to_pin();
-	/* A last keep-alive may be answered first. */
-	while (!err && done.slot)
-		err = queue_await(queue, deadline, &done);
+	do {
+		done = (struct completion){ .slot = MAX_DEPTH };
+		err = queue_send(queue, 0, command);
+		if (err == -EAGAIN)
+			return fail_to_pin();
+		/* A last keep-alive may be answered first. */
+		while (!err && done.slot)
+			err = queue_await(queue, deadline, &done);
+		/* A target may hang up after any other refusal of a Connect. */
+		if (command->opcode == nvme_admin_fabrics)
+			done.may_retry &= done.status ==
+					  (NVME_SCT_CMD_SPECIFIC << 8 |
+					   NVME_SC_CONNECT_CTRL_BUSY);
+	} while (!err && should_retry(&done, &retries, patience));
 	if (result)
 		*result = done.result;
 	return err ? err : done.status;

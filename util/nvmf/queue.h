@@ -34,7 +34,15 @@ struct completion {
 	unsigned int slot;
 	/* The type and the code; 0 is success. */
 	int status;
+	/* Without DNR, an error may pass. */
+	bool may_retry;
 	uint64_t result;
+};
+
+/* How a command has fared so far. It starts zeroed. */
+struct retries {
+	unsigned int count;
+	double first_at, last_at;
 };
 
 struct queue {
@@ -65,17 +73,24 @@ int queue_open(struct queue *queue, struct fabric *fabric,
 /* Harmless on one that is zeroed or closed. */
 void queue_close(struct queue *queue);
 
+bool queue_is_busy(const struct queue *queue);
 /* It may return -EAGAIN as span_map() does. */
 int queue_send(struct queue *queue, unsigned int slot,
 	       const struct command *command);
 /*
  * Waits for any command, whose key is dead on return. At the deadline it
- * returns -ETIMEDOUT without failing.
+ * returns -ETIMEDOUT without failing. An interrupt leaves the queue open.
  */
 int queue_poll(struct queue *queue, double deadline, struct completion *done);
 /* The same, except that the deadline closes the queue, as any failure does. */
 int queue_await(struct queue *queue, double deadline, struct completion *done);
-/* Sends a command in slot 0 and waits for it. Returns its status. */
+/*
+ * Says whether to send a command again, after any pause that is due. A path or
+ * a namespace that is not ready gets @patience seconds.
+ */
+bool should_retry(const struct completion *done, struct retries *retries,
+		  double patience);
+/* Sends a command in slot 0, again if need be, and returns its status. */
 int queue_call(struct queue *queue, const struct command *command,
 	       double deadline, uint64_t *result);
 

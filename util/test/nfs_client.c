@@ -1,11 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "test/nfs_client.h"
 
+#include <unistd.h>
+
 struct nfs_job nfs_job;
+struct nfs_params nfs_params;
 
 void reset_nfs(uint64_t seed)
 {
 	nfsd_reset(seed);
+	nfs_params = (struct nfs_params){ TIMEOUT, geteuid(), getegid(),
+					  0,	   SIZE_MAX,  SIZE_MAX };
 	nfs_job = (struct nfs_job){ .remote = REMOTE,
 				    .local = LOCAL,
 				    .pace = { 16 * KIB, 4 } };
@@ -19,7 +24,7 @@ void set_up_nfs(void)
 
 int run_nfs(int (*command)(struct nfs *nfs, const struct nfs_job *job))
 {
-	struct nfs *nfs = nfs_connect(&fake_fabric, TIMEOUT);
+	struct nfs *nfs = nfs_connect(&fake_fabric, &nfs_params);
 	int err = nfs ? command(nfs, &nfs_job) : -1;
 
 	nfs_disconnect(nfs);
@@ -40,25 +45,58 @@ int get(size_t len)
 	return err;
 }
 
-int put(size_t len)
+static int upload_sample(size_t len)
 {
-	int err;
-
-	nfsd_add(REMOTE, NFS_FILE, OLD_TEXT, strlen(OLD_TEXT));
 	if (strcmp(nfs_job.local, "-") != 0)
 		write_file(LOCAL, sample(len), len);
 	else
 		pipe_in(len);
 	warnings = 0;
-	err = run_nfs(nfs_put);
+	return run_nfs(nfs_put);
+}
+
+static void assert_no_silent_draft(void)
+{
+	/* A damaged reply may deny that the draft was made. */
+	cr_assert(!nfsd_draft() || warnings || wire.tamper,
+		  "a draft is left without a word");
+}
+
+int put(size_t len)
+{
+	const struct node *draft;
+	int err;
+
+	nfsd_add(REMOTE, NFS_FILE, OLD_TEXT, strlen(OLD_TEXT));
+	err = upload_sample(len);
+	if (wire.is_deceitful)
+		return err;
+	draft = nfsd_draft();
+	if (err && draft && strstr(reason(), draft->path)) {
+		cr_assert(nfsd_holds(draft->path, sample(len), len));
+		return err;
+	}
+	cr_assert(err ? nfsd_holds(REMOTE, OLD_TEXT, strlen(OLD_TEXT)) :
+			nfsd_holds(REMOTE, sample(len), len),
+		  "the target is wrong after '%s'", reason());
+	assert_no_silent_draft();
+	return err;
+}
+
+int put_new(size_t len)
+{
+	struct node *old = nfsd_find(REMOTE);
+	int err;
+
+	if (old)
+		*old->path = '\0';
+	err = upload_sample(len);
 	if (wire.is_deceitful)
 		return err;
 	/* Only the reply to RENAME may have failed. */
 	if (!nfsd_holds(REMOTE, sample(len), len) || !wire.seen[NFS_RENAME])
-		cr_assert(err && nfsd_holds(REMOTE, OLD_TEXT, strlen(OLD_TEXT)),
+		cr_assert(err && !nfsd_find(REMOTE),
 			  "the target is wrong after '%s'", reason());
-	/* A damaged reply may deny that the draft was made. */
-	cr_assert(!nfsd_has_draft() || warnings || wire.tamper,
-		  "a draft is left without a word");
+	assert_no_silent_draft();
 	return err;
 }

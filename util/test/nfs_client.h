@@ -10,6 +10,7 @@
 
 /* At first between REMOTE and LOCAL, with 4 requests of 16 KiB. */
 extern struct nfs_job nfs_job;
+extern struct nfs_params nfs_params;
 
 void reset_nfs(uint64_t seed);
 void set_up_nfs(void);
@@ -17,10 +18,13 @@ int run_nfs(int (*command)(struct nfs *nfs, const struct nfs_job *job));
 
 /*
  * These copy sample(@len) over OLD_TEXT, and assert that the target then holds
- * the one after success and the other after failure.
+ * the one after success. After failure it holds the other, unless the reason
+ * names a draft that is whole.
  */
 int get(size_t len);
 /* With "-" as the job's local path, it comes from a pipe. */
 int put(size_t len);
+/* The same where there is no file yet. */
+int put_new(size_t len);
 
 #endif

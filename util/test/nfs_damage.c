@@ -64,7 +64,7 @@ Test(nfs_damage, names_what_is_wrong_with_a_reply)
 		wire.tamper = tell_lie;
 		assert_fails(lie.procedure == NFS_READ ? get(100) : put(100),
 			     lie.reason);
-		cr_assert(!nfsd_has_draft());
+		cr_assert(!nfsd_draft());
 	}
 }
 
@@ -131,6 +131,11 @@ static int upload_trial(unsigned int seed)
 	return put(40001);
 }
 
+static int creation_trial(unsigned int seed)
+{
+	return put_new(40001);
+}
+
 static int list_trial(unsigned int seed)
 {
 	char path[] = EXPORT "/name?";
@@ -156,6 +161,11 @@ Test(nfs_damage, mutated_download)
 Test(nfs_damage, mutated_upload)
 {
 	mutate(reset_nfs, upload_trial);
+}
+
+Test(nfs_damage, mutated_creation)
+{
+	mutate(reset_nfs, creation_trial);
 }
 
 Test(nfs_damage, mutated_listing)

@@ -1,10 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Paths, listings, and what a failed copy leaves behind. */
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "nfs/walk.h"
 #include "test/nfs_client.h"
 
+#define NFS_PERM 1
 #define NFS_NOSPC 28
 
 SUITE(nfs_files, set_up_nfs);
@@ -25,16 +31,16 @@ Test(nfs_files, removes_the_draft_whichever_call_is_refused)
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
 		reset_nfs(i);
 		script(calls[i][0], calls[i][1], calls[i][1], NFS_NOSPC);
-		assert_fails(put(100000), "No space left");
-		cr_assert(!nfsd_has_draft(), "after procedure %u", calls[i][0]);
+		assert_fails(put_new(100000), "No space left");
+		cr_assert(!nfsd_draft(), "after procedure %u", calls[i][0]);
 	}
 }
 
 Test(nfs_files, an_interrupted_upload_publishes_nothing)
 {
-	script(NFS_SETATTR, 1, 1, INTERRUPT);
+	script(NFS_COMMIT, 1, 1, INTERRUPT);
 	assert_fails(put(100000), "interrupted");
-	cr_assert(!nfsd_has_draft() && !wire.seen[NFS_RENAME]);
+	cr_assert(!nfsd_draft() && !wire.seen[NFS_RENAME]);
 }
 
 Test(nfs_files, an_interrupted_download_publishes_nothing)
@@ -48,9 +54,9 @@ Test(nfs_files, an_interrupt_that_was_ignored_stays_so)
 {
 	cr_assert(signal(SIGINT, SIG_IGN) != SIG_ERR);
 	catch_signals();
-	script(NFS_SETATTR, 1, 1, INTERRUPT);
+	script(NFS_COMMIT, 1, 1, INTERRUPT);
 	assert_works(put(100000));
-	cr_assert_eq(wire.seen[NFS_SETATTR], 1);
+	cr_assert(wire.seen[NFS_COMMIT]);
 }
 
 Test(nfs_files, a_download_fails_if_the_disk_has_lost_it)
@@ -73,7 +79,243 @@ Test(nfs_files, respects_and_keeps_the_mode_of_the_old_file)
 	assert_fails(run_nfs(nfs_put), "Permission denied");
 	old->mode = 0751;
 	assert_works(run_nfs(nfs_put));
-	cr_assert_eq(old[1].mode, 0751);
+	cr_assert_eq(nfsd_find(REMOTE)->mode, 0751);
+}
+
+static void watch_draft(void)
+{
+	cr_assert(!nfsd_draft() || nfsd_draft()->mode == 0600);
+}
+
+/* Its ACL, extended attributes and other names all belong to the inode. */
+Test(nfs_files, an_overwrite_keeps_the_inode)
+{
+	static const size_t sizes[] = { 100000, 200001, 70000, 0, 5 };
+	const struct node *old = nfsd_add(REMOTE, NFS_FILE, "", 0);
+
+	nfsd.prepare = watch_draft;
+	write_file("got", "", 0);
+	cr_assert(!link("got", "other name"));
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		const char *bytes = sample(MIB) + i;
+
+		write_file(LOCAL, bytes, sizes[i]);
+		nfs_job.local = LOCAL;
+		assert_works(run_nfs(nfs_put));
+		cr_assert(nfsd_holds(REMOTE, bytes, sizes[i]));
+		cr_assert(nfsd_find(REMOTE) == old && !nfsd_draft());
+		nfs_job.local = "got";
+		assert_works(run_nfs(nfs_get));
+		cr_assert(file_holds("other name", bytes, sizes[i]));
+	}
+}
+
+/* The draft takes 7 WRITEs, the file's growth 7, and its old bytes one. */
+Test(nfs_files, a_file_that_cannot_grow_stays_as_it_was)
+{
+	for (unsigned int nth = 8; nth <= 14; nth++) {
+		reset_nfs(nth);
+		script(NFS_WRITE, nth, nth, NFS_NOSPC);
+		assert_fails(put(100000), "No space left");
+		cr_assert(!nfsd_draft());
+		/* No WRITE was left behind, to land after the truncation. */
+		cr_assert_eq(wire.seen[CONNECT], 1);
+	}
+}
+
+Test(nfs_files, a_failed_overwrite_keeps_the_draft_and_names_it)
+{
+	script(NFS_WRITE, 15, 15, NFS_NOSPC);
+	assert_fails(put(100000), "the whole copy is in " EXPORT "/.rdmastor-");
+	reset_nfs(1);
+	script(NFS_SETATTR, 1, ALWAYS, NFS_PERM);
+	assert_fails(put(5), "the whole copy is in " EXPORT "/.rdmastor-");
+}
+
+Test(nfs_files, an_interrupt_waits_for_an_overwrite_to_end)
+{
+	script(NFS_WRITE, 9, 9, INTERRUPT);
+	assert_works(put(100000));
+	cr_assert_eq(warnings, 1);
+}
+
+static void interrupt_rename(void)
+{
+	if (wire.operation == NFS_RENAME && wire.seen[NFS_RENAME] == 1)
+		raise(SIGINT);
+}
+
+Test(nfs_files, an_interrupt_waits_for_the_rename)
+{
+	nfsd.prepare = interrupt_rename;
+	script(NFS_RENAME, 1, 1, LOSE_REPLY);
+	assert_works(put_new(100));
+}
+
+static void forbid_growth(void)
+{
+	const struct rlimit limit = { 50000, 50000 };
+
+	/* The last call of a download. */
+	if (wire.seen[NFS_GETATTR] == 2)
+		cr_assert(!setrlimit(RLIMIT_FSIZE, &limit));
+}
+
+Test(nfs_files, a_local_file_that_cannot_grow_stays_as_it_was)
+{
+	nfsd.prepare = forbid_growth;
+	assert_fails(get(100000), "File too large");
+}
+
+Test(nfs_files, a_failed_local_overwrite_keeps_the_draft_and_names_it)
+{
+	cr_assert(!mkdir("folder", 0700));
+	write_file("folder/file", sample(MIB) + 1, 200000);
+	nfsd_add(REMOTE, NFS_FILE, sample(100000), 100000);
+	nfs_job.local = "folder";
+	nfsd.prepare = forbid_growth;
+	cr_assert_eq(run_nfs(nfs_get), -1);
+	cr_assert(strstr(reason(), "the whole copy is in /"), "%s", reason());
+	cr_assert(file_holds(strstr(reason(), " in /") + 4, sample(100000),
+			     100000));
+}
+
+Test(nfs_files, a_new_file_is_no_more_open_than_its_folder_wants)
+{
+	umask(022);
+	nfsd.denied_mode = S_IRWXO;
+	assert_works(put_new(100));
+	cr_assert_eq(nfsd_find(REMOTE)->mode, 0640);
+}
+
+Test(nfs_files, writes_nothing_to_a_draft_that_is_too_open)
+{
+	umask(022);
+	nfsd.added_mode = 0666;
+	assert_works(put_new(100));
+	cr_assert_eq(nfsd_find(REMOTE)->mode, 0644);
+
+	reset_nfs(1);
+	nfsd.added_mode = 0666;
+	script(NFS_SETATTR, 1, ALWAYS, NFS_PERM);
+	assert_fails(put_new(100), "cannot set the mode");
+	assert_fails(put(100), "cannot set the mode");
+	cr_assert(!wire.seen[NFS_WRITE] && !nfsd_draft());
+	/* As on FAT, where all files have one mode. */
+	nfsd.added_mode = 0755;
+	assert_works(put_new(100));
+}
+
+Test(nfs_files, says_how_much_of_a_failed_download_was_passed_on)
+{
+	nfsd_add(REMOTE, NFS_FILE, sample(100000), 100000);
+	nfs_job.local = "-";
+	nfs_job.pace.depth = 1;
+	script(NFS_READ, 3, 3, NFS_PERM);
+	assert_fails(run_nfs(nfs_get), "32768 bytes were written to standard");
+}
+
+static void do_nothing(int number)
+{
+}
+
+/* Opens the FIFO late, after a hail of signals at its parent. */
+static void open_late(int flags)
+{
+	char bytes[3] = "new";
+	int fd;
+
+	if (fork())
+		return;
+	for (int i = 0; i < 50; i++) {
+		kill(getppid(), SIGUSR1);
+		usleep(1000);
+	}
+	alarm(60);
+	fd = open("fifo", flags);
+	_exit((flags == O_RDONLY ? read(fd, bytes, 3) : write(fd, bytes, 3)) !=
+	      3);
+}
+
+Test(nfs_files, another_signal_fails_nothing)
+{
+	const struct sigaction action = { .sa_handler = do_nothing };
+	struct sigaction after;
+
+	cr_assert(!sigaction(SIGUSR1, &action, NULL) && !mkfifo("fifo", 0600));
+	nfs_job.local = "fifo";
+	open_late(O_WRONLY);
+	assert_works(run_nfs(nfs_put));
+	open_late(O_RDONLY);
+	assert_works(run_nfs(nfs_get));
+	while (wait(NULL) > 0)
+		;
+	/* This is for stdio, which does not try again. */
+	catch_signals();
+	cr_assert(!sigaction(SIGUSR1, NULL, &after));
+	cr_assert(after.sa_flags & SA_RESTART);
+}
+
+static int print_place(struct nfs *nfs, const struct nfs_job *job)
+{
+	struct place place;
+	int err = walk(nfs, job->remote, &place);
+
+	if (!err)
+		fputs(place.path, stdout);
+	return err;
+}
+
+Test(nfs_files, resolves_paths_as_the_kernel_does)
+{
+	static const char *const paths[][2] = {
+		{ EXPORT "/l/../w", EXPORT "/p/w" },
+		{ EXPORT "/l/./..//../w", EXPORT "/w" },
+		{ EXPORT "/l/../../l/..", EXPORT "/p" },
+		{ EXPORT "/through", EXPORT "/p/w" },
+		{ EXPORT "/l/../../.." EXPORT "/w", EXPORT "/w" },
+		{ "/../.." EXPORT "/l/", EXPORT "/p/q" },
+		{ EXPORT "/..w", EXPORT "/..w" },
+	};
+	static const char *const faults[][2] = {
+		{ EXPORT "/missing/../w", "No such file" },
+		{ EXPORT "/missing/.", "No such file" },
+		{ EXPORT "/w/../w", "Not a directory" },
+		{ EXPORT "/w/.", "Not a directory" },
+		{ EXPORT "/slash", "Not a directory" },
+		{ "/unknown/.." EXPORT "/w", "no such export" },
+	};
+
+	nfsd_add(EXPORT "/p", NFS_DIRECTORY, "", 0);
+	nfsd_add(EXPORT "/p/q", NFS_DIRECTORY, "", 0);
+	nfsd_add(EXPORT "/w", NFS_FILE, "", 0);
+	add_link(EXPORT "/l", "p/q");
+	add_link(EXPORT "/through", "l/../w");
+	add_link(EXPORT "/slash", "w/");
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		const char *found;
+
+		nfs_job.remote = paths[i][0];
+		assert_works(run_nfs(print_place));
+		found = output();
+		cr_assert_str_eq(found, paths[i][1]);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
+		nfs_job.remote = faults[i][0];
+		assert_fails(run_nfs(print_place), faults[i][1]);
+	}
+}
+
+Test(nfs_files, follows_no_link_that_a_stranger_left_in_a_public_folder)
+{
+	add_link(EXPORT "/link", "file");
+	nfsd_find(EXPORT "/link")->uid = geteuid() + 1;
+	nfs_job.remote = EXPORT "/link";
+	assert_works(put(100));
+	nfsd_find(EXPORT)->mode = 01777;
+	assert_fails(put(100), "Permission denied");
+	nfsd_find(EXPORT "/link")->uid = geteuid();
+	assert_works(put(100));
 }
 
 Test(nfs_files, follows_symbolic_links_but_not_for_ever)
@@ -140,6 +382,6 @@ SUITE(background_job, set_up_deaf_to_interrupts);
 
 Test(background_job, the_bed_still_interrupts)
 {
-	script(NFS_SETATTR, 1, 1, INTERRUPT);
+	script(NFS_COMMIT, 1, 1, INTERRUPT);
 	assert_fails(put(100000), "interrupted");
 }

@@ -22,7 +22,7 @@ Test(nfs_recovery, writes_again_when_the_verifier_changes)
 		nfs_job.json = stdout;
 		script(losses[i / 2].operation, losses[i / 2].nth,
 		       losses[i / 2].nth, losses[i / 2].effect);
-		assert_works(put(SIZE));
+		assert_works(put_new(SIZE));
 		cr_assert(strstr(output(), "\"rewritten_bytes\": 200001"));
 	}
 }
@@ -32,7 +32,7 @@ Test(nfs_recovery, rewrites_a_pipe_only_from_its_last_commit)
 	nfs_job.local = "-";
 	nfs_job.pace.block = MIB;
 	script(NFS_COMMIT, 2, 2, FORGET);
-	assert_works(put(64 * MIB + SIZE));
+	assert_works(put_new(64 * MIB + SIZE));
 	cr_assert_eq(nfsd.bytes_written, 64 * MIB + 2 * SIZE);
 }
 
@@ -56,9 +56,13 @@ Test(nfs_recovery, survives_a_mishap_at_each_procedure)
 			reset_nfs(j);
 			script(procedures[j], 1, 1, effects[i]);
 			assert_works(put(SIZE));
+			assert_works(put_new(SIZE));
 			assert_works(get(SIZE));
+			/* Silence takes one more, to see if the server is up.
+			 */
 			cr_assert_eq(wire.seen[CONNECT],
-				     effects[i] < 0 ? 3 : 2);
+				     3 + (effects[i] < 0) +
+					     (effects[i] == IGNORE));
 		}
 	}
 }
@@ -115,13 +119,65 @@ Test(nfs_recovery, remembers_a_resend_across_jukebox)
 {
 	stall_resent_call(NFS_CREATE);
 	stall_resent_call(NFS_RENAME);
-	assert_works(put(SIZE));
+	assert_works(put_new(SIZE));
 	cr_assert(wire.seen[NFS_CREATE] == 3 && wire.seen[NFS_RENAME] == 3);
+}
+
+static void add_rival(void)
+{
+	if (wire.operation == NFS_COMMIT)
+		nfsd_add(REMOTE, NFS_FILE, OLD_TEXT, strlen(OLD_TEXT));
 }
 
 Test(nfs_recovery, does_not_take_the_old_file_for_a_renamed_draft)
 {
 	script(NFS_RENAME, 1, 1, LOSE_REQUEST);
 	script(NFS_RENAME, 2, 2, NFS_NOENT);
-	assert_fails(put(SIZE), "No such file");
+	write_file(LOCAL, "new", 3);
+	nfsd.prepare = add_rival;
+	assert_fails(run_nfs(nfs_put), "No such file");
+}
+
+Test(nfs_recovery, survives_lost_writes_anywhere_in_an_overwrite)
+{
+	unsigned int writes;
+
+	assert_works(put(SIZE));
+	writes = wire.seen[NFS_WRITE];
+	for (unsigned int nth = 1; nth <= writes; nth++) {
+		reset_nfs(nth);
+		script(NFS_WRITE, nth, nth, nth % 2 ? RESTART : FORGET);
+		script(NFS_COMMIT, nth % 5, nth % 5, FORGET);
+		assert_works(put(SIZE));
+	}
+}
+
+Test(nfs_recovery, waits_for_a_slow_call_and_does_not_repeat_it)
+{
+	script(NFS_COMMIT, 1, ALWAYS, DAWDLE);
+	script(NFS_RENAME, 1, ALWAYS, DAWDLE);
+	assert_works(put_new(SIZE));
+	cr_assert(wire.seen[NFS_COMMIT] == 1 && wire.seen[NFS_RENAME] == 1);
+}
+
+/* Linux drops the repeat of a call that it is still carrying out. */
+Test(nfs_recovery, gives_a_repeated_call_its_own_time)
+{
+	script(NFS_RENAME, 1, 1, LOSE_REPLY);
+	script(NFS_RENAME, 2, 2, IGNORE);
+	script(NFS_RENAME, 3, 3, DAWDLE);
+	assert_works(put_new(SIZE));
+}
+
+Test(nfs_recovery, says_that_an_unanswered_rename_may_have_worked)
+{
+	script(NFS_RENAME, 1, ALWAYS, IGNORE);
+	assert_fails(put_new(SIZE), REMOTE " may have been made");
+}
+
+Test(nfs_recovery, gives_up_in_time_on_a_server_that_falls_silent)
+{
+	script(NFS_READ, 1, 1, IGNORE);
+	script(CONNECT, 2, ALWAYS, FI_ETIMEDOUT);
+	assert_fails(get(SIZE), "no answer from the fake for 10 s");
 }

@@ -26,7 +26,7 @@ struct call {
 
 struct nfs_server nfsd;
 
-static struct node *find(const char *path)
+struct node *nfsd_find(const char *path)
 {
 	for (size_t i = 0; i < nfsd.node_count; i++)
 		if (!strcmp(nfsd.nodes[i].path, path))
@@ -50,7 +50,8 @@ static void extend(struct node *node, size_t size)
 struct node *nfsd_add(const char *path, enum nfs_type type, const void *bytes,
 		      size_t len)
 {
-	struct node *old = find(path), *node = &nfsd.nodes[nfsd.node_count++];
+	struct node *old = nfsd_find(path),
+		    *node = &nfsd.nodes[nfsd.node_count++];
 
 	cr_assert_leq(nfsd.node_count, ARRAY_SIZE(nfsd.nodes));
 	if (old)
@@ -66,18 +67,18 @@ struct node *nfsd_add(const char *path, enum nfs_type type, const void *bytes,
 
 bool nfsd_holds(const char *path, const void *bytes, size_t len)
 {
-	const struct node *node = find(path);
+	const struct node *node = nfsd_find(path);
 
 	return node && node->size == len && node->durable_size == len &&
-	       !memcmp(node->bytes, bytes, len);
+	       !node->dirty_to && !memcmp(node->bytes, bytes, len);
 }
 
-bool nfsd_has_draft(void)
+struct node *nfsd_draft(void)
 {
 	for (size_t i = 0; i < nfsd.node_count; i++)
 		if (strstr(nfsd.nodes[i].path, ".rdmastor"))
-			return true;
-	return false;
+			return &nfsd.nodes[i];
+	return NULL;
 }
 
 static void lose_cache(void)
@@ -85,8 +86,9 @@ static void lose_cache(void)
 	for (size_t i = 0; i < nfsd.node_count; i++) {
 		struct node *node = &nfsd.nodes[i];
 
-		memset(node->bytes + node->durable_size, 0,
-		       node->size - node->durable_size);
+		memset(node->bytes + node->dirty_from, 0,
+		       node->dirty_to - node->dirty_from);
+		node->dirty_from = node->dirty_to = 0;
 		node->size = node->durable_size;
 	}
 	nfsd.verifier++;
@@ -118,7 +120,7 @@ static struct node *get_child(struct coder *in, const struct node *folder,
 	int len = sprintf(path, "%s/", folder->path);
 
 	get_text(in, path + len, PATH_MAX - (size_t)len);
-	return find(path);
+	return nfsd_find(path);
 }
 
 static void put_zeros(struct coder *out, size_t count)
@@ -131,7 +133,9 @@ static void put_attr(struct coder *out, const struct node *node)
 {
 	put32(out, node->type);
 	put32(out, node->mode);
-	put_zeros(out, 3);
+	put32(out, 1);
+	put32(out, node->uid);
+	put32(out, 0);
 	put64(out, node->size);
 	put_zeros(out, 10);
 	put32(out, node->mtime);
@@ -186,11 +190,46 @@ static void serve_write(struct call *call, struct node *node)
 	skip_words(&call->in, 2);
 	extend(node, offset + count);
 	move(&call->reads, node->bytes + offset, count, FI_REMOTE_READ);
+	node->dirty_from = node->dirty_to ? MIN(node->dirty_from, offset) :
+					    offset;
+	node->dirty_to = MAX(node->dirty_to, offset + count);
 	nfsd.bytes_written += count;
 	put_zeros(&call->out, 2);
 	put32(&call->out, (uint32_t)count);
 	put32(&call->out, 0);
 	put64(&call->out, nfsd.verifier);
+}
+
+static void make_durable(struct node *node)
+{
+	node->durable_size = node->size;
+	node->dirty_from = node->dirty_to = 0;
+}
+
+static void set_attributes(struct coder *in, struct node *node)
+{
+	size_t size;
+
+	if (get_bool(in))
+		node->mode = get32(in);
+	for (int i = 0; i < 2; i++)
+		cr_assert(!get_bool(in), "the owner or the group is changed");
+	if (!get_bool(in))
+		return;
+	size = get64(in);
+	extend(node, size);
+	memset(node->bytes + size, 0, node->size - size);
+	node->size = size;
+	make_durable(node);
+}
+
+static void create(struct coder *in, const char *path)
+{
+	struct node *node = nfsd_add(path, NFS_FILE, "", 0);
+
+	get32(in);
+	set_attributes(in, node);
+	node->mode = (node->mode | nfsd.added_mode) & ~nfsd.denied_mode;
 }
 
 /* Every node counts as an entry of the export. */
@@ -224,9 +263,11 @@ static int serve_name(struct call *call, const struct node *folder)
 
 	if (call->procedure == NFS_CREATE) {
 		if (!node)
-			nfsd_add(path, NFS_FILE, "", 0)->mode = 0600;
+			create(&call->in, path);
 		return node ? NFS_EXIST : 0;
 	}
+	if (!strcmp(path + strlen(folder->path), "/."))
+		node = nfsd_find(folder->path);
 	if (!node)
 		return NFS_NOENT;
 	if (call->procedure == NFS_LOOKUP) {
@@ -259,8 +300,7 @@ static int serve_procedure(struct call *call)
 		put_attr(out, node);
 		return 0;
 	case NFS_SETATTR:
-		if (get_bool(&call->in))
-			node->mode = get32(&call->in);
+		set_attributes(&call->in, node);
 		return 0;
 	case NFS_ACCESS:
 		put32(out, false);
@@ -289,7 +329,7 @@ static int serve_procedure(struct call *call)
 			put32(out, MAX_TRANSFER);
 		return 0;
 	case NFS_COMMIT:
-		node->durable_size = node->size;
+		make_durable(node);
 		put_zeros(out, 2);
 		put64(out, nfsd.verifier);
 		return 0;
@@ -384,6 +424,16 @@ static void put_reply(struct call *call, char *body, size_t len,
 		  "the reply does not fit beside its chunk list");
 }
 
+static void refuse_chunk(const struct call *call, struct message *reply)
+{
+	/* The version, the grant, RDMA_ERROR and ERR_CHUNK. */
+	const uint32_t words[] = { call->xid, 1, nfsd.grant, 4, 2 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		reply->words[i] = htonl(words[i]);
+	reply->len = sizeof(words);
+}
+
 static int serve(struct exchange *exchange)
 {
 	const size_t len = exchange->request.len;
@@ -396,6 +446,12 @@ static int serve(struct exchange *exchange)
 	coder_open(&call.in, exchange->request.words, len, XDR_DECODE);
 	get_call(&call);
 	cr_assert(!call.reads.count || call.position == len);
+	exchange->grant = MAX(nfsd.grant, 1);
+	if (nfsd.max_segments &&
+	    call.reads.count + call.writes.count > nfsd.max_segments) {
+		refuse_chunk(&call, &exchange->reply);
+		return 0;
+	}
 	status = effect = consult_script(call.procedure);
 	if (nfsd.prepare)
 		nfsd.prepare();
@@ -425,9 +481,11 @@ static void greet(struct greeting *answer)
 					       size, size } };
 }
 
-int mount_export(const char *host, const char *path, double timeout,
+int mount_export(const struct nfs *nfs, const char *path, bool may_be_above,
 		 struct nfs_handle *root, size_t *export_len)
 {
+	if (may_be_above && !strcmp(path, "/"))
+		return ABOVE_EXPORTS;
 	*root = handle_of(nfsd.nodes);
 	*export_len = strlen(EXPORT);
 	return strncmp(path, EXPORT, *export_len) ? fail("no such export") : 0;

@@ -15,9 +15,11 @@ struct node {
 	/* Empty once it is removed. */
 	char path[64];
 	enum nfs_type type;
-	uint32_t mode, mtime;
+	uint32_t mode, uid, mtime;
 	char *bytes;
 	size_t size, durable_size, room;
+	/* What has been written since the last COMMIT lies between these. */
+	size_t dirty_from, dirty_to;
 };
 
 extern struct nfs_server {
@@ -26,6 +28,11 @@ extern struct nfs_server {
 	/* A READ or WRITE moves up to so many bytes, and maybe fewer. */
 	size_t short_count;
 	uint32_t grant;
+	/* A longer chunk gets ERR_CHUNK. 0 is no limit. */
+	size_t max_segments;
+	/* Bits that CREATE adds to the mode and takes from it, as an ACL may.
+	 */
+	uint32_t added_mode, denied_mode;
 	/* Called before each request is served. */
 	void (*prepare)(void);
 	/* Listing starts again where it should end. */
@@ -43,6 +50,8 @@ struct node *nfsd_add(const char *path, enum nfs_type type, const void *bytes,
 		      size_t len);
 /* All of it has to be durable. */
 bool nfsd_holds(const char *path, const void *bytes, size_t len);
-bool nfsd_has_draft(void);
+struct node *nfsd_find(const char *path);
+/* NULL if there is none. */
+struct node *nfsd_draft(void);
 
 #endif

@@ -29,7 +29,7 @@ Test(nfs_transfers, asks_again_for_the_rest_of_short_reads_and_writes)
 		nfs_job.map = map;
 		nfsd.short_count = 5000;
 		assert_works(get(100001));
-		assert_works(put(100001));
+		assert_works(put_new(100001));
 		cr_assert_eq(nfsd.bytes_written, 100001);
 	}
 }
@@ -39,8 +39,15 @@ Test(nfs_transfers, keeps_to_the_largest_request_of_the_server)
 	nfs_job.pace.block = BUFFER_MAX_SIZE;
 	nfs_job.map = NFS_MAP_FMR;
 	assert_works(get(2 * MIB + 1));
-	assert_works(put(2 * MIB + 1));
+	assert_works(put_new(2 * MIB + 1));
 	cr_assert(wire.seen[NFS_READ] == 3 && wire.seen[NFS_WRITE] == 3);
+
+	reset_nfs(1);
+	nfs_params.max_read = 8 * KIB;
+	nfs_params.max_write = 4 * KIB;
+	assert_works(get(16 * KIB));
+	assert_works(put_new(16 * KIB));
+	cr_assert(wire.seen[NFS_READ] == 2 && wire.seen[NFS_WRITE] == 4);
 }
 
 /* The server asserts that each call and each reply fits. */
@@ -58,6 +65,30 @@ Test(nfs_transfers, fills_chunk_lists_up_to_the_inline_limit)
 			assert_works(put(MIB + 1));
 		}
 		cr_assert_gt(nfsd.longest_call, MAX(limit, KIB) - 64);
+	}
+}
+
+Test(nfs_transfers, sends_no_longer_a_list_than_linux_unless_told_to)
+{
+	for (size_t pages = 16; pages <= 17; pages++) {
+		nfs_job.pace.block = pages * (size_t)getpagesize();
+		assert_works(get(nfs_job.pace.block));
+		assert_works(put(nfs_job.pace.block));
+	}
+	cr_assert_eq(pool.longest_list, 16);
+}
+
+Test(nfs_transfers, shortens_its_lists_for_a_server_that_refuses_them)
+{
+	for (size_t most = 1; most < 8; most += 2) {
+		for (enum nfs_map map = 0; map < NFS_MAP_FMR; map++) {
+			reset_nfs(most);
+			nfsd.max_segments = most;
+			nfs_job.map = map;
+			nfs_job.pace.block = 16 * (size_t)getpagesize();
+			assert_works(get(MIB + 1));
+			assert_works(put(MIB + 1));
+		}
 	}
 }
 
@@ -81,7 +112,7 @@ Test(nfs_transfers, follows_a_grant_that_shrinks_and_grows)
 {
 	nfs_job.pace = (struct pace){ 512, MAX_DEPTH };
 	nfsd.prepare = vary_grant;
-	assert_works(put((ARRAY_SIZE(grants) + 1) * PHASE * 512));
+	assert_works(put_new((ARRAY_SIZE(grants) + 1) * PHASE * 512));
 	for (size_t i = 0; i < ARRAY_SIZE(grants); i++)
 		cr_assert_eq(held_at_end[i], MIN(MAX(grants[i], 1), MAX_DEPTH),
 			     "%u on a grant of %u", held_at_end[i], grants[i]);
@@ -111,6 +142,20 @@ static void grow_local_file(void)
 {
 	if (wire.operation == NFS_COMMIT)
 		cr_assert(!truncate(LOCAL, 200000));
+}
+
+Test(nfs_transfers, bench_says_all_that_it_writes)
+{
+	const char *json;
+
+	nfs_job.remote = EXPORT;
+	nfs_job.bench.count = 2;
+	nfs_job.json = stdout;
+	assert_works(run_nfs(nfs_bench));
+	cr_assert_eq(nfsd.bytes_written, 2 * 32768);
+	json = output();
+	cr_assert(strstr(json, "\"bytes\": 32768,") &&
+		  strstr(json, "\"filled_bytes\": 32768 "));
 }
 
 Test(nfs_transfers, fails_if_the_source_changes)

@@ -9,7 +9,8 @@ void reset_nvme(uint64_t seed)
 
 	nvmet_reset(seed);
 	nvme_job = (struct nvme_job){
-		.controller = { &fake_fabric, &host, "nqn.disk", TIMEOUT, 0 },
+		.controller = { &fake_fabric, &host, "nqn.disk", TIMEOUT,
+				KEEP_ALIVE },
 		.length = SIZE_UNKNOWN,
 		.file = LOCAL,
 		.pace = { 16 * KIB, 4 },

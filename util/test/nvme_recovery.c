@@ -79,3 +79,94 @@ Test(nvme_recovery, does_not_reconnect_after_a_signal)
 	assert_fails(write_disk(0, DISK_SIZE), "interrupted");
 	cr_assert_eq(wire.seen[CONNECT], 2);
 }
+
+static double lost_at, repeated_at;
+
+static void time_writes(void)
+{
+	if (wire.operation == nvme_cmd_write && wire.seen[nvme_cmd_write] <= 2)
+		*(wire.seen[nvme_cmd_write] == 1 ? &lost_at :
+						   &repeated_at) = now();
+}
+
+Test(nvme_recovery, repeats_no_write_that_the_old_controller_may_carry_out)
+{
+	/* CTRATT, KAS, CQT, and the seconds to wait. */
+	static const uint16_t controllers[][4] = {
+		{ 0, 0, 0, 2 * KEEP_ALIVE },
+		{ NVME_CTRL_CTRATT_TBKAS, 10, 0, 3 * KEEP_ALIVE },
+		{ 0, 100, 7000, 2 * 10 + 7 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(controllers); i++) {
+		reset_nvme(i);
+		nvmet.ctratt = controllers[i][0];
+		nvmet.kas = controllers[i][1];
+		nvmet.cqt = controllers[i][2];
+		nvmet.prepare = time_writes;
+		script(nvme_cmd_write, 1, 1, LOSE_REPLY);
+		assert_works(write_disk(0, DISK_SIZE));
+		cr_assert_geq(repeated_at - lost_at, controllers[i][3]);
+	}
+
+	reset_nvme(1);
+	nvme_job.controller.keep_alive = 0;
+	script(nvme_cmd_write, 1, 1, LOSE_REPLY);
+	assert_fails(write_disk(0, DISK_SIZE), "at any time");
+	cr_assert_eq(wire.seen[nvme_cmd_write], 1);
+
+	reset_nvme(1);
+	script(nvme_cmd_write, 1, ALWAYS, LOSE_REPLY);
+	assert_fails(write_disk(0, DISK_SIZE), "for another 8 s");
+}
+
+Test(nvme_recovery, repeats_a_read_at_once)
+{
+	const double began = now();
+
+	script(nvme_cmd_read, 5, 5, LOSE_REPLY);
+	assert_works(read_disk(0, DISK_SIZE));
+	cr_assert_lt(now() - began, KEEP_ALIVE);
+}
+
+Test(nvme_recovery, waits_for_a_slow_command_while_the_controller_lives)
+{
+	script(nvme_cmd_flush, 1, ALWAYS, DAWDLE);
+	script(nvme_cmd_write, 3, 4, DAWDLE);
+	assert_works(write_disk(0, DISK_SIZE));
+	cr_assert_eq(wire.seen[CONNECT], 2);
+}
+
+Test(nvme_recovery, repeats_a_command_unless_its_status_forbids_that)
+{
+	static const unsigned int commands[] = { nvme_cmd_read, nvme_cmd_write,
+						 nvme_cmd_flush,
+						 ADMIN + nvme_admin_identify };
+	const int transition = NVME_SCT_PATH << 8 | NVME_SC_ANA_TRANSITION;
+	/* A status, how often it comes, and whether the copies work. */
+	const int cases[][3] = {
+		{ NVME_SC_INTERNAL, 3, true },
+		{ NVME_SC_INTERNAL, 1000, false },
+		{ NVME_SC_INTERNAL | NVME_SC_DNR, 1, false },
+		{ NVME_SC_NS_NOT_READY, 40, true },
+		{ transition, 40, true },
+		{ transition, INT_MAX, false },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		for (size_t j = 0; j < ARRAY_SIZE(cases); j++) {
+			bool works;
+
+			reset_nvme(j);
+			script(commands[i], 1, (unsigned int)cases[j][1],
+			       cases[j][0]);
+			works = !write_disk(0, DISK_SIZE) &&
+				!read_disk(0, DISK_SIZE);
+			cr_assert_eq(works, cases[j][2],
+				     "command %zu, case %zu: %s", i, j,
+				     reason());
+			cr_assert(works || strstr(reason(), "(status 0x"), "%s",
+				  reason());
+		}
+	}
+}

@@ -3,8 +3,11 @@
 
 #include <stdio.h>
 
+#include "nvmf/keepalive.h"
+
 #define MAX_ENTRIES 15
 #define CONTROLLER_ID 7
+#define CQT_AT 386
 
 struct capsule {
 	uint8_t opcode, flags;
@@ -52,6 +55,10 @@ static int serve_identify(const struct task *task)
 		memset(said.controller.sn, 's', sizeof(said.controller.sn));
 		said.controller.mdts = nvmet.mdts;
 		said.controller.maxcmd = htole16(nvmet.maxcmd);
+		said.controller.ctratt = htole32(nvmet.ctratt);
+		said.controller.kas = htole16(nvmet.kas);
+		said.names[CQT_AT] = (uint8_t)nvmet.cqt;
+		said.names[CQT_AT + 1] = (uint8_t)(nvmet.cqt >> 8);
 	} else if (task->words[0] == NVME_IDENTIFY_CNS_NS_ACTIVE_LIST) {
 		for (size_t i = 0; i < ARRAY_SIZE(nvmet.active_list); i++)
 			said.list.ns[i] = htole32(nvmet.active_list[i]);
@@ -172,8 +179,10 @@ static int serve(struct exchange *exchange)
 		nvmet.prepare();
 	if (effect == RESTART)
 		memcpy(nvmet.cache, nvmet.disk, DISK_SIZE);
-	if (is_carried_out(effect))
+	if (is_carried_out(effect)) {
 		status = serve_operation(&task, operation);
+		status |= status ? NVME_SC_DNR : 0;
+	}
 
 	completion.result = htole64(task.result);
 	completion.id = capsule.id;
@@ -182,6 +191,22 @@ static int serve(struct exchange *exchange)
 	exchange->reply.len = sizeof(completion);
 	exchange->grant = le16toh(greeting.send_size);
 	return effect;
+}
+
+int keepalive_start(struct keepalive *keepalive, struct queue *admin,
+		    unsigned int timeout)
+{
+	keepalive->timeout = timeout;
+	return 0;
+}
+
+bool keepalive_is_answered(struct keepalive *keepalive)
+{
+	return keepalive->timeout;
+}
+
+void keepalive_stop(struct keepalive *keepalive)
+{
 }
 
 void nvmet_reset(uint64_t seed)

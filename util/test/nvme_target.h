@@ -2,6 +2,7 @@
 /*
  * An NVMe over Fabrics target in memory, with one namespace behind a volatile
  * cache. A script's operations are the opcodes, with ADMIN added on that queue.
+ * It stands in for nvmf/keepalive.c too, since the wire has one thread.
  */
 #ifndef UTIL_TEST_NVME_TARGET_H
 #define UTIL_TEST_NVME_TARGET_H
@@ -11,6 +12,7 @@
 
 #define ADMIN 0x100
 #define BLOCK 512
+#define KEEP_ALIVE 4
 #define DISK_SIZE (256 * KIB)
 
 extern struct nvme_target {
@@ -18,6 +20,9 @@ extern struct nvme_target {
 	/* Entries in a queue, less one. */
 	uint16_t mqes;
 	uint16_t maxcmd;
+	/* As in the Identify data. */
+	uint32_t ctratt;
+	uint16_t kas, cqt;
 	bool is_read_only;
 	/* The first byte of the namespace's UUID. */
 	uint8_t uuid;

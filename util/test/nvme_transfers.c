@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* NVMe ranges, limits and flushes. */
+#include <stdlib.h>
+
+#include "common/print.h"
 #include "test/nvme_client.h"
 
 SUITE(nvme_transfers, set_up_nvme);
@@ -26,11 +29,11 @@ Test(nvme_transfers, flushes_once_before_success)
 
 Test(nvme_transfers, fails_with_the_status_of_a_command)
 {
-	const int media = NVME_SCT_MEDIA << 8;
+	const int media = NVME_SC_DNR | NVME_SCT_MEDIA << 8;
 
 	script(nvme_cmd_flush, 1, 1, media | NVME_SC_WRITE_FAULT);
 	assert_fails(write_disk(0, DISK_SIZE), "cannot flush: Write Fault");
-	script(nvme_cmd_write, 20, 20, NVME_SC_CAP_EXCEEDED);
+	script(nvme_cmd_write, 20, 20, NVME_SC_DNR | NVME_SC_CAP_EXCEEDED);
 	assert_fails(write_disk(0, DISK_SIZE), "cannot write at byte");
 	script(nvme_cmd_read, 3, 3, media | NVME_SC_READ_ERROR);
 	assert_fails(read_disk(0, DISK_SIZE), "Unrecovered Read Error");
@@ -118,4 +121,87 @@ Test(nvme_transfers, bench_writes_only_if_told_to)
 	nvme_job.bench_writes = true;
 	assert_works(tidily(nvme_bench(&nvme_job)));
 	cr_assert(wire.seen[nvme_cmd_write] && wire.seen[nvme_cmd_flush]);
+}
+
+Test(nvme_transfers, bench_writes_no_more_than_it_says)
+{
+	static const char zeros[DISK_SIZE];
+
+	nvme_job.bench_writes = true;
+	nvme_job.bench.count = 1;
+	nvme_job.length = DISK_SIZE;
+	assert_works(tidily(nvme_bench(&nvme_job)));
+	cr_assert_eq(wire.seen[nvme_cmd_write], 1);
+	cr_assert(memcmp(nvmet.disk, zeros, 16 * KIB) != 0);
+	cr_assert(!memcmp(nvmet.disk + 16 * KIB, zeros, DISK_SIZE - 16 * KIB));
+
+	nvme_job.bench.count = 9;
+	nvme_job.pace.depth = 1;
+	script(nvme_cmd_write, 4, 4, NVME_SC_DNR | NVME_SC_INTERNAL);
+	assert_fails(tidily(nvme_bench(&nvme_job)),
+		     "49152 bytes from offset 0 may have been overwritten");
+}
+
+static size_t number_after(const char *text, const char *name)
+{
+	const char *at = strstr(text, name);
+
+	cr_assert(at, "'%s' lacks '%s'", text, name);
+	return strtoul(at + strlen(name), NULL, 10);
+}
+
+/* Holds the report against the disk, and returns the bytes that it promises. */
+static size_t check_failed_write(size_t len)
+{
+	static const char zeros[DISK_SIZE];
+	size_t durable, changed;
+	const char *json;
+
+	cr_assert_eq(write_disk(0, len), -1);
+	durable = number_after(reason(), "the first ");
+	changed = durable + number_after(reason(), "the next ");
+	cr_assert(!memcmp(nvmet.disk, sample(len), durable), "%s", reason());
+	cr_assert(!memcmp(nvmet.cache + changed, zeros, DISK_SIZE - changed));
+	if (strstr(reason(), "interrupted"))
+		return durable;
+	cr_assert(freopen("errors", "w", stderr));
+	cr_assert_eq(conclude(-1, stdout), 1);
+	json = output();
+	cr_assert_eq(number_after(json, "\"bytes\": "), durable);
+	cr_assert_eq(number_after(json, "\"uncertain_bytes\": "),
+		     changed - durable);
+	return durable;
+}
+
+Test(nvme_transfers, a_failed_write_says_what_reached_the_disk)
+{
+	const int fault = NVME_SC_DNR | NVME_SC_INTERNAL;
+
+	for (unsigned int nth = 1; nth <= 16; nth++) {
+		reset_nvme(nth);
+		script(nvme_cmd_write, nth, nth, fault);
+		check_failed_write(DISK_SIZE);
+		reset_nvme(nth);
+		nvme_job.pace.depth = 1;
+		script(nvme_cmd_write, nth, nth, fault);
+		cr_assert_eq(check_failed_write(DISK_SIZE),
+			     (nth - 1) * 16 * KIB);
+		reset_nvme(nth);
+		script(nvme_cmd_write, nth, nth, RESTART);
+		script(CONNECT, 3, ALWAYS, FI_ECONNREFUSED);
+		cr_assert_eq(check_failed_write(DISK_SIZE), 0);
+	}
+	/* A second flush could succeed with the data gone. */
+	reset_nvme(1);
+	script(nvme_cmd_flush, 1, 1, fault);
+	cr_assert_eq(check_failed_write(DISK_SIZE), 0);
+
+	reset_nvme(1);
+	nvme_job.file = "-";
+	nvme_job.length = DISK_SIZE;
+	cr_assert_eq(check_failed_write(50000), 48 * KIB);
+
+	reset_nvme(1);
+	script(nvme_cmd_write, 5, 5, INTERRUPT);
+	cr_assert_geq(check_failed_write(DISK_SIZE), 5 * 16 * KIB);
 }

@@ -36,7 +36,15 @@ Test(parsing, takes_urls_apart)
 		{ "nfs://host/a/b", "host", "20049", "/a/b" },
 		{ "NFS://host", "host", "20049", "/" },
 		{ "nfs://host:/a", "host", "20049", "/a" },
-		{ "nfs://host:65535/a:b%20 ?#", "host", "65535", "/a:b%20 ?#" },
+		{ "nfs://host:65535/a:b%20 #@&=+", "host", "65535",
+		  "/a:b  #@&=+" },
+		{ "nfs://host/%3f%2541%c3%A9%2Fb", "host", "20049",
+		  "/?%41\xc3\xa9/b" },
+		{ "nfs://host/100%/%4/%zz%", "host", "20049", "/100%/%4/%zz%" },
+		{ "nfs://host/up?version=3", "host", "20049", "/up" },
+		{ "nfs://host/a/?dircache=0&nfsport=7&", "host", "7", "/a/" },
+		{ "nfs://host:1?sec=sys", "host", "1", "/" },
+		{ "nfs://[fe80::1%25ce0]/a", "fe80::1%ce0", "20049", "/a" },
 		{ "nfs://[fe80::1%eth0]:007/a", "fe80::1%eth0", "7", "/a" },
 		{ "nfs://[::1]", "::1", "20049", "/" },
 	};
@@ -47,6 +55,44 @@ Test(parsing, takes_urls_apart)
 		cr_assert_str_eq(url.host, urls[i][1]);
 		cr_assert_str_eq(url.port, urls[i][2]);
 		cr_assert_str_eq(url.path, urls[i][3]);
+	}
+}
+
+Test(parsing, takes_the_arguments_of_libnfs)
+{
+	struct url url;
+
+	cr_assert_null(url_parse(&url,
+				 "nfs://a/b?uid=07&gid=8&timeo=150&readonly"
+				 "&mountport=9&rsize=8192&wsize=4096"));
+	cr_assert(url.params.uid == 7 && url.params.gid == 8 &&
+		  url.is_read_only);
+	cr_assert(url.params.mount_port == 9 && (int)url.params.timeout == 15);
+	cr_assert(url.params.max_read == 8192 && url.params.max_write == 4096);
+}
+
+Test(parsing, refuses_other_arguments_by_name)
+{
+	static const char *const urls[][2] = {
+		{ "nfs://a/b?version=4", "'version=4'" },
+		{ "nfs://a/b?uid=1&sec=krb5&gid=1", "'sec=krb5'" },
+		{ "nfs://a/b?version=3&amp;uid=1", "'amp;uid=1'" },
+		{ "nfs://a/b?version=3?uid=1", "'version=3?uid=1'" },
+		{ "nfs://a/what?.txt", "%3F" },
+		{ "nfs://a/what?", "%3F" },
+		{ "nfs://a/b?uid", "uid takes a number" },
+		{ "nfs://a/b?uid=-1", "uid takes a number" },
+		{ "nfs://a/b?gid=4294967296", "gid takes a number" },
+		{ "nfs://a/b?rsize=8k", "rsize takes a number" },
+		{ "nfs://me@a/b", "user's name" },
+		{ "nfs://a/b%00c", "%00" },
+	};
+	struct url url;
+
+	for (size_t i = 0; i < ARRAY_SIZE(urls); i++) {
+		const char *fault = url_parse(&url, urls[i][0]);
+
+		cr_assert(fault && strstr(fault, urls[i][1]), "%s", urls[i][0]);
 	}
 }
 

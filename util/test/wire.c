@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <time.h>
 
 #include "common/pipeline.h"
 
@@ -16,8 +16,10 @@ struct link {
 	unsigned int count, held;
 	uint64_t passed, allowed, replies;
 	uint32_t grant;
-	bool is_broken, must_repeat;
+	bool is_broken, is_interrupted, must_repeat;
 	struct message reply;
+	/* When a reply that dawdles arrives, or 0. */
+	double reply_at;
 };
 
 struct wire wire;
@@ -31,16 +33,16 @@ static uint64_t noise;
 static double time_now;
 
 double __wrap_now(void);
-int __wrap_usleep(useconds_t usec);
+int __wrap_nanosleep(const struct timespec *time, struct timespec *left);
 
 double __wrap_now(void)
 {
 	return time_now;
 }
 
-int __wrap_usleep(useconds_t usec)
+int __wrap_nanosleep(const struct timespec *time, struct timespec *left)
 {
-	time_now += usec / 1e6;
+	time_now += (double)time->tv_sec + (double)time->tv_nsec / 1e9;
 	cr_assert_lt(time_now, 100 * TIMEOUT, "the client never gives up");
 	return 0;
 }
@@ -107,16 +109,6 @@ int link_open(struct fabric *fabric, const struct link_params *params,
 	return 0;
 }
 
-void link_close(struct link *link)
-{
-	if (!link)
-		return;
-	while (link->count)
-		free(link->requests[--link->count]);
-	free(link);
-	wire.links--;
-}
-
 static void pass_requests(struct link *link)
 {
 	for (; link->held < link->count && link->passed < link->allowed;
@@ -173,30 +165,43 @@ static bool serve_one(struct link *link)
 	if (wire.tamper)
 		wire.tamper(exchange.reply.words, &exchange.reply.len);
 	link->must_repeat = effect == ANSWER_TWICE;
+	link->reply_at = effect == DAWDLE ? time_now + 0.9 * TIMEOUT : 0;
 	link->grant = exchange.grant;
 	link->reply = exchange.reply;
 	return true;
 }
 
+void link_close(struct link *link)
+{
+	if (!link)
+		return;
+	/* What was sent is carried out all the same. */
+	while (link->is_interrupted && link->held)
+		serve_one(link);
+	while (link->count)
+		free(link->requests[--link->count]);
+	free(link);
+	wire.links--;
+}
+
 ssize_t link_receive(struct link *link, void *reply, double deadline)
 {
-	bool has_reply = link->must_repeat;
+	bool has_reply = link->must_repeat || link->reply_at > 0;
 
-	if (check_signals()) {
-		/* What was sent is carried out all the same. */
-		while (link->held)
-			serve_one(link);
+	link->is_interrupted = check_signals();
+	if (link->is_interrupted)
 		return -FI_EINTR;
-	}
 	link->must_repeat = false;
 	while (!has_reply && !link->is_broken && link->held)
 		has_reply = serve_one(link);
 	if (link->is_broken)
 		return -FI_ECONNRESET;
-	if (!has_reply) {
+	if (!has_reply || link->reply_at > deadline) {
 		time_now = MAX(time_now, deadline);
 		return -FI_ETIMEDOUT;
 	}
+	time_now = MAX(time_now, link->reply_at);
+	link->reply_at = 0;
 	if (link->reply.len > link->params.reply_size) {
 		link->is_broken = true;
 		return -FI_ETRUNC;

@@ -27,6 +27,8 @@ enum effect {
 	IGNORE = -5,
 	ANSWER_TWICE = -6,
 	INTERRUPT = -7,
+	/* The reply takes most of TIMEOUT. */
+	DAWDLE = -8,
 };
 
 struct message {

@@ -46,7 +46,7 @@ static void put_root(struct coder *out)
 	size_t export_len;
 
 	/* This is the fake server's. */
-	mount_export(NULL, EXPORT, 0, &root, &export_len);
+	mount_export(NULL, EXPORT, false, &root, &export_len);
 	put32(out, 0);
 	put_bytes(out, root.bytes, root.len);
 }
@@ -99,6 +99,7 @@ static int get_file(void)
 {
 	if (choose(2)) {
 		nfsd_add(EXPORT "/link", NFS_SYMLINK, "./x/../file", 11);
+		nfsd_add(EXPORT "/x", NFS_DIRECTORY, "", 0);
 		nfs_job.remote = EXPORT "/link";
 	}
 	return get(FILE_SIZE);
@@ -106,7 +107,7 @@ static int get_file(void)
 
 static int put_file(void)
 {
-	return put(FILE_SIZE);
+	return choose(2) ? put(FILE_SIZE) : put_new(FILE_SIZE);
 }
 
 static int list_folder(void)
