@@ -169,6 +169,20 @@ static void explain_port(const struct survey *survey, struct rs_device *device,
 	}
 }
 
+/* Such a device is listed late on purpose, however near it is. */
+static bool is_slow(const struct survey *survey, const char *device)
+{
+	for (int i = 0; i < survey->count; i++) {
+		const struct rs_port *port = &survey->ports[i];
+
+		if (!strcmp(port->device, device))
+			return port->ethernet &&
+			       port->bits_per_second <
+				       survey->ports->bits_per_second;
+	}
+	return false;
+}
+
 static void check_locality(const struct survey *survey,
 			   const struct rs_site *site)
 {
@@ -191,7 +205,8 @@ static void check_locality(const struct survey *survey,
 	if (rs_topology_near_cpus(site, &cpus))
 		advice("its service thread gets the nearest %d of this process's CPUs",
 		       CPU_COUNT(&cpus));
-	if (rs_topology_nearness(site) > rs_topology_nearness(first)) {
+	if (rs_topology_nearness(site) > rs_topology_nearness(first) &&
+	    !is_slow(survey, site->device)) {
 		finding(WARNING,
 			"%s is nearer to this process, but %s is offered first",
 			site->device, first->device);

@@ -192,12 +192,12 @@ static void blame_selection(struct request *request)
 	}
 }
 
-static int refuse_for_no_port(struct request *request)
+static void explain_no_port(struct request *request)
 {
 	const struct ends *ends = &request->ends;
 
 	if (*request->reason)
-		return -FI_ENODATA;
+		return;
 	request->lacks_port = true;
 	if (has_host(&ends->source))
 		refuse(request,
@@ -214,7 +214,6 @@ static int refuse_for_no_port(struct request *request)
 		refuse(request,
 		       "no RDMA port has the domain name, fabric name and address format asked for: \"fi_info -p rdmastor\" lists those that exist");
 	blame_selection(request);
-	return -FI_ENODATA;
 }
 
 /* Whether @port can stand in for the one with the address @routed. */
@@ -231,23 +230,25 @@ static bool shares_subnet(const struct rs_port *port,
  * Fills @chosen, and returns how many ports can serve. A destination with no
  * source is served by the port that leads to it, then by others on its subnet.
  */
-static int choose_ports(struct request *request, const struct rs_port **chosen)
+static size_t choose_ports(struct request *request,
+			   const struct rs_port **chosen)
 {
 	const struct ends *ends = &request->ends;
 	bool is_routed = ends->dest.sa.sa_family && !has_host(&ends->source);
 	bool any_suits = false;
 	union rs_addr routed;
-	int count = 0;
+	size_t count = 0;
 
-	if (is_routed && rs_ports_source_for(&ends->dest, &routed))
-		return refuse(
-			request,
-			"no RDMA port leads to %s: use the peer's address on its RDMA interface, which \"rdma link\" shows",
-			rs_addr_format_host(&ends->dest).text);
+	if (is_routed && rs_ports_source_for(&ends->dest, &routed)) {
+		refuse(request,
+		       "no RDMA port leads to %s: use the peer's address on its RDMA interface, which \"rdma link\" shows",
+		       rs_addr_format_host(&ends->dest).text);
+		return 0;
+	}
 	for (size_t i = 0; i < request->port_count; i++) {
 		const struct rs_port *port = &request->ports[i];
 		bool leads = is_routed && is_at(port, &routed);
-		int at = count;
+		size_t at = count;
 
 		if ((is_routed && !leads && !shares_subnet(port, &routed)) ||
 		    !port_suits(request, port))
@@ -261,8 +262,8 @@ static int choose_ports(struct request *request, const struct rs_port **chosen)
 		chosen[at] = port;
 	}
 	if (!any_suits)
-		return refuse_for_no_port(request);
-	return count ? count : -FI_ENODATA;
+		explain_no_port(request);
+	return count;
 }
 
 /* Answers for the addresses in @request->ends. */
@@ -272,7 +273,8 @@ static int list_infos(struct request *request, struct fi_info **list)
 					       sizeof(struct rs_port *));
 	struct ends *ends = &request->ends;
 	struct fi_info **tail = list;
-	int count, err;
+	size_t count;
+	int err;
 
 	if (!chosen)
 		return -FI_ENOMEM;
@@ -281,10 +283,10 @@ static int list_infos(struct request *request, struct fi_info **list)
 	rs_ports_replace_loopback(&ends->source);
 	rs_ports_replace_loopback(&ends->dest);
 	count = choose_ports(request, chosen);
-	err = count < 0 ? count : 0;
+	err = count ? 0 : -FI_ENODATA;
 	for (enum rs_engine_kind kind = RS_ENGINE_RDM; kind <= RS_ENGINE_RAW;
 	     kind++) {
-		for (int i = 0;
+		for (size_t i = 0;
 		     !err && request->kinds & 1U << kind && i < count; i++) {
 			*tail = make_info(request, kind, chosen[i]);
 			if (*tail)
