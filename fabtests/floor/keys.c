@@ -10,6 +10,10 @@
 
 #include "common/program.h"
 
+#ifndef UFFD_USER_MODE_ONLY
+#define UFFD_USER_MODE_ONLY 1
+#endif
+
 void floor_keys_open(struct floor_keys *keys, const struct floor_port *port)
 {
 	struct ibv_qp_cap capacity = { FLOOR_KEYS, 1, 1, 1, 0 };

@@ -11,6 +11,10 @@
 
 #include "common/program.h"
 
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
+
 /* The slack is for pools, which grow to the most that was ever needed. */
 static const struct {
 	const char *title;
@@ -65,7 +69,8 @@ struct footprint footprint_of_self(void)
 	scan("/proc/self/status", "RssAnon:", &now.levels[RESIDENT]);
 	scan("/proc/self/status", "RssShmem:", &now.levels[RESIDENT]);
 	scan("/proc/self/status", "VmPin:", &now.levels[PINNED]);
-	now.levels[HEAP] = (heap.uordblks + heap.hblkhd) / FT_KIB;
+	now.levels[HEAP] = ((size_t)heap.uordblks + (size_t)heap.hblkhd) /
+			   FT_KIB;
 	now.levels[MAPPINGS] = scan("/proc/self/maps", "", NULL);
 	now.levels[DESCRIPTORS] = count_descriptors();
 	return now;

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "base/snapshot.h"
 #include "stat/look.h"
@@ -203,7 +204,7 @@ static void *read_own_thread(void *err)
 {
 	struct process *process;
 
-	*(int *)err = proc_read(gettid(), &process);
+	*(int *)err = proc_read((pid_t)syscall(SYS_gettid), &process);
 	return NULL;
 }
 
