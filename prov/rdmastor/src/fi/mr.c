@@ -137,11 +137,13 @@ static int register_vector(struct fid *fid, const struct iovec *iov,
 	    !rs_fi_pieces_are_sound(iov, count) ||
 	    access & ~(LOCAL_ACCESS | RS_REMOTE_ACCESS) || offset || !mr)
 		return -FI_EINVAL;
-	region = calloc(1, sizeof(*region));
+	/* calloc() would bypass the thread's cache of chunks. */
+	region = malloc(sizeof(*region));
 	if (domain->reports_regions)
 		event = rs_fi_event_create();
 	if (region && (event || !domain->reports_regions)) {
 		region->domain = domain;
+		region->cntr = NULL;
 		err = open_core(region, iov, count, rs_fi_remote_access(access),
 				requested_key);
 	}
