@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "base/probe.h"
 #include "mem/mem.h"
-#include "mem/monitor.h"
 
 /* Evicting frees this fraction more than is needed, to do it less often. */
 #define EVICTION_SHARE 8
@@ -73,8 +72,10 @@ static bool take_news(struct rs_mem *mem)
 
 void rs_cache_catch_up(struct rs_mem *mem)
 {
-	if (mem->cache.monitored)
-		take_news(mem);
+	if (!mem->cache.monitored)
+		return;
+	rs_monitor_tidy();
+	take_news(mem);
 }
 
 static bool evict_one(struct rs_mem *mem)
@@ -245,6 +246,35 @@ static int take(struct rs_mem *mem, struct rs_pin *hit, struct rs_pin **pin)
 	return 0;
 }
 
+/* For a miss, and for a hit that the monitor could not confirm. */
+static RS_NEVER_INLINE int watch_and_pin(struct rs_mem *mem,
+					 struct rs_range range,
+					 unsigned int flags,
+					 struct rs_pin **pin)
+{
+	struct rs_seams seams = { 0 };
+	struct rs_pin *hit;
+	int err;
+
+	if (!rs_monitor_watch(range, &seams)) {
+		/* Unless it is only busy, what we hold there is stale. */
+		if (find(&mem->cache, range) && rs_monitor_settled())
+			mem->counters.cache_invalidations += invalidate(mem,
+									range);
+		return -EOPNOTSUPP;
+	}
+	if (!rs_monitor_settled())
+		return -EOPNOTSUPP;
+	take_news(mem);
+	hit = find(&mem->cache, range);
+	err = serves(hit, range, flags) ?
+		      take(mem, hit, pin) :
+		      add_entry(mem, range, flags, RS_PIN_WATCHED, pin);
+	if (!err && seams.count)
+		(*pin)->seams = seams;
+	return err;
+}
+
 int rs_pin_cached(struct rs_mem *mem, struct rs_range range, unsigned int flags,
 		  struct rs_pin **pin)
 {
@@ -264,15 +294,14 @@ int rs_pin_cached(struct rs_mem *mem, struct rs_range range, unsigned int flags,
 		return add_entry(mem, range, flags, RS_PIN_OWNED, pin);
 	}
 
-	if (area || !cache->monitored || !rs_monitor_settled())
+	if (area || !cache->monitored)
 		return -EOPNOTSUPP;
 	if (take_news(mem))
 		hit = find(cache, range);
-	if (serves(hit, range, flags))
+	if (serves(hit, range, flags) &&
+	    rs_monitor_confirm(range, &hit->seams) && !take_news(mem))
 		return take(mem, hit, pin);
-	if (!rs_monitor_watch(range))
-		return -EOPNOTSUPP;
-	return add_entry(mem, range, flags, RS_PIN_WATCHED, pin);
+	return watch_and_pin(mem, range, flags, pin);
 }
 
 int rs_pin_get(struct rs_mem *mem, struct rs_range range, unsigned int flags,

@@ -19,6 +19,7 @@
 #include "base/pool.h"
 #include "base/range.h"
 #include "hw/device.h"
+#include "mem/monitor.h"
 
 struct rs_mem;
 
@@ -45,6 +46,7 @@ struct rs_pin {
 	bool writable;
 	/* On the cache's list while it is cached and nobody uses it. */
 	struct rs_list idle;
+	struct rs_seams seams;
 };
 
 struct rs_cache {

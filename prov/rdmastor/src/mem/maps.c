@@ -36,8 +36,9 @@ struct vma_query {
 #define VMA_QUERY _IOWR('f', 17, struct vma_query)
 #define VMA_WRITABLE 0x2
 #define VMA_SHARED 0x8
+#define VMA_COVERING_OR_NEXT 0x10
 
-/* Enough for all of a line's fields but the last, the file's name. */
+/* Enough for all of a line's fields, but for the end of a long name. */
 #define LINE_HEAD 128
 
 struct text {
@@ -51,14 +52,15 @@ struct walk {
 	/* Negative if the text has to be read. */
 	int query_fd;
 	struct text text;
-	struct rs_maps_span latest;
+	struct rs_mapping latest;
 };
 
 static atomic_int query_fd = -1;
 
 static int open_maps(void)
 {
-	return open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+	return (int)TEMP_FAILURE_RETRY(
+		open("/proc/self/maps", O_RDONLY | O_CLOEXEC));
 }
 
 static unsigned int traits_of(bool writable, bool shared, bool has_file)
@@ -68,16 +70,19 @@ static unsigned int traits_of(bool writable, bool shared, bool has_file)
 	       (shared || has_file ? 0U : RS_MAPS_ANONYMOUS);
 }
 
-static int ask_kernel(int fd, uintptr_t addr, struct rs_maps_span *mapping)
+static int ask_kernel(int fd, uintptr_t addr, struct rs_mapping *mapping)
 {
-	struct vma_query query = { .size = sizeof(query), .addr = addr };
+	struct vma_query query = { .size = sizeof(query),
+				   .query_flags = VMA_COVERING_OR_NEXT,
+				   .addr = addr };
 
-	if (ioctl(fd, VMA_QUERY, &query))
+	if (TEMP_FAILURE_RETRY(ioctl(fd, VMA_QUERY, &query)))
 		return errno == ENOENT ? -EFAULT : -errno;
 	mapping->range = (struct rs_range){ query.start, query.end };
 	mapping->traits =
 		traits_of(query.flags & VMA_WRITABLE, query.flags & VMA_SHARED,
 			  query.inode || query.dev_major || query.dev_minor);
+	mapping->is_hugetlb = query.page_size > (uint64_t)getpagesize();
 	return 0;
 }
 
@@ -90,8 +95,8 @@ static int read_line_head(struct text *text, char head[LINE_HEAD])
 		char byte;
 
 		if (text->next == text->len) {
-			ssize_t len = read(text->fd, text->bytes,
-					   sizeof(text->bytes));
+			ssize_t len = TEMP_FAILURE_RETRY(read(
+				text->fd, text->bytes, sizeof(text->bytes)));
 
 			if (len <= 0)
 				return len ? -EIO : -EFAULT;
@@ -109,7 +114,7 @@ static int read_line_head(struct text *text, char head[LINE_HEAD])
 }
 
 /* A line is "start-end rwxp offset major:minor inode name". */
-static int parse_line(const char *line, struct rs_maps_span *mapping)
+static int parse_line(const char *line, struct rs_mapping *mapping)
 {
 	static const char no_file[] = " 00:00 0 ";
 	char *rights, *device;
@@ -127,6 +132,7 @@ static int parse_line(const char *line, struct rs_maps_span *mapping)
 	has_file = strncmp(device, no_file, strlen(no_file)) != 0;
 	mapping->traits = traits_of(rights[2] == 'w', rights[4] == 's',
 				    has_file);
+	mapping->is_hugetlb = strstr(device, " /anon_hugepage");
 	return 0;
 }
 
@@ -146,7 +152,8 @@ static void end_walk(struct walk *walk)
 		close(walk->text.fd);
 }
 
-/* Leaves the mapping that holds @addr as the latest. Addresses must rise. */
+/* Makes the first mapping that ends above @addr the latest. Addresses must
+ * rise. */
 static int walk_to(struct walk *walk, uintptr_t addr)
 {
 	char line[LINE_HEAD];
@@ -161,7 +168,7 @@ static int walk_to(struct walk *walk, uintptr_t addr)
 		if (err)
 			return err;
 	}
-	return walk->latest.range.start <= addr ? 0 : -EFAULT;
+	return 0;
 }
 
 int rs_maps_query(struct rs_range range, struct rs_maps_span *span)
@@ -176,6 +183,8 @@ int rs_maps_query(struct rs_range range, struct rs_maps_span *span)
 	err = begin_walk(&walk);
 	while (!err && span->range.end < range.end &&
 	       !(err = walk_to(&walk, span->range.end))) {
+		if (walk.latest.range.start > span->range.end)
+			err = -EFAULT;
 		span->range.start = rs_min(span->range.start,
 					   walk.latest.range.start);
 		span->range.end = walk.latest.range.end;
@@ -185,22 +194,22 @@ int rs_maps_query(struct rs_range range, struct rs_maps_span *span)
 	return err;
 }
 
-void rs_maps_flanks(struct rs_range range, struct rs_maps_span flanks[2])
+int rs_maps_next(uintptr_t addr, struct rs_mapping *mapping)
 {
-	const uintptr_t beyond[2] = { range.start - 1, range.end };
 	struct walk walk;
 	int err = begin_walk(&walk);
 
-	for (size_t i = 0; i < RS_ARRAY_SIZE(beyond); i++)
-		flanks[i] = err || walk_to(&walk, beyond[i]) ?
-				    (struct rs_maps_span){ 0 } :
-				    walk.latest;
+	if (!err)
+		err = walk_to(&walk, addr);
+	if (!err)
+		*mapping = walk.latest;
 	end_walk(&walk);
+	return err;
 }
 
 bool rs_maps_open(void)
 {
-	struct rs_maps_span mapping;
+	struct rs_mapping mapping;
 	int fd = open_maps();
 
 	if (fd >= 0 && ask_kernel(fd, (uintptr_t)&query_fd, &mapping)) {

@@ -12,6 +12,13 @@ enum rs_maps_trait {
 	RS_MAPS_ANONYMOUS = 1 << 2,
 };
 
+struct rs_mapping {
+	struct rs_range range;
+	unsigned int traits;
+	/* Before Linux 6.11, only MAP_HUGETLB memory is known as such. */
+	bool is_hugetlb;
+};
+
 /* One or more whole mappings, with no hole between them. */
 struct rs_maps_span {
 	struct rs_range range;
@@ -24,8 +31,9 @@ struct rs_maps_span {
  * Any thread may call it, and it does not allocate.
  */
 int rs_maps_query(struct rs_range range, struct rs_maps_span *span);
-/* The mappings of the bytes just below and above @range; zeros for a hole. */
-void rs_maps_flanks(struct rs_range range, struct rs_maps_span flanks[2]);
+/* The same for the first mapping that ends above @addr; -EFAULT if none does.
+ */
+int rs_maps_next(uintptr_t addr, struct rs_mapping *mapping);
 
 /*
  * Keeps a descriptor that makes queries quick, and returns whether the kernel

@@ -1,113 +1,106 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Mappings are registered with a userfaultfd in write-protect mode and never
- * protected. They take no faults, but the kernel reports when they are
- * unmapped, moved or emptied, and holds the thread that did it until the event
- * has been read. That thread may be inside free(), with any lock held, so our
- * reader takes no lock and never allocates: it only writes to a ring.
+ * The kernel reports when a watched mapping is unmapped, moved or emptied, and
+ * holds the thread that did it until the event has been read. That thread may
+ * be inside free(), with any lock held, so our reader never allocates, and
+ * takes no lock but the ring's.
  *
  * A change is in plain sight from before its address can be reused:
  *
  *   1. The kernel counts it as pending, under the lock of the address space.
- *   2. The reader raises a flag, and reads the event.
- *   3. The thread that made the change wakes, and ends the count.
- *   4. The reader publishes it, before or after step 3, and lowers the flag.
+ *   2. The reader counts itself as a writer, and reads the event.
+ *   3. The thread that made the change wakes, and ends the kernel's count.
+ *   4. The reader publishes it, before or after step 3, and ends its own.
  *
- * Whoever sees no count, and then no flag, thus finds it in the ring.
+ * Whoever sees nothing pending, and then no writer, thus finds it in the ring.
  *
  * madvise() alone reports first and discards afterwards. Pages that are pinned
  * in between go stale unreported, so a cache must pin only what its caller is
  * using, or what a trusted entry holds already.
  *
- * shmat(SHM_REMAP) and MADV_GUARD_INSTALL discard pages with no event.
+ * A watch can also end with no event: by shmat(SHM_REMAP), or when another
+ * userfaultfd unregisters the range. So each hit asks whether the range is
+ * still ours. That answer would mislead once the range was watched again, so
+ * whatever comes under watch is published as changed. The hooks report what
+ * leaves the watch in place.
  */
 #include "mem/monitor.h"
 
-#include <fcntl.h>
 #include <linux/userfaultfd.h>
-#include <poll.h>
-#include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "mem/hooks.h"
 #include "mem/maps.h"
+#include "mem/uffd.h"
 
-#define SELF_TEST_PATIENCE_MSEC 10000
+/* Memory that is registered once and kept loses nothing by being refused. */
+#define HUGETLB_REFUSALS_TO_ALERT 64
 
 static struct {
 	atomic_int fd;
-	/* Events may have left the kernel and not yet reached the ring. */
-	atomic_bool reading;
+	uintptr_t page_size;
+	/* Threads that may know of a change that is not yet in the ring. */
+	atomic_uint writers;
 	/* How many changes have been published. */
 	_Atomic uint64_t head;
+	/* Held with signals blocked, since a handler may wait for the reader.
+	 */
+	pthread_mutex_t ring_lock;
+	/* Threads that begin a watch, and those that keep them from it. */
+	atomic_uint watchers, pauses;
 
 	pthread_mutex_t start_lock;
 	/* The process that has tried to start it, with or without success. */
 	pid_t tried_by;
-} monitor = { .fd = -1, .start_lock = PTHREAD_MUTEX_INITIALIZER };
+} monitor = { .fd = -1,
+	      .ring_lock = PTHREAD_MUTEX_INITIALIZER,
+	      .start_lock = PTHREAD_MUTEX_INITIALIZER };
 
 static struct {
 	atomic_uintptr_t start;
 	atomic_uintptr_t end;
 } ring[RS_MONITOR_RING];
 
-/* The kernel's side */
-
-static bool enroll(int fd, struct rs_range range)
+static struct rs_range pages_of(struct rs_range range)
 {
-	struct uffdio_register request = {
-		.range = { range.start, rs_range_len(range) },
-		.mode = UFFDIO_REGISTER_MODE_WP,
-	};
-
-	return !ioctl(fd, UFFDIO_REGISTER, &request);
+	return (struct rs_range){ range.start & ~(monitor.page_size - 1),
+				  rs_round_up(range.end, monitor.page_size) };
 }
 
-/*
- * The kernel answers EAGAIN for a pending event before it looks at the range.
- * An empty range is then refused at once, with no lock taken and no page table
- * walked.
- */
-static bool none_pending(int fd)
+static void block_signals(sigset_t *before)
 {
-	struct uffdio_writeprotect nothing = { 0 };
+	sigset_t all;
 
-	return ioctl(fd, UFFDIO_WRITEPROTECT, &nothing) && errno == EINVAL;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, before);
 }
 
-static bool await_event(int fd, int msec)
-{
-	struct pollfd input = { .fd = fd, .events = POLLIN };
-
-	return poll(&input, 1, msec) > 0;
-}
-
-/* The destination of a move has an event of its own, if it was watched. */
-static struct rs_range range_lost(const struct uffd_msg *event)
-{
-	if (event->event == UFFD_EVENT_REMAP)
-		return (struct rs_range){ event->arg.remap.from,
-					  event->arg.remap.from +
-						  event->arg.remap.len };
-	return (struct rs_range){ event->arg.remove.start,
-				  event->arg.remove.end };
-}
-
-/* The ring and its writer */
+/* The ring and its writers */
 
 static void publish(struct rs_range gone)
 {
-	uint64_t head = atomic_load(&monitor.head);
+	uint64_t head;
 
+	pthread_mutex_lock(&monitor.ring_lock);
+	head = atomic_load(&monitor.head);
 	atomic_store(&ring[head % RS_MONITOR_RING].start, gone.start);
 	atomic_store(&ring[head % RS_MONITOR_RING].end, gone.end);
 	atomic_store(&monitor.head, head + 1);
+	pthread_mutex_unlock(&monitor.ring_lock);
+}
+
+void rs_monitor_report(struct rs_range gone)
+{
+	sigset_t signals;
+
+	block_signals(&signals);
+	publish(gone);
+	pthread_sigmask(SIG_SETMASK, &signals, NULL);
 }
 
 uint64_t rs_monitor_cursor(void)
@@ -129,10 +122,33 @@ bool rs_monitor_next(uint64_t *cursor, struct rs_range *gone)
 	if (head - *cursor < RS_MONITOR_RING) {
 		++*cursor;
 	} else {
-		*gone = (struct rs_range){ 0, UINTPTR_MAX };
+		*gone = RS_EVERY_ADDRESS;
 		*cursor = head;
 	}
 	return true;
+}
+
+/* A mapping that moves brings its watch along, and may have grown. */
+static void publish_move(uintptr_t from, uintptr_t to, size_t len)
+{
+	struct rs_mapping moved;
+
+	publish((struct rs_range){ from, from + len });
+	if (rs_maps_next(to + len - 1, &moved))
+		moved.range.end = UINTPTR_MAX;
+	else if (moved.range.start >= to + len)
+		moved.range.end = to + len;
+	publish((struct rs_range){ to, moved.range.end });
+}
+
+static void publish_event(const struct uffd_msg *event)
+{
+	if (event->event == UFFD_EVENT_REMAP)
+		publish_move(event->arg.remap.from, event->arg.remap.to,
+			     event->arg.remap.len);
+	else
+		publish((struct rs_range){ event->arg.remove.start,
+					   event->arg.remove.end });
 }
 
 /*
@@ -147,251 +163,178 @@ static void *reader_main(void *arg)
 	for (;;) {
 		ssize_t len;
 
-		if (!await_event(fd, -1))
+		if (!rs_uffd_await(fd, -1))
 			continue;
-		atomic_store(&monitor.reading, true);
+		atomic_fetch_add(&monitor.writers, 1);
 		len = read(fd, events, sizeof(events));
-		/* The application closed it. The flag stays up for good. */
+		/* The application closed it. We stay a writer for good. */
 		if (len < 0 && errno == EBADF)
 			return NULL;
 		for (ssize_t i = 0; i < len / (ssize_t)sizeof(*events); i++)
-			publish(range_lost(&events[i]));
-		atomic_store(&monitor.reading, false);
+			publish_event(&events[i]);
+		atomic_fetch_sub(&monitor.writers, 1);
 	}
+}
+
+/* What a cache may trust */
+
+static bool is_published(void)
+{
+	return rs_hooks_check() && !atomic_load(&monitor.writers);
 }
 
 bool rs_monitor_settled(void)
 {
-	return none_pending(atomic_load(&monitor.fd)) &&
-	       !atomic_load(&monitor.reading);
+	return rs_uffd_is_idle(atomic_load(&monitor.fd)) && is_published();
 }
 
-static bool is_watchable(const struct rs_maps_span *span)
+bool rs_monitor_confirm(struct rs_range range, const struct rs_seams *seams)
+{
+	int fd = atomic_load(&monitor.fd);
+	struct rs_range pages = pages_of(range), piece = pages;
+
+	for (size_t i = 0; piece.start < pages.end; i++) {
+		piece.end = i < seams->count ? rs_min(seams->at[i], pages.end) :
+					       pages.end;
+		if (piece.end <= piece.start)
+			continue;
+		if (!rs_uffd_owns(fd, piece))
+			return false;
+		piece.start = piece.end;
+	}
+	return pages.start < pages.end && is_published();
+}
+
+void rs_monitor_tidy(void)
+{
+	rs_hooks_check();
+}
+
+/* Watching */
+
+/*
+ * Registering part of a mapping would split it, so all of it is watched. It
+ * may still be split, if another thread has just changed it; see remap.c.
+ */
+static bool begin_watch(int fd, struct rs_range mapping)
+{
+	sigset_t signals;
+	bool watched;
+
+	block_signals(&signals);
+	atomic_fetch_add(&monitor.writers, 1);
+	atomic_fetch_add(&monitor.watchers, 1);
+	watched = !atomic_load(&monitor.pauses) &&
+		  rs_uffd_register(fd, mapping);
+	atomic_fetch_sub(&monitor.watchers, 1);
+	if (watched)
+		publish(mapping);
+	atomic_fetch_sub(&monitor.writers, 1);
+	pthread_sigmask(SIG_SETMASK, &signals, NULL);
+	return watched;
+}
+
+/* A cached pin would make fork() copy the page, and fail if none is spare. */
+static void note_hugetlb(void)
+{
+	static _Atomic uint64_t refusals;
+
+	if (++refusals == HUGETLB_REFUSALS_TO_ALERT)
+		rs_alert(
+			"hugetlb memory is pinned anew for each large transfer, which is slower. "
+			"Transparent huge pages (MADV_HUGEPAGE) are cached; "
+			"FI_RDMASTOR_MR_CACHE_SIZE=0 silences this\n");
+}
+
+static bool watch_mapping(int fd, const struct rs_mapping *mapping,
+			  struct rs_range used)
 {
 	const unsigned int needed = RS_MAPS_ANONYMOUS | RS_MAPS_WRITABLE;
 
-	return (span->traits & needed) == needed;
-}
-
-static bool may_have_gone(struct rs_range range, uint64_t cursor)
-{
-	struct rs_range gone;
-
-	if (!rs_monitor_settled())
-		return true;
-	while (rs_monitor_next(&cursor, &gone))
-		if (gone.start < range.end && range.start < gone.end)
-			return true;
-	return false;
-}
-
-static bool is_replaced(const struct rs_maps_span *then,
-			const struct rs_maps_span *now, uint64_t cursor)
-{
-	return now->range.start != then->range.start ||
-	       now->range.end != then->range.end ||
-	       now->traits != then->traits ||
-	       (is_watchable(now) && may_have_gone(now->range, cursor));
-}
-
-/*
- * The kernel merges neighbouring mappings, so @whole may end in memory that
- * another thread replaces or grows before we enroll it. We then cut the new
- * mapping in two, and enrolling the piece outside lets the kernel join it up
- * again. Such a piece shows as a neighbour that has been replaced, unless it
- * looks just like an unwatched one.
- */
-static bool enroll_and_rejoin(int fd, struct rs_range whole)
-{
-	uint64_t cursor = rs_monitor_cursor();
-	struct rs_maps_span before[2], after[2];
-
-	rs_maps_flanks(whole, before);
-	if (!enroll(fd, whole))
+	if (mapping->is_hugetlb)
+		note_hugetlb();
+	if ((mapping->traits & needed) != needed)
 		return false;
-	rs_maps_flanks(whole, after);
-	for (size_t i = 0; i < RS_ARRAY_SIZE(after); i++) {
-		struct rs_range piece = after[i].range;
+	switch (rs_uffd_probe(fd, used)) {
+	case RS_UFFD_REGISTERED:
+		return rs_uffd_register(fd, used);
+	case RS_UFFD_UNREGISTERED:
+		return begin_watch(fd, mapping->range);
+	default:
+		return false;
+	}
+}
 
-		if (after[i].traits & RS_MAPS_ANONYMOUS &&
-		    (piece.end == whole.start || piece.start == whole.end) &&
-		    is_replaced(&before[i], &after[i], cursor))
-			enroll(fd, piece);
+bool rs_monitor_watch(struct rs_range range, struct rs_seams *seams)
+{
+	int fd = atomic_load(&monitor.fd);
+	struct rs_range pages = pages_of(range), used = pages;
+	struct rs_mapping mapping;
+
+	if (fd < 0 || pages.end <= pages.start)
+		return false;
+	for (; used.start < pages.end; used.start = used.end) {
+		if (rs_maps_next(used.start, &mapping) ||
+		    mapping.range.start > used.start)
+			return false;
+		used.end = rs_min(mapping.range.end, pages.end);
+		if (!watch_mapping(fd, &mapping, used))
+			return false;
+		if (used.end < pages.end &&
+		    seams->count < RS_ARRAY_SIZE(seams->at))
+			seams->at[seams->count++] = used.end;
 	}
 	return true;
 }
 
-/* Registering part of a mapping would split it, which breaks its mremap(). */
-bool rs_monitor_watch(struct rs_range range)
+void rs_monitor_pause(void)
 {
-	int fd = atomic_load(&monitor.fd);
-	struct rs_maps_span span;
-
-	return fd >= 0 && !rs_maps_query(range, &span) && is_watchable(&span) &&
-	       enroll_and_rejoin(fd, span.range);
+	atomic_fetch_add(&monitor.pauses, 1);
+	while (atomic_load(&monitor.watchers))
+		sched_yield();
 }
 
-/* The self-test, which plays the reader before there is one */
-
-/* A watched page, and the thread that maps another over it. */
-struct trial {
-	volatile char *page;
-	size_t len;
-	pthread_t thread;
-	bool running;
-};
-
-/* Unlike munmap(), this leaves no hole for the application to move into. */
-static void *replace_page(void *arg)
+void rs_monitor_resume(void)
 {
-	struct trial *trial = arg;
-
-	return mmap((void *)trial->page, trial->len, PROT_READ,
-		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-}
-
-/* Returns whether the page has gone, which leaves its event pending. */
-static bool begin_trial(struct trial *trial)
-{
-	*trial->page = 1;
-	trial->running = !rs_thread_start(&trial->thread, replace_page, trial);
-	if (!trial->running)
-		return false;
-	for (int i = 0; *trial->page && i < SELF_TEST_PATIENCE_MSEC * 10; i++)
-		usleep(100);
-	return !*trial->page;
-}
-
-static void end_trial(struct trial *trial)
-{
-	if (trial->running)
-		pthread_join(trial->thread, NULL);
-	trial->running = false;
-}
-
-/* Reads one event, which must be that of a trial, and ends that trial. */
-static bool read_trial(int fd, struct trial trials[2])
-{
-	struct uffd_msg event;
-
-	for (int i = 0; read(fd, &event, sizeof(event)) < 0; i++) {
-		if (i == SELF_TEST_PATIENCE_MSEC)
-			return false;
-		await_event(fd, 1);
-	}
-	for (int i = 0; i < 2; i++) {
-		if (event.event == UFFD_EVENT_UNMAP &&
-		    range_lost(&event).start == (uintptr_t)trials[i].page) {
-			end_trial(&trials[i]);
-			return true;
-		}
-	}
-	return false;
-}
-
-/*
- * Two changes at once, because Linux before 5.15 has a flag in place of the
- * count, and the first event to be read hides the second.
- */
-static const char *run_trials(int fd, struct trial trials[2])
-{
-	if (!none_pending(fd))
-		return "userfaultfd does not tell when it is idle";
-	if (!begin_trial(&trials[0]) || !begin_trial(&trials[1]))
-		return "the self-test could not run its threads";
-	for (int i = 0; i < 2; i++) {
-		if (none_pending(fd))
-			return "userfaultfd hides a pending event";
-		if (!read_trial(fd, trials))
-			return "userfaultfd did not report an unmapping";
-	}
-	return none_pending(fd) ? NULL : "userfaultfd does not settle";
-}
-
-/* Returns what is wrong, having closed @fd to free the threads, or NULL. */
-static const char *self_test(int fd)
-{
-	size_t len = (size_t)sysconf(_SC_PAGESIZE);
-	char *pages = mmap(NULL, 2 * len, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct rs_range range = rs_range_of((struct iovec){ pages, 2 * len });
-	struct trial trials[2] = { { .page = pages, .len = len },
-				   { .page = pages + len, .len = len } };
-	struct rs_maps_span span;
-	const char *fault;
-
-	if (pages == MAP_FAILED) {
-		close(fd);
-		return "there is no memory for the self-test";
-	}
-	if (rs_maps_query(range, &span))
-		fault = "/proc/self/maps cannot be read";
-	else if (!enroll(fd, range))
-		fault = "userfaultfd has no write-protect mode";
-	else
-		fault = run_trials(fd, trials);
-	if (fault)
-		close(fd);
-	end_trial(&trials[0]);
-	end_trial(&trials[1]);
-	munmap(pages, 2 * len);
-	return fault;
+	atomic_fetch_sub(&monitor.pauses, 1);
 }
 
 /* Starting, and starting again after fork() */
 
-static int open_userfaultfd(void)
+static void alert_uncached(const char *fault, const char *detail)
 {
-	struct uffdio_api api = {
-		.api = UFFD_API,
-		.features = UFFD_FEATURE_EVENT_UNMAP |
-			    UFFD_FEATURE_EVENT_REMAP |
-			    UFFD_FEATURE_EVENT_REMOVE,
-	};
-	int fd = (int)syscall(SYS_userfaultfd,
-			      O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
-	int err;
-
-	if (fd < 0)
-		return -errno;
-	if (!ioctl(fd, UFFDIO_API, &api))
-		return fd;
-	err = -errno;
-	close(fd);
-	return err;
-}
-
-static void warn_uncached(const char *fault, const char *detail)
-{
-	rs_warn("registrations will not be cached, so large transfers are "
-		"slower: %s%s. The cache needs Linux 5.15 or later with "
-		"userfaultfd's write-protect mode, /proc, and a seccomp "
-		"profile that allows the userfaultfd system call\n",
+	rs_alert(
+		"registrations will not be cached, so large transfers are slower: %s%s. "
+		"The cache needs /proc and userfaultfd's write-protect mode: "
+		"Linux 5.15 on x86-64, or 6.10 on arm64. "
+		"In a container, allow the userfaultfd system call or pass in /dev/userfaultfd. "
+		"FI_RDMASTOR_MR_CACHE_SIZE=0 silences this\n",
 		fault, detail);
 }
 
 static void launch(void)
 {
-	int fd = open_userfaultfd();
+	int fd = rs_uffd_open();
 	const char *fault;
 	pthread_t reader;
 
 	if (fd < 0) {
-		warn_uncached("userfaultfd: ", strerror(-fd));
+		alert_uncached("userfaultfd: ", strerror(-fd));
 		return;
 	}
-	fault = self_test(fd);
+	fault = rs_uffd_self_test(fd);
 	if (fault) {
-		warn_uncached(fault, "");
+		alert_uncached(fault, "");
 		return;
 	}
 	if (rs_thread_start(&reader, reader_main, (void *)(intptr_t)fd)) {
 		close(fd);
-		warn_uncached("no thread could be started", "");
+		alert_uncached("no thread could be started", "");
 		return;
 	}
 	pthread_setname_np(reader, "rdmastor-mem");
 	pthread_detach(reader);
+	monitor.page_size = (uintptr_t)sysconf(_SC_PAGESIZE);
 	atomic_store(&monitor.fd, fd);
 }
 
@@ -399,7 +342,10 @@ static void launch(void)
 static void forget_parent(void)
 {
 	atomic_store(&monitor.fd, -1);
-	atomic_store(&monitor.reading, false);
+	atomic_store(&monitor.writers, 0);
+	atomic_store(&monitor.watchers, 0);
+	atomic_store(&monitor.pauses, 0);
+	pthread_mutex_init(&monitor.ring_lock, NULL);
 	atomic_fetch_add(&monitor.head, RS_MONITOR_RING);
 	monitor.tried_by = 0;
 }
@@ -450,5 +396,5 @@ bool rs_monitor_start(void)
 			rs_maps_close();
 	}
 	unlock_start();
-	return atomic_load(&monitor.fd) >= 0;
+	return atomic_load(&monitor.fd) >= 0 && rs_hooks_install();
 }

@@ -10,7 +10,7 @@ bool rs_monitor_start(void)
 	return true;
 }
 
-bool rs_monitor_watch(struct rs_range range)
+bool rs_monitor_watch(struct rs_range range, struct rs_seams *seams)
 {
 	return true;
 }
@@ -18,6 +18,15 @@ bool rs_monitor_watch(struct rs_range range)
 bool rs_monitor_settled(void)
 {
 	return true;
+}
+
+bool rs_monitor_confirm(struct rs_range range, const struct rs_seams *seams)
+{
+	return true;
+}
+
+void rs_monitor_tidy(void)
+{
 }
 
 uint64_t rs_monitor_cursor(void)

@@ -2,16 +2,23 @@
 #include "stale/host.h"
 
 #include <criterion/stats.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <linux/userfaultfd.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "bed/internal.h"
+
+/* Older headers lack these. */
+#define USER_MODE_ONLY 1
+#define NEW_USERFAULTFD _IO(0xAA, 0x00)
 
 static bool is_child;
 
@@ -61,15 +68,42 @@ int host_file(size_t len)
 	return fd;
 }
 
-char *host_segment(void *addr, size_t len)
+static char *attach(void *addr, size_t len, int flags, bool raw)
 {
 	int id = shmget(IPC_PRIVATE, len, 0600);
 
 	SYS(id);
-	addr = shmat(id, addr, 0);
+	addr = raw ? (void *)syscall(SYS_shmat, id, addr, flags) :
+		     shmat(id, addr, flags);
 	SYS(shmctl(id, IPC_RMID, NULL));
 	SYS(addr);
 	return addr;
+}
+
+char *host_segment(void *addr, size_t len)
+{
+	return attach(addr, len, 0, false);
+}
+
+void host_segment_over(void *addr, size_t len, bool raw)
+{
+	attach(addr, len, SHM_REMAP, raw);
+}
+
+int host_take_over(void *addr, size_t len)
+{
+	struct uffdio_register request = { .range = { (uintptr_t)addr, len },
+					   .mode = UFFDIO_REGISTER_MODE_WP };
+	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | USER_MODE_ONLY);
+
+	SYS(fd);
+	SYS(ioctl(fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
+	if (ioctl(fd, UFFDIO_UNREGISTER, &request.range)) {
+		close(fd);
+		return -1;
+	}
+	SYS(ioctl(fd, UFFDIO_REGISTER, &request));
+	return fd;
 }
 
 static pid_t run_if_child(pid_t child, void (*body)(void))
@@ -103,12 +137,17 @@ void host_join(pid_t child)
 	cr_assert(!status, "the child failed, with wait status %#x", status);
 }
 
-void host_refuse_userfaultfd(void)
+void host_refuse_userfaultfd(bool has_device)
 {
 	struct sock_filter rules[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
 			 offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 3, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl,
+			 has_device ? 3 : 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+			 offsetof(struct seccomp_data, args[1])),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NEW_USERFAULTFD, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};

@@ -45,10 +45,7 @@ static void tell_kinds_apart(void)
 	EXPECT_TRAITS(host_map(PAGE, MAP_PRIVATE, zero), RS_MAPS_WRITABLE);
 	EXPECT_TRAITS(host_map(PAGE, MAP_PRIVATE, host_file(PAGE)),
 		      RS_MAPS_WRITABLE);
-	EXPECT_TRAITS(host_map(2 * MIB,
-			       PRIVATE_ANONYMOUS | MAP_HUGETLB | MAP_NORESERVE,
-			       -1),
-		      RS_MAPS_WRITABLE);
+	EXPECT_TRAITS(host_map(2 * MIB, HUGETLB, -1), RS_MAPS_WRITABLE);
 
 	EXPECT_TRAITS(host_map(PAGE, MAP_SHARED, host_file(PAGE)), SHARED);
 	EXPECT_TRAITS(host_map(PAGE, MAP_SHARED | MAP_ANONYMOUS, -1), SHARED);
@@ -89,26 +86,22 @@ static void span_whole_mappings(void)
 	cr_assert_eq(query(low, 0, &span), -EINVAL);
 }
 
-static void see_both_flanks(void)
+static void find_the_next_mapping(void)
 {
 	char *low = host_map_apart(4 * PAGE);
-	struct rs_range inner = { (uintptr_t)low + PAGE,
-				  (uintptr_t)low + 3 * PAGE };
-	struct rs_maps_span flanks[2];
-
-	rs_maps_flanks(inner, flanks);
-	for (size_t i = 0; i < 2; i++)
-		cr_assert(flanks[i].range.start == (uintptr_t)low &&
-			  rs_range_len(flanks[i].range) == 4 * PAGE &&
-			  flanks[i].traits == ORDINARY);
+	char *huge = host_map(2 * MIB, HUGETLB, -1);
+	struct rs_mapping mapping;
 
 	SYS(munmap(low, PAGE));
-	SYS(mprotect(low + 3 * PAGE, PAGE, PROT_READ));
-	rs_maps_flanks(inner, flanks);
-	cr_assert(!flanks[0].range.end && !flanks[0].traits);
-	cr_assert(flanks[1].range.start == inner.end &&
-		  rs_range_len(flanks[1].range) == PAGE &&
-		  flanks[1].traits == RS_MAPS_ANONYMOUS);
+	for (size_t i = 0; i < 4; i++) {
+		cr_assert(!rs_maps_next((uintptr_t)low + i * PAGE, &mapping));
+		cr_assert(mapping.range.start == (uintptr_t)low + PAGE &&
+			  rs_range_len(mapping.range) == 3 * PAGE &&
+			  mapping.traits == ORDINARY && !mapping.is_hugetlb);
+	}
+	cr_assert(!rs_maps_next((uintptr_t)huge, &mapping));
+	cr_assert(mapping.is_hugetlb);
+	cr_assert_eq(rs_maps_next(UINTPTR_MAX, &mapping), -EFAULT);
 }
 
 /* Lines of many lengths, with names that look like the other fields. */
@@ -137,7 +130,7 @@ static void check_all(void)
 {
 	tell_kinds_apart();
 	span_whole_mappings();
-	see_both_flanks();
+	find_the_next_mapping();
 	see_past_many_long_names();
 }
 

@@ -3,22 +3,20 @@
  * The monitor alone. Its calls of poll(), read() and ioctl() come through this
  * file, which can hold the reader at either race, or play a lying kernel.
  */
-#include "mem/monitor.h"
-
 #include <glob.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 
-#include "stale/host.h"
+#include "mem/maps.h"
+#include "stale/watch.h"
 
-#define LEN (8 * PAGE)
-#define EVERYTHING ((struct rs_range){ 0, UINTPTR_MAX })
-#define AWAIT(condition) WORLD_UNTIL(condition, world_idle())
+/* UFFDIO_CONTINUE and UFFDIO_MOVE, which older headers lack. */
+#define PROBE _IOWR(UFFDIO, 0x07, uint64_t[4])
+#define MOVE _IOWR(UFFDIO, 0x05, uint64_t[5])
 
 enum gate {
 	OPEN,
@@ -30,13 +28,16 @@ enum lie {
 	NEVER_PENDING,
 	PENDING_IS_A_FLAG,
 	NO_WP_MODE,
-	PROBE_FAILS
+	PROBE_FAILS,
+	ALL_IS_REGISTERED,
+	NO_MOVE,
+	INTERRUPTED
 };
 
 static _Atomic enum gate closed_gate;
 static atomic_bool reader_held;
 static _Atomic enum lie lie;
-static atomic_int events_read;
+static atomic_int events_read, ioctls;
 static _Thread_local bool is_reader;
 /* What another thread maps just before the next registration. */
 static struct iovec newcomer;
@@ -63,9 +64,24 @@ int __wrap_poll(struct pollfd *fds, nfds_t count, int msec)
 	return ready;
 }
 
+static int refuse(int err)
+{
+	errno = err;
+	return -1;
+}
+
+/* Every other call. */
+static bool is_interrupted(void)
+{
+	static atomic_uint calls;
+
+	return lie == INTERRUPTED && calls++ % 2 == 0;
+}
+
 ssize_t __wrap_read(int fd, void *buf, size_t len)
 {
-	ssize_t got = __real_read(fd, buf, len);
+	ssize_t got = is_interrupted() ? refuse(EINTR) :
+					 __real_read(fd, buf, len);
 
 	if (got == sizeof(struct uffd_msg))
 		events_read++;
@@ -73,73 +89,31 @@ ssize_t __wrap_read(int fd, void *buf, size_t len)
 	return got;
 }
 
-static int refuse(int err)
-{
-	errno = err;
-	return -1;
-}
-
 int __wrap_ioctl(int fd, unsigned long request, void *arg)
 {
+	ioctls++;
+	if (request == MOVE && lie == NO_MOVE)
+		return refuse(EINVAL);
 	if (request == UFFDIO_REGISTER && lie == NO_WP_MODE)
 		return refuse(EINVAL);
 	if (request == UFFDIO_REGISTER && newcomer.iov_len) {
 		SYS(mmap(newcomer.iov_base, newcomer.iov_len, newcomer_rights,
 			 PRIVATE_ANONYMOUS | MAP_FIXED, -1, 0));
 		newcomer.iov_len = 0;
-		AWAIT(rs_monitor_settled());
 	}
-	if (request == UFFDIO_WRITEPROTECT && lie == PROBE_FAILS)
+	if (_IOC_TYPE(request) != UFFDIO && is_interrupted())
+		return refuse(EINTR);
+	if (request == PROBE && lie == PROBE_FAILS)
 		return refuse(ENOTTY);
-	if (request == UFFDIO_WRITEPROTECT &&
+	if (request == PROBE && lie == ALL_IS_REGISTERED)
+		return refuse(EINVAL);
+	if (request == PROBE && !((struct uffdio_range *)arg)->len &&
 	    (lie == NEVER_PENDING || (lie == PENDING_IS_A_FLAG && events_read)))
 		return refuse(EINVAL);
 	return __real_ioctl(fd, request, arg);
 }
 
-static char *watched;
-static uint64_t cursor;
-
-static struct rs_range range(const char *addr, size_t len)
-{
-	return (struct rs_range){ (uintptr_t)addr, (uintptr_t)addr + len };
-}
-
-/* Asks for one byte, and so relies on the whole mapping being watched. */
-static void start_and_watch(void)
-{
-	cr_assert(rs_monitor_start());
-	watched = host_map_apart(LEN);
-	cr_assert(rs_monitor_watch(range(watched + LEN / 2, 1)));
-	cursor = rs_monitor_cursor();
-}
-
 TestSuite(monitor, .init = start_and_watch, .timeout = 120);
-
-static void expect_next(uint64_t *from, struct rs_range expected)
-{
-	struct rs_range gone;
-
-	cr_assert(rs_monitor_next(from, &gone), "no change was reported");
-	cr_assert(gone.start == expected.start && gone.end == expected.end,
-		  "%#lx-%#lx has gone, not %#lx-%#lx", gone.start, gone.end,
-		  expected.start, expected.end);
-}
-
-static void expect_none(void)
-{
-	struct rs_range gone;
-
-	AWAIT(rs_monitor_settled());
-	cr_assert(!rs_monitor_next(&cursor, &gone));
-}
-
-static void expect_only(struct rs_range expected)
-{
-	AWAIT(rs_monitor_settled());
-	expect_next(&cursor, expected);
-	expect_none();
-}
 
 Test(monitor, reports_each_kind_of_change_exactly)
 {
@@ -154,7 +128,9 @@ Test(monitor, reports_each_kind_of_change_exactly)
 	SYS(mremap(watched, PAGE, PAGE,
 		   MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP,
 		   elsewhere));
-	expect_only(range(watched, PAGE));
+	AWAIT(rs_monitor_settled());
+	expect_next(&cursor, range(watched, PAGE));
+	expect_only(range(elsewhere, PAGE));
 	SYS(munmap(watched + LEN - PAGE, PAGE));
 	expect_only(range(watched + LEN - PAGE, PAGE));
 	host_map_over(watched, PAGE);
@@ -177,7 +153,7 @@ static void expect_whole(char *page, char *other, size_t len)
 {
 	*page = 1;
 	newcomer = (struct iovec){ other, len };
-	cr_assert(rs_monitor_watch(range(page, PAGE)));
+	cr_assert(watch(page, PAGE));
 	cr_assert_eq(newcomer.iov_len, 0);
 	SYS(mprotect(other, len, READ_WRITE));
 	memset(other, 1, len);
@@ -225,15 +201,112 @@ Test(monitor, leaves_whole_what_is_reserved_across_its_end_meanwhile)
 	expect_whole(area, area + LEN / 4, LEN / 2);
 }
 
-Test(monitor, does_not_watch_a_neighbour_for_a_change_elsewhere)
+Test(monitor, does_not_watch_a_neighbour)
 {
-	host_map_over(watched, PAGE);
-	expect_only(range(watched, PAGE));
-	newcomer = (struct iovec){ watched + LEN / 2, PAGE };
-	cr_assert(rs_monitor_watch(range(watched + PAGE, PAGE)));
-	expect_only(range(watched + LEN / 2, PAGE));
+	host_map_over(watched, LEN / 2);
+	SYS(mprotect(watched, PAGE, PROT_READ));
+	cr_assert(watch(watched + PAGE, PAGE));
+	skip_changes();
 	SYS(munmap(watched, PAGE));
 	expect_none();
+}
+
+/* Watches that end with no event */
+
+static bool confirm(const char *addr, size_t len)
+{
+	return rs_monitor_confirm(range(addr, len), &(struct rs_seams){ 0 });
+}
+
+static void notice_both_ends_of_a_watch(int calls_for_a_hit)
+{
+	bool kept;
+
+	start_and_watch();
+	memset(watched, 1, LEN);
+	ioctls = 0;
+	cr_assert(confirm(watched + 1, LEN - 1));
+	cr_assert_eq(ioctls, calls_for_a_hit);
+
+	host_segment_over(watched + PAGE, PAGE, true);
+	cr_assert(confirm(watched, PAGE));
+	cr_assert(!confirm(watched, PAGE + 1));
+	cr_assert(!confirm(watched + PAGE, PAGE));
+	cr_assert(!watch(watched, LEN));
+	SYS(munmap(watched + PAGE, PAGE));
+	cr_assert(!confirm(watched + PAGE, PAGE));
+
+	kept = host_take_over(watched, PAGE) < 0;
+	cr_assert_eq(confirm(watched, PAGE), kept);
+	cr_assert_eq(watch(watched, PAGE), kept);
+}
+
+TestSuite(confirming, .timeout = 120);
+
+Test(confirming, takes_one_call)
+{
+	notice_both_ends_of_a_watch(1);
+}
+
+Test(confirming, takes_two_calls_before_linux_6_8)
+{
+	lie = NO_MOVE;
+	notice_both_ends_of_a_watch(2);
+}
+
+Test(monitor, confirms_what_is_locked_or_has_no_page)
+{
+	cr_assert(confirm(watched, LEN));
+	SYS(mlock(watched, LEN));
+	cr_assert(confirm(watched, LEN));
+}
+
+Test(monitor, reports_what_comes_under_watch_and_only_that)
+{
+	char *area = host_map_apart(LEN);
+
+	cr_assert(!confirm(area, 1));
+	cr_assert(watch(area, 1));
+	expect_only(range(area, LEN));
+	cr_assert(watch(area + PAGE, 1));
+	expect_none();
+}
+
+Test(monitor, confirms_several_mappings_by_their_seams)
+{
+	struct rs_seams seams = { 0 };
+
+	SYS(madvise(watched + PAGE, PAGE, MADV_DONTDUMP));
+	cr_assert(rs_monitor_watch(range(watched, LEN), &seams));
+	cr_assert(rs_monitor_confirm(range(watched, LEN), &seams));
+	cr_assert(rs_monitor_confirm(range(watched + PAGE, LEN / 2), &seams));
+	cr_assert(rs_monitor_confirm(range(watched, 1), &seams));
+	host_segment_over(watched + PAGE, PAGE, true);
+	cr_assert(!rs_monitor_confirm(range(watched, LEN), &seams));
+}
+
+Test(monitor, says_once_that_hugetlb_memory_is_not_cached)
+{
+	char *huge = host_map(2 * MIB, HUGETLB, -1);
+	const char *log;
+
+	capture_alerts();
+	for (int i = 0; i < 200; i++)
+		cr_assert(!watch(huge, 1));
+	log = strstr(bed_captured_stderr(), "hugetlb memory");
+	cr_assert(log && strstr(log, "MADV_HUGEPAGE"));
+	cr_assert(!strstr(log + 1, "hugetlb memory"), "it was logged twice");
+}
+
+Test(monitor, is_not_put_off_by_signals)
+{
+	lie = INTERRUPTED;
+	cr_assert(watch(watched, LEN));
+	rs_maps_close();
+	cr_assert(watch(watched, LEN));
+	SYS(munmap(watched, LEN));
+	expect_only(range(watched, LEN));
+	lie = NONE;
 }
 
 Test(monitor, refuses_memory_that_can_change_unseen)
@@ -248,13 +321,13 @@ Test(monitor, refuses_memory_that_can_change_unseen)
 	};
 
 	for (size_t i = 0; i < BED_COUNT(refused); i++)
-		cr_assert(!rs_monitor_watch(range(refused[i], PAGE)), "%zu", i);
+		cr_assert(!watch(refused[i], PAGE), "%zu", i);
 	SYS(mmap(watched + PAGE, PAGE, READ_WRITE,
 		 MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
-	cr_assert(!rs_monitor_watch(range(watched, LEN)));
+	cr_assert(!watch(watched, LEN));
 	SYS(munmap(watched + PAGE, PAGE));
-	cr_assert(!rs_monitor_watch(range(watched, LEN)));
-	cr_assert(rs_monitor_watch(range(watched, PAGE)));
+	cr_assert(!watch(watched, LEN));
+	cr_assert(watch(watched, PAGE));
 }
 
 /* The ring */
@@ -282,7 +355,7 @@ Test(monitor, only_the_reader_that_was_lapped_loses_everything)
 		expect_next(&prompt, nth_change(n));
 	make_changes(RS_MONITOR_RING - 1, 1);
 	expect_next(&prompt, nth_change(RS_MONITOR_RING - 1));
-	expect_only(EVERYTHING);
+	expect_only(RS_EVERY_ADDRESS);
 
 	make_changes(0, 1);
 	expect_only(nth_change(0));
@@ -315,6 +388,31 @@ static void *unmap_watched(void *arg)
 {
 	SYS(munmap(watched, LEN));
 	return NULL;
+}
+
+static void *discard_watched(void *arg)
+{
+	SYS(madvise(watched + PAGE, PAGE, MADV_DONTNEED));
+	return NULL;
+}
+
+/* The watch and the first page both stay, so only the event can tell. */
+Test(monitor, confirms_nothing_until_a_discard_is_published)
+{
+	*watched = 1;
+	for (enum gate gate = BEFORE_THE_FLAG; gate <= AFTER_THE_READ; gate++) {
+		pthread_t thread;
+
+		reader_held = false;
+		closed_gate = gate;
+		cr_assert(
+			!pthread_create(&thread, NULL, discard_watched, NULL));
+		AWAIT(reader_held);
+		cr_assert(!confirm(watched, LEN));
+		closed_gate = OPEN;
+		pthread_join(thread, NULL);
+		expect_only(range(watched + PAGE, PAGE));
+	}
 }
 
 Test(monitor, is_unsettled_when_the_address_is_reused_before_the_event)
@@ -374,10 +472,11 @@ static size_t count_descriptors(const char *kind)
 static void start_anew(void)
 {
 	cr_assert(rs_monitor_start());
-	expect_only(EVERYTHING);
+	expect_only(RS_EVERY_ADDRESS);
 	SYS(munmap(watched, LEN));
 	watched = host_map_apart(64 * MIB);
-	cr_assert(rs_monitor_watch(range(watched, 1)));
+	cr_assert(watch(watched, 1));
+	skip_changes();
 	make_changes(0, 1);
 	expect_only(nth_change(0));
 }
@@ -387,7 +486,7 @@ static void find_it_gone_and_start_anew(void)
 	cr_assert_eq(count_descriptors("userfaultfd"), 0);
 	cr_assert_eq(count_descriptors("/maps"), 0);
 	cr_assert(!rs_monitor_settled());
-	cr_assert(!rs_monitor_watch(range(watched, LEN)));
+	cr_assert(!watch(watched, LEN));
 	start_anew();
 }
 
@@ -407,25 +506,11 @@ Test(monitor, a_child_starts_its_own_and_the_parent_keeps_its)
 static void expect_refusal(const char *reason)
 {
 	char byte = 0;
-	const char *log;
-	struct fi_param *params;
-	int count;
 
-	/* This call has libfabric read its log level. */
-	setenv("FI_LOG_LEVEL", "warn", 1);
-	cr_assert(!fi_getparams(&params, &count));
-	fi_freeparams(params);
-
-	bed_capture_stderr();
-	cr_expect(!rs_monitor_start());
-	cr_expect(!rs_monitor_start());
+	expect_no_start(reason);
 	lie = NONE;
-	log = strstr(bed_captured_stderr(), reason);
-	cr_assert(log, "the log does not say: %s", reason);
-	cr_assert(strstr(log, "The cache needs"));
-	cr_assert(!strstr(log + 1, reason), "it was logged twice");
 	cr_assert_eq(count_descriptors("userfaultfd"), 0);
-	cr_assert(!rs_monitor_watch(range(&byte, 1)));
+	cr_assert(!watch(&byte, 1));
 	cr_assert(!rs_monitor_settled());
 }
 
@@ -433,7 +518,7 @@ TestSuite(self_test, .timeout = 120);
 
 Test(self_test, fails_where_userfaultfd_is_forbidden)
 {
-	host_refuse_userfaultfd();
+	host_refuse_userfaultfd(false);
 	expect_refusal("userfaultfd: Operation not permitted");
 }
 
@@ -453,4 +538,10 @@ Test(self_test, fails_where_one_event_hides_another)
 {
 	lie = PENDING_IS_A_FLAG;
 	expect_refusal("hides a pending event");
+}
+
+Test(self_test, fails_where_the_probe_takes_anything_for_registered)
+{
+	lie = ALL_IS_REGISTERED;
+	expect_refusal("does not tell what is registered");
 }

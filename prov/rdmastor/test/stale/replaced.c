@@ -5,6 +5,8 @@
  * each of them would catch a stale page.
  */
 #include <stdatomic.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
 
 #include "mem/monitor.h"
 #include "stale/rig.h"
@@ -21,7 +23,9 @@ static _Atomic enum {
 } sabotage;
 
 bool __real_rs_monitor_next(uint64_t *cursor, struct rs_range *gone);
-bool __real_rs_monitor_watch(struct rs_range range);
+bool __real_rs_monitor_watch(struct rs_range range, struct rs_seams *seams);
+bool __real_rs_monitor_confirm(struct rs_range range,
+			       const struct rs_seams *seams);
 
 bool __wrap_rs_monitor_next(uint64_t *cursor, struct rs_range *gone)
 {
@@ -32,7 +36,7 @@ bool __wrap_rs_monitor_next(uint64_t *cursor, struct rs_range *gone)
 		*cursor = rs_monitor_cursor();
 		return false;
 	case AMNESIC:
-		*gone = (struct rs_range){ 0, UINTPTR_MAX };
+		*gone = RS_EVERY_ADDRESS;
 		told = !told;
 		return told;
 	default:
@@ -40,9 +44,15 @@ bool __wrap_rs_monitor_next(uint64_t *cursor, struct rs_range *gone)
 	}
 }
 
-bool __wrap_rs_monitor_watch(struct rs_range range)
+bool __wrap_rs_monitor_watch(struct rs_range range, struct rs_seams *seams)
 {
-	return __real_rs_monitor_watch(range) || sabotage == CREDULOUS;
+	return __real_rs_monitor_watch(range, seams) || sabotage == CREDULOUS;
+}
+
+bool __wrap_rs_monitor_confirm(struct rs_range range,
+			       const struct rs_seams *seams)
+{
+	return __real_rs_monitor_confirm(range, seams) || sabotage != INTACT;
 }
 
 static uint64_t invalidations(void)
@@ -167,6 +177,73 @@ BED_TEST(replaced, and_then_lost_in_a_flood_of_changes, 1)
 		SYS(madvise(buf + PLACE_LEN, PAGE, MADV_DONTNEED));
 	rig_warm(RIG_SEND, buf, PLACE_LEN, true);
 	cr_assert_gt(invalidations(), 0);
+}
+
+/* With no event, and in a way that no hook sees. */
+static void unmap_unseen(char *addr, size_t len)
+{
+	host_segment_over(addr, len, true);
+	SYS(shmdt(addr));
+}
+
+BED_TEST(replaced, unseen_and_then_watched_for_a_neighbour, 1)
+{
+	char *buf = host_map_apart(2 * PLACE_LEN);
+
+	rig_open(RIG_CACHED);
+	rig_warm(RIG_SEND, buf, PLACE_LEN, true);
+	unmap_unseen(buf, 2 * PLACE_LEN);
+	host_map_over(buf, 2 * PLACE_LEN);
+	rig_warm(RIG_SEND, buf + PLACE_LEN, PLACE_LEN, true);
+	rig_warm(RIG_SEND, buf, PLACE_LEN, true);
+}
+
+BED_TEST(replaced, unseen_and_then_covered_by_a_watched_mapping, 1)
+{
+	char *low = host_map_apart(2 * PLACE_LEN), *buf = low + PLACE_LEN;
+	char *other = host_map_apart(PLACE_LEN);
+
+	rig_open(RIG_CACHED);
+	rig_warm(RIG_SEND, other, PLACE_LEN, true);
+	rig_warm(RIG_SEND, buf, PLACE_LEN, true);
+	unmap_unseen(buf, PLACE_LEN);
+	SYS(mremap(low, PLACE_LEN, 2 * PLACE_LEN, 0));
+	rig_warm(RIG_SEND, buf, PLACE_LEN, true);
+
+	unmap_unseen(low, 2 * PLACE_LEN);
+	SYS(syscall(SYS_mremap, other, PLACE_LEN, 2 * PLACE_LEN,
+		    MREMAP_MAYMOVE | MREMAP_FIXED, low));
+	rig_warm(RIG_SEND, buf, PLACE_LEN, true);
+}
+
+/* More seams than an entry remembers, and then fewer. */
+BED_TEST(replaced, unseen_in_one_of_several_mappings, 1)
+{
+	rig_open(RIG_CACHED);
+	for (size_t count = 8; count > 1; count /= 2) {
+		char *buf = host_map_apart(PLACE_LEN);
+		size_t len = PLACE_LEN / count;
+
+		for (size_t i = 0; i < count; i += 2)
+			SYS(madvise(buf + i * len, len, MADV_DONTDUMP));
+		for (size_t i = 0; i < count; i++) {
+			rig_warm(RIG_SEND, buf, PLACE_LEN, true);
+			unmap_unseen(buf + i * len, len);
+			host_map_over(buf + i * len, len);
+		}
+		rig_warm(RIG_SEND, buf, PLACE_LEN, true);
+	}
+}
+
+BED_TEST(replaced, in_a_container_that_has_only_the_device, 1)
+{
+	char *buf = host_map_apart(PLACE_LEN);
+
+	host_refuse_userfaultfd(true);
+	rig_open(RIG_CACHED);
+	rig_warm(RIG_SEND, buf, PLACE_LEN, true);
+	host_map_over(buf, PLACE_LEN);
+	rig_warm(RIG_SEND, buf, PLACE_LEN, true);
 }
 
 /* Sabotage */

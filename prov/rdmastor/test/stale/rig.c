@@ -32,7 +32,7 @@ void rig_open(enum rig_mode mode)
 	if (mode == RIG_CACHE_OFF)
 		bed_set("MR_CACHE_SIZE", "0");
 	if (mode == RIG_MONITOR_REFUSED)
-		host_refuse_userfaultfd();
+		host_refuse_userfaultfd(false);
 	far = host_map_apart(RIG_LARGEST);
 	rig.mode = mode;
 	rig.subject = rig_open_node();

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
@@ -35,11 +36,14 @@ static void obtain_anonymous(struct place *place)
 {
 	place->base = host_map(PAGE + PLACE_LEN, PRIVATE_ANONYMOUS, -1);
 	place->buf = place->base + PAGE;
+	place->fd = -1;
 }
 
 static void release_anonymous(struct place *place)
 {
 	SYS(munmap(place->base, PAGE + PLACE_LEN));
+	if (place->fd >= 0)
+		close(place->fd);
 }
 
 static void fill_hole(struct place *place, struct part part)
@@ -115,6 +119,36 @@ static void free_lazily(struct place *place, struct part part)
 {
 	CALL(madvise, place->buf + part.offset, part.len, MADV_FREE);
 	CALL(madvise, place->buf + part.offset, part.len, MADV_PAGEOUT);
+}
+
+/* These raise no event of ours. */
+
+static void attach_over(struct place *place, struct part part)
+{
+	host_segment_over(place->buf + part.offset, part.len, part.raw);
+}
+
+static void attach_detach_and_map(struct place *place, struct part part)
+{
+	attach_over(place, part);
+	CALL(shmdt, place->buf + part.offset);
+	fill_hole(place, part);
+}
+
+/* It stays registered. Where userfaultfd is refused, it is only discarded. */
+static void take_over_and_discard(struct place *place, struct part part)
+{
+	if (!prctl(PR_GET_SECCOMP)) {
+		place->fd = host_take_over(place->buf + part.offset, part.len);
+		SYS(place->fd);
+	}
+	discard(place, part);
+}
+
+static void take_over_and_map(struct place *place, struct part part)
+{
+	take_over_and_discard(place, part);
+	map_over(place, part);
 }
 
 /* Other private memory */
@@ -356,6 +390,10 @@ const struct way ways[] = {
 	{ WAY(anonymous, discard) },
 	{ WAY(anonymous, discard_locked) },
 	{ WAY(anonymous, free_lazily), .spares_pins = true },
+	{ WAY(anonymous, attach_over) },
+	{ WAY(anonymous, attach_detach_and_map) },
+	{ WAY(anonymous, take_over_and_discard) },
+	{ WAY(anonymous, take_over_and_map) },
 	{ WAY(huge, discard) },
 	{ WAY(bss, discard) },
 	{ WAY(program_break, lower_and_raise_break) },
