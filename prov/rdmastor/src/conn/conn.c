@@ -326,13 +326,26 @@ void rs_conn_drop_link(struct rs_conn *conn)
 	conn->live = false;
 }
 
+/* Our own port, or a path that has changed, looks like a silent peer. */
+static void explain_silence(struct rs_conn *conn)
+{
+	if (!conn->opened ||
+	    !rs_device_port_is_down(&conn->engine->domain->device,
+				    rs_cm_port(conn->id))) {
+		rs_route_blame(conn);
+		return;
+	}
+	conn->err = -ENETDOWN;
+	/* The device has blamed the oldest request for the time-out. */
+	conn->ring[conn->oldest].err = 0;
+}
+
 void rs_conn_reap(struct rs_conn *conn)
 {
 	struct rs_engine *engine = conn->engine;
 
-	/* A path that has changed looks like a peer that does not answer. */
 	if (conn->err == -ETIMEDOUT)
-		rs_route_blame(conn);
+		explain_silence(conn);
 	rs_conn_drop_link(conn);
 	while (rs_conn_has_work(conn))
 		rs_conn_retire_oldest(conn, conn->err);

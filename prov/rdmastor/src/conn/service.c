@@ -42,24 +42,6 @@ void rs_service_hurry(struct rs_engine *engine)
 	rs_service_call(engine);
 }
 
-static void on_port_down(struct rs_engine *engine, uint32_t port)
-{
-	struct rs_conn *conn;
-
-	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns) {
-		const struct rdma_cm_id *id = engine->cm.listener ?
-						      engine->cm.listener :
-						      conn->id;
-
-		if (!id || rs_cm_port(id) != port)
-			continue;
-		if (conn->state == RS_CONN_OPEN)
-			rs_warn("lost the connection to %s: port %u is down\n",
-				rs_conn_name(conn), port);
-		rs_conn_fail(conn, -ENETDOWN);
-	}
-}
-
 static void on_device_event(struct rs_engine *engine,
 			    const struct rs_device_event *event)
 {
@@ -74,10 +56,8 @@ static void on_device_event(struct rs_engine *engine,
 			event->text);
 		rs_conn_fail(conn, -ECONNABORTED);
 		break;
+	/* QPs outlive a short flap. After a long one, their retries run out. */
 	case RS_EVENT_PORT:
-		on_port_down(engine, event->number);
-		rs_routes_port_changed(engine, event->number);
-		break;
 	case RS_EVENT_PATHS:
 		rs_routes_port_changed(engine, event->number);
 		break;
@@ -97,6 +77,9 @@ static void take_device_events(struct rs_domain *domain)
 
 	while (!domain->device_gone &&
 	       rs_device_next_event(&domain->device, &event)) {
+		if (event.broken == RS_EVENT_PORT)
+			rs_warn("port %u of %s is down\n", event.number,
+				rs_device_name(&domain->device));
 		rs_list_for_each(engine, &domain->engines, struct rs_engine,
 				 engines) {
 			rs_lock_inner(&engine->lock);

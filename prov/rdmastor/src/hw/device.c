@@ -88,6 +88,14 @@ bool rs_device_is_infiniband(const struct rs_device *device, uint8_t port)
 	       attr.link_layer != IBV_LINK_LAYER_ETHERNET;
 }
 
+bool rs_device_port_is_down(const struct rs_device *device, uint8_t port)
+{
+	struct ibv_port_attr attr;
+
+	return !ibv_query_port(device->verbs, port, &attr) &&
+	       attr.state != IBV_PORT_ACTIVE;
+}
+
 static bool translate_event(const struct ibv_async_event *raw,
 			    struct rs_device_event *event)
 {

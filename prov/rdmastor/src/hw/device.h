@@ -76,6 +76,7 @@ void rs_device_limits_from(struct rs_device_limits *limits,
 const char *rs_device_name(const struct rs_device *device);
 
 bool rs_device_is_infiniband(const struct rs_device *device, uint8_t port);
+bool rs_device_port_is_down(const struct rs_device *device, uint8_t port);
 
 static inline int rs_device_fd(const struct rs_device *device)
 {

@@ -13,6 +13,24 @@ void link_remove_device(void)
 	sim_fail_device();
 }
 
+BED_TEST(links, a_port_that_stays_down_is_named_as_the_cause, 12)
+{
+	struct bed_node *home = rig_open(), *peer = rig_open();
+	struct bed_op *send, *open = bed_recv(home, 8, 2);
+
+	bed_transfer(home, peer, 8);
+	link_set(false);
+	send = bed_send(home, peer, 8, 1, 1);
+	RIG_EXPECT_BLAME(home, peer, send);
+	cr_assert_eq(send->entry.err, FI_ENETDOWN, "%s",
+		     fi_strerror(send->entry.err));
+
+	bed_poll_for(30000);
+	link_set(true);
+	bed_wait(bed_send(peer, home, 8, 2, 2));
+	bed_received(open, 8, 2);
+}
+
 static void fail_cq(struct bed_node *node)
 {
 	sim_fail_queue(node->verbs, IBV_EVENT_CQ_ERR);

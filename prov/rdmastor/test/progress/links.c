@@ -4,6 +4,8 @@
 #include "progress/link.h"
 #include "progress/peer.h"
 
+#define FLAP_MSEC 500
+
 static struct bed_node *home, *peer;
 
 /* A stopped peer cannot report the event by hanging up first. */
@@ -18,26 +20,25 @@ static void connect_to_stopped_peer(void)
 
 BED_TEST(links, a_port_may_go_down_and_come_back, 12)
 {
-	struct bed_op *offer, *open;
-	struct bed_node *other;
+	struct bed_op *offer, *directed, *send;
 
-	connect_to_stopped_peer();
-	other = rig_open();
-	bed_transfer(home, other, LARGE);
+	home = rig_open();
+	peer = rig_open();
+	bed_transfer(home, peer, LARGE);
 	offer = bed_send(home, peer, LARGE, 1, 1);
-	open = bed_recv(home, 8, 2);
+	directed = rig_recv_from(home, peer, 8, 2);
 	bed_poll_for(20);
 
 	link_set(false);
-	RIG_EXPECT_BLAME(home, peer, offer);
-	cr_assert_eq(offer->entry.err, FI_ENETDOWN, "%s",
-		     fi_strerror(offer->entry.err));
-	cr_assert_neq(rig_room(home, other).state, FI_RDMASTOR_PEER_CONNECTED);
-
+	send = bed_send(peer, home, 8, 2, 2);
+	bed_poll_for(FLAP_MSEC);
 	link_set(true);
-	bed_wait(bed_send(other, home, 8, 2, 2));
-	bed_received(open, 8, 2);
-	bed_transfer(home, other, LARGE);
+
+	bed_wait(send);
+	bed_received(directed, 8, 2);
+	cr_assert_not(offer->done, "%s", fi_strerror(offer->entry.err));
+	bed_received(bed_recv(peer, LARGE, 1), LARGE, 1);
+	bed_wait(offer);
 }
 
 void link_expect_fatal(void (*strike)(struct bed_node *node))
