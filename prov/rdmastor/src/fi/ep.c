@@ -215,12 +215,15 @@ static int take_name(struct rs_fi_ep *ep, const struct fi_info *info)
 }
 
 /* The named classes have no meaning that a subnet would know. */
-static uint8_t tos_of(const struct fi_info *info)
+static uint8_t tos_of(const struct fi_info *info,
+		      const struct rs_options *options)
 {
 	uint32_t tclass = info->tx_attr ? info->tx_attr->tclass : FI_TC_UNSPEC;
 
 	if (tclass == FI_TC_UNSPEC && info->domain_attr)
 		tclass = info->domain_attr->tclass;
+	if (!(tclass & FI_TC_DSCP))
+		return (uint8_t)options->tos;
 	return (uint8_t)(fi_tc_dscp_get(tclass) << 2);
 }
 
@@ -231,7 +234,7 @@ static void take_attrs(struct rs_fi_ep *ep, const struct fi_info *info)
 		ep->tx.op_flags = info->tx_attr->op_flags;
 		ep->outlet.order = info->tx_attr->msg_order & ~RS_FREE_ORDERS;
 	}
-	ep->outlet.socket.tos = tos_of(info);
+	ep->outlet.socket.tos = tos_of(info, &ep->domain->core.options);
 	if (ep->kind == RS_ENGINE_RAW)
 		ep->outlet.order |= RS_QUEUE_PAIR_ORDERS;
 	if (info->rx_attr)

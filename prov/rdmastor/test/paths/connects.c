@@ -118,6 +118,18 @@ DIAL_TEST(connects, each_traffic_class_has_its_record, ANY_KIND | INFINIBAND)
 	cr_assert_eq(subnet->strays, 0);
 }
 
+DIAL_TEST(connects, the_setting_gives_a_class_that_hints_override,
+	  ANY_KIND | INFINIBAND)
+{
+	struct bed_node *server = server_open(HOST);
+
+	bed_set("TOS", "106");
+	connect_in_class(server, FI_TC_BULK_DATA, FI_TC_UNSPEC);
+	cr_assert_eq(subnet->used_tos, 106);
+	connect_in_class(server, fi_tc_dscp_set(DSCP), FI_TC_UNSPEC);
+	cr_assert_eq(subnet->used_tos, DSCP << 2);
+}
+
 DIAL_TEST(connects, each_server_port_has_its_record, CONNECTED | INFINIBAND)
 {
 	for (int i = 0; i < 2; i++) {
