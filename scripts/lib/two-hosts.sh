@@ -83,13 +83,13 @@ boot_pair() (
 
 # run_two_hosts VARIANT short|full TEST... needs that build installed.
 #
-# After a loss, Linux 6.12's Soft-RoCE can report half a READ as a success; see
-# docs/hard-use.md. So the lossy tests get Debian 12's own kernel, 6.1.
+# After a loss, Linux 6.12's Soft-RoCE breaks the READs of Linux's own servers; see
+# docs/hard-use.md. So lossy-storage gets Debian 12's own kernel, 6.1.
 run_two_hosts() {
 	local name lossy=() others=() status=0
 
 	for name in "${@:3}"; do
-		if [[ $name == lossy-* ]]; then lossy+=("$name"); else others+=("$name"); fi
+		if [[ $name == lossy-storage ]]; then lossy+=("$name"); else others+=("$name"); fi
 	done
 	fetch_nfs_server || return
 	rm -rf "$two_hosts_dir"

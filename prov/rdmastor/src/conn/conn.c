@@ -157,6 +157,8 @@ int rs_conn_create_qp(struct rs_conn *conn)
 struct rs_cm_params rs_conn_params(const struct rs_conn *conn, const void *data,
 				   size_t len)
 {
+	const struct rs_engine *engine = conn->engine;
+
 	return (struct rs_cm_params){
 		.data = len ? data : NULL,
 		.data_len = (uint8_t)len,
@@ -164,7 +166,11 @@ struct rs_cm_params rs_conn_params(const struct rs_conn *conn, const void *data,
 		/* A raw peer need not have credits. */
 		.rnr_retry = rs_conn_is_raw(conn) ?
 				     RS_RNR_FOR_EVER :
-				     (uint8_t)conn->engine->options->rnr_retry,
+				     (uint8_t)engine->options->rnr_retry,
+		.ack_timeout = engine->options->ack_timeout * RS_MSEC,
+		.longest_ack_timeout =
+			rs_liveness_longest_ack_timeout(engine->options),
+		.is_soft_roce = engine->domain->device.limits.is_soft_roce,
 	};
 }
 

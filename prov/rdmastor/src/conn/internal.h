@@ -76,6 +76,8 @@ void rs_socket_opened(struct rs_conn *conn);
 void rs_socket_ended(struct rs_conn *conn);
 
 /* liveness.c */
+/* In nanoseconds. */
+uint64_t rs_liveness_longest_ack_timeout(const struct rs_options *options);
 void rs_liveness_check(struct rs_engine *engine, uint64_t now);
 /* Whether its keepalive, or other work, is overdue. */
 bool rs_liveness_is_silent(const struct rs_conn *conn);

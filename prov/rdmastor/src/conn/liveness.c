@@ -7,6 +7,10 @@
  * stopped still counts as alive. Silence is counted in looks, not by the clock,
  * or a process that was itself stopped would wake to find all peers dead.
  *
+ * A READ or WRITE may take any time, and only the device sees that its packets
+ * are being acknowledged. So while one is in flight the device decides, and the
+ * QP's ACK time-out is cut so that its retries end within the peer time-out.
+ *
  * A connection that ends without the peer's last word proves nothing: a killed
  * process looks the same as a refused access. The peer is then in doubt, and
  * the next attempt to connect decides. A receive that waits for that very peer
@@ -21,12 +25,23 @@
 /* It may have died a look before the first quiet one, and looks may be late. */
 #define DEAD_AFTER (LOOKS_PER_TIMEOUT - 2)
 
+/* The retries may start as late as the keepalive does. */
+uint64_t rs_liveness_longest_ack_timeout(const struct rs_options *options)
+{
+	uint64_t look = options->peer_timeout * RS_MSEC / LOOKS_PER_TIMEOUT;
+
+	return (LOOKS_PER_TIMEOUT - PROBE_AFTER - 1) * look /
+	       (RS_RETRY_COUNT + 1);
+}
+
 static void look_at(struct rs_conn *conn)
 {
 	conn->quiet_looks = conn->lively ? 0 : conn->quiet_looks + 1;
 	conn->lively = false;
-	/* A raw peer may keep a send waiting. Only the device can tell then. */
-	if (conn->quiet_looks >= DEAD_AFTER && !rs_conn_is_raw(conn)) {
+	/* A raw peer may keep a send waiting, so there too the device decides.
+	 */
+	if (conn->quiet_looks >= DEAD_AFTER && !conn->rdmas &&
+	    !rs_conn_is_raw(conn)) {
 		rs_warn("%s has not answered within FI_RDMASTOR_PEER_TIMEOUT\n",
 			rs_conn_name(conn));
 		rs_conn_fail(conn, -ETIMEDOUT);

@@ -18,9 +18,14 @@ static void on_error(struct rs_conn *conn, const struct ibv_wc *wc)
 		rs_conn_fail(conn, -ECONNRESET);
 		return;
 	}
-	if (conn->state != RS_CONN_AWAITS_REAPING)
-		rs_warn("lost the connection to %s: %s\n", rs_conn_name(conn),
-			rs_wc_text(wc));
+	/*
+	 * We halted the QP ourselves. If that was to drop an attempt, what is
+	 * queued on the connection waits for the next.
+	 */
+	if (conn->state == RS_CONN_AWAITS_REAPING)
+		return;
+	rs_warn("lost the connection to %s: %s\n", rs_conn_name(conn),
+		rs_wc_text(wc));
 	/*
 	 * A refusal is the fault of one request, and the rest are bystanders.
 	 */

@@ -298,6 +298,41 @@ static struct rdma_conn_param conn_param(const struct rs_qp *qp,
 	};
 }
 
+/* A code stands for 4.096 us << code, and zero for no time-out at all. */
+static uint8_t ack_timeout_code(const struct rs_cm_params *params,
+				uint8_t suggested)
+{
+	uint8_t code = 1;
+
+	if (params->ack_timeout) {
+		while (ACK_TIME_UNIT_NSEC << code < params->ack_timeout)
+			code++;
+		return code;
+	}
+	while (code != suggested &&
+	       ACK_TIME_UNIT_NSEC << (code + 1) <= params->longest_ack_timeout)
+		code++;
+	return code;
+}
+
+/*
+ * If a late ACK arrives between the packets of a READ's response, Soft-RoCE
+ * completes the unfinished READ with "success" and then fails the QP (see
+ * check_psn() in Linux 6.12's rxe_comp.c). A response of one packet has no
+ * in-between. What the device sends to itself is never lost or late.
+ */
+static size_t largest_read(struct rdma_cm_id *id, enum ibv_mtu mtu,
+			   const struct rs_cm_params *params)
+{
+	union rs_addr local, peer;
+
+	if (!params->is_soft_roce)
+		return SIZE_MAX;
+	rs_cm_local_addr(id, &local);
+	rs_addr_set(&peer, rdma_get_peer_addr(id), SIZE_MAX);
+	return rs_addr_same_host(&local, &peer) ? SIZE_MAX : (size_t)128 << mtu;
+}
+
 int rs_cm_start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
 		   const struct rs_cm_params *params)
 {
@@ -319,9 +354,13 @@ int rs_cm_start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
 					     RNR_TIMER;
 		attr.retry_cnt = RS_RETRY_COUNT;
 		attr.rnr_retry = params->rnr_retry;
+		attr.timeout = ack_timeout_code(params, attr.timeout);
 		err = ibv_modify_qp(qp->verbs, &attr, mask);
 		if (err)
 			return -err;
+		if (mask & IBV_QP_PATH_MTU)
+			qp->largest_read = largest_read(id, attr.path_mtu,
+							params);
 		if (mask & IBV_QP_TIMEOUT)
 			qp->resend_time = ACK_TIME_UNIT_NSEC << attr.timeout;
 	}

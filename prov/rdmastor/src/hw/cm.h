@@ -71,6 +71,13 @@ struct rs_cm_params {
 	uint8_t data_len;
 	struct rs_read_depths depths;
 	uint8_t rnr_retry;
+	/*
+	 * In nanoseconds. Without an ACK time-out the QP gets rdma_cm's, cut to
+	 * the longest.
+	 */
+	uint64_t ack_timeout;
+	uint64_t longest_ack_timeout;
+	bool is_soft_roce;
 };
 
 int rs_cm_open(struct rs_cm *cm);

@@ -8,6 +8,7 @@
 /* More would only enlarge every entry of every send queue. */
 #define INLINE_WANTED 256
 #define READ_DEPTH_WANTED 16
+#define RXE_VENDOR_ID 0xffffff
 
 void rs_device_limits_from(struct rs_device_limits *limits,
 			   const struct ibv_device_attr *attr)
@@ -26,6 +27,7 @@ void rs_device_limits_from(struct rs_device_limits *limits,
 		.has_type_2 = attr->device_cap_flags &
 			      (IBV_DEVICE_MEM_WINDOW_TYPE_2A |
 			       IBV_DEVICE_MEM_WINDOW_TYPE_2B),
+		.is_soft_roce = attr->vendor_id == RXE_VENDOR_ID,
 	};
 }
 

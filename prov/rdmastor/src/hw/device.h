@@ -25,6 +25,7 @@ struct rs_device_limits {
 	uint8_t ports;
 	unsigned int windows;
 	bool has_type_2;
+	bool is_soft_roce;
 };
 
 struct rs_device {

@@ -31,6 +31,8 @@ struct rs_qp {
 	/* Once it has started: how soon it repeats a request, in nanoseconds.
 	 */
 	uint64_t resend_time;
+	/* The bytes that one READ may ask for; see largest_read() in cm.c. */
+	size_t largest_read;
 };
 
 struct rs_send_wr {

@@ -60,6 +60,8 @@ static bool find_memory(struct rs_conn *conn, struct rs_seq *seq,
 {
 	struct rs_mem *mem = &conn->engine->domain->mem;
 
+	if (!seq->writes)
+		len = rs_min(len, conn->qp.largest_read);
 	/* What fits one buffer is cheaper to copy than to look up. */
 	if (len > RS_BUF_SIZE && seq->offset >= seq->bounce_until) {
 		struct iovec part = rs_iov_at(seq->local, seq->offset);

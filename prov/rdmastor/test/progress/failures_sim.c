@@ -149,3 +149,85 @@ BED_TEST(failures, the_death_of_a_peer_that_only_sent_is_remembered, 25)
 	bed_poll_for(2000);
 	cr_assert(bed_result(rig_recv_from(home, sender, 8, 1)));
 }
+
+/* As bed_result(), for longer than its patience lasts. */
+static int result_after(struct bed_op *op, unsigned int msec)
+{
+	world_sleep(msec);
+	return bed_result(op);
+}
+
+BED_TEST(failures, one_transfer_may_outlast_the_timeout, 8)
+{
+	const unsigned int msec = 3 * DEFAULT_TIMEOUT_MSEC;
+	struct bed_op *read, *recv;
+
+	connect_pair();
+	peer_notes->len = MIB;
+	peer_run(peer_exposes);
+	sim_set_link_rate(MIB * 1000 / msec);
+
+	read = bed_read(home, peer, &peer_notes->chunk, 1, 0);
+	cr_assert_eq(result_after(read, msec), 0);
+	bed_check(read->buf, MIB, PEER_ID);
+	cr_assert_eq(
+		result_after(bed_write(home, peer, &peer_notes->chunk, 1, 0, 1),
+			     msec),
+		0);
+	recv = bed_recv(home, MIB, PEER_ID);
+	peer_run(peer_posts_send);
+	world_sleep(msec);
+	bed_received(recv, MIB, PEER_ID);
+}
+
+static struct bed_op *read_from_silent_peer(void)
+{
+	connect_pair();
+	peer_notes->len = LARGE;
+	peer_run(peer_exposes);
+	bed_poll_for(10);
+	peer_silence();
+	return bed_read(home, peer, &peer_notes->chunk, 1, 0);
+}
+
+BED_TEST(failures, a_read_ends_in_time_whatever_rdma_cm_suggests, 12)
+{
+	struct bed_op *read;
+
+	/* That is 69 s. */
+	sim_set_ack_timeout(24);
+	read = read_from_silent_peer();
+	world_sleep(DEFAULT_TIMEOUT_MSEC);
+	bed_poll();
+	cr_assert_eq(read->entry.err, FI_ETIMEDOUT);
+}
+
+BED_TEST(failures, the_ack_timeout_can_be_set, 4)
+{
+	/* 100 ms is rounded up to 134, and the device tries seven times. */
+	const uint64_t expected = 7 * 134;
+	struct bed_op *read;
+	uint64_t took;
+
+	bed_set("ACK_TIMEOUT", "100");
+	read = read_from_silent_peer();
+	took = world_msec();
+	cr_assert_eq(bed_result(read), FI_ETIMEDOUT);
+	took = world_msec() - took;
+	cr_assert(took >= expected && took < expected + 50, "%lu ms", took);
+}
+
+/* Without an SRQ, dropping an attempt flushes the receives that it posted. */
+BED_TEST(failures, a_dropped_attempt_to_connect_loses_nothing, 12)
+{
+	struct bed_op *send;
+
+	bed_set("SRQ", "0");
+	home = rig_open();
+	peer = rig_open();
+	sim_fail_call("rdma_establish", 1);
+	send = bed_send(home, peer, 8, 1, 1);
+	bed_wait(send);
+	cr_assert(sim_failed_call());
+	bed_received(bed_recv(peer, 8, 1), 8, 1);
+}

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Works on the spare device that fabtests/guest/links.test makes. */
+/* Works on the spare devices that fabtests/guest/links.test makes. */
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 
+#include "bed/rma.h"
 #include "progress/link.h"
 #include "stale/host.h"
 
@@ -46,4 +47,27 @@ void link_remove_device(void)
 			 NULL };
 
 	spawn(argv);
+}
+
+/*
+ * The cable holds each ACK back, so that the message's comes amid the response
+ * to a READ that was posted after it.
+ */
+BED_TEST(links, late_acks_do_no_harm_to_a_read, 1)
+{
+	struct bed_node *reader = bed_open(.hints = bed_rma_hints(),
+					   .host = spare("RS_TEST_NEAR_END"));
+	struct bed_node *target = bed_open(.hints = bed_rma_hints(),
+					   .host = spare("RS_TEST_FAR_END"));
+	struct bed_region *region = bed_register(target, bed_pattern(MIB, 1),
+						 MIB, BED_REMOTE);
+
+	bed_transfer(reader, target, 8);
+	for (uint64_t tag = 0; tag < 3; tag++) {
+		struct bed_op *send = bed_send(reader, target, 8, tag, tag);
+
+		bed_check_remote(reader, target, &region->chunk, 1, 1);
+		bed_wait(send);
+	}
+	bed_transfer(target, reader, MIB);
 }

@@ -49,7 +49,7 @@ bool peer_continue(void)
 void peer_silence(void)
 {
 	peer_stop();
-	sim_stall(self->verbs);
+	sim_break(self->verbs);
 }
 
 void peer_kill(void)

@@ -114,6 +114,9 @@ struct sim_state {
 	struct sim_device device;
 	size_t lock_limit;
 	uint8_t ack_timeout;
+	uint64_t nsec_per_byte;
+	/* Zero is plenty. */
+	size_t memory_available;
 	struct sim_range unpinnable[SIM_MAX_UNPINNABLE];
 	size_t unpinnable_count;
 

@@ -8,6 +8,11 @@ void sim_stall(struct ibv_context *context)
 	sim_context_of(context)->stalled = true;
 }
 
+void sim_set_link_rate(uint64_t bytes_per_second)
+{
+	sim.nsec_per_byte = 1000 * RS_MSEC / bytes_per_second;
+}
+
 void sim_set_ack_timeout(uint8_t code)
 {
 	sim.ack_timeout = code;

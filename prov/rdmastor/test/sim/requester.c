@@ -81,16 +81,22 @@ static bool retry(struct sim_qp *qp, struct sim_task *task)
 	return true;
 }
 
+static bool takes_time(struct sim_qp *qp, struct sim_send *send, uint64_t nsec)
+{
+	if (send->has_started || !nsec)
+		return false;
+	send->has_started = true;
+	sim_task_at(&qp->send_task, sim.now + nsec);
+	return true;
+}
+
 /* Returns whether the bind has ended. */
 static bool advance_bind(struct sim_qp *qp, struct sim_send *send)
 {
 	if (sim.binds_held)
 		return false;
-	if (!send->bind_started) {
-		send->bind_started = true;
-		sim_task_at(&qp->send_task, sim.now + BIND_TIME);
+	if (takes_time(qp, send, BIND_TIME))
 		return false;
-	}
 	if (sim.next_bind_fails)
 		send->status = IBV_WC_MW_BIND_ERR;
 	else
@@ -162,6 +168,8 @@ static void send_next(struct sim_task *task)
 			    "key %#x cannot be invalidated through this QP",
 			    send->wr.invalidate_rkey);
 	} else {
+		if (takes_time(qp, send, send->length * sim.nsec_per_byte))
+			return;
 		peer = reach_peer(qp, send, task);
 		if (peer ? waits_for_receive(qp, peer, send) :
 			   send->status == IBV_WC_SUCCESS)

@@ -158,6 +158,9 @@ struct ibv_context *sim_newest_context(void);
 void sim_stall(struct ibv_context *context);
 void sim_resume(struct ibv_context *context);
 
+/* Each request then takes time, in which its packets are acknowledged. */
+void sim_set_link_rate(uint64_t bytes_per_second);
+
 /* For later connections: a request is repeated after 4.096 us << @code. */
 void sim_set_ack_timeout(uint8_t code);
 

@@ -100,7 +100,8 @@ struct sim_send {
 	uint64_t serial;
 	size_t length;
 	enum ibv_wc_status status;
-	bool bind_started;
+	/* It takes time, which has begun to pass. */
+	bool has_started;
 	/* A READ whose data came ahead of its completion. */
 	bool answered;
 	/* It has arrived, but is repeated to get an acknowledgement. */

@@ -262,7 +262,8 @@ BED_TEST(waits, read_sequences_show_how_far_they_are, 3)
 BED_TEST(waits, a_silent_peer_is_named_and_then_lost, 1)
 {
 	open_pair();
-	peer_silence();
+	peer_stop();
+	sim_stall(away->verbs);
 	rig_recv_from(home, away, 8, 1);
 	world_sleep(16000);
 	look();
