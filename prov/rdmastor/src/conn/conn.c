@@ -265,14 +265,15 @@ void rs_conn_fail(struct rs_conn *conn, int err)
 }
 
 /*
- * Without the last word, the other end may be dead, and that should be known
- * soon. With it, it is worth outlasting a few lost packets.
+ * With CLOSING, it is worth outlasting a few lost packets. Without, the other
+ * end has probably been killed, and that should be known soon. A raw connection
+ * has no way to tell.
  */
-void rs_conn_allow_time_to_part(struct rs_conn *conn, unsigned int notices)
+static void allow_time_to_part(struct rs_conn *conn, unsigned int notices)
 {
 	uint64_t span = BRIEF_PARTING;
 
-	if (notices & RS_NOTICE_LAST)
+	if (notices & RS_NOTICE_LAST || rs_conn_is_raw(conn))
 		span = rs_min(rs_max(PARTING_RESENDS * conn->qp.resend_time,
 				     2 * BRIEF_PARTING),
 			      LONGEST_PARTING);
@@ -293,11 +294,11 @@ void rs_conn_hear_goodbye(struct rs_conn *conn)
 	}
 	conn->state = RS_CONN_AWAITS_COMPLETIONS;
 	detach(conn);
-	rs_conn_allow_time_to_part(conn, conn->peer_notices);
+	allow_time_to_part(conn, conn->peer_notices);
 	rs_conn_set_backlogged(conn, true);
 }
 
-void rs_conn_say_goodbye(struct rs_conn *conn)
+static void say_goodbye(struct rs_conn *conn)
 {
 	if (rs_cm_disconnect(conn->id)) {
 		rs_conn_fail(conn, -ECONNRESET);
@@ -305,8 +306,35 @@ void rs_conn_say_goodbye(struct rs_conn *conn)
 	}
 	conn->state = RS_CONN_AWAITS_GOODBYE;
 	detach(conn);
-	rs_conn_allow_time_to_part(conn, conn->notices_told);
+	allow_time_to_part(conn, conn->notices_told);
 	rs_service_call(conn->engine);
+}
+
+/*
+ * The last word tells the peer that we have not died. It is worth waiting for a
+ * busy peer's service thread to return a credit, or for the device to send it
+ * again, and no longer.
+ */
+void rs_conn_take_leave(struct rs_conn *conn)
+{
+	if (conn->notices_told & RS_NOTICE_LAST || rs_conn_is_raw(conn)) {
+		say_goodbye(conn);
+	} else if (!(conn->notices & RS_NOTICE_LAST)) {
+		conn->notices |= RS_NOTICE_LAST;
+		allow_time_to_part(conn, conn->notices);
+		rs_service_call(conn->engine);
+		rs_conn_pump(conn);
+	}
+}
+
+void rs_conn_cut_short(struct rs_conn *conn)
+{
+	if (conn->notices & RS_NOTICE_LAST || conn->state > RS_CONN_OPEN)
+		rs_conn_fail(conn, -ECONNRESET);
+	else if (conn->state < RS_CONN_OPEN && conn->nobody_listens)
+		rs_conn_fail(conn, -ECONNREFUSED);
+	else
+		rs_conn_fail(conn, -ETIMEDOUT);
 }
 
 void rs_conn_drop_link(struct rs_conn *conn)

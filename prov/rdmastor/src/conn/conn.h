@@ -168,6 +168,8 @@ struct rs_conn {
 	uint64_t heard;
 	/* We have given up connecting. */
 	bool unreachable;
+	/* So said the latest rejection. */
+	bool nobody_listens;
 	unsigned int quiet_looks;
 	/* The peer's stream has a gap or a lie in it; drop what follows. */
 	bool deaf;

@@ -202,6 +202,7 @@ static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 	struct rs_hello hello;
 	int err = rs_hello_decode(&hello, event->data);
 
+	conn->nobody_listens = event->nobody_listens;
 	if (err == -EPROTONOSUPPORT) {
 		fail_as_foreign(conn, &hello, err);
 	} else if (hello.refusal == RS_REFUSE_RESOURCES) {
@@ -394,5 +395,5 @@ void rs_connect_timeout(struct rs_conn *conn)
 	else if (conn->state < RS_CONN_OPEN)
 		give_up(conn, -ETIMEDOUT);
 	else
-		rs_conn_fail(conn, -ECONNRESET);
+		rs_conn_cut_short(conn);
 }

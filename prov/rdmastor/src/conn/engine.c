@@ -130,23 +130,6 @@ int rs_engine_start(struct rs_engine *engine)
 	return 0;
 }
 
-/*
- * The last word tells the peer that we have not died. It is worth waiting for a
- * busy peer's service thread to return a credit, or for the device to send it
- * again, and no longer.
- */
-static void take_leave(struct rs_conn *conn)
-{
-	if (conn->notices_told & RS_NOTICE_LAST) {
-		rs_conn_say_goodbye(conn);
-	} else if (!(conn->notices & RS_NOTICE_LAST)) {
-		conn->notices |= RS_NOTICE_LAST;
-		rs_conn_allow_time_to_part(conn, conn->notices);
-		rs_service_call(conn->engine);
-		rs_conn_pump(conn);
-	}
-}
-
 /* Takes leave of each peer to which everything has been delivered. */
 static void part_where_done(struct rs_engine *engine)
 {
@@ -159,7 +142,7 @@ static void part_where_done(struct rs_engine *engine)
 		if (conn->peer->conn && conn->peer->conn != conn)
 			continue;
 		if (conn->state == RS_CONN_OPEN)
-			take_leave(conn);
+			rs_conn_take_leave(conn);
 		else if (conn->state < RS_CONN_OPEN)
 			rs_conn_fail(conn, -ECONNRESET);
 	}
@@ -173,27 +156,45 @@ void rs_engine_pause(struct rs_engine *engine)
 	rs_engine_take_grants(engine);
 }
 
+bool rs_linger_is_over(struct rs_linger *linger, const struct rs_engine *engine,
+		       size_t unfinished)
+{
+	uint64_t now = rs_now();
+
+	if (!linger->deadline || unfinished < linger->unfinished)
+		linger->deadline = now + engine->options->linger * RS_MSEC;
+	linger->unfinished = unfinished;
+	return now >= linger->deadline;
+}
+
+static size_t count_unfinished(struct rs_engine *engine)
+{
+	struct rs_conn *conn;
+	size_t count = 0;
+
+	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
+		count += engine->ops->unfinished(conn);
+	return count;
+}
+
 void rs_engine_stop(struct rs_engine *engine)
 {
-	uint64_t deadline = rs_now() + engine->options->linger * RS_MSEC;
+	struct rs_linger linger = { 0 };
 	struct rs_conn *conn;
 
 	for (;;) {
 		rs_engine_drain(engine);
 		part_where_done(engine);
 		rs_engine_reap(engine);
-		if (rs_list_empty(&engine->conns) || rs_now() >= deadline)
+		if (rs_list_empty(&engine->conns) ||
+		    rs_linger_is_over(&linger, engine,
+				      count_unfinished(engine)))
 			break;
 		rs_engine_pause(engine);
 	}
 
 	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
-		rs_conn_fail(conn,
-			     conn->notices & RS_NOTICE_LAST ||
-					     conn->state ==
-						     RS_CONN_AWAITS_GOODBYE ?
-				     -ECONNRESET :
-				     -ETIMEDOUT);
+		rs_conn_cut_short(conn);
 	rs_engine_reap(engine);
 	while (engine->grants.pending)
 		rs_engine_pause(engine);

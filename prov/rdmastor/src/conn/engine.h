@@ -56,6 +56,8 @@ struct rs_engine_ops {
 	/* Raw only: receives can be posted, and the oldest has completed. */
 	int (*started)(struct rs_conn *conn);
 	void (*arrived)(struct rs_conn *conn, struct ibv_wc *wc);
+	/* The application's operations on @conn that have not ended. */
+	size_t (*unfinished)(struct rs_conn *conn);
 	/* The queue pair has stopped, and is about to be destroyed. */
 	void (*halted)(struct rs_conn *conn);
 	/* All work is retired, and the device is done with the connection. */
@@ -176,8 +178,9 @@ int rs_engine_rename(struct rs_engine *engine, const union rs_addr *name);
 int rs_engine_start(struct rs_engine *engine);
 
 /*
- * Delivers what is queued, within the linger time, and ends every connection
- * and every grant. The caller has set "closing". It drops the lock to wait.
+ * Delivers what is queued, until nothing has gone for the linger time, and ends
+ * every connection and every grant. The caller has set "closing". It drops the
+ * lock to wait.
  */
 void rs_engine_stop(struct rs_engine *engine);
 /* With the domain's lock, once it is stopped and nothing refers to a peer. */

@@ -46,10 +46,11 @@ void rs_conn_set_deadline(struct rs_conn *conn, uint64_t deadline);
 void rs_conn_await(struct rs_conn *conn, enum rs_conn_state state);
 void rs_conn_set_backlogged(struct rs_conn *conn, bool backlogged);
 void rs_conn_open(struct rs_conn *conn);
-/* Sets the deadline of a step in parting, by the @notices given so far. */
-void rs_conn_allow_time_to_part(struct rs_conn *conn, unsigned int notices);
 void rs_conn_hear_goodbye(struct rs_conn *conn);
-void rs_conn_say_goodbye(struct rs_conn *conn);
+/* The next step in closing an open connection that has nothing left to do. */
+void rs_conn_take_leave(struct rs_conn *conn);
+/* Ends a connection whose closing has taken too long. */
+void rs_conn_cut_short(struct rs_conn *conn);
 /* These two poll the engine, so no callback and no poll may lead to them. */
 void rs_conn_drop_link(struct rs_conn *conn);
 void rs_conn_reap(struct rs_conn *conn);
@@ -69,6 +70,16 @@ void rs_domain_describe(struct rs_domain *domain, uint64_t now);
 
 /* engine.c */
 void rs_explain_binding(const union rs_addr *name, int err);
+
+/* Zeroed as a close begins. */
+struct rs_linger {
+	uint64_t deadline;
+	size_t unfinished;
+};
+
+/* Whether no operation has ended for FI_RDMASTOR_LINGER. */
+bool rs_linger_is_over(struct rs_linger *linger, const struct rs_engine *engine,
+		       size_t unfinished);
 
 /* socket.c */
 void rs_socket_event(struct rs_conn *conn, const struct rs_cm_event *event);

@@ -283,19 +283,31 @@ static void begin_parting(struct rs_socket *socket)
 	}
 	socket->peer->conn = NULL;
 	conn->parting = true;
-	rs_conn_set_deadline(conn, rs_now() + conn->engine->options->linger *
-						      RS_MSEC);
-	rs_service_call(conn->engine);
 	rs_conn_pump(conn);
+}
+
+/* Once all has been delivered, the steps of parting have their own deadlines.
+ */
+static bool lingers_in_vain(struct rs_conn *conn, struct rs_linger *linger)
+{
+	struct rs_engine *engine = conn->engine;
+
+	return conn->state == RS_CONN_OPEN &&
+	       !(conn->notices & RS_NOTICE_LAST) &&
+	       rs_linger_is_over(linger, engine, engine->ops->unfinished(conn));
 }
 
 void rs_socket_stop(struct rs_socket *socket)
 {
+	struct rs_linger linger = { 0 };
+
 	begin_parting(socket);
 	while (socket->conn) {
 		struct rs_engine *engine = socket->conn->engine;
 
 		rs_engine_drain(engine);
+		if (lingers_in_vain(socket->conn, &linger))
+			rs_conn_cut_short(socket->conn);
 		rs_engine_reap(engine);
 		if (socket->conn)
 			rs_engine_pause(engine);

@@ -63,8 +63,8 @@ void rs_socket_accept(struct rs_socket *socket, const struct rs_caller *caller,
 		      struct rs_private_data data);
 
 /*
- * Ends the connection once what is queued has gone, or the linger time has. It
- * drops the lock to wait.
+ * Ends the connection once what is queued has gone, or nothing has for the
+ * linger time. It drops the lock to wait.
  */
 void rs_socket_stop(struct rs_socket *socket);
 /* Once it has stopped, and nothing else refers to its peer. */

@@ -302,7 +302,7 @@ void rs_conn_pump(struct rs_conn *conn)
 		post_bursts(conn);
 	if (rs_unlikely(conn->parting) && conn->state == RS_CONN_OPEN &&
 	    !conn->wants && !rs_conn_has_work(conn))
-		rs_conn_say_goodbye(conn);
+		rs_conn_take_leave(conn);
 	if (conn->wants || conn->parting || conn->backlogged)
 		note_backlog(conn);
 }

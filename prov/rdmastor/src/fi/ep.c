@@ -30,16 +30,18 @@ static void stop(struct rs_fi_ep *ep)
 static int ep_close(struct fid *fid)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
+	int err;
 
 	if (ep->users)
 		return -FI_EBUSY;
 	if (ep->core)
 		stop(ep);
+	err = ep->outlet.close_error;
 	rs_fi_link_close(ep);
 	rs_fi_ep_unbind(ep);
 	rs_fi_domain_unuse(ep->domain);
 	free(ep);
-	return 0;
+	return err;
 }
 
 /* *@flags names one direction, and holds or gets its default flags. */

@@ -185,6 +185,13 @@ static void channel_retire(struct rs_conn *conn, struct rs_work *work, int err)
 		rs_offer_bound(work->rdma.bind);
 }
 
+size_t rs_channel_unfinished(struct rs_conn *conn)
+{
+	const struct rs_channel *channel = rs_channel_of(conn);
+
+	return channel->begun + rs_list_length(&channel->parked);
+}
+
 static void channel_halted(struct rs_conn *conn)
 {
 	rs_offer_channel_halted(rs_channel_of(conn));
@@ -221,6 +228,7 @@ const struct rs_engine_ops rs_channel_ops = {
 	.next_rdma = rs_channel_next_rdma,
 	.retire = channel_retire,
 	.receive = channel_receive,
+	.unfinished = rs_channel_unfinished,
 	.halted = channel_halted,
 	.closed = channel_closed,
 	.broken = rs_channel_engine_broken,

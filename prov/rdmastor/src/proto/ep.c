@@ -109,7 +109,7 @@ void rs_ep_close_outlet(struct rs_ep *ep, struct rs_outlet *outlet)
 
 	if (outlet->undelivered)
 		rs_alert(
-			"%s closed with %zu messages that may not have arrived: their receivers had gone, or needed more than FI_RDMASTOR_LINGER\n",
+			"%s closed with %zu messages that may not have arrived: their receivers had gone, or took none for FI_RDMASTOR_LINGER\n",
 			rs_addr_format(socket->peer ? &socket->name :
 						      &engine->name)
 				.text,

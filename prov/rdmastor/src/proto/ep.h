@@ -88,8 +88,9 @@ void rs_ep_open_outlet(struct rs_ep *ep, struct rs_outlet *outlet);
  */
 void rs_ep_shut_down(struct rs_ep *ep, struct rs_outlet *outlet);
 /*
- * Delivers what is queued, within the linger time, and ends the rest without a
- * word. It drops the lock to wait. The caller holds no peer any more.
+ * Delivers what is queued, until nothing has gone for the linger time, and ends
+ * the rest with no completion; see close_error. It drops the lock to wait. The
+ * caller holds no peer any more.
  */
 void rs_ep_close_outlet(struct rs_ep *ep, struct rs_outlet *outlet);
 

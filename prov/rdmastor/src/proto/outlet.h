@@ -40,6 +40,8 @@ struct rs_outlet {
 	bool closing;
 	/* Messages that failed since. */
 	size_t undelivered;
+	/* Why an inject among them was lost, or zero. */
+	int close_error;
 	size_t offers;
 
 	/* Its peer is NULL unless this is a connected endpoint. */

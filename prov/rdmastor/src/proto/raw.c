@@ -324,6 +324,7 @@ const struct rs_engine_ops rs_raw_ops = {
 	.retire = raw_retire,
 	.started = raw_started,
 	.arrived = raw_arrived,
+	.unfinished = rs_channel_unfinished,
 	.halted = raw_halted,
 	.closed = raw_closed,
 	.broken = rs_channel_engine_broken,

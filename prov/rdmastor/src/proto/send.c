@@ -74,6 +74,20 @@ static inline int begin(struct rs_channel *channel, struct rs_op *op)
 	return 0;
 }
 
+/*
+ * The application takes an inject for done, and reads no more completions, so
+ * the close has to report its loss. It is no loss if the receiver has left.
+ */
+static void note_undelivered(struct rs_outlet *outlet, const struct rs_op *op,
+			     int err)
+{
+	bool is_inject = op->quiet && op->send.copy;
+
+	outlet->undelivered += is_inject || op->send.step == RS_SEND_EAGER;
+	if (is_inject && err != -ECONNRESET && err != -ECONNREFUSED)
+		outlet->close_error = err;
+}
+
 /* For an operation that no channel counts. */
 static inline void report(struct rs_ep *ep, struct rs_op *op, int err)
 {
@@ -85,8 +99,8 @@ static inline void report(struct rs_ep *ep, struct rs_op *op, int err)
 		 */
 		if (op->send.rma && op->send.rma->seq.err)
 			err = op->send.rma->seq.err;
-		outlet->undelivered += outlet->closing &&
-				       op->send.step == RS_SEND_EAGER;
+		if (outlet->closing)
+			note_undelivered(outlet, op, err);
 	}
 	release(ep, op);
 	rs_op_finish(op, &outlet->sends, err);
@@ -380,7 +394,7 @@ void rs_ep_peer_room(struct rs_ep *ep, struct rs_peer *peer,
 	channel = rs_channel_of(conn);
 	room->operations = rs_left(RS_SEND_BACKLOG,
 				   rs_channel_backlog(channel));
-	room->unfinished = channel->begun + rs_list_length(&channel->parked);
+	room->unfinished = rs_channel_unfinished(conn);
 	if (conn->state == RS_CONN_OPEN) {
 		room->state = FI_RDMASTOR_PEER_CONNECTED;
 		if (!conn->wants && !conn->quota.overdue)

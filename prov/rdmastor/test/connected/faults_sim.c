@@ -221,3 +221,62 @@ BOTH_TEST(faults, a_loopback_listener_keeps_other_hosts_out, 3)
 	pair_check(pair_connect(stranger, public));
 	cr_assert_eq(end_failure(end_dial(stranger, private)), FI_ECONNREFUSED);
 }
+
+BOTH_TEST(faults, a_send_succeeds_though_its_ack_is_lost_as_the_peer_closes, 12)
+{
+	struct bed_op *recv, *send;
+	struct pair pair;
+
+	/* RoCE's on Linux 6.12 and on 6.1: 0.5 s and 2.1 s. */
+	sim_set_ack_timeout(sim_random(2) ? 17 : 19);
+	pair = pair_open(NULL);
+	recv = net_recv(pair.server->node.ep, 8);
+	net_poll_for(NET_QUIET_MSEC);
+	sim_lose_acks(pair.client->party->node.verbs,
+		      1 + (unsigned int)sim_random(3));
+	send = net_send(pair.client, 8, 1);
+	bed_received(recv, 8, 1);
+	end_close(pair.server);
+	bed_wait(send);
+}
+
+#define INJECTS 100
+
+static struct bed_op **inject_many(struct pair pair)
+{
+	struct bed_op **recvs = bed_zeros(INJECTS * sizeof(struct bed_op *));
+
+	for (uint64_t i = 0; i < INJECTS; i++) {
+		recvs[i] = net_recv(pair.server->node.ep, INJECT_SIZE);
+		BED_MUST(fi_inject(pair.client->node.ep,
+				   bed_pattern(INJECT_SIZE, i), INJECT_SIZE,
+				   0));
+	}
+	return recvs;
+}
+
+BOTH_TEST(faults, a_close_waits_for_as_long_as_messages_leave, 4)
+{
+	struct bed_op **recvs;
+	struct pair pair;
+
+	bed_set("LINGER", "1s");
+	pair = pair_open(NULL);
+	sim_set_link_rate(INJECTS * INJECT_SIZE / 5);
+	recvs = inject_many(pair);
+	end_close(pair.client);
+	for (uint64_t i = 0; i < INJECTS; i++)
+		bed_received(recvs[i], INJECT_SIZE, i);
+}
+
+BOTH_TEST(faults, a_close_that_gives_up_on_injects_fails, 4)
+{
+	struct pair pair;
+
+	bed_set("LINGER", "1s");
+	pair = pair_open(NULL);
+	sim_stall(pair.server->party->node.verbs);
+	inject_many(pair);
+	NET_FAILS(fi_close(&pair.client->node.ep->fid), FI_ETIMEDOUT);
+	pair.client->node.ep = NULL;
+}

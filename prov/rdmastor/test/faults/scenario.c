@@ -98,6 +98,11 @@ static void open_pair(void)
 
 static void close_node(struct bed_node *node)
 {
+	/* A close reports the injects that a failure has kept it from sending.
+	 */
+	if (node->ep)
+		cr_assert(!fi_close(&node->ep->fid) || errors_are_excused());
+	node->ep = NULL;
 	diverted_fi_freeinfo(node->info);
 	node->info = NULL;
 	bed_close(node);

@@ -107,7 +107,7 @@ static const struct setting {
 	  4 * KIB, MIB },
 	{ "FI_RDMASTOR_UNEXPECTED_BUDGET", AT(unexpected_budget), sizes, NULL,
 	  16 * MIB, 0, UINT32_MAX },
-	{ "FI_RDMASTOR_LINGER", AT(linger), times, NULL, 10000, 0, 3600000 },
+	{ "FI_RDMASTOR_LINGER", AT(linger), times, NULL, 30000, 0, 3600000 },
 	{ "FI_RDMASTOR_SRQ", AT(srq), no_units, switches, 1, 0, 1 },
 };
 

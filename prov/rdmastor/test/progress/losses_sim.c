@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* A packet that is lost as an endpoint closes is sent again in time. */
+/* Closing an endpoint over a link that is lossy, slow or stalled. */
 #include "progress/rig.h"
 #include "sim/sim.h"
 
@@ -40,4 +40,49 @@ BED_TEST(losses, a_peer_that_closes_is_not_taken_for_dead, SEEDS)
 	bed_close(closer);
 	bed_poll_for(15000);
 	cr_assert_not(recv->done, "%s", fi_strerror(recv->entry.err));
+}
+
+#define INJECTS 100
+
+static void inject_many(void)
+{
+	for (uint64_t i = 0; i < INJECTS; i++)
+		BED_MUST(fi_tinject(closer->ep, bed_pattern(INJECT_SIZE, i),
+				    INJECT_SIZE, bed_addr(closer, stayer), i));
+}
+
+static int close_endpoint(void)
+{
+	int err = fi_close(&closer->ep->fid);
+
+	closer->ep = NULL;
+	return err;
+}
+
+BED_TEST(losses, a_close_waits_for_as_long_as_messages_leave, 4)
+{
+	bed_set("LINGER", "1s");
+	connect_and_draw_losses();
+	sim_set_link_rate(INJECTS * INJECT_SIZE / 5);
+	inject_many();
+	BED_MUST(close_endpoint());
+	for (uint64_t i = 0; i < INJECTS; i++)
+		bed_received(bed_recv(stayer, INJECT_SIZE, i), INJECT_SIZE, i);
+}
+
+BED_TEST(losses, a_close_that_gives_up_on_injects_fails, 4)
+{
+	bed_set("LINGER", "1s");
+	connect_and_draw_losses();
+	sim_stall(stayer->verbs);
+	inject_many();
+	cr_assert_eq(close_endpoint(), -FI_ETIMEDOUT);
+}
+
+BED_TEST(losses, injects_for_a_peer_that_has_left_are_no_failure, 4)
+{
+	connect_and_draw_losses();
+	bed_close(stayer);
+	inject_many();
+	BED_MUST(close_endpoint());
 }

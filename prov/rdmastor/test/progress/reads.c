@@ -104,6 +104,10 @@ BED_TEST(room, as_many_operations_are_accepted_as_it_says, 3)
 	cr_assert_eq(err, -FI_EAGAIN, "%s", fi_strerror((int)-err));
 	cr_assert_eq(rig_room(server, rig_open()).operations,
 		     server->info->tx_attr->size);
+
+	/* The stopped peer has room for few of them. */
+	cr_assert_eq(fi_close(&server->ep->fid), -FI_ETIMEDOUT);
+	server->ep = NULL;
 }
 
 BED_TEST(room, bad_arguments_are_refused, 1)
