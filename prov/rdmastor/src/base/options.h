@@ -16,6 +16,9 @@
 /* Whatever the locale. */
 #define RS_SPACES " \t\n\v\f\r"
 
+/* The default of unexpected_limit. */
+#define RS_AS_MEMORY_ALLOWS UINT32_MAX
+
 struct rs_options {
 	unsigned int interface_credits;
 	unsigned int peer_credits;

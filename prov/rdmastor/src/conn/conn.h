@@ -81,7 +81,10 @@ enum rs_conn_state {
 #define RS_NOTICE_FULL 0x10U
 #define RS_NOTICE_STOP 0x20U
 #define RS_NOTICE_LAST 0x40U
-#define RS_NOTICES (RS_NOTICE_FULL | RS_NOTICE_STOP | RS_NOTICE_LAST)
+#define RS_NOTICE_CQ_FULL 0x80U
+/* Those that hold the peer's requests back. */
+#define RS_NOTICES_HOLDING (RS_NOTICE_STOP | RS_NOTICE_CQ_FULL)
+#define RS_NOTICES (RS_NOTICE_FULL | RS_NOTICE_LAST | RS_NOTICES_HOLDING)
 
 enum rs_work_kind {
 	/* Responses, a NOOP or a keepalive. It holds no transfer credit. */

@@ -70,6 +70,8 @@ struct rs_engine_ops {
 
 	/* A grant of the engine's inbox has become open or dead. */
 	void (*grant_changed)(struct rs_grant *grant);
+	/* The protocol's timers. Returns when they are next due. */
+	uint64_t (*run_timers)(struct rs_engine *engine, uint64_t now);
 	/* Whether the application sleeps until something completes. */
 	bool (*is_awaited)(struct rs_engine *engine);
 

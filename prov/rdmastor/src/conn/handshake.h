@@ -7,7 +7,7 @@
 
 #include "base/util.h"
 
-#define RS_WIRE_VERSION 1
+#define RS_WIRE_VERSION 2
 
 /* "rdms", as it stands in memory. */
 #define RS_HELLO_MAGIC 0x736d6472U

@@ -226,6 +226,7 @@ static uint64_t serve(struct rs_engine *engine, uint64_t now)
 	if (watch->standing_in)
 		stand_in(engine);
 	review_quotas(engine, now);
+	next = rs_min(next, engine->ops->run_timers(engine, now));
 	rs_engine_reap(engine);
 	return rs_min(next, next_deadline(engine, now));
 }

@@ -74,10 +74,10 @@ static bool try_inline(struct rs_conn *conn, struct burst *burst,
 	return true;
 }
 
-/* The peer waits to hear that a STOP is over, and can wait for the rest. */
+/* The peer waits to hear that a hold is over, and can wait for the rest. */
 static bool notice_due(const struct rs_conn *conn)
 {
-	return conn->notices_told & ~conn->notices & RS_NOTICE_STOP ||
+	return conn->notices_told & ~conn->notices & RS_NOTICES_HOLDING ||
 	       conn->notices & ~conn->notices_told & RS_NOTICE_LAST;
 }
 
@@ -282,7 +282,7 @@ static RS_NEVER_INLINE void note_backlog(struct rs_conn *conn)
 		resource = rs_conn_frame_awaits(conn, wants & RS_WANT_REQUEST);
 	else if (wants & RS_WANT_RDMA)
 		resource = rs_conn_rdma_awaits(conn);
-	else if (wants && conn->peer_notices & RS_NOTICE_STOP)
+	else if (wants && conn->peer_notices & RS_NOTICES_HOLDING)
 		resource = RS_FOR_ROOM;
 
 	if (resource != conn->stalled_on && resource < RS_STALL_KINDS) {

@@ -299,6 +299,7 @@ int rs_fi_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 	err = rs_completions_open(&cq->queue,
 				  rs_domain_shared_mutex(&cq->domain->core),
 				  attr->wait_obj != FI_WAIT_NONE);
+	rs_completions_reserve(&cq->queue, attr->size);
 	if (!err)
 		err = rs_fi_waitable_open(&cq->waitable, attr->wait_obj,
 					  attr->wait_set);

@@ -1,20 +1,38 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The memory that unexpected messages may take.
+ * The memory that peers can make us spend, and the notices that bound it.
  *
- * Past the budget, a peer that adds to them is told to send only the headers of
- * its larger messages. That stalls no correct program, which may be waiting for
- * the very last one. Past the limit, a peer with more than its share is told to
- * start no more at all. Its credits still flow, so that what the application
+ * Unexpected messages: past the budget, a peer that adds to them is told FULL,
+ * and sends only the headers of its larger messages. That stalls no correct
+ * program. Past the limit, a peer with more than its share is told STOP, and
+ * starts no more at all. Its credits still flow, so that what the application
  * has matched can finish and make room.
+ *
+ * The application may be waiting for a message behind those that are stopped.
+ * So unless the user has set the limit, it rises for as long as memory is free.
+ * And an application that waits at the limit for the peer time-out, and gets no
+ * message, has its receives fail instead of hanging.
+ *
+ * Completions: remote CQ data adds an entry without using up a receive. A peer
+ * that adds one to a full queue is told CQ_FULL, until the queue has been read.
  */
 #ifndef RS_PROTO_BUDGET_H
 #define RS_PROTO_BUDGET_H
 
 #include "proto/channel.h"
 
+void rs_budget_init(struct rs_ep *ep);
+
 void rs_budget_charge(struct rs_channel *channel, size_t bytes);
 /* This may pump connections, so no poll may lead to it. */
 void rs_budget_refund(struct rs_ep *ep, struct rs_peer *peer, size_t bytes);
+/* A message has arrived, and there is no memory to keep it in. */
+void rs_budget_report_loss(struct rs_channel *channel);
+
+/* The peer has added a completion without using up a receive. */
+void rs_budget_charge_cq(struct rs_channel *channel);
+
+/* Looks after the peers that are held back. Returns when to call again. */
+uint64_t rs_budget_review(struct rs_engine *engine, uint64_t now);
 
 #endif

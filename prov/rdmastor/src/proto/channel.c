@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* What the engine calls: unpacking frames, and a connection's start and end. */
 #include "proto/atomic.h"
+#include "proto/budget.h"
 #include "proto/fetch.h"
 #include "proto/offer.h"
 #include "proto/order.h"
@@ -92,8 +93,8 @@ static int channel_receive(struct rs_conn *conn, const char *bytes, size_t len)
 	if (len % RS_RECORD_ALIGN)
 		return -EPROTO;
 	if (rs_unlikely(channel->stopped !=
-			!!(conn->peer_notices & RS_NOTICE_STOP))) {
-		channel->stopped = !channel->stopped;
+			(conn->peer_notices & RS_NOTICES_HOLDING))) {
+		channel->stopped = conn->peer_notices & RS_NOTICES_HOLDING;
 		rs_channel_note_requests(channel);
 	}
 
@@ -234,6 +235,7 @@ const struct rs_engine_ops rs_channel_ops = {
 	.broken = rs_channel_engine_broken,
 	.peer_lost = rs_channel_peer_lost,
 	.grant_changed = rs_offer_grant_changed,
+	.run_timers = rs_budget_review,
 	.is_awaited = rs_engine_is_awaited,
 	.describe = rs_ep_describe,
 	.add_waits = rs_channel_add_waits,

@@ -44,8 +44,8 @@ struct rs_channel {
 	size_t request_count;
 	/* Those of them that would rather wait for their key. */
 	size_t unready;
-	/* The peer has no room for new messages. */
-	bool stopped;
+	/* The peer has no room for new messages: its RS_NOTICES_HOLDING. */
+	uint8_t stopped;
 	/*
 	 * Sends with bytes that were asked for. They take turns with the rest.
 	 */
@@ -181,7 +181,10 @@ static inline bool rs_channel_has_request(const struct rs_channel *channel)
 	if (rs_likely(!channel->stopped))
 		return true;
 	op = rs_list_first(&channel->requests, struct rs_op, link);
-	return op->send.offset || op->send.step >= RS_SEND_NOTIFY;
+	if (op->send.step < RS_SEND_NOTIFY)
+		return op->send.offset;
+	return !(channel->stopped & RS_NOTICE_CQ_FULL &&
+		 op->send.flags & RS_FLAG_DATA);
 }
 
 static inline void rs_channel_note_requests(struct rs_channel *channel)
@@ -284,5 +287,8 @@ void rs_recv_channel_closed(struct rs_channel *channel, int err);
 /* post.c */
 /* Ends the receives that are directed at @peer, or without one, all. */
 void rs_recv_fail_posted(struct rs_ep *ep, const struct rs_peer *peer, int err);
+/* Ends those that take any source as well. Returns whether there were any. */
+bool rs_recv_fail_open_to(struct rs_ep *ep, const struct rs_peer *peer,
+			  int err);
 
 #endif

@@ -1,9 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "proto/completions.h"
 
+#define DEFAULT_LIMIT 65536
+/* Readers keep no count, so the queue is measured after so many entries. */
+#define MEASURE_EVERY 4096
+
 int rs_completions_open(struct rs_completions *cq, struct rs_mutex *shared,
 			bool can_wait)
 {
+	cq->limit = DEFAULT_LIMIT;
 	rs_list_init(&cq->done);
 	rs_pool_init(&cq->ops, sizeof(struct rs_op));
 	return rs_bell_open(&cq->bell, shared, can_wait);
@@ -17,4 +22,37 @@ void rs_completions_close(struct rs_completions *cq)
 		rs_pool_put(&cq->ops, op);
 	rs_pool_destroy(&cq->ops);
 	rs_bell_close(&cq->bell);
+}
+
+static bool holds_more_than(const struct rs_completions *cq, size_t count)
+{
+	const struct rs_list *at = cq->done.next;
+
+	for (; count && at != &cq->done; count--)
+		at = at->next;
+	return at != &cq->done;
+}
+
+bool rs_completions_add_unsolicited(struct rs_completions *cq)
+{
+	bool is_full;
+
+	rs_lock_inner(&cq->bell.lock);
+	if (++cq->unsolicited % MEASURE_EVERY == 0)
+		cq->is_full = holds_more_than(cq, cq->limit);
+	is_full = cq->is_full;
+	rs_unlock_inner(&cq->bell.lock);
+	return is_full;
+}
+
+bool rs_completions_have_room(struct rs_completions *cq)
+{
+	bool has_room;
+
+	rs_lock_inner(&cq->bell.lock);
+	if (cq->is_full)
+		cq->is_full = holds_more_than(cq, cq->limit - cq->limit / 4);
+	has_room = !cq->is_full;
+	rs_unlock_inner(&cq->bell.lock);
+	return has_room;
 }

@@ -15,6 +15,10 @@ struct rs_completions {
 	struct rs_bell bell;
 	struct rs_list done;
 	struct rs_pool ops;
+	/* The unread entries past which peers may add no more; see budget.h. */
+	size_t limit;
+	size_t unsolicited;
+	bool is_full;
 };
 
 /* @shared is as for rs_lock_init(). */
@@ -22,7 +26,20 @@ int rs_completions_open(struct rs_completions *cq, struct rs_mutex *shared,
 			bool can_wait);
 void rs_completions_close(struct rs_completions *cq);
 
+/* Makes room for as many entries as the application has asked for. */
+static inline void rs_completions_reserve(struct rs_completions *cq,
+					  size_t size)
+{
+	cq->limit = rs_max(cq->limit, size);
+}
+
 /* The rest are for a caller that holds an endpoint's lock. */
+
+/* Notes an entry that no operation of ours stands for. Returns "is_full". */
+bool rs_completions_add_unsolicited(struct rs_completions *cq);
+/* Whether a queue that was full has been read far enough. */
+bool rs_completions_have_room(struct rs_completions *cq);
+
 static inline struct rs_op *rs_op_get(struct rs_completions *cq)
 {
 	struct rs_op *op;

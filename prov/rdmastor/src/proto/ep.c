@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Opening and closing an endpoint. */
 #include "base/log.h"
+#include "proto/budget.h"
 #include "proto/fetch.h"
 #include "proto/offer.h"
 #include "proto/raw.h"
@@ -45,6 +46,8 @@ int rs_ep_open(struct rs_ep *ep, struct rs_domain *domain,
 				     name);
 	if (err)
 		free_state(ep);
+	else
+		rs_budget_init(ep);
 	return err;
 }
 

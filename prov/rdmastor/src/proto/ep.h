@@ -19,6 +19,17 @@
 /* Payloads up to this size are kept without a call to malloc. */
 #define RS_SMALL_COPY 256
 
+/* What rs_budget_review() saw last, and when it is due. */
+struct rs_hold_timer {
+	uint64_t next_cq_check;
+	uint64_t polls_at_cq_check;
+	uint64_t next_look;
+	uint64_t polls;
+	uint64_t messages_received;
+	/* Looks in a row at which the application waited, and got nothing. */
+	unsigned int stalled_looks;
+};
+
 struct rs_ep {
 	struct rs_engine engine;
 	/* That of every peer without a socket. */
@@ -32,6 +43,9 @@ struct rs_ep {
 	struct rs_table claims;
 	struct rs_list claimed;
 	size_t unexpected_bytes;
+	/* The user's, or one that follows the free memory; see budget.h. */
+	size_t unexpected_limit;
+	struct rs_hold_timer hold_timer;
 	/* The notices that any connection may be giving. */
 	unsigned int notices;
 

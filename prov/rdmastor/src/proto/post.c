@@ -202,8 +202,10 @@ int rs_ep_cancel(struct rs_ep *ep, const struct rs_outlet *outlet,
 	return 0;
 }
 
-void rs_recv_fail_posted(struct rs_ep *ep, const struct rs_peer *peer, int err)
+static bool fail_posted(struct rs_ep *ep, const struct rs_peer *peer,
+			bool wildcards_too, int err)
 {
+	bool found = false;
 	struct rs_op *op;
 
 	for (int tagged = 0; tagged < 2; tagged++) {
@@ -211,13 +213,28 @@ void rs_recv_fail_posted(struct rs_ep *ep, const struct rs_peer *peer, int err)
 
 		rs_list_for_each_safe(op, &matcher->posted, struct rs_op,
 				      posted.order) {
-			if (peer && !peer->awaited)
-				return;
-			if (peer && op->posted.pattern.source != peer)
+			const struct rs_peer *source =
+				op->posted.pattern.source;
+
+			if (!wildcards_too && !peer->awaited)
+				return found;
+			if (source ? peer && source != peer : !wildcards_too)
 				continue;
 			if (peer)
 				rs_op_blame(op, peer);
 			withdraw(ep, op, err);
+			found = true;
 		}
 	}
+	return found;
+}
+
+void rs_recv_fail_posted(struct rs_ep *ep, const struct rs_peer *peer, int err)
+{
+	fail_posted(ep, peer, !peer, err);
+}
+
+bool rs_recv_fail_open_to(struct rs_ep *ep, const struct rs_peer *peer, int err)
+{
+	return fail_posted(ep, peer, true, err);
 }

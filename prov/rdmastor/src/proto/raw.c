@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "proto/raw.h"
 
+#include "proto/budget.h"
 #include "proto/order.h"
 #include "proto/post.h"
 #include "proto/send.h"
@@ -329,6 +330,7 @@ const struct rs_engine_ops rs_raw_ops = {
 	.closed = raw_closed,
 	.broken = rs_channel_engine_broken,
 	.peer_lost = rs_channel_peer_lost,
+	.run_timers = rs_budget_review,
 	.is_awaited = rs_engine_is_awaited,
 	.describe = rs_ep_describe,
 	.add_waits = rs_channel_add_waits,

@@ -6,6 +6,7 @@
  */
 #include "proto/recv.h"
 
+#include "proto/budget.h"
 #include "proto/fetch.h"
 #include "proto/stock.h"
 #include "proto/unexpected.h"
@@ -62,6 +63,7 @@ int rs_recv_remote_data(struct rs_channel *channel, uint64_t flags, size_t len,
 	if (outlet->identify)
 		rs_recv_name_source(op, channel->conn.peer);
 	rs_op_finish(op, &outlet->recvs, -op->err);
+	rs_budget_charge_cq(channel);
 	return 0;
 }
 
@@ -92,6 +94,9 @@ static int draw(struct rs_channel *channel, const struct rs_envelope *envelope,
 					   envelope->len, &is_spent);
 			err = op ? 0 : -ENOMEM;
 		}
+		/* A multi-receive buffer has room for any number of these. */
+		if (op && op->whole && !envelope->len)
+			rs_budget_charge_cq(channel);
 		if (is_spent) {
 			rs_recv_unpost(rs_channel_ep(channel), stock);
 			err = rs_stock_drop(stock, channel->outlet, 0);

@@ -36,7 +36,7 @@ struct rs_unexpected *rs_unexpected_add(struct rs_channel *channel,
 	struct rs_unexpected *message = rs_pool_get(&ep->unexpected_pool);
 
 	if (!message)
-		return NULL;
+		goto no_memory;
 	message->is_offer = ticket;
 	message->envelope = *envelope;
 	if (ticket) {
@@ -47,7 +47,7 @@ struct rs_unexpected *rs_unexpected_add(struct rs_channel *channel,
 					   message->tiny;
 		if (!message->payload) {
 			rs_pool_put(&ep->unexpected_pool, message);
-			return NULL;
+			goto no_memory;
 		}
 	}
 	message->err = 0;
@@ -60,6 +60,10 @@ struct rs_unexpected *rs_unexpected_add(struct rs_channel *channel,
 	rs_budget_charge(channel, cost_of(message));
 	ep->engine.stats.unexpected++;
 	return message;
+
+no_memory:
+	rs_budget_report_loss(channel);
+	return NULL;
 }
 
 void rs_unexpected_detach(struct rs_unexpected *message)

@@ -60,11 +60,20 @@ static ssize_t try_send(struct bed_node *self, struct bed_node *to, size_t i)
 			&send_ops[i]);
 }
 
+static void sends_the_last(struct bed_node *self, struct bed_node *to)
+{
+	struct bed_op *op = bed_op();
+
+	BED_POST(fi_tsend(self->ep, "", 0, NULL, bed_addr(self, to), END_TAG,
+			  op));
+	bed_wait(op);
+}
+
 static void floods(struct bed_node *self, struct bed_node *to)
 {
 	for (size_t i = 0; i < peer_notes->count; i++)
 		BED_POST(try_send(self, to, i));
-	bed_wait(bed_send(self, to, 0, END_TAG, 0));
+	sends_the_last(self, to);
 }
 
 /* The last message is received first, so all others are unexpected. */
@@ -202,5 +211,56 @@ BED_TEST(unexpected, a_peer_that_is_held_still_responds, 1)
 	send = bed_send(home, peer, LARGE, 1, 1);
 	peer_run(receives_a_large_one);
 	bed_wait(send);
+	receive_all(false);
+}
+
+/* The log is to name the setting at any level. */
+static void expect_error_at_the_limit(void)
+{
+	struct bed_op *any = bed_recv(home, 0, END_TAG);
+	struct bed_op *directed = rig_recv_from(home, peer, 0, END_TAG);
+
+	bed_capture_stderr();
+	RIG_EXPECT_BLAME(home, peer, any, directed);
+	cr_assert(
+		strstr(bed_captured_stderr(), "FI_RDMASTOR_UNEXPECTED_LIMIT"));
+	cr_assert_eq(any->entry.err, FI_ENOMEM);
+	cr_assert_eq(directed->entry.err, FI_ENOMEM);
+}
+
+BED_TEST(unexpected, a_receive_behind_the_limit_fails_and_nothing_is_lost, 1)
+{
+	bed_set("PEER_TIMEOUT", "3s");
+	hold_a_flood(512);
+	expect_error_at_the_limit();
+	receive_all(false);
+}
+
+BED_TEST(unexpected, a_receiver_at_the_limit_may_compute, 1)
+{
+	struct bed_op *end;
+
+	bed_set("PEER_TIMEOUT", "3s");
+	hold_a_flood(512);
+	end = bed_recv(home, 0, END_TAG);
+	world_sleep(4000);
+	bed_poll();
+	cr_assert_not(end->done);
+	BED_MUST(fi_cancel(&home->ep->fid, end));
+	receive_all(false);
+}
+
+BED_TEST(unexpected, senders_wait_while_memory_is_short, 1)
+{
+	bed_set("PEER_TIMEOUT", "3s");
+	prepare(100000, INJECT_SIZE);
+	gauge_run_short(true);
+	peer_run(injects_until_held);
+	expect_growth_below(DEFAULT_BUDGET + 2 * SLACK);
+	expect_error_at_the_limit();
+
+	gauge_run_short(false);
+	peer_run(sends_the_last);
+	bed_wait(bed_recv(home, 0, END_TAG));
 	receive_all(false);
 }

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Stands in for base/os.c. */
+/* Stands in for base/os.c and base/memory.c. */
 #include <errno.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "sim/core.h"
 
 /* Thousands of nodes share this one process, and its descriptors. */
@@ -44,6 +45,16 @@ uint64_t rs_random(void)
 size_t rs_lock_limit(void)
 {
 	return sim.lock_limit;
+}
+
+size_t rs_memory_available(void)
+{
+	return sim.memory_available ? sim.memory_available : SIZE_MAX;
+}
+
+void sim_set_memory_available(size_t bytes)
+{
+	sim.memory_available = bytes;
 }
 
 int rs_memfd(const char *name)

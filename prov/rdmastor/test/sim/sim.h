@@ -143,6 +143,9 @@ enum sim_profile sim_chosen_profile(enum sim_profile otherwise);
 /* What each context may pin, and what rs_lock_limit() says. */
 void sim_set_lock_limit(size_t bytes);
 
+/* What rs_memory_available() says, whatever is allocated afterwards. */
+void sim_set_memory_available(size_t bytes);
+
 /* Registering any part of the range fails with EFAULT. */
 void sim_forbid_pinning(const void *addr, size_t len);
 

@@ -127,9 +127,9 @@ Test(wire, another_version_is_refused_by_name, .init = cr_redirect_stderr)
 	size_t version = offsetof(struct rs_hello_wire, version);
 
 	connect_to_foreigner(SIM_CM_CONNECT, version, EPROTONOSUPPORT);
-	expect_logged("speaks wire version 2 and we speak 1");
+	expect_logged("speaks wire version 3 and we speak 2");
 	connect_to_foreigner(SIM_CM_ACCEPT, version, EPROTONOSUPPORT);
-	expect_logged("speaks wire version 2 and we speak 1");
+	expect_logged("speaks wire version 3 and we speak 2");
 }
 
 Test(wire, another_protocol_is_refused, .init = cr_redirect_stderr)
