@@ -117,7 +117,8 @@ static int open_core(struct region *region, const struct iovec *iov,
 	}
 	region->domain->users += !err;
 	rs_unlock(&mem->lock);
-	rs_fi_explain_pinning(region->domain, err);
+	if (err)
+		rs_fi_explain_pinning(region->domain, err);
 	return err;
 }
 

@@ -58,16 +58,24 @@ static size_t invalidate(struct rs_mem *mem, struct rs_range range)
 	return count;
 }
 
-/* Returns whether that changed the cache. */
-static bool take_news(struct rs_mem *mem)
+static RS_NEVER_INLINE bool drop_changed(struct rs_mem *mem,
+					 struct rs_range gone)
 {
-	struct rs_range gone;
-	size_t count = 0;
+	size_t count = invalidate(mem, gone);
 
 	while (rs_monitor_next(&mem->cache.cursor, &gone))
 		count += invalidate(mem, gone);
 	mem->counters.cache_invalidations += count;
 	return count;
+}
+
+/* Returns whether that changed the cache. */
+RS_ALWAYS_INLINE bool take_news(struct rs_mem *mem)
+{
+	struct rs_range gone;
+
+	return rs_monitor_next(&mem->cache.cursor, &gone) &&
+	       drop_changed(mem, gone);
 }
 
 void rs_cache_catch_up(struct rs_mem *mem)

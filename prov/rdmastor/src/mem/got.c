@@ -299,11 +299,12 @@ int rs_got_patch(struct rs_got *got, uint64_t generation)
 static int check_slots(struct dl_phdr_info *info, size_t size, void *arg)
 {
 	const struct rs_got *got = arg;
+	const struct rs_got_slot *slot = got->slots;
 
 	if (generation_of(info) != got->generation)
 		return -1;
-	for (size_t i = 0; i < got->slot_count; i++)
-		if (*got->slots[i].addr != got->slots[i].hook)
+	for (size_t left = got->slot_count; left; left--, slot++)
+		if (*slot->addr != slot->hook)
 			return -1;
 	return 1;
 }

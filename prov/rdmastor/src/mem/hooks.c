@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/thread.h"
 #include "mem/got.h"
 #include "mem/monitor.h"
@@ -39,13 +40,12 @@ static struct rs_got_symbol symbols[SYMBOL_COUNT];
 
 static struct {
 	/* Also held over fork(), which does not reset the loader's lock. */
-	pthread_mutex_t lock;
+	struct rs_mutex lock;
 	struct rs_got got;
 	/* A thread of ours is installing them. */
 	atomic_bool installing;
 	atomic_bool failed;
-} hooks = { .lock = PTHREAD_MUTEX_INITIALIZER,
-	    .got = { .symbols = symbols, .symbol_count = SYMBOL_COUNT } };
+} hooks = { .got = { .symbols = symbols, .symbol_count = SYMBOL_COUNT } };
 
 /* The hooks */
 
@@ -164,12 +164,12 @@ static struct rs_got_symbol symbols[SYMBOL_COUNT] = {
 
 static void lock(void)
 {
-	pthread_mutex_lock(&hooks.lock);
+	rs_mutex_lock(&hooks.lock);
 }
 
 static void unlock(void)
 {
-	pthread_mutex_unlock(&hooks.lock);
+	rs_mutex_unlock(&hooks.lock);
 }
 
 static void reset_in_child(void)
