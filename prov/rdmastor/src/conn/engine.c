@@ -45,6 +45,9 @@ static int acquire(struct rs_engine *engine)
 
 	if (rs_table_init(&engine->peers) || rs_table_init(&engine->by_qp))
 		return -ENOMEM;
+	engine->queues.has_binds = engine->kind == RS_ENGINE_RAW ||
+				   engine->domain->mem.windows.type ==
+					   IBV_MW_TYPE_2;
 	err = rs_queues_open(
 		&engine->queues, &engine->domain->device,
 		has_srq ? engine->srq.depth : 0,

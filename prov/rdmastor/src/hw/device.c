@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "hw/device.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -23,6 +24,7 @@ void rs_device_limits_from(struct rs_device_limits *limits,
 		.srq_depth = attr->max_srq ? (unsigned int)attr->max_srq_wr : 0,
 		.read_depth = (uint8_t)rs_min(reads, READ_DEPTH_WANTED),
 		.ports = attr->phys_port_cnt,
+		.regions = (unsigned int)attr->max_mr,
 		.windows = (unsigned int)attr->max_mw,
 		.has_type_2 = attr->device_cap_flags &
 			      (IBV_DEVICE_MEM_WINDOW_TYPE_2A |
@@ -49,6 +51,42 @@ static int open_by_name(const char *name, struct ibv_context **verbs)
 	return err;
 }
 
+/* A device can be renamed, so its name counts only if sysfs is silent. */
+static bool is_driven_by(const struct rs_site *site, const char *prefix)
+{
+	return !strncmp(*site->driver ? site->driver : site->device, prefix,
+			strlen(prefix));
+}
+
+static struct rs_device_quirks quirks_of(const struct rs_site *site)
+{
+	bool is_mlx5 = is_driven_by(site, "mlx5_");
+
+	return (struct rs_device_quirks){
+		.enforces_windows = is_mlx5,
+		.corrupts_binds = is_mlx5,
+		.repeats_keys = is_mlx5,
+		.binds_any_region = is_mlx5,
+		.has_fixed_cq = is_driven_by(site, "bnxt_"),
+	};
+}
+
+/*
+ * Unless the kernel copies pinned pages on fork(), the parent's next write
+ * would move it to a page that the device does not see.
+ */
+static void guard_against_fork(void)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+	if (ibv_is_fork_initialized() != IBV_FORK_DISABLED)
+		return;
+	pthread_mutex_lock(&lock);
+	if (ibv_fork_init())
+		rs_warn("fork() is not safe, as other code has registered memory already: set RDMAV_FORK_SAFE=1\n");
+	pthread_mutex_unlock(&lock);
+}
+
 int rs_device_open(struct rs_device *device, const char *name)
 {
 	struct ibv_device_attr attr;
@@ -67,12 +105,16 @@ int rs_device_open(struct rs_device *device, const char *name)
 	}
 	rs_device_limits_from(&device->limits, &attr);
 	rs_site_find(&device->site, device->verbs->device);
+	device->quirks = quirks_of(&device->site);
+	device->dead_keys = (struct rs_dead_keys){ 0 };
 	device->inline_size = INLINE_WANTED;
+	guard_against_fork();
 	return 0;
 }
 
 void rs_device_close(struct rs_device *device)
 {
+	rs_dead_keys_destroy(&device->dead_keys);
 	ibv_dealloc_pd(device->pd);
 	ibv_close_device(device->verbs);
 }
@@ -160,7 +202,7 @@ int rs_mr_register(struct rs_device *device, void *addr, size_t len,
 
 void rs_mr_deregister(struct ibv_mr *region)
 {
-	int err = ibv_dereg_mr(region);
+	int err = region ? ibv_dereg_mr(region) : 0;
 
 	if (err)
 		rs_warn("cannot deregister memory: %s\n", strerror(err));

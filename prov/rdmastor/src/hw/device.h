@@ -12,6 +12,7 @@
 
 #include <infiniband/verbs.h>
 
+#include "hw/rkeys.h"
 #include "hw/site.h"
 
 struct rs_device_limits {
@@ -23,16 +24,34 @@ struct rs_device_limits {
 	/* READs outstanding on one connection, in each direction. */
 	uint8_t read_depth;
 	uint8_t ports;
+	unsigned int regions;
 	unsigned int windows;
 	bool has_type_2;
 	bool is_soft_roce;
+};
+
+/* What verbs does not tell. docs/devices.md has the sources. */
+struct rs_device_quirks {
+	/* Its windows need no test, and it would log each refused access. */
+	bool enforces_windows;
+	/* Its library may corrupt a bind at the end of the send ring. */
+	bool corrupts_binds;
+	/* The next MR gets the key that was freed last. */
+	bool repeats_keys;
+	/* A window's MR needs no right to bind, which read-only memory lacks.
+	 */
+	bool binds_any_region;
+	/* A CQ that is in use must not be resized. */
+	bool has_fixed_cq;
 };
 
 struct rs_device {
 	struct ibv_context *verbs;
 	struct ibv_pd *pd;
 	struct rs_device_limits limits;
+	struct rs_device_quirks quirks;
 	struct rs_site site;
+	struct rs_dead_keys dead_keys;
 	/* The most inline bytes that a queue pair has not been refused. */
 	atomic_uint inline_size;
 };
@@ -91,6 +110,7 @@ bool rs_device_next_event(struct rs_device *device,
 /* @access is a set of IBV_ACCESS_* bits. Its keys address it from @iova. */
 int rs_mr_register(struct rs_device *device, void *addr, size_t len,
 		   uint64_t iova, unsigned int access, struct ibv_mr **region);
+/* Also accepts NULL. */
 void rs_mr_deregister(struct ibv_mr *region);
 
 #endif

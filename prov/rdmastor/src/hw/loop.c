@@ -127,8 +127,9 @@ static int connect_to_itself(struct ibv_qp *qp, const struct way *way,
 int rs_loop_open(struct rs_loop *loop, struct rs_device *device,
 		 const union rs_addr *addr, unsigned int depth)
 {
+	bool pads = device->quirks.corrupts_binds;
 	struct ibv_qp_init_attr attr = {
-		.cap = { .max_send_wr = depth,
+		.cap = { .max_send_wr = depth + pads,
 			 .max_send_sge = 1,
 			 .max_recv_wr = 1,
 			 .max_recv_sge = 1 },
@@ -143,7 +144,8 @@ int rs_loop_open(struct rs_loop *loop, struct rs_device *device,
 		if (port >= device->limits.ports)
 			return -ENETDOWN;
 
-	loop->cq = ibv_create_cq(device->verbs, (int)depth, NULL, NULL, 0);
+	loop->cq = ibv_create_cq(device->verbs, (int)(depth + pads), NULL, NULL,
+				 0);
 	if (!loop->cq)
 		return rs_errno();
 	attr.send_cq = loop->cq;
@@ -154,6 +156,8 @@ int rs_loop_open(struct rs_loop *loop, struct rs_device *device,
 			       rs_errno();
 	if (err)
 		rs_loop_close(loop);
+	else if (pads)
+		rs_qp_count_blocks(&loop->qp, depth + pads);
 	return err;
 }
 
@@ -179,16 +183,31 @@ void rs_mw_free(struct ibv_mw *mw)
 		rs_warn("cannot free a memory window: %s\n", strerror(err));
 }
 
+static int post_bind(struct rs_qp *qp, struct ibv_mw *mw,
+		     struct ibv_mw_bind *bind)
+{
+	if (ibv_bind_mw(qp->verbs, mw, bind))
+		return -EIO;
+	qp->blocks_posted += bind->bind_info.length ? RS_BIND_BLOCKS :
+						      RS_UNBIND_BLOCKS;
+	return 0;
+}
+
+/* The padding is an unbind, which works even while the port is down. */
 int rs_loop_bind(struct rs_loop *loop, struct ibv_mw *mw,
 		 const struct ibv_mw_bind_info *target, uint64_t id)
 {
+	struct ibv_mw_bind padding = { .wr_id = id,
+				       .bind_info.mr = target->mr };
 	struct ibv_mw_bind bind = { .wr_id = id,
 				    .send_flags = IBV_SEND_SIGNALED,
 				    .bind_info = *target };
 
-	if (!loop->qp.verbs || ibv_bind_mw(loop->qp.verbs, mw, &bind))
+	if (!loop->qp.verbs ||
+	    (target->length && rs_qp_bind_needs_padding(&loop->qp) &&
+	     post_bind(&loop->qp, mw, &padding)))
 		return -EIO;
-	return 0;
+	return post_bind(&loop->qp, mw, &bind);
 }
 
 uint32_t rs_wr_set_bind(struct rs_send_wr *request, struct ibv_mw *mw,

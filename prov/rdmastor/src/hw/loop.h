@@ -33,10 +33,16 @@ void rs_mw_free(struct ibv_mw *mw);
 
 /*
  * Binds a type 1 window, or with a length of zero unbinds it. Its new key is
- * in mw->rkey at once, and works from the completion on.
+ * in mw->rkey at once, and works from the completion on. A bind may skip a key.
  */
 int rs_loop_bind(struct rs_loop *loop, struct ibv_mw *mw,
 		 const struct ibv_mw_bind_info *target, uint64_t id);
+
+/* The part of its key that no bind changes. */
+static inline uint32_t rs_mw_number(const struct ibv_mw *mw)
+{
+	return mw->rkey >> 8;
+}
 
 static inline uint32_t rs_mw_next_key(const struct ibv_mw *mw)
 {

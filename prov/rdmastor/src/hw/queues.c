@@ -6,6 +6,12 @@
 /* From 256 this reaches the 96 bytes of irdma and bnxt_re, and ends at zero. */
 #define INLINE_STEP 32
 
+/* In mlx5's send ring: a block, and what comes before a request's inline bytes.
+ */
+#define BLOCK_SIZE 64
+#define SEND_HEADER (16 + 4)
+#define WRITE_HEADER (32 + 4)
+
 static int create_cq(struct rs_queues *queues, size_t depth, void *owner)
 {
 	queues->cq_depth = rs_min(depth, queues->cq_limit);
@@ -26,16 +32,17 @@ static int resize_cq(struct rs_queues *queues, size_t depth)
 	return 0;
 }
 
-/* No flag tells whether it can grow. That of bnxt_re long could not. */
+/* No flag tells whether it can grow. */
 static int open_cq(struct rs_queues *queues, size_t fixed_depth, void *owner)
 {
-	int err;
-
 	queues->cq_limit = queues->device->limits.cq_depth;
-	err = create_cq(queues, FIRST_CQ_DEPTH, owner);
-	if (err || resize_cq(queues, FIRST_CQ_DEPTH) != -EOPNOTSUPP)
-		return err;
-	ibv_destroy_cq(queues->cq);
+	if (!queues->device->quirks.has_fixed_cq) {
+		int err = create_cq(queues, FIRST_CQ_DEPTH, owner);
+
+		if (err || resize_cq(queues, FIRST_CQ_DEPTH) != -EOPNOTSUPP)
+			return err;
+		ibv_destroy_cq(queues->cq);
+	}
 	queues->cq_limit = rs_min(fixed_depth, queues->cq_limit);
 	return create_cq(queues, fixed_depth, owner);
 }
@@ -104,8 +111,9 @@ bool rs_queues_take_wakeup(struct rs_queues *queues)
 	return true;
 }
 
-int rs_qp_create(struct rs_qp *qp, struct rs_queues *queues,
-		 unsigned int send_depth, unsigned int recv_depth, void *owner)
+static int create_qp(struct rs_qp *qp, struct rs_queues *queues,
+		     unsigned int send_depth, unsigned int recv_depth,
+		     void *owner)
 {
 	struct rs_device *device = queues->device;
 
@@ -137,6 +145,77 @@ int rs_qp_create(struct rs_qp *qp, struct rs_queues *queues,
 	}
 }
 
+int rs_qp_create(struct rs_qp *qp, struct rs_queues *queues,
+		 unsigned int send_depth, unsigned int recv_depth, void *owner)
+{
+	int err;
+
+	if (!queues->has_binds || !queues->device->quirks.corrupts_binds)
+		return create_qp(qp, queues, send_depth, recv_depth, owner);
+	err = rs_queues_reserve(queues, 1);
+	if (err)
+		return err;
+	err = create_qp(qp, queues, send_depth + 1, recv_depth, owner);
+	if (err) {
+		rs_queues_release(queues, 1);
+		return err;
+	}
+	qp->queues = queues;
+	rs_qp_count_blocks(qp, send_depth + 1);
+	return 0;
+}
+
+static uint32_t blocks_for(size_t bytes)
+{
+	return (uint32_t)(rs_round_up(bytes, BLOCK_SIZE) / BLOCK_SIZE);
+}
+
+/* The ring is a power of two, and holds @depth of the largest request. */
+void rs_qp_count_blocks(struct rs_qp *qp, unsigned int depth)
+{
+	size_t largest = rs_max(blocks_for(WRITE_HEADER + qp->inline_size),
+				RS_BIND_BLOCKS);
+
+	qp->blocks_posted = 0;
+	for (qp->ring_blocks = 1; qp->ring_blocks < depth * largest;)
+		qp->ring_blocks *= 2;
+}
+
+static uint32_t blocks_of(const struct ibv_send_wr *wr)
+{
+	bool is_write = wr->opcode == IBV_WR_RDMA_WRITE ||
+			wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+
+	if (wr->opcode == IBV_WR_BIND_MW)
+		return RS_BIND_BLOCKS;
+	if (!(wr->send_flags & IBV_SEND_INLINE))
+		return 1;
+	return blocks_for((is_write ? WRITE_HEADER : SEND_HEADER) +
+			  wr->sg_list->length);
+}
+
+/* The padding is a WRITE of no bytes. If it fails, the bind is blamed. */
+int rs_qp_post_padded(struct rs_qp *qp, struct ibv_send_wr *first)
+{
+	struct rs_send_wr padding;
+	struct ibv_send_wr *refused;
+
+	for (struct ibv_send_wr **link = &first; *link; link = &(*link)->next) {
+		struct ibv_send_wr *wr = *link;
+
+		if (wr->opcode == IBV_WR_BIND_MW &&
+		    rs_qp_bind_needs_padding(qp)) {
+			padding = (struct rs_send_wr){ .wr.wr_id = wr->wr_id };
+			rs_wr_set(&padding, IBV_WR_RDMA_WRITE,
+				  (struct ibv_sge){ 0 });
+			padding.wr.next = wr;
+			*link = &padding.wr;
+		}
+		qp->blocks_posted += blocks_of(*link);
+	}
+	return ibv_post_send(qp->verbs, first, &refused) ? -EIO : 0;
+}
+
 void rs_qp_halt(struct rs_qp *qp)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
@@ -152,6 +231,9 @@ void rs_qp_destroy(struct rs_qp *qp)
 {
 	ibv_destroy_qp(qp->verbs);
 	qp->verbs = NULL;
+	if (qp->queues)
+		rs_queues_release(qp->queues, 1);
+	qp->queues = NULL;
 }
 
 int rs_wc_error(const struct ibv_wc *wc)

@@ -2,6 +2,12 @@
 /*
  * The completion queue and the shared receive queue that all of an endpoint's
  * queue pairs use, and the queue pairs themselves.
+ *
+ * Before rdma-core 37.4, 39.2, 40.1 and 41, mlx5 corrupts a bind that starts
+ * two blocks before the end of the send ring. No call tells the version. So
+ * there a queue pair that binds counts its blocks, and pads that place with a
+ * request that does nothing. The ring is longer than all that can be
+ * outstanding, so one more entry is room enough for that.
  */
 #ifndef RS_HW_QUEUES_H
 #define RS_HW_QUEUES_H
@@ -20,6 +26,8 @@ struct rs_queues {
 	size_t cq_depth;
 	size_t cq_reserved;
 	size_t cq_limit;
+	/* The owner sets this if its queue pairs may bind windows. */
+	bool has_binds;
 };
 
 /* Seven means "for ever" to Soft-RoCE, and a dead peer must be noticed. */
@@ -33,7 +41,16 @@ struct rs_qp {
 	uint64_t resend_time;
 	/* The bytes that one READ may ask for; see largest_read() in cm.c. */
 	size_t largest_read;
+	/* Zero unless binds are padded. The ring is a multiple of it. */
+	uint32_t ring_blocks;
+	uint32_t blocks_posted;
+	/* Where a completion is reserved for the padding, or NULL. */
+	struct rs_queues *queues;
 };
+
+/* A block of mlx5's send ring has 64 bytes. */
+#define RS_BIND_BLOCKS 3
+#define RS_UNBIND_BLOCKS 2
 
 struct rs_send_wr {
 	/* First, so that it can be pointed at just past an array's end. */
@@ -158,6 +175,17 @@ static inline void rs_wr_set_extra(struct rs_send_wr *request,
 		request->wr.imm_data = htobe32(extra);
 }
 
+/* For a new queue pair with @depth entries, one of them for the padding. */
+void rs_qp_count_blocks(struct rs_qp *qp, unsigned int depth);
+
+static inline bool rs_qp_bind_needs_padding(const struct rs_qp *qp)
+{
+	return qp->ring_blocks &&
+	       !((qp->blocks_posted + RS_BIND_BLOCKS - 1) % qp->ring_blocks);
+}
+
+int rs_qp_post_padded(struct rs_qp *qp, struct ibv_send_wr *first);
+
 /* Posts an array with one doorbell. */
 static inline int rs_qp_post(struct rs_qp *qp, struct rs_send_wr *chain,
 			     size_t count)
@@ -165,6 +193,8 @@ static inline int rs_qp_post(struct rs_qp *qp, struct rs_send_wr *chain,
 	struct ibv_send_wr *refused;
 
 	chain[count - 1].wr.next = NULL;
+	if (rs_unlikely(qp->ring_blocks))
+		return rs_qp_post_padded(qp, &chain->wr);
 	return ibv_post_send(qp->verbs, &chain->wr, &refused) ? -EIO : 0;
 }
 

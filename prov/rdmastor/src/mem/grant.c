@@ -11,7 +11,36 @@
 
 static unsigned int pin_flags(const struct rs_grant *grant)
 {
-	return grant->use == RS_GRANT_FOR_APPLICATION ? RS_PIN_VITAL : 0;
+	return grant->use == RS_GRANT_FOR_TRANSFER ? 0 : RS_PIN_VITAL;
+}
+
+static uint64_t iova_of(const struct rs_grant *grant)
+{
+	return grant->use == RS_GRANT_FOR_TABLE ? 0 : grant->range.start;
+}
+
+static struct ibv_mr **region_of(struct rs_grant *grant)
+{
+	return grant->pin ? &grant->pin->region : &grant->table;
+}
+
+static int pin_privately(struct rs_mem *mem, struct rs_grant *grant,
+			 unsigned int access)
+{
+	if (grant->use == RS_GRANT_FOR_TABLE)
+		return rs_mem_register(mem, grant->range, 0, access,
+				       &grant->table);
+	return rs_pin_private(mem, grant->range, pin_flags(grant), access,
+			      &grant->pin);
+}
+
+static void unpin(struct rs_mem *mem, struct rs_grant *grant)
+{
+	if (grant->pin)
+		rs_pin_put(mem, grant->pin);
+	rs_mr_deregister(grant->table);
+	grant->pin = NULL;
+	grant->table = NULL;
 }
 
 static int open_region(struct rs_mem *mem, struct rs_grant *grant)
@@ -20,98 +49,147 @@ static int open_region(struct rs_mem *mem, struct rs_grant *grant)
 
 	if (access & IBV_ACCESS_REMOTE_WRITE)
 		access |= IBV_ACCESS_LOCAL_WRITE;
-	grant->err = rs_pin_private(mem, grant->range, pin_flags(grant), access,
-				    &grant->pin);
+	grant->err = pin_privately(mem, grant, access);
 	if (grant->err)
 		return grant->err;
-	grant->key = grant->pin->region->rkey;
+	grant->err = rs_rkey_make_fresh(mem->device, region_of(grant),
+					iova_of(grant), access);
+	if (grant->err) {
+		unpin(mem, grant);
+		return grant->err;
+	}
+	grant->key = (*region_of(grant))->rkey;
 	grant->state = RS_GRANT_OPEN;
-	mem->counters.region_grants++;
+	mem->counters.region_grants += grant->use != RS_GRANT_FOR_TABLE;
 	return 0;
 }
 
 /* The window goes first: a region cannot go while one is bound to it. */
 static void release(struct rs_mem *mem, struct rs_grant *grant, bool unbound)
 {
-	if (grant->mw && unbound)
+	if (!grant->mw) {
+		rs_rkey_retire(mem->device, *region_of(grant));
+		*region_of(grant) = NULL;
+	} else if (unbound) {
 		rs_windows_put(mem, grant->mw);
-	else if (grant->mw)
+	} else {
 		rs_windows_replace(mem, grant->mw);
-	rs_pin_put(mem, grant->pin);
+	}
+	unpin(mem, grant);
 	grant->mw = NULL;
-	grant->pin = NULL;
 	grant->state = RS_GRANT_DEAD;
 }
 
-static struct ibv_mw_bind_info bind_target(const struct rs_grant *grant)
+static struct ibv_mw_bind_info bind_target(struct rs_grant *grant)
 {
-	return (struct ibv_mw_bind_info){ grant->pin->region,
-					  grant->range.start,
+	return (struct ibv_mw_bind_info){ *region_of(grant), iova_of(grant),
 					  rs_range_len(grant->range),
 					  grant->access };
 }
 
+static void deliver(struct rs_mw *mw, bool succeeded)
+{
+	mw->succeeded = succeeded;
+	rs_list_move(&mw->grant->inbox->completed, &mw->link);
+}
+
+/* Whatever the side queue still had is settled without it. */
+static void restart_loop(struct rs_mem *mem)
+{
+	struct rs_windows *windows = &mem->windows;
+
+	rs_warn("a memory window on %s could not be bound or unbound\n",
+		rs_device_name(mem->device));
+	rs_loop_close(&windows->loop);
+	while (!rs_list_empty(&windows->busy))
+		deliver(rs_list_first(&windows->busy, struct rs_mw, link),
+			false);
+	windows->busy_count = 0;
+	rs_windows_mend(mem);
+}
+
+static void post_waiting(struct rs_mem *mem)
+{
+	struct rs_windows *windows = &mem->windows;
+
+	while (!rs_list_empty(&windows->waiting) &&
+	       windows->busy_count < windows->depth) {
+		struct rs_mw *mw = rs_list_first(&windows->waiting,
+						 struct rs_mw, link);
+		struct ibv_mw_bind_info target = bind_target(mw->grant);
+		uint32_t before = mw->verbs->rkey;
+
+		if (mw->grant->state == RS_GRANT_AWAITS_UNBIND)
+			target.length = 0;
+		if (!windows->busy_count++)
+			windows->deadline = 0;
+		rs_list_move(&windows->busy, &mw->link);
+		if (rs_loop_bind(&windows->loop, mw->verbs, &target,
+				 (uintptr_t)mw))
+			restart_loop(mem);
+		mw->keys_used += (uint8_t)(mw->verbs->rkey - before);
+		if (target.length)
+			mw->grant->key = mw->verbs->rkey;
+	}
+}
+
 /* Binds or unbinds on the side queue, as @state says. */
-static bool post(struct rs_mem *mem, struct rs_grant *grant,
+static void post(struct rs_mem *mem, struct rs_grant *grant,
 		 enum rs_grant_state state)
 {
-	struct ibv_mw_bind_info target = bind_target(grant);
-	struct rs_windows *windows = &mem->windows;
-	struct rs_mw *mw = grant->mw;
-
-	if (state == RS_GRANT_AWAITS_UNBIND)
-		target.length = 0;
-	if (rs_loop_bind(&windows->loop, mw->verbs, &target, (uintptr_t)mw))
-		return false;
-	if (rs_list_empty(&windows->busy))
-		windows->deadline = 0;
-	rs_list_append(&windows->busy, &mw->link);
-	mw->keys_used++;
-	mw->grant = grant;
+	grant->mw->grant = grant;
 	grant->inbox->pending++;
 	grant->state = state;
-	return true;
+	rs_list_append(&mem->windows.waiting, &grant->mw->link);
+	post_waiting(mem);
 }
 
 static int pin_for_window(struct rs_mem *mem, struct rs_grant *grant)
 {
 	unsigned int flags = pin_flags(grant);
+	int err;
 
 	/* Then the region's end has to do the window's job. */
 	if (grant->use == RS_GRANT_FOR_APPLICATION && !mem->windows.bounded)
 		flags |= RS_PIN_EXACT;
-	if (!rs_pin_cached(mem, grant->range, flags, &grant->pin))
+	if (grant->use != RS_GRANT_FOR_TABLE &&
+	    !rs_pin_cached(mem, grant->range, flags, &grant->pin))
 		return 0;
-	/* Even so a window is better: only its key is known not to recur. */
-	return rs_pin_private(mem, grant->range, flags,
-			      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND,
-			      &grant->pin);
+	/* Even so a window is better: its key is cheap to keep dead. */
+	err = pin_privately(mem, grant,
+			    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
+	if (err == -EFAULT && mem->device->quirks.binds_any_region &&
+	    !(grant->access & IBV_ACCESS_REMOTE_WRITE))
+		err = pin_privately(mem, grant, 0);
+	return err;
+}
+
+static bool gets_window(struct rs_mem *mem, const struct rs_grant *grant)
+{
+	const struct rs_windows *windows = &mem->windows;
+	bool is_transfer = grant->use == RS_GRANT_FOR_TRANSFER;
+	/* Other keys may be held for good, so they leave some to transfers. */
+	unsigned int spared = is_transfer ? 0 : windows->depth / 4;
+
+	if (rs_range_len(grant->range) > LARGEST_WINDOW ||
+	    (grant->use == RS_GRANT_FOR_TABLE &&
+	     !mem->device->quirks.repeats_keys))
+		return false;
+	if (windows->type == IBV_MW_TYPE_2 ? !is_transfer : !windows->loop.cq)
+		return false;
+	return windows->free_count > spared || rs_windows_grow(mem);
 }
 
 static bool open_window(struct rs_mem *mem, struct rs_grant *grant)
 {
-	struct rs_windows *windows = &mem->windows;
-
-	if (!windows->free_count || rs_range_len(grant->range) > LARGEST_WINDOW)
+	if (!gets_window(mem, grant) || pin_for_window(mem, grant))
 		return false;
-	/* These may be held for good, so they leave some to transfers. */
-	if (grant->use == RS_GRANT_FOR_APPLICATION &&
-	    (windows->type == IBV_MW_TYPE_2 ||
-	     windows->free_count <= windows->count / 4))
-		return false;
-	if (pin_for_window(mem, grant))
-		return false;
-
-	grant->mw = rs_windows_get(windows);
-	if (windows->type == IBV_MW_TYPE_2) {
+	grant->mw = rs_windows_get(&mem->windows);
+	if (mem->windows.type == IBV_MW_TYPE_2)
 		grant->state = RS_GRANT_AWAITS_QP;
-	} else if (post(mem, grant, RS_GRANT_AWAITS_BIND)) {
-		grant->key = grant->mw->verbs->rkey;
-	} else {
-		release(mem, grant, true);
-		return false;
-	}
-	mem->counters.window_grants++;
+	else
+		post(mem, grant, RS_GRANT_AWAITS_BIND);
+	mem->counters.window_grants += grant->use != RS_GRANT_FOR_TABLE;
 	return true;
 }
 
@@ -161,9 +239,10 @@ void rs_grant_revoke(struct rs_mem *mem, struct rs_grant *grant)
 		release(mem, grant, is_untouched(grant));
 	if (grant->state != RS_GRANT_OPEN)
 		return;
-	if (!grant->mw || rs_grant_is_type_2(grant) ||
-	    !post(mem, grant, RS_GRANT_AWAITS_UNBIND))
+	if (!grant->mw || rs_grant_is_type_2(grant))
 		release(mem, grant, false);
+	else
+		post(mem, grant, RS_GRANT_AWAITS_UNBIND);
 }
 
 void rs_grant_build_bind(struct rs_grant *grant, struct rs_send_wr *wr)
@@ -198,26 +277,6 @@ void rs_grant_abandon(struct rs_mem *mem, struct rs_grant *grant)
 	release(mem, grant, is_untouched(grant));
 }
 
-static void deliver(struct rs_mw *mw, bool succeeded)
-{
-	mw->succeeded = succeeded;
-	rs_list_move(&mw->grant->inbox->completed, &mw->link);
-}
-
-/* Whatever the side queue still had is settled without it. */
-static void restart_loop(struct rs_mem *mem)
-{
-	struct rs_windows *windows = &mem->windows;
-
-	rs_warn("a memory window on %s could not be bound or unbound\n",
-		rs_device_name(mem->device));
-	rs_loop_close(&windows->loop);
-	while (!rs_list_empty(&windows->busy))
-		deliver(rs_list_first(&windows->busy, struct rs_mw, link),
-			false);
-	rs_windows_mend(mem);
-}
-
 /* The clock starts at the first empty poll, since nobody may have looked. */
 static bool is_stuck(struct rs_windows *windows)
 {
@@ -237,10 +296,12 @@ static void poll_loop(struct rs_mem *mem)
 	count = rs_loop_poll(&windows->loop, wc, POLL_BATCH);
 	for (; done < count && wc[done].status == IBV_WC_SUCCESS; done++)
 		deliver((struct rs_mw *)(uintptr_t)wc[done].wr_id, true);
+	windows->busy_count -= (unsigned int)done;
 	if (done != count || (!count && is_stuck(windows)))
 		restart_loop(mem);
 	else if (count)
 		windows->deadline = 0;
+	post_waiting(mem);
 }
 
 struct rs_grant *rs_inbox_next(struct rs_mem *mem, struct rs_inbox *inbox)
@@ -309,6 +370,22 @@ int rs_grants_open(struct rs_mem *mem, struct rs_grant *grants,
 		rs_listing_add(&grant->listing, &mem->device_keys, grant->key,
 			       grant, 1);
 	return 0;
+}
+
+int rs_grant_open_table(struct rs_mem *mem, struct rs_grant *grant,
+			struct rs_range range)
+{
+	struct rs_inbox inbox;
+	int err;
+
+	rs_inbox_init(&inbox);
+	grant->inbox = &inbox;
+	err = rs_grant_open(mem, grant, range, IBV_ACCESS_REMOTE_READ,
+			    RS_GRANT_FOR_TABLE);
+	if (!err)
+		err = settle(mem, &inbox);
+	grant->inbox = NULL;
+	return err;
 }
 
 void rs_grants_close(struct rs_mem *mem, struct rs_grant *grants, size_t count)

@@ -28,8 +28,10 @@ enum rs_grant_state {
 enum rs_grant_use {
 	/* One peer reads one message. It may be copied instead. */
 	RS_GRANT_FOR_TRANSFER,
-	/* The key must work from any connection, and to the very byte. */
+	/* The key must work from any connection. */
 	RS_GRANT_FOR_APPLICATION,
+	/* The same, for pages of our own that peers address from 0. */
+	RS_GRANT_FOR_TABLE,
 };
 
 struct rs_inbox {
@@ -49,6 +51,8 @@ struct rs_grant {
 	int err;
 	bool revoked;
 	struct rs_pin *pin;
+	/* A table has this instead. */
+	struct ibv_mr *table;
 	struct rs_mw *mw;
 	struct rs_inbox *inbox;
 	struct rs_listing listing;
@@ -76,7 +80,7 @@ int rs_grant_open(struct rs_mem *mem, struct rs_grant *grant,
 		  struct rs_range range, unsigned int access,
 		  enum rs_grant_use use);
 /*
- * Opens a type 2 window and nothing else, to the very byte. Its key is known at
+ * Opens a type 2 window and nothing else. Its key is known at
  * once. Also fails with -EOPNOTSUPP without such windows, or -EAGAIN.
  */
 int rs_grant_lease(struct rs_mem *mem, struct rs_grant *grant,
@@ -107,6 +111,9 @@ struct rs_grant *rs_inbox_next(struct rs_mem *mem, struct rs_inbox *inbox);
 int rs_grants_open(struct rs_mem *mem, struct rs_grant *grants,
 		   const struct iovec *pieces, size_t count,
 		   unsigned int access);
+/* The key of a table may be read, and is not listed. */
+int rs_grant_open_table(struct rs_mem *mem, struct rs_grant *grant,
+			struct rs_range range);
 void rs_grants_close(struct rs_mem *mem, struct rs_grant *grants, size_t count);
 
 #endif

@@ -44,13 +44,13 @@ static int publish_table(struct rs_mem *mem, struct rs_region *region)
 	if (!table)
 		return -ENOMEM;
 	rs_describe_pieces(table, region->grants, region->count);
-	err = rs_mem_register(mem, range, 0, IBV_ACCESS_REMOTE_READ,
-			      &region->table);
+	err = rs_grant_open_table(mem, &region->grants[region->count], range);
 	if (err) {
 		rs_unmap_pages(range);
 		return err;
 	}
-	region->key = (uint64_t)region->count << 32 | region->table->rkey;
+	region->table = &region->grants[region->count];
+	region->key = (uint64_t)region->count << 32 | region->table->key;
 	rs_listing_add(&region->listing, &mem->device_keys, region->key,
 		       region->grants, region->count);
 	return 0;
@@ -96,7 +96,7 @@ int rs_region_open(struct rs_mem *mem, struct rs_region *region,
 		return 0;
 	}
 
-	region->grants = calloc(count, sizeof(*region->grants));
+	region->grants = calloc(count + (count > 1), sizeof(*region->grants));
 	if (!region->grants)
 		return -ENOMEM;
 	region->count = count;
@@ -119,11 +119,8 @@ void rs_region_close(struct rs_mem *mem, struct rs_region *region)
 {
 	rs_listing_remove(&region->listing);
 	if (region->table) {
-		struct iovec table = { region->table->addr,
-				       region->table->length };
-
-		rs_mr_deregister(region->table);
-		rs_unmap_pages(rs_range_of(table));
+		rs_grants_close(mem, region->table, 1);
+		rs_unmap_pages(region->table->range);
 	}
 	if (region->pin)
 		rs_pin_put(mem, region->pin);

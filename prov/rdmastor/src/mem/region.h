@@ -31,7 +31,8 @@ struct rs_region {
 	struct rs_pin *lent;
 	struct rs_grant *grants;
 	size_t count;
-	struct ibv_mr *table;
+	/* NULL, or the one after those. */
+	struct rs_grant *table;
 	/* Of the table's key, or of one that the application has chosen. */
 	struct rs_listing listing;
 };

@@ -2,7 +2,8 @@
 /*
  * Finds out what a device's windows protect, by trespassing on one over a
  * queue pair that is connected to itself. A refused access breaks that queue
- * pair, so each trial gets a new one.
+ * pair, so each trial gets a new one. A device that is known to enforce its
+ * windows has only to show that they work.
  */
 #include "base/log.h"
 #include "base/os.h"
@@ -100,6 +101,8 @@ static bool test_window(struct bench *bench)
 	if (touch(bench, IBV_WR_RDMA_READ, (uintptr_t)bench->page->addr, key,
 		  1))
 		return false;
+	if (bench->mem->device->quirks.enforces_windows)
+		return !bind_window(bench, 0);
 	bench->mem->windows.bounded = refuses(bench, IBV_WR_RDMA_READ,
 					      WINDOW_SIZE, key);
 	return refuses(bench, IBV_WR_RDMA_WRITE, 0, key) &&
@@ -136,6 +139,7 @@ bool rs_windows_selftest(struct rs_mem *mem, struct ibv_mw *type_1)
 	bool safe = false;
 
 	mem->windows.read_cost = USUAL_READ_NSEC;
+	mem->windows.bounded = mem->device->quirks.enforces_windows;
 	if (page.iov_base &&
 	    !rs_mem_register(mem, range, range.start, access, &bench.page) &&
 	    !reopen(&bench)) {

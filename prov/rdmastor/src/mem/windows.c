@@ -2,8 +2,8 @@
 #include "base/log.h"
 #include "mem/mem.h"
 
-/* A type 1 window spends one key on its bind, and one on its unbind. */
-#define KEYS_PER_WINDOW (255 - 2)
+/* A type 1 window spends up to two keys on its bind, and one on its unbind. */
+#define KEYS_PER_WINDOW (255 - 3)
 
 static void make_free(struct rs_windows *windows, struct rs_mw *mw)
 {
@@ -11,43 +11,72 @@ static void make_free(struct rs_windows *windows, struct rs_mw *mw)
 	windows->free_count++;
 }
 
+/* @verbs may be NULL, and is then made up for later. */
+static bool adopt(struct rs_mw *mw, struct ibv_mw *verbs)
+{
+	mw->verbs = verbs;
+	mw->keys_used = 0;
+	if (verbs)
+		make_free(mw->pool, mw);
+	return verbs;
+}
+
 static bool renew(struct rs_mem *mem, struct rs_mw *mw)
 {
-	mw->verbs = rs_mw_alloc(mem->device, mw->pool->type);
-	mw->keys_used = 0;
-	if (mw->verbs)
-		make_free(mw->pool, mw);
-	return mw->verbs;
+	return adopt(mw, rs_mw_alloc(mem->device, mw->pool->type));
+}
+
+static bool add(struct rs_mem *mem, struct rs_windows *windows)
+{
+	struct rs_mw *mw = malloc(sizeof(*mw));
+
+	if (!mw)
+		return false;
+	*mw = (struct rs_mw){ .pool = windows, .next_in_pool = windows->all };
+	if (!renew(mem, mw)) {
+		free(mw);
+		return false;
+	}
+	windows->all = mw;
+	windows->count++;
+	return true;
 }
 
 static void fill(struct rs_mem *mem, struct rs_windows *windows)
 {
 	const struct rs_device_limits *limits = &mem->device->limits;
-	size_t wanted = rs_min(mem->options->windows,
-			       rs_min(limits->send_depth, limits->cq_depth));
+	size_t room = rs_left(rs_min(limits->send_depth, limits->cq_depth),
+			      mem->device->quirks.corrupts_binds);
+	size_t wanted = rs_min(mem->options->windows, room);
 
 	rs_list_init(&windows->free);
 	rs_list_init(&windows->busy);
+	rs_list_init(&windows->waiting);
 	if (windows->type)
-		windows->all = calloc(wanted, sizeof(*windows->all));
-	for (; windows->all && windows->count < wanted; windows->count++) {
-		windows->all[windows->count].pool = windows;
-		if (!renew(mem, &windows->all[windows->count]))
-			return;
-	}
+		windows->retired = calloc(RS_DEAD_KEYS,
+					  sizeof(struct ibv_mw *));
+	while (windows->retired && windows->count < wanted && add(mem, windows))
+		;
+	windows->depth = windows->count;
 }
 
 static void empty(struct rs_windows *windows)
 {
 	rs_loop_close(&windows->loop);
-	for (; windows->count; windows->count--)
-		if (windows->all[windows->count - 1].verbs)
-			rs_mw_free(windows->all[windows->count - 1].verbs);
-	for (size_t i = 0; i < rs_min(windows->retirements, RS_RETIRED_WINDOWS);
-	     i++)
-		rs_mw_free(windows->retired[i]);
-	free(windows->all);
-	windows->all = NULL;
+	while (windows->all) {
+		struct rs_mw *mw = windows->all;
+
+		windows->all = mw->next_in_pool;
+		if (mw->verbs)
+			rs_mw_free(mw->verbs);
+		free(mw);
+	}
+	for (size_t i = 0; i < rs_min(windows->deaths, RS_DEAD_KEYS); i++)
+		if (windows->retired[i])
+			rs_mw_free(windows->retired[i]);
+	free(windows->retired);
+	windows->retired = NULL;
+	windows->count = 0;
 	windows->type = 0;
 	windows->free_count = 0;
 }
@@ -75,10 +104,9 @@ void rs_windows_open(struct rs_mem *mem, const union rs_addr *addr)
 	windows->addr = *addr;
 	windows->type = choose_type(mem);
 	fill(mem, windows);
-	/* A window has one request at a time, so the queue cannot overrun. */
 	if (!windows->count ||
 	    (windows->type == IBV_MW_TYPE_1 &&
-	     rs_loop_open(&windows->loop, mem->device, addr, windows->count))) {
+	     rs_loop_open(&windows->loop, mem->device, addr, windows->depth))) {
 		empty(windows);
 		rs_info("no usable memory windows: every key is a region of its own\n");
 		return;
@@ -119,8 +147,8 @@ struct rs_windows *rs_windows_of_type_2(struct rs_mem *mem)
 
 static void replace_missing(struct rs_mem *mem, struct rs_windows *windows)
 {
-	for (unsigned int i = 0; i < windows->count; i++)
-		if (!windows->all[i].verbs && !renew(mem, &windows->all[i]))
+	for (struct rs_mw *mw = windows->all; mw; mw = mw->next_in_pool)
+		if (!mw->verbs && !renew(mem, mw))
 			return;
 }
 
@@ -130,9 +158,15 @@ void rs_windows_mend(struct rs_mem *mem)
 
 	if (windows->type == IBV_MW_TYPE_1 && !windows->loop.cq)
 		rs_loop_open(&windows->loop, mem->device, &windows->addr,
-			     windows->count);
+			     windows->depth);
 	replace_missing(mem, windows);
 	replace_missing(mem, &mem->leased_windows);
+}
+
+bool rs_windows_grow(struct rs_mem *mem)
+{
+	return mem->device->quirks.repeats_keys &&
+	       mem->windows.type == IBV_MW_TYPE_1 && add(mem, &mem->windows);
 }
 
 struct rs_mw *rs_windows_get(struct rs_windows *windows)
@@ -143,35 +177,44 @@ struct rs_mw *rs_windows_get(struct rs_windows *windows)
 	return rs_list_pop(&windows->free, struct rs_mw, link);
 }
 
-static void quarantine(struct rs_windows *windows, struct ibv_mw *unbound)
+/* A key has died. @retired, unless it is NULL, keeps its number taken. */
+static void note_death(struct rs_windows *windows, struct ibv_mw *retired)
 {
-	struct ibv_mw **slot =
-		&windows->retired[windows->retirements++ % RS_RETIRED_WINDOWS];
+	struct ibv_mw **place =
+		&windows->retired[windows->deaths++ % RS_DEAD_KEYS];
 
-	if (*slot)
-		rs_mw_free(*slot);
-	*slot = unbound;
+	if (*place)
+		rs_mw_free(*place);
+	/* Most pages of the ring are then never touched. */
+	if (*place || retired)
+		*place = retired;
 }
 
 void rs_windows_put(struct rs_mem *mem, struct rs_mw *mw)
 {
 	if (mw->keys_used <= KEYS_PER_WINDOW) {
+		note_death(mw->pool, NULL);
 		make_free(mw->pool, mw);
 		return;
 	}
-	quarantine(mw->pool, mw->verbs);
+	note_death(mw->pool, mw->verbs);
 	mem->counters.windows_retired++;
 	renew(mem, mw);
 }
 
 void rs_windows_replace(struct rs_mem *mem, struct rs_mw *mw)
 {
+	uint32_t number = rs_mw_number(mw->verbs);
 	struct ibv_mw *heir;
 
-	/* Its number goes to the next window, so that one is never used. */
+	/* If its number goes to the next window, that one is never used. */
 	rs_mw_free(mw->verbs);
 	heir = rs_mw_alloc(mem->device, mw->pool->type);
-	if (heir)
-		quarantine(mw->pool, heir);
+	if (heir && rs_mw_number(heir) != number) {
+		note_death(mw->pool, NULL);
+		adopt(mw, heir);
+		return;
+	}
+	note_death(mw->pool, heir);
 	renew(mem, mw);
 }

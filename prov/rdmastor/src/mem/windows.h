@@ -5,8 +5,11 @@
  *
  * Only eight bits of a key change from bind to bind. Windows are therefore
  * reused oldest first, and one is retired before its key comes round. Even then
- * it stays allocated for a long while, since some devices would give its
- * number straight to its successor.
+ * it stays allocated until RS_DEAD_KEYS more keys have died, since some devices
+ * would give its number straight to its successor.
+ *
+ * Where a region's key is costly to keep dead, the pool of type 1 grows instead
+ * of running out.
  */
 #ifndef RS_MEM_WINDOWS_H
 #define RS_MEM_WINDOWS_H
@@ -14,14 +17,13 @@
 #include "base/list.h"
 #include "hw/loop.h"
 
-#define RS_RETIRED_WINDOWS 256
-
 struct rs_mem;
 
 struct rs_mw {
-	/* On the free list; on the busy one; or, completed, in an inbox. */
+	/* On the free, waiting or busy list; or, completed, in an inbox. */
 	struct rs_list link;
 	struct rs_windows *pool;
+	struct rs_mw *next_in_pool;
 	struct ibv_mw *verbs;
 	unsigned int keys_used;
 	struct rs_grant *grant;
@@ -42,12 +44,18 @@ struct rs_windows {
 	unsigned int count;
 	struct rs_list free;
 	unsigned int free_count;
-	struct ibv_mw *retired[RS_RETIRED_WINDOWS];
-	size_t retirements;
+	/* A ring with a place for each key that dies. Most places are NULL. */
+	struct ibv_mw **retired;
+	size_t deaths;
 
 	struct rs_loop loop;
 	union rs_addr addr;
+	/* The windows that it began with, and the side queue's depth. */
+	unsigned int depth;
 	struct rs_list busy;
+	unsigned int busy_count;
+	/* For room in the side queue. */
+	struct rs_list waiting;
 	/* When the side queue counts as stuck, unless something completes. */
 	uint64_t deadline;
 };
@@ -65,6 +73,9 @@ bool rs_windows_are_possible(const struct rs_mem *mem);
 
 /* Makes up for a side queue or windows that were lost, if it can. */
 void rs_windows_mend(struct rs_mem *mem);
+
+/* Returns whether it has added a free window to the main pool. */
+bool rs_windows_grow(struct rs_mem *mem);
 
 /* NULL if none is free. */
 struct rs_mw *rs_windows_get(struct rs_windows *windows);

@@ -118,6 +118,52 @@ BED_WINDOW_TEST(binds, grants_do_not_wait_for_the_network, 3)
 	bed_received(bed_recv(b, LARGE, 1), LARGE, 1);
 }
 
+/* Other requests shift the binds against the ring. */
+BED_WINDOW_TEST(binds, none_is_corrupted_at_the_end_of_the_ring, 2)
+{
+	struct bed_region *held = NULL;
+	char *buf = bed_pattern(8, 1);
+	struct fi_rma_iov target;
+
+	bed_set("WINDOWS", "4");
+	bed_set("EAGER_LIMIT", "4096");
+	bed_set_minimum_credits();
+	open_pair(SIM_MLX5);
+	target = bed_register(b, bed_zeros(300), 300, BED_REMOTE)->chunk;
+	for (size_t i = 0; i < 300; i++) {
+		bed_transfer(a, b, 5000);
+		bed_transfer(a, b, sim_random(300));
+		target.len = 1 + sim_random(300);
+		bed_wait(bed_write(a, b, &target, 1, 0, i));
+		if (held)
+			bed_deregister(held);
+		held = sim_random(2) ? bed_register(a, buf, 8, BED_REMOTE) :
+				       NULL;
+	}
+	cr_assert_eq(bed_counters(a).region_grants > 0, window_type != 1);
+	cr_assert_eq(sim_counts().data_qp_binds, window_type == 2 ? 300 : 0);
+}
+
+BED_TEST(binds, more_than_the_side_queue_holds_take_turns, 8)
+{
+	struct iovec pieces[40];
+	char *buf = bed_zeros(16 * BED_COUNT(pieces));
+	struct bed_region *region;
+
+	bed_set("WINDOWS", "4");
+	open_pair(SIM_MLX5);
+	for (size_t i = 0; i < BED_COUNT(pieces); i++)
+		pieces[i] = (struct iovec){ buf + 16 * i, 8 };
+	bed_fill_pieces(pieces, BED_COUNT(pieces), 1);
+	if (sim_seed() % 2)
+		sim_fail_call("ibv_bind_mw", 1 + (unsigned int)sim_random(80));
+	region = bed_register_pieces(a, pieces, BED_COUNT(pieces), BED_REMOTE);
+	bed_check_remote(b, a, &region->chunk, 1, 1);
+	bed_deregister(region);
+	bed_check_refused(b, a, BED_READ, region->chunk);
+	cr_assert(sim_failed_call() || !bed_counters(a).region_grants);
+}
+
 static void spoil_a_bind(void)
 {
 	if (sim_random(2))

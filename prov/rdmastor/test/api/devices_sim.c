@@ -65,6 +65,31 @@ BED_TEST(devices, a_receiver_that_cannot_invalidate_takes_a_type_2_key, 4)
 	cr_expect_eq(bed_counters(sender).remote_invalidations, 0);
 }
 
+BED_TEST(devices, no_access_is_refused_on_mlx5_which_would_log_it, 1)
+{
+	sim_use_device(SIM_MLX5);
+	expect_keys_to_be_windows();
+	cr_expect_eq(sim_counts().loopback_errors, 0);
+}
+
+BED_TEST(devices, fork_is_made_safe_where_the_kernel_does_not_copy, 1)
+{
+	sim_change_device()->lacks_copy_on_fork = true;
+	bed_open();
+	cr_expect_eq(ibv_is_fork_initialized(), IBV_FORK_ENABLED);
+}
+
+BED_TEST(devices, bnxt_re_serves_a_crowd_though_it_cannot_be_trusted_to_resize,
+	 1)
+{
+	struct bed_node *server;
+
+	sim_use_device(SIM_BNXT_RE)->lacks_cq_resize = false;
+	server = bed_open();
+	for (int i = 0; i < 24; i++)
+		bed_transfer(bed_open(), server, 8);
+}
+
 static void check_read_depths(void *arg, struct ibv_qp *from, struct ibv_qp *to,
 			      void *payload, size_t *len)
 {

@@ -163,3 +163,8 @@ void exposure_check(const struct exposure *exposure, uint64_t id)
 			  exposure->means, i);
 	bed_fill_pieces(pieces, exposure->piece_count, id);
 }
+
+bool exposure_windows_grow(const struct bed_node *owner)
+{
+	return strstr(owner->info->domain_attr->name, "mlx5");
+}

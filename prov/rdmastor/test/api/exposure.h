@@ -45,4 +45,7 @@ void exposure_close(struct exposure *exposure);
 /* Once closed, the pieces hold pattern @id, and all around them is intact. */
 void exposure_check(const struct exposure *exposure, uint64_t id);
 
+/* Whether the pool of type 1 windows grows instead of running out. */
+bool exposure_windows_grow(const struct bed_node *owner);
+
 #endif

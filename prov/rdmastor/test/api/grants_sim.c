@@ -1,9 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Ways in which a key could outlive its grant, or reach beyond it. */
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "api/sizes.h"
 #include "bed/rma.h"
 #include "sim/sim.h"
 
 #define GRANTS 1000
+/* From docs/registration.md. */
+#define DEAD_FOR 32768
 
 BED_WINDOW_TEST(grants, a_lent_descriptor_keeps_no_key_alive, 3)
 {
@@ -108,4 +114,111 @@ BED_TEST(grants, regions_that_stay_open_leave_windows_to_transfers, 1)
 	regions = bed_counters(owner).region_grants;
 	bed_transfer(owner, peer, MIB);
 	cr_assert_eq(bed_counters(owner).region_grants, regions);
+}
+
+static int by_value(const void *a, const void *b)
+{
+	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+
+	return (first > second) - (first < second);
+}
+
+/* Registers the pieces @count times, and returns how soon a key came back. */
+static size_t soonest_return(struct bed_node *owner, const struct iovec *pieces,
+			     size_t piece_count, size_t count)
+{
+	uint64_t *uses = bed_zeros(count * sizeof(*uses));
+	size_t soonest = SIZE_MAX;
+
+	for (size_t i = 0; i < count; i++) {
+		struct fid_mr *mr;
+
+		if (fi_mr_regv(owner->domain, pieces, piece_count,
+			       FI_REMOTE_READ, 0, 0, 0, &mr, NULL))
+			cr_assert_fail("registration %zu has failed", i);
+		uses[i] = fi_mr_key(mr) << 32 | i;
+		fi_close(&mr->fid);
+	}
+	qsort(uses, count, sizeof(*uses), by_value);
+	for (size_t i = 1; i < count; i++)
+		if (uses[i] >> 32 == uses[i - 1] >> 32 &&
+		    uses[i] - uses[i - 1] < soonest)
+			soonest = uses[i] - uses[i - 1];
+	return soonest;
+}
+
+static size_t soonest_return_of_one(struct bed_node *owner, size_t count)
+{
+	return soonest_return(owner, &(struct iovec){ bed_zeros(8), 8 }, 1,
+			      count);
+}
+
+/* Regions could not hold so many keys within this lock limit. */
+BED_TEST(grants, no_kind_of_key_recurs_on_mlx5_under_a_small_lock_limit, 1)
+{
+	char *buf = bed_zeros(300);
+	const struct iovec scattered[] = { { buf, 100 }, { buf + 200, 100 } };
+	const struct iovec read_only = {
+		mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+		PAGE
+	};
+	struct bed_node *owner;
+
+	sim_use_device(SIM_MLX5);
+	sim_set_lock_limit(8 * MIB);
+	owner = bed_open_rma();
+	cr_expect_eq(soonest_return(owner, scattered, 2, GRANTS), SIZE_MAX);
+	cr_expect_eq(soonest_return(owner, &read_only, 1, GRANTS), SIZE_MAX);
+	for (size_t i = 0; i < 200; i++)
+		bed_register(owner, buf, 8, BED_REMOTE);
+	cr_expect_eq(soonest_return_of_one(owner, GRANTS), SIZE_MAX);
+	munmap(read_only.iov_base, PAGE);
+}
+
+BED_TEST(grants, a_key_of_gigabytes_does_not_recur_on_mlx5, 1)
+{
+	const size_t len = 3072 * MIB;
+	const struct iovec huge = { mmap(NULL, len, PROT_READ,
+					 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+				    len };
+
+	sim_use_device(SIM_MLX5);
+	cr_expect_eq(soonest_return(bed_open_rma(), &huge, 1, 20), SIZE_MAX);
+	munmap(huge.iov_base, len);
+}
+
+/* The seed picks a device that repeats a key at once, or after 256 others. */
+BED_TEST(grants, a_regions_key_stays_dead_for_as_long_as_is_documented, 2)
+{
+	if (sim_seed() % 2)
+		sim_use_device(SIM_MLX5);
+	else
+		sim_use_device(SIM_BNXT_RE)->reuses_key_indices = true;
+	bed_set("WINDOW_TYPE", "0");
+	cr_expect_gt(soonest_return_of_one(bed_open_rma(), DEAD_FOR + GRANTS),
+		     DEAD_FOR);
+	cr_expect_leq(sim_counts().mrs, DEAD_FOR + 10);
+}
+
+/* These windows all wear out together. */
+BED_TEST(grants, so_does_a_windows_in_a_large_pool, 1)
+{
+	sim_use_device(SIM_MLX5)->reuses_key_indices = true;
+	bed_set("WINDOWS", "400");
+	cr_expect_gt(soonest_return_of_one(bed_open_rma(), 2 * DEAD_FOR),
+		     DEAD_FOR);
+}
+
+BED_TEST(grants, dead_keys_take_little_of_the_lock_limit, 1)
+{
+	struct bed_node *owner;
+	size_t before;
+
+	sim_use_device(SIM_MLX5);
+	sim_set_lock_limit(8 * MIB);
+	bed_set("WINDOW_TYPE", "0");
+	owner = bed_open_rma();
+	before = sim_pinned_bytes(owner->verbs);
+	cr_expect_gt(soonest_return_of_one(owner, 3 * GRANTS), 100);
+	cr_expect_leq(sim_pinned_bytes(owner->verbs) - before, 8 * MIB / 16);
 }

@@ -91,7 +91,7 @@ BED_WINDOW_TEST(pools, whatever_has_a_key_keeps_the_domain_open, 3)
 	}
 }
 
-BED_WINDOW_TEST(pools, grants_beyond_the_windows_are_regions, 3)
+BED_WINDOW_TEST(pools, grants_beyond_the_pool_are_regions_unless_it_grows, 3)
 {
 	struct fi_rdmastor_window *windows[3];
 	struct fi_rdmastor_counters before, after;
@@ -110,6 +110,8 @@ BED_WINDOW_TEST(pools, grants_beyond_the_windows_are_regions, 3)
 		     BED_COUNT(windows) - as_windows);
 	if (!window_type || !world_has_windows())
 		cr_assert_eq(as_windows, 0);
+	else if (window_type == 1 && exposure_windows_grow(owner))
+		cr_assert_eq(as_windows, BED_COUNT(windows));
 	else if (window_type == 1)
 		cr_assert(as_windows == 1 || as_windows == 2);
 

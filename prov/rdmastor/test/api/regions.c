@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* fi_mr_reg() and its kin. What a key may not do is in keys.c. */
+#include "api/exposure.h"
 #include "api/sizes.h"
 #include "bed/rma.h"
 
@@ -160,7 +161,10 @@ BED_WINDOW_TEST(regions, thousands_may_be_open, 3)
 		chunks[i] = bed_register(owner, buf + 8 * i, 8, FI_REMOTE_READ)
 				    ->chunk;
 	after = bed_counters(owner);
-	cr_assert_leq(after.window_grants - before.window_grants, 128);
+	if (window_type == 1 && exposure_windows_grow(owner))
+		cr_assert_eq(after.region_grants, before.region_grants);
+	else
+		cr_assert_leq(after.window_grants - before.window_grants, 128);
 	cr_assert_eq(after.window_grants + after.region_grants,
 		     before.window_grants + before.region_grants + COUNT);
 

@@ -265,7 +265,8 @@ static void damage_table(const struct side *side, const struct step *step)
 
 	may_break = true;
 	if (region->table)
-		step_damage(step, region->table->addr, &len, len);
+		step_damage(step, (void *)region->table->range.start, &len,
+			    len);
 }
 
 /* The bystander */

@@ -110,6 +110,9 @@ struct sim_state {
 	/* The exception, if the device reuses_key_indices. */
 	struct sim_table free_key_indices;
 	uint8_t next_key_tag;
+	/* If it caches_mr_keys: each key, below its MR's size class. */
+	struct sim_table cached_keys;
+	bool fork_is_initialized;
 
 	struct sim_device device;
 	size_t lock_limit;

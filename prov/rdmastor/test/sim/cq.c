@@ -113,6 +113,12 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 		return errno;
 	if (sim.device.lacks_cq_resize)
 		return EOPNOTSUPP;
+	if (sim.device.mishandles_cq_resize) {
+		/* It sets completions aside, where no QP's end removes them. */
+		sim_require(!cq_of(cq)->queues, "resizing a CQ that is in use");
+		if (cqe == cq_of(cq)->room)
+			return -(errno = ENOMEM);
+	}
 	sim_interleave();
 	if (cqe < 1 || cqe > sim.device.attr.max_cqe || cqe < cq_of(cq)->count)
 		return errno = EINVAL;
@@ -211,6 +217,7 @@ static void add(struct cq *cq, struct sim_qp *qp, struct ibv_wc wc,
 	if (wc.status != IBV_WC_SUCCESS) {
 		wc.opcode = serial ? IBV_WC_RECV : IBV_WC_SEND;
 		wc.byte_len = UINT32_MAX;
+		sim.counts.loopback_errors += sim_is_loopback(qp);
 	}
 	completion->wc = wc;
 	completion->qp = qp;

@@ -78,6 +78,51 @@ struct sim_grant *sim_grant_find(uint32_t key)
 	return sim_table_get(&sim.keys, (size_t)(key >> TAG_BITS) - 1);
 }
 
+static void cache_key(const struct sim_mr *mr)
+{
+	sim.keys.slots[(mr->grant.key >> TAG_BITS) - 1] = NULL;
+	sim_table_add(&sim.cached_keys,
+		      (void *)((uintptr_t)mr->size_class << 32 |
+			       mr->grant.key));
+	sim_pd_of(mr->grant.pd)->children--;
+}
+
+static bool take_cached_key(struct sim_mr *mr)
+{
+	struct sim_table *cache = &sim.cached_keys;
+
+	for (size_t i = cache->count; i--;) {
+		uintptr_t cached = (uintptr_t)cache->slots[i];
+
+		if (cached >> 32 != mr->size_class)
+			continue;
+		memmove(&cache->slots[i], &cache->slots[i + 1],
+			(--cache->count - i) * sizeof(void *));
+		mr->grant.key = (uint32_t)cached;
+		sim.keys.slots[(mr->grant.key >> TAG_BITS) - 1] = &mr->grant;
+		sim_pd_of(mr->grant.pd)->children++;
+		return true;
+	}
+	return false;
+}
+
+enum ibv_fork_status ibv_is_fork_initialized(void)
+{
+	if (!sim.device.lacks_copy_on_fork)
+		return IBV_FORK_UNNEEDED;
+	return sim.fork_is_initialized ? IBV_FORK_ENABLED : IBV_FORK_DISABLED;
+}
+
+int ibv_fork_init(void)
+{
+	sim_require(sim.device.lacks_copy_on_fork,
+		    "ibv_fork_init() needlessly takes pages from children");
+	if (sim.counts.registrations && !sim.fork_is_initialized)
+		return EINVAL;
+	sim.fork_is_initialized = true;
+	return 0;
+}
+
 /* Has the kernel add zero to a word, which fails where a store would crash. */
 static bool page_is_writable(uintptr_t addr)
 {
@@ -122,6 +167,14 @@ static int check_registration(struct sim_context *context, uintptr_t start,
 	return can_pin(start, length, access) ? 0 : EFAULT;
 }
 
+static void set_pinned(struct sim_mr *mr, size_t bytes)
+{
+	sim_context_of(mr->ibv.context)->pinned_bytes += bytes -
+							 mr->pinned_bytes;
+	sim.counts.pinned_bytes += bytes - mr->pinned_bytes;
+	mr->pinned_bytes = bytes;
+}
+
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
 				uint64_t iova, unsigned int access)
 {
@@ -147,7 +200,10 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
 		.length = length,
 		.memory = addr,
 	};
-	sim_grant_add(&mr->grant);
+	while ((size_t)PAGE << mr->size_class < length)
+		mr->size_class++;
+	if (!take_cached_key(mr))
+		sim_grant_add(&mr->grant);
 	mr->ibv = (struct ibv_mr){
 		.context = pd->context,
 		.pd = pd,
@@ -156,9 +212,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
 		.lkey = mr->grant.key,
 		.rkey = mr->grant.key,
 	};
-	mr->pinned_bytes = bytes_to_pin((uintptr_t)addr, length);
-	context->pinned_bytes += mr->pinned_bytes;
-	sim.counts.pinned_bytes += mr->pinned_bytes;
+	set_pinned(mr, bytes_to_pin((uintptr_t)addr, length));
 	sim.counts.mrs++;
 	sim.counts.registrations++;
 	return &mr->ibv;
@@ -177,15 +231,46 @@ struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length,
 				(unsigned int)access);
 }
 
+int ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr,
+		 size_t length, int access)
+{
+	struct sim_mr *mr = (struct sim_mr *)ibv;
+
+	sim_require(flags == (IBV_REREG_MR_CHANGE_TRANSLATION |
+			      IBV_REREG_MR_CHANGE_ACCESS) &&
+			    !mr->bound_windows,
+		    "this reregistration is not simulated");
+	if (sim_call_fails(__func__))
+		return IBV_REREG_MR_ERR_CMD;
+	errno = !sim.device.has_rereg ?
+			EOPNOTSUPP :
+			check_registration(sim_context_of(ibv->context),
+					   (uintptr_t)addr, length,
+					   (uintptr_t)addr,
+					   (unsigned int)access);
+	if (errno)
+		return IBV_REREG_MR_ERR_CMD;
+	ibv->addr = addr;
+	ibv->length = length;
+	mr->grant.access = (unsigned int)access;
+	mr->grant.iova = (uintptr_t)addr;
+	mr->grant.length = length;
+	mr->grant.memory = addr;
+	set_pinned(mr, bytes_to_pin((uintptr_t)addr, length));
+	return 0;
+}
+
 int ibv_dereg_mr(struct ibv_mr *ibv)
 {
 	struct sim_mr *mr = (struct sim_mr *)ibv;
 
 	if (mr->bound_windows)
 		return errno = sim.device.bound_mr_error;
-	sim_grant_remove(&mr->grant);
-	sim_context_of(ibv->context)->pinned_bytes -= mr->pinned_bytes;
-	sim.counts.pinned_bytes -= mr->pinned_bytes;
+	if (sim.device.caches_mr_keys)
+		cache_key(mr);
+	else
+		sim_grant_remove(&mr->grant);
+	set_pinned(mr, 0);
 	sim.counts.mrs--;
 	free(mr);
 	return 0;

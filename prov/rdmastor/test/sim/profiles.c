@@ -85,8 +85,14 @@ struct sim_device *sim_use_device(enum sim_profile profile)
 		*device = soft_roce;
 		break;
 	case SIM_MLX5:
+		/* As in rdma-core 39.0. */
 		*device = hardware("mlx5_0", 828, 30, 16);
+		device->attr.max_mr = 1 << 24;
 		device->max_window_size = 2 * GIB;
+		device->corrupts_wrapped_binds = true;
+		device->caches_mr_keys = true;
+		device->has_rereg = true;
+		device->ignores_bind_right = true;
 		break;
 	case SIM_IRDMA:
 		/* An E810. Later generations have shared receive queues. */
@@ -99,6 +105,7 @@ struct sim_device *sim_use_device(enum sim_profile profile)
 		device->attr.max_srq_wr = 0;
 		device->attr.max_srq_sge = 0;
 		device->own_refusal = IBV_WC_LOC_PROT_ERR;
+		device->has_rereg = true;
 		break;
 	case SIM_BNXT_RE:
 		/* As in rdma-core 44. Later versions lack only windows. */
@@ -106,6 +113,7 @@ struct sim_device *sim_use_device(enum sim_profile profile)
 		device->lacks_window_calls = true;
 		device->lacks_invalidating_send = true;
 		device->lacks_cq_resize = true;
+		device->mishandles_cq_resize = true;
 		device->refuses_without_errno = true;
 		break;
 	case SIM_NO_DEVICE:

@@ -107,6 +107,34 @@ static void admit_bind(struct sim_send *send)
 	sim.counts.binds++;
 }
 
+/* In blocks of 64 bytes, as mlx5_calc_sq_size() has it. */
+static uint64_t ring_size(const struct ibv_qp_cap *cap)
+{
+	uint64_t largest = (192 + 4 + cap->max_inline_data + 63) / 64, size = 1;
+
+	while (size < cap->max_send_wr * largest)
+		size *= 2;
+	return size;
+}
+
+static void advance_ring(struct sim_qp *qp, const struct sim_send *send)
+{
+	uint64_t size = ring_size(&qp->attr.cap), blocks = 1;
+	size_t header = sim_is_send(send->wr.opcode) ? 16 : 32;
+
+	if (send->wr.opcode == IBV_WR_BIND_MW && send->bind.length)
+		blocks = 3;
+	else if (send->wr.opcode == IBV_WR_BIND_MW ||
+		 send->wr.opcode == IBV_WR_LOCAL_INV)
+		blocks = 2;
+	else if (send->inline_data)
+		blocks = (header + 4 + send->length + 63) / 64;
+	sim_require(send->wr.opcode != IBV_WR_BIND_MW || !send->bind.length ||
+			    (qp->blocks_posted + 2) % size,
+		    "a bind's last block is written beyond the send ring");
+	qp->blocks_posted += blocks;
+}
+
 static void post_one(struct sim_qp *qp, const struct ibv_send_wr *wr)
 {
 	struct sim_send *send;
@@ -145,6 +173,8 @@ static void post_one(struct sim_qp *qp, const struct ibv_send_wr *wr)
 	default:
 		sim_fail("opcode %d is not simulated", wr->opcode);
 	}
+	if (sim.device.corrupts_wrapped_binds)
+		advance_ring(qp, send);
 	send->serial = ++qp->last_posted;
 	STAILQ_INSERT_TAIL(&qp->unsent, send, link);
 }

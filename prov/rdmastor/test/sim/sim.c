@@ -82,6 +82,7 @@ void sim_stop(void)
 	free(sim.channels.slots);
 	free(sim.keys.slots);
 	free(sim.free_key_indices.slots);
+	free(sim.cached_keys.slots);
 	free(sim.qps.slots);
 	free(sim.cm_channels.slots);
 	sim = (struct sim_state){ 0 };

@@ -103,6 +103,19 @@ struct sim_device {
 	/* Its library refuses to post a send that invalidates. */
 	bool lacks_invalidating_send;
 	bool lacks_cq_resize;
+	/* A resize fails the test if the CQ is in use, and cannot keep its
+	 * size.
+	 */
+	bool mishandles_cq_resize;
+	/* A bind fails the test if the send ring ends after its second block.
+	 */
+	bool corrupts_wrapped_binds;
+	/* An MR gets the very key that one of its size has freed last. */
+	bool caches_mr_keys;
+	/* It can reregister an MR, which keeps its key. */
+	bool has_rereg;
+	/* A window's MR need not have IBV_ACCESS_MW_BIND. */
+	bool ignores_bind_right;
 	/*
 	 * An empty piece is not empty to it, and it reads the first piece even
 	 * of a request that has none.
@@ -117,9 +130,11 @@ struct sim_device {
 
 	/*
 	 * The next MR or window takes the key index that was freed last, with
-	 * low bits from one counter, as on mlx5.
+	 * low bits from one counter, as with the windows of mlx5.
 	 */
 	bool reuses_key_indices;
+	/* Its kernel is older than 5.12: an MR needs ibv_fork_init() first. */
+	bool lacks_copy_on_fork;
 	/* A CQ reports twice the entries that it can hold, as on bnxt_re. */
 	bool overstates_cq_size;
 	/* It only says so: nothing else of iWARP is simulated. */
@@ -259,6 +274,8 @@ struct sim_counts {
 	size_t data_qp_binds;
 	size_t doorbells, recv_post_calls, polls;
 	size_t registrations, connects, worker_runs;
+	/* Failed completions on QPs that are connected to themselves. */
+	size_t loopback_errors;
 	size_t access_errors, swallowed_buffers, rnr_waits;
 };
 

@@ -49,6 +49,8 @@ struct sim_mr {
 	struct sim_grant grant;
 	size_t pinned_bytes;
 	size_t bound_windows;
+	/* The logarithm of the pages that it had at first. */
+	unsigned int size_class;
 };
 
 struct sim_window {
@@ -122,6 +124,8 @@ struct sim_qp {
 	STAILQ_HEAD(, sim_send) unsent, unacked;
 	struct sim_task send_task, ack_task;
 	uint64_t last_posted, last_polled;
+	/* What the requests would have taken of the send ring of mlx5. */
+	uint64_t blocks_posted;
 	unsigned int reads_posted, reads_unacked;
 	unsigned int retries;
 	/* A request has failed, so no later one may leave. */

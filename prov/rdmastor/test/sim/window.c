@@ -53,7 +53,8 @@ static struct sim_mr *mr_to_bind(struct sim_qp *qp, const struct sim_bind *bind)
 
 	sim_require(grant && !grant->window && grant->pd == qp->ibv.pd,
 		    "a bind names no MR of its PD");
-	sim_require(grant->access & IBV_ACCESS_MW_BIND,
+	sim_require(grant->access & IBV_ACCESS_MW_BIND ||
+			    sim.device.ignores_bind_right,
 		    "a bind's MR lacks IBV_ACCESS_MW_BIND");
 	sim_require(grant->access & IBV_ACCESS_LOCAL_WRITE ||
 			    !(bind->access & (IBV_ACCESS_REMOTE_WRITE |
