@@ -82,6 +82,9 @@ int main(int argc, char **argv)
 	report_start(stdout, command.quiet);
 	check_settings(&options);
 	check_loader();
+	/* That has started libfabric, which forgets the settings defined so
+	 * far. */
+	rs_options_define();
 	check_devices(&options, command.peers);
 	show_mpi_flags();
 	works = report_end();
