@@ -96,9 +96,9 @@ expect_one_sided_traffic() {
 	expect_counter atomics_served -eq "$(counter atomics_sent)"
 }
 
-# Open MPI's osc rdma goes through shared memory within a host. So each rank
-# gets a host of its own, which is this one under another name.
-use_osc_rdma() {
+# Gives each rank of Open MPI a host of its own, which is this one under another
+# name.
+use_other_hosts() {
 	cat >other-host <<-'SCRIPT'
 		#!/bin/sh
 		exec unshare --uts sh -c 'echo "$0" >/proc/sys/kernel/hostname && eval "$*"' "$@"
@@ -108,9 +108,35 @@ use_osc_rdma() {
 	export OMPI_MCA_plm=rsh OMPI_MCA_plm_rsh_agent=$PWD/other-host
 	export OMPI_MCA_orte_default_hostfile=$PWD/hosts OMPI_MCA_if_base_do_not_resolve=1
 	export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_hwloc_base_binding_policy=none
+}
+
+# Open MPI's osc rdma goes through shared memory within a host.
+use_osc_rdma() {
+	use_other_hosts
 	export OMPI_MCA_btl=self,ofi OMPI_MCA_osc=rdma OMPI_MCA_osc_rdma_btls=ofi
 	# Otherwise it aborts on the operations that btl ofi lacks.
 	export OMPI_MCA_osc_rdma_acc_use_amo=0
+}
+
+# use_readme_line MPIRUN makes ./launch ARGUMENT... from the README's own text,
+# and leaves nothing else to choose a transport. Like ssh, ./remote-shell does
+# not pass on where the provider is.
+use_readme_line() {
+	unset FI_PROVIDER OMPI_MCA_{pml,mtl,btl,osc,mtl_ofi_provider_include}
+	sed -n '/^mpirun /,/\.\/program$/p' "$(dirname "${BASH_SOURCE[0]}")/../../README.md" |
+		sed -e '1i #!/bin/sh' -e "s|^mpirun|$1|" -e 's|\./program$|"$@"|' >launch
+	printf '#!/bin/sh\nexec env -u FI_PROVIDER_PATH %s "$@"\n' "$PWD/other-host" >remote-shell
+	chmod +x launch remote-shell
+	succeeds cat launch
+	use_other_hosts
+	export OMPI_MCA_plm_rsh_agent=$PWD/remote-shell
+}
+
+# windows_pass HOSTS RANKS [OPTION...] uses every kind of window. Each rank has
+# an endpoint for messages, and one for RMA.
+windows_pass() {
+	mpi_passes "$2" $((2 * $2)) ./launch --host "$1" -n "$2" rdmastor-mpi-check \
+		"${@:3}" fence lock dynamic shared
 }
 
 # ends_with STATUS PATTERN COMMAND...

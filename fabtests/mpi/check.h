@@ -114,6 +114,7 @@ void check_collectives(const struct job *job);
 void check_under_fence(const struct job *job);
 void check_under_lock(const struct job *job);
 void check_dynamic_window(const struct job *job);
+void check_shared_window(const struct job *job);
 
 /* threads.c */
 void check_threads(const struct job *job);

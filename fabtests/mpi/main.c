@@ -11,8 +11,8 @@ static const char usage[] =
 	"Usage: mpirun -n RANKS rdmastor-mpi-check [OPTION...] [SECTION...]\n"
 	"\n"
 	"Exercises MPI's messages and windows on two or more ranks, and verifies\n"
-	"every byte. It runs all sections but 'threads' unless some are named.\n"
-	"Naming 'threads' puts the whole run under MPI_THREAD_MULTIPLE.\n"
+	"every byte. It runs all sections but 'shared' and 'threads' unless some\n"
+	"are named. Naming 'threads' puts the whole run under MPI_THREAD_MULTIPLE.\n"
 	"\n"
 	"  --quick     stop at 1 MiB and 100 unexpected messages; skip MPI_Win_allocate\n"
 	"  --rounds N  run the sections so many times\n"
@@ -53,6 +53,8 @@ static const struct section {
 	  "the same under locks, which exclude; flushes", false },
 	{ "dynamic", check_dynamic_window, false,
 	  "the same on a dynamic window", false },
+	{ "shared", check_shared_window, false,
+	  "the ranks of a host share a window's memory", false },
 	{ "threads", check_threads, false,
 	  "threads send, receive and use a window at once", false },
 	{ "latency", measure_latency, true, "times a small message", true },
@@ -106,7 +108,8 @@ static unsigned int parse_options(struct job *job, size_t *rounds, int argc,
 	}
 	while (optind < argc)
 		chosen |= parse_section(argv[optind++]);
-	return chosen ? chosen : ~parse_section("threads");
+	return chosen ? chosen :
+			~(parse_section("shared") | parse_section("threads"));
 }
 
 /* An MPI may take other paths for threads, so ask only when they are needed. */

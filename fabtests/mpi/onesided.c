@@ -224,3 +224,27 @@ void check_dynamic_window(const struct job *job)
 {
 	check_window(job, WINDOW_DYNAMIC, BY_LOCK);
 }
+
+/* It needs no network, but flags that choose one can take it away. */
+void check_shared_window(const struct job *job)
+{
+	int *mine, *theirs, rank, ranks, next, unit;
+	MPI_Aint size;
+	MPI_Comm host;
+	MPI_Win win;
+
+	MPI_Comm_split_type(job->comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL,
+			    &host);
+	MPI_Comm_rank(host, &rank);
+	MPI_Comm_size(host, &ranks);
+	next = (rank + 1) % ranks;
+	MPI_Win_allocate_shared(sizeof(*mine), 1, MPI_INFO_NULL, host, &mine,
+				&win);
+	MPI_Win_shared_query(win, next, &size, &unit, &theirs);
+	MPI_Win_fence(0, win);
+	*mine = ~rank;
+	MPI_Win_fence(0, win);
+	expect(job, *theirs == ~next, "a neighbour's store did not show");
+	MPI_Win_free(&win);
+	MPI_Comm_free(&host);
+}

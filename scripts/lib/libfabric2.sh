@@ -1,11 +1,12 @@
 # shellcheck shell=bash
-# What the tests need of libfabric 2: its headers, and an MPICH that runs on it.
+# What the tests need of libfabric 2: its headers, and the MPIs that run on it.
 # Load build.sh first.
 
 : "${build_dir:?}"
 headers_dir=$build_dir/libfabric2-headers
 headers_release=trixie
 mpich_prefix=$build_dir/conda
+openmpi5_prefix=$build_dir/conda-openmpi
 # shellcheck disable=SC2034 # Read by scripts/test.
 mpich_check=$build_dir/mpich/rdmastor-mpi-check
 
@@ -48,12 +49,21 @@ can_get_mpich() {
 	[[ -f $mpich_prefix/installed ]] || command -v micromamba >/dev/null
 }
 
+# install_mpi PREFIX PACKAGE
+install_mpi() {
+	[[ -f $1/installed ]] && return
+	say "installing conda-forge's $2 in $1"
+	rm -rf "$1"
+	quietly "$1.out" micromamba create -y -p "$1" -c conda-forge "$2" 'libfabric>=2' &&
+		: >"$1/installed"
+}
+
 install_mpich() {
-	[[ -f $mpich_prefix/installed ]] && return
-	say "installing conda-forge's MPICH in $mpich_prefix"
-	rm -rf "$mpich_prefix"
-	quietly "$mpich_prefix.out" micromamba create -y -p "$mpich_prefix" -c conda-forge \
-		'mpich>=5' 'libfabric>=2' && : >"$mpich_prefix/installed"
+	install_mpi "$mpich_prefix" 'mpich>=5'
+}
+
+install_openmpi5() {
+	install_mpi "$openmpi5_prefix" 'openmpi=5'
 }
 
 # build_mpich [PROGRAM] builds one program, by default the check. The provider
