@@ -1,22 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "nvmf/keepalive.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <time.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 /* Slot 0 stays free for the shutdown. */
 #define SLOT 1
 #define BEATS_PER_TIMEOUT 4
 #define NAP_SECONDS 0.1
 
+/* EINTR only brings the next keep-alive forward: the eventfd stays ready. */
 static bool is_told_to_stop(struct keepalive *keepalive, double seconds)
 {
-	const double end = now() + seconds;
-	struct timespec until = { .tv_sec = (time_t)end };
+	struct pollfd stop = { .fd = keepalive->stop, .events = POLLIN };
 
-	until.tv_nsec = (long)((end - (double)until.tv_sec) * 1e9);
-	return !sem_clockwait(&keepalive->stop, CLOCK_MONOTONIC, &until);
+	return poll(&stop, 1, (int)(seconds * 1000)) > 0;
 }
 
 static void *beat(void *context)
@@ -47,14 +48,17 @@ int keepalive_start(struct keepalive *keepalive, struct queue *admin,
 		    unsigned int timeout)
 {
 	sigset_t all, before;
-	int err;
+	int stop, err;
 
 	if (!timeout)
 		return 0;
+	stop = eventfd(0, EFD_CLOEXEC);
+	if (stop < 0)
+		return fail("cannot make an eventfd: %s", strerror(errno));
 	*keepalive = (struct keepalive){ .admin = admin,
 					 .timeout = timeout,
+					 .stop = stop,
 					 .answered_at = now() };
-	sem_init(&keepalive->stop, 0, 0);
 	/* A signal has to interrupt the main thread's read or write. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -62,6 +66,7 @@ int keepalive_start(struct keepalive *keepalive, struct queue *admin,
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (!err)
 		return 0;
+	close(stop);
 	keepalive->admin = NULL;
 	return fail("cannot start a thread: %s", strerror(err));
 }
@@ -76,8 +81,8 @@ void keepalive_stop(struct keepalive *keepalive)
 {
 	if (!keepalive->admin)
 		return;
-	sem_post(&keepalive->stop);
+	eventfd_write(keepalive->stop, 1);
 	pthread_join(keepalive->thread, NULL);
-	sem_destroy(&keepalive->stop);
+	close(keepalive->stop);
 	keepalive->admin = NULL;
 }

@@ -8,7 +8,6 @@
 #define UTIL_NVMF_KEEPALIVE_H
 
 #include <pthread.h>
-#include <semaphore.h>
 
 #include "nvmf/queue.h"
 
@@ -17,7 +16,8 @@ struct keepalive {
 	struct queue *admin;
 	unsigned int timeout;
 	pthread_t thread;
-	sem_t stop;
+	/* An eventfd, which is written to end the thread. */
+	int stop;
 	_Atomic double answered_at;
 };
 
