@@ -30,11 +30,16 @@ mode_t mode_of_copy(mode_t mode)
 	return mode & ACCESSPERMS & ~mask;
 }
 
-void point_to_draft(const char *target, const char *draft)
+void note_moved(const char *target)
 {
-	extend_failure(
-		"; %s may be partly overwritten, and the whole copy is in %s",
-		target, draft);
+	note_failure("%s was moved or removed during the copy", target);
+}
+
+void point_to_draft(const char *damaged, const char *draft)
+{
+	if (damaged)
+		extend_failure("; %s may be partly overwritten", damaged);
+	extend_failure("; the whole copy is in %s", draft);
 }
 
 bool is_standard_output(const char *path)
@@ -178,18 +183,35 @@ static int copy_draft(struct target *target)
 	return RESTART_CALL(ftruncate(to, at)) ? -1 : sync_file(to);
 }
 
+static bool has_moved(const struct target *target)
+{
+	struct stat old, named;
+
+	return fstat(target->old_fd, &old) || stat(target->path, &named) ||
+	       old.st_dev != named.st_dev || old.st_ino != named.st_ino;
+}
+
+static int keep_draft(struct target *target, const char *damaged)
+{
+	point_to_draft(damaged, target->draft);
+	*target->draft = '\0';
+	return -1;
+}
+
 static int overwrite(struct target *target)
 {
 	/* After a crash, either the old file or the draft is whole. */
 	sync_folder(target);
+	if (has_moved(target)) {
+		note_moved(target->name);
+		return keep_draft(target, NULL);
+	}
 	if (reserve_room(target))
 		return -1;
 	if (!copy_draft(target))
 		return 0;
 	cannot_write(target);
-	point_to_draft(target->name, target->draft);
-	*target->draft = '\0';
-	return -1;
+	return keep_draft(target, target->name);
 }
 
 static int rename_draft(struct target *target)

@@ -32,8 +32,10 @@ struct target {
 void name_draft(char name[DRAFT_NAME_SIZE]);
 /* The permissions of a new file that is a copy of one with @mode. */
 mode_t mode_of_copy(mode_t mode);
-/* Adds to the reason why an overwrite has stopped halfway. */
-void point_to_draft(const char *target, const char *draft);
+/* The failure when @target no longer names the file to be overwritten. */
+void note_moved(const char *target);
+/* Adds a kept draft to the failure, and the @damaged target unless NULL. */
+void point_to_draft(const char *damaged, const char *draft);
 bool is_standard_output(const char *path);
 
 /* Close it even if this fails. */

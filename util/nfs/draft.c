@@ -71,14 +71,27 @@ static void stop_waiting_long(struct rpc *rpc)
 	rpc->timeout = MIN(rpc->timeout, CLEANUP_SECONDS);
 }
 
-static void keep_draft(struct draft *draft, const char *target)
+static void keep_draft(struct draft *draft, const char *target, bool is_damaged)
 {
 	char path[PATH_MAX + DRAFT_NAME_SIZE];
 
 	snprintf(path, sizeof(path), "%.*s%s",
 		 (int)(last_name(target) - target), target, draft->name);
-	point_to_draft(target, path);
+	point_to_draft(is_damaged ? target : NULL, path);
 	*draft->name = '\0';
+}
+
+static int check_unmoved(struct draft *draft, const struct place *place)
+{
+	int status = nfs_verify_name(draft->nfs, &place->folder,
+				     last_name(place->path),
+				     &place->node.handle);
+
+	if (status != NFS_NOENT)
+		return nfs_check(status, "write", place->path);
+	note_moved(place->path);
+	keep_draft(draft, place->path, false);
+	return -1;
 }
 
 /* What lies beyond the old end goes first, so a full disk costs no old byte. */
@@ -91,7 +104,8 @@ static int overwrite(struct draft *draft, const struct place *place,
 	struct copy head = { .volume = &file.volume, .pace = copy->pace };
 	struct copy tail = head;
 
-	if (nfs_volume_open(&file, nfs, &old.handle, place->path,
+	if (check_unmoved(draft, place) ||
+	    nfs_volume_open(&file, nfs, &old.handle, place->path,
 			    draft->file.map) ||
 	    nfs_check(nfs_getattr(nfs, &old), "write", place->path))
 		return -1;
@@ -102,13 +116,13 @@ static int overwrite(struct draft *draft, const struct place *place,
 		stop_waiting_long(&nfs->rpc);
 		if (tail.touched &&
 		    nfs_truncate(nfs, &old.handle, old.attr.size))
-			keep_draft(draft, place->path);
+			keep_draft(draft, place->path, true);
 		return -1;
 	}
 	if (relay(&head, &draft->file.volume) ||
 	    nfs_check(nfs_truncate(nfs, &old.handle, copy->copied),
 		      "set the size of", place->path)) {
-		keep_draft(draft, place->path);
+		keep_draft(draft, place->path, true);
 		return -1;
 	}
 	copy->seconds += tail.seconds + head.seconds;

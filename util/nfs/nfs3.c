@@ -321,11 +321,23 @@ int nfs_remove(struct nfs *nfs, const struct nfs_handle *folder,
 	return status == NFS_NOENT && nfs->reply.was_resent ? 0 : status;
 }
 
+int nfs_verify_name(struct nfs *nfs, const struct nfs_handle *folder,
+		    const char *name, const struct nfs_handle *file)
+{
+	struct nfs_node found;
+	int status = nfs_lookup(nfs, folder, name, &found);
+
+	if (!status &&
+	    (found.handle.len != file->len ||
+	     memcmp(found.handle.bytes, file->bytes, file->len) != 0))
+		return NFS_NOENT;
+	return status;
+}
+
 int nfs_rename(struct nfs *nfs, const struct nfs_handle *folder,
 	       const char *from, const char *to, const struct nfs_handle *file)
 {
 	struct coder *out = nfs_begin(nfs, NFS_RENAME, folder);
-	struct nfs_node found;
 	int status;
 
 	put_text(out, from);
@@ -336,12 +348,7 @@ int nfs_rename(struct nfs *nfs, const struct nfs_handle *folder,
 		return status;
 
 	/* The first one may have worked, and its reply been lost. */
-	status = nfs_lookup(nfs, folder, to, &found);
-	if (!status &&
-	    (found.handle.len != file->len ||
-	     memcmp(found.handle.bytes, file->bytes, file->len) != 0))
-		return NFS_NOENT;
-	return status;
+	return nfs_verify_name(nfs, folder, to, file);
 }
 
 /* Visits one reply's entries, and moves *@cookie past them. */

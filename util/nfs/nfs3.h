@@ -106,6 +106,9 @@ int nfs_create(struct nfs *nfs, const struct nfs_handle *folder,
 	       const char *name, uint32_t mode);
 int nfs_remove(struct nfs *nfs, const struct nfs_handle *folder,
 	       const char *name);
+/* Gives NFS_NOENT unless @name is that of @file. */
+int nfs_verify_name(struct nfs *nfs, const struct nfs_handle *folder,
+		    const char *name, const struct nfs_handle *file);
 /* @file is what @from names. */
 int nfs_rename(struct nfs *nfs, const struct nfs_handle *folder,
 	       const char *from, const char *to, const struct nfs_handle *file);

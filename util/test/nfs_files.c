@@ -139,6 +139,40 @@ Test(nfs_files, an_interrupt_waits_for_an_overwrite_to_end)
 	cr_assert_eq(warnings, 1);
 }
 
+static void move_remote_aside(void)
+{
+	if (wire.operation == NFS_COMMIT && wire.seen[NFS_COMMIT] == 1)
+		memcpy(nfsd_find(REMOTE)->path, REMOTE ".old",
+		       sizeof(REMOTE ".old"));
+}
+
+static void move_local_aside(void)
+{
+	if (wire.operation == NFS_READ)
+		cr_assert(!rename("folder/file", "folder/file.old"));
+}
+
+Test(nfs_files, spares_a_target_that_was_renamed_during_the_copy)
+{
+	nfsd_add(REMOTE, NFS_FILE, "old", 3);
+	write_file(LOCAL, "new", 3);
+	nfsd.prepare = move_remote_aside;
+	assert_fails(run_nfs(nfs_put), "the whole copy is in " EXPORT);
+	cr_assert(nfsd_holds(REMOTE ".old", "old", 3));
+	cr_assert(nfsd_holds(nfsd_draft()->path, "new", 3));
+
+	reset_nfs(1);
+	nfsd_add(REMOTE, NFS_FILE, "new", 3);
+	cr_assert(!mkdir("folder", 0700));
+	write_file("folder/file", "old", 3);
+	nfs_job.local = "folder";
+	nfsd.prepare = move_local_aside;
+	cr_assert_eq(run_nfs(nfs_get), -1);
+	cr_assert(file_holds("folder/file.old", "old", 3));
+	cr_assert(strstr(reason(), "the whole copy is in /"), "%s", reason());
+	cr_assert(file_holds(strstr(reason(), " in /") + 4, "new", 3));
+}
+
 static void interrupt_rename(void)
 {
 	if (wire.operation == NFS_RENAME && wire.seen[NFS_RENAME] == 1)
