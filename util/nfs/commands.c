@@ -110,8 +110,7 @@ static mode_t mode_beside(const struct draft *draft, const struct place *place)
 static int put_source(struct nfs *nfs, const struct nfs_job *job,
 		      struct source *source)
 {
-	mode_t mode = S_ISREG(source->status.st_mode) ? source->status.st_mode :
-							DEFFILEMODE;
+	mode_t mode = source->status.st_mode;
 	struct draft draft;
 	struct copy copy = { .volume = &draft.file.volume,
 			     .pace = job->pace,
@@ -121,6 +120,9 @@ static int put_source(struct nfs *nfs, const struct nfs_job *job,
 
 	if (find_target(nfs, job, &place))
 		return -1;
+	/* The mode of a shell's pipe or a terminal is nobody's choice. */
+	if (!strcmp(job->local, "-") && !S_ISREG(mode) && !S_ISBLK(mode))
+		mode = DEFFILEMODE;
 	mode = place.exists ? PRIVATE_MODE : mode_of_copy(mode);
 	failed = draft_open(&draft, nfs, &place.folder, place.path, mode,
 			    job->map) ||

@@ -290,6 +290,22 @@ Test(nfs_files, another_signal_fails_nothing)
 	cr_assert(after.sa_flags & SA_RESTART);
 }
 
+Test(nfs_files, a_new_file_is_no_more_open_than_a_special_source)
+{
+	umask(022);
+	cr_assert(!mkfifo("fifo", 0600));
+	nfs_job.local = "fifo";
+	if (!fork())
+		_exit(open("fifo", O_WRONLY) < 0);
+	assert_works(run_nfs(nfs_put));
+	wait(NULL);
+	cr_assert_eq(nfsd_find(REMOTE)->mode, 0600);
+
+	nfs_job.local = "-";
+	assert_works(put_new(100));
+	cr_assert_eq(nfsd_find(REMOTE)->mode, 0644);
+}
+
 static int print_place(struct nfs *nfs, const struct nfs_job *job)
 {
 	struct place place;
