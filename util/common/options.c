@@ -77,10 +77,9 @@ void take_common_option(struct options *options, int option, const char *help)
 	case OPTION_HELP:
 		show_help(help);
 	case 'h':
-		/* It was meant as in "ls -lh" or "-h HOST", and nothing is
-		 * done. */
-		errx(EXIT_USAGE,
-		     "-h only asks for help, and goes with no other argument");
+		/* Status 0 would tell a script with "-h HOST" that it worked.
+		 */
+		errx(EXIT_USAGE, "-h goes with no other argument: see --help");
 	default:
 		errx(EXIT_USAGE, "see --help");
 	}

@@ -42,7 +42,7 @@ enum {
 	"      --time SECONDS     bench: how long to measure (default 3)\n"               \
 	"      --count N          bench: measure this many requests instead\n"            \
 	"      --json             print the result, or the error, as JSON\n"              \
-	"  -h, --help             print this\n"                                           \
+	"      --help             print this, as does -h alone\n"                         \
 	"\n"                                                                              \
 	"A size is in bytes, or ends in k, m, g or t for a power of 1024.\n"              \
 	"Exits with 1 on failure, and with 2 on bad usage.\n"
@@ -70,7 +70,7 @@ void take_common_option(struct options *options, int option, const char *help);
 
 /* Where JSON goes, or NULL. It stays out of the way of a copy's own bytes. */
 FILE *json_stream(const struct options *options, const char *target);
-/* To be called first. It answers a -h that is alone with the command. */
+/* To be called first. It answers a -h that is alone, or after the command. */
 void set_up_process(int argc, char **argv, const char *help);
 
 #endif

@@ -15,7 +15,7 @@ struct nfs_job {
 	struct pace pace;
 	/* Of these, a benchmark's volume and pace are filled in later. */
 	struct bench bench;
-	bool long_list, is_read_only;
+	bool long_list, has_units, is_read_only;
 	/* Where JSON goes, if it was asked for. */
 	FILE *json;
 };

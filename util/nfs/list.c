@@ -63,7 +63,26 @@ static int by_name(const void *first, const void *second)
 	return strcmp(a->name, b->name);
 }
 
-static void print_attr(const struct nfs_attr *attr)
+/* As "ls -h" does: rounded up, and with a decimal below 10. */
+static void print_size(uint64_t size, bool has_units)
+{
+	const char *prefix = "KMGTPE";
+	uint64_t unit = KIB, tenths;
+
+	if (!has_units || size < KIB) {
+		printf("%12" PRIu64, size);
+		return;
+	}
+	for (; howmany(size, unit) >= KIB; prefix++)
+		unit *= KIB;
+	tenths = size / unit * 10 + howmany(size % unit * 10, unit);
+	if (tenths < 100)
+		printf("%11.1f%c", (double)tenths / 10, *prefix);
+	else
+		printf("%11" PRIu64 "%c", howmany(size, unit), *prefix);
+}
+
+static void print_attr(const struct nfs_attr *attr, bool has_units)
 {
 	char mode[] = "?rwxrwxrwx", date[32] = "";
 	time_t mtime = attr->mtime;
@@ -86,8 +105,10 @@ static void print_attr(const struct nfs_attr *attr)
 	}
 	if (localtime_r(&mtime, &local))
 		strftime(date, sizeof(date), "%F %R", &local);
-	printf("%s %5" PRIu32 " %5" PRIu32 " %12" PRIu64 " %s ", mode,
-	       attr->rights.uid, attr->rights.gid, attr->size, date);
+	printf("%s %5" PRIu32 " %5" PRIu32 " ", mode, attr->rights.uid,
+	       attr->rights.gid);
+	print_size(attr->size, has_units);
+	printf(" %s ", date);
 }
 
 static json_object *entry_json(const struct entry *entry)
@@ -120,7 +141,7 @@ static void print_listing(const struct listing *listing,
 			continue;
 		}
 		if (job->long_list)
-			print_attr(&entry->attr);
+			print_attr(&entry->attr, job->has_units);
 		print_text(stdout, entry->name);
 		putchar('\n');
 	}

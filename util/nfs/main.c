@@ -11,7 +11,7 @@
 
 static const char help[] =
 	"Usage: rdmastor-nfs cp [OPTION...] SOURCE TARGET\n"
-	"       rdmastor-nfs ls [-l] [OPTION...] URL\n"
+	"       rdmastor-nfs ls [-lh] [OPTION...] URL\n"
 	"       rdmastor-nfs bench [OPTION...] URL\n"
 	"\n"
 	"Talks NFSv3 over RDMA to a server, with no mount. A URL is\n"
@@ -26,6 +26,7 @@ static const char help[] =
 	"      --map WAY          offer a request's pages as a list (chunks), under one\n"
 	"                         key (fmr), or in the cheaper way (auto, the default)\n"
 	"  -l, --long             ls: also print modes, owners, sizes and times\n"
+	"  -h, --human-readable   ls -l: print sizes such as 1.5K and 20M\n"
 	"      --length SIZE      bench: bytes to go round (default: the file, or 16m)\n" COMMON_HELP;
 
 enum {
@@ -58,6 +59,7 @@ static void parse_options(struct command *command, int argc, char **argv)
 		{ "map", required_argument, NULL, OPTION_MAP },
 		{ "length", required_argument, NULL, OPTION_LENGTH },
 		{ "long", no_argument, NULL, 'l' },
+		{ "human-readable", no_argument, NULL, 'h' },
 		COMMON_OPTIONS,
 		{ 0 },
 	};
@@ -72,6 +74,8 @@ static void parse_options(struct command *command, int argc, char **argv)
 						       INT64_MAX);
 		else if (option == 'l')
 			job->long_list = true;
+		else if (option == 'h')
+			job->has_units = true;
 		else
 			take_common_option(&command->options, option, help);
 	}
@@ -114,8 +118,9 @@ static void parse_operands(struct command *command, int count, char **words)
 	if (command->run != nfs_bench &&
 	    (command->job.bench.length || command->options.is_for_bench))
 		errx(EXIT_USAGE, "--length, --time and --count are for bench");
-	if (command->run != nfs_ls && command->job.long_list)
-		errx(EXIT_USAGE, "-l is for ls");
+	if (command->run != nfs_ls &&
+	    (command->job.long_list || command->job.has_units))
+		errx(EXIT_USAGE, "-l and -h are for ls: see --help");
 
 	fault = url_parse(&command->url, url);
 	if (fault)

@@ -422,6 +422,36 @@ Test(nfs_files, lists_across_replies_but_not_in_circles)
 	cr_assert(!*output());
 }
 
+Test(nfs_files, lists_sizes_with_units_as_ls_does)
+{
+	static const struct {
+		size_t size;
+		const char *text;
+	} sizes[] = {
+		{ 0, " 0 " },
+		{ 1023, " 1023 " },
+		{ KIB, " 1.0K " },
+		{ KIB + 1, " 1.1K " },
+		{ 10 * KIB - 1, " 10K " },
+		{ 10 * KIB + 1, " 11K " },
+		{ MIB - 1, " 1.0M " },
+		{ 1536 * MIB, " 1.5G " },
+		{ INT64_MAX, " 8.0E " },
+	};
+	struct node *file = nfsd_add(REMOTE, NFS_FILE, "", 0);
+
+	nfs_job.long_list = nfs_job.has_units = true;
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		const char *line;
+
+		file->size = sizes[i].size;
+		assert_works(run_nfs(nfs_ls));
+		/* Past the mode and the owners. */
+		line = output() + strlen("-rw-r-----     0     0");
+		cr_assert(strstr(line, sizes[i].text), "%s", line);
+	}
+}
+
 static void set_up_deaf_to_interrupts(void)
 {
 	cr_assert(signal(SIGINT, SIG_IGN) != SIG_ERR);
