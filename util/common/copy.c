@@ -107,8 +107,7 @@ static int write_stretch(struct copy *copy, struct pipeline *pipeline,
 	return pipeline_drain(pipeline);
 }
 
-/* Counts the @sent bytes as copied, or returns WRITES_LOST to have them again.
- */
+/* Counts the @sent bytes as copied, or as rewritten if it gives WRITES_LOST. */
 static int sync_stretch(struct copy *copy, uint64_t sent,
 			unsigned int *rewrites)
 {
@@ -182,7 +181,9 @@ int upload(struct copy *copy, struct source *source)
 	return err ? err : source_check(source);
 }
 
-/* Fills every buffer and then empties it: a volume takes any reply for its own.
+/*
+ * Reads into all buffers, and then writes them all. The two must not overlap:
+ * the volumes share a connection, and each assumes that any reply is its own.
  */
 static int relay_stretch(struct copy *copy, struct pipeline *pipeline,
 			 struct volume *from, uint64_t stretch)

@@ -77,8 +77,7 @@ void take_common_option(struct options *options, int option, const char *help)
 	case OPTION_HELP:
 		show_help(help);
 	case 'h':
-		/* Status 0 would tell a script with "-h HOST" that it worked.
-		 */
+		/* A script with "-h HOST" must not get status 0. */
 		errx(EXIT_USAGE, "-h goes with no other argument: see --help");
 	default:
 		errx(EXIT_USAGE, "see --help");

@@ -134,27 +134,36 @@ static void sync_folder(const struct target *target)
 	}
 }
 
+/* Returns an errno. */
+static int allocate_blocks(int fd, off_t old_size, off_t size)
+{
+	int err;
+
+	if (!size || !RESTART_CALL(fallocate(fd, 0, 0, size)))
+		return 0;
+	if (errno != EOPNOTSUPP)
+		return errno;
+	if (size <= old_size)
+		return 0;
+	/* glibc then writes zeros. Within the old size it would read, too. */
+	do
+		err = posix_fallocate(fd, old_size, size - old_size);
+	while (err == EINTR);
+	return err;
+}
+
 /* A full disk must show before any of the old bytes is lost. */
 static int reserve_room(struct target *target)
 {
 	const off_t size = (off_t)target->written;
 	const int fd = target->old_fd;
 	struct stat old;
-	int err;
 
 	if (fstat(fd, &old))
 		return cannot_write(target);
-	if (!size || !RESTART_CALL(fallocate(fd, 0, 0, size)))
+	errno = allocate_blocks(fd, old.st_size, size);
+	if (!errno)
 		return 0;
-	err = errno == EOPNOTSUPP ? EINTR : errno;
-	/* This one writes where the file system cannot reserve. */
-	while (err == EINTR)
-		err = size > old.st_size ? posix_fallocate(fd, old.st_size,
-							   size - old.st_size) :
-					   0;
-	if (!err)
-		return 0;
-	errno = err;
 	cannot_write(target);
 	if (size > old.st_size && RESTART_CALL(ftruncate(fd, old.st_size)))
 		extend_failure("; zeros may have been added to it");
@@ -169,10 +178,9 @@ static int copy_draft(struct target *target)
 	while ((uint64_t)at < target->written && !check_signals()) {
 		size_t len = (size_t)MIN(target->written - (uint64_t)at,
 					 COPY_STEP);
-		/* The first shares the blocks if it can; the second works
-		 * anywhere. */
 		ssize_t moved = copy_file_range(from, &at, to, NULL, len, 0);
 
+		/* Not every file system has copy_file_range(). */
 		if (moved <= 0)
 			moved = RESTART_CALL(sendfile(to, from, &at, len));
 		if (!moved)

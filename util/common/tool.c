@@ -58,8 +58,7 @@ static void on_signal(int number)
 	is_interrupted = true;
 }
 
-/* A library may have a handler, as profilers do, and stdio gives up on EINTR.
- */
+/* Stdio gives up on EINTR, which a profiler's handler would cause. */
 static void restart_after_other_signals(void)
 {
 	struct sigaction action;

@@ -35,8 +35,7 @@ static bool exceeds(const struct draft *draft, mode_t mode)
 	       (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH);
 }
 
-/* Some servers give a new file an inherited ACL, whatever mode was asked for.
- */
+/* Some servers let an inherited ACL override the mode in CREATE. */
 int draft_confine(struct draft *draft, mode_t mode)
 {
 	struct nfs_node *node = &draft->node;

@@ -4,7 +4,7 @@
 #include <arpa/inet.h>
 
 #define RETRY_SECONDS 0.2
-/* So many resends in a row each get a timeout of their own. */
+/* How many resends in a row may restart the timeout. */
 #define MAX_RENEWALS 2
 /* XID, type, status, an empty or short verifier, and another status. */
 #define REPLY_PROLOGUE 64

@@ -31,8 +31,7 @@ struct rpc_call {
 struct rpc {
 	struct fabric *fabric;
 	uint32_t program, version;
-	/* Seconds to wait for a reply, and again once a call has been resent.
-	 */
+	/* Seconds to wait for a reply, and again after a resend. */
 	double timeout;
 	/* rpc_close() destroys it. */
 	AUTH *auth;

@@ -18,10 +18,9 @@
 struct walk {
 	struct nfs *nfs;
 	struct place *place;
-	/* All that is to be resolved. The place's path is its start, made
-	 * plain. */
+	/* The place's path is this up to the first "..", less "." and "//". */
 	char path[PATH_MAX];
-	/* What follows that start: nothing, or "/" and maybe "..". */
+	/* What follows that part: "", "/", or "/.." and the remainder. */
 	const char *rest;
 	unsigned int links;
 };
@@ -33,8 +32,7 @@ static bool is_name(const char *name, const char *wanted)
 	return len == strlen(wanted) && !strncmp(name, wanted, len);
 }
 
-/* The slash before the next name that is not empty or ".", or the last slash.
- */
+/* Skips empty names and ".". The result is empty, or starts with a slash. */
 static const char *skip_dots(const char *at)
 {
 	while (*at && at[1] && (is_name(at + 1, "") || is_name(at + 1, "."))) {

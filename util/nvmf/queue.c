@@ -224,8 +224,7 @@ bool should_retry(const struct completion *done, struct retries *retries,
 	if (is_not_ready(done->status) ? now() - retries->first_at > patience :
 					 ++retries->count > MAX_RETRIES)
 		return false;
-	/* Counted from the last try, so commands that fail together pause once.
-	 */
+	/* From the last try, so that commands that fail together pause once. */
 	if (pause_for(retries->last_at + RETRY_SECONDS - now()))
 		return false;
 	retries->last_at = now();

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define RETRY_SECONDS 0.2
-/* So many new controllers in a row each get a timeout of their own. */
+/* How many new controllers in a row may restart the timeout. */
 #define MAX_RENEWALS 2
 
 static struct nvme_volume *disk_of(struct volume *volume)
@@ -242,8 +242,7 @@ static int send_flush(struct nvme_volume *disk)
 		err = queue_send(&disk->controller.io, 0, &command);
 		if (!err)
 			err = await_completion(disk, &done);
-		/* A cache that failed to write may have dropped the data since.
-		 */
+		/* After a failed flush, the cache may drop the data. */
 		disk->lost_writes |= !err && done.status && disk->has_unflushed;
 	} while (!err && should_retry(&done, &retries, patience(disk)));
 	return err ? err : done.status;

@@ -58,8 +58,7 @@ Test(nfs_recovery, survives_a_mishap_at_each_procedure)
 			assert_works(put(SIZE));
 			assert_works(put_new(SIZE));
 			assert_works(get(SIZE));
-			/* Silence takes one more, to see if the server is up.
-			 */
+			/* After silence, one more probes the server. */
 			cr_assert_eq(wire.seen[CONNECT],
 				     3 + (effects[i] < 0) +
 					     (effects[i] == IGNORE));

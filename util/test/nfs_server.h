@@ -30,8 +30,7 @@ extern struct nfs_server {
 	uint32_t grant;
 	/* A longer chunk gets ERR_CHUNK. 0 is no limit. */
 	size_t max_segments;
-	/* Bits that CREATE adds to the mode and takes from it, as an ACL may.
-	 */
+	/* Mode bits that CREATE sets and clears, as an ACL may. */
 	uint32_t added_mode, denied_mode;
 	/* Called before each request is served. */
 	void (*prepare)(void);
