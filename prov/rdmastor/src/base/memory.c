@@ -6,6 +6,7 @@
  */
 #include "base/memory.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,15 +15,32 @@
 
 #include "base/util.h"
 
-#define CGROUP_ROOT "/sys/fs/cgroup"
 #define LINE_SIZE PATH_MAX
 
-/* Copies what follows @key, on the first line that starts with it. */
+struct cgroup_version {
+	/* What comes before the process's path in /proc/self/cgroup. */
+	const char *prefix;
+	const char *root;
+	const char *limit;
+	const char *usage;
+	/* Keys in memory.stat. */
+	const char *active_file;
+	const char *inactive_file;
+};
+
+static const struct cgroup_version cgroup_versions[] = {
+	{ ":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes",
+	  "memory.usage_in_bytes", "total_active_file ",
+	  "total_inactive_file " },
+	{ "0::", "/sys/fs/cgroup", "memory.max", "memory.current",
+	  "active_file ", "inactive_file " },
+};
+
+/* Copies what follows @key, on the first line where it starts a word. */
 static bool read_line(const char *folder, const char *name, const char *key,
 		      char rest[LINE_SIZE])
 {
-	size_t skip = strlen(key);
-	bool found = false;
+	const char *found = NULL;
 	FILE *file;
 
 	if (snprintf(rest, LINE_SIZE, "%s/%s", folder, name) >= LINE_SIZE)
@@ -30,14 +48,18 @@ static bool read_line(const char *folder, const char *name, const char *key,
 	file = fopen(rest, "re");
 	if (!file)
 		return false;
-	while (!found && fgets(rest, LINE_SIZE, file))
-		found = !strncmp(rest, key, skip);
-	fclose(file);
-	if (found) {
-		memmove(rest, rest + skip, strlen(rest + skip) + 1);
-		rest[strcspn(rest, "\n")] = '\0';
+	while (!found && fgets(rest, LINE_SIZE, file)) {
+		found = strstr(rest, key);
+		if (found && found != rest && isalpha((unsigned char)found[-1]))
+			found = NULL;
 	}
-	return found;
+	fclose(file);
+	if (!found)
+		return false;
+	rest[strcspn(rest, "\n")] = '\0';
+	found += strlen(key);
+	memmove(rest, found, strlen(found) + 1);
+	return true;
 }
 
 static bool read_number(const char *folder, const char *name, const char *key,
@@ -62,29 +84,30 @@ static size_t available_on_host(void)
 }
 
 /* The kernel drops cached files before it kills, so those count as free. */
-static size_t available_in(const char *cgroup)
+static size_t available_in(const struct cgroup_version *version,
+			   const char *cgroup)
 {
 	size_t limit, used = 0, active = 0, inactive = 0;
 
-	if (!read_number(cgroup, "memory.max", "", &limit))
+	if (!read_number(cgroup, version->limit, "", &limit))
 		return SIZE_MAX;
-	read_number(cgroup, "memory.current", "", &used);
-	read_number(cgroup, "memory.stat", "active_file ", &active);
-	read_number(cgroup, "memory.stat", "inactive_file ", &inactive);
+	read_number(cgroup, version->usage, "", &used);
+	read_number(cgroup, "memory.stat", version->active_file, &active);
+	read_number(cgroup, "memory.stat", version->inactive_file, &inactive);
 	return rs_left(limit, rs_left(used, active + inactive));
 }
 
-static size_t available_in_cgroups(void)
+static size_t available_in_cgroups(const struct cgroup_version *version)
 {
-	char cgroup[sizeof(CGROUP_ROOT) + LINE_SIZE] = CGROUP_ROOT;
-	char *below_root = cgroup + strlen(CGROUP_ROOT), *slash;
+	char path[LINE_SIZE], cgroup[2 * LINE_SIZE], *slash;
 	size_t least = SIZE_MAX;
 
-	if (!read_line("/proc/self", "cgroup", "0::", below_root))
+	if (!read_line("/proc/self", "cgroup", version->prefix, path))
 		return SIZE_MAX;
 	do {
-		least = rs_min(least, available_in(cgroup));
-		slash = strrchr(below_root, '/');
+		snprintf(cgroup, sizeof(cgroup), "%s%s", version->root, path);
+		least = rs_min(least, available_in(version, cgroup));
+		slash = strrchr(path, '/');
 		if (slash)
 			*slash = '\0';
 	} while (slash);
@@ -104,6 +127,10 @@ static size_t available_address_space(void)
 
 size_t rs_memory_available(void)
 {
-	return rs_min(rs_min(available_on_host(), available_in_cgroups()),
-		      available_address_space());
+	size_t least = rs_min(available_on_host(), available_address_space());
+
+	for (size_t i = 0; i < RS_ARRAY_SIZE(cgroup_versions); i++)
+		least = rs_min(least,
+			       available_in_cgroups(&cgroup_versions[i]));
+	return least;
 }

@@ -273,7 +273,7 @@ static void allow_time_to_part(struct rs_conn *conn, unsigned int notices)
 {
 	uint64_t span = BRIEF_PARTING;
 
-	if (notices & RS_NOTICE_LAST || rs_conn_is_raw(conn))
+	if (notices & RS_NOTICE_CLOSING || rs_conn_is_raw(conn))
 		span = rs_min(rs_max(PARTING_RESENDS * conn->qp.resend_time,
 				     2 * BRIEF_PARTING),
 			      LONGEST_PARTING);
@@ -286,7 +286,7 @@ static void allow_time_to_part(struct rs_conn *conn, unsigned int notices)
  */
 void rs_conn_hear_goodbye(struct rs_conn *conn)
 {
-	/* The peer's last word has come before it, but may not be polled. */
+	/* The peer's CLOSING has come before it, but may not be polled. */
 	rs_engine_drain(conn->engine);
 	if (conn->state != RS_CONN_OPEN || !rs_conn_has_work(conn)) {
 		rs_conn_fail(conn, -ECONNRESET);
@@ -311,16 +311,18 @@ static void say_goodbye(struct rs_conn *conn)
 }
 
 /*
- * The last word tells the peer that we have not died. It is worth waiting for a
+ * CLOSING tells the peer that we have not died. It is worth waiting for a
  * busy peer's service thread to return a credit, or for the device to send it
  * again, and no longer.
  */
 void rs_conn_take_leave(struct rs_conn *conn)
 {
-	if (conn->notices_told & RS_NOTICE_LAST || rs_conn_is_raw(conn)) {
+	if (conn->engine->ops->awaits_table(conn))
+		return;
+	if (conn->notices_told & RS_NOTICE_CLOSING || rs_conn_is_raw(conn)) {
 		say_goodbye(conn);
-	} else if (!(conn->notices & RS_NOTICE_LAST)) {
-		conn->notices |= RS_NOTICE_LAST;
+	} else if (!(conn->notices & RS_NOTICE_CLOSING)) {
+		conn->notices |= RS_NOTICE_CLOSING;
 		allow_time_to_part(conn, conn->notices);
 		rs_service_call(conn->engine);
 		rs_conn_pump(conn);
@@ -329,12 +331,18 @@ void rs_conn_take_leave(struct rs_conn *conn)
 
 void rs_conn_cut_short(struct rs_conn *conn)
 {
-	if (conn->notices & RS_NOTICE_LAST || conn->state > RS_CONN_OPEN)
-		rs_conn_fail(conn, -ECONNRESET);
-	else if (conn->state < RS_CONN_OPEN && conn->nobody_listens)
-		rs_conn_fail(conn, -ECONNREFUSED);
-	else
-		rs_conn_fail(conn, -ETIMEDOUT);
+	bool has_delivered = conn->notices & RS_NOTICE_CLOSING ||
+			     conn->state > RS_CONN_OPEN;
+
+	rs_conn_fail(conn, has_delivered ? -ECONNRESET : -ETIMEDOUT);
+}
+
+bool rs_conn_peer_has_left(const struct rs_conn *conn)
+{
+	if (!conn->opened)
+		return conn->nobody_listens;
+	return conn->peer_notices & RS_NOTICE_CLOSING ||
+	       (rs_conn_is_raw(conn) && conn->err == -ECONNRESET);
 }
 
 void rs_conn_drop_link(struct rs_conn *conn)

@@ -80,11 +80,15 @@ enum rs_conn_state {
 /* Each frame repeats these, next to its news of credits. */
 #define RS_NOTICE_FULL 0x10U
 #define RS_NOTICE_STOP 0x20U
-#define RS_NOTICE_LAST 0x40U
+#define RS_NOTICE_CLOSING 0x40U
 #define RS_NOTICE_CQ_FULL 0x80U
-/* Those that hold the peer's requests back. */
+/* STOP and CQ_FULL hold the peer's requests back, and it answers if it has any.
+ */
 #define RS_NOTICES_HOLDING (RS_NOTICE_STOP | RS_NOTICE_CQ_FULL)
-#define RS_NOTICES (RS_NOTICE_FULL | RS_NOTICE_LAST | RS_NOTICES_HOLDING)
+#define RS_NOTICE_BLOCKED 0x100U
+#define RS_NOTICES                                                 \
+	(RS_NOTICE_FULL | RS_NOTICE_CLOSING | RS_NOTICES_HOLDING | \
+	 RS_NOTICE_BLOCKED)
 
 enum rs_work_kind {
 	/* Responses, a NOOP or a keepalive. It holds no transfer credit. */
@@ -256,6 +260,9 @@ enum rs_resource rs_conn_rdma_awaits(const struct rs_conn *conn);
 
 /* A pinned buffer, or NULL: then the connection is pumped when one is free. */
 struct rs_buf *rs_conn_get_buf(struct rs_conn *conn);
+
+/* For one that has ended: whether that is since the peer has closed. */
+bool rs_conn_peer_has_left(const struct rs_conn *conn);
 
 /*
  * The one way in which a connection ends. It only halts the connection, so it

@@ -197,6 +197,13 @@ static void on_reply(struct rs_conn *conn, const struct rs_cm_event *event)
 	rs_conn_pump(conn);
 }
 
+/* A close does not wait for the return of a peer that it has seen leave. */
+static bool may_start_late(const struct rs_conn *conn)
+{
+	return !conn->peer->in_doubt &&
+	       !(conn->engine->closing && conn->peer->incarnation);
+}
+
 static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 {
 	struct rs_hello hello;
@@ -210,7 +217,7 @@ static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 		conn->peer->in_doubt = false;
 		conn->peer->lost = 0;
 		rs_conn_fail(conn, event->err);
-	} else if (event->nobody_listens && conn->peer->in_doubt &&
+	} else if (event->nobody_listens && !may_start_late(conn) &&
 		   !conn->route.is_in_doubt) {
 		give_up(conn, event->err);
 	} else {

@@ -58,6 +58,8 @@ struct rs_engine_ops {
 	void (*arrived)(struct rs_conn *conn, struct ibv_wc *wc);
 	/* The application's operations on @conn that have not ended. */
 	size_t (*unfinished)(struct rs_conn *conn);
+	/* Whether one of them has yet to be posted, once the peer answers. */
+	bool (*awaits_table)(struct rs_conn *conn);
 	/* The queue pair has stopped, and is about to be destroyed. */
 	void (*halted)(struct rs_conn *conn);
 	/* All work is retired, and the device is done with the connection. */

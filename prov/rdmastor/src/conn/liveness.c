@@ -11,7 +11,7 @@
  * are being acknowledged. So while one is in flight the device decides, and the
  * QP's ACK time-out is cut so that its retries end within the peer time-out.
  *
- * A connection that ends without the peer's last word proves nothing: a killed
+ * A connection that ends without the peer's CLOSING proves nothing: a killed
  * process looks the same as a refused access. The peer is then in doubt, and
  * the next attempt to connect decides. A receive that waits for that very peer
  * is reason enough to make one.
@@ -92,7 +92,7 @@ void rs_liveness_judge(struct rs_conn *conn)
 	    (peer->conn && peer->conn->state == RS_CONN_OPEN))
 		return;
 	if (conn->opened)
-		peer->in_doubt = !(conn->peer_notices & RS_NOTICE_LAST);
+		peer->in_doubt = !(conn->peer_notices & RS_NOTICE_CLOSING);
 
 	if (conn->unreachable ||
 	    (conn->opened && peer->in_doubt && conn->err == -ETIMEDOUT)) {

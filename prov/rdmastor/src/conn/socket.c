@@ -293,7 +293,7 @@ static bool lingers_in_vain(struct rs_conn *conn, struct rs_linger *linger)
 	struct rs_engine *engine = conn->engine;
 
 	return conn->state == RS_CONN_OPEN &&
-	       !(conn->notices & RS_NOTICE_LAST) &&
+	       !(conn->notices & RS_NOTICE_CLOSING) &&
 	       rs_linger_is_over(linger, engine, engine->ops->unfinished(conn));
 }
 

@@ -74,19 +74,20 @@ static bool try_inline(struct rs_conn *conn, struct burst *burst,
 	return true;
 }
 
-/* The peer waits to hear that a hold is over, and can wait for the rest. */
+/* The peer waits to hear of these changes, and can wait for the rest. */
 static bool notice_due(const struct rs_conn *conn)
 {
 	return conn->notices_told & ~conn->notices & RS_NOTICES_HOLDING ||
-	       conn->notices & ~conn->notices_told & RS_NOTICE_LAST;
+	       conn->notices & ~conn->notices_told &
+		       (RS_NOTICE_CLOSING | RS_NOTICE_BLOCKED);
 }
 
-/* Nothing follows the last word, so no credit need be kept back from it. */
+/* Nothing follows CLOSING, so no credit need be kept back from it. */
 static bool can_pay(const struct rs_conn *conn)
 {
 	return rs_credits_can_send(&conn->window.credits) ||
 	       (conn->window.credits.held &&
-		conn->notices & ~conn->notices_told & RS_NOTICE_LAST);
+		conn->notices & ~conn->notices_told & RS_NOTICE_CLOSING);
 }
 
 /* Whether a frame has to go even if no request does. */
@@ -292,6 +293,12 @@ static RS_NEVER_INLINE void note_backlog(struct rs_conn *conn)
 			 rs_resource_name(resource));
 	}
 	conn->stalled_on = resource;
+
+	if (resource == RS_FOR_ROOM && conn->state == RS_CONN_OPEN &&
+	    !(conn->notices & RS_NOTICE_BLOCKED)) {
+		conn->notices |= RS_NOTICE_BLOCKED;
+		post_bursts(conn);
+	}
 }
 
 void rs_conn_pump(struct rs_conn *conn)

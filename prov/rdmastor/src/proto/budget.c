@@ -96,6 +96,8 @@ void rs_budget_charge_cq(struct rs_channel *channel)
 	if (!rs_completions_add_unsolicited(channel->outlet->recvs.cq) ||
 	    conn->notices & RS_NOTICE_CQ_FULL)
 		return;
+	if (!(ep->notices & RS_NOTICE_CQ_FULL))
+		ep->hold_timer.polls_at_cq_check = ep->engine.polls;
 	conn->notices |= RS_NOTICE_CQ_FULL;
 	ep->notices |= RS_NOTICE_CQ_FULL;
 	rs_warn("holding back %s until the completion queue is read\n",
@@ -176,73 +178,71 @@ void rs_budget_report_loss(struct rs_channel *channel)
 	rs_recv_fail_open_to(ep, channel->conn.peer, -ENOMEM);
 }
 
-static void fail_receives(struct rs_ep *ep)
+static bool is_blocked(const struct rs_conn *conn)
 {
-	struct rs_conn *conn;
-
-	rs_list_for_each(conn, &ep->engine.conns, struct rs_conn, conns)
-		if (conn->notices & RS_NOTICE_STOP &&
-		    rs_recv_fail_open_to(ep, conn->peer, -ENOMEM))
-			rs_alert(
-				"receives have failed that waited for %s, which is held back behind %zu KiB of unexpected messages: receive those first, or %s\n",
-				rs_addr_format(&conn->peer->name).text,
-				ep->unexpected_bytes / RS_KIB,
-				follows_memory(ep) ?
-					"free some memory, which is all that bounds them without FI_RDMASTOR_UNEXPECTED_LIMIT" :
-					"raise FI_RDMASTOR_UNEXPECTED_LIMIT");
+	return conn->notices & RS_NOTICES_HOLDING &&
+	       conn->peer_notices & RS_NOTICE_BLOCKED;
 }
 
-/* An application that computes is not stalled, nor one that gets messages. */
+static void report_stall(struct rs_ep *ep, const struct rs_conn *conn,
+			 bool is_first)
+{
+	if (!rs_recv_fail_open_to(ep, conn->peer, -ENOMEM) && !is_first)
+		return;
+	rs_alert(
+		"%s is held back, and receives that wait for it fail: %s, or %s\n",
+		rs_addr_format(&conn->peer->name).text,
+		conn->notices & RS_NOTICE_STOP ?
+			"receive its unexpected messages first" :
+			"read the completion queue",
+		follows_memory(ep) ?
+			"free some memory, which is the only bound without FI_RDMASTOR_UNEXPECTED_LIMIT" :
+			"raise FI_RDMASTOR_UNEXPECTED_LIMIT");
+}
+
+/* Whether the application has polled since *@polls, or sleeps on the engine. */
+static bool application_waits(struct rs_engine *engine, uint64_t *polls)
+{
+	bool has_polled = engine->polls != *polls;
+
+	*polls = engine->polls;
+	return has_polled || rs_engine_is_awaited(engine);
+}
+
+/* An application that computes is not stalled, nor one that gets any data. */
 static void look_for_stall(struct rs_ep *ep)
 {
 	struct rs_hold_timer *timer = &ep->hold_timer;
-	struct rs_engine *engine = &ep->engine;
-	const struct rs_stats *stats = &engine->stats;
-	uint64_t received = stats->eager_received + stats->rendezvous_received -
-			    stats->unexpected;
-	bool waits = engine->polls != timer->polls ||
-		     rs_engine_is_awaited(engine);
+	const struct rs_stats *stats = &ep->engine.stats;
+	uint64_t progress = stats->eager_received + stats->rendezvous_received -
+			    stats->unexpected + stats->reads;
+	struct rs_conn *conn;
 
-	if (!waits || received != timer->messages_received)
+	if (!application_waits(&ep->engine, &timer->polls_at_look) ||
+	    progress != timer->progress)
 		timer->stalled_looks = 0;
 	else if (++timer->stalled_looks % LOOKS_PER_TIMEOUT == 0)
-		fail_receives(ep);
-	timer->polls = engine->polls;
-	timer->messages_received = received;
+		rs_list_for_each(conn, &ep->engine.conns, struct rs_conn, conns)
+			if (is_blocked(conn))
+				report_stall(ep, conn,
+					     timer->stalled_looks ==
+						     LOOKS_PER_TIMEOUT);
+	timer->progress = progress;
 }
 
-static uint64_t review_stops(struct rs_ep *ep, uint64_t now)
+/* The bytes by which a completion queue may outgrow its limit. */
+static size_t overdraft_allowed(const struct rs_ep *ep)
 {
-	struct rs_hold_timer *timer = &ep->hold_timer;
-
-	if (ep->notices & RS_NOTICE_STOP && now >= timer->next_look) {
-		timer->next_look = now + ep->engine.options->peer_timeout *
-						 RS_MSEC / LOOKS_PER_TIMEOUT;
-		lift_notices(ep, raise_limit(ep) ? RS_NOTICE_STOP : 0);
-		look_for_stall(ep);
-	}
-	if (ep->notices & RS_NOTICE_STOP)
-		return timer->next_look;
-	timer->stalled_looks = 0;
-	return RS_NEVER;
+	if (!follows_memory(ep))
+		return ep->unexpected_limit;
+	return rs_memory_available() > MEMORY_RESERVE ? SIZE_MAX : 0;
 }
 
 /* A reader does not hold our lock, and so cannot lift the notice itself. */
-static uint64_t review_cqs(struct rs_ep *ep, uint64_t now)
+static void check_cqs(struct rs_ep *ep)
 {
-	struct rs_hold_timer *timer = &ep->hold_timer;
 	const struct rs_completions *full = NULL;
 	struct rs_conn *conn;
-
-	if (!(ep->notices & RS_NOTICE_CQ_FULL))
-		return RS_NEVER;
-	if (now < timer->next_cq_check)
-		return timer->next_cq_check;
-	timer->next_cq_check = now + CQ_CHECK_MSEC * RS_MSEC;
-	/* Reading polls, and measuring a full queue is slow. */
-	if (ep->engine.polls == timer->polls_at_cq_check)
-		return timer->next_cq_check;
-	timer->polls_at_cq_check = ep->engine.polls;
 
 	ep->notices &= ~RS_NOTICE_CQ_FULL;
 	rs_list_for_each(conn, &ep->engine.conns, struct rs_conn, conns) {
@@ -251,21 +251,41 @@ static uint64_t review_cqs(struct rs_ep *ep, uint64_t now)
 		if (!(conn->notices & RS_NOTICE_CQ_FULL))
 			continue;
 		cq = rs_channel_of(conn)->outlet->recvs.cq;
-		if (cq == full || !rs_completions_have_room(cq)) {
+		if (cq == full ||
+		    !rs_completions_make_room(cq, overdraft_allowed(ep))) {
 			full = cq;
 			ep->notices |= RS_NOTICE_CQ_FULL;
 		} else {
 			conn->notices &= ~RS_NOTICE_CQ_FULL;
+			ep->hold_timer.stalled_looks = 0;
 			rs_conn_pump(conn);
 		}
 	}
-	return timer->next_cq_check;
 }
 
 uint64_t rs_budget_review(struct rs_engine *engine, uint64_t now)
 {
 	struct rs_ep *ep = rs_container_of(engine, struct rs_ep, engine);
-	uint64_t next = review_stops(ep, now);
+	struct rs_hold_timer *timer = &ep->hold_timer;
 
-	return rs_min(next, review_cqs(ep, now));
+	if (ep->notices & RS_NOTICE_CQ_FULL && now >= timer->next_cq_check) {
+		timer->next_cq_check = now + CQ_CHECK_MSEC * RS_MSEC;
+		if (application_waits(engine, &timer->polls_at_cq_check))
+			check_cqs(ep);
+	}
+	if (ep->notices & RS_NOTICES_HOLDING && now >= timer->next_look) {
+		timer->next_look = now + engine->options->peer_timeout *
+						 RS_MSEC / LOOKS_PER_TIMEOUT;
+		lift_notices(ep,
+			     ep->notices & RS_NOTICE_STOP && raise_limit(ep) ?
+				     RS_NOTICE_STOP :
+				     0);
+		look_for_stall(ep);
+	}
+	if (ep->notices & RS_NOTICE_CQ_FULL)
+		return rs_min(timer->next_look, timer->next_cq_check);
+	if (ep->notices & RS_NOTICE_STOP)
+		return timer->next_look;
+	timer->stalled_looks = 0;
+	return RS_NEVER;
 }

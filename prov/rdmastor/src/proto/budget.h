@@ -8,13 +8,14 @@
  * starts no more at all. Its credits still flow, so that what the application
  * has matched can finish and make room.
  *
- * The application may be waiting for a message behind those that are stopped.
- * So unless the user has set the limit, it rises for as long as memory is free.
- * And an application that waits at the limit for the peer time-out, and gets no
- * message, has its receives fail instead of hanging.
- *
  * Completions: remote CQ data adds an entry without using up a receive. A peer
  * that adds one to a full queue is told CQ_FULL, until the queue has been read.
+ *
+ * The application may be waiting for something behind what is held back. So
+ * unless the user has set the limit, it rises for as long as memory is free,
+ * and so does that of a queue whose owner waits without reading it. If a peer
+ * says BLOCKED, and the application waits for the peer time-out and gets
+ * nothing, its receives fail instead of hanging.
  */
 #ifndef RS_PROTO_BUDGET_H
 #define RS_PROTO_BUDGET_H

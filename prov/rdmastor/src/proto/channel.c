@@ -95,6 +95,7 @@ static int channel_receive(struct rs_conn *conn, const char *bytes, size_t len)
 	if (rs_unlikely(channel->stopped !=
 			(conn->peer_notices & RS_NOTICES_HOLDING))) {
 		channel->stopped = conn->peer_notices & RS_NOTICES_HOLDING;
+		conn->notices &= ~RS_NOTICE_BLOCKED;
 		rs_channel_note_requests(channel);
 	}
 
@@ -193,6 +194,11 @@ size_t rs_channel_unfinished(struct rs_conn *conn)
 	return channel->begun + rs_list_length(&channel->parked);
 }
 
+bool rs_channel_awaits_table(struct rs_conn *conn)
+{
+	return !rs_list_empty(&rs_channel_of(conn)->queries);
+}
+
 static void channel_halted(struct rs_conn *conn)
 {
 	rs_offer_channel_halted(rs_channel_of(conn));
@@ -230,6 +236,7 @@ const struct rs_engine_ops rs_channel_ops = {
 	.retire = channel_retire,
 	.receive = channel_receive,
 	.unfinished = rs_channel_unfinished,
+	.awaits_table = rs_channel_awaits_table,
 	.halted = channel_halted,
 	.closed = channel_closed,
 	.broken = rs_channel_engine_broken,

@@ -232,6 +232,7 @@ void rs_channel_init(struct rs_conn *conn);
 bool rs_channel_next_rdma(struct rs_conn *conn, struct rs_work *work,
 			  struct rs_send_wr *wr);
 size_t rs_channel_unfinished(struct rs_conn *conn);
+bool rs_channel_awaits_table(struct rs_conn *conn);
 void rs_channel_peer_lost(struct rs_engine *engine, struct rs_peer *peer,
 			  int err);
 void rs_channel_engine_broken(struct rs_engine *engine);

@@ -2,8 +2,8 @@
 #include "proto/completions.h"
 
 #define DEFAULT_LIMIT 65536
-/* Readers keep no count, so the queue is measured after so many entries. */
-#define MEASURE_EVERY 4096
+/* Readers keep no count, so the queue is walked, this often as it fills. */
+#define MEASUREMENTS 16
 
 int rs_completions_open(struct rs_completions *cq, struct rs_mutex *shared,
 			bool can_wait)
@@ -33,26 +33,47 @@ static bool holds_more_than(const struct rs_completions *cq, size_t count)
 	return at != &cq->done;
 }
 
+static void measure(struct rs_completions *cq)
+{
+	if (!holds_more_than(cq, cq->limit))
+		cq->overdraft = 0;
+	cq->is_full = holds_more_than(cq, cq->limit + cq->overdraft);
+	cq->oldest = cq->done.next;
+}
+
 bool rs_completions_add_unsolicited(struct rs_completions *cq)
 {
 	bool is_full;
 
 	rs_lock_inner(&cq->bell.lock);
-	if (++cq->unsolicited % MEASURE_EVERY == 0)
-		cq->is_full = holds_more_than(cq, cq->limit);
+	if (++cq->unsolicited % ((cq->limit + cq->overdraft) / MEASUREMENTS) ==
+	    0)
+		measure(cq);
 	is_full = cq->is_full;
 	rs_unlock_inner(&cq->bell.lock);
 	return is_full;
 }
 
-bool rs_completions_have_room(struct rs_completions *cq)
+static bool can_make_room(struct rs_completions *cq, size_t most)
+{
+	size_t room = cq->limit + cq->overdraft;
+	bool is_being_read = cq->oldest != cq->done.next;
+
+	cq->oldest = cq->done.next;
+	if (is_being_read ||
+	    (cq->overdraft + DEFAULT_LIMIT) * sizeof(struct rs_op) > most)
+		return !holds_more_than(cq, room - room / 4);
+	cq->overdraft += DEFAULT_LIMIT;
+	return true;
+}
+
+bool rs_completions_make_room(struct rs_completions *cq, size_t most)
 {
 	bool has_room;
 
 	rs_lock_inner(&cq->bell.lock);
-	if (cq->is_full)
-		cq->is_full = holds_more_than(cq, cq->limit - cq->limit / 4);
-	has_room = !cq->is_full;
+	has_room = !cq->is_full || can_make_room(cq, most);
+	cq->is_full = !has_room;
 	rs_unlock_inner(&cq->bell.lock);
 	return has_room;
 }

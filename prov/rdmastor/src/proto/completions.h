@@ -17,8 +17,11 @@ struct rs_completions {
 	struct rs_pool ops;
 	/* The unread entries past which peers may add no more; see budget.h. */
 	size_t limit;
+	size_t overdraft;
 	size_t unsolicited;
 	bool is_full;
+	/* The first entry at the last look. It may be gone: only compare it. */
+	const void *oldest;
 };
 
 /* @shared is as for rs_lock_init(). */
@@ -37,8 +40,12 @@ static inline void rs_completions_reserve(struct rs_completions *cq,
 
 /* Notes an entry that no operation of ours stands for. Returns "is_full". */
 bool rs_completions_add_unsolicited(struct rs_completions *cq);
-/* Whether a queue that was full has been read far enough. */
-bool rs_completions_have_room(struct rs_completions *cq);
+/*
+ * Whether a queue that was full has been read far enough. If none of it has
+ * been read since the last call, it may instead grow to an overdraft of @most
+ * bytes.
+ */
+bool rs_completions_make_room(struct rs_completions *cq, size_t most);
 
 static inline struct rs_op *rs_op_get(struct rs_completions *cq)
 {

@@ -24,8 +24,9 @@ struct rs_hold_timer {
 	uint64_t next_cq_check;
 	uint64_t polls_at_cq_check;
 	uint64_t next_look;
-	uint64_t polls;
-	uint64_t messages_received;
+	uint64_t polls_at_look;
+	/* Messages received and READs posted. */
+	uint64_t progress;
 	/* Looks in a row at which the application waited, and got nothing. */
 	unsigned int stalled_looks;
 };

@@ -38,7 +38,7 @@ struct rs_outlet {
 	bool is_selective;
 
 	bool closing;
-	/* Messages that failed since. */
+	/* Messages that failed since, and injects since a shutdown. */
 	size_t undelivered;
 	/* Why an inject among them was lost, or zero. */
 	int close_error;

@@ -326,6 +326,7 @@ const struct rs_engine_ops rs_raw_ops = {
 	.started = raw_started,
 	.arrived = raw_arrived,
 	.unfinished = rs_channel_unfinished,
+	.awaits_table = rs_channel_awaits_table,
 	.halted = raw_halted,
 	.closed = raw_closed,
 	.broken = rs_channel_engine_broken,

@@ -75,16 +75,21 @@ static inline int begin(struct rs_channel *channel, struct rs_op *op)
 }
 
 /*
- * The application takes an inject for done, and reads no more completions, so
- * the close has to report its loss. It is no loss if the receiver has left.
+ * The application takes an inject for done, and may read no more completions
+ * once it shuts down, so the close has to report its loss. It is no loss if the
+ * receiver has left.
  */
-static void note_undelivered(struct rs_outlet *outlet, const struct rs_op *op,
-			     int err)
+static RS_COLD void note_failure(struct rs_channel *channel, struct rs_op *op,
+				 int err)
 {
+	struct rs_outlet *outlet = op->outlet;
 	bool is_inject = op->quiet && op->send.copy;
 
+	rs_op_blame(op, channel->conn.peer);
+	if (!outlet->closing && !(is_inject && channel->conn.parting))
+		return;
 	outlet->undelivered += is_inject || op->send.step == RS_SEND_EAGER;
-	if (is_inject && err != -ECONNRESET && err != -ECONNREFUSED)
+	if (is_inject && !rs_conn_peer_has_left(&channel->conn))
 		outlet->close_error = err;
 }
 
@@ -93,15 +98,9 @@ static inline void report(struct rs_ep *ep, struct rs_op *op, int err)
 {
 	struct rs_outlet *outlet = op->outlet;
 
-	if (rs_unlikely(err)) {
-		/*
-		 * The device may have said more about this one than the rest.
-		 */
-		if (op->send.rma && op->send.rma->seq.err)
-			err = op->send.rma->seq.err;
-		if (outlet->closing)
-			note_undelivered(outlet, op, err);
-	}
+	/* The device may have said more about this one than the rest. */
+	if (rs_unlikely(err) && op->send.rma && op->send.rma->seq.err)
+		err = op->send.rma->seq.err;
 	release(ep, op);
 	rs_op_finish(op, &outlet->sends, err);
 }
@@ -114,7 +113,7 @@ static void unpark(struct rs_channel *channel, struct rs_op *op)
 
 static void abandon(struct rs_channel *channel, struct rs_op *op, int err)
 {
-	rs_op_blame(op, channel->conn.peer);
+	note_failure(channel, op, err);
 	report(rs_channel_ep(channel), op, err);
 }
 
@@ -161,7 +160,7 @@ void rs_send_end(struct rs_ep *ep, struct rs_op *op, int err)
 		return;
 	}
 	if (rs_unlikely(err))
-		rs_op_blame(op, channel->conn.peer);
+		note_failure(channel, op, err);
 	if (rs_unlikely(op->send.step >= RS_SEND_RDMA))
 		end_access(channel, op);
 	report(ep, op, err);

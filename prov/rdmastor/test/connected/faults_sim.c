@@ -277,6 +277,8 @@ BOTH_TEST(faults, a_close_that_gives_up_on_injects_fails, 4)
 	pair = pair_open(NULL);
 	sim_stall(pair.server->party->node.verbs);
 	inject_many(pair);
+	if (sim_seed() % 2)
+		BED_MUST(fi_shutdown(pair.client->node.ep, 0));
 	NET_FAILS(fi_close(&pair.client->node.ep->fid), FI_ETIMEDOUT);
 	pair.client->node.ep = NULL;
 }

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Floods that are too long for an emulated device. */
+#include <string.h>
+
 #include "progress/rig.h"
 
 /* As the manual states it. */
@@ -95,4 +97,73 @@ BED_TEST(floods, empty_messages_wait_for_the_queue_to_be_read, 1)
 	peer = rig_open();
 	BED_MUST(fi_recvmsg(home->ep, &msg, FI_MULTI_RECV | FI_COMPLETION));
 	expect_in_order(flood_until_held(send_nothing, CQ_LIMIT));
+}
+
+/* Waits for the last of them without reading the queue that they complete in.
+ */
+static bool counter_is_reached(size_t count)
+{
+	struct fi_cntr_attr attr = { 0 };
+	struct fid_cntr *cntr;
+	struct bed_op *last;
+	uint64_t started_at = world_msec();
+	size_t posted = 0;
+
+	home = bed_open(.hints = bed_rma_hints(), .leave_disabled = true);
+	BED_MUST(fi_cntr_open(home->domain, &attr, &cntr, NULL));
+	bed_keep(home, &cntr->fid);
+	BED_MUST(fi_ep_bind(home->ep, &cntr->fid, FI_RECV));
+	bed_enable(home);
+	peer = rig_open();
+	chunk = bed_register(home, bed_zeros(8), 8, BED_REMOTE)->chunk;
+	last = bed_recv(home, 0, 1);
+	home->away = true;
+
+	while (!fi_cntr_read(cntr) && !fi_cntr_readerr(cntr)) {
+		if (posted < count && !write_data(posted))
+			posted++;
+		else if (posted == count &&
+			 !fi_tinject(peer->ep, "", 0, bed_addr(peer, home), 1))
+			posted++;
+		else
+			bed_poll();
+		cr_assert_lt(world_msec(), started_at + 60000, "it hangs");
+	}
+	home->away = false;
+	return !bed_result(last);
+}
+
+BED_TEST(floods, by_default_a_wait_ends_behind_any_amount_of_cq_data, 1)
+{
+	cr_assert(counter_is_reached(3 * CQ_LIMIT));
+}
+
+BED_TEST(floods, a_wait_behind_cq_data_fails_at_the_limit, 1)
+{
+	bed_set("UNEXPECTED_LIMIT", "1m");
+	bed_set("PEER_TIMEOUT", "3s");
+	bed_capture_stderr();
+	cr_assert_not(counter_is_reached(3 * CQ_LIMIT));
+	cr_assert(
+		strstr(bed_captured_stderr(), "FI_RDMASTOR_UNEXPECTED_LIMIT"));
+	BED_UNTIL(!rig_room(peer, home).unfinished);
+}
+
+BED_TEST(floods, a_peer_with_nothing_more_to_send_fails_no_receive, 4)
+{
+	struct bed_op *open;
+
+	bed_set("UNEXPECTED_LIMIT", "0");
+	bed_set("PEER_TIMEOUT", "1s");
+	home = rig_open();
+	peer = rig_open();
+	open = bed_recv(home, 8, 2);
+	/* The second takes it past its share of 64 KiB. */
+	for (int i = 0; i < 2; i++)
+		bed_wait(bed_send(peer, home, 40 * KIB, 1, 1));
+	bed_poll_for(3000);
+	cr_assert_not(open->done);
+
+	bed_send(peer, home, 8, 2, 2);
+	cr_assert_eq(bed_result(open), FI_ENOMEM);
 }

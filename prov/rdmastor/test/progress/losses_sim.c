@@ -81,8 +81,47 @@ BED_TEST(losses, a_close_that_gives_up_on_injects_fails, 4)
 
 BED_TEST(losses, injects_for_a_peer_that_has_left_are_no_failure, 4)
 {
+	uint64_t started_at;
+
 	connect_and_draw_losses();
+	bed_transfer(closer, stayer, 8);
 	bed_close(stayer);
 	inject_many();
+	started_at = world_msec();
 	BED_MUST(close_endpoint());
+	cr_assert_lt(world_msec() - started_at, 1000);
+}
+
+BED_TEST(losses, injects_for_a_peer_that_has_no_room_are_a_failure, 4)
+{
+	bed_set("MAX_PEERS", "2");
+	stayer = rig_open();
+	for (int i = 0; i < 2; i++)
+		bed_transfer(rig_open(), stayer, 8);
+	closer = rig_open();
+	inject_many();
+	cr_assert_eq(close_endpoint(), -FI_ECONNREFUSED);
+}
+
+/* The target's keys are its own choice, so the write waits for its answer. */
+BED_TEST(losses, a_close_delivers_an_injected_write_to_a_busy_target, 8)
+{
+	struct fi_info *hints = bed_hints_with(FI_RMA_EVENT);
+	char *target = bed_zeros(8);
+	struct fid_mr *mr;
+
+	hints->domain_attr->mr_mode = FI_MR_ALLOCATED;
+	stayer = bed_open(.hints = hints);
+	closer = rig_open();
+	BED_MUST(fi_mr_reg(stayer->domain, target, 8, FI_REMOTE_WRITE, 0, 7, 0,
+			   &mr, NULL));
+	bed_keep(stayer, &mr->fid);
+	BED_MUST(fi_mr_enable(mr));
+	bed_transfer(closer, stayer, 8);
+	bed_poll_for(20);
+
+	BED_MUST(fi_inject_write(closer->ep, bed_pattern(8, 1), 8,
+				 bed_addr(closer, stayer), 0, 7));
+	BED_MUST(close_endpoint());
+	bed_check(target, 8, 1);
 }
