@@ -73,8 +73,8 @@ static bool to_bytes(struct elements from, size_t count, size_t size,
 	return !count;
 }
 
-static int check(const struct request *request, struct rs_atomic_call *atomic,
-		 struct rs_iov *results)
+static int check(const struct rs_fi_ep *ep, const struct request *request,
+		 struct rs_atomic_call *atomic, struct rs_iov *results)
 {
 	const struct fi_msg_atomic *msg = &request->msg;
 	const struct elements operands = { msg->msg_iov, msg->iov_count };
@@ -92,7 +92,7 @@ static int check(const struct request *request, struct rs_atomic_call *atomic,
 			return -FI_EMSGSIZE;
 		count += msg->rma_iov[i].count;
 	}
-	if (request->flags & FI_INJECT && count * attr.size > RS_INJECT_SIZE)
+	if (request->flags & FI_INJECT && count * attr.size > ep->inject_size)
 		return -FI_EMSGSIZE;
 
 	*atomic = (struct rs_atomic_call){ .type = msg->datatype,
@@ -120,7 +120,7 @@ static ssize_t submit(struct fid_ep *fid, const struct request *request)
 
 	if (!(ep->tx.allowed & FI_ATOMIC))
 		return ep->enabled ? -FI_EOPNOTSUPP : -FI_EOPBADSTATE;
-	err = check(request, &atomic, &results);
+	err = check(ep, request, &atomic, &results);
 	if (err)
 		return err;
 	call = (struct rs_call){

@@ -274,8 +274,8 @@ struct rs_fi_excess rs_fi_excess_of(const struct fi_info *hints,
 	const struct offer *offer = &offers[kind];
 	size_t ranges = rma_iov_limit(granted_caps(hints, kind) | FI_RMA);
 
-	AT_MOST(tx_attr, inject_size, RS_INJECT_SIZE);
-	AT_MOST(tx_attr, size, RS_SEND_BACKLOG);
+	AT_MOST(tx_attr, inject_size, RS_INJECT_CEILING);
+	AT_MOST(tx_attr, size, MOST_DEPTH);
 	AT_MOST(tx_attr, iov_limit, RS_IOV_LIMIT);
 	AT_MOST(tx_attr, rma_iov_limit, ranges);
 	AT_MOST(rx_attr, size, MOST_DEPTH);
@@ -422,6 +422,9 @@ void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
 {
 	const struct offer *offer = &offers[kind];
 	static const struct fi_info no_hints;
+	static const struct fi_tx_attr no_tx;
+	const struct fi_tx_attr *tx = hints && hints->tx_attr ? hints->tx_attr :
+								&no_tx;
 
 	info->caps = granted_caps(hints, kind);
 	if (!hints)
@@ -429,17 +432,15 @@ void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
 	info->mode = is_raw(offer) ? hints->mode & FI_RX_CQ_DATA : 0;
 
 	info->tx_attr->caps = info->caps & TX_CAPS;
-	info->tx_attr->op_flags = hints->tx_attr ? hints->tx_attr->op_flags : 0;
+	info->tx_attr->op_flags = tx->op_flags;
 	info->tx_attr->msg_order = granted_order(hints, offer);
 	info->tx_attr->comp_order = offer->comp_order;
-	info->tx_attr->tclass = hints->tx_attr ? hints->tx_attr->tclass :
-						 FI_TC_UNSPEC;
-	info->tx_attr->inject_size = RS_INJECT_SIZE;
-	info->tx_attr->size = RS_SEND_BACKLOG;
+	info->tx_attr->tclass = tx->tclass;
+	info->tx_attr->inject_size = rs_max(RS_INJECT_SIZE, tx->inject_size);
+	info->tx_attr->size = rs_max(RS_SEND_BACKLOG, tx->size);
 	info->tx_attr->iov_limit = RS_IOV_LIMIT;
-	info->tx_attr->rma_iov_limit =
-		rs_max(rma_iov_limit(info->caps),
-		       hints->tx_attr ? hints->tx_attr->rma_iov_limit : 0);
+	info->tx_attr->rma_iov_limit = rs_max(rma_iov_limit(info->caps),
+					      tx->rma_iov_limit);
 
 	info->rx_attr->caps = info->caps & RX_CAPS;
 	info->rx_attr->mode = info->mode;

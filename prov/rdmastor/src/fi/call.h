@@ -50,16 +50,17 @@ RS_ALWAYS_INLINE int rs_fi_check(const struct rs_fi_side *side,
 	return 0;
 }
 
-static inline size_t rs_fi_longest_send(uint64_t flags)
+static inline size_t rs_fi_longest_send(const struct rs_fi_ep *ep,
+					uint64_t flags)
 {
-	return flags & FI_INJECT ? RS_INJECT_SIZE : RS_MAX_MSG_SIZE;
+	return flags & FI_INJECT ? ep->inject_size : RS_MAX_MSG_SIZE;
 }
 
 RS_ALWAYS_INLINE int rs_fi_check_outgoing(const struct rs_fi_ep *ep,
 					  const struct rs_call *call,
 					  size_t *len)
 {
-	size_t most = rs_fi_longest_send(call->flags);
+	size_t most = rs_fi_longest_send(ep, call->flags);
 	int err = rs_fi_check(&ep->tx, call, len);
 
 	return rs_unlikely(!err && *len > most) ? -FI_EMSGSIZE : err;

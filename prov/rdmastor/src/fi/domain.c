@@ -157,6 +157,11 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		return err;
 	}
 
+	/* An inject has to be copied. */
+	if (info->tx_attr)
+		domain->core.options.eager_limit = (unsigned int)rs_max(
+			domain->core.options.eager_limit,
+			rs_min(info->tx_attr->inject_size, RS_INJECT_CEILING));
 	domain->addr = addr;
 	rs_addr_set_port(&domain->addr, 0);
 	domain->is_raw = rs_fi_kind_of(info) == RS_ENGINE_RAW;

@@ -173,6 +173,7 @@ static struct rs_fi_ep *create(struct fid_domain *domain,
 		return NULL;
 	ep->domain = rs_fi_domain_use(domain);
 	ep->kind = kind;
+	ep->inject_size = RS_INJECT_SIZE;
 	ep->tx.ep = ep;
 	ep->rx.ep = ep;
 	ep->outlet.min_multi_recv = FIRST_MIN_MULTI_RECV;
@@ -233,6 +234,10 @@ static void take_attrs(struct rs_fi_ep *ep, const struct fi_info *info)
 {
 	ep->caps = rs_fi_full_caps(info->caps, ep->kind);
 	if (info->tx_attr) {
+		ep->inject_size = rs_max(RS_INJECT_SIZE,
+					 info->tx_attr->inject_size);
+		ep->outlet.extra_backlog = rs_left(info->tx_attr->size,
+						   RS_SEND_BACKLOG);
 		ep->tx.op_flags = info->tx_attr->op_flags;
 		ep->outlet.order = info->tx_attr->msg_order & ~RS_FREE_ORDERS;
 	}
@@ -256,6 +261,10 @@ int rs_fi_ep_open(struct fid_domain *domain, struct fi_info *info,
 	if (kind == RS_ENGINE_RAW &&
 	    rs_fi_object(domain, domain)->core.mem.has_chosen_keys)
 		unmet = "FI_PROTO_RDMA_CM_IB_RC in a domain with FI_RMA_EVENT";
+	if (!unmet && info->tx_attr &&
+	    info->tx_attr->inject_size >
+		    rs_fi_object(domain, domain)->core.options.eager_limit)
+		unmet = "an inject_size above the domain's eager limit";
 	if (unmet) {
 		rs_warn("cannot open an endpoint for %s: see fi_rdmastor(7)\n",
 			unmet);

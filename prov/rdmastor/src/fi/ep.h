@@ -51,6 +51,7 @@ struct rs_fi_ep {
 	enum rs_engine_kind kind;
 	uint64_t caps;
 	bool enabled;
+	size_t inject_size;
 	struct rs_fi_side tx;
 	struct rs_fi_side rx;
 	/* Its hub's. A connected endpoint has none until it is enabled. */

@@ -86,7 +86,7 @@ RS_ALWAYS_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf,
 				.flags = kind | (defaults & FI_COMPLETION) };
 
 	if (rs_likely(is_usual(ep, &ep->tx, kind, defaults) && buf &&
-		      len <= rs_fi_longest_send(kind)))
+		      len <= rs_fi_longest_send(ep, kind)))
 		return send_checked(ep, dest, &call, false);
 	return send_vector(fid, &(struct iovec){ (void *)buf, len },
 			   (void *[]){ desc }, 1, dest, tag, data, context,

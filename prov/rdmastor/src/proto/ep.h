@@ -16,6 +16,9 @@
 /* Operations that may wait for one peer's credits before -FI_EAGAIN. */
 #define RS_SEND_BACKLOG 1024
 
+/* The largest inject on request. One buffer holds it, so it is never pinned. */
+#define RS_INJECT_CEILING (16 * RS_KIB)
+
 /* Payloads up to this size are kept without a call to malloc. */
 #define RS_SMALL_COPY 256
 

@@ -27,6 +27,8 @@ struct rs_outlet {
 	/* The FI_ORDER_* bits that have to be enforced; see order.h. */
 	uint64_t order;
 	size_t min_multi_recv;
+	/* What it has been granted beyond RS_SEND_BACKLOG. */
+	size_t extra_backlog;
 	/* With FI_SOURCE: tries to give @peer its label. */
 	void (*identify)(struct rs_outlet *outlet, struct rs_peer *peer);
 	bool reports_strangers;

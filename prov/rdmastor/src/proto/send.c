@@ -263,6 +263,11 @@ static inline bool needs_preparing(struct rs_conn *conn)
 	       rs_conn_worth_a_poll(conn);
 }
 
+static size_t backlog_limit(const struct rs_ep *ep, const struct rs_peer *peer)
+{
+	return RS_SEND_BACKLOG + rs_peer_outlet(ep, peer)->extra_backlog;
+}
+
 static int prepare_channel(struct rs_ep *ep, struct rs_peer *peer, bool is_rma)
 {
 	const struct rs_channel *channel;
@@ -275,7 +280,7 @@ static int prepare_channel(struct rs_ep *ep, struct rs_peer *peer, bool is_rma)
 	/* Messages that the peer has stopped are not in RMA's way. */
 	if ((is_rma && channel->stopped ?
 		     channel->held :
-		     rs_channel_backlog(channel)) >= RS_SEND_BACKLOG)
+		     rs_channel_backlog(channel)) >= backlog_limit(ep, peer))
 		return peer->lost ? peer->lost : -FI_EAGAIN;
 	return 0;
 }
@@ -380,7 +385,7 @@ void rs_ep_peer_room(struct rs_ep *ep, struct rs_peer *peer,
 		.state = peer->lost || ep->engine.fault ?
 				 FI_RDMASTOR_PEER_LOST :
 				 FI_RDMASTOR_PEER_UNCONNECTED,
-		.operations = ep->engine.fault ? 0 : RS_SEND_BACKLOG,
+		.operations = ep->engine.fault ? 0 : backlog_limit(ep, peer),
 	};
 	if (!conn && peer->socket) {
 		room->operations = 0;
@@ -391,7 +396,7 @@ void rs_ep_peer_room(struct rs_ep *ep, struct rs_peer *peer,
 		return;
 
 	channel = rs_channel_of(conn);
-	room->operations = rs_left(RS_SEND_BACKLOG,
+	room->operations = rs_left(backlog_limit(ep, peer),
 				   rs_channel_backlog(channel));
 	room->unfinished = rs_channel_unfinished(conn);
 	if (conn->state == RS_CONN_OPEN) {

@@ -179,7 +179,8 @@ BED_TEST(getinfo, limits_may_be_asked_for_but_not_exceeded, 1)
 {
 	struct fi_info *info = offer(NULL, NULL, 0, bed_hints());
 
-	EXPECT_LIMIT(tx_attr->inject_size);
+	EXPECT_ANSWER(tx_attr->inject_size, 16384, 0);
+	EXPECT_REFUSED(tx_attr->inject_size, 16385);
 	EXPECT_LIMIT(tx_attr->iov_limit);
 	EXPECT_LIMIT(rx_attr->iov_limit);
 	EXPECT_LIMIT(ep_attr->max_msg_size);

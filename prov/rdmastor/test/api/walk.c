@@ -290,3 +290,31 @@ BED_TEST(walk, raw_endpoints, 1)
 {
 	walk_through(plain_hints(FI_EP_MSG, FI_PROTO_RDMA_CM_IB_RC));
 }
+
+static void walk_larger_sizes(struct fi_info *hints, size_t depth)
+{
+	/* An inject is copied, even where a send of its size would not be. */
+	bed_set("EAGER_LIMIT", "4k");
+	hints->tx_attr->inject_size = 16384;
+	hints->tx_attr->size = hints->rx_attr->size = depth;
+	walk = (struct walk){ .offer = ask(hints) };
+	cr_assert(walk.offer);
+	walk.a = walk_open(NULL);
+	walk.b = walk_open(NULL);
+	bed_link(walk.a, walk.b, NULL);
+	for (const struct limit_exercise *it = limit_exercises; it->name; it++)
+		if (*field_of(hints, it) &&
+		    *field_of(hints, it) == *field_of(walk.offer, it))
+			it->run(*field_of(hints, it));
+	cr_assert_eq(walk.offer->tx_attr->size, depth);
+	cr_assert_eq(walk.offer->tx_attr->inject_size, 16384);
+	fi_freeinfo(walk.offer);
+	fi_freeinfo(hints);
+}
+
+BED_TEST(walk, the_sizes_of_ofi_rxm_are_granted_on_request, 1)
+{
+	walk_larger_sizes(plain_hints(FI_EP_RDM, FI_PROTO_UNSPEC), 16384);
+	walk_larger_sizes(plain_hints(FI_EP_MSG, FI_PROTO_UNSPEC), 2048);
+	walk_larger_sizes(plain_hints(FI_EP_MSG, FI_PROTO_RDMA_CM_IB_RC), 2048);
+}

@@ -443,8 +443,8 @@ static void read_error_data(size_t limit)
 	}
 
 const struct limit_exercise limit_exercises[] = {
-	LIMIT(tx_attr, inject_size, inject, CEILING),
-	LIMIT(tx_attr, size, fill_send_queue, CEILING),
+	LIMIT(tx_attr, inject_size, inject, FLOOR),
+	LIMIT(tx_attr, size, fill_send_queue, FLOOR),
 	LIMIT(tx_attr, iov_limit, gather, CEILING),
 	LIMIT(tx_attr, rma_iov_limit, reach_remote_pieces, CEILING),
 	LIMIT(rx_attr, size, fill_receive_queue, FLOOR),
