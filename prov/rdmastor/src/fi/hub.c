@@ -75,6 +75,15 @@ static void unlist(struct rs_fi_domain *domain, struct rs_fi_hub *hub)
 		untie(cntr, hub);
 }
 
+/* A limit that the user has not set only sizes a hub, and another may follow.
+ */
+static bool is_full(const struct rs_fi_hub *hub)
+{
+	const struct rs_options *options = hub->core.engine.options;
+
+	return !options->has_max_peers && hub->users >= options->max_peers;
+}
+
 static struct rs_fi_hub *find(const struct rs_fi_ep *ep, const void *shared_by)
 {
 	struct rs_fi_hub *hub;
@@ -84,7 +93,8 @@ static struct rs_fi_hub *find(const struct rs_fi_ep *ep, const void *shared_by)
 		struct rs_engine *engine = &hub->core.engine;
 		bool works;
 
-		if (hub->shared_by != shared_by || engine->kind != ep->kind)
+		if (hub->shared_by != shared_by || engine->kind != ep->kind ||
+		    is_full(hub))
 			continue;
 		rs_lock_inner(&engine->lock);
 		works = !engine->fault;

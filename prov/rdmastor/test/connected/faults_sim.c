@@ -160,6 +160,19 @@ BOTH_TEST(faults, connections_that_come_and_go_leave_nothing_behind, 3)
 	cr_assert_leq(late.pinned_bytes, early.pinned_bytes + MIB);
 }
 
+MSG_TEST(faults, a_server_takes_more_clients_than_one_receive_queue_holds, 1)
+{
+	struct party *server, *client;
+	struct pair pair;
+
+	sim_use_device(SIM_MLX5);
+	server = party_open_listening(NULL);
+	client = party_open(NULL);
+	for (int i = 0; i <= 4096; i++)
+		pair = pair_connect(client, server);
+	net_transfer(pair.client, pair.server, 8);
+}
+
 /* As those do that only read and write, or only see whether a server is up. */
 MSG_TEST(faults, connections_that_carry_no_message_use_up_no_buffers, 3)
 {
