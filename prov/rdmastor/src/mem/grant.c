@@ -150,7 +150,7 @@ static int pin_for_window(struct rs_mem *mem, struct rs_grant *grant)
 	int err;
 
 	/* Then the region's end has to do the window's job. */
-	if (grant->use == RS_GRANT_FOR_APPLICATION && !mem->windows.bounded)
+	if (!mem->windows.bounded)
 		flags |= RS_PIN_EXACT;
 	if (grant->use != RS_GRANT_FOR_TABLE &&
 	    !rs_pin_cached(mem, grant->range, flags, &grant->pin))

@@ -18,6 +18,7 @@ static bool watching;
 /* What the sender's context has done since it was opened. */
 static struct ibv_qp *_Atomic bind_qp, *_Atomic data_qp;
 static atomic_uint side_binds, data_binds, fenced;
+static atomic_size_t bytes_beside_window;
 static atomic_bool hiding_binds;
 
 static int watch_post_send(struct ibv_qp *qp, struct ibv_send_wr *first,
@@ -36,6 +37,9 @@ static int watch_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw,
 			 struct ibv_mw_bind *bind)
 {
 	bind_qp = qp;
+	if (bind->bind_info.length)
+		bytes_beside_window = bind->bind_info.mr->length -
+				      bind->bind_info.length;
 	atomic_fetch_add(qp == data_qp ? &data_binds : &side_binds, 1);
 	return real_ops.bind_mw(qp, mw, bind);
 }
@@ -115,4 +119,22 @@ BED_TEST(binds, type_2_is_bound_on_the_data_qp, 1)
 	bed_transfer(a, b, 0);
 	bed_transfer(a, b, LARGE);
 	cr_assert_eq(data_binds, 1);
+}
+
+/* Soft-RoCE stops an access only at the MR's end. */
+BED_TEST(binds, a_messages_window_covers_all_of_its_region, 1)
+{
+	char *buf = bed_pattern(2 * LARGE, 1);
+	struct bed_op *send = bed_op();
+	struct bed_node *a, *b;
+
+	bed_set("WINDOW_TYPE", "1");
+	a = open_watched();
+	b = bed_open();
+	bed_deregister(bed_register(a, buf, 2 * LARGE, FI_SEND));
+	BED_POST(fi_tsend(a->ep, buf, LARGE, NULL, bed_addr(a, b), 1, send));
+	bed_received(bed_recv(b, LARGE, 1), LARGE, 1);
+	bed_wait(send);
+	cr_assert_eq(bed_counters(a).window_grants, 1);
+	cr_assert_eq(bytes_beside_window, 0);
 }

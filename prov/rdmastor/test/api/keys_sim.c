@@ -154,6 +154,25 @@ BED_WINDOW_TEST(wire_keys, a_live_key_reads_but_never_writes, 12)
 	bed_check(buf, MESSAGE, 1);
 }
 
+BED_WINDOW_TEST(wire_keys, a_live_key_ends_where_its_message_does, 4)
+{
+	char *buf = bed_pattern(3 * MESSAGE, 1);
+	struct fi_rma_iov beyond;
+	struct bed_op *send;
+
+	open_pair();
+	/* This leaves a wider pin in the cache. */
+	bed_deregister(bed_register(owner, buf, 3 * MESSAGE, FI_SEND));
+	bed_transfer(owner, peer, 8);
+	captures = 0;
+	send = offer(buf + MESSAGE);
+	BED_UNTIL(captures);
+	beyond = captured;
+	beyond.len++;
+	bed_check_refused(peer, owner, BED_READ, beyond);
+	cr_assert_neq(bed_result(send), 0);
+}
+
 static void reuse_by_rendezvous(void)
 {
 	char *buf = bed_pattern(MESSAGE, 1);

@@ -135,17 +135,18 @@ BED_TEST(replaced, while_the_old_pages_are_still_registered, 1)
 	}
 }
 
+/* On Soft-RoCE a send is pinned by itself, and a write is merged. */
 BED_TEST(replaced, at_the_far_end_of_a_merged_entry, 1)
 {
 	char *low = host_map_apart(2 * PLACE_LEN), *high = low + PLACE_LEN - 1;
 
 	rig_open(RIG_CACHED);
-	rig_warm(RIG_SEND, low, PLACE_LEN, true);
-	rig_warm(RIG_SEND, high, PLACE_LEN, true);
+	rig_warm(RIG_WRITE_FROM, low, PLACE_LEN, true);
+	rig_warm(RIG_WRITE_FROM, high, PLACE_LEN, true);
 	cr_assert_gt(rig_counters(rig.subject).cache_merges, 0);
 	host_map_over(low, PAGE);
-	rig_warm(RIG_SEND, high, PLACE_LEN, true);
-	rig_warm(RIG_SEND, low, PLACE_LEN, true);
+	rig_warm(RIG_WRITE_FROM, high, PLACE_LEN, true);
+	rig_warm(RIG_WRITE_FROM, low, PLACE_LEN, true);
 }
 
 BED_TEST(replaced, under_two_domains, 1)
