@@ -221,6 +221,28 @@ RAW_TEST(faults, a_key_that_was_revoked_unbound_is_not_given_again, 3)
 	bed_received(net_recv(pair.server->node.ep, 8), 8, 1);
 }
 
+/* The sends shift the binds against the ring. */
+RAW_TEST(faults, no_grant_is_corrupted_at_the_end_of_the_ring, 1)
+{
+	const struct fi_rdmastor_ep_ops *ops;
+	struct fi_rdmastor_window *window;
+	char *buf = bed_zeros(8);
+	struct fid_ep *ep;
+	struct pair pair;
+
+	sim_use_device(SIM_MLX5);
+	pair = pair_open(NULL);
+	ep = pair.client->node.ep;
+	BED_MUST(fi_open_ops(&ep->fid, FI_RDMASTOR_EP_OPS, 0, (void **)&ops,
+			     NULL));
+	for (size_t i = 0; i < 1000; i++) {
+		BED_MUST(ops->grant(ep, buf, 8, FI_REMOTE_READ, &window));
+		net_transfer(pair.client, pair.server, 1 + sim_random(300));
+		BED_MUST(bed_pools(&pair.client->party->node)->revoke(window));
+	}
+	cr_assert_eq(sim_counts().data_qp_binds, 1000);
+}
+
 /* The host's second address stands for another host. */
 BOTH_TEST(faults, a_loopback_listener_keeps_other_hosts_out, 3)
 {
