@@ -63,10 +63,11 @@ static void parse_options(struct command *command, int argc, char **argv)
 static void show_mpi_flags(void)
 {
 	heading("MPI, which takes another transport without a word unless it has these flags");
-	finding(NOTE, "Open MPI 4.1, and mpi4py over it:");
-	advice("mpirun --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include rdmastor"
-	       " --mca btl self,ofi --mca osc rdma --mca osc_rdma_btls ofi"
-	       " --mca osc_rdma_acc_use_amo 0 ./program");
+	finding(NOTE, "Open MPI 4.1 and 5:");
+	advice("mpirun -x FI_PROVIDER=rdmastor -x FI_PROVIDER_PATH --mca pml cm --mca mtl ofi"
+	       " --mca btl self,ofi --mca osc ^ucx --mca osc_rdma_priority 1"
+	       " --mca mpi_leave_pinned 0 ./program");
+	finding(NOTE, "for windows under MPI_THREAD_MULTIPLE on 4.1, as in mpi4py, put \"osc_rdma_acc_use_amo 0\" in the place of the priority");
 	finding(NOTE, "MPICH, if it was built with ch4:ofi:");
 	advice("FI_PROVIDER=rdmastor MPIR_CVAR_CH4_NETMOD=ofi mpiexec ./program");
 }
