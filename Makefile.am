@@ -14,7 +14,7 @@ check_PROGRAMS =
 noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 TESTS =
-EXTRA_DIST = README.md docs fabtests/compare
+EXTRA_DIST = CHANGELOG.md README.md docs fabtests/compare
 dist_man_MANS = man/fi_ext_rdmastor.3 man/fi_rdmastor.7 man/rdmastor-path.1
 if WITH_STORAGE_TOOLS
 dist_man_MANS += man/rdmastor-nfs.1 man/rdmastor-nvme.1

@@ -51,7 +51,7 @@ static void show_self_tests(const struct rs_domain *domain)
 			"%u memory windows of type 1 passed their self-test",
 			mem->windows.count);
 		if (!mem->windows.bounded)
-			advice("the device ignores a window's end, so the application's keys are regions");
+			advice("the device ignores a window's end, so each key needs a pin of exactly its range");
 	} else if (mem->windows.type) {
 		finding(GOOD,
 			"%u memory windows of type 2, which have no self-test",
