@@ -50,7 +50,7 @@ missing=
 RS_REQUIRE([FABRIC], [libfabric >= 1.17], [libfabric-dev])
 PKG_CHECK_EXISTS([libfabric < 1.17], [missing="$missing
     libfabric `$PKG_CONFIG --modversion libfabric` is too old: see docs/install.md"])
-RS_REQUIRE([VERBS], [libibverbs], [libibverbs-dev])
+RS_REQUIRE([VERBS], [libibverbs >= 1.13.35], [libibverbs-dev])
 RS_REQUIRE([RDMACM], [librdmacm], [librdmacm-dev])
 RS_REQUIRE([UMAD], [libibumad], [libibumad-dev])
 RS_REQUIRE([HWLOC], [hwloc >= 2.1], [libhwloc-dev])

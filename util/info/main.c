@@ -67,7 +67,8 @@ static void show_mpi_flags(void)
 	advice("mpirun -x FI_PROVIDER=rdmastor -x FI_PROVIDER_PATH --mca pml cm --mca mtl ofi"
 	       " --mca btl self,ofi --mca osc ^ucx --mca osc_rdma_priority 1"
 	       " --mca mpi_leave_pinned 0 ./program");
-	finding(NOTE, "for windows under MPI_THREAD_MULTIPLE on 4.1, as in mpi4py, put \"osc_rdma_acc_use_amo 0\" in the place of the priority");
+	finding(NOTE,
+		"for windows under MPI_THREAD_MULTIPLE on 4.1, as in mpi4py, put \"osc_rdma_acc_use_amo 0\" in the place of the priority");
 	finding(NOTE, "MPICH, if it was built with ch4:ofi:");
 	advice("FI_PROVIDER=rdmastor MPIR_CVAR_CH4_NETMOD=ofi mpiexec ./program");
 }

@@ -14,8 +14,6 @@
 #ifndef RS_CONN_PATH_STORE_H
 #define RS_CONN_PATH_STORE_H
 
-#include <stdatomic.h>
-
 #include "hw/sa.h"
 
 #define RS_PATH_STORE_VERSION 1
@@ -43,8 +41,8 @@ struct rs_path_segment {
 	/* No record from before counts, and no query is sent before. */
 	uint64_t valid_from;
 	/* Rises with every record, for those who wait to see. */
-	_Atomic uint64_t writes;
-	_Atomic uint64_t table_at;
+	uint64_t writes;
+	uint64_t table_at;
 	struct rs_throttle throttle;
 
 	/* The header as it was last read, which shows what we have changed. */

@@ -134,7 +134,7 @@ struct rs_snap_pool rs_routes_describe(const struct rs_routes *routes)
 		pool.hits += port->resolver.hits;
 		pool.misses += port->resolver.misses;
 		pool.size += port->store.slot_count;
-		pool.used += rs_min(atomic_load(&port->store.segment->writes),
+		pool.used += rs_min(port->store.segment->writes,
 				    port->store.slot_count);
 	}
 	return pool;

@@ -43,7 +43,7 @@ void rs_demand_note(struct rs_demand *demand, uint64_t host)
 static bool pays(const struct rs_resolver *resolver)
 {
 	const struct rs_path_store *store = resolver->store;
-	uint64_t last = atomic_load(&store->segment->table_at);
+	uint64_t last = store->segment->table_at;
 
 	/*
 	 * LIDs are given out from 1 up, so ours says how large the subnet is at
@@ -77,7 +77,7 @@ void rs_table_query_close(struct rs_resolver *resolver)
 static void end_waiting(struct rs_resolver *resolver, uint64_t sent_at)
 {
 	if (sent_at >= rs_path_store_valid_from(resolver->store))
-		atomic_store(&resolver->store->segment->table_at, rs_now());
+		resolver->store->segment->table_at = rs_now();
 	release_ticket(&resolver->table);
 	resolver->moved_at = rs_now();
 }

@@ -178,8 +178,6 @@ uint64_t rs_fi_op_flags_of(enum rs_engine_kind kind, bool transmit);
 /* What we offer, narrowed by @hints, which may be NULL. */
 void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
 		      enum rs_engine_kind kind, const struct rs_port *port);
-bool rs_fi_counts_suit(const struct fi_domain_attr *asked,
-		       const struct rs_port *port);
 bool rs_fi_has_chosen_keys(const struct fi_info *info);
 struct fid_nic *rs_fi_nic_create(const struct rs_port *port);
 

@@ -240,6 +240,11 @@ static void fuzz_url(char *text)
 	if (url_parse(&url, text))
 		return;
 	REQUIRE(!strncasecmp(text, "nfs://", strlen("nfs://")));
+	REQUIRE(*url.host && *url.path == '/');
+	/* Escapes and arguments are not kept as they were written. */
+	if (strstr(text, "%25") || strchr(text, '?') ||
+	    strchr(strchrnul(rest, '/'), '%'))
+		return;
 	has_brackets = *rest == '[';
 	rest += has_brackets;
 	REQUIRE(*url.host && !strncmp(rest, url.host, strlen(url.host)));

@@ -4,6 +4,10 @@
 
 #include "unit/cluster.h"
 
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
+
 #define LARGE (200 * RS_KIB)
 
 static struct host *a, *b, *c;
