@@ -71,7 +71,8 @@ static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
 
 /*
  * An error may come between a call and the wait for it, so any that is news to
- * the application ends the wait. Without a wait object it polls.
+ * the application ends the wait. A caught signal does not. Without a wait
+ * object it polls.
  */
 static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 {
@@ -91,10 +92,8 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 		else if (rs_now() >= deadline)
 			err = -FI_ETIMEDOUT;
 		else
-			err = rs_bell_await(&counter->bell, deadline);
+			rs_bell_await(&counter->bell, deadline);
 	}
-	if (counter->successes >= threshold)
-		err = 0;
 	if (err == -FI_EAVAIL)
 		note_known(counter, &counter->errors);
 	rs_unlock(&counter->bell.lock);

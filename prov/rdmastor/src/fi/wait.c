@@ -50,14 +50,14 @@ struct rs_fi_waitable *rs_fi_waitable_of(struct fid *fid)
 		       NULL;
 }
 
-static bool lets_sleep(struct rs_fi_waitable *waitable)
+static enum rs_sleep lets_sleep(struct rs_fi_waitable *waitable)
 {
-	bool lets;
+	enum rs_sleep lets = RS_SLEEP_NO;
 
 	rs_lock(&waitable->bell->lock);
 	rs_bell_unwatch(waitable->bell);
-	lets = !waitable->has_news(waitable, &waitable->told) &&
-	       rs_bell_lets_sleep(waitable->bell);
+	if (!waitable->has_news(waitable, &waitable->told))
+		lets = rs_bell_lets_sleep(waitable->bell);
 	rs_unlock(&waitable->bell->lock);
 	return lets;
 }
@@ -80,14 +80,14 @@ static void unwatch_set(struct rs_fi_wait_set *set)
 	pthread_mutex_unlock(&set->lock);
 }
 
-static bool set_lets_sleep(struct rs_fi_wait_set *set)
+static enum rs_sleep set_lets_sleep(struct rs_fi_wait_set *set)
 {
 	struct rs_fi_waitable *member;
-	bool lets = true;
+	enum rs_sleep lets = RS_SLEEP_YES;
 
 	pthread_mutex_lock(&set->lock);
 	rs_list_for_each(member, &set->members, struct rs_fi_waitable, on_set)
-		lets &= lets_sleep(member);
+		lets = (enum rs_sleep)rs_max(lets, lets_sleep(member));
 	pthread_mutex_unlock(&set->lock);
 	return lets;
 }
@@ -145,11 +145,17 @@ int rs_fi_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
 	if (count < 0 || (count && !fids))
 		return -FI_EINVAL;
 	for (int i = 0; i < count; i++) {
+		enum rs_sleep lets;
+
 		if (descriptor_of(fids[i]) < 0)
 			return -FI_EINVAL;
-		if (fids[i]->fclass == FI_CLASS_WAIT ?
-			    !set_lets_sleep(rs_fi_object(fids[i], wait_set)) :
-			    !lets_sleep(rs_fi_waitable_of(fids[i])))
+		lets = fids[i]->fclass == FI_CLASS_WAIT ?
+			       set_lets_sleep(rs_fi_object(fids[i], wait_set)) :
+			       lets_sleep(rs_fi_waitable_of(fids[i]));
+		/* The caller will try again at once. */
+		if (lets == RS_SLEEP_NOT_YET)
+			rs_pause();
+		if (lets != RS_SLEEP_YES)
 			return -FI_EAGAIN;
 	}
 	return 0;
@@ -176,13 +182,20 @@ static int set_wait(struct fid_wait *fid, int timeout)
 {
 	struct rs_fi_wait_set *set = rs_fi_object(fid, wait_set);
 	uint64_t deadline = rs_fi_deadline(timeout);
+	enum rs_sleep lets;
 	int err = 0;
 
-	while (!err && set_lets_sleep(set))
-		err = rs_now() < deadline ? rs_await_fd(set->fd, deadline) :
-					    -FI_ETIMEDOUT;
+	while (!err && (lets = set_lets_sleep(set)) != RS_SLEEP_NO) {
+		if (rs_now() >= deadline)
+			err = -FI_ETIMEDOUT;
+		else if (lets == RS_SLEEP_NOT_YET)
+			err = rs_pause();
+		else
+			err = rs_await_fd(set->fd, deadline);
+	}
 	unwatch_set(set);
-	return err;
+	/* A caught signal is a wake-up with nothing to read. */
+	return err == -EINTR ? 0 : err;
 }
 
 static int set_close(struct fid *fid)

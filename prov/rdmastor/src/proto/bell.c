@@ -295,16 +295,15 @@ int rs_bell_await(struct rs_bell *bell, uint64_t deadline)
 	return err;
 }
 
-bool rs_bell_lets_sleep(struct rs_bell *bell)
+enum rs_sleep rs_bell_lets_sleep(struct rs_bell *bell)
 {
 	bell->is_watched = true;
-	if (!can_arm(bell)) {
-		/* The caller will try again at once. */
-		pause_unlocked(bell);
-		return false;
-	}
+	if (!can_arm(bell))
+		return RS_SLEEP_NOT_YET;
 	arm(bell);
 	bell->sleepers--;
-	return !bell->rung &&
-	       (!bell->wakes_all || rs_app_thread_add(&bell->watchers));
+	if (bell->rung ||
+	    (bell->wakes_all && !rs_app_thread_add(&bell->watchers)))
+		return RS_SLEEP_NO;
+	return RS_SLEEP_YES;
 }

@@ -115,7 +115,16 @@ static inline void rs_bell_drive(struct rs_bell *bell)
  * -EINTR after a caught signal.
  */
 int rs_bell_await(struct rs_bell *bell, uint64_t deadline);
+
+/* Of several answers, the highest counts. */
+enum rs_sleep {
+	RS_SLEEP_YES,
+	/* Others have yet to see the last ring. Pause, with no lock held. */
+	RS_SLEEP_NOT_YET,
+	RS_SLEEP_NO,
+};
+
 /* For the same caller: whether it may go and sleep on the descriptor. */
-bool rs_bell_lets_sleep(struct rs_bell *bell);
+enum rs_sleep rs_bell_lets_sleep(struct rs_bell *bell);
 
 #endif

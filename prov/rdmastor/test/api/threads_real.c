@@ -365,14 +365,14 @@ static void wait_in_each_way(void)
 	cr_expect_eq(fi_eq_sread(a->eq, &type, &entry, sizeof(entry), patience,
 				 0),
 		     -FI_EINTR);
-	cr_expect_eq(fi_cntr_wait(bed_cntr(a, 0, FI_WAIT_FD), 1, patience),
-		     -FI_EINTR);
-	cr_expect_eq(fi_cntr_wait(bed_cntr(a, 0, FI_WAIT_NONE), 1, patience),
-		     -FI_EINTR);
-	cr_expect_eq(fi_wait(b->wait_set, patience), -FI_EINTR);
+	cr_expect_eq(fi_wait(b->wait_set, patience), 0);
+	cr_expect_eq(fi_cntr_wait(bed_cntr(a, 0, FI_WAIT_FD), 1, 100),
+		     -FI_ETIMEDOUT);
+	cr_expect_eq(fi_cntr_wait(bed_cntr(a, 0, FI_WAIT_NONE), 1, 100),
+		     -FI_ETIMEDOUT);
 }
 
-BED_TEST(signals, a_caught_one_ends_each_blocking_call, 1)
+BED_TEST(signals, a_caught_one_ends_each_wait_but_a_counters, 1)
 {
 	a = bed_open(.wait_obj = FI_WAIT_FD);
 	b = bed_open(.wait_obj = FI_WAIT_SET);
