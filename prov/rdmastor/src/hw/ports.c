@@ -41,7 +41,8 @@ static bool has_device(const void *all, const char *word, size_t len)
 
 /*
  * A word of @list is a prefix, unless it is a whole name among @all. So ib1
- * does not select ib10, even while it is down.
+ * does not select ib10, even while it is down. It does select its children,
+ * such as ib1.8001.
  */
 static bool selects(const char *list, const char *name,
 		    bool (*exists)(const void *all, const char *word,
@@ -54,7 +55,7 @@ static bool selects(const char *list, const char *name,
 		size_t len = strcspn(list, SEPARATORS);
 
 		if (!strncasecmp(name, list, len) &&
-		    (!name[len] || !exists(all, list, len)))
+		    (strchr(".:", name[len]) || !exists(all, list, len)))
 			return true;
 		list += len;
 	}
