@@ -96,7 +96,7 @@ bool rs_liveness_is_silent(const struct rs_conn *conn);
 void rs_liveness_judge(struct rs_conn *conn);
 
 /* transmit.c */
-/* Posts a keepalive, on a connection that has nothing in flight. */
+/* Posts a keepalive, on a connection that has no send in flight. */
 void rs_conn_probe(struct rs_conn *conn);
 void rs_conn_retire_oldest(struct rs_conn *conn, int err);
 

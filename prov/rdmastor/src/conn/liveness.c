@@ -45,8 +45,7 @@ static void look_at(struct rs_conn *conn)
 		rs_warn("%s has not answered within FI_RDMASTOR_PEER_TIMEOUT\n",
 			rs_conn_name(conn));
 		rs_conn_fail(conn, -ETIMEDOUT);
-	} else if (conn->quiet_looks >= PROBE_AFTER &&
-		   !rs_conn_has_work(conn)) {
+	} else if (conn->quiet_looks >= PROBE_AFTER && !conn->sends) {
 		rs_conn_probe(conn);
 	}
 }

@@ -26,7 +26,7 @@ static bool completes_at_once(const struct rs_fi_ep *ep, uint64_t flags,
 	return flags & FI_INJECT_COMPLETE &&
 	       !(flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE |
 			  FI_MATCH_COMPLETE)) &&
-	       flags & FI_COMPLETION && len <= RS_INJECT_SIZE &&
+	       flags & FI_COMPLETION && len <= ep->inject_size &&
 	       !ep->cntrs[RS_COUNTS_SEND];
 }
 

@@ -3,6 +3,10 @@
 
 /* Up to here, copying a part is cheaper than granting it. */
 #define WORTH_A_KEY (16 * RS_KIB)
+
+_Static_assert(RS_INJECT_CEILING <= WORTH_A_KEY &&
+		       RS_INJECT_CEILING <= RS_BUF_SIZE,
+	       "an inject's buffer is never pinned");
 /* After this much, pinning gets another try. */
 #define LARGEST_PUSH RS_MIB
 

@@ -65,7 +65,7 @@ struct rs_op {
 	uint8_t counts_as;
 	/*
 	 * Its buffer is one piece, and it asks for nothing special. A plain
-	 * send also fits the inject size. Runs of these have loops of their
+	 * send also has at most 4 KiB. Runs of these have loops of their
 	 * own, which know no other case.
 	 */
 	bool is_plain;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * Fills a frame from a connection's queues: responses first, then as many
- * sends as fit. A message of up to the inject size is never split, so an
- * inject is either wholly in a frame or not at all.
+ * sends as fit. A message of up to 4 KiB is never split. An inject that is not
+ * wholly in frames when its call returns has been copied.
  */
 #include "conn/frame.h"
 #include "proto/atomic.h"

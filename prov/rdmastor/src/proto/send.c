@@ -83,10 +83,15 @@ static RS_COLD void note_failure(struct rs_channel *channel, struct rs_op *op,
 				 int err)
 {
 	struct rs_outlet *outlet = op->outlet;
-	bool is_inject = op->quiet && op->send.copy;
+	bool is_inject = op->quiet &&
+			 (op->send.copy ||
+			  (op->send.atomic && !op->entry.op_context));
 
 	rs_op_blame(op, channel->conn.peer);
 	if (!outlet->closing && !(is_inject && channel->conn.parting))
+		return;
+	/* Every frame had arrived, and only the peer's answer is missing. */
+	if (channel->conn.notices & RS_NOTICE_CLOSING)
 		return;
 	outlet->undelivered += is_inject || op->send.step == RS_SEND_EAGER;
 	if (is_inject && !rs_conn_peer_has_left(&channel->conn))

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Closing an endpoint over a link that is lossy, slow or stalled. */
+#include "bed/atomic.h"
 #include "progress/rig.h"
-#include "sim/sim.h"
+#include "sim/verbs.h"
 
 #define SEEDS 12
 #define MAX_LOSSES 3
@@ -124,4 +125,49 @@ BED_TEST(losses, a_close_delivers_an_injected_write_to_a_busy_target, 8)
 				 bed_addr(closer, stayer), 0, 7));
 	BED_MUST(close_endpoint());
 	bed_check(target, 8, 1);
+}
+
+static void inject_atomics(size_t count)
+{
+	const uint64_t one = 1;
+	struct fi_rma_iov sum;
+
+	bed_set("LINGER", "1s");
+	stayer = bed_open_atomic();
+	closer = bed_open_atomic();
+	sum = bed_register(stayer, bed_zeros(8), 8, BED_REMOTE)->chunk;
+	bed_transfer(closer, stayer, 8);
+	bed_poll_for(20);
+	sim_worker_kill(sim_context_of(stayer->verbs)->async.watcher);
+	stayer->away = true;
+	while (count--)
+		BED_MUST(fi_inject_atomic(closer->ep, &one, 1,
+					  bed_addr(closer, stayer), sum.addr,
+					  sum.key, FI_UINT64, FI_SUM));
+}
+
+BED_TEST(losses, a_close_that_gives_up_on_injected_atomics_fails, 4)
+{
+	inject_atomics(INJECTS);
+	cr_assert_eq(close_endpoint(), -FI_ETIMEDOUT);
+}
+
+BED_TEST(losses, an_inject_that_lacks_only_its_answer_is_no_failure, 4)
+{
+	inject_atomics(1);
+	BED_MUST(close_endpoint());
+}
+
+BED_TEST(losses, a_granted_inject_size_completes_at_once, 1)
+{
+	struct fi_info *hints = bed_hints();
+
+	hints->tx_attr->inject_size = 16 * KIB;
+	closer = bed_open(.hints = hints);
+	stayer = bed_open();
+	sim_stall(stayer->verbs);
+	bed_wait(bed_send_flagged(closer, stayer, 16 * KIB, 1,
+				  FI_COMPLETION | FI_INJECT_COMPLETE));
+	sim_resume(stayer->verbs);
+	bed_received(bed_recv(stayer, 16 * KIB, 1), 16 * KIB, 1);
 }
