@@ -1,10 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Starting a thread of our own inside somebody else's process. */
+/* Threads and signals, inside somebody else's process. */
 #ifndef RS_BASE_THREAD_H
 #define RS_BASE_THREAD_H
 
 #include <pthread.h>
 #include <signal.h>
+
+static inline void rs_block_signals(sigset_t *before)
+{
+	sigset_t all;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, before);
+}
+
+static inline void rs_restore_signals(const sigset_t *before)
+{
+	pthread_sigmask(SIG_SETMASK, before, NULL);
+}
 
 /*
  * The thread takes no signals. They belong to the application's threads, and a
@@ -13,13 +26,12 @@
 static inline int rs_thread_start(pthread_t *thread, void *(*run)(void *),
 				  void *arg)
 {
-	sigset_t all, before;
+	sigset_t before;
 	int err;
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
+	rs_block_signals(&before);
 	err = pthread_create(thread, NULL, run, arg);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	rs_restore_signals(&before);
 	return -err;
 }
 

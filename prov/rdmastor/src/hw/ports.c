@@ -2,8 +2,6 @@
 #include "hw/ports.h"
 
 #include <ifaddrs.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +9,7 @@
 #include <rdma/rdma_cma.h>
 
 #include "base/options.h"
+#include "base/thread.h"
 #include "hw/cm.h"
 #include "hw/order.h"
 
@@ -245,14 +244,13 @@ bool rs_ports_find_iwarp(char name[IBV_SYSFS_NAME_MAX])
  */
 static int resolve_undisturbed(struct rdma_cm_id *id, union rs_addr dest)
 {
-	sigset_t all, before;
+	sigset_t before;
 	int err = 0;
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
+	rs_block_signals(&before);
 	if (rdma_resolve_addr(id, NULL, &dest.sa, RS_RESOLVE_MSEC))
 		err = rs_errno();
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	rs_restore_signals(&before);
 	return err;
 }
 

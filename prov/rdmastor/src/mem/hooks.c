@@ -6,11 +6,17 @@
  * us. Calls may then have gone unseen, so once the hooks are back in place we
  * report that everything has changed. dlopen() itself is not hooked: it finds
  * a library by the search path of its caller.
+ *
+ * Looking at the slots takes the loader's lock. A profiler's signal handler
+ * takes that too, to unwind, so we hold it only with signals blocked. And a
+ * child would inherit it locked, so we leave it alone while fork() is under
+ * way.
  */
 #include "mem/hooks.h"
 
 #include <stdarg.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/shm.h>
 #include <time.h>
 #include <unistd.h>
@@ -39,8 +45,10 @@ enum {
 static struct rs_got_symbol symbols[SYMBOL_COUNT];
 
 static struct {
-	/* Also held over fork(), which does not reset the loader's lock. */
 	struct rs_mutex lock;
+	/* Raised under the lock. */
+	atomic_uint forks;
+	bool kernel_has_guards;
 	struct rs_got got;
 	/* A thread of ours is installing them. */
 	atomic_bool installing;
@@ -162,52 +170,84 @@ static struct rs_got_symbol symbols[SYMBOL_COUNT] = {
 
 /* Keeping them in place */
 
-static void lock(void)
+/* Fails while a fork is under way. */
+static bool lock(sigset_t *signals)
 {
+	rs_block_signals(signals);
 	rs_mutex_lock(&hooks.lock);
+	if (rs_likely(!atomic_load(&hooks.forks)))
+		return true;
+	rs_mutex_unlock(&hooks.lock);
+	rs_restore_signals(signals);
+	return false;
 }
 
-static void unlock(void)
+static void unlock(const sigset_t *signals)
 {
 	rs_mutex_unlock(&hooks.lock);
+	rs_restore_signals(signals);
+}
+
+/* The lock is not kept: the next handler may wait for a thread that needs it.
+ */
+static void before_fork(void)
+{
+	sigset_t signals;
+
+	rs_block_signals(&signals);
+	rs_mutex_lock(&hooks.lock);
+	atomic_fetch_add(&hooks.forks, 1);
+	unlock(&signals);
+}
+
+static void after_fork(void)
+{
+	atomic_fetch_sub(&hooks.forks, 1);
 }
 
 static void reset_in_child(void)
 {
+	hooks.lock = (struct rs_mutex){ 0 };
+	atomic_store(&hooks.forks, 0);
 	atomic_store(&hooks.installing, false);
-	unlock();
 }
 
-static void handle_forks(void)
+static void set_up(void)
 {
-	pthread_atfork(lock, unlock, reset_in_child);
+	pthread_atfork(before_fork, after_fork, reset_in_child);
+	hooks.kernel_has_guards = !madvise(NULL, 0, MADV_GUARD_INSTALL);
 }
 
 static bool are_intact(void)
 {
+	sigset_t signals;
 	bool intact;
 
-	lock();
+	if (!lock(&signals))
+		return false;
 	intact = rs_got_is_intact(&hooks.got);
-	unlock();
+	unlock(&signals);
 	return intact;
 }
 
 static int patch(void)
 {
 	uint64_t generation;
+	sigset_t signals;
 	int err = 0;
 
-	lock();
+	if (!lock(&signals))
+		return -EAGAIN;
 	generation = rs_got_generation();
-	unlock();
+	unlock(&signals);
 	rs_got_resolve(&hooks.got);
-	lock();
+	if (!lock(&signals))
+		return -EAGAIN;
 	if (!rs_got_is_intact(&hooks.got)) {
 		err = rs_got_patch(&hooks.got, generation);
 		rs_monitor_report(RS_EVERY_ADDRESS);
 	}
-	unlock();
+	unlock(&signals);
 	rs_got_keep_chained(&hooks.got);
 	return err;
 }
@@ -217,7 +257,7 @@ bool rs_hooks_install(void)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int err;
 
-	pthread_once(&once, handle_forks);
+	pthread_once(&once, set_up);
 	if (atomic_load(&hooks.failed))
 		return false;
 	err = are_intact() ? 0 : patch();
@@ -251,7 +291,7 @@ static RS_COLD bool reinstall(void)
 	struct timespec deadline;
 	pthread_t installer;
 
-	if (atomic_load(&hooks.failed) ||
+	if (atomic_load(&hooks.failed) || atomic_load(&hooks.forks) ||
 	    atomic_exchange(&hooks.installing, true))
 		return false;
 	if (rs_thread_start(&installer, installer_main, NULL)) {
@@ -268,4 +308,10 @@ static RS_COLD bool reinstall(void)
 bool rs_hooks_check(void)
 {
 	return rs_likely(are_intact()) || reinstall();
+}
+
+bool rs_hooks_check_for_hit(void)
+{
+	return hooks.kernel_has_guards ? rs_hooks_check() :
+					 !atomic_load(&hooks.failed);
 }

@@ -17,4 +17,10 @@ bool rs_hooks_install(void);
  */
 bool rs_hooks_check(void);
 
+/*
+ * The same, where the kernel has guard regions. Elsewhere no one unhooked call
+ * can fool a hit, so the check is left to misses and to the service thread.
+ */
+bool rs_hooks_check_for_hit(void);
+
 #endif

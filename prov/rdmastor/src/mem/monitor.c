@@ -72,14 +72,6 @@ static struct rs_range pages_of(struct rs_range range)
 				  rs_round_up(range.end, monitor.page_size) };
 }
 
-static void block_signals(sigset_t *before)
-{
-	sigset_t all;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, before);
-}
-
 /* The ring and its writers */
 
 static void publish(struct rs_range gone)
@@ -98,9 +90,9 @@ void rs_monitor_report(struct rs_range gone)
 {
 	sigset_t signals;
 
-	block_signals(&signals);
+	rs_block_signals(&signals);
 	publish(gone);
-	pthread_sigmask(SIG_SETMASK, &signals, NULL);
+	rs_restore_signals(&signals);
 }
 
 uint64_t rs_monitor_cursor(void)
@@ -178,14 +170,10 @@ static void *reader_main(void *arg)
 
 /* What a cache may trust */
 
-static bool is_published(void)
-{
-	return rs_hooks_check() && !atomic_load(&monitor.writers);
-}
-
 bool rs_monitor_settled(void)
 {
-	return rs_uffd_is_idle(atomic_load(&monitor.fd)) && is_published();
+	return rs_uffd_is_idle(atomic_load(&monitor.fd)) && rs_hooks_check() &&
+	       !atomic_load(&monitor.writers);
 }
 
 bool rs_monitor_confirm(struct rs_range range, const struct rs_seams *seams)
@@ -202,7 +190,8 @@ bool rs_monitor_confirm(struct rs_range range, const struct rs_seams *seams)
 			return false;
 		piece.start = piece.end;
 	}
-	return pages.start < pages.end && is_published();
+	return pages.start < pages.end && rs_hooks_check_for_hit() &&
+	       !atomic_load(&monitor.writers);
 }
 
 void rs_monitor_tidy(void)
@@ -221,7 +210,7 @@ static bool begin_watch(int fd, struct rs_range mapping)
 	sigset_t signals;
 	bool watched;
 
-	block_signals(&signals);
+	rs_block_signals(&signals);
 	atomic_fetch_add(&monitor.writers, 1);
 	atomic_fetch_add(&monitor.watchers, 1);
 	watched = !atomic_load(&monitor.pauses) &&
@@ -230,7 +219,7 @@ static bool begin_watch(int fd, struct rs_range mapping)
 	if (watched)
 		publish(mapping);
 	atomic_fetch_sub(&monitor.writers, 1);
-	pthread_sigmask(SIG_SETMASK, &signals, NULL);
+	rs_restore_signals(&signals);
 	return watched;
 }
 

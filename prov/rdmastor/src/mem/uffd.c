@@ -20,7 +20,8 @@
 #include "mem/maps.h"
 
 #define SELF_TEST_PATIENCE (10000 * RS_MSEC)
-/* As much as one transfer pins at a time. It is only address space. */
+/* As much as one transfer pins at a time. It is only address space, unless
+ * mlockall() follows. */
 #define SOURCE_BYTES (64 * RS_MIB)
 
 /* What older headers lack. */

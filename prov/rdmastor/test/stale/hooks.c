@@ -4,11 +4,15 @@
  * the same, so these run on any kernel. The rival plays Open MPI or UCX: it
  * takes every slot of madvise(), and calls the kernel by itself.
  */
+#include <link.h>
 #include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "mem/got.h"
 #include "mem/maps.h"
@@ -51,6 +55,11 @@ static void expect_seen(const struct late *late, size_t by_rival)
 	cr_assert_eq(rival_calls, 2 * by_rival);
 }
 
+static bool confirm(void)
+{
+	return rs_monitor_confirm(range(watched, LEN), &(struct rs_seams){ 0 });
+}
+
 TestSuite(hooks, .timeout = 120);
 
 Test(hooks, report_shmat_only_where_it_replaces, .init = start_and_watch)
@@ -66,9 +75,10 @@ Test(hooks, reach_a_library_that_is_loaded_later, .init = start_and_watch)
 	const struct late *late = load_late();
 	struct rs_mapping relro;
 
-	/* It may have made calls already. */
-	cr_assert(rs_monitor_confirm(range(watched, LEN),
-				     &(struct rs_seams){ 0 }));
+	/* It may have installed guards already, which a hit has to know. */
+	cr_assert(confirm());
+	if (!madvise(NULL, 0, MADV_GUARD_INSTALL))
+		cr_assert_neq(rs_monitor_cursor(), cursor);
 	expect_only(RS_EVERY_ADDRESS);
 	expect_seen(late, 0);
 	cr_assert(!rs_maps_next((uintptr_t)late, &relro));
@@ -134,4 +144,69 @@ Test(hooks, do_not_wait_for_a_constructor, .init = start_and_watch)
 	pthread_join(loader, &late);
 	expect_only(RS_EVERY_ADDRESS);
 	expect_seen(late, 0);
+}
+
+#define SAMPLES 3000
+
+static atomic_uint samples;
+
+static int stop_at_first(struct dl_phdr_info *info, size_t size, void *arg)
+{
+	return 1;
+}
+
+/* As an unwinder does. */
+static void take_sample(int signal)
+{
+	dl_iterate_phdr(stop_at_first, NULL);
+	samples++;
+}
+
+static void *sample(void *victim)
+{
+	while (samples < SAMPLES) {
+		pthread_kill(*(pthread_t *)victim, SIGPROF);
+		usleep(100);
+	}
+	return NULL;
+}
+
+Test(hooks, let_a_profiler_unwind, .init = start_and_watch)
+{
+	pthread_t self = pthread_self(), profiler;
+
+	signal(SIGPROF, take_sample);
+	cr_assert(!pthread_create(&profiler, NULL, sample, &self));
+	while (samples < SAMPLES)
+		if (!rs_monitor_settled() || !confirm())
+			cr_assert_fail();
+	pthread_join(profiler, NULL);
+}
+
+static void *look_up(void *arg)
+{
+	rs_monitor_settled();
+	return NULL;
+}
+
+/* As a handler that takes a lock which another thread holds around a send. */
+static void await_a_lookup(void)
+{
+	pthread_t thread;
+
+	cr_assert(!pthread_create(&thread, NULL, look_up, NULL));
+	pthread_join(thread, NULL);
+}
+
+Test(hooks, let_an_earlier_fork_handler_wait_for_a_lookup)
+{
+	pid_t child;
+
+	pthread_atfork(await_a_lookup, NULL, NULL);
+	start_and_watch();
+	SYS(child = fork());
+	if (!child)
+		_exit(0);
+	SYS(waitpid(child, NULL, 0));
+	cr_assert(confirm());
 }
