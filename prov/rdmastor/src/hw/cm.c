@@ -11,6 +11,7 @@
 #define RNR_TIMER 22
 /* The code for 0.64 ms, where a receiver that is not ready is no fault. */
 #define BRIEF_RNR_TIMER 12
+#define RXE_WRITE_PACKETS 4
 
 int rs_cm_open(struct rs_cm *cm)
 {
@@ -316,21 +317,29 @@ static uint8_t ack_timeout_code(const struct rs_cm_params *params,
 }
 
 /*
- * If a late ACK arrives between the packets of a READ's response, Soft-RoCE
- * completes the unfinished READ with "success" and then fails the QP (see
- * check_psn() in Linux 6.12's rxe_comp.c). A response of one packet has no
- * in-between. What the device sends to itself is never lost or late.
+ * Soft-RoCE mishandles long requests on a lossy link; see rxe_comp.c in Linux
+ * 6.12. What the device sends to itself is never lost or late.
+ *
+ * If a late ACK arrives between the packets of a READ's response, it completes
+ * the unfinished READ with "success" and then fails the QP. A response of one
+ * packet has no in-between.
+ *
+ * Only an ACK restores its retry count, and within a WRITE it asks for one
+ * every 64 packets. So a long WRITE can run out of retries while it makes
+ * progress.
  */
-static size_t largest_read(struct rdma_cm_id *id, enum ibv_mtu mtu,
-			   const struct rs_cm_params *params)
+static void limit_requests(struct rs_qp *qp, struct rdma_cm_id *id,
+			   enum ibv_mtu mtu, const struct rs_cm_params *params)
 {
+	size_t packet = (size_t)128 << mtu;
 	union rs_addr local, peer;
+	bool is_limited;
 
-	if (!params->is_soft_roce)
-		return SIZE_MAX;
 	rs_cm_local_addr(id, &local);
 	rs_addr_set(&peer, rdma_get_peer_addr(id), SIZE_MAX);
-	return rs_addr_same_host(&local, &peer) ? SIZE_MAX : (size_t)128 << mtu;
+	is_limited = params->is_soft_roce && !rs_addr_same_host(&local, &peer);
+	qp->largest_read = is_limited ? packet : SIZE_MAX;
+	qp->largest_write = is_limited ? RXE_WRITE_PACKETS * packet : SIZE_MAX;
 }
 
 int rs_cm_start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
@@ -359,8 +368,7 @@ int rs_cm_start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
 		if (err)
 			return -err;
 		if (mask & IBV_QP_PATH_MTU)
-			qp->largest_read = largest_read(id, attr.path_mtu,
-							params);
+			limit_requests(qp, id, attr.path_mtu, params);
 		if (mask & IBV_QP_TIMEOUT)
 			qp->resend_time = ACK_TIME_UNIT_NSEC << attr.timeout;
 	}

@@ -39,8 +39,9 @@ struct rs_qp {
 	/* Once it has started: how soon it repeats a request, in nanoseconds.
 	 */
 	uint64_t resend_time;
-	/* The bytes that one READ may ask for; see largest_read() in cm.c. */
+	/* In bytes; see limit_requests() in cm.c. */
 	size_t largest_read;
+	size_t largest_write;
 	/* Zero unless binds are padded. The ring is a multiple of it. */
 	uint32_t ring_blocks;
 	uint32_t blocks_posted;

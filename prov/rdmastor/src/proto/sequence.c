@@ -62,6 +62,8 @@ static bool find_memory(struct rs_conn *conn, struct rs_seq *seq,
 
 	if (!seq->writes)
 		len = rs_min(len, conn->qp.largest_read);
+	else if (!rs_seq_is_send(seq))
+		len = rs_min(len, conn->qp.largest_write);
 	/* What fits one buffer is cheaper to copy than to look up. */
 	if (len > RS_BUF_SIZE && seq->offset >= seq->bounce_until) {
 		struct iovec part = rs_iov_at(seq->local, seq->offset);

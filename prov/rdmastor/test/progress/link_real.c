@@ -49,25 +49,40 @@ void link_remove_device(void)
 	spawn(argv);
 }
 
+static struct bed_node *near, *far;
+
+/* Returns a region at the far end, with pattern 1. */
+static struct bed_region *connect_by_cable(void)
+{
+	near = bed_open(.hints = bed_rma_hints(),
+			.host = spare("RS_TEST_NEAR_END"));
+	far = bed_open(.hints = bed_rma_hints(),
+		       .host = spare("RS_TEST_FAR_END"));
+	bed_transfer(near, far, 8);
+	return bed_register(far, bed_pattern(MIB, 1), MIB, BED_REMOTE);
+}
+
 /*
  * The cable holds each ACK back, so that the message's comes amid the response
  * to a READ that was posted after it.
  */
 BED_TEST(links, late_acks_do_no_harm_to_a_read, 1)
 {
-	struct bed_node *reader = bed_open(.hints = bed_rma_hints(),
-					   .host = spare("RS_TEST_NEAR_END"));
-	struct bed_node *target = bed_open(.hints = bed_rma_hints(),
-					   .host = spare("RS_TEST_FAR_END"));
-	struct bed_region *region = bed_register(target, bed_pattern(MIB, 1),
-						 MIB, BED_REMOTE);
+	struct bed_region *region = connect_by_cable();
 
-	bed_transfer(reader, target, 8);
 	for (uint64_t tag = 0; tag < 3; tag++) {
-		struct bed_op *send = bed_send(reader, target, 8, tag, tag);
+		struct bed_op *send = bed_send(near, far, 8, tag, tag);
 
-		bed_check_remote(reader, target, &region->chunk, 1, 1);
+		bed_check_remote(near, far, &region->chunk, 1, 1);
 		bed_wait(send);
 	}
-	bed_transfer(target, reader, MIB);
+	bed_transfer(far, near, MIB);
+}
+
+BED_TEST(links, lost_packets_do_no_harm_to_a_write, 1)
+{
+	struct bed_region *region = connect_by_cable();
+
+	bed_wait(bed_write(near, far, &region->chunk, 1, 0, 2));
+	bed_check_remote(near, far, &region->chunk, 1, 2);
 }
