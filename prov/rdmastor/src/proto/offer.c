@@ -4,6 +4,7 @@
 /* Up to here, copying a part is cheaper than granting it. */
 #define WORTH_A_KEY (16 * RS_KIB)
 
+/* NOLINTNEXTLINE(misc-redundant-expression): the two may part. */
 _Static_assert(RS_INJECT_CEILING <= WORTH_A_KEY &&
 		       RS_INJECT_CEILING <= RS_BUF_SIZE,
 	       "an inject's buffer is never pinned");

@@ -99,6 +99,14 @@ BED_TEST(floods, empty_messages_wait_for_the_queue_to_be_read, 1)
 	expect_in_order(flood_until_held(send_nothing, CQ_LIMIT));
 }
 
+/* @count writes, and then a message. */
+static ssize_t post_next(size_t posted, size_t count)
+{
+	return posted < count ?
+		       write_data(posted) :
+		       fi_tinject(peer->ep, "", 0, bed_addr(peer, home), 1);
+}
+
 /* Waits for the last of them without reading the queue that they complete in.
  */
 static bool counter_is_reached(size_t count)
@@ -120,10 +128,7 @@ static bool counter_is_reached(size_t count)
 	home->away = true;
 
 	while (!fi_cntr_read(cntr) && !fi_cntr_readerr(cntr)) {
-		if (posted < count && !write_data(posted))
-			posted++;
-		else if (posted == count &&
-			 !fi_tinject(peer->ep, "", 0, bed_addr(peer, home), 1))
+		if (posted <= count && !post_next(posted, count))
 			posted++;
 		else
 			bed_poll();

@@ -175,7 +175,8 @@ Test(hooks, let_a_profiler_unwind, .init = start_and_watch)
 {
 	pthread_t self = pthread_self(), profiler;
 
-	signal(SIGPROF, take_sample);
+	SYS(sigaction(SIGPROF, &(struct sigaction){ .sa_handler = take_sample },
+		      NULL));
 	cr_assert(!pthread_create(&profiler, NULL, sample, &self));
 	while (samples < SAMPLES)
 		if (!rs_monitor_settled() || !confirm())
