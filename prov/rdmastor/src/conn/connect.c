@@ -378,7 +378,11 @@ void rs_connect_event(struct rs_engine *engine, const struct rs_cm_event *event)
 	else if (event->type == RS_CM_DISCONNECTED ||
 		 event->type == RS_CM_REJECTED)
 		rs_conn_hear_goodbye(conn);
-	else if (event->err)
+	/*
+	 * Linux reports an open connection as unreachable when its neighbour
+	 * entry lapses, as in a port flap. The QP's retries decide that.
+	 */
+	else if (event->err && event->err != -EHOSTUNREACH)
 		rs_conn_fail(conn, event->err);
 }
 

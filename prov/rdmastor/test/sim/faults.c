@@ -90,8 +90,26 @@ void sim_raise_port_event(enum ibv_event_type type)
 					   .event_type = type });
 }
 
+/* Linux says so to a RoCE connection whose neighbour entry has failed. */
+static void report_unreachable(void)
+{
+	for (size_t i = 0; i < sim.cm_channels.count; i++) {
+		struct sim_cm_channel *channel = sim.cm_channels.slots[i];
+
+		if (!channel || channel->dead)
+			continue;
+		for (struct sim_id *id = LIST_FIRST(&channel->ids); id;
+		     id = LIST_NEXT(id, channel_link))
+			if (id->state == SIM_ID_ESTABLISHED)
+				sim_id_report(id, RDMA_CM_EVENT_UNREACHABLE,
+					      -ETIMEDOUT, NULL);
+	}
+}
+
 void sim_set_port(bool up)
 {
+	if (!up && !sim.subnet.is_infiniband)
+		report_unreachable();
 	sim.port_down = !up;
 	sim_raise_port_event(up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
 }
