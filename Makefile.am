@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include \
+AM_CPPFLAGS = -D_GNU_SOURCE $(DEBUG_CPPFLAGS) -I$(srcdir)/include \
 	-I$(srcdir)/prov/rdmastor/src $(FABRIC_CFLAGS) $(VERBS_CFLAGS) $(RDMACM_CFLAGS)
 # Operation tables fix the parameters of most entry points, used or not.
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra \

@@ -28,6 +28,9 @@ AC_ARG_ENABLE([storage-tools],
 	      [], [enable_storage_tools=yes])
 AC_ARG_ENABLE([werror],
 	      [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AC_ARG_ENABLE([debug],
+	      [AS_HELP_STRING([--enable-debug],
+			      [check the provider's assertions, as builds with a sanitizer do])])
 AC_ARG_ENABLE([sanitizers],
 	      [AS_HELP_STRING([--enable-sanitizers],
 			      [build with ASan and UBSan])])
@@ -93,6 +96,9 @@ AM_CONDITIONAL([WITH_FUZZERS], [test "$enable_fuzzers" = yes])
 AS_IF([test "$enable_thread_sanitizer" = yes],
       [SANITIZER_CFLAGS=-fsanitize=thread])
 AC_SUBST([SANITIZER_CFLAGS])
+AS_IF([test "$enable_debug" = yes || test -n "$SANITIZER_CFLAGS"],
+      [DEBUG_CPPFLAGS=-DRS_DEBUG])
+AC_SUBST([DEBUG_CPPFLAGS])
 AM_CONDITIONAL([WITH_THREAD_SANITIZER], [test "$enable_thread_sanitizer" = yes])
 
 AC_DEFINE_UNQUOTED([RS_VERSION_MAJOR], [`echo $VERSION | cut -d. -f1`],

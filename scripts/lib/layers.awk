@@ -1,6 +1,6 @@
 # Checks the provider's layering. Run it in prov/rdmastor/src, on FOLDER/FILE.
 BEGIN {
-	count = split("base hw mem conn proto fi", folders)
+	count = split("base stat hw mr path conn proto fi", folders)
 	for (i = 1; i <= count; i++)
 		level[folders[i]] = i
 }

@@ -10,8 +10,8 @@
 
 #include "base/log.h"
 #include "checks.h"
-#include "conn/path_store.h"
 #include "hw/topology.h"
+#include "path/cache.h"
 #include "report.h"
 
 struct survey {
@@ -58,7 +58,7 @@ static void explain_device_files(void)
 static void check_paths(const struct rs_options *options,
 			const struct rs_port *port)
 {
-	struct rs_path_store store;
+	struct rs_path_cache store;
 	struct rs_sa_port sa_port;
 	char name[PATH_MAX] = "";
 	struct rs_sa sa;
@@ -68,7 +68,7 @@ static void check_paths(const struct rs_options *options,
 		advice("RoCE has no path queries, and needs no umad access");
 		return;
 	}
-	if (rs_sa_describe(&sa_port, port->device, port->number)) {
+	if (rs_sa_query_port(&sa_port, port->device, port->number)) {
 		finding(WARNING,
 			"umad does not know %s port %u, so processes share no paths",
 			port->device, port->number);
@@ -89,15 +89,15 @@ static void check_paths(const struct rs_options *options,
 		rs_sa_close(&sa);
 	}
 
-	err = rs_path_store_share(&store, options->path_dir, &sa_port, 0);
-	rs_path_store_name(name, sizeof(name), options->path_dir, &sa_port);
+	err = rs_path_cache_share(&store, options->path_dir, &sa_port, 0);
+	rs_path_cache_name(name, sizeof(name), options->path_dir, &sa_port);
 	if (err) {
 		finding(WARNING, "processes cannot share paths in %s: %s", name,
-			rs_path_store_strerror(err));
+			rs_path_cache_strerror(err));
 		advice("try \"rdmastor-path --flush\", or set FI_RDMASTOR_PATH_DIR");
 	} else {
 		finding(GOOD, "processes share paths in %s", name);
-		rs_path_store_close(&store);
+		rs_path_cache_close(&store);
 	}
 }
 
@@ -184,32 +184,34 @@ static bool is_slow(const struct survey *survey, const char *device)
 }
 
 static void check_locality(const struct survey *survey,
-			   const struct rs_site *site)
+			   const struct rs_locality *locality)
 {
-	const struct rs_site *first = survey->count ? &survey->ports->site :
-						      site;
+	const struct rs_locality *first = survey->count ?
+						  &survey->ports->locality :
+						  locality;
 	cpu_set_t cpus;
 
-	if (!rs_sites_differ()) {
-		finding(GOOD, "%s is on the only NUMA node", site->device);
+	if (!rs_has_numa()) {
+		finding(GOOD, "%s is on the only NUMA node", locality->device);
 		return;
 	}
-	if (site->node == RS_NO_NODE) {
-		finding(site->on_pci ? WARNING : NOTE,
-			"the NUMA node of %s is not known", site->device);
-		if (site->on_pci)
+	if (locality->node == RS_NO_NODE) {
+		finding(locality->on_pci ? WARNING : NOTE,
+			"the NUMA node of %s is not known", locality->device);
+		if (locality->on_pci)
 			advice("its buffers may be far away: update the firmware, or name a corrected topology in HWLOC_XMLFILE");
 		return;
 	}
-	finding(GOOD, "%s is on NUMA node %d", site->device, site->node);
-	if (rs_topology_near_cpus(site, &cpus))
+	finding(GOOD, "%s is on NUMA node %d", locality->device,
+		locality->node);
+	if (rs_topology_near_cpus(locality, &cpus))
 		advice("its service thread gets the nearest %d of this process's CPUs",
 		       CPU_COUNT(&cpus));
-	if (rs_topology_nearness(site) > rs_topology_nearness(first) &&
-	    !is_slow(survey, site->device)) {
+	if (rs_topology_nearness(locality) > rs_topology_nearness(first) &&
+	    !is_slow(survey, locality->device)) {
 		finding(WARNING,
 			"%s is nearer to this process, but %s is offered first",
-			site->device, first->device);
+			locality->device, first->device);
 		advice("on one IPv4 subnet, set the sysctls accept_local=1, rp_filter=2 and arp_ignore=1; on subnets that reach each other, FI_RDMASTOR_NEAREST=2");
 	}
 }
@@ -227,11 +229,11 @@ static void check_device(const char *name, void *arg)
 		return;
 	}
 	finding(GOOD, "%s, with driver %s", name,
-		*device.site.driver ? device.site.driver : "unknown");
-	if (device.site.on_pci)
+		*device.locality.driver ? device.locality.driver : "unknown");
+	if (device.locality.on_pci)
 		advice("at PCI address %04x:%02x:%02x.%x",
-		       device.site.pci.domain, device.site.pci.bus,
-		       device.site.pci.slot, device.site.pci.function);
+		       device.locality.pci.domain, device.locality.pci.bus,
+		       device.locality.pci.slot, device.locality.pci.function);
 	for (unsigned int port = 1; port <= device.limits.ports; port++) {
 		if (show_port(survey, name, (uint8_t)port))
 			is_offered = true;
@@ -239,7 +241,7 @@ static void check_device(const char *name, void *arg)
 			explain_port(survey, &device, (uint8_t)port);
 	}
 	if (is_offered)
-		check_locality(survey, &device.site);
+		check_locality(survey, &device.locality);
 	rs_device_close(&device);
 }
 

@@ -42,7 +42,7 @@ void check_settings(struct rs_options *options)
 	findings_from_log(NOTE);
 	rs_options_load(options);
 	findings_from_log(FAULT);
-	for (size_t i = 0; rs_options_describe(i, &setting); i++) {
+	for (size_t i = 0; rs_options_get(i, &setting); i++) {
 		if (setting.is_bad)
 			unsetenv(setting.variable.name);
 		else

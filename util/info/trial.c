@@ -35,9 +35,9 @@ static void advise_on_lock_limit(void)
 
 static void show_self_tests(const struct rs_domain *domain)
 {
-	const struct rs_mem *mem = &domain->mem;
+	const struct rs_mr_pools *pools = &domain->pools;
 
-	if (mem->cache.monitored)
+	if (pools->cache.monitored)
 		finding(GOOD,
 			"the memory monitor passed its self-test, so registrations are cached");
 	else if (!domain->options.mr_cache_size)
@@ -46,16 +46,16 @@ static void show_self_tests(const struct rs_domain *domain)
 	else
 		finding(WARNING, "the memory monitor is not available");
 
-	if (mem->windows.type == IBV_MW_TYPE_1) {
+	if (pools->windows.type == IBV_MW_TYPE_1) {
 		finding(GOOD,
 			"%u memory windows of type 1 passed their self-test",
-			mem->windows.count);
-		if (!mem->windows.bounded)
+			pools->windows.count);
+		if (!pools->windows.bounded)
 			advice("the device ignores a window's end, so each key needs a pin of exactly its range");
-	} else if (mem->windows.type) {
+	} else if (pools->windows.type) {
 		finding(GOOD,
 			"%u memory windows of type 2, which have no self-test",
-			mem->windows.count);
+			pools->windows.count);
 	} else {
 		finding(NOTE, "%s, so each key costs a registration",
 			domain->options.window_type ?
@@ -107,7 +107,7 @@ static void show_lock_limit(size_t limit, size_t held, size_t peers)
 static size_t check_room(struct endpoint *endpoint, size_t peers)
 {
 	const struct rs_domain *domain = endpoint_domain(endpoint);
-	size_t limit = domain->mem.limit, most = rs_max(peers, 2), held;
+	size_t limit = domain->pools.limit, most = rs_max(peers, 2), held;
 	int err;
 
 	if (limit != SIZE_MAX)
@@ -134,7 +134,7 @@ static size_t check_room(struct endpoint *endpoint, size_t peers)
 
 static void explain_no_endpoint(int err)
 {
-	size_t limit = rs_lock_limit();
+	size_t limit = rs_memlock_limit();
 
 	/* With a limit of 0, the kernel says that pinning is not permitted. */
 	if (limit != SIZE_MAX &&

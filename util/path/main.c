@@ -103,7 +103,7 @@ static void parse_gids(struct lookup *lookup, char **texts, size_t count)
 
 static void find_port(const struct command *command, struct rs_sa_port *port)
 {
-	int error = rs_sa_describe(port, command->device, (int)command->port);
+	int error = rs_sa_query_port(port, command->device, (int)command->port);
 
 	if (error == -ENETDOWN)
 		errx(EXIT_FAILURE,
@@ -119,36 +119,36 @@ static void find_port(const struct command *command, struct rs_sa_port *port)
 /* A segment of ours that is of no use makes way for a new one. */
 static int flush(const struct rs_options *options, struct lookup *lookup)
 {
-	int error = rs_path_store_share(&lookup->store, options->path_dir,
+	int error = rs_path_cache_share(&lookup->cache, options->path_dir,
 					&lookup->port, 0);
 	char name[PATH_MAX] = "";
 
 	if (!error) {
-		rs_path_store_flush(&lookup->store, 0);
-		rs_path_store_close(&lookup->store);
+		rs_path_cache_flush(&lookup->cache, 0);
+		rs_path_cache_close(&lookup->cache);
 		return EXIT_SUCCESS;
 	}
-	rs_path_store_name(name, sizeof(name), options->path_dir,
+	rs_path_cache_name(name, sizeof(name), options->path_dir,
 			   &lookup->port);
 	if ((error == -EBADMSG || error == -EPROTONOSUPPORT) && !unlink(name))
 		return EXIT_SUCCESS;
-	warnx("cannot flush %s: %s", name, rs_path_store_strerror(error));
+	warnx("cannot flush %s: %s", name, rs_path_cache_strerror(error));
 	return EXIT_FAILURE;
 }
 
-static void open_store(const struct rs_options *options, struct lookup *lookup)
+static void open_cache(const struct rs_options *options, struct lookup *lookup)
 {
 	uint64_t lifetime = options->path_lifetime * RS_MSEC;
-	int error = rs_path_store_share(&lookup->store, options->path_dir,
+	int error = rs_path_cache_share(&lookup->cache, options->path_dir,
 					&lookup->port, lifetime);
 	char name[PATH_MAX] = "";
 
 	if (!error)
 		return;
-	rs_path_store_name(name, sizeof(name), options->path_dir,
+	rs_path_cache_name(name, sizeof(name), options->path_dir,
 			   &lookup->port);
-	warnx("ignoring %s: %s", name, rs_path_store_strerror(error));
-	if (rs_path_store_create(&lookup->store, RS_SHARED_PATH_SLOTS,
+	warnx("ignoring %s: %s", name, rs_path_cache_strerror(error));
+	if (rs_path_cache_create(&lookup->cache, RS_SHARED_PATH_SLOTS,
 				 lifetime))
 		errx(EXIT_FAILURE, "out of memory");
 }
@@ -161,16 +161,16 @@ static int by_destination(const void *first, const void *second)
 	return order ? order : memcmp(&a->key, &b->key, sizeof(a->key));
 }
 
-static int list(const struct rs_path_store *store, struct printer *printer)
+static int list(const struct rs_path_cache *cache, struct printer *printer)
 {
-	struct rs_path_entry *entries = calloc(store->slot_count,
+	struct rs_path_entry *entries = calloc(cache->slot_count,
 					       sizeof(*entries));
 	size_t count = 0;
 
 	if (!entries)
 		err(EXIT_FAILURE, "cannot list the cache");
-	for (size_t slot = 0; slot < store->slot_count; slot++)
-		count += rs_path_store_at(store, slot, &entries[count]) &&
+	for (size_t slot = 0; slot < cache->slot_count; slot++)
+		count += rs_path_cache_at(cache, slot, &entries[count]) &&
 			 !entries[count].is_absent;
 	qsort(entries, count, sizeof(*entries), by_destination);
 	for (size_t i = 0; i < count; i++)
@@ -185,9 +185,9 @@ static bool report(const struct wish *wish, int error, struct printer *printer)
 	const struct rs_path_request *request = &wish->request;
 	struct gid_text gid = format_gid(&request->entry.key.dgid);
 
-	if (wish->is_answered && request->news != RS_PATH_ABSENT) {
+	if (wish->is_answered && request->status != RS_PATH_ABSENT) {
 		print_path(printer, &request->entry,
-			   request->news == RS_PATH_CACHED ? "cache" : "sa");
+			   request->status == RS_PATH_CACHED ? "cache" : "sa");
 		return true;
 	}
 	if (wish->is_answered)
@@ -239,10 +239,10 @@ static int run(const struct command *command, const struct rs_options *options,
 	find_port(command, &lookup->port);
 	if (command->flush)
 		return flush(options, lookup);
-	open_store(options, lookup);
-	status = command->list ? list(&lookup->store, &printer) :
+	open_cache(options, lookup);
+	status = command->list ? list(&lookup->cache, &printer) :
 				 look_up(command, lookup, &printer);
-	rs_path_store_close(&lookup->store);
+	rs_path_cache_close(&lookup->cache);
 	if (!print_end(&printer))
 		err(EXIT_FAILURE, "cannot write the output");
 	return status;

@@ -5,7 +5,7 @@
 
 #include <netinet/in.h>
 
-#include "conn/path_store.h"
+#include "path/cache.h"
 
 struct printer {
 	bool json;

@@ -19,10 +19,10 @@ static void look_at_port(struct lookup *lookup)
 {
 	struct rs_sa_port now;
 
-	if (rs_sa_describe(&now, lookup->port.device, lookup->port.number))
+	if (rs_sa_query_port(&now, lookup->port.device, lookup->port.number))
 		return;
 	lookup->port = now;
-	rs_path_store_check(&lookup->store, &now);
+	rs_path_cache_check(&lookup->cache, &now);
 }
 
 static void await_answers(struct lookup *lookup, struct rs_resolver *resolver,
@@ -31,7 +31,8 @@ static void await_answers(struct lookup *lookup, struct rs_resolver *resolver,
 	uint64_t deadline = rs_now() + patience, drops = 0;
 
 	while (left && rs_now() < deadline) {
-		uint64_t next = rs_min(rs_resolver_run(resolver), deadline);
+		uint64_t next = rs_min(rs_resolver_progress(resolver),
+				       deadline);
 		size_t answered = take_news(resolver);
 
 		left -= answered;
@@ -41,9 +42,10 @@ static void await_answers(struct lookup *lookup, struct rs_resolver *resolver,
 			look_at_port(lookup);
 		drops = lookup->stats.path_drops;
 		if (left)
-			rs_sa_await(resolver->sa,
-				    (int)(rs_left(next, rs_now()) / RS_MSEC) +
-					    1);
+			rs_sa_await(
+				resolver->sa,
+				(int)(rs_sub_sat(next, rs_now()) / RS_MSEC) +
+					1);
 	}
 }
 
@@ -56,7 +58,7 @@ static int ask_all(struct lookup *lookup, struct rs_resolver *resolver,
 		struct rs_path_request *request = &lookup->wishes[i].request;
 
 		rs_demand_note(demand, rs_path_key_hash(&request->entry.key));
-		err = rs_resolver_ask(resolver, request);
+		err = rs_resolver_submit(resolver, request);
 	}
 	return err;
 }
@@ -64,7 +66,7 @@ static int ask_all(struct lookup *lookup, struct rs_resolver *resolver,
 int resolve(struct lookup *lookup, uint64_t patience)
 {
 	struct rs_demand demand = { 0 };
-	struct rs_resolver resolver = { .store = &lookup->store,
+	struct rs_resolver resolver = { .cache = &lookup->cache,
 					.demand = &demand,
 					.stats = &lookup->stats };
 	int err = ask_all(lookup, &resolver, &demand);

@@ -3,7 +3,7 @@
 #ifndef RS_PATH_RESOLVE_H
 #define RS_PATH_RESOLVE_H
 
-#include "conn/resolver.h"
+#include "path/resolver.h"
 
 struct wish {
 	struct rs_path_request request;
@@ -12,7 +12,7 @@ struct wish {
 
 struct lookup {
 	struct rs_sa_port port;
-	struct rs_path_store store;
+	struct rs_path_cache cache;
 	struct rs_stats stats;
 	struct wish *wishes;
 	size_t count;

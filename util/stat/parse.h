@@ -6,7 +6,7 @@
 #ifndef STAT_PARSE_H
 #define STAT_PARSE_H
 
-#include "base/records.h"
+#include "stat/records.h"
 
 /* Room for a text of @size bytes, once it is escaped. */
 #define ESCAPED_SIZE(size) (4 * (size) + 1)

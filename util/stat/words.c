@@ -62,7 +62,7 @@ const char *resource_words(enum rs_resource resource)
 		[RS_FOR_READS] = "a read credit",
 		[RS_FOR_INTERFACE] = "an interface credit",
 		[RS_FOR_BUFFER] = "a send buffer",
-		[RS_FOR_PIN] = "room under the lock limit",
+		[RS_FOR_MEMLOCK] = "room under the lock limit",
 		[RS_FOR_ROOM] = "room at the peer",
 		[RS_FOR_POLL] = "the next poll",
 		[RS_FOR_CONNECTION] = "the connection",

@@ -296,7 +296,8 @@ uint64_t rs_addr_hash(const union rs_addr *addr)
 	const uint8_t *host = host_bytes(addr, &len);
 
 	memcpy(words, host, len);
-	return rs_key_of(rs_addr_port(addr), rs_key_of(words[0], words[1]));
+	return rs_hash_pair(rs_addr_port(addr),
+			    rs_hash_pair(words[0], words[1]));
 }
 
 static void format_host(const union rs_addr *addr, char to[INET6_ADDRSTRLEN])

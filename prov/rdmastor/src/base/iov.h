@@ -65,7 +65,7 @@ static inline void rs_iov_gather(const struct rs_iov *iov, size_t offset,
 static inline void rs_iov_scatter(const struct rs_iov *iov, size_t offset,
 				  const void *from, size_t len)
 {
-	len = rs_min(len, rs_left(iov->len, offset));
+	len = rs_min(len, rs_sub_sat(iov->len, offset));
 	while (len) {
 		struct iovec to = rs_iov_at(iov, offset);
 		size_t part = rs_min(to.iov_len, len);

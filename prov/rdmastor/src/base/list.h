@@ -37,7 +37,7 @@ static inline void rs_list_append(struct rs_list *head, struct rs_list *node)
 }
 
 /* For a node that goes straight on to another list, or is freed. */
-static inline void rs_list_cut(struct rs_list *node)
+static inline void rs_list_unlink(struct rs_list *node)
 {
 	node->prev->next = node->next;
 	node->next->prev = node->prev;
@@ -46,7 +46,7 @@ static inline void rs_list_cut(struct rs_list *node)
 /* Harmless on a node that is on no list. */
 static inline void rs_list_remove(struct rs_list *node)
 {
-	rs_list_cut(node);
+	rs_list_unlink(node);
 	rs_list_init(node);
 }
 
@@ -68,7 +68,7 @@ static inline void rs_list_drop_front(struct rs_list *head, struct rs_list *end)
 
 static inline void rs_list_move(struct rs_list *head, struct rs_list *node)
 {
-	rs_list_cut(node);
+	rs_list_unlink(node);
 	rs_list_append(head, node);
 }
 
@@ -88,7 +88,8 @@ static inline void rs_list_move_front(struct rs_list *head,
 }
 
 /* Appends @node unless it is queued already, and so keeps its place. */
-static inline void rs_list_enlist(struct rs_list *head, struct rs_list *node)
+static inline void rs_list_append_once(struct rs_list *head,
+				       struct rs_list *node)
 {
 	if (!rs_list_linked(node))
 		rs_list_append(head, node);

@@ -94,7 +94,7 @@ static size_t available_in(const struct cgroup_version *version,
 	read_number(cgroup, version->usage, "", &used);
 	read_number(cgroup, "memory.stat", version->active_file, &active);
 	read_number(cgroup, "memory.stat", version->inactive_file, &inactive);
-	return rs_left(limit, rs_left(used, active + inactive));
+	return rs_sub_sat(limit, rs_sub_sat(used, active + inactive));
 }
 
 static size_t available_in_cgroups(const struct cgroup_version *version)
@@ -122,7 +122,7 @@ static size_t available_address_space(void)
 	if (getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY ||
 	    !read_number("/proc/self", "status", "VmSize:", &used_kib))
 		return SIZE_MAX;
-	return rs_left(limit.rlim_cur, used_kib * RS_KIB);
+	return rs_sub_sat(limit.rlim_cur, used_kib * RS_KIB);
 }
 
 size_t rs_memory_available(void)

@@ -34,22 +34,22 @@ static const struct option {
 	  "Transfers under way to one peer at once" },
 	{ FIELD(conn_sends), COUNT, 4, 1, 256,
 	  "Sends under way on one connection at once; messages beyond them are packed" },
-	{ FIELD(rx_window), COUNT, 64, RS_WINDOW_FLOOR, RS_WINDOW_CEILING,
+	{ FIELD(rx_window), COUNT, 64, RS_MIN_RX_CREDITS, RS_MAX_RX_CREDITS,
 	  "The most receive buffers granted to one peer" },
 	{ FIELD(rx_reserve), COUNT, 64, 0, 65536,
 	  "Receive buffers that busy peers share, beyond the three that each has" },
 	{ FIELD(srq), SWITCH, 1, 0, 1,
 	  "Share one receive queue among connections, where the device can" },
-	{ FIELD(max_peers), COUNT, RS_FIRST_MAX_PEERS, 2, MOST_PEERS,
+	{ FIELD(max_peers), COUNT, RS_DEFAULT_MAX_PEERS, 2, MOST_PEERS,
 	  "The most connections of one endpoint; unless set, it rises to suit a larger job" },
 	{ FIELD(eager_limit), BYTES, 48 * 1024, RS_INJECT_SIZE,
-	  RS_EAGER_CEILING,
+	  RS_MAX_EAGER_LIMIT,
 	  "The largest message that is copied; the receiver reads larger ones" },
 	{ FIELD(header_keys), COUNT, 64, 0, 65536,
 	  "Large sends that may carry a key before they are matched" },
 	{ FIELD(unexpected_budget), BYTES, 16U << 20, 0, UINT32_MAX,
 	  "Memory for unexpected messages, past which senders keep their payloads" },
-	{ FIELD(unexpected_limit), BYTES, RS_AS_MEMORY_ALLOWS, 0, UINT32_MAX,
+	{ FIELD(unexpected_limit), BYTES, RS_LIMIT_AUTO, 0, UINT32_MAX,
 	  "Memory for unexpected messages, past which their senders have to wait; the default is all that is free" },
 	{ FIELD(mr_cache_size), COUNT, 16384, 0, 1U << 24,
 	  "Pinned ranges that a domain keeps; 0 turns the cache and its monitor off" },
@@ -376,7 +376,7 @@ static const char *text_in_force(size_t option)
 	return list ? list : ANY;
 }
 
-bool rs_options_describe(size_t index, struct rs_setting *setting)
+bool rs_options_get(size_t index, struct rs_setting *setting)
 {
 	struct rs_options options;
 

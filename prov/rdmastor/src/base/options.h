@@ -6,18 +6,18 @@
 #include "base/util.h"
 
 /* Bounds that the wire format shares with the settings. */
-#define RS_WINDOW_FLOOR 3U
-#define RS_WINDOW_CEILING 1024U
+#define RS_MIN_RX_CREDITS 3U
+#define RS_MAX_RX_CREDITS 1024U
 #define RS_INJECT_SIZE 4096U
-#define RS_EAGER_CEILING (1U << 20)
+#define RS_MAX_EAGER_LIMIT (1U << 20)
 
-#define RS_FIRST_MAX_PEERS 4096U
+#define RS_DEFAULT_MAX_PEERS 4096U
 
 /* Whatever the locale. */
 #define RS_SPACES " \t\n\v\f\r"
 
 /* The default of unexpected_limit. */
-#define RS_AS_MEMORY_ALLOWS UINT32_MAX
+#define RS_LIMIT_AUTO UINT32_MAX
 
 struct rs_options {
 	unsigned int interface_credits;
@@ -96,6 +96,6 @@ struct rs_setting {
 };
 
 /* Reads one setting, and logs nothing. Returns false past the last. */
-bool rs_options_describe(size_t index, struct rs_setting *setting);
+bool rs_options_get(size_t index, struct rs_setting *setting);
 
 #endif

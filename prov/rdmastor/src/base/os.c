@@ -86,7 +86,7 @@ static bool exempt_from_lock_limit(void)
 	       in_first_user_namespace();
 }
 
-size_t rs_lock_limit(void)
+size_t rs_memlock_limit(void)
 {
 	struct rlimit limit;
 

@@ -42,7 +42,7 @@ int rs_await_fd(int fd, uint64_t deadline);
 uint64_t rs_random(void);
 
 /* The bytes that this process may pin, or SIZE_MAX. */
-size_t rs_lock_limit(void);
+size_t rs_memlock_limit(void);
 
 /* An empty file in memory, for the owner alone; or a negative error. */
 int rs_memfd(const char *name);

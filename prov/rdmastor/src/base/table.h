@@ -27,7 +27,7 @@ void rs_table_destroy(struct rs_table *table);
 void rs_table_grow(struct rs_table *table);
 
 /* Folds two words into one key. */
-static inline uint64_t rs_key_of(uint64_t a, uint64_t b)
+static inline uint64_t rs_hash_pair(uint64_t a, uint64_t b)
 {
 	return a + b * UINT64_C(0xff51afd7ed558ccd);
 }
@@ -50,7 +50,7 @@ static inline void rs_table_insert(struct rs_table *table, struct rs_node *node,
 
 static inline void rs_table_remove(struct rs_table *table, struct rs_node *node)
 {
-	rs_list_cut(&node->link);
+	rs_list_unlink(&node->link);
 	table->count--;
 }
 

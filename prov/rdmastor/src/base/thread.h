@@ -1,38 +1,42 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Threads and signals, inside somebody else's process. */
+/* A thread that sleeps until a descriptor, a deadline or a caller wakes it. */
 #ifndef RS_BASE_THREAD_H
 #define RS_BASE_THREAD_H
 
-#include <pthread.h>
-#include <signal.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdint.h>
 
-static inline void rs_block_signals(sigset_t *before)
-{
-	sigset_t all;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, before);
-}
-
-static inline void rs_restore_signals(const sigset_t *before)
-{
-	pthread_sigmask(SIG_SETMASK, before, NULL);
-}
+struct rs_thread;
 
 /*
- * The thread takes no signals. They belong to the application's threads, and a
- * handler that unmapped memory on the monitor's would wait for itself.
+ * Runs once at the start and after each wake-up. @readable tells whether a
+ * watched descriptor has input. Returns the rs_now() time at which to run
+ * again, or RS_NEVER.
  */
-static inline int rs_thread_start(pthread_t *thread, void *(*run)(void *),
-				  void *arg)
-{
-	sigset_t before;
-	int err;
+typedef uint64_t rs_thread_fn(void *arg, bool readable);
 
-	rs_block_signals(&before);
-	err = pthread_create(thread, NULL, run, arg);
-	rs_restore_signals(&before);
-	return -err;
-}
+int rs_thread_start(struct rs_thread **thread, rs_thread_fn *run, void *arg);
+
+/* Keeps the thread on @cpus, unless the system refuses. */
+void rs_thread_set_affinity(struct rs_thread *thread, const cpu_set_t *cpus);
+
+/* Waits for the thread, so the caller holds no lock that @run takes. */
+void rs_thread_stop(struct rs_thread *thread);
+
+/*
+ * Makes @fd non-blocking, and wakes the worker while it has input. @flag, which
+ * may be NULL, is for rs_thread_mark_readable().
+ */
+int rs_thread_watch(struct rs_thread *thread, int fd, bool *flag);
+void rs_thread_unwatch(struct rs_thread *thread, int fd);
+
+/*
+ * Sets the flags of descriptors that have input. It is for the worker's own
+ * function to call, under a lock that keeps the flags from being freed.
+ */
+void rs_thread_mark_readable(struct rs_thread *thread);
+
+void rs_thread_wake(struct rs_thread *thread);
 
 #endif

@@ -2,12 +2,20 @@
 #ifndef RS_BASE_UTIL_H
 #define RS_BASE_UTIL_H
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define rs_likely(x) __builtin_expect(!!(x), 1)
 #define rs_unlikely(x) __builtin_expect(!!(x), 0)
+
+/* An invariant. Other than in debug builds it is compiled, but never run. */
+#ifdef RS_DEBUG
+#define rs_assert(condition) assert(condition)
+#else
+#define rs_assert(condition) ((void)(0 && (condition)))
+#endif
 
 #define RS_ALWAYS_INLINE static inline __attribute__((always_inline))
 /* Keeps a function's registers and stack off its caller's common path. */
@@ -32,7 +40,7 @@ static inline size_t rs_max(size_t a, size_t b)
 }
 
 /* @a - @b, or zero where that would be negative. */
-static inline size_t rs_left(size_t a, size_t b)
+static inline size_t rs_sub_sat(size_t a, size_t b)
 {
 	return a > b ? a - b : 0;
 }

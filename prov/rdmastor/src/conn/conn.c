@@ -43,7 +43,7 @@ struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer)
 	conn->engine = engine;
 	conn->peer = rs_peer_hold(peer);
 	conn->number = ++engine->conns_made;
-	conn->fewest_credits = RS_WINDOW_FLOOR;
+	conn->fewest_credits = RS_MIN_RX_CREDITS;
 	conn->stalled_on = RS_FOR_POLL;
 	conn->rdma_lacks = RS_FOR_POLL;
 	conn->depths = (struct rs_read_depths){ depth, depth };
@@ -71,11 +71,12 @@ static void explain_shortage(const struct rs_conn *conn, int err)
 		rs_alert(
 			"no room for %s, connection %zu: raise FI_RDMASTOR_MAX_PEERS\n",
 			rs_conn_name(conn), count);
-	else if (domain->mem.limit != SIZE_MAX &&
+	else if (domain->pools.limit != SIZE_MAX &&
 		 (err == -ENOMEM || err == -ENOSPC))
 		rs_alert(
 			"no room for %s, connection %zu: each pins 52 KiB and a send queue, and RLIMIT_MEMLOCK is %zu KiB; raise it with \"ulimit -l\"\n",
-			rs_conn_name(conn), count, domain->mem.limit / RS_KIB);
+			rs_conn_name(conn), count,
+			domain->pools.limit / RS_KIB);
 	else if (err == -ENOSPC)
 		rs_alert(
 			"no room for %s, connection %zu, in the queues of %s: lower FI_RDMASTOR_PEER_CREDITS, FI_RDMASTOR_CONN_SENDS or FI_RDMASTOR_RX_RESERVE\n",
@@ -127,13 +128,13 @@ static int acquire_queues(struct rs_conn *conn)
 	return err;
 }
 
-static bool relieve(struct rs_mem *mem)
+static bool relieve(struct rs_mr_pools *pools)
 {
 	bool helped;
 
-	rs_lock_inner(&mem->lock);
-	helped = rs_mem_relieve(mem);
-	rs_unlock_inner(&mem->lock);
+	rs_lock_inner(&pools->lock);
+	helped = rs_pools_reclaim(pools);
+	rs_unlock_inner(&pools->lock);
 	return helped;
 }
 
@@ -145,7 +146,7 @@ int rs_conn_create_qp(struct rs_conn *conn)
 	/* On hardware, queues count against the lock limit too. */
 	do {
 		err = acquire_queues(conn);
-	} while (err == -ENOMEM && relieve(&engine->domain->mem));
+	} while (err == -ENOMEM && relieve(&engine->domain->pools));
 
 	/* Once for a shortage, however many attempts run into it. */
 	if (err && err != engine->shortage)
@@ -165,7 +166,7 @@ struct rs_cm_params rs_conn_params(const struct rs_conn *conn, const void *data,
 		.depths = conn->depths,
 		/* A raw peer need not have credits. */
 		.rnr_retry = rs_conn_is_raw(conn) ?
-				     RS_RNR_FOR_EVER :
+				     RS_RNR_INFINITE :
 				     (uint8_t)engine->options->rnr_retry,
 		.ack_timeout = engine->options->ack_timeout * RS_MSEC,
 		.longest_ack_timeout =
@@ -202,7 +203,7 @@ int rs_conn_meet(struct rs_conn *conn, const struct rs_hello *hello,
 void rs_conn_set_deadline(struct rs_conn *conn, uint64_t deadline)
 {
 	conn->deadline = deadline;
-	rs_list_enlist(&conn->engine->timed, &conn->timed);
+	rs_list_append_once(&conn->engine->timed, &conn->timed);
 }
 
 void rs_conn_await(struct rs_conn *conn, enum rs_conn_state state)

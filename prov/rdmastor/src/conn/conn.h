@@ -13,12 +13,12 @@
 #ifndef RS_CONN_CONN_H
 #define RS_CONN_CONN_H
 
-#include "base/snapshot.h"
 #include "base/table.h"
 #include "conn/quota.h"
 #include "conn/route.h"
 #include "conn/srq.h"
 #include "hw/cm.h"
+#include "stat/snapshot.h"
 
 struct rs_engine;
 
@@ -49,7 +49,7 @@ struct rs_peer {
 	size_t awaited;
 	size_t unexpected_bytes;
 	size_t stopped_at_share;
-	struct rs_stillness stillness;
+	struct rs_idle_clock stillness;
 };
 
 /* Named for what the connection waits on. */
@@ -117,7 +117,7 @@ struct rs_work {
 			/* A bind has one of these in place of a sequence. */
 			struct rs_seq *seq;
 			struct rs_bind *bind;
-			struct rs_pin *pin;
+			struct rs_mr_entry *mr;
 			size_t offset;
 			size_t len;
 		} rdma;
@@ -193,7 +193,7 @@ struct rs_conn {
 	enum rs_resource rdma_lacks;
 	uint32_t stalls[RS_STALL_KINDS];
 	uint64_t rdmas_posted;
-	struct rs_stillness stillness;
+	struct rs_idle_clock stillness;
 
 	uint64_t give_up_at;
 	uint64_t deadline;

@@ -33,7 +33,7 @@ static struct rs_hello_wire make_hello(struct rs_engine *engine,
 		.port = rs_addr_port(&engine->name),
 		.incarnation = engine->incarnation,
 		.serial = ++engine->serial,
-		.flush_key = engine->domain->mem.flush_page->rkey,
+		.flush_key = engine->domain->pools.flush_page->rkey,
 		.traits = engine->traits,
 	};
 
@@ -129,7 +129,7 @@ static int create_qp(struct rs_conn *conn)
 	int err = rs_conn_create_qp(conn);
 
 	/* Transfers that hold the lock limit will let go. */
-	if (err == -ENOMEM && rs_mem_may_free_up()) {
+	if (err == -ENOMEM && rs_pools_any_pinned()) {
 		retry(conn, err);
 		return -EAGAIN;
 	}

@@ -61,9 +61,9 @@ struct rs_credits {
 /* Each end has posted the floor before the handshake lets the other send. */
 static inline void rs_credits_init(struct rs_credits *credits)
 {
-	*credits = (struct rs_credits){ .held = RS_WINDOW_FLOOR,
-					.window = RS_WINDOW_FLOOR,
-					.granted = RS_WINDOW_FLOOR };
+	*credits = (struct rs_credits){ .held = RS_MIN_RX_CREDITS,
+					.window = RS_MIN_RX_CREDITS,
+					.granted = RS_MIN_RX_CREDITS };
 }
 
 static inline bool rs_credits_can_send(const struct rs_credits *credits)
@@ -94,8 +94,8 @@ static inline struct rs_credit_news rs_credits_spend(struct rs_credits *credits,
 	credits->owed = 0;
 	if (rs_unlikely(credits->answer_due)) {
 		news.flags = RS_NEWS_ANSWER;
-		news.handback = (unsigned int)rs_left(credits->held,
-						      RS_WINDOW_FLOOR);
+		news.handback = (unsigned int)rs_sub_sat(credits->held,
+							 RS_MIN_RX_CREDITS);
 		credits->held -= news.handback;
 		credits->answer_due = false;
 	}
@@ -112,12 +112,12 @@ static inline bool rs_credits_plausible(const struct rs_credits *credits,
 					struct rs_credit_news news)
 {
 	if (news.flags & ~RS_NEWS_ALL || news.handback >= credits->granted ||
-	    credits->held + news.grant > RS_WINDOW_CEILING)
+	    credits->held + news.grant > RS_MAX_RX_CREDITS)
 		return false;
 	if (!(news.flags & RS_NEWS_ANSWER))
 		return !news.handback;
 	return credits->recall == RS_RECALL_SENT &&
-	       credits->window - news.handback >= RS_WINDOW_FLOOR;
+	       credits->window - news.handback >= RS_MIN_RX_CREDITS;
 }
 
 /* Books a frame that has arrived. Fails, changing nothing, on false news. */
@@ -165,7 +165,7 @@ static inline unsigned int rs_credits_shrink(struct rs_credits *credits,
 					     unsigned int count)
 {
 	count = (unsigned int)rs_min(rs_min(count, credits->owed),
-				     credits->window - RS_WINDOW_FLOOR);
+				     credits->window - RS_MIN_RX_CREDITS);
 	credits->window -= count;
 	credits->owed -= count;
 	return count;

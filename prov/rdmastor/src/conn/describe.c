@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Engines and their connections, for rdmastor-stat; see base/snapshot.h. */
+/* Engines and their connections, for rdmastor-stat; see stat/snapshot.h. */
 #include <stdio.h>
 #include <unistd.h>
 
@@ -8,8 +8,8 @@
 
 static struct rs_snap_level level(size_t limit, size_t used, size_t peak)
 {
-	return (struct rs_snap_level){ (uint32_t)rs_left(limit, used),
-				       (uint32_t)rs_left(limit, peak),
+	return (struct rs_snap_level){ (uint32_t)rs_sub_sat(limit, used),
+				       (uint32_t)rs_sub_sat(limit, peak),
 				       (uint32_t)limit };
 }
 
@@ -60,14 +60,14 @@ static void add_peer(struct rs_engine *engine, struct rs_peer *peer,
 		     struct rs_conn *conn, uint64_t now)
 {
 	struct rs_snapshot *snapshot = &engine->domain->snapshot;
-	struct rs_stillness *stillness = conn ? &conn->stillness :
-						&peer->stillness;
+	struct rs_idle_clock *stillness = conn ? &conn->stillness :
+						 &peer->stillness;
 	struct rs_snap_peer record = {
 		.name = peer->name,
 		.local = peer->socket ? peer->socket->name : engine->name,
 		.state = peer->lost ? RS_SNAP_LOST : RS_SNAP_UNCONNECTED,
 		.unexpected_bytes = peer->unexpected_bytes,
-		.still_since = rs_still_since(
+		.still_since = rs_idle_since(
 			stillness, conn ? conn->heard + conn->rdmas_posted : 0,
 			now),
 	};
@@ -113,8 +113,8 @@ static void describe_pools(const struct rs_engine *engine,
 	const struct rs_buffer_tally *tally = &engine->buffer_tally;
 
 	pools[RS_POOL_SEND] = (struct rs_snap_pool){
-		.hits = rs_left(engine->stats.frames_sent + tally->for_rdma,
-				tally->misses - tally->refusals),
+		.hits = rs_sub_sat(engine->stats.frames_sent + tally->for_rdma,
+				   tally->misses - tally->refusals),
 		.misses = tally->misses,
 		.size = engine->send_buffers.count,
 		.used = engine->send_buffers.count,
@@ -149,8 +149,8 @@ static void add_engine(struct rs_engine *engine, uint64_t now)
 			 (engine->fault ? RS_SNAP_BROKEN : 0) |
 			 (engine->shortage ? RS_SNAP_FULL : 0),
 		.interface = level(quota->limit, quota->used, quota->peak),
-		.polled_at = rs_still_since(&engine->stillness, engine->polls,
-					    now),
+		.polled_at = rs_idle_since(&engine->stillness, engine->polls,
+					   now),
 		.stats = engine->stats,
 	};
 	struct rs_conn *conn;
@@ -158,8 +158,8 @@ static void add_engine(struct rs_engine *engine, uint64_t now)
 	memcpy(record.stalls, engine->stalls, sizeof(record.stalls));
 	describe_pools(engine, record.pools);
 	engine->ops->describe(engine, &record);
-	record.unheard_since = rs_still_since(&engine->silence,
-					      engine->srq.clock, now);
+	record.unheard_since = rs_idle_since(&engine->silence,
+					     engine->srq.clock, now);
 	if (!(record.flags & RS_SNAP_AWAITS_ANYONE))
 		engine->silence.since = 0;
 	rs_snapshot_add(&engine->domain->snapshot, RS_SNAP_ENDPOINT, &record,
@@ -183,7 +183,7 @@ void rs_domain_describe(struct rs_domain *domain, uint64_t now)
 	}
 	domain->has_news = false;
 	record->taken_at = now;
-	rs_mem_describe(&domain->mem, &record->memory, now);
+	rs_pools_dump(&domain->pools, &record->memory, now);
 	rs_snapshot_begin(&domain->snapshot);
 	rs_snapshot_add(&domain->snapshot, RS_SNAP_DOMAIN, record,
 			sizeof(*record));

@@ -36,17 +36,17 @@ bool rs_domain_suits(const struct rs_options *options, const char *device_name,
 
 static int start_service(struct rs_domain *domain)
 {
-	int err = rs_worker_start(&domain->service, rs_service_run, domain);
+	int err = rs_thread_start(&domain->service, rs_service_run, domain);
 	cpu_set_t cpus;
 
 	if (err)
 		return err;
-	if (rs_topology_near_cpus(&domain->device.site, &cpus))
-		rs_worker_confine(domain->service, &cpus);
-	err = rs_worker_watch(domain->service, rs_device_fd(&domain->device),
+	if (rs_topology_near_cpus(&domain->device.locality, &cpus))
+		rs_thread_set_affinity(domain->service, &cpus);
+	err = rs_thread_watch(domain->service, rs_device_fd(&domain->device),
 			      &domain->has_input);
 	if (err)
-		rs_worker_stop(domain->service);
+		rs_thread_stop(domain->service);
 	return err;
 }
 
@@ -75,15 +75,15 @@ static int open_on_device(struct rs_domain *domain, const union rs_addr *addr)
 		return -EINVAL;
 	if (!rs_srq_can_share(&domain->options, &domain->device.limits))
 		rs_info("no shared receive queue: each connection has its own\n");
-	err = rs_mem_open(&domain->mem, &domain->device, &domain->options,
-			  rs_domain_shared_mutex(domain), addr);
+	err = rs_pools_open(&domain->pools, &domain->device, &domain->options,
+			    rs_domain_shared_mutex(domain), addr);
 	if (err)
 		return err;
 	open_snapshot(domain);
 	err = start_service(domain);
 	if (err) {
 		rs_snapshot_close(&domain->snapshot);
-		rs_mem_close(&domain->mem);
+		rs_pools_close(&domain->pools);
 	}
 	return err;
 }
@@ -113,12 +113,12 @@ void rs_domain_close(struct rs_domain *domain)
 {
 	rs_domain_lock(domain);
 	if (!domain->device_gone)
-		rs_worker_unwatch(domain->service,
+		rs_thread_unwatch(domain->service,
 				  rs_device_fd(&domain->device));
 	domain->device_gone = true;
 	rs_domain_unlock(domain);
-	rs_worker_stop(domain->service);
+	rs_thread_stop(domain->service);
 	rs_snapshot_close(&domain->snapshot);
-	rs_mem_close(&domain->mem);
+	rs_pools_close(&domain->pools);
 	rs_device_close(&domain->device);
 }

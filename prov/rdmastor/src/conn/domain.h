@@ -10,9 +10,9 @@
 
 #include "base/list.h"
 #include "base/options.h"
-#include "base/snapshot.h"
-#include "base/worker.h"
-#include "mem/grant.h"
+#include "base/thread.h"
+#include "mr/rkey.h"
+#include "stat/snapshot.h"
 
 struct rs_domain {
 	struct rs_mutex lock;
@@ -24,8 +24,8 @@ struct rs_domain {
 	uint64_t next_round;
 	struct rs_options options;
 	struct rs_device device;
-	struct rs_mem mem;
-	struct rs_worker *service;
+	struct rs_mr_pools pools;
+	struct rs_thread *service;
 	struct rs_list engines;
 	uint32_t engines_started;
 

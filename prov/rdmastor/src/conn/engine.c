@@ -40,13 +40,13 @@ int rs_engine_rename(struct rs_engine *engine, const union rs_addr *name)
 static int acquire(struct rs_engine *engine)
 {
 	bool has_srq = engine->srq.is_shared && engine->kind != RS_ENGINE_RAW;
-	size_t most_conns = engine->srq.depth / RS_WINDOW_FLOOR;
+	size_t most_conns = engine->srq.depth / RS_MIN_RX_CREDITS;
 	int err;
 
 	if (rs_table_init(&engine->peers) || rs_table_init(&engine->by_qp))
 		return -ENOMEM;
 	engine->queues.has_binds = engine->kind == RS_ENGINE_RAW ||
-				   engine->domain->mem.windows.type ==
+				   engine->domain->pools.windows.type ==
 					   IBV_MW_TYPE_2;
 	err = rs_queues_open(
 		&engine->queues, &engine->domain->device,
@@ -65,7 +65,7 @@ int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
 	int err;
 
 	rs_lock_init(&engine->lock, rs_domain_shared_mutex(domain));
-	rs_inbox_init(&engine->grants);
+	rs_bind_done_init(&engine->bind_done);
 	engine->domain = domain;
 	engine->ops = ops;
 	engine->name = *name;
@@ -82,8 +82,8 @@ int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
 	rs_routes_init(&engine->routes);
 	rs_quota_init(&engine->quota, options->interface_credits,
 		      options->peer_credits);
-	rs_buffers_init(&engine->send_buffers, &domain->mem);
-	rs_srq_init(&engine->srq, &engine->queues, &domain->mem, options,
+	rs_buffers_init(&engine->send_buffers, &domain->pools);
+	rs_srq_init(&engine->srq, &engine->queues, &domain->pools, options,
 		    &engine->stats);
 
 	err = acquire(engine);
@@ -100,24 +100,24 @@ int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
 
 static void unwatch(struct rs_engine *engine)
 {
-	struct rs_worker *service = engine->domain->service;
+	struct rs_thread *service = engine->domain->service;
 
-	rs_worker_unwatch(service, rs_cm_fd(&engine->cm));
+	rs_thread_unwatch(service, rs_cm_fd(&engine->cm));
 	if (!engine->fault)
-		rs_worker_unwatch(service, rs_queues_fd(&engine->queues));
+		rs_thread_unwatch(service, rs_queues_fd(&engine->queues));
 }
 
 int rs_engine_start(struct rs_engine *engine)
 {
-	struct rs_worker *service = engine->domain->service;
+	struct rs_thread *service = engine->domain->service;
 	bool *has_input = &engine->watch.has_input;
 	int err;
 
 	if (rs_list_linked(&engine->engines))
 		return 0;
-	err = rs_worker_watch(service, rs_cm_fd(&engine->cm), has_input);
+	err = rs_thread_watch(service, rs_cm_fd(&engine->cm), has_input);
 	if (!err)
-		err = rs_worker_watch(service, rs_queues_fd(&engine->queues),
+		err = rs_thread_watch(service, rs_queues_fd(&engine->queues),
 				      has_input);
 	if (!err && engine->cm.listener)
 		err = rs_cm_listen(engine->cm.listener);
@@ -156,7 +156,7 @@ void rs_engine_pause(struct rs_engine *engine)
 	rs_unlock(&engine->lock);
 	rs_pause();
 	rs_lock(&engine->lock);
-	rs_engine_take_grants(engine);
+	rs_engine_take_binds(engine);
 }
 
 bool rs_linger_is_over(struct rs_linger *linger, const struct rs_engine *engine,
@@ -199,7 +199,7 @@ void rs_engine_stop(struct rs_engine *engine)
 	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
 		rs_conn_cut_short(conn);
 	rs_engine_reap(engine);
-	while (engine->grants.pending)
+	while (engine->bind_done.pending)
 		rs_engine_pause(engine);
 }
 

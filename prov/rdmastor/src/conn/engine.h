@@ -71,7 +71,7 @@ struct rs_engine_ops {
 			  int err);
 
 	/* A grant of the engine's inbox has become open or dead. */
-	void (*grant_changed)(struct rs_grant *grant);
+	void (*rkey_changed)(struct rs_rkey *rkey);
 	/* The protocol's timers. Returns when they are next due. */
 	uint64_t (*run_timers)(struct rs_engine *engine, uint64_t now);
 	/* Whether the application sleeps until something completes. */
@@ -125,7 +125,7 @@ struct rs_engine {
 	struct rs_srq srq;
 	struct rs_buffers send_buffers;
 	struct rs_iface_quota quota;
-	struct rs_inbox grants;
+	struct rs_bind_done bind_done;
 
 	struct rs_table peers;
 	struct rs_table by_qp;
@@ -149,8 +149,8 @@ struct rs_engine {
 	uint32_t conns_made;
 	uint64_t stalls[RS_STALL_KINDS];
 	struct rs_buffer_tally buffer_tally;
-	struct rs_stillness stillness;
-	struct rs_stillness silence;
+	struct rs_idle_clock stillness;
+	struct rs_idle_clock silence;
 
 	struct rs_cm cm;
 	struct rs_routes routes;
@@ -223,8 +223,8 @@ static inline void rs_engine_progress(struct rs_engine *engine)
 				   RS_REPOST_BATCH);
 
 	engine->polls++;
-	if (count || engine->grants.pending || rs_engine_holds_bursts(engine) ||
-	    !rs_list_empty(&engine->failed))
+	if (count || engine->bind_done.pending ||
+	    rs_engine_holds_bursts(engine) || !rs_list_empty(&engine->failed))
 		rs_engine_carry_on(engine, count);
 }
 

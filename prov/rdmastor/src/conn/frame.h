@@ -6,7 +6,7 @@
 #include <endian.h>
 
 #include "conn/credits.h"
-#include "mem/buffers.h"
+#include "mr/buffers.h"
 
 /* Little-endian. */
 struct rs_frame_header {

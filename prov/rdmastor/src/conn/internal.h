@@ -103,7 +103,7 @@ void rs_conn_retire_oldest(struct rs_conn *conn, int err);
 /* progress.c */
 void rs_engine_drain(struct rs_engine *engine);
 void rs_engine_reap(struct rs_engine *engine);
-void rs_engine_take_grants(struct rs_engine *engine);
+void rs_engine_take_binds(struct rs_engine *engine);
 void rs_engine_break(struct rs_engine *engine, const char *cause);
 
 /* service.c */

@@ -27,7 +27,7 @@ static void forget(struct rs_request *request)
 {
 	if (request->listener)
 		request->listener->unanswered--;
-	rs_list_cut(&request->link);
+	rs_list_unlink(&request->link);
 	free(request);
 }
 
@@ -137,8 +137,8 @@ void rs_switchboard_destroy(struct rs_switchboard *board)
 {
 	struct rs_request *request;
 
-	if (board->worker)
-		rs_worker_stop(board->worker);
+	if (board->thread)
+		rs_thread_stop(board->thread);
 	rs_list_for_each_safe(request, &board->requests, struct rs_request,
 			      link)
 		reject(request, no_data);
@@ -150,10 +150,10 @@ static int start(struct rs_switchboard *board)
 {
 	int err = board->cm.channel ? 0 : rs_cm_open(&board->cm);
 
-	if (!err && !board->worker)
-		err = rs_worker_start(&board->worker, attend, board);
+	if (!err && !board->thread)
+		err = rs_thread_start(&board->thread, attend, board);
 	if (!err && !board->is_watched)
-		err = rs_worker_watch(board->worker, rs_cm_fd(&board->cm),
+		err = rs_thread_watch(board->thread, rs_cm_fd(&board->cm),
 				      NULL);
 	board->is_watched = !err;
 	return err;
@@ -168,7 +168,7 @@ int rs_listener_bind(struct rs_listener *listener, const union rs_addr *name)
 	if (listener->id && !rs_addr_compare(name, &listener->name))
 		return 0;
 	rs_ports_replace_loopback(&bound);
-	err = rs_cm_claim(&bound, &id);
+	err = rs_cm_create_bound_id(&bound, &id);
 	if (err) {
 		rs_explain_binding(name, err);
 		return err;
@@ -189,7 +189,7 @@ int rs_listener_listen(struct rs_listener *listener)
 	pthread_mutex_lock(&board->lock);
 	err = start(board);
 	if (!err)
-		err = rs_cm_adopt(&board->cm, listener->id, listener);
+		err = rs_cm_migrate_id(&board->cm, listener->id, listener);
 	if (!err)
 		err = rs_cm_listen(listener->id);
 	pthread_mutex_unlock(&board->lock);
@@ -253,7 +253,7 @@ int rs_request_take(struct rs_switchboard *board, const struct fid *handle,
 {
 	struct rs_request *request = lock_and_find(board, handle,
 						   caller->serial);
-	int err = request ? rs_cm_adopt(cm, request->caller.id, owner) :
+	int err = request ? rs_cm_migrate_id(cm, request->caller.id, owner) :
 			    -EINVAL;
 
 	if (!err) {

@@ -18,14 +18,14 @@
 #include <rdma/fabric.h>
 
 #include "base/list.h"
-#include "base/worker.h"
+#include "base/thread.h"
 #include "conn/handshake.h"
 #include "hw/cm.h"
 
 struct rs_switchboard {
 	pthread_mutex_t lock;
 	struct rs_cm cm;
-	struct rs_worker *worker;
+	struct rs_thread *thread;
 	bool is_watched;
 	struct rs_list requests;
 	uint64_t serial;

@@ -57,7 +57,7 @@ static void on_work_done(const struct ibv_wc *wc)
 	if (rs_unlikely(conn->state == RS_CONN_AWAITS_COMPLETIONS) &&
 	    !rs_conn_has_work(conn))
 		rs_conn_fail(conn, -ECONNRESET);
-	rs_list_enlist(&conn->engine->ready, &conn->ready);
+	rs_list_append_once(&conn->engine->ready, &conn->ready);
 }
 
 static int take_frame(struct rs_conn *conn, const struct rs_buf *buf,
@@ -117,7 +117,7 @@ static void on_frame(struct rs_engine *engine, struct ibv_wc *wc,
 		conn->deaf = true;
 		rs_conn_fail(conn, err);
 	}
-	rs_list_enlist(&engine->ready, &conn->ready);
+	rs_list_append_once(&engine->ready, &conn->ready);
 }
 
 static void on_raw_receive(struct rs_engine *engine, struct ibv_wc *wc)
@@ -136,10 +136,10 @@ static void renew_window(struct rs_engine *engine, struct rs_conn *conn)
 	if (!engine->srq.is_shared && rs_srq_fill(&engine->srq, &conn->window))
 		rs_conn_fail(conn, -EIO);
 	if (rs_unlikely(recalled))
-		rs_list_enlist(&engine->ready,
-			       &rs_container_of(recalled, struct rs_conn,
-						window)
-					->ready);
+		rs_list_append_once(&engine->ready,
+				    &rs_container_of(recalled, struct rs_conn,
+						     window)
+					     ->ready);
 }
 
 /* Those that have waited for the interface or a buffer go first. */
@@ -218,7 +218,7 @@ void rs_engine_drain(struct rs_engine *engine)
 	int count;
 
 	while (left && (count = poll_batch(engine)))
-		left = rs_left(left, (size_t)count);
+		left = rs_sub_sat(left, (size_t)count);
 }
 
 /* Also serves those who wait for what the reaped, or the overdue, gave up. */
@@ -243,37 +243,37 @@ void rs_engine_break(struct rs_engine *engine, const char *cause)
 		rs_addr_format(&engine->name).text, cause);
 	engine->fault = -EIO;
 	/* If the device has gone, its descriptor stays readable. */
-	rs_worker_unwatch(engine->domain->service,
+	rs_thread_unwatch(engine->domain->service,
 			  rs_queues_fd(&engine->queues));
 	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
 		rs_conn_fail(conn, engine->fault);
 	engine->ops->broken(engine);
 }
 
-void rs_engine_take_grants(struct rs_engine *engine)
+void rs_engine_take_binds(struct rs_engine *engine)
 {
-	struct rs_mem *mem = &engine->domain->mem;
+	struct rs_mr_pools *pools = &engine->domain->pools;
 
-	while (engine->grants.pending) {
-		struct rs_grant *grant;
+	while (engine->bind_done.pending) {
+		struct rs_rkey *rkey;
 
-		rs_lock_inner(&mem->lock);
-		grant = rs_inbox_next(mem, &engine->grants);
-		rs_unlock_inner(&mem->lock);
-		if (!grant)
+		rs_lock_inner(&pools->lock);
+		rkey = rs_bind_done_next(pools, &engine->bind_done);
+		rs_unlock_inner(&pools->lock);
+		if (!rkey)
 			return;
-		engine->ops->grant_changed(grant);
+		engine->ops->rkey_changed(rkey);
 	}
 }
 
 void rs_engine_carry_on(struct rs_engine *engine, int count)
 {
-	if (engine->grants.pending)
-		rs_engine_take_grants(engine);
+	if (engine->bind_done.pending)
+		rs_engine_take_binds(engine);
 	take_polled(engine, count);
 	if (rs_unlikely(!rs_list_empty(&engine->failed)))
 		rs_engine_reap(engine);
 	/* The side queue wakes nobody, should this be the last call. */
-	if (engine->grants.pending)
+	if (engine->bind_done.pending)
 		rs_service_hurry(engine);
 }

@@ -56,7 +56,7 @@ static inline bool rs_quota_admits(struct rs_iface_quota *iface,
 	if (iface->used < iface->limit &&
 	    (rs_list_empty(&iface->waiters) || iface->turn == peer))
 		return true;
-	rs_list_enlist(&iface->waiters, &peer->waiting);
+	rs_list_append_once(&iface->waiters, &peer->waiting);
 	return false;
 }
 

@@ -21,7 +21,7 @@ struct rs_route_port {
 	bool is_infiniband;
 	bool is_described;
 	struct rs_sa_port description;
-	struct rs_path_store store;
+	struct rs_path_cache cache;
 	struct rs_sa sa;
 	struct rs_resolver resolver;
 };
@@ -31,7 +31,7 @@ static struct rs_conn *conn_of(struct rs_path_request *request)
 	return rs_container_of(request, struct rs_conn, route.request);
 }
 
-static int open_store(const struct rs_options *options,
+static int open_cache(const struct rs_options *options,
 		      struct rs_route_port *port)
 {
 	uint64_t lifetime = options->path_lifetime * RS_MSEC;
@@ -39,27 +39,27 @@ static int open_store(const struct rs_options *options,
 	int err;
 
 	if (!port->is_infiniband)
-		return rs_path_store_create(&port->store, ROCE_SLOTS,
+		return rs_path_cache_create(&port->cache, ROCE_SLOTS,
 					    rs_min(lifetime, ROCE_LIFETIME));
 	if (port->is_described) {
-		err = rs_path_store_share(&port->store, options->path_dir,
+		err = rs_path_cache_share(&port->cache, options->path_dir,
 					  &port->description, lifetime);
 		if (!err)
 			return 0;
-		rs_path_store_name(name, sizeof(name), options->path_dir,
+		rs_path_cache_name(name, sizeof(name), options->path_dir,
 				   &port->description);
 		rs_warn("keeping paths to this process, as %s cannot be shared (%s): try \"rdmastor-path --flush\", or set FI_RDMASTOR_PATH_DIR\n",
-			name, rs_path_store_strerror(err));
+			name, rs_path_cache_strerror(err));
 	}
-	return rs_path_store_create(&port->store, RS_SHARED_PATH_SLOTS,
+	return rs_path_cache_create(&port->cache, RS_SHARED_PATH_SLOTS,
 				    lifetime);
 }
 
 static bool describe(const struct rs_engine *engine, struct rs_route_port *port)
 {
-	return !rs_sa_describe(&port->description,
-			       rs_device_name(&engine->domain->device),
-			       port->number);
+	return !rs_sa_query_port(&port->description,
+				 rs_device_name(&engine->domain->device),
+				 port->number);
 }
 
 static struct rs_route_port *open_port(struct rs_engine *engine, uint8_t number)
@@ -73,11 +73,11 @@ static struct rs_route_port *open_port(struct rs_engine *engine, uint8_t number)
 	port->number = number;
 	port->is_infiniband = is_infiniband;
 	port->is_described = is_infiniband && describe(engine, port);
-	port->resolver = (struct rs_resolver){ .store = &port->store,
+	port->resolver = (struct rs_resolver){ .cache = &port->cache,
 					       .demand = &engine->routes.demand,
 					       .stats = &engine->stats };
 	if (rs_resolver_init(&port->resolver) ||
-	    open_store(engine->options, port)) {
+	    open_cache(engine->options, port)) {
 		rs_resolver_destroy(&port->resolver);
 		free(port);
 		return NULL;
@@ -112,7 +112,7 @@ static void close_port(struct rs_route_port *port)
 	rs_resolver_destroy(&port->resolver);
 	if (port->resolver.sa)
 		rs_sa_close(&port->sa);
-	rs_path_store_close(&port->store);
+	rs_path_cache_close(&port->cache);
 	free(port);
 }
 
@@ -133,9 +133,9 @@ struct rs_snap_pool rs_routes_describe(const struct rs_routes *routes)
 	rs_list_for_each(port, &routes->ports, struct rs_route_port, link) {
 		pool.hits += port->resolver.hits;
 		pool.misses += port->resolver.misses;
-		pool.size += port->store.slot_count;
-		pool.used += rs_min(port->store.segment->writes,
-				    port->store.slot_count);
+		pool.size += port->cache.slot_count;
+		pool.used += rs_min(port->cache.segment->writes,
+				    port->cache.slot_count);
 	}
 	return pool;
 }
@@ -151,10 +151,10 @@ void rs_routes_port_changed(struct rs_engine *engine, uint32_t number)
 		port = open_port(engine, (uint8_t)number);
 	if (!port)
 		return;
-	rs_path_store_flush(&port->store,
+	rs_path_cache_flush(&port->cache,
 			    SETTLE_TIME + rs_random() % SETTLE_TIME);
 	if (port->is_described && describe(engine, port))
-		rs_path_store_check(&port->store, &port->description);
+		rs_path_cache_check(&port->cache, &port->description);
 	/* It holds a descriptor, or if opened while down would never share. */
 	if (is_unused)
 		close_port(port);
@@ -192,7 +192,7 @@ int rs_route_begin(struct rs_conn *conn)
 	/* An identifier that holds the application's port has no second try. */
 	if (socket && socket->has_claim && port->is_infiniband)
 		rs_route_blame(conn);
-	return rs_resolver_ask(&port->resolver, &conn->route.request);
+	return rs_resolver_submit(&port->resolver, &conn->route.request);
 }
 
 uint64_t rs_route_deadline(const struct rs_conn *conn)
@@ -242,7 +242,7 @@ static int end_recheck(struct rs_route *route,
 		       const struct ibv_path_record *record)
 {
 	stop_asking(route);
-	if (!rs_path_same_way(&route->doubted, record))
+	if (!rs_path_equivalent(&route->doubted, record))
 		return -ETIMEDOUT;
 	route->is_in_doubt = false;
 	return 0;
@@ -254,9 +254,9 @@ static int act_on_news(struct rs_conn *conn)
 	const struct rs_path_request *request = &route->request;
 	uint8_t tos = (uint8_t)request->entry.key.tos;
 
-	if (request->news == RS_PATH_ABSENT)
+	if (request->status == RS_PATH_ABSENT)
 		return -EHOSTUNREACH;
-	route->has_turn = request->news == RS_PATH_YOUR_TURN;
+	route->has_turn = request->status == RS_PATH_USE_CM;
 	if (route->has_turn)
 		return rs_cm_resolve_route(route->probe ? route->probe :
 							  conn->id,
@@ -265,12 +265,12 @@ static int act_on_news(struct rs_conn *conn)
 		return end_recheck(route, &request->entry.record);
 	route->is_in_doubt = route->port->is_infiniband &&
 			     request->entry.born < route->since;
-	return rs_cm_replay_route(conn->id, tos, &request->entry.record);
+	return rs_cm_set_path(conn->id, tos, &request->entry.record);
 }
 
 static uint64_t run_port(struct rs_route_port *port)
 {
-	uint64_t next = rs_resolver_run(&port->resolver);
+	uint64_t next = rs_resolver_progress(&port->resolver);
 	struct rs_path_request *request;
 
 	while ((request = rs_resolver_next(&port->resolver))) {
@@ -309,8 +309,8 @@ static bool report_turn(struct rs_route *route, const struct rs_cm_event *event,
 	bool is_found = !event->err && rs_cm_path(event->id, record);
 
 	route->has_turn = false;
-	rs_resolver_learn(&route->port->resolver, &route->request, event->err,
-			  is_found ? record : NULL);
+	rs_resolver_cm_done(&route->port->resolver, &route->request, event->err,
+			    is_found ? record : NULL);
 	return is_found;
 }
 
@@ -326,7 +326,7 @@ static int on_probe_event(struct rs_route *route,
 	if (event->type != RS_CM_ADDR_RESOLVED)
 		return event->err;
 	rs_cm_path_key(route->probe, &route->request.entry.key);
-	return rs_resolver_ask(&route->port->resolver, &route->request);
+	return rs_resolver_submit(&route->port->resolver, &route->request);
 }
 
 bool rs_route_take_event(struct rs_conn *conn, const struct rs_cm_event *event)
@@ -348,7 +348,7 @@ bool rs_route_take_event(struct rs_conn *conn, const struct rs_cm_event *event)
 	if (event->type == RS_CM_REPLY)
 		stop_asking(route);
 	/* A stale LID may lead to another port, which knows no such service. */
-	if (event->type == RS_CM_REJECTED && event->was_heard)
+	if (event->type == RS_CM_REJECTED && event->is_consumer_reject)
 		route->is_in_doubt = false;
 	else if (event->err)
 		rs_route_blame(conn);
@@ -363,7 +363,7 @@ void rs_route_blame(struct rs_conn *conn)
 	struct rs_route *route = &conn->route;
 
 	if (route->port && (conn->opened || !route->request.entry.is_absent))
-		rs_path_store_drop(&route->port->store,
+		rs_path_cache_drop(&route->port->cache,
 				   &route->request.entry.key,
 				   conn->opened ? rs_now() : route->since);
 }

@@ -14,9 +14,9 @@
 #ifndef RS_CONN_ROUTE_H
 #define RS_CONN_ROUTE_H
 
-#include "base/records.h"
-#include "conn/resolver.h"
 #include "hw/cm.h"
+#include "path/resolver.h"
+#include "stat/records.h"
 
 struct rs_conn;
 struct rs_engine;

@@ -27,7 +27,7 @@
 void rs_service_call(struct rs_engine *engine)
 {
 	atomic_store(&engine->watch.called, true);
-	rs_worker_wake(engine->domain->service);
+	rs_thread_wake(engine->domain->service);
 }
 
 void rs_service_hurry(struct rs_engine *engine)
@@ -89,7 +89,7 @@ static void take_device_events(struct rs_domain *domain)
 		/* Its descriptor would stay readable for ever. */
 		domain->device_gone = event.broken == RS_EVENT_DEVICE;
 		if (domain->device_gone)
-			rs_worker_unwatch(domain->service,
+			rs_thread_unwatch(domain->service,
 					  rs_device_fd(&domain->device));
 	}
 }
@@ -141,7 +141,7 @@ static bool should_hurry(const struct rs_engine *engine)
 
 	/* While the queue is armed, nothing has happened that needs us. */
 	return watch->saw_backlog || engine->backlogged ||
-	       engine->grants.pending ||
+	       engine->bind_done.pending ||
 	       (engine->domain->auto_progress && !watch->armed);
 }
 
@@ -177,7 +177,7 @@ static void stand_in(struct rs_engine *engine)
 {
 	if (!engine->watch.armed && !engine->fault)
 		engine->watch.armed = !rs_queues_arm(&engine->queues);
-	rs_engine_take_grants(engine);
+	rs_engine_take_binds(engine);
 	rs_engine_drain(engine);
 }
 
@@ -190,7 +190,7 @@ void rs_engine_hand_over(struct rs_engine *engine)
 	stand_in(engine);
 	rs_engine_reap(engine);
 	/* These two make no completion that would wake the thread. */
-	if (engine->grants.pending || !rs_list_empty(&engine->quota.waiters))
+	if (engine->bind_done.pending || !rs_list_empty(&engine->quota.waiters))
 		rs_service_call(engine);
 }
 
@@ -201,7 +201,7 @@ static uint64_t next_deadline(const struct rs_engine *engine, uint64_t now)
 	const struct rs_conn *conn;
 
 	if (watch->standing_in &&
-	    (engine->grants.pending || (!watch->armed && !engine->fault)))
+	    (engine->bind_done.pending || (!watch->armed && !engine->fault)))
 		next = rs_min(next, now + RS_MSEC);
 	if (!rs_list_empty(&engine->quota.waiters))
 		next = rs_min(next, watch->next_review);
@@ -243,9 +243,9 @@ static bool serve_domain(struct rs_domain *domain, uint64_t now)
 	bool is_round = domain->has_input || now >= domain->next_round;
 
 	/* A large registration must not hold up the rest. */
-	if (rs_try_inner(&domain->mem.lock)) {
-		rs_mem_tidy(&domain->mem);
-		rs_unlock_inner(&domain->mem.lock);
+	if (rs_try_inner(&domain->pools.lock)) {
+		rs_pools_maintain(&domain->pools);
+		rs_unlock_inner(&domain->pools.lock);
 	}
 	if (domain->has_input)
 		take_device_events(domain);
@@ -275,7 +275,7 @@ uint64_t rs_service_run(void *arg, bool readable)
 
 	rs_domain_lock(domain);
 	if (readable)
-		rs_worker_flag_input(domain->service);
+		rs_thread_mark_readable(domain->service);
 	now = rs_now();
 	is_round = serve_domain(domain, now);
 	next = domain->next_round;

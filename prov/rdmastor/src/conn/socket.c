@@ -46,7 +46,7 @@ static int speak(struct rs_conn *conn,
 {
 	struct rs_socket *socket = conn->peer->socket;
 	const struct rs_hello hello = {
-		.flush_key = conn->engine->domain->mem.flush_page->rkey,
+		.flush_key = conn->engine->domain->pools.flush_page->rkey,
 		.traits = socket->traits,
 	};
 	const struct rs_private_data data = { socket->data, socket->data_len };
@@ -109,7 +109,7 @@ void rs_socket_connect(struct rs_socket *socket, struct rdma_cm_id *id,
 {
 	struct rs_conn *conn = socket->conn;
 	struct rs_cm *cm = &conn->engine->cm;
-	int err = id ? rs_cm_adopt(cm, id, conn) : 0;
+	int err = id ? rs_cm_migrate_id(cm, id, conn) : 0;
 
 	begin(socket, dest, data);
 	rs_route_expect(conn);

@@ -8,26 +8,26 @@
 #define IDLE_TURNS 2
 
 void rs_srq_init(struct rs_srq *srq, struct rs_queues *queues,
-		 struct rs_mem *mem, const struct rs_options *options,
+		 struct rs_mr_pools *pools, const struct rs_options *options,
 		 struct rs_stats *stats)
 {
-	size_t depth = (size_t)options->max_peers * RS_WINDOW_FLOOR +
+	size_t depth = (size_t)options->max_peers * RS_MIN_RX_CREDITS +
 		       options->rx_reserve;
 
 	/*
 	 * The queue itself is pinned on hardware, so build none we cannot fill.
 	 */
-	depth = rs_min(depth, mem->limit / RS_BUF_SIZE) + DEPTH_SLACK;
+	depth = rs_min(depth, pools->limit / RS_BUF_SIZE) + DEPTH_SLACK;
 	*srq = (struct rs_srq){
 		.queues = queues,
 		.options = options,
 		.stats = stats,
-		.is_shared = rs_srq_can_share(options, &mem->device->limits),
+		.is_shared = rs_srq_can_share(options, &pools->device->limits),
 		.depth = depth,
 	};
 	if (srq->is_shared)
-		srq->depth = rs_min(depth, mem->device->limits.srq_depth);
-	rs_buffers_init(&srq->buffers, mem);
+		srq->depth = rs_min(depth, pools->device->limits.srq_depth);
+	rs_buffers_init(&srq->buffers, pools);
 	rs_list_init(&srq->borrowers);
 }
 
@@ -54,11 +54,11 @@ static void audit_batch(struct rs_srq *srq, struct rs_buf **bufs, size_t count)
 	if (rs_likely(!audit->in_doubt))
 		return;
 
-	audit->frames_left = rs_left(audit->frames_left, count);
+	audit->frames_left = rs_sub_sat(audit->frames_left, count);
 	if (audit->frames_left)
 		return;
 	gaps = audit->highest_completed - audit->completed;
-	audit->in_doubt -= rs_left(audit->under_audit, gaps);
+	audit->in_doubt -= rs_sub_sat(audit->under_audit, gaps);
 	start_audit(srq);
 }
 
@@ -73,7 +73,7 @@ static size_t post(struct rs_srq *srq, struct rs_qp *qp, struct rs_buf **bufs,
 		rs_recv_wr_set(&chain[i], (uintptr_t)bufs[i] | RS_RECV_ID,
 			       rs_buf_sge(bufs[i], RS_BUF_SIZE));
 	}
-	taken = rs_queues_post(srq->queues, qp, chain, count);
+	taken = rs_queues_post_recv(srq->queues, qp, chain, count);
 	srq->audit.last_posted += (uint32_t)taken;
 	return taken;
 }
@@ -146,7 +146,7 @@ static size_t spare(const struct rs_srq *srq)
 static int stock(struct rs_srq *srq, size_t count, bool vital)
 {
 	size_t unposted = srq->buffers.count - srq->posted;
-	size_t missing = rs_left(count, spare(srq) + unposted);
+	size_t missing = rs_sub_sat(count, spare(srq) + unposted);
 	int err;
 
 	if (missing) {
@@ -168,14 +168,14 @@ static int stock(struct rs_srq *srq, size_t count, bool vital)
 
 int rs_srq_join(struct rs_srq *srq, struct rs_window *window, struct rs_qp *qp)
 {
-	int err = stock(srq, RS_WINDOW_FLOOR, true);
+	int err = stock(srq, RS_MIN_RX_CREDITS, true);
 
 	if (err)
 		return err;
 	*window = (struct rs_window){ .qp = qp };
 	rs_credits_init(&window->credits);
 	rs_list_init(&window->borrowing);
-	srq->promised += RS_WINDOW_FLOOR;
+	srq->promised += RS_MIN_RX_CREDITS;
 	srq->windows++;
 	return 0;
 }
@@ -191,7 +191,7 @@ static void note_activity(struct rs_srq *srq, struct rs_window *window,
 			  bool denied)
 {
 	unlist_borrower(srq, window);
-	if (denied || window->credits.window > RS_WINDOW_FLOOR) {
+	if (denied || window->credits.window > RS_MIN_RX_CREDITS) {
 		rs_list_append(&srq->borrowers, &window->borrowing);
 		srq->borrower_count++;
 		window->active_at = srq->clock;
@@ -218,7 +218,7 @@ static unsigned int fair_size(const struct rs_srq *srq,
 			!rs_list_linked(&window->borrowing);
 	size_t part = (srq->options->rx_reserve + takers - 1) / takers;
 
-	return (unsigned int)rs_min(RS_WINDOW_FLOOR + part,
+	return (unsigned int)rs_min(RS_MIN_RX_CREDITS + part,
 				    srq->options->rx_window);
 }
 
@@ -226,7 +226,7 @@ static unsigned int fair_size(const struct rs_srq *srq,
 static bool grow(struct rs_srq *srq, struct rs_credits *credits,
 		 unsigned int size)
 {
-	size_t borrowed = srq->promised - srq->windows * RS_WINDOW_FLOOR;
+	size_t borrowed = srq->promised - srq->windows * RS_MIN_RX_CREDITS;
 	size_t count = rs_min(credits->window, size - credits->window);
 
 	count = rs_min(count, srq->options->rx_reserve - borrowed);
@@ -267,15 +267,16 @@ static void shrink(struct rs_srq *srq, struct rs_window *window,
 		   unsigned int size)
 {
 	struct rs_credits *credits = &window->credits;
-	size_t excess = rs_left(credits->window, rs_max(size, window->posted));
+	size_t excess = rs_sub_sat(credits->window,
+				   rs_max(size, window->posted));
 
 	srq->promised -= rs_credits_shrink(credits, (unsigned int)excess);
 }
 
 static void drain(struct rs_srq *srq, struct rs_window *window)
 {
-	shrink(srq, window, RS_WINDOW_FLOOR);
-	window->draining = window->credits.window > RS_WINDOW_FLOOR;
+	shrink(srq, window, RS_MIN_RX_CREDITS);
+	window->draining = window->credits.window > RS_MIN_RX_CREDITS;
 	if (window->draining)
 		rs_credits_recall(&window->credits);
 }

@@ -15,10 +15,10 @@
 #define RS_CONN_SRQ_H
 
 #include "base/list.h"
-#include "base/stats.h"
 #include "conn/credits.h"
 #include "hw/queues.h"
-#include "mem/buffers.h"
+#include "mr/buffers.h"
+#include "stat/stats.h"
 
 /* Marks the completions of receives, whose opcode is lost on an error. */
 #define RS_RECV_ID 1U
@@ -82,12 +82,12 @@ struct rs_srq {
 static inline bool rs_srq_can_share(const struct rs_options *options,
 				    const struct rs_device_limits *limits)
 {
-	return options->srq && limits->srq_depth >= 2 * RS_WINDOW_FLOOR;
+	return options->srq && limits->srq_depth >= 2 * RS_MIN_RX_CREDITS;
 }
 
 /* Works out the depth. The caller then creates @queues to suit. */
 void rs_srq_init(struct rs_srq *srq, struct rs_queues *queues,
-		 struct rs_mem *mem, const struct rs_options *options,
+		 struct rs_mr_pools *pools, const struct rs_options *options,
 		 struct rs_stats *stats);
 /* After the queues are closed. */
 void rs_srq_destroy(struct rs_srq *srq);

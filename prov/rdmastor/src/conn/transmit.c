@@ -45,7 +45,7 @@ struct rs_buf *rs_conn_get_buf(struct rs_conn *conn)
 	    (!rs_conn_has_work(conn) && !rs_buffers_grow(pool, 1, true)))
 		return rs_buffers_get(pool);
 	conn->engine->buffer_tally.refusals++;
-	rs_list_enlist(&conn->engine->starved, &conn->starved);
+	rs_list_append_once(&conn->engine->starved, &conn->starved);
 	return NULL;
 }
 
@@ -137,7 +137,8 @@ static RS_NEVER_INLINE bool add_frame(struct rs_conn *conn, struct burst *burst)
 	len += sizeof(*header);
 	rs_wr_set(wr, IBV_WR_SEND, rs_buf_sge(buf, len));
 	if (rs_unlikely(work->invalidate))
-		rs_wr_set_extra(wr, IBV_WR_SEND_WITH_INV, work->invalidate);
+		rs_wr_set_imm_or_inv(wr, IBV_WR_SEND_WITH_INV,
+				     work->invalidate);
 	work->buf = buf;
 	engine->stats.frames_inline += try_inline(conn, burst, work);
 	conn->sends++;
@@ -201,7 +202,7 @@ static void post_burst(struct rs_conn *conn, struct burst *burst)
 	size_t stride = (engine->options->conn_sends + 1) / 2;
 	int err;
 
-	for (size_t left = burst->count; left; left = rs_left(left, stride))
+	for (size_t left = burst->count; left; left = rs_sub_sat(left, stride))
 		burst->wr[left - 1].wr.send_flags |= IBV_SEND_SIGNALED;
 	err = rs_qp_post(&conn->qp, burst->wr, burst->count);
 
@@ -322,7 +323,7 @@ void rs_conn_submit(struct rs_conn *conn, bool more)
 		rs_conn_pump(conn);
 		return;
 	}
-	rs_list_enlist(&engine->ready, &conn->ready);
+	rs_list_append_once(&engine->ready, &conn->ready);
 	if (!more)
 		rs_engine_pump_ready(engine);
 }

@@ -157,7 +157,7 @@ void rs_fi_av_unbind_ep(struct rs_fi_ep *ep)
 	for (fi_addr_t addr = 0; addr < ep->peer_slots; addr++)
 		forget_peer(ep, addr);
 	free(ep->peers);
-	rs_list_cut(&ep->on_av);
+	rs_list_unlink(&ep->on_av);
 	ep->av = NULL;
 }
 

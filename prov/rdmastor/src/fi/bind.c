@@ -123,8 +123,8 @@ static void fill_outlet(struct rs_fi_ep *ep)
 	outlet->is_selective = !ep->rx.forced_flags;
 	outlet->socket.traits =
 		(ep->caps & FI_RMA_EVENT ? RS_TRAIT_RMA_EVENT : 0) |
-		(ep->domain->core.mem.has_chosen_keys ? RS_TRAIT_CHOSEN_KEYS :
-							0);
+		(ep->domain->core.pools.has_chosen_keys ? RS_TRAIT_CHOSEN_KEYS :
+							  0);
 	rs_ep_open_outlet(ep->core, outlet);
 }
 

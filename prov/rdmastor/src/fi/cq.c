@@ -212,7 +212,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 				  RS_FI_ERR_SOURCE_VERSION))
 			memcpy((char *)entry + RS_FI_ERR_SOURCE_OFFSET,
 			       &op->source, sizeof(op->source));
-		rs_list_cut(&op->link);
+		rs_list_unlink(&op->link);
 		rs_pool_put(&cq->queue.ops, op);
 		taken = 1;
 	}

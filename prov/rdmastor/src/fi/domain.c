@@ -26,8 +26,9 @@ void rs_fi_domain_expect_peers(struct rs_fi_domain *domain, size_t peers)
 	rs_fi_lock(domain);
 	if (rs_list_empty(&domain->hubs)) {
 		rs_options_expect_peers(options, peers);
-		if (options->max_peers > RS_FIRST_MAX_PEERS &&
-		    options->max_peers * RS_WINDOW_FLOOR + options->rx_reserve >
+		if (options->max_peers > RS_DEFAULT_MAX_PEERS &&
+		    options->max_peers * RS_MIN_RX_CREDITS +
+				    options->rx_reserve >
 			    domain->core.device.limits.srq_depth)
 			options->srq = false;
 	}
@@ -39,11 +40,11 @@ static int domain_close(struct fid *fid)
 	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
 	bool busy;
 
-	rs_lock(&domain->core.mem.lock);
+	rs_lock(&domain->core.pools.lock);
 	busy = domain->users || domain->fmr->open;
 	if (!busy)
 		rs_fmr_destroy(domain->fmr);
-	rs_unlock(&domain->core.mem.lock);
+	rs_unlock(&domain->core.pools.lock);
 	if (busy)
 		return -FI_EBUSY;
 
@@ -145,8 +146,8 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 				FI_THREAD_DOMAIN;
 	domain->core.auto_progress = info->domain_attr->data_progress ==
 				     FI_PROGRESS_AUTO;
-	domain->core.mem.has_chosen_keys = rs_fi_has_chosen_keys(info);
-	domain->fmr = rs_fmr_create(&domain->core.mem);
+	domain->core.pools.has_chosen_keys = rs_fi_has_chosen_keys(info);
+	domain->fmr = rs_fmr_create(&domain->core.pools);
 	err = domain->fmr ? rs_domain_open(&domain->core,
 					   info->domain_attr->name, &addr) :
 			    -FI_ENOMEM;

@@ -236,8 +236,8 @@ static void take_attrs(struct rs_fi_ep *ep, const struct fi_info *info)
 	if (info->tx_attr) {
 		ep->inject_size = rs_max(RS_INJECT_SIZE,
 					 info->tx_attr->inject_size);
-		ep->outlet.extra_backlog = rs_left(info->tx_attr->size,
-						   RS_SEND_BACKLOG);
+		ep->outlet.extra_backlog = rs_sub_sat(info->tx_attr->size,
+						      RS_SEND_BACKLOG);
 		ep->tx.op_flags = info->tx_attr->op_flags;
 		ep->outlet.order = info->tx_attr->msg_order & ~RS_FREE_ORDERS;
 	}
@@ -259,7 +259,7 @@ int rs_fi_ep_open(struct fid_domain *domain, struct fi_info *info,
 	struct rs_fi_ep *ep;
 
 	if (kind == RS_ENGINE_RAW &&
-	    rs_fi_object(domain, domain)->core.mem.has_chosen_keys)
+	    rs_fi_object(domain, domain)->core.pools.has_chosen_keys)
 		unmet = "FI_PROTO_RDMA_CM_IB_RC in a domain with FI_RMA_EVENT";
 	if (!unmet && info->tx_attr &&
 	    info->tx_attr->inject_size >

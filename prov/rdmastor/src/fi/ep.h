@@ -88,7 +88,7 @@ struct rs_fi_window {
 	 * Set if it is a lease, and otherwise only the grant in that is used.
 	 */
 	struct rs_fi_ep *ep;
-	struct rs_lease lease;
+	struct rs_mw2 mw2;
 };
 
 extern struct fi_ops_cm rs_fi_cm_ops;

@@ -48,8 +48,8 @@ static int grant_lease(struct fid_ep *fid, void *buf, size_t len,
 	window->ep = ep;
 	rs_lock(&ep->core->engine.lock);
 	conn = ep->outlet.socket.peer->conn;
-	err = conn ? rs_lease_open(&window->lease, conn, rs_range_of(range),
-				   rs_fi_remote_access(access)) :
+	err = conn ? rs_mw2_open(&window->mw2, conn, rs_range_of(range),
+				 rs_fi_remote_access(access)) :
 		     -FI_ENOTCONN;
 	ep->users += !err;
 	/* Under the lock, since any thread may be posting its bind. */

@@ -130,7 +130,7 @@ static void consume(struct rs_fi_event *event, uint64_t flags)
 {
 	if (flags & FI_PEEK)
 		return;
-	rs_list_cut(&event->link);
+	rs_list_unlink(&event->link);
 	free(event);
 }
 

@@ -484,7 +484,7 @@ int rs_fi_getinfo(uint32_t version, const char *node, const char *service,
 				   .kinds = 1U << RS_ENGINE_RDM |
 					    1U << RS_ENGINE_MSG,
 				   .chosen = names_us(getenv("FI_PROVIDER")) };
-	char device[IBV_SYSFS_NAME_MAX];
+	char device[RS_DEVICE_NAME_MAX];
 	int err;
 
 	*info = NULL;

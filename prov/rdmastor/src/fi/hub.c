@@ -33,7 +33,7 @@ int rs_fi_hubs_tie(struct rs_fi_cntr *cntr)
 	int err = 0;
 
 	rs_fi_lock(domain);
-	rs_list_enlist(&domain->region_cntrs, &cntr->on_domain);
+	rs_list_append_once(&domain->region_cntrs, &cntr->on_domain);
 	rs_list_for_each(hub, &domain->hubs, struct rs_fi_hub, link)
 		if (tie(cntr, hub))
 			err = -FI_ENOMEM;
@@ -69,7 +69,7 @@ static void unlist(struct rs_fi_domain *domain, struct rs_fi_hub *hub)
 {
 	struct rs_fi_cntr *cntr;
 
-	rs_list_cut(&hub->link);
+	rs_list_unlink(&hub->link);
 	rs_list_for_each(cntr, &domain->region_cntrs, struct rs_fi_cntr,
 			 on_domain)
 		untie(cntr, hub);

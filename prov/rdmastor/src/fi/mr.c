@@ -13,8 +13,8 @@ struct region {
 
 unsigned int rs_fi_remote_access(uint64_t access)
 {
-	return (access & FI_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0U) |
-	       (access & FI_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0U);
+	return (access & FI_REMOTE_READ ? RS_ACCESS_REMOTE_READ : 0U) |
+	       (access & FI_REMOTE_WRITE ? RS_ACCESS_REMOTE_WRITE : 0U);
 }
 
 bool rs_fi_pieces_are_sound(const struct iovec *pieces, size_t count)
@@ -37,16 +37,16 @@ bool rs_fi_pieces_are_sound(const struct iovec *pieces, size_t count)
 
 void rs_fi_explain_pinning(const struct rs_fi_domain *domain, int err)
 {
-	const struct rs_mem *mem = &domain->core.mem;
+	const struct rs_mr_pools *pools = &domain->core.pools;
 
-	if (err == -ENOMEM && mem->limit != SIZE_MAX)
+	if (err == -ENOMEM && pools->limit != SIZE_MAX)
 		rs_alert(
 			"cannot register memory: RLIMIT_MEMLOCK is %zu KiB, of which this domain's buffers hold %zu; raise it with \"ulimit -l\", or register less at a time\n",
-			mem->limit / RS_KIB, mem->buffer_bytes / RS_KIB);
+			pools->limit / RS_KIB, pools->buffer_bytes / RS_KIB);
 	else if (err == -ENOMEM)
 		rs_alert(
 			"cannot register memory: %s or the machine has no room for it; register less at a time\n",
-			rs_device_name(mem->device));
+			rs_device_name(pools->device));
 	else if (err == -EFAULT)
 		rs_warn("cannot register memory that is unmapped, cannot be pinned, or is read-only and to be written\n");
 }
@@ -56,9 +56,9 @@ static int region_close(struct fid *fid)
 	struct region *region = rs_container_of(fid, struct region, fid.fid);
 	struct rs_fi_domain *domain = region->domain;
 
-	rs_lock(&domain->core.mem.lock);
-	rs_region_close(&domain->core.mem, &region->core);
-	rs_unlock(&domain->core.mem.lock);
+	rs_lock(&domain->core.pools.lock);
+	rs_region_close(&domain->core.pools, &region->core);
+	rs_unlock(&domain->core.pools.lock);
 	if (region->cntr)
 		region->cntr->waitable.users--;
 	if (domain->reports_regions)
@@ -71,7 +71,7 @@ static int region_close(struct fid *fid)
 static int region_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct region *region = rs_container_of(fid, struct region, fid.fid);
-	struct rs_mem *mem = &region->domain->core.mem;
+	struct rs_mr_pools *pools = &region->domain->core.pools;
 
 	if (!other || other->fclass != FI_CLASS_CNTR || region->cntr ||
 	    rs_fi_object(other, cntr)->domain != region->domain)
@@ -82,9 +82,9 @@ static int region_bind(struct fid *fid, struct fid *other, uint64_t flags)
 		return -FI_ENOMEM;
 	region->cntr = rs_fi_object(other, cntr);
 	region->cntr->waitable.users++;
-	rs_lock(&mem->lock);
+	rs_lock(&pools->lock);
 	rs_region_set_counter(&region->core, &region->cntr->core);
-	rs_unlock(&mem->lock);
+	rs_unlock(&pools->lock);
 	return 0;
 }
 
@@ -105,18 +105,18 @@ static struct fi_ops region_ops = {
 static int open_core(struct region *region, const struct iovec *iov,
 		     size_t count, unsigned int access, uint64_t requested_key)
 {
-	struct rs_mem *mem = &region->domain->core.mem;
+	struct rs_mr_pools *pools = &region->domain->core.pools;
 	int err;
 
-	rs_lock(&mem->lock);
-	err = rs_region_open(mem, &region->core, iov, count, access);
-	if (!err && access && mem->has_chosen_keys) {
-		err = rs_region_choose_key(mem, &region->core, requested_key);
+	rs_lock(&pools->lock);
+	err = rs_region_open(pools, &region->core, iov, count, access);
+	if (!err && access && pools->has_chosen_keys) {
+		err = rs_region_choose_key(pools, &region->core, requested_key);
 		if (err)
-			rs_region_close(mem, &region->core);
+			rs_region_close(pools, &region->core);
 	}
 	region->domain->users += !err;
-	rs_unlock(&mem->lock);
+	rs_unlock(&pools->lock);
 	if (err)
 		rs_fi_explain_pinning(region->domain, err);
 	return err;

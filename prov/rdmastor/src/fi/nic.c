@@ -82,7 +82,7 @@ static int nic_tostr(const struct fid *fid, char *buf, size_t len)
 	       "            driver: %s\n"
 	       "            firmware: %s\n",
 	       nic->device.name, nic->device_id, nic->revision, nic->vendor_id,
-	       nic->port.site.driver, nic->device.firmware);
+	       nic->port.locality.driver, nic->device.firmware);
 	append_bus(buf, len, &nic->bus);
 	append(buf, len,
 	       "        fi_link_attr:\n"
@@ -106,14 +106,14 @@ static struct fi_ops nic_ops = {
 	RS_UNSUPPORTED(fi_ops, ops_set),
 };
 
-static struct fi_bus_attr bus_of(const struct rs_site *site)
+static struct fi_bus_attr bus_of(const struct rs_locality *locality)
 {
-	if (!site->on_pci)
+	if (!locality->on_pci)
 		return (struct fi_bus_attr){ .bus_type = FI_BUS_UNKNOWN };
 	return (struct fi_bus_attr){
 		.bus_type = FI_BUS_PCI,
-		.attr.pci = { site->pci.domain, site->pci.bus, site->pci.slot,
-			      site->pci.function },
+		.attr.pci = { locality->pci.domain, locality->pci.bus,
+			      locality->pci.slot, locality->pci.function },
 	};
 }
 
@@ -131,13 +131,14 @@ struct fid_nic *rs_fi_nic_create(const struct rs_port *port)
 		 port->part_id);
 	snprintf(nic->revision, sizeof(nic->revision), "%u", port->revision);
 
-	nic->device = (struct fi_device_attr){ .name = nic->port.device,
-					       .device_id = nic->device_id,
-					       .device_version = nic->revision,
-					       .vendor_id = nic->vendor_id,
-					       .driver = nic->port.site.driver,
-					       .firmware = nic->port.firmware };
-	nic->bus = bus_of(&port->site);
+	nic->device =
+		(struct fi_device_attr){ .name = nic->port.device,
+					 .device_id = nic->device_id,
+					 .device_version = nic->revision,
+					 .vendor_id = nic->vendor_id,
+					 .driver = nic->port.locality.driver,
+					 .firmware = nic->port.firmware };
+	nic->bus = bus_of(&port->locality);
 	nic->link = (struct fi_link_attr){
 		.address = nic->address.text,
 		.mtu = port->mtu,

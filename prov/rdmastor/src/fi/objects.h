@@ -14,8 +14,8 @@
 #include "base/log.h"
 #include "fi/compat.h"
 #include "hw/ports.h"
-#include "mem/fmr.h"
-#include "mem/region.h"
+#include "mr/fmr.h"
+#include "mr/region.h"
 #include "proto/ep.h"
 
 /* The operation flags that may also be an endpoint's defaults. */
@@ -211,7 +211,7 @@ int rs_fi_pools_open(struct fid *domain, const char *name, uint64_t flags,
 /* Spells out what naming no direction, or no kind of call, stands for. */
 uint64_t rs_fi_full_caps(uint64_t caps, enum rs_engine_kind kind);
 
-/* As IBV_ACCESS_* bits. */
+/* As RS_ACCESS_REMOTE_* bits. */
 unsigned int rs_fi_remote_access(uint64_t access);
 bool rs_fi_pieces_are_sound(const struct iovec *pieces, size_t count);
 /* Logs the cause and the remedy of a registration's error. */

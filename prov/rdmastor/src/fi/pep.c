@@ -169,7 +169,7 @@ static int pep_close(struct fid *fid)
 	rs_listener_close(&pep->core);
 	rs_fi_eq_unbind(pep->eq, fid);
 	pthread_mutex_lock(&pep->fabric->board.lock);
-	rs_list_cut(&pep->link);
+	rs_list_unlink(&pep->link);
 	pthread_mutex_unlock(&pep->fabric->board.lock);
 	pep->fabric->users--;
 	fi_freeinfo(pep->info);

@@ -101,7 +101,7 @@ static void drop(struct member *member)
 {
 	member->waitable->users--;
 	rs_app_threads_clear(&member->told.threads);
-	rs_list_cut(&member->link);
+	rs_list_unlink(&member->link);
 	free(member);
 }
 

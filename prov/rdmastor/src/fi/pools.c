@@ -13,10 +13,10 @@ static int alloc_pages(struct fid_domain *fid, void **pages, size_t count)
 
 	if (count && !pages)
 		return -FI_EINVAL;
-	rs_lock(&domain->core.mem.lock);
-	err = rs_pages_alloc(&domain->core.mem, &domain->fmr->pages, pages,
+	rs_lock(&domain->core.pools.lock);
+	err = rs_pages_alloc(&domain->core.pools, &domain->fmr->pages, pages,
 			     count);
-	rs_unlock(&domain->core.mem.lock);
+	rs_unlock(&domain->core.pools.lock);
 	return err;
 }
 
@@ -27,10 +27,10 @@ static int free_pages(struct fid_domain *fid, void *const *pages, size_t count)
 
 	if (count && !pages)
 		return -FI_EINVAL;
-	rs_lock(&domain->core.mem.lock);
-	err = rs_pages_free(&domain->core.mem, &domain->fmr->pages, pages,
+	rs_lock(&domain->core.pools.lock);
+	err = rs_pages_free(&domain->core.pools, &domain->fmr->pages, pages,
 			    count);
-	rs_unlock(&domain->core.mem.lock);
+	rs_unlock(&domain->core.pools.lock);
 	return err;
 }
 
@@ -68,7 +68,7 @@ int rs_fi_window_publish(struct rs_fi_window *window, int err,
 	}
 	window->domain->users++;
 	window->public.size = sizeof(window->public);
-	window->public.chunk = rs_grant_chunk(&window->lease.grant);
+	window->public.chunk = rs_rkey_rma_iov(&window->mw2.rkey);
 	*out = &window->public;
 	return 0;
 }
@@ -76,7 +76,7 @@ int rs_fi_window_publish(struct rs_fi_window *window, int err,
 static int grant_window(struct fid_domain *fid, void *buf, size_t len,
 			uint64_t access, struct fi_rdmastor_window **out)
 {
-	struct rs_mem *mem = &rs_fi_object(fid, domain)->core.mem;
+	struct rs_mr_pools *pools = &rs_fi_object(fid, domain)->core.pools;
 	const struct iovec range = { buf, len };
 	struct rs_fi_window *window;
 	int err = out ? rs_fi_window_create(rs_fi_object(fid, domain), range,
@@ -85,10 +85,10 @@ static int grant_window(struct fid_domain *fid, void *buf, size_t len,
 
 	if (err)
 		return err;
-	rs_lock(&mem->lock);
-	err = rs_grants_open(mem, &window->lease.grant, &range, 1,
-			     rs_fi_remote_access(access));
-	rs_unlock(&mem->lock);
+	rs_lock(&pools->lock);
+	err = rs_rkeys_open(pools, &window->mw2.rkey, &range, 1,
+			    rs_fi_remote_access(access));
+	rs_unlock(&pools->lock);
 	return rs_fi_window_publish(window, err, out);
 }
 
@@ -103,15 +103,15 @@ static int revoke_window(struct fi_rdmastor_window *public)
 		struct rs_engine *engine = &window->ep->core->engine;
 
 		rs_lock(&engine->lock);
-		rs_lease_close(&window->lease, engine);
+		rs_mw2_close(&window->mw2, engine);
 		rs_unlock(&engine->lock);
 		window->ep->users--;
 	} else {
-		struct rs_mem *mem = &window->domain->core.mem;
+		struct rs_mr_pools *pools = &window->domain->core.pools;
 
-		rs_lock(&mem->lock);
-		rs_grants_close(mem, &window->lease.grant, 1);
-		rs_unlock(&mem->lock);
+		rs_lock(&pools->lock);
+		rs_rkeys_close(pools, &window->mw2.rkey, 1);
+		rs_unlock(&pools->lock);
 	}
 	rs_fi_domain_unuse(window->domain);
 	free(window);
@@ -132,7 +132,7 @@ static int map_pieces(struct fid_domain *fid,
 		      struct fi_rdmastor_mapping **out)
 {
 	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
-	struct rs_mapping *mapping;
+	struct rs_fmr_mapping *mapping;
 	int err;
 
 	if (!out || !attr || attr->size < FIRST_MAP_ATTR_SIZE ||
@@ -141,11 +141,11 @@ static int map_pieces(struct fid_domain *fid,
 	    !can_expose(attr->pieces, attr->piece_count, attr->access))
 		return -FI_EINVAL;
 
-	rs_lock(&domain->core.mem.lock);
+	rs_lock(&domain->core.pools.lock);
 	err = rs_fmr_map(domain->fmr, attr, rs_fi_remote_access(attr->access),
 			 &mapping);
 	rs_fi_explain_pinning(domain, err);
-	rs_unlock(&domain->core.mem.lock);
+	rs_unlock(&domain->core.pools.lock);
 	if (!err)
 		*out = &mapping->public;
 	return err;
@@ -153,13 +153,13 @@ static int map_pieces(struct fid_domain *fid,
 
 static int release_mapping(struct fi_rdmastor_mapping *public)
 {
-	struct rs_mapping *mapping;
+	struct rs_fmr_mapping *mapping;
 	struct rs_lock *lock;
 
 	if (!public)
 		return -FI_EINVAL;
-	mapping = rs_container_of(public, struct rs_mapping, public);
-	lock = &mapping->fmr->mem->lock;
+	mapping = rs_container_of(public, struct rs_fmr_mapping, public);
+	lock = &mapping->fmr->pools->lock;
 	rs_lock(lock);
 	rs_fmr_release(mapping);
 	rs_unlock(lock);
@@ -170,20 +170,20 @@ static int read_counters(struct fid_domain *fid,
 			 struct fi_rdmastor_counters *out)
 {
 	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
-	struct rs_mem *mem = &domain->core.mem;
+	struct rs_mr_pools *pools = &domain->core.pools;
 	struct fi_rdmastor_counters now;
 
 	if (!out || out->size < sizeof(out->size))
 		return -FI_EINVAL;
-	rs_lock(&domain->core.mem.lock);
-	rs_cache_catch_up(mem);
-	now = mem->counters;
-	now.cache_entries = mem->cache.count;
-	now.pinned_bytes = mem->pinned_bytes;
+	rs_lock(&domain->core.pools.lock);
+	rs_mr_cache_sync(pools);
+	now = pools->counters;
+	now.cache_entries = pools->cache.count;
+	now.pinned_bytes = pools->pinned_bytes;
 	now.mappings_open = domain->fmr->open;
 	now.pages_allocated = domain->fmr->pages.count -
 			      domain->fmr->pages.free_count;
-	rs_unlock(&domain->core.mem.lock);
+	rs_unlock(&domain->core.pools.lock);
 
 	now.size = rs_min(out->size, sizeof(now));
 	memcpy(out, &now, now.size);

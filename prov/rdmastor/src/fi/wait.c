@@ -122,7 +122,7 @@ int rs_fi_waitable_close(struct rs_fi_waitable *waitable)
 	if (set) {
 		epoll_ctl(set->fd, EPOLL_CTL_DEL, waitable->bell->fd, NULL);
 		pthread_mutex_lock(&set->lock);
-		rs_list_cut(&waitable->on_set);
+		rs_list_unlink(&waitable->on_set);
 		pthread_mutex_unlock(&set->lock);
 	}
 	return 0;

@@ -50,12 +50,12 @@ static int create_bound(struct rdma_event_channel *channel, union rs_addr *addr,
 	return 0;
 }
 
-int rs_cm_claim(union rs_addr *addr, struct rdma_cm_id **id)
+int rs_cm_create_bound_id(union rs_addr *addr, struct rdma_cm_id **id)
 {
 	return create_bound(NULL, addr, id);
 }
 
-int rs_cm_adopt(struct rs_cm *cm, struct rdma_cm_id *id, void *owner)
+int rs_cm_migrate_id(struct rs_cm *cm, struct rdma_cm_id *id, void *owner)
 {
 	rs_cm_set_owner(id, owner);
 	return id->channel != cm->channel && rdma_migrate_id(id, cm->channel) ?
@@ -140,7 +140,7 @@ static bool translate_event(const struct rs_cm *cm, struct rdma_cm_event *raw,
 		event->type = RS_CM_REJECTED;
 		event->err = -ECONNREFUSED;
 		event->nobody_listens = raw->status == REJECT_INVALID_SERVICE;
-		event->was_heard = raw->status == REJECT_BY_CONSUMER;
+		event->is_consumer_reject = raw->status == REJECT_BY_CONSUMER;
 		copy_params(event, &raw->param.conn);
 		return true;
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
@@ -227,8 +227,8 @@ int rs_cm_resolve_route(struct rdma_cm_id *id, uint8_t tos, unsigned int msec)
 		       0;
 }
 
-int rs_cm_replay_route(struct rdma_cm_id *id, uint8_t tos,
-		       const struct ibv_path_record *record)
+int rs_cm_set_path(struct rdma_cm_id *id, uint8_t tos,
+		   const struct ibv_path_record *record)
 {
 	struct ibv_path_data data = {
 		.flags = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY |
@@ -358,7 +358,7 @@ int rs_cm_start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
 		/* The mask picks those that belong to this step. */
 		attr.max_dest_rd_atomic = params->depths.theirs;
 		attr.max_rd_atomic = params->depths.ours;
-		attr.min_rnr_timer = params->rnr_retry == RS_RNR_FOR_EVER ?
+		attr.min_rnr_timer = params->rnr_retry == RS_RNR_INFINITE ?
 					     BRIEF_RNR_TIMER :
 					     RNR_TIMER;
 		attr.retry_cnt = RS_RETRY_COUNT;

@@ -18,7 +18,7 @@
 #define RS_CM_DATA_SIZE 56
 #define RS_CM_REPLY_SIZE 196
 
-#define RS_RNR_FOR_EVER 7
+#define RS_RNR_INFINITE 7
 #define RS_RESOLVE_MSEC 2000
 
 struct rs_cm {
@@ -58,7 +58,7 @@ struct rs_cm_event {
 	/*
 	 * For a rejection: it came from a program, and so the path was right.
 	 */
-	bool was_heard;
+	bool is_consumer_reject;
 	union rs_addr from;
 	struct rs_read_depths depths;
 	/* Private data. The transport pads it with zeros, and so do we. */
@@ -87,9 +87,9 @@ void rs_cm_close(struct rs_cm *cm);
  * Makes an identifier that holds @addr, and fills in a port of zero. It has no
  * events until it is adopted.
  */
-int rs_cm_claim(union rs_addr *addr, struct rdma_cm_id **id);
+int rs_cm_create_bound_id(union rs_addr *addr, struct rdma_cm_id **id);
 /* From here on the events of @id come to @cm, and name @owner. */
-int rs_cm_adopt(struct rs_cm *cm, struct rdma_cm_id *id, void *owner);
+int rs_cm_migrate_id(struct rs_cm *cm, struct rdma_cm_id *id, void *owner);
 int rs_cm_listen(struct rdma_cm_id *id);
 
 /* Gives @cm a listener at @addr, in place of any earlier one. */
@@ -132,8 +132,8 @@ int rs_cm_resolve_addr(struct rs_cm *cm, const union rs_addr *source,
 		       struct rdma_cm_id **id);
 int rs_cm_resolve_route(struct rdma_cm_id *id, uint8_t tos, unsigned int msec);
 /* In its place. */
-int rs_cm_replay_route(struct rdma_cm_id *id, uint8_t tos,
-		       const struct ibv_path_record *record);
+int rs_cm_set_path(struct rdma_cm_id *id, uint8_t tos,
+		   const struct ibv_path_record *record);
 int rs_cm_connect(struct rdma_cm_id *id, struct rs_qp *qp,
 		  const struct rs_cm_params *params);
 int rs_cm_establish(struct rdma_cm_id *id);

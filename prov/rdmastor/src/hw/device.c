@@ -52,22 +52,22 @@ static int open_by_name(const char *name, struct ibv_context **verbs)
 }
 
 /* A device can be renamed, so its name counts only if sysfs is silent. */
-static bool is_driven_by(const struct rs_site *site, const char *prefix)
+static bool is_driven_by(const struct rs_locality *locality, const char *prefix)
 {
-	return !strncmp(*site->driver ? site->driver : site->device, prefix,
-			strlen(prefix));
+	return !strncmp(*locality->driver ? locality->driver : locality->device,
+			prefix, strlen(prefix));
 }
 
-static struct rs_device_quirks quirks_of(const struct rs_site *site)
+static struct rs_device_quirks quirks_of(const struct rs_locality *locality)
 {
-	bool is_mlx5 = is_driven_by(site, "mlx5_");
+	bool is_mlx5 = is_driven_by(locality, "mlx5_");
 
 	return (struct rs_device_quirks){
 		.enforces_windows = is_mlx5,
 		.corrupts_binds = is_mlx5,
 		.repeats_keys = is_mlx5,
 		.binds_any_region = is_mlx5,
-		.has_fixed_cq = is_driven_by(site, "bnxt_"),
+		.has_fixed_cq = is_driven_by(locality, "bnxt_"),
 	};
 }
 
@@ -104,9 +104,9 @@ int rs_device_open(struct rs_device *device, const char *name)
 		return err;
 	}
 	rs_device_limits_from(&device->limits, &attr);
-	rs_site_find(&device->site, device->verbs->device);
-	device->quirks = quirks_of(&device->site);
-	device->dead_keys = (struct rs_dead_keys){ 0 };
+	rs_locality_find(&device->locality, device->verbs->device);
+	device->quirks = quirks_of(&device->locality);
+	device->quarantine = (struct rs_quarantine){ 0 };
 	device->inline_size = INLINE_WANTED;
 	guard_against_fork();
 	return 0;
@@ -114,7 +114,7 @@ int rs_device_open(struct rs_device *device, const char *name)
 
 void rs_device_close(struct rs_device *device)
 {
-	rs_dead_keys_destroy(&device->dead_keys);
+	rs_quarantine_destroy(&device->quarantine);
 	ibv_dealloc_pd(device->pd);
 	ibv_close_device(device->verbs);
 }

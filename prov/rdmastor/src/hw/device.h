@@ -12,8 +12,13 @@
 
 #include <infiniband/verbs.h>
 
-#include "hw/rkeys.h"
-#include "hw/site.h"
+#include "hw/locality.h"
+#include "hw/quarantine.h"
+
+/* For the layers that name nothing of verbs. */
+#define RS_DEVICE_NAME_MAX IBV_SYSFS_NAME_MAX
+#define RS_ACCESS_REMOTE_READ IBV_ACCESS_REMOTE_READ
+#define RS_ACCESS_REMOTE_WRITE IBV_ACCESS_REMOTE_WRITE
 
 struct rs_device_limits {
 	unsigned int queue_pairs;
@@ -50,8 +55,8 @@ struct rs_device {
 	struct ibv_pd *pd;
 	struct rs_device_limits limits;
 	struct rs_device_quirks quirks;
-	struct rs_site site;
-	struct rs_dead_keys dead_keys;
+	struct rs_locality locality;
+	struct rs_quarantine quarantine;
 	/* The most inline bytes that a queue pair has not been refused. */
 	atomic_uint inline_size;
 };

@@ -53,7 +53,7 @@ static size_t turn_among(size_t count)
 static bool same_port(const struct rs_port *a, const struct rs_port *b)
 {
 	return a->number == b->number &&
-	       !strcmp(a->site.device, b->site.device);
+	       !strcmp(a->locality.device, b->locality.device);
 }
 
 static bool same_network(const struct rs_port *a, const struct rs_port *b,
@@ -102,7 +102,7 @@ static void order_network(struct rs_port *ports, struct candidate *network,
 	struct candidate *const end = network + count;
 
 	for (struct candidate *own = network; own < end; own++) {
-		own->nearness = rs_topology_nearness(&own->port.site);
+		own->nearness = rs_topology_nearness(&own->port.locality);
 		own->leads = true;
 		for (const struct candidate *at = network; at < own; at++)
 			own->leads &= !same_port(&at->port, &own->port);

@@ -46,8 +46,8 @@ static inline bool rs_path_key_equal(const struct rs_path_key *a,
 /*
  * Whether a queue pair that was set up by one record would work by the other.
  */
-static inline bool rs_path_same_way(const struct ibv_path_record *a,
-				    const struct ibv_path_record *b)
+static inline bool rs_path_equivalent(const struct ibv_path_record *a,
+				      const struct ibv_path_record *b)
 {
 	return rs_gid_equal(&a->dgid, &b->dgid) && a->dlid == b->dlid &&
 	       a->slid == b->slid &&
@@ -56,7 +56,7 @@ static inline bool rs_path_same_way(const struct ibv_path_record *a,
 }
 
 /* Every bit of the result depends on every bit of @hash and of @word. */
-static inline uint64_t rs_stir(uint64_t hash, uint64_t word)
+static inline uint64_t rs_hash_mix(uint64_t hash, uint64_t word)
 {
 	hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
 	hash = (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93);
@@ -69,7 +69,7 @@ static inline uint64_t rs_path_key_hash(const struct rs_path_key *key)
 
 	memcpy(words, key, sizeof(words));
 	for (size_t i = 0; i < RS_ARRAY_SIZE(words); i++)
-		hash = rs_stir(hash, words[i]);
+		hash = rs_hash_mix(hash, words[i]);
 	return hash;
 }
 

@@ -9,7 +9,7 @@
 #include <rdma/rdma_cma.h>
 
 #include "base/options.h"
-#include "base/thread.h"
+#include "base/signals.h"
 #include "hw/cm.h"
 #include "hw/order.h"
 
@@ -98,7 +98,7 @@ static bool describe(struct rs_port *port, struct rdma_cm_id *id)
 	snprintf(port->device, sizeof(port->device), "%s",
 		 ibv_get_device_name(id->verbs->device));
 	port->number = id->port_num;
-	rs_site_find(&port->site, id->verbs->device);
+	rs_locality_find(&port->locality, id->verbs->device);
 	snprintf(port->firmware, sizeof(port->firmware), "%s", device.fw_ver);
 	port->vendor_id = device.vendor_id;
 	port->part_id = device.vendor_part_id;

@@ -12,7 +12,7 @@ struct rs_port {
 	struct rs_addr_text subnet;
 	char device[IBV_SYSFS_NAME_MAX];
 	uint8_t number;
-	struct rs_site site;
+	struct rs_locality locality;
 	char firmware[64];
 	uint32_t vendor_id;
 	uint32_t part_id;

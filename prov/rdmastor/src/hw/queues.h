@@ -115,8 +115,9 @@ static inline void rs_recv_wr_set(struct rs_recv_wr *request, uint64_t id,
  * Posts an array as one chain, to @qp or without one to the shared queue.
  * Returns how many the queue took.
  */
-static inline size_t rs_queues_post(struct rs_queues *queues, struct rs_qp *qp,
-				    struct rs_recv_wr *chain, size_t count)
+static inline size_t rs_queues_post_recv(struct rs_queues *queues,
+					 struct rs_qp *qp,
+					 struct rs_recv_wr *chain, size_t count)
 {
 	struct ibv_recv_wr *refused = &chain->wr;
 
@@ -166,8 +167,9 @@ static inline void rs_wr_set_remote(struct rs_send_wr *request, uint64_t addr,
  * Changes the opcode, to one that may carry immediate data or a key to
  * invalidate.
  */
-static inline void rs_wr_set_extra(struct rs_send_wr *request,
-				   enum ibv_wr_opcode opcode, uint32_t extra)
+static inline void rs_wr_set_imm_or_inv(struct rs_send_wr *request,
+					enum ibv_wr_opcode opcode,
+					uint32_t extra)
 {
 	request->wr.opcode = opcode;
 	if (opcode == IBV_WR_SEND_WITH_INV)

@@ -45,15 +45,16 @@ static void take_port(struct rs_sa_port *port, const umad_port_t *found)
 		.sm_lid = (uint16_t)found->sm_lid,
 		.sm_sl = (uint8_t)found->sm_sl,
 		.sm_pkey_index = find_default_partition(found),
-		.fingerprint = rs_stir(rs_stir(found->base_lid, 0),
-				       found->sm_lid),
+		.fingerprint = rs_hash_mix(rs_hash_mix(found->base_lid, 0),
+					   found->sm_lid),
 	};
 	snprintf(port->device, sizeof(port->device), "%s", found->ca_name);
 	for (unsigned int i = 0; i < found->pkeys_size; i++)
-		port->fingerprint = rs_stir(port->fingerprint, found->pkeys[i]);
+		port->fingerprint = rs_hash_mix(port->fingerprint,
+						found->pkeys[i]);
 }
 
-int rs_sa_describe(struct rs_sa_port *port, const char *device, int number)
+int rs_sa_query_port(struct rs_sa_port *port, const char *device, int number)
 {
 	umad_port_t found;
 	int err = 0;
@@ -203,7 +204,7 @@ bool rs_sa_parse(struct rs_sa_answer *answer, const void *mad, size_t len)
 		answer->stride =
 			rs_max(be16toh(header.attr_offset) * sizeof(uint64_t),
 			       answer->stride);
-	answer->count = rs_left(len, HEADER_SIZE) / answer->stride;
+	answer->count = rs_sub_sat(len, HEADER_SIZE) / answer->stride;
 	if (common->method != UMAD_SA_METHOD_GET_TABLE_RESP)
 		answer->count = rs_min(answer->count, 1);
 	/* Where a table has been cut, its last record may have been too. */

@@ -52,7 +52,7 @@ struct rs_sa_answer {
  * that is active. Fails with -ENODEV, -ENETDOWN, or -EPROTONOSUPPORT on
  * Ethernet.
  */
-int rs_sa_describe(struct rs_sa_port *port, const char *device, int number);
+int rs_sa_query_port(struct rs_sa_port *port, const char *device, int number);
 
 /* Usually only root may. */
 int rs_sa_open(struct rs_sa *sa, const struct rs_sa_port *port);

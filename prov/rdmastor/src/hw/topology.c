@@ -61,28 +61,28 @@ static bool loaded(void)
 }
 
 /* Spares a machine of one node, or a device with none, the loading. */
-static bool may_be_near_some(const struct rs_site *site)
+static bool may_be_near_some(const struct rs_locality *locality)
 {
 	if (getenv("HWLOC_XMLFILE"))
 		return true;
-	return site->node != RS_NO_NODE &&
-	       (getenv("HWLOC_SYNTHETIC") || rs_sites_differ());
+	return locality->node != RS_NO_NODE &&
+	       (getenv("HWLOC_SYNTHETIC") || rs_has_numa());
 }
 
 /* A file that names the device overrules the kernel, and so the firmware. */
-static hwloc_obj_t home_of(const struct rs_site *site)
+static hwloc_obj_t home_of(const struct rs_locality *locality)
 {
 	hwloc_obj_t part = NULL;
 
-	if (!may_be_near_some(site) || !loaded())
+	if (!may_be_near_some(locality) || !loaded())
 		return NULL;
 	while ((part = hwloc_get_next_osdev(machine, part)))
-		if (part->name && !strcmp(part->name, site->device))
+		if (part->name && !strcmp(part->name, locality->device))
 			return hwloc_get_non_io_ancestor_obj(machine, part);
-	if (site->node == RS_NO_NODE)
+	if (locality->node == RS_NO_NODE)
 		return NULL;
 	part = hwloc_get_numanode_obj_by_os_index(machine,
-						  (unsigned int)site->node);
+						  (unsigned int)locality->node);
 	return part ? part->parent : NULL;
 }
 
@@ -122,10 +122,10 @@ static hwloc_obj_t widen_to(hwloc_obj_t part, const cpu_set_t *cpus)
 	return part;
 }
 
-int rs_topology_nearness(const struct rs_site *site)
+int rs_topology_nearness(const struct rs_locality *locality)
 {
 	cpu_set_t cpus = binding_of(0);
-	hwloc_obj_t shared = widen_to(home_of(site), &cpus);
+	hwloc_obj_t shared = widen_to(home_of(locality), &cpus);
 
 	return shared ? shared->depth : 0;
 }
@@ -168,13 +168,13 @@ bool rs_topology_own_cores(unsigned int *index)
 }
 
 /* A server may have pinned the calling thread, and left its first one free. */
-bool rs_topology_near_cpus(const struct rs_site *site, cpu_set_t *cpus)
+bool rs_topology_near_cpus(const struct rs_locality *locality, cpu_set_t *cpus)
 {
 	cpu_set_t allowed = binding_of(getpid()), own = binding_of(0);
 	hwloc_obj_t shared;
 
 	CPU_OR(&allowed, &allowed, &own);
-	shared = widen_to(home_of(site), &allowed);
+	shared = widen_to(home_of(locality), &allowed);
 	if (!shared)
 		return false;
 	*cpus = cpus_within(shared->cpuset, &allowed);
@@ -196,9 +196,9 @@ static bool user_has_set_policy(void)
 	return is_set;
 }
 
-int rs_topology_near_node(const struct rs_site *site)
+int rs_topology_near_node(const struct rs_locality *locality)
 {
-	hwloc_obj_t home = home_of(site);
+	hwloc_obj_t home = home_of(locality);
 
 	if (!home ||
 	    hwloc_bitmap_isequal(home->nodeset,

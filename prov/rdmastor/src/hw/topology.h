@@ -9,13 +9,13 @@
 
 #include <sched.h>
 
-#include "hw/site.h"
+#include "hw/locality.h"
 
 /*
- * How near @site is to the CPUs of the calling thread: the depth of the
+ * How near @locality is to the CPUs of the calling thread: the depth of the
  * smallest part of the machine that holds it and one of them.
  */
-int rs_topology_nearness(const struct rs_site *site);
+int rs_topology_nearness(const struct rs_locality *locality);
 
 /*
  * Whether the process is bound to some of a NUMA node's cores only. If so,
@@ -23,14 +23,15 @@ int rs_topology_nearness(const struct rs_site *site);
  */
 bool rs_topology_own_cores(unsigned int *index);
 
-/* Those of the process's CPUs that are nearest to @site, if that is known. */
-bool rs_topology_near_cpus(const struct rs_site *site, cpu_set_t *cpus);
+/* Those of the process's CPUs that are nearest to @locality, if that is known.
+ */
+bool rs_topology_near_cpus(const struct rs_locality *locality, cpu_set_t *cpus);
 
 /*
- * The node for the buffers of a device at @site. RS_NO_NODE if any will do, or
- * if the user has set a memory policy.
+ * The node for the buffers of a device at @locality. RS_NO_NODE if any will do,
+ * or if the user has set a memory policy.
  */
-int rs_topology_near_node(const struct rs_site *site);
+int rs_topology_near_node(const struct rs_locality *locality);
 
 /* Untouched @pages will come from @node, for as long as that has room. */
 void rs_topology_prefer_node(int node, void *pages, size_t bytes);

@@ -99,7 +99,7 @@ int rs_atomic_on_result(struct rs_channel *channel,
 	op = rs_list_first(&channel->atomics, struct rs_op, link);
 	if (size != (verdict ? 0 : op->iov.len))
 		return -EPROTO;
-	rs_list_cut(&op->link);
+	rs_list_unlink(&op->link);
 	rs_iov_scatter(&op->iov, 0, record + 1, size);
 	rs_send_end(rs_channel_ep(channel), op, errors[verdict]);
 	return 0;

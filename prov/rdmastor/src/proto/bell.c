@@ -56,7 +56,7 @@ int rs_bell_open(struct rs_bell *bell, struct rs_mutex *shared, bool can_sleep)
 void rs_bell_close(struct rs_bell *bell)
 {
 	if (bell->repeater)
-		rs_worker_stop(bell->repeater);
+		rs_thread_stop(bell->repeater);
 	rs_app_threads_clear(&bell->watchers);
 	if (bell->fd >= 0)
 		close(bell->fd);
@@ -110,9 +110,9 @@ struct rs_drive *rs_drive_get(struct rs_bell *bell, struct rs_engine *engine)
 
 static void free_drive(struct rs_drive *drive)
 {
-	rs_list_cut(&drive->on_engine);
+	rs_list_unlink(&drive->on_engine);
 	rs_lock_inner(&drive->bell->lock);
-	rs_list_cut(&drive->on_bell);
+	rs_list_unlink(&drive->on_bell);
 	note_drives(drive->bell);
 	rs_unlock_inner(&drive->bell->lock);
 	free(drive);
@@ -159,7 +159,7 @@ void rs_bell_unwatch(struct rs_bell *bell)
 	struct rs_app_thread *watcher = rs_app_thread_find(&bell->watchers);
 
 	if (watcher) {
-		rs_list_cut(&watcher->link);
+		rs_list_unlink(&watcher->link);
 		free(watcher);
 	}
 }
@@ -206,8 +206,8 @@ static bool can_end_ring(struct rs_bell *bell)
 	if (next >= bell->next_repeat)
 		return true;
 	if (!bell->repeater)
-		return !rs_worker_start(&bell->repeater, repeat_rings, bell);
-	rs_worker_wake(bell->repeater);
+		return !rs_thread_start(&bell->repeater, repeat_rings, bell);
+	rs_thread_wake(bell->repeater);
 	return true;
 }
 

@@ -23,7 +23,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/worker.h"
+#include "base/thread.h"
 #include "conn/engine.h"
 
 /* One of the application's threads, on a list. */
@@ -60,7 +60,7 @@ struct rs_bell {
 	bool wakes_all;
 	struct rs_list watchers;
 	/* Repeats rings. It starts when a watcher first misses one. */
-	struct rs_worker *repeater;
+	struct rs_thread *repeater;
 	uint64_t next_repeat;
 };
 

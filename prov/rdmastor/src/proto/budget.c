@@ -20,7 +20,7 @@
 
 static bool follows_memory(const struct rs_ep *ep)
 {
-	return ep->engine.options->unexpected_limit == RS_AS_MEMORY_ALLOWS;
+	return ep->engine.options->unexpected_limit == RS_LIMIT_AUTO;
 }
 
 void rs_budget_init(struct rs_ep *ep)
@@ -36,7 +36,7 @@ static bool raise_limit(struct rs_ep *ep)
 
 	if (!follows_memory(ep))
 		return false;
-	spare = rs_left(rs_memory_available(), MEMORY_RESERVE);
+	spare = rs_sub_sat(rs_memory_available(), MEMORY_RESERVE);
 	if (spare)
 		ep->unexpected_limit =
 			ep->unexpected_bytes +

@@ -170,7 +170,7 @@ bool rs_channel_next_rdma(struct rs_conn *conn, struct rs_work *work,
 		return rs_seq_next(channel, work, wr);
 	work->rdma.seq = NULL;
 	work->rdma.bind = rs_list_pop(&channel->binds, struct rs_bind, link);
-	rs_grant_build_bind(work->rdma.bind->grant, wr);
+	rs_rkey_build_bind(work->rdma.bind->rkey, wr);
 	rs_channel_note_rdma(channel);
 	return true;
 }
@@ -241,7 +241,7 @@ const struct rs_engine_ops rs_channel_ops = {
 	.closed = channel_closed,
 	.broken = rs_channel_engine_broken,
 	.peer_lost = rs_channel_peer_lost,
-	.grant_changed = rs_offer_grant_changed,
+	.rkey_changed = rs_offer_rkey_changed,
 	.run_timers = rs_budget_review,
 	.is_awaited = rs_engine_is_awaited,
 	.describe = rs_ep_describe,

@@ -3,7 +3,7 @@
 #ifndef RS_PROTO_CHANNEL_H
 #define RS_PROTO_CHANNEL_H
 
-#include "mem/region.h"
+#include "mr/region.h"
 #include "proto/ep.h"
 #include "proto/wire.h"
 
@@ -22,7 +22,7 @@ struct rs_response {
 struct rs_bind {
 	/* On the channel's list until it is posted. */
 	struct rs_list link;
-	struct rs_grant *grant;
+	struct rs_rkey *rkey;
 };
 
 /* An eager message whose later frames are still to come. */
@@ -119,9 +119,9 @@ static inline struct rs_ep *rs_channel_ep(const struct rs_channel *channel)
 	return rs_container_of(channel->conn.engine, struct rs_ep, engine);
 }
 
-static inline struct rs_mem *rs_ep_mem(const struct rs_ep *ep)
+static inline struct rs_mr_pools *rs_ep_pools(const struct rs_ep *ep)
 {
-	return &ep->engine.domain->mem;
+	return &ep->engine.domain->pools;
 }
 
 static inline struct rs_matcher *rs_ep_matcher(struct rs_ep *ep, bool tagged)
@@ -138,14 +138,13 @@ static inline struct rs_outlet *rs_peer_outlet(const struct rs_ep *ep,
 }
 
 /* The application's own pin of a call's buffer, or NULL. */
-static inline struct rs_pin *rs_call_pin(const struct rs_ep *ep,
-					 const struct rs_call *call)
+static inline struct rs_mr_entry *rs_call_pin(const struct rs_ep *ep,
+					      const struct rs_call *call)
 {
-	struct rs_pin *pin = call->region ? call->region->lent : NULL;
+	struct rs_mr_entry *mr = call->region ? call->region->local_mr : NULL;
 
 	/* The keys of another domain would mean nothing here. */
-	return pin && pin->region->pd == ep->engine.domain->device.pd ? pin :
-									NULL;
+	return mr && rs_mr_is_on(mr, &ep->engine.domain->device) ? mr : NULL;
 }
 
 static inline void rs_op_blame(struct rs_op *op, const struct rs_peer *peer)

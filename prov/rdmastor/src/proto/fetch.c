@@ -10,7 +10,7 @@ static size_t missing(const struct rs_fetch *fetch)
 
 static uint64_t ask_key(const struct rs_channel *channel, uint64_t id)
 {
-	return rs_key_of(id, (uintptr_t)channel);
+	return rs_hash_pair(id, (uintptr_t)channel);
 }
 
 static void stop_waiting(struct rs_fetch *fetch)
@@ -27,7 +27,7 @@ static void finish(struct rs_fetch *fetch, int err)
 
 	stop_waiting(fetch);
 
-	rs_list_cut(&fetch->link);
+	rs_list_unlink(&fetch->link);
 	if (err)
 		rs_op_blame(fetch->op, fetch->channel->conn.peer);
 	rs_recv_end(fetch->op, err);
@@ -111,7 +111,7 @@ static void read_range(struct rs_fetch *fetch, struct fi_rma_iov range)
 static void note_key(struct rs_fetch *fetch, uint32_t key, unsigned int flags)
 {
 	bool revokes = flags & RS_FLAG_INVALIDATE &&
-		       rs_ep_mem(rs_channel_ep(fetch->channel))->windows.type;
+		       rs_ep_pools(rs_channel_ep(fetch->channel))->windows.type;
 
 	fetch->response.invalidate = revokes ? key : 0;
 }

@@ -31,7 +31,7 @@ void rs_match_destroy(struct rs_matcher *matcher)
 static inline uint64_t key_for(const struct rs_matcher *matcher, uint64_t tag,
 			       const void *source)
 {
-	return rs_key_of(tag & ~matcher->loose, (uintptr_t)source);
+	return rs_hash_pair(tag & ~matcher->loose, (uintptr_t)source);
 }
 
 static inline bool is_wildcard(const struct rs_matcher *matcher,
@@ -62,7 +62,7 @@ static inline void index_posted(struct rs_matcher *matcher,
 void rs_match_unindex(struct rs_matcher *matcher, struct rs_posted *posted)
 {
 	if (is_wildcard(matcher, &posted->pattern))
-		rs_list_cut(&posted->node.link);
+		rs_list_unlink(&posted->node.link);
 	else
 		rs_table_remove(table_for(matcher, &posted->pattern),
 				&posted->node);
@@ -173,7 +173,7 @@ void rs_match_add_arrival(struct rs_matcher *matcher,
 void rs_match_remove_arrival(struct rs_matcher *matcher,
 			     struct rs_arrival *arrival)
 {
-	rs_list_cut(&arrival->order);
+	rs_list_unlink(&arrival->order);
 	unindex_arrival(matcher, arrival);
 }
 

@@ -92,7 +92,7 @@ static inline void rs_match_unpost(struct rs_matcher *matcher,
 		matcher->fresh = posted->order.next;
 	else if (posted->sequence)
 		rs_match_unindex(matcher, posted);
-	rs_list_cut(&posted->order);
+	rs_list_unlink(&posted->order);
 }
 
 /* The oldest receive that accepts a message. It stays posted. */

@@ -17,28 +17,28 @@ static struct rs_channel *channel_of(const struct rs_offer *offer)
 }
 
 static void change_grant(struct rs_offer *offer,
-			 void (*change)(struct rs_mem *mem,
-					struct rs_grant *grant))
+			 void (*change)(struct rs_mr_pools *pools,
+					struct rs_rkey *rkey))
 {
-	struct rs_mem *mem = rs_ep_mem(offer->ep);
+	struct rs_mr_pools *pools = rs_ep_pools(offer->ep);
 
-	rs_lock_inner(&mem->lock);
-	change(mem, &offer->grant);
-	rs_unlock_inner(&mem->lock);
+	rs_lock_inner(&pools->lock);
+	change(pools, &offer->rkey);
+	rs_unlock_inner(&pools->lock);
 }
 
 static int open_grant(struct rs_offer *offer, size_t offset, struct iovec part)
 {
-	struct rs_mem *mem = rs_ep_mem(offer->ep);
+	struct rs_mr_pools *pools = rs_ep_pools(offer->ep);
 	int err;
 
-	rs_lock_inner(&mem->lock);
-	err = rs_grant_open(mem, &offer->grant, rs_range_of(part),
-			    IBV_ACCESS_REMOTE_READ, RS_GRANT_FOR_TRANSFER);
-	rs_unlock_inner(&mem->lock);
+	rs_lock_inner(&pools->lock);
+	err = rs_rkey_open(pools, &offer->rkey, rs_range_of(part),
+			   RS_ACCESS_REMOTE_READ, RS_RKEY_FOR_TRANSFER);
+	rs_unlock_inner(&pools->lock);
 
 	offer->granted_from = offset;
-	if (offer->grant.state == RS_GRANT_AWAITS_QP) {
+	if (offer->rkey.state == RS_RKEY_AWAITS_QP) {
 		rs_list_append(&channel_of(offer)->binds, &offer->bind.link);
 		rs_channel_note_rdma(channel_of(offer));
 	}
@@ -51,7 +51,7 @@ static void revoke_key(struct rs_offer *offer)
 		rs_list_remove(&offer->bind.link);
 		rs_channel_note_rdma(channel_of(offer));
 	}
-	change_grant(offer, rs_grant_revoke);
+	change_grant(offer, rs_rkey_revoke);
 }
 
 /* Keys in headers may take half of the budget; matched sends get the rest. */
@@ -59,7 +59,7 @@ static bool keys_are_plentiful(const struct rs_ep *ep, size_t len)
 {
 	return ep->header_keys < ep->engine.options->header_keys &&
 	       ep->header_key_bytes + len <=
-		       rs_mem_transfer_budget(rs_ep_mem(ep)) / 2;
+		       rs_pools_transfer_budget(rs_ep_pools(ep)) / 2;
 }
 
 static void try_header_key(struct rs_offer *offer)
@@ -69,12 +69,12 @@ static void try_header_key(struct rs_offer *offer)
 	struct rs_ep *ep = offer->ep;
 
 	if (whole.iov_len != iov->len || !keys_are_plentiful(ep, iov->len) ||
-	    iov->len > RS_LARGEST_PIN || open_grant(offer, 0, whole))
+	    iov->len > RS_MAX_MR_SIZE || open_grant(offer, 0, whole))
 		return;
 	offer->counts_as_header_key = true;
 	ep->header_keys++;
 	ep->header_key_bytes += iov->len;
-	if (rs_grant_busy(&offer->grant)) {
+	if (rs_rkey_busy(&offer->rkey)) {
 		offer->state = RS_OFFER_AWAITS_HEADER_KEY;
 		channel_of(offer)->unready++;
 	}
@@ -104,21 +104,21 @@ static void finish(struct rs_offer *offer)
 
 static unsigned int key_flags(const struct rs_offer *offer)
 {
-	return rs_grant_is_type_2(&offer->grant) ? RS_FLAG_INVALIDATE : 0;
+	return rs_rkey_is_mw2(&offer->rkey) ? RS_FLAG_INVALIDATE : 0;
 }
 
 static void send_range(struct rs_offer *offer)
 {
-	const struct rs_grant *grant = &offer->grant;
+	const struct rs_rkey *rkey = &offer->rkey;
 
 	offer->state = RS_OFFER_AWAITS_RECEIVER;
 	offer->wire = (struct rs_wire_range){
 		.record = rs_record_make(RS_RECORD_RANGE, key_flags(offer), 0,
-					 grant->key),
+					 rkey->key),
 		.id = htole64(rs_offer_id(offer)),
-		.start = htole64(grant->range.start),
+		.start = htole64(rkey->range.start),
 		.len = htole64(
-			rs_min(rs_range_len(grant->range), offer->asked_len)),
+			rs_min(rs_range_len(rkey->range), offer->asked_len)),
 	};
 	rs_channel_respond(channel_of(offer), &offer->range, &offer->wire,
 			   sizeof(offer->wire));
@@ -142,23 +142,23 @@ static void answer(struct rs_offer *offer)
 {
 	struct iovec part = rs_iov_at(&offer->op->iov, offer->asked_from);
 	size_t len = rs_min(offer->asked_len, part.iov_len);
-	const struct rs_grant *grant = &offer->grant;
+	const struct rs_rkey *rkey = &offer->rkey;
 
 	/* Asking for more says that the previous range has been read. */
 	if (offer->granted_from != offer->asked_from)
 		revoke_key(offer);
 
-	part.iov_len = rs_min(len, rs_mem_piece(rs_ep_mem(offer->ep)));
-	if (grant->state == RS_GRANT_DEAD && !grant->err &&
+	part.iov_len = rs_min(len, rs_pools_chunk_size(rs_ep_pools(offer->ep)));
+	if (rkey->state == RS_RKEY_DEAD && !rkey->err &&
 	    part.iov_len > WORTH_A_KEY) {
-		if (part.iov_len < rs_min(len, RS_LARGEST_PIN))
-			rs_ep_mem(offer->ep)->shortages++;
+		if (part.iov_len < rs_min(len, RS_MAX_MR_SIZE))
+			rs_ep_pools(offer->ep)->shortages++;
 		open_grant(offer, offer->asked_from, part);
 	}
 
-	if (grant->state == RS_GRANT_OPEN)
+	if (rkey->state == RS_RKEY_OPEN)
 		send_range(offer);
-	else if (grant->state == RS_GRANT_DEAD)
+	else if (rkey->state == RS_RKEY_DEAD)
 		push(offer, rs_min(len, LARGEST_PUSH));
 }
 
@@ -173,9 +173,9 @@ static void advance(struct rs_offer *offer)
 		finish(offer);
 }
 
-void rs_offer_grant_changed(struct rs_grant *grant)
+void rs_offer_rkey_changed(struct rs_rkey *rkey)
 {
-	struct rs_offer *offer = rs_container_of(grant, struct rs_offer, grant);
+	struct rs_offer *offer = rs_container_of(rkey, struct rs_offer, rkey);
 	struct rs_channel *channel = channel_of(offer);
 
 	advance(offer);
@@ -193,8 +193,8 @@ struct rs_offer *rs_offer_create(struct rs_channel *channel, struct rs_op *op)
 	*offer = (struct rs_offer){ .ep = ep,
 				    .op = op,
 				    .state = RS_OFFER_AWAITS_FRAME,
-				    .grant.inbox = &ep->engine.grants,
-				    .bind.grant = &offer->grant };
+				    .rkey.bind_done = &ep->engine.bind_done,
+				    .bind.rkey = &offer->rkey };
 	op->outlet->offers++;
 	rs_list_init(&offer->bind.link);
 	rs_list_init(&offer->range.link);
@@ -227,10 +227,10 @@ struct rs_ticket rs_offer_announce(struct rs_offer *offer)
 	if (offer->state == RS_OFFER_AWAITS_HEADER_KEY)
 		stop_awaiting_header_key(offer);
 	offer->state = RS_OFFER_AWAITS_RECEIVER;
-	offer->key_in_header = offer->grant.state == RS_GRANT_OPEN;
+	offer->key_in_header = offer->rkey.state == RS_RKEY_OPEN;
 	if (offer->key_in_header) {
-		ticket.addr = offer->grant.range.start;
-		ticket.key = offer->grant.key;
+		ticket.addr = offer->rkey.range.start;
+		ticket.key = offer->rkey.key;
 		ticket.flags = RS_FLAG_KEY | key_flags(offer);
 	}
 	return ticket;
@@ -246,9 +246,9 @@ void rs_offer_bound(struct rs_bind *bind)
 	struct rs_offer *offer = rs_container_of(bind, struct rs_offer, bind);
 
 	/* A completion can still turn up after the window was abandoned. */
-	if (offer->grant.state != RS_GRANT_AWAITS_BIND)
+	if (offer->rkey.state != RS_RKEY_AWAITS_BIND)
 		return;
-	change_grant(offer, rs_grant_bound);
+	change_grant(offer, rs_rkey_bound);
 	advance(offer);
 }
 
@@ -269,10 +269,9 @@ static struct rs_offer *hear_of(struct rs_channel *channel, uint64_t wire_id)
 		return NULL;
 
 	/* We take the device's word for it, not the peer's. */
-	if (offer->grant.state == RS_GRANT_OPEN &&
-	    rs_grant_is_type_2(&offer->grant) &&
-	    offer->grant.key == channel->conn.invalidated)
-		change_grant(offer, rs_grant_invalidated);
+	if (offer->rkey.state == RS_RKEY_OPEN && rs_rkey_is_mw2(&offer->rkey) &&
+	    offer->rkey.key == channel->conn.invalidated)
+		change_grant(offer, rs_rkey_invalidated);
 	return offer;
 }
 
@@ -283,12 +282,12 @@ int rs_offer_on_ask(struct rs_channel *channel,
 	uint64_t offset = le64toh(wire->start), len = le64toh(wire->len);
 
 	if (!offer || offer->key_in_header || !len ||
-	    len > rs_left(offer->op->iov.len, offset))
+	    len > rs_sub_sat(offer->op->iov.len, offset))
 		return -EPROTO;
 	offer->state = RS_OFFER_AWAITS_RANGE_KEY;
 	offer->asked_from = offset;
 	offer->asked_len = len;
-	offer->grant.err = 0;
+	offer->rkey.err = 0;
 	answer(offer);
 	return 0;
 }
@@ -298,7 +297,7 @@ static void end(struct rs_offer *offer)
 {
 	offer->state = RS_OFFER_AWAITS_REVOCATION;
 	revoke_key(offer);
-	if (!rs_grant_busy(&offer->grant))
+	if (!rs_rkey_busy(&offer->rkey))
 		finish(offer);
 }
 
@@ -317,8 +316,8 @@ void rs_offer_channel_halted(struct rs_channel *channel)
 	struct rs_offer *offer;
 
 	rs_list_for_each(offer, &channel->offers, struct rs_offer, link)
-		if (rs_grant_is_type_2(&offer->grant))
-			change_grant(offer, rs_grant_abandon);
+		if (rs_rkey_is_mw2(&offer->rkey))
+			change_grant(offer, rs_rkey_abandon);
 }
 
 void rs_offer_channel_closed(struct rs_channel *channel, int err)

@@ -38,7 +38,7 @@ struct rs_offer {
 	enum rs_offer_state state;
 	int err;
 
-	struct rs_grant grant;
+	struct rs_rkey rkey;
 	/* Where in the message the grant begins. */
 	size_t granted_from;
 	bool counts_as_header_key;
@@ -66,7 +66,7 @@ struct rs_ticket rs_offer_announce(struct rs_offer *offer);
 void rs_offer_pushed(struct rs_offer *offer);
 
 void rs_offer_bound(struct rs_bind *bind);
-void rs_offer_grant_changed(struct rs_grant *grant);
+void rs_offer_rkey_changed(struct rs_rkey *rkey);
 
 int rs_offer_on_ask(struct rs_channel *channel,
 		    const struct rs_wire_range *wire);

@@ -49,7 +49,7 @@ struct rs_send {
 
 /* The device's view of a raw message's buffer. */
 struct rs_raw_buffer {
-	struct rs_pin *pin;
+	struct rs_mr_entry *mr;
 	/* A copy, where the buffer is in pieces or cannot be pinned. */
 	void *staging;
 };

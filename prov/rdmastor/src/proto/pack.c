@@ -170,7 +170,7 @@ static void put_pushes(struct cursor *frame, struct rs_channel *channel)
 	rs_list_for_each_safe(op, &channel->pushes, struct rs_op, link) {
 		if (!put_push(frame, op))
 			return;
-		rs_list_cut(&op->link);
+		rs_list_unlink(&op->link);
 	}
 }
 
@@ -230,7 +230,7 @@ static void put_messages(struct cursor *frame, struct rs_channel *channel,
 			keep_payload(channel, op);
 		if (!put_request(frame, op))
 			break;
-		rs_list_cut(&op->link);
+		rs_list_unlink(&op->link);
 		channel->request_count--;
 
 		/* It ends with its offer, the peer's answer, or this frame. */

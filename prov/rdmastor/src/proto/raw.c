@@ -12,18 +12,19 @@ static int pin_message(struct rs_ep *ep, const struct rs_call *call,
 		       struct rs_raw_buffer *buffer)
 {
 	struct iovec bytes = rs_iov_at(iov, 0);
-	struct rs_mem *mem = rs_ep_mem(ep);
+	struct rs_mr_pools *pools = rs_ep_pools(ep);
 	int err = -EFAULT;
 
 	if (bytes.iov_len == iov->len)
-		err = rs_seq_pin(mem, rs_call_pin(ep, call), rs_range_of(bytes),
-				 flags | RS_PIN_VITAL, &buffer->pin);
+		err = rs_seq_pin(pools, rs_call_pin(ep, call),
+				 rs_range_of(bytes), flags | RS_MR_REQUIRED,
+				 &buffer->mr);
 	if (!err || err == -ENOMEM)
 		return err;
 
 	bytes = (struct iovec){ malloc(iov->len), iov->len };
-	err = bytes.iov_base ? rs_seq_pin(mem, NULL, rs_range_of(bytes),
-					  flags | RS_PIN_VITAL, &buffer->pin) :
+	err = bytes.iov_base ? rs_seq_pin(pools, NULL, rs_range_of(bytes),
+					  flags | RS_MR_REQUIRED, &buffer->mr) :
 			       -ENOMEM;
 	if (err)
 		free(bytes.iov_base);
@@ -41,9 +42,9 @@ static int pin_send(struct rs_ep *ep, const struct rs_call *call,
 
 	if (err)
 		return err;
-	if (rma->seq.pin)
-		rs_seq_unpin(rs_ep_mem(ep), rma->seq.pin);
-	rma->seq.pin = buffer.pin;
+	if (rma->seq.mr)
+		rs_seq_unpin(rs_ep_pools(ep), rma->seq.mr);
+	rma->seq.mr = buffer.mr;
 	rma->staging = buffer.staging;
 	if (rma->staging) {
 		rs_iov_gather(&op->iov, 0, rma->staging, op->iov.len);
@@ -143,23 +144,24 @@ static int post(struct rs_conn *conn, const struct rs_op *op)
 	struct ibv_sge local = { .length = (uint32_t)op->iov.len };
 	struct rs_recv_wr request[1];
 
-	if (op->raw.pin) {
+	if (op->raw.mr) {
 		local.addr =
 			(uintptr_t)(op->raw.staging ?
 					    op->raw.staging :
 					    rs_iov_at(&op->iov, 0).iov_base);
-		local.lkey = rs_pin_key(op->raw.pin);
+		local.lkey = rs_mr_lkey(op->raw.mr);
 	}
 	rs_recv_wr_set(request, RS_RECV_ID, local);
-	return rs_queues_post(&conn->engine->queues, &conn->qp, request, 1) ?
+	return rs_queues_post_recv(&conn->engine->queues, &conn->qp, request,
+				   1) ?
 		       0 :
 		       -EIO;
 }
 
 static void release(struct rs_ep *ep, struct rs_op *op)
 {
-	if (op->raw.pin)
-		rs_seq_unpin(rs_ep_mem(ep), op->raw.pin);
+	if (op->raw.mr)
+		rs_seq_unpin(rs_ep_pools(ep), op->raw.mr);
 	free(op->raw.staging);
 	rs_queues_release(&ep->engine.queues, 1);
 }
@@ -172,7 +174,7 @@ static int acquire(struct rs_ep *ep, const struct rs_call *call,
 	op->raw = (struct rs_raw_buffer){ 0 };
 	if (err || !op->iov.len)
 		return err;
-	err = pin_message(ep, call, &op->iov, RS_PIN_WRITE, &op->raw);
+	err = pin_message(ep, call, &op->iov, RS_MR_WRITE, &op->raw);
 	if (err)
 		rs_queues_release(&ep->engine.queues, 1);
 	return err;
@@ -257,7 +259,7 @@ static void raw_arrived(struct rs_conn *conn, struct ibv_wc *wc)
 		op->entry.data = data;
 	}
 	if (invalidated)
-		rs_lease_invalidated(raw, invalidated);
+		rs_mw2_invalidated(raw, invalidated);
 	end_oldest(raw, 0);
 }
 
@@ -268,7 +270,7 @@ static void raw_init(struct rs_conn *conn)
 	rs_channel_init(conn);
 	raw->channel.receives_allowed = UINT64_MAX;
 	rs_list_init(&raw->receives);
-	rs_list_init(&raw->leases);
+	rs_list_init(&raw->mw2s);
 }
 
 static bool is_read(const struct rs_seq *seq)
@@ -301,12 +303,12 @@ static void raw_retire(struct rs_conn *conn, struct rs_work *work, int err)
 		rs_seq_retire(rs_channel_of(conn), work, err);
 	/* Once the connection has failed, the lease may be gone. */
 	else if (!conn->err)
-		rs_lease_bound(work->rdma.bind);
+		rs_mw2_bound(work->rdma.bind);
 }
 
 static void raw_halted(struct rs_conn *conn)
 {
-	rs_lease_abandon_all(rs_raw_of(conn));
+	rs_mw2_abandon_all(rs_raw_of(conn));
 }
 
 static void raw_closed(struct rs_conn *conn, int err)

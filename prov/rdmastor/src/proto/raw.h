@@ -13,11 +13,11 @@
 #include "proto/channel.h"
 
 /* A type 2 window on one connection, which the peer may invalidate. */
-struct rs_lease {
+struct rs_mw2 {
 	/* NULL once the window has gone. */
 	struct rs_raw *raw;
 	struct rs_list link;
-	struct rs_grant grant;
+	struct rs_rkey rkey;
 	struct rs_bind bind;
 };
 
@@ -26,7 +26,7 @@ struct rs_raw {
 	/* In the order in which they will complete. */
 	struct rs_list receives;
 	size_t receive_count;
-	struct rs_list leases;
+	struct rs_list mw2s;
 };
 
 extern const struct rs_engine_ops rs_raw_ops;
@@ -45,12 +45,12 @@ void rs_raw_allow(struct rs_conn *conn, uint64_t receives);
 
 /* lease.c */
 /* The key works for whoever hears of it from a later send. */
-int rs_lease_open(struct rs_lease *lease, struct rs_conn *conn,
-		  struct rs_range range, unsigned int access);
+int rs_mw2_open(struct rs_mw2 *mw2, struct rs_conn *conn, struct rs_range range,
+		unsigned int access);
 /* The key is dead on return. It may drop the lock. */
-void rs_lease_close(struct rs_lease *lease, struct rs_engine *engine);
-void rs_lease_bound(struct rs_bind *bind);
-void rs_lease_invalidated(struct rs_raw *raw, uint32_t key);
-void rs_lease_abandon_all(struct rs_raw *raw);
+void rs_mw2_close(struct rs_mw2 *mw2, struct rs_engine *engine);
+void rs_mw2_bound(struct rs_bind *bind);
+void rs_mw2_invalidated(struct rs_raw *raw, uint32_t key);
+void rs_mw2_abandon_all(struct rs_raw *raw);
 
 #endif

@@ -230,7 +230,7 @@ int rs_recv_on_eager(struct rs_channel *channel,
 	struct rs_op *op;
 
 	if (rs_unlikely(size > envelope.len ||
-			envelope.len > RS_EAGER_CEILING ||
+			envelope.len > RS_MAX_EAGER_LIMIT ||
 			is_flowing(&channel->inflow)))
 		return -EPROTO;
 	ep->engine.stats.eager_received++;

@@ -47,7 +47,7 @@ static void free_replies(struct rs_list *responses)
 
 	rs_list_for_each_safe(response, responses, struct rs_response, link) {
 		if (response->on_posted == free_reply) {
-			rs_list_cut(&response->link);
+			rs_list_unlink(&response->link);
 			free_reply(response);
 		}
 	}

@@ -42,7 +42,7 @@ static struct rs_channel *channel_of(const struct rs_rma *rma)
 
 static void end(struct rs_rma *rma, int err)
 {
-	rs_list_cut(&rma->link);
+	rs_list_unlink(&rma->link);
 	rs_send_end(rs_channel_ep(channel_of(rma)), rma->op, err);
 }
 
@@ -56,7 +56,7 @@ static bool peer_counts(const struct rs_rma *rma)
  */
 static void notify(struct rs_rma *rma)
 {
-	rs_list_cut(&rma->link);
+	rs_list_unlink(&rma->link);
 	rma->op->send.step = RS_SEND_NOTIFY;
 	rs_channel_request(channel_of(rma), rma->op);
 }
@@ -133,7 +133,7 @@ struct rs_op *rs_rma_create(struct rs_ep *ep, const struct rs_call *call,
 {
 	struct rs_op *op = rs_send_create(call);
 	struct rs_rma *rma = op ? new_rma(ep, remote) : NULL;
-	struct rs_pin *lent = rs_call_pin(ep, call);
+	struct rs_mr_entry *local_mr = rs_call_pin(ep, call);
 	bool writes = !(call->flags & FI_READ);
 
 	if (!rma) {
@@ -150,10 +150,10 @@ struct rs_op *rs_rma_create(struct rs_ep *ep, const struct rs_call *call,
 		.on_posted = on_posted,
 		.on_done = on_done,
 	};
-	if (lent) {
-		rs_lock_inner(&rs_ep_mem(ep)->lock);
-		rma->seq.pin = rs_pin_hold(lent);
-		rs_unlock_inner(&rs_ep_mem(ep)->lock);
+	if (local_mr) {
+		rs_lock_inner(&rs_ep_pools(ep)->lock);
+		rma->seq.mr = rs_mr_hold(local_mr);
+		rs_unlock_inner(&rs_ep_pools(ep)->lock);
 	}
 	op->entry.flags = FI_RMA | (writes ? FI_WRITE : FI_READ);
 	op->counts_as = writes ? RS_COUNTS_WRITE : RS_COUNTS_READ;
@@ -179,8 +179,8 @@ static void free_segments(struct rs_rma *rma)
 
 void rs_rma_free(struct rs_ep *ep, struct rs_rma *rma)
 {
-	if (rma->seq.pin)
-		rs_seq_unpin(rs_ep_mem(ep), rma->seq.pin);
+	if (rma->seq.mr)
+		rs_seq_unpin(rs_ep_pools(ep), rma->seq.mr);
 	free_segments(rma);
 	free(rma->lookup);
 	free(rma->staging);

@@ -112,7 +112,7 @@ static inline void report(struct rs_ep *ep, struct rs_op *op, int err)
 
 static void unpark(struct rs_channel *channel, struct rs_op *op)
 {
-	rs_list_cut(&op->link);
+	rs_list_unlink(&op->link);
 	channel->held--;
 }
 
@@ -193,7 +193,7 @@ static void end_plain_run(struct rs_channel *channel, struct rs_list *sent)
 		if (op->send.copy)
 			rs_copy_free(ep, op->send.copy, op->iov.len);
 		if (op->quiet) {
-			rs_list_cut(&op->link);
+			rs_list_unlink(&op->link);
 			rs_op_put(cq, op);
 		}
 	}
@@ -401,8 +401,8 @@ void rs_ep_peer_room(struct rs_ep *ep, struct rs_peer *peer,
 		return;
 
 	channel = rs_channel_of(conn);
-	room->operations = rs_left(backlog_limit(ep, peer),
-				   rs_channel_backlog(channel));
+	room->operations = rs_sub_sat(backlog_limit(ep, peer),
+				      rs_channel_backlog(channel));
 	room->unfinished = rs_channel_unfinished(conn);
 	if (conn->state == RS_CONN_OPEN) {
 		room->state = FI_RDMASTOR_PEER_CONNECTED;

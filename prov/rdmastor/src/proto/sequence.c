@@ -20,35 +20,37 @@ void rs_seq_start(struct rs_channel *channel, struct rs_seq *seq,
 }
 
 /* A WRITE stays whole if it can: only then is all of it checked at once. */
-static size_t largest_request(const struct rs_mem *mem,
+static size_t largest_request(const struct rs_mr_pools *pools,
 			      const struct rs_seq *seq)
 {
 	if (rs_seq_is_send(seq))
 		return SIZE_MAX;
-	return seq->writes ? rs_mem_piece(mem) :
-			     rs_min(rs_mem_piece(mem), LARGEST_REQUEST);
+	return seq->writes ?
+		       rs_pools_chunk_size(pools) :
+		       rs_min(rs_pools_chunk_size(pools), LARGEST_REQUEST);
 }
 
-int rs_seq_pin(struct rs_mem *mem, struct rs_pin *lent, struct rs_range range,
-	       unsigned int flags, struct rs_pin **pin)
+int rs_seq_pin(struct rs_mr_pools *pools, struct rs_mr_entry *local_mr,
+	       struct rs_range range, unsigned int flags,
+	       struct rs_mr_entry **mr)
 {
 	int err = 0;
 
-	rs_lock_inner(&mem->lock);
-	if (lent && rs_range_covers(lent->range, range) &&
-	    (lent->writable || !(flags & RS_PIN_WRITE)))
-		*pin = rs_pin_hold(lent);
+	rs_lock_inner(&pools->lock);
+	if (local_mr && rs_range_covers(local_mr->range, range) &&
+	    (local_mr->writable || !(flags & RS_MR_WRITE)))
+		*mr = rs_mr_hold(local_mr);
 	else
-		err = rs_pin_get(mem, range, flags, pin);
-	rs_unlock_inner(&mem->lock);
+		err = rs_mr_get(pools, range, flags, mr);
+	rs_unlock_inner(&pools->lock);
 	return err;
 }
 
-void rs_seq_unpin(struct rs_mem *mem, struct rs_pin *pin)
+void rs_seq_unpin(struct rs_mr_pools *pools, struct rs_mr_entry *mr)
 {
-	rs_lock_inner(&mem->lock);
-	rs_pin_put(mem, pin);
-	rs_unlock_inner(&mem->lock);
+	rs_lock_inner(&pools->lock);
+	rs_mr_put(pools, mr);
+	rs_unlock_inner(&pools->lock);
 }
 
 /*
@@ -58,7 +60,7 @@ void rs_seq_unpin(struct rs_mem *mem, struct rs_pin *pin)
 static bool find_memory(struct rs_conn *conn, struct rs_seq *seq,
 			struct rs_work *work, size_t len)
 {
-	struct rs_mem *mem = &conn->engine->domain->mem;
+	struct rs_mr_pools *pools = &conn->engine->domain->pools;
 
 	if (!seq->writes)
 		len = rs_min(len, conn->qp.largest_read);
@@ -70,18 +72,17 @@ static bool find_memory(struct rs_conn *conn, struct rs_seq *seq,
 		int err;
 
 		part.iov_len = rs_min(rs_min(part.iov_len, len),
-				      largest_request(mem, seq));
+				      largest_request(pools, seq));
 		work->rdma.len = part.iov_len;
-		err = rs_seq_pin(mem, seq->pin, rs_range_of(part),
-				 seq->writes ? 0 : RS_PIN_WRITE,
-				 &work->rdma.pin);
+		err = rs_seq_pin(pools, seq->mr, rs_range_of(part),
+				 seq->writes ? 0 : RS_MR_WRITE, &work->rdma.mr);
 		if (!err)
 			return true;
 		/*
 		 * A request that is in flight may make room, and will pump us.
 		 */
 		if (err == -ENOMEM && conn->rdmas) {
-			conn->rdma_lacks = RS_FOR_PIN;
+			conn->rdma_lacks = RS_FOR_MEMLOCK;
 			return false;
 		}
 		seq->bounce_until = seq->offset + LARGEST_REQUEST;
@@ -101,7 +102,7 @@ static void build(const struct rs_seq *seq, struct rs_work *work,
 	if (!work->buf) {
 		local = (struct ibv_sge){
 			(uintptr_t)rs_iov_at(seq->local, offset).iov_base,
-			(uint32_t)len, rs_pin_key(work->rdma.pin)
+			(uint32_t)len, rs_mr_lkey(work->rdma.mr)
 		};
 	} else {
 		local = rs_buf_sge(work->buf, len);
@@ -129,9 +130,9 @@ static void advance(struct rs_seq *seq, size_t len)
 static bool next_guard(struct rs_conn *conn, struct rs_seq *seq,
 		       struct rs_work *work, struct rs_send_wr *wr)
 {
-	if (work->rdma.pin) {
-		rs_seq_unpin(&conn->engine->domain->mem, work->rdma.pin);
-		work->rdma.pin = NULL;
+	if (work->rdma.mr) {
+		rs_seq_unpin(&conn->engine->domain->pools, work->rdma.mr);
+		work->rdma.mr = NULL;
 		if (!find_memory(conn, seq, work, 1))
 			return false;
 	}
@@ -157,7 +158,7 @@ static bool next_part(struct rs_conn *conn, struct rs_seq *seq,
 	build(seq, work, wr);
 	advance(seq, work->rdma.len);
 	if (seq->last_opcode && !seq->segments_left)
-		rs_wr_set_extra(wr, seq->last_opcode, seq->immediate);
+		rs_wr_set_imm_or_inv(wr, seq->last_opcode, seq->immediate);
 	return true;
 }
 
@@ -184,14 +185,14 @@ bool rs_seq_next(struct rs_channel *channel, struct rs_work *work,
 					   link);
 
 	work->rdma.seq = seq;
-	work->rdma.pin = NULL;
+	work->rdma.mr = NULL;
 	work->rdma.offset = seq->offset;
 	if (!(seq->segments_left ? next_part : next_flush)(&channel->conn, seq,
 							   work, wr))
 		return false;
 
 	seq->in_flight++;
-	rs_list_cut(&seq->link);
+	rs_list_unlink(&seq->link);
 	if (has_more(seq))
 		rs_list_append(&channel->sequences, &seq->link);
 	else if (seq->on_posted)
@@ -205,8 +206,9 @@ void rs_seq_retire(struct rs_channel *channel, struct rs_work *work, int err)
 {
 	struct rs_seq *seq = work->rdma.seq;
 
-	if (work->rdma.pin)
-		rs_seq_unpin(rs_ep_mem(rs_channel_ep(channel)), work->rdma.pin);
+	if (work->rdma.mr)
+		rs_seq_unpin(rs_ep_pools(rs_channel_ep(channel)),
+			     work->rdma.mr);
 	if (err) {
 		if (!seq->err || work->err)
 			seq->err = err;

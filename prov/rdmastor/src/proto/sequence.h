@@ -39,7 +39,7 @@ struct rs_seq {
 	enum ibv_wr_opcode last_opcode;
 	uint32_t immediate;
 	/* The application's own pin of the buffer, or NULL. */
-	struct rs_pin *pin;
+	struct rs_mr_entry *mr;
 	/* Pinning has failed, and is not tried again before this offset. */
 	size_t bounce_until;
 
@@ -67,12 +67,13 @@ static inline bool rs_seq_is_send(const struct rs_seq *seq)
 }
 
 /*
- * rs_pin_get() and rs_pin_put(), for a caller that holds the engine's lock. The
- * application's own pin, @lent, is taken if there is one and it will do.
+ * rs_mr_get() and rs_mr_put(), for a caller that holds the engine's lock. The
+ * application's own pin, @local_mr, is taken if there is one and it will do.
  */
-int rs_seq_pin(struct rs_mem *mem, struct rs_pin *lent, struct rs_range range,
-	       unsigned int flags, struct rs_pin **pin);
-void rs_seq_unpin(struct rs_mem *mem, struct rs_pin *pin);
+int rs_seq_pin(struct rs_mr_pools *pools, struct rs_mr_entry *local_mr,
+	       struct rs_range range, unsigned int flags,
+	       struct rs_mr_entry **mr);
+void rs_seq_unpin(struct rs_mr_pools *pools, struct rs_mr_entry *mr);
 
 /* Builds a request of the sequence whose turn it is, unless that must wait. */
 bool rs_seq_next(struct rs_channel *channel, struct rs_work *work,

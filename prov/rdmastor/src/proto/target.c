@@ -11,24 +11,25 @@ struct job {
 	size_t element_size;
 	size_t len;
 	bool fetches;
-	/* IBV_ACCESS_REMOTE_* bits. */
+	/* RS_ACCESS_REMOTE_* bits. */
 	unsigned int access;
 };
 
-static struct rs_mem *mem_of(const struct rs_channel *channel)
+static struct rs_mr_pools *mem_of(const struct rs_channel *channel)
 {
-	return rs_ep_mem(rs_channel_ep(channel));
+	return rs_ep_pools(rs_channel_ep(channel));
 }
 
 /*
  * An operation counts once on a counter, however many of its pieces lead there.
  */
-static void count_write(struct rs_mem *mem, const struct rs_listing *listing)
+static void count_write(struct rs_mr_pools *pools,
+			const struct rs_rkey_entry *entry)
 {
-	struct rs_counter *counter = listing ? listing->counter : NULL;
+	struct rs_counter *counter = entry ? entry->counter : NULL;
 
-	if (counter && counter->last_write != mem->writes_counted) {
-		counter->last_write = mem->writes_counted;
+	if (counter && counter->last_write != pools->writes_counted) {
+		counter->last_write = pools->writes_counted;
 		rs_counter_count(counter, 0);
 	}
 }
@@ -61,21 +62,21 @@ static int decode(struct job *job, const struct rs_wire_atomic *wire,
 
 	job->arith.operand = reads_only ? NULL : operands;
 	job->arith.compare = compares ? operands + job->len : NULL;
-	job->access = (reads_only ? 0U : IBV_ACCESS_REMOTE_WRITE) |
-		      (job->fetches ? IBV_ACCESS_REMOTE_READ : 0U);
+	job->access = (reads_only ? 0U : RS_ACCESS_REMOTE_WRITE) |
+		      (job->fetches ? RS_ACCESS_REMOTE_READ : 0U);
 	return 0;
 }
 
 /* Returns whether all of @target is in reach, with no element in two pieces. */
-static bool walk(struct rs_mem *mem, struct job *job,
+static bool walk(struct rs_mr_pools *pools, struct job *job,
 		 const struct rs_wire_target *target, bool applies)
 {
-	const struct rs_listing *listing =
-		rs_directory_find(mem, le64toh(target->key));
+	const struct rs_rkey_entry *entry =
+		rs_rkey_lookup(pools, le64toh(target->key));
 	uint64_t addr = le64toh(target->addr), left = le64toh(target->count);
 
-	while (left && listing) {
-		struct iovec run = rs_listing_at(listing, addr, job->access);
+	while (left && entry) {
+		struct iovec run = rs_rkey_entry_at(entry, addr, job->access);
 		size_t count = rs_min(left, run.iov_len / job->element_size);
 
 		if (!count)
@@ -88,10 +89,10 @@ static bool walk(struct rs_mem *mem, struct job *job,
 	return !left;
 }
 
-static bool walk_all(struct rs_mem *mem, struct job *job, bool applies)
+static bool walk_all(struct rs_mr_pools *pools, struct job *job, bool applies)
 {
 	for (size_t i = 0; i < job->target_count; i++)
-		if (!walk(mem, job, &job->targets[i], applies))
+		if (!walk(pools, job, &job->targets[i], applies))
 			return false;
 	return true;
 }
@@ -116,28 +117,29 @@ static int give_result(struct rs_channel *channel, enum rs_verdict verdict,
  */
 static int serve(struct rs_channel *channel, struct job *job)
 {
-	struct rs_mem *mem = mem_of(channel);
+	struct rs_mr_pools *pools = mem_of(channel);
 	int err;
 
-	if (!walk_all(mem, job, false))
+	if (!walk_all(pools, job, false))
 		return -EACCES;
 	err = give_result(channel, RS_VERDICT_DONE, job->fetches ? job->len : 0,
 			  &job->arith.result);
 	if (err)
 		return err;
-	walk_all(mem, job, true);
+	walk_all(pools, job, true);
 
-	mem->writes_counted++;
+	pools->writes_counted++;
 	for (size_t i = 0; job->arith.operand && i < job->target_count; i++)
-		count_write(mem, rs_directory_find(
-					 mem, le64toh(job->targets[i].key)));
+		count_write(pools,
+			    rs_rkey_lookup(pools,
+					   le64toh(job->targets[i].key)));
 	return 0;
 }
 
 int rs_target_on_atomic(struct rs_channel *channel,
 			const struct rs_wire_atomic *wire, size_t size)
 {
-	struct rs_mem *mem = mem_of(channel);
+	struct rs_mr_pools *pools = mem_of(channel);
 	struct job job;
 	char *none;
 	int err;
@@ -148,9 +150,9 @@ int rs_target_on_atomic(struct rs_channel *channel,
 	err = decode(&job, wire, size);
 	if (err)
 		return err;
-	rs_lock_inner(&mem->lock);
+	rs_lock_inner(&pools->lock);
 	err = serve(channel, &job);
-	rs_unlock_inner(&mem->lock);
+	rs_unlock_inner(&pools->lock);
 	if (err)
 		return err == -EACCES ? give_result(channel, RS_VERDICT_REFUSED,
 						    0, &none) :
@@ -171,40 +173,41 @@ int rs_target_on_atomic(struct rs_channel *channel,
 int rs_target_on_query(struct rs_channel *channel,
 		       const struct rs_wire_id *wire)
 {
-	static const struct rs_listing nothing;
-	struct rs_mem *mem = mem_of(channel);
-	const struct rs_listing *listing;
+	static const struct rs_rkey_entry nothing;
+	struct rs_mr_pools *pools = mem_of(channel);
+	const struct rs_rkey_entry *entry;
 	size_t size;
 	void *reply;
 	int err;
 
-	rs_lock_inner(&mem->lock);
-	listing = rs_directory_find(mem, le64toh(wire->id));
-	if (!listing)
-		listing = &nothing;
-	size = listing->count * sizeof(struct rs_piece_entry);
+	rs_lock_inner(&pools->lock);
+	entry = rs_rkey_lookup(pools, le64toh(wire->id));
+	if (!entry)
+		entry = &nothing;
+	size = entry->count * sizeof(struct rs_piece_entry);
 	err = rs_reply_make(channel, sizeof(*wire) + size, &reply);
 	if (!err) {
 		struct rs_wire_id *table = reply;
 
 		*table = (struct rs_wire_id){ rs_record_make(RS_RECORD_TABLE, 0,
 							     size, 0),
-					      htole64(listing->base) };
-		rs_describe_pieces((void *)(table + 1), listing->grants,
-				   listing->count);
+					      htole64(entry->base) };
+		rs_piece_table_fill((void *)(table + 1), entry->rkeys,
+				    entry->count);
 	}
-	rs_unlock_inner(&mem->lock);
+	rs_unlock_inner(&pools->lock);
 	return err;
 }
 
-static void count_writes(struct rs_mem *mem, const uint32_t *keys, size_t count)
+static void count_writes(struct rs_mr_pools *pools, const uint32_t *keys,
+			 size_t count)
 {
-	rs_lock_inner(&mem->lock);
-	mem->writes_counted++;
+	rs_lock_inner(&pools->lock);
+	pools->writes_counted++;
 	for (size_t i = 0; i < count; i++)
-		count_write(mem, rs_listing_find(&mem->device_keys,
-						 le32toh(keys[i])));
-	rs_unlock_inner(&mem->lock);
+		count_write(pools, rs_rkey_table_find(&pools->device_keys,
+						      le32toh(keys[i])));
+	rs_unlock_inner(&pools->lock);
 }
 
 int rs_target_on_notify(struct rs_channel *channel,

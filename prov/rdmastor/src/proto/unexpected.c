@@ -109,7 +109,7 @@ void rs_unexpected_claim(struct rs_ep *ep, struct rs_unexpected *message,
 static void release_claim(struct rs_ep *ep, struct rs_unexpected *message)
 {
 	rs_table_remove(&ep->claims, &message->arrival.by_tag);
-	rs_list_cut(&message->arrival.order);
+	rs_list_unlink(&message->arrival.order);
 }
 
 struct rs_unexpected *rs_unexpected_unclaim(struct rs_ep *ep,

@@ -110,7 +110,7 @@ static size_t resize(struct rs_record *record, size_t len, uint64_t value,
 	size = value % 2 ? size + value / 2 % 64 - 32 : value / 2;
 	record->size = htole16((uint16_t)rs_min(size, room - fixed));
 	span = span_of(record);
-	memset((char *)record + len, 0, rs_left(span, len));
+	memset((char *)record + len, 0, rs_sub_sat(span, len));
 	return span;
 }
 

@@ -89,8 +89,8 @@ static void take_step(const struct step *step)
 	/* The last is enough for a table. */
 	static const unsigned int counts[] = { 1, 3, 12, 36 };
 	struct process *process = &processes[step->which % 2];
-	struct rs_path_store *store = &process->asker->store;
-	uint64_t *header = (void *)store->segment;
+	struct rs_path_cache *cache = &process->asker->cache;
+	uint64_t *header = (void *)cache->segment;
 	uint64_t how = step->how;
 
 	switch (step->action % 8) {
@@ -102,7 +102,7 @@ static void take_step(const struct step *step)
 		break;
 	case 2:
 		if (take(&how, 2))
-			rs_path_store_check(store, &process->asker->port);
+			rs_path_cache_check(cache, &process->asker->port);
 		else
 			sim_advance(step->value % (2 * LIFETIME));
 		break;
@@ -115,15 +115,15 @@ static void take_step(const struct step *step)
 		damage_word(&header[step->at % STATE_WORDS], &how, step->value);
 		break;
 	default:
-		damage_slot(store->segment, step, &how);
+		damage_slot(cache->segment, step, &how);
 	}
 }
 
 /* Whatever it says, the administrator is neither flooded nor given up on. */
-static void check_throttle(const struct rs_throttle *throttle)
+static void check_throttle(const struct rs_sa_window *sa_window)
 {
-	const unsigned int window = rs_throttle_window(throttle);
-	const uint64_t timeout = rs_throttle_timeout(throttle);
+	const unsigned int window = rs_sa_window_size(sa_window);
+	const uint64_t timeout = rs_sa_window_timeout(sa_window);
 
 	REQUIRE(window >= 1 && window <= RS_PATH_TICKETS, "%u", window);
 	REQUIRE(timeout >= 250 * RS_MSEC && timeout <= 8000 * RS_MSEC);
@@ -137,20 +137,20 @@ static void damage_in_use(void)
 	/* The others are absent, so that a table does not flood the store. */
 	for (unsigned int host = 30; host <= SIM_HOSTS; host++)
 		sim_subnet()->lids[host] = 0;
-	rs_path_store_close(&second->store);
-	second->store = first->store;
+	rs_path_cache_close(&second->cache);
+	second->cache = first->cache;
 	processes[0] = (struct process){ first, 12 };
 	processes[1] = (struct process){ second, 0 };
 	asker_resolve(first, processes[0].hosts);
 	for (size_t i = 0; i < input.count; i++) {
 		take_step(&input.steps[i]);
-		check_throttle(&first->store.segment->throttle);
+		check_throttle(&first->cache.segment->sa_window);
 	}
 	ask(&processes[1], 12);
 	await_answers();
 
 	/* A ticket that it still holds points into the segment by itself. */
-	second->store.segment = NULL;
+	second->cache.segment = NULL;
 	asker_close(second);
 	asker_close(first);
 }
@@ -180,20 +180,20 @@ static void damage_at_rest(void)
 {
 	struct asker *asker = asker_open();
 	const struct rs_sa_port port = asker->port;
-	struct rs_path_store store;
+	struct rs_path_cache cache;
 	char name[PATH_MAX];
 	bool is_sound;
 	int err;
 
 	asker_resolve(asker, 3);
 	asker_close(asker);
-	BED_MUST(rs_path_store_name(name, sizeof(name), folder(), &port));
+	BED_MUST(rs_path_cache_name(name, sizeof(name), folder(), &port));
 	is_sound = damage_file(name);
-	err = rs_path_store_share(&store, folder(), &port, LIFETIME);
+	err = rs_path_cache_share(&cache, folder(), &port, LIFETIME);
 	REQUIRE(is_sound ? !err : err == -EBADMSG || err == -EPROTONOSUPPORT,
-		"%s", rs_path_store_strerror(err));
+		"%s", rs_path_cache_strerror(err));
 	if (!err) {
-		rs_path_store_close(&store);
+		rs_path_cache_close(&cache);
 		asker = asker_open();
 		asker_resolve(asker, 6);
 		asker_close(asker);

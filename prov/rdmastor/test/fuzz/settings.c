@@ -21,8 +21,8 @@
 #include "base/options.h"
 #include "common/options.h"
 #include "fuzz/fuzz.h"
-#include "hw/site.h"
-#include "mem/maps.h"
+#include "hw/locality.h"
+#include "mr/maps.h"
 #include "nfs/url.h"
 
 #define DIGITS "0123456789"
@@ -446,17 +446,17 @@ static void fuzz_maps(char *text)
 static void fuzz_site(char *text)
 {
 	struct ibv_device device = { .name = "device", .ibdev_path = "/sys" };
-	struct rs_site site;
+	struct rs_locality locality;
 	const char *node;
 
 	link_text = strsep(&text, " ");
 	file_text = node = text ? text : "";
-	rs_site_find(&site, &device);
-	REQUIRE(!site.on_pci || strchr(link_text, ':'));
+	rs_locality_find(&locality, &device);
+	REQUIRE(!locality.on_pci || strchr(link_text, ':'));
 	forget_files();
-	REQUIRE(memchr(site.driver, '\0', sizeof(site.driver)));
-	if (site.node != RS_NO_NODE && strspn(node, DIGITS) < 10)
-		REQUIRE((wide)site.node == take_digits(&node, 10));
+	REQUIRE(memchr(locality.driver, '\0', sizeof(locality.driver)));
+	if (locality.node != RS_NO_NODE && strspn(node, DIGITS) < 10)
+		REQUIRE((wide)locality.node == take_digits(&node, 10));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -9,9 +9,9 @@
 #include <json.h>
 #include <stdlib.h>
 
-#include "base/snapshot.h"
 #include "fuzz/fuzz.h"
 #include "stat/formats.h"
+#include "stat/snapshot.h"
 
 static const size_t sizes[RS_SNAP_TYPES] = {
 	[RS_SNAP_DOMAIN] = sizeof(struct rs_snap_domain),

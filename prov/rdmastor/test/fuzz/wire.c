@@ -14,7 +14,7 @@
 #include "bed/atomic.h"
 #include "bed/events.h"
 #include "fuzz/meddler.h"
-#include "mem/region.h"
+#include "mr/region.h"
 #include "proto/arith.h"
 #include "sim/sim.h"
 
@@ -209,7 +209,7 @@ static struct fi_rma_iov target_of(const struct side *side, uint64_t *bits,
 	struct fi_rma_iov range = sides[side == sides].grants[grant]->chunk;
 
 	may_break |= grant == GRANT_CONSTANT || len > range.len;
-	range.addr += take(bits, 2) ? rs_left(range.len, len) : 0;
+	range.addr += take(bits, 2) ? rs_sub_sat(range.len, len) : 0;
 	range.len = len;
 	return range;
 }

@@ -11,7 +11,7 @@
 #include <hwloc/glibc-sched.h>
 #include <infiniband/verbs.h>
 
-#include "base/worker.h"
+#include "base/thread.h"
 
 struct machine machine;
 static char root[] = "/tmp/rdmastor-machine-XXXXXX";
@@ -46,7 +46,8 @@ int __wrap_sched_getaffinity(pid_t thread, size_t size, cpu_set_t *cpus)
 	return 0;
 }
 
-void __wrap_rs_worker_confine(struct rs_worker *worker, const cpu_set_t *cpus)
+void __wrap_rs_thread_set_affinity(struct rs_thread *worker,
+				   const cpu_set_t *cpus)
 {
 	hwloc_cpuset_t set = hwloc_bitmap_alloc();
 

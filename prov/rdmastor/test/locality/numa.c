@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 
 #include "bed/rma.h"
-#include "mem/buffers.h"
+#include "mr/buffers.h"
 
 #define FAR 0
 #define NEAR 1
@@ -103,7 +103,7 @@ BED_TEST(numa, buffers_and_pages_are_near_the_device_and_not_the_caller, 1)
 	second = bed_open();
 	bed_transfer(first, second, 40 * KIB);
 	cr_expect_geq(preferring_bytes_on(NEAR),
-		      2 * RS_WINDOW_FLOOR * RS_BUF_SIZE);
+		      2 * RS_MIN_RX_CREDITS * RS_BUF_SIZE);
 	cr_expect_eq(preferring_bytes_on(FAR), 0);
 	cr_expect_eq(node_of_a_pool_page(), NEAR);
 }

@@ -32,8 +32,8 @@ static struct rs_port *add(const char *label, int node, const char *subnet)
 	cr_assert(!rs_addr_resolve(&port->addr, host, NULL, AF_UNSPEC, true));
 	snprintf(port->subnet.text, sizeof(port->subnet.text), "%s", subnet);
 	snprintf(port->firmware, sizeof(port->firmware), "%s", label);
-	port->site.device[0] = label[0];
-	port->site.node = node;
+	port->locality.device[0] = label[0];
+	port->locality.node = node;
 	return port;
 }
 

@@ -11,9 +11,9 @@ static struct asker *create(void)
 	struct asker *asker = calloc(1, sizeof(*asker));
 
 	cr_assert(asker);
-	BED_MUST(rs_sa_describe(&asker->port, NULL, 0));
+	BED_MUST(rs_sa_query_port(&asker->port, NULL, 0));
 	BED_MUST(rs_sa_open(&asker->sa, &asker->port));
-	asker->resolver = (struct rs_resolver){ .store = &asker->store,
+	asker->resolver = (struct rs_resolver){ .cache = &asker->cache,
 						.sa = &asker->sa,
 						.demand = &asker->demand,
 						.stats = &asker->stats };
@@ -25,7 +25,7 @@ struct asker *asker_open(void)
 {
 	struct asker *asker = create();
 
-	BED_MUST(rs_path_store_share(&asker->store, folder(), &asker->port,
+	BED_MUST(rs_path_cache_share(&asker->cache, folder(), &asker->port,
 				     LIFETIME));
 	return asker;
 }
@@ -34,7 +34,7 @@ struct asker *asker_open_alone(size_t slots)
 {
 	struct asker *asker = create();
 
-	BED_MUST(rs_path_store_create(&asker->store, slots, LIFETIME));
+	BED_MUST(rs_path_cache_create(&asker->cache, slots, LIFETIME));
 	return asker;
 }
 
@@ -44,7 +44,7 @@ void asker_close(struct asker *asker)
 		rs_resolver_cancel(&asker->resolver, &asker->requests[host]);
 	rs_resolver_destroy(&asker->resolver);
 	rs_sa_close(&asker->sa);
-	rs_path_store_close(&asker->store);
+	rs_path_cache_close(&asker->cache);
 	free(asker);
 }
 
@@ -81,7 +81,7 @@ bool is_cached(const struct asker *asker, unsigned int host)
 	struct rs_path_key key = key_to(host);
 	struct rs_path_entry entry;
 
-	return rs_path_store_find(&asker->store, &key, &entry);
+	return rs_path_cache_find(&asker->cache, &key, &entry);
 }
 
 void asker_ask(struct asker *asker, unsigned int count)
@@ -92,22 +92,22 @@ void asker_ask(struct asker *asker, unsigned int count)
 		*request =
 			(struct rs_path_request){ .entry.key = key_to(host) };
 		rs_demand_note(&asker->demand, host);
-		if (rs_resolver_ask(&asker->resolver, request))
-			BED_MUST(rs_resolver_ask(&asker->resolver, request));
+		if (rs_resolver_submit(&asker->resolver, request))
+			BED_MUST(rs_resolver_submit(&asker->resolver, request));
 		asker->waiting++;
 	}
 }
 
 void asker_step(struct asker *asker)
 {
-	uint64_t next = rs_resolver_run(&asker->resolver);
+	uint64_t next = rs_resolver_progress(&asker->resolver);
 
 	while (rs_resolver_next(&asker->resolver))
 		asker->waiting--;
 	if (!asker->waiting)
 		return;
 	cr_assert_neq(next, RS_NEVER, "a request is forgotten");
-	sim_advance(rs_left(next, rs_now()));
+	sim_advance(rs_sub_sat(next, rs_now()));
 }
 
 void asker_await(struct asker *asker, unsigned int count)
@@ -121,7 +121,7 @@ void asker_await(struct asker *asker, unsigned int count)
 		const struct rs_path_request *request = &asker->requests[host];
 		struct rs_path_entry truth = entry_to(host);
 
-		if (truth.is_absent != (request->news == RS_PATH_ABSENT) ||
+		if (truth.is_absent != (request->status == RS_PATH_ABSENT) ||
 		    (!truth.is_absent &&
 		     memcmp(&request->entry.record, &truth.record,
 			    sizeof(truth.record)) != 0))

@@ -5,7 +5,7 @@
 
 #include "base/os.h"
 #include "bed/bed.h"
-#include "conn/resolver.h"
+#include "path/resolver.h"
 #include "paths/folder.h"
 #include "sim/sim.h"
 #include "sim/subnet.h"
@@ -14,7 +14,7 @@
 
 struct asker {
 	struct rs_sa_port port;
-	struct rs_path_store store;
+	struct rs_path_cache cache;
 	struct rs_sa sa;
 	struct rs_demand demand;
 	struct rs_stats stats;

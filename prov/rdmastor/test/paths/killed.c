@@ -21,29 +21,29 @@ ASKER_TEST(killed, half_a_record_is_a_miss, 1)
 {
 	uint64_t old[RS_PATH_SLOT_WORDS], torn[RS_PATH_SLOT_WORDS];
 	struct rs_path_entry entry = entry_to(2), found;
-	struct rs_path_segment *segment = asker->store.segment;
+	struct rs_path_segment *segment = asker->cache.segment;
 	size_t index = rs_path_key_hash(&entry.key) % RS_SHARED_PATH_SLOTS;
 
-	rs_path_store_put(&asker->store, &entry);
-	cr_assert(rs_path_store_find(&asker->store, &entry.key, &found));
+	rs_path_cache_put(&asker->cache, &entry);
+	cr_assert(rs_path_cache_find(&asker->cache, &entry.key, &found));
 	rs_segment_read(segment, index, 1, old);
 	sim_advance(RS_MSEC);
 	entry.born = rs_now();
 	entry.record.mtu = IBV_MTU_256;
-	rs_path_store_put(&asker->store, &entry);
+	rs_path_cache_put(&asker->cache, &entry);
 	rs_segment_read(segment, index, 1, torn);
 	memcpy(&torn[RS_PATH_SLOT_WORDS / 2], &old[RS_PATH_SLOT_WORDS / 2],
 	       sizeof(old) / 2);
 	rs_segment_write(segment, index, torn);
 
-	cr_assert(!rs_path_store_find(&asker->store, &entry.key, &found));
-	rs_path_store_put(&asker->store, &entry);
-	cr_assert(rs_path_store_find(&asker->store, &entry.key, &found));
+	cr_assert(!rs_path_cache_find(&asker->cache, &entry.key, &found));
+	rs_path_cache_put(&asker->cache, &entry);
+	cr_assert(rs_path_cache_find(&asker->cache, &entry.key, &found));
 	cr_assert_eq(found.record.mtu, IBV_MTU_256);
 }
 
 /* Both ends of each record carry the same number. */
-static _Noreturn void write_for_ever(struct rs_path_store *store,
+static _Noreturn void write_for_ever(struct rs_path_cache *cache,
 				     uint64_t number)
 {
 	struct rs_path_entry entry = entry_to(2);
@@ -52,7 +52,7 @@ static _Noreturn void write_for_ever(struct rs_path_store *store,
 	for (;; number++) {
 		entry.record.service_id = number;
 		entry.record.preference = (uint8_t)number;
-		rs_path_store_put(store, &entry);
+		rs_path_cache_put(cache, &entry);
 	}
 }
 
@@ -66,10 +66,10 @@ ASKER_TEST(killed, racing_writers_never_show_a_mixture, 3)
 		writers[i] = fork();
 		cr_assert_geq(writers[i], 0);
 		if (!writers[i])
-			write_for_ever(&asker->store, 100 * i);
+			write_for_ever(&asker->cache, 100 * i);
 	}
 	for (size_t hits = 0; hits < 10000;) {
-		if (!rs_path_store_find(&asker->store, &entry.key, &found))
+		if (!rs_path_cache_find(&asker->cache, &entry.key, &found))
 			continue;
 		hits++;
 		mixed += (uint8_t)found.record.service_id !=
@@ -80,7 +80,7 @@ ASKER_TEST(killed, racing_writers_never_show_a_mixture, 3)
 		await_death(writers[i]);
 	}
 	cr_assert_eq(mixed, 0);
-	rs_path_store_put(&asker->store, &entry);
+	rs_path_cache_put(&asker->cache, &entry);
 	asker_resolve(asker, FEW);
 }
 
@@ -91,7 +91,7 @@ static void outlives_an_asker_of(struct asker *asker, unsigned int count)
 
 	if (!child) {
 		asker_ask(asker, count);
-		rs_resolver_run(&asker->resolver);
+		rs_resolver_progress(&asker->resolver);
 		(void)raise(SIGKILL);
 	}
 	await_death(child);

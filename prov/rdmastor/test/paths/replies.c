@@ -18,7 +18,7 @@ static bool is_table(const struct umad_sa_packet *mad)
 
 static unsigned int window_of(const struct asker *asker)
 {
-	return rs_throttle_window(&asker->store.segment->throttle);
+	return rs_sa_window_size(&asker->cache.segment->sa_window);
 }
 
 ASKER_TEST(window, processes_share_it, 1)
@@ -49,7 +49,7 @@ static void shrinks_after(struct asker *asker, unsigned int *mishaps)
 	grown = window_of(asker);
 	cr_assert_gt(grown, first);
 
-	rs_path_store_flush(&asker->store, 0);
+	rs_path_cache_flush(&asker->cache, 0);
 	*mishaps = 1;
 	asker_resolve(asker, 1);
 	cr_assert_lt(window_of(asker), grown);
@@ -150,7 +150,7 @@ ASKER_TEST(tables, single_queries_follow_a_refusal, 1)
 
 ASKER_TEST(tables, a_short_one_is_not_repeated_with_a_lifetime_of_zero, 1)
 {
-	asker->store.lifetime = 0;
+	asker->cache.lifetime = 0;
 	fills_in_after(asker, keep_one_packet);
 }
 

@@ -6,7 +6,7 @@
 #include <sys/queue.h>
 
 #include "base/os.h"
-#include "base/worker.h"
+#include "base/thread.h"
 #include "sim/sim.h"
 #include "sim/subnet.h"
 
@@ -72,7 +72,7 @@ struct sim_channel {
 	int fd;
 	/* NULL for a channel of rdma_cm. */
 	struct ibv_context *context;
-	struct rs_worker *watcher;
+	struct rs_thread *watcher;
 	TAILQ_HEAD(, sim_event) events;
 };
 
@@ -84,8 +84,8 @@ void sim_channel_push(struct sim_channel *channel, struct sim_event *event);
 struct sim_event *sim_channel_pop(struct sim_channel *channel);
 void sim_channel_withdraw(struct sim_channel *channel, const void *subject);
 
-void sim_worker_kill(struct rs_worker *worker);
-void sim_worker_notify(struct rs_worker *worker);
+void sim_worker_kill(struct rs_thread *worker);
+void sim_worker_notify(struct rs_thread *worker);
 
 struct sim_range {
 	uintptr_t start, end;

@@ -164,7 +164,7 @@ static bool serves_context(const struct sim_cm_channel *channel,
  */
 void sim_kill(struct ibv_context *context)
 {
-	struct rs_worker *worker = NULL;
+	struct rs_thread *worker = NULL;
 
 	for (size_t i = 0; i < sim.channels.count; i++) {
 		const struct sim_channel *channel = sim.channels.slots[i];

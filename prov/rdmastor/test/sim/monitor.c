@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Stands in for mem/monitor.c. The simulated device copies by virtual address,
+ * Stands in for mr/monitor.c. The simulated device copies by virtual address,
  * so no pin here is ever stale, and there is nothing to report.
  */
-#include "mem/monitor.h"
+#include "mr/monitor.h"
 
 bool rs_monitor_start(void)
 {

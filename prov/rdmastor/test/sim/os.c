@@ -42,7 +42,7 @@ uint64_t rs_random(void)
 	return sim_random_bits();
 }
 
-size_t rs_lock_limit(void)
+size_t rs_memlock_limit(void)
 {
 	return sim.lock_limit;
 }

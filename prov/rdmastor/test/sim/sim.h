@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * The simulated fabric: a link-time stand-in for libibverbs, librdmacm,
- * getifaddrs(), base/os.c and base/worker.c. These are its controls.
+ * getifaddrs(), base/os.c and base/thread.c. These are its controls.
  *
  * There is one thread and one host, with one device. Whatever would happen by
  * itself in real life is a task: a request arrives, its acknowledgement comes
@@ -155,7 +155,7 @@ enum sim_profile sim_chosen_profile(enum sim_profile otherwise);
 
 /* Memory */
 
-/* What each context may pin, and what rs_lock_limit() says. */
+/* What each context may pin, and what rs_memlock_limit() says. */
 void sim_set_lock_limit(size_t bytes);
 
 /* What rs_memory_available() says, whatever is allocated afterwards. */

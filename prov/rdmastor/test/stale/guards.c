@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
-#include "mem/uffd.h"
+#include "mr/uffd.h"
 #include "stale/watch.h"
 
 TestSuite(guards, .init = start_and_watch, .timeout = 120);

@@ -14,8 +14,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "mem/got.h"
-#include "mem/maps.h"
+#include "mr/got.h"
+#include "mr/maps.h"
 #include "stale/watch.h"
 
 static volatile size_t rival_calls;
@@ -73,7 +73,7 @@ Test(hooks, report_shmat_only_where_it_replaces, .init = start_and_watch)
 Test(hooks, reach_a_library_that_is_loaded_later, .init = start_and_watch)
 {
 	const struct late *late = load_late();
-	struct rs_mapping relro;
+	struct rs_vma relro;
 
 	/* It may have installed guards already, which a hit has to know. */
 	cr_assert(confirm());

@@ -312,10 +312,10 @@ static void look_from_a_user_namespace(void)
 	char *excess = host_map(LOCK_LIMIT + PAGE, PRIVATE_ANONYMOUS, -1);
 
 	SYS(setrlimit(RLIMIT_MEMLOCK, &limit));
-	cr_assert_eq(rs_lock_limit(), SIZE_MAX, "the tests need root");
+	cr_assert_eq(rs_memlock_limit(), SIZE_MAX, "the tests need root");
 	SYS(unshare(CLONE_NEWUSER));
 	cr_assert(mlock(excess, LOCK_LIMIT + PAGE), "the limit does not hold");
-	cr_assert_eq(rs_lock_limit(), LOCK_LIMIT);
+	cr_assert_eq(rs_memlock_limit(), LOCK_LIMIT);
 }
 
 BED_TEST(limits, root_of_a_user_namespace_knows_that_it_is_bound, 1)

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/utsname.h>
 
-#include "mem/maps.h"
+#include "mr/maps.h"
 #include "stale/host.h"
 
 #define ORDINARY (RS_MAPS_ANONYMOUS | RS_MAPS_WRITABLE)
@@ -90,7 +90,7 @@ static void find_the_next_mapping(void)
 {
 	char *low = host_map_apart(4 * PAGE);
 	char *huge = host_map(2 * MIB, HUGETLB, -1);
-	struct rs_mapping mapping;
+	struct rs_vma mapping;
 
 	SYS(munmap(low, PAGE));
 	for (size_t i = 0; i < 4; i++) {

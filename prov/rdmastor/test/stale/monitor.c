@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 
-#include "mem/maps.h"
+#include "mr/maps.h"
 #include "stale/watch.h"
 
 /* UFFDIO_CONTINUE and UFFDIO_MOVE, which older headers lack. */

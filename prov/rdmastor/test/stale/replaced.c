@@ -8,7 +8,7 @@
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
-#include "mem/monitor.h"
+#include "mr/monitor.h"
 #include "stale/rig.h"
 #include "stale/ways.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "stale/rig.h"
 
-#include "mem/monitor.h"
+#include "mr/monitor.h"
 
 #define TAG 1
 

@@ -3,7 +3,7 @@
 #ifndef RS_STALE_WATCH_H
 #define RS_STALE_WATCH_H
 
-#include "mem/monitor.h"
+#include "mr/monitor.h"
 #include "stale/host.h"
 #include "stale/late.h"
 

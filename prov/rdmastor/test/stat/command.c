@@ -9,9 +9,9 @@
 #include <criterion/criterion.h>
 #include <criterion/redirect.h>
 
-#include "base/snapshot.h"
 #include "stat/look.h"
 #include "stat/proc.h"
+#include "stat/snapshot.h"
 
 int stat_main(int argc, char **argv);
 DIR *__real_opendir(const char *name);

@@ -6,9 +6,9 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "base/snapshot.h"
 #include "stat/look.h"
 #include "stat/proc.h"
+#include "stat/snapshot.h"
 
 #define ADD(type, name, ...)                                     \
 	rs_snapshot_add(&snapshot, type,                         \

@@ -19,7 +19,7 @@ uint64_t rs_now(void)
 
 uint64_t rs_random(void)
 {
-	return rs_stir(rs_stir(++random_state, 0), 0);
+	return rs_hash_mix(rs_hash_mix(++random_state, 0), 0);
 }
 
 void clock_reset(uint64_t seed)
@@ -27,7 +27,7 @@ void clock_reset(uint64_t seed)
 	for (size_t i = 0; i < SPOKES; i++)
 		rs_list_init(&wheel[i]);
 	now = 1000 * SECOND;
-	random_state = rs_stir(seed, 0);
+	random_state = rs_hash_mix(seed, 0);
 }
 
 void timer_init(struct timer *timer, void (*fire)(struct timer *timer))

@@ -100,7 +100,7 @@ int main(int argc, char **argv)
 	}
 	if (clock_getcpuclockid((pid_t)strtol(argv[1], NULL, 10), &probe.clock))
 		die("no such process");
-	if (rs_sa_describe(&probe.port, NULL, 0) ||
+	if (rs_sa_query_port(&probe.port, NULL, 0) ||
 	    rs_sa_open(&probe.sa, &probe.port))
 		die("cannot open umad");
 	query = usec_each(&probe, QUERIES, false);

@@ -28,7 +28,7 @@ static struct ibv_path_record true_path(const struct lookup *lookup)
 static void end_lookup(struct lookup *lookup, bool has_path)
 {
 	count_lookup(has_path);
-	rs_list_cut(&lookup->link);
+	rs_list_unlink(&lookup->link);
 	free(lookup);
 }
 
@@ -42,7 +42,7 @@ void lookup_begin(struct process *process, size_t host)
 		.pkey = process->port.pkey,
 	};
 	rs_list_append(&process->lookups, &lookup->link);
-	insist(!rs_resolver_ask(&process->resolver, &lookup->request),
+	insist(!rs_resolver_submit(&process->resolver, &lookup->request),
 	       "out of memory");
 }
 
@@ -53,9 +53,9 @@ static void end_turn(struct timer *timer)
 	struct ibv_path_record record = true_path(turn->lookup);
 
 	turn->lookup->turn = NULL;
-	rs_resolver_learn(&turn->process->resolver, &turn->lookup->request,
-			  query->is_answered ? 0 : -ETIMEDOUT,
-			  query->is_answered ? &record : NULL);
+	rs_resolver_cm_done(&turn->process->resolver, &turn->lookup->request,
+			    query->is_answered ? 0 : -ETIMEDOUT,
+			    query->is_answered ? &record : NULL);
 	if (query->is_answered)
 		end_lookup(turn->lookup, true);
 	timer_set(&turn->process->timer, rs_now());
@@ -75,8 +75,8 @@ static void take_news(struct process *process, struct lookup *lookup)
 {
 	const struct rs_path_request *request = &lookup->request;
 
-	if (request->news != RS_PATH_YOUR_TURN) {
-		end_lookup(lookup, request->news != RS_PATH_ABSENT &&
+	if (request->status != RS_PATH_USE_CM) {
+		end_lookup(lookup, request->status != RS_PATH_ABSENT &&
 					   request->entry.record.dlid ==
 						   true_path(lookup).dlid);
 		return;
@@ -90,7 +90,7 @@ static void take_news(struct process *process, struct lookup *lookup)
 
 uint64_t lookups_run(struct process *process)
 {
-	uint64_t next = rs_resolver_run(&process->resolver);
+	uint64_t next = rs_resolver_progress(&process->resolver);
 	struct rs_path_request *request;
 
 	while ((request = rs_resolver_next(&process->resolver)))

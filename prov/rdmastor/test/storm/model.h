@@ -4,7 +4,7 @@
 #define STORM_MODEL_H
 
 #include "base/os.h"
-#include "conn/resolver.h"
+#include "path/resolver.h"
 #include "storm.h"
 
 #define USEC UINT64_C(1000)
@@ -43,7 +43,7 @@ struct process {
 	uint64_t busy_until;
 
 	struct rs_sa_port port;
-	struct rs_path_store store;
+	struct rs_path_cache cache;
 	struct rs_sa sa;
 	struct rs_demand demand;
 	struct rs_stats stats;

@@ -40,13 +40,13 @@ static uint64_t next_address_at(const struct process *process)
 
 uint64_t process_next_free(const struct process *process)
 {
-	uint64_t since = rs_left(rs_now(), process->start + ADDRESS_DELAY);
+	uint64_t since = rs_sub_sat(rs_now(), process->start + ADDRESS_DELAY);
 	size_t raised =
 		rs_min(since / rs_max(storm.setup.post_usec * USEC, 1) + 1,
 		       storm.setup.peers);
 
 	return rs_max(process->busy_until, rs_now()) +
-	       rs_left(raised, process->addressed) * ADDRESS_WORK;
+	       rs_sub_sat(raised, process->addressed) * ADDRESS_WORK;
 }
 
 static void take_addresses(struct process *process)
@@ -103,13 +103,13 @@ static size_t choose_stride(void)
 }
 
 /* Fewer slots than a real one, to save memory; but as there, none runs out. */
-static void create_store(struct rs_path_store *store)
+static void create_store(struct rs_path_cache *cache)
 {
 	size_t slots = 256;
 
 	while (slots < RS_SHARED_PATH_SLOTS && slots < 4 * subnet_hosts())
 		slots *= 2;
-	insist(!rs_path_store_create(store, slots, PATH_LIFETIME),
+	insist(!rs_path_cache_create(cache, slots, PATH_LIFETIME),
 	       "out of memory");
 }
 
@@ -126,15 +126,15 @@ void process_start(struct process *process, size_t rank,
 			  .gid = gid_of(host),
 			  .pkey = RS_PKEY_MASK,
 			  .lid = (uint16_t)(host + 1) },
-		.resolver = { .store = sibling ? sibling->resolver.store :
-						 &process->store,
+		.resolver = { .cache = sibling ? sibling->resolver.cache :
+						 &process->cache,
 			      .demand = &process->demand,
 			      .stats = &process->stats },
 	};
 	rs_list_init(&process->lookups);
 	rs_list_init(&process->inbox);
 	if (!sibling)
-		create_store(&process->store);
+		create_store(&process->cache);
 	insist(!rs_resolver_init(&process->resolver), "out of memory");
 	if (storm.setup.variant == STORM_TABLES ||
 	    storm.setup.variant == STORM_ALL) {

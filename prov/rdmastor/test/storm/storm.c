@@ -83,7 +83,7 @@ struct storm_result storm_run(const struct storm_setup *setup)
 	for (size_t i = 0; i < count; i++)
 		process_destroy(&storm.processes[i]);
 	for (size_t i = 0; i < count; i++)
-		rs_path_store_close(&storm.processes[i].store);
+		rs_path_cache_close(&storm.processes[i].cache);
 	free(storm.processes);
 	scale_up(&storm.result.lookups);
 	scale_up(&storm.result.failed);

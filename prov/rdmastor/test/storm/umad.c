@@ -118,7 +118,7 @@ int umad_recv(int portid, void *umad, int *length, int timeout_ms)
 		write_answer(umad_get_mad(umad), exchange);
 	else
 		memcpy(umad_get_mad(umad), &exchange->request, (size_t)*length);
-	rs_list_cut(&exchange->link);
+	rs_list_unlink(&exchange->link);
 	free(exchange);
 	return 0;
 }

@@ -6,7 +6,7 @@
 
 static _Alignas(4096) char memory[64 * SIZE];
 static struct host *host;
-static struct rs_mem *mem;
+static struct rs_mr_pools *pools;
 
 static void start_on(enum sim_profile profile, size_t lock_limit)
 {
@@ -14,7 +14,7 @@ static void start_on(enum sim_profile profile, size_t lock_limit)
 	sim_use_device(profile);
 	sim_set_lock_limit(lock_limit);
 	host = host_open();
-	mem = &host->domain.mem;
+	pools = &host->domain.pools;
 }
 
 static void start(size_t lock_limit)
@@ -28,13 +28,13 @@ static void stop(void)
 	sim_stop();
 }
 
-static struct rs_pin *pin(size_t offset, size_t len)
+static struct rs_mr_entry *pin(size_t offset, size_t len)
 {
-	struct rs_pin *found;
+	struct rs_mr_entry *found;
 
-	cr_assert(!rs_pin_get(
-		mem, rs_range_of((struct iovec){ memory + offset, len }),
-		RS_PIN_WRITE, &found));
+	cr_assert(!rs_mr_get(
+		pools, rs_range_of((struct iovec){ memory + offset, len }),
+		RS_MR_WRITE, &found));
 	return found;
 }
 
@@ -43,26 +43,26 @@ static bool hits(size_t offset, size_t len)
 {
 	size_t before = sim_counts().registrations;
 
-	rs_pin_put(mem, pin(offset, len));
+	rs_mr_put(pools, pin(offset, len));
 	return sim_counts().registrations == before;
 }
 
 Test(cache, overlapping_ranges_merge_unless_in_use)
 {
-	struct rs_pin *held;
+	struct rs_mr_entry *held;
 
 	start(SIZE_MAX);
 	cr_assert(!hits(0, SIZE) && !hits(2 * SIZE, SIZE));
 	cr_assert(!hits(SIZE - 1, SIZE + 2));
-	cr_assert_eq(mem->cache.count, 1);
+	cr_assert_eq(pools->cache.count, 1);
 	cr_assert(hits(0, 3 * SIZE) && hits(100, 1));
-	cr_assert_eq(mem->pinned_bytes, 3 * SIZE);
+	cr_assert_eq(pools->pinned_bytes, 3 * SIZE);
 
 	held = pin(0, SIZE);
 	cr_assert(!hits(2 * SIZE, 2 * SIZE));
-	cr_assert_eq(mem->pinned_bytes, 5 * SIZE);
-	rs_pin_put(mem, held);
-	cr_assert_eq(mem->pinned_bytes, 2 * SIZE);
+	cr_assert_eq(pools->pinned_bytes, 5 * SIZE);
+	rs_mr_put(pools, held);
+	cr_assert_eq(pools->pinned_bytes, 2 * SIZE);
 	stop();
 }
 
@@ -72,7 +72,7 @@ Test(cache, neighbours_that_share_a_page_neither_merge_nor_thrash)
 	for (int pass = 0; pass < 2; pass++)
 		for (size_t i = 0; i < 16; i++)
 			cr_assert_eq(hits(16 + i * SIZE, SIZE), pass == 1);
-	cr_assert_eq(mem->counters.cache_merges, 0);
+	cr_assert_eq(pools->counters.cache_merges, 0);
 	stop();
 }
 
@@ -81,7 +81,7 @@ static void check_eviction(void)
 	for (size_t i = 1; i < 64; i++) {
 		cr_assert(!hits(i * SIZE, SIZE));
 		cr_assert_eq(hits(0, SIZE), i > 1);
-		cr_assert_leq(mem->pinned_bytes, 16 * SIZE);
+		cr_assert_leq(pools->pinned_bytes, 16 * SIZE);
 	}
 	cr_assert(hits(63 * SIZE, SIZE) && !hits(SIZE, SIZE));
 	stop();
@@ -100,15 +100,15 @@ Test(cache, idle_pins_make_way_for_what_is_vital)
 {
 	struct rs_range most =
 		rs_range_of((struct iovec){ memory + 32 * SIZE, 30 * SIZE });
-	struct rs_pin *vital;
+	struct rs_mr_entry *vital;
 
 	start(32 * SIZE);
 	for (size_t i = 0; i < 12; i++)
 		hits(i * SIZE, SIZE);
-	cr_assert_eq(rs_pin_get(mem, most, 0, &vital), -ENOMEM);
-	cr_assert(!rs_pin_get(mem, most, RS_PIN_VITAL, &vital));
-	rs_pin_put(mem, vital);
-	cr_assert_eq(mem->pinned_bytes, 0);
+	cr_assert_eq(rs_mr_get(pools, most, 0, &vital), -ENOMEM);
+	cr_assert(!rs_mr_get(pools, most, RS_MR_REQUIRED, &vital));
+	rs_mr_put(pools, vital);
+	cr_assert_eq(pools->pinned_bytes, 0);
 	stop();
 }
 
@@ -117,17 +117,18 @@ Test(cache, a_domain_unpins_when_another_runs_short)
 	struct rs_range all =
 		rs_range_of((struct iovec){ memory, sizeof(memory) });
 	struct host *other;
-	struct rs_pin *vital;
+	struct rs_mr_entry *vital;
 
 	start(32 * SIZE);
 	other = host_open();
 	hits(0, SIZE);
 	sim_advance(2000 * RS_MSEC);
-	cr_assert_eq(mem->cache.count, 1);
-	cr_assert_eq(rs_pin_get(&other->domain.mem, all, RS_PIN_VITAL, &vital),
+	cr_assert_eq(pools->cache.count, 1);
+	cr_assert_eq(rs_mr_get(&other->domain.pools, all, RS_MR_REQUIRED,
+			       &vital),
 		     -ENOMEM);
 	sim_advance(2000 * RS_MSEC);
-	cr_assert_eq(mem->cache.count, 0);
+	cr_assert_eq(pools->cache.count, 0);
 	host_close(other);
 	stop();
 }

@@ -19,7 +19,7 @@ void set_minimum_credits(void)
 	set_option("INTERFACE_CREDITS", 1);
 	set_option("PEER_CREDITS", 1);
 	set_option("CONN_SENDS", 1);
-	set_option("RX_WINDOW", RS_WINDOW_FLOOR);
+	set_option("RX_WINDOW", RS_MIN_RX_CREDITS);
 	set_option("RX_RESERVE", 0);
 }
 

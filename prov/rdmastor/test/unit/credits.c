@@ -107,7 +107,7 @@ static bool try_move(struct state *state, int who, enum move move,
 	else if (move == GROW && resizable && credits.window < max_window)
 		rs_credits_grow(&credits, 1);
 	else if (move == RECALL && resizable &&
-		 credits.window > RS_WINDOW_FLOOR)
+		 credits.window > RS_MIN_RX_CREDITS)
 		rs_credits_recall(&credits);
 	else if (move != SHRINK || !resizable ||
 		 !rs_credits_shrink(&credits, 1))
@@ -126,7 +126,7 @@ static void check_conserved(const struct end *sender,
 	for (int i = 0; i < sender->inbound; i++)
 		travelling += sender->wire[i].grant;
 	if (receiver->granted != sender->held + travelling ||
-	    receiver->window < RS_WINDOW_FLOOR ||
+	    receiver->window < RS_MIN_RX_CREDITS ||
 	    receiver->window !=
 		    receiver->granted + receiver->consumed + receiver->owed)
 		cr_assert_fail("credits were made or lost");
@@ -145,7 +145,7 @@ static size_t intern(const struct state *state)
 
 	memcpy(words, state, sizeof(*state));
 	for (size_t i = 0; i < RS_ARRAY_SIZE(words); i++)
-		key = rs_key_of(words[i], key ^ key >> 29);
+		key = rs_hash_pair(words[i], key ^ key >> 29);
 	while ((node = rs_table_find(&search.seen, key, node))) {
 		struct found *found = rs_container_of(node, struct found, node);
 
@@ -263,8 +263,8 @@ Test(credits, two_peers_never_deadlock_or_chatter)
 /* What the search shows for small windows rests on these two bounds. */
 Test(credits, a_noop_is_due_for_a_stuck_peer_but_not_for_one_noop)
 {
-	for (unsigned int window = RS_WINDOW_FLOOR; window <= RS_WINDOW_CEILING;
-	     window++) {
+	for (unsigned int window = RS_MIN_RX_CREDITS;
+	     window <= RS_MAX_RX_CREDITS; window++) {
 		struct rs_credits credits = { .window = window, .owed = 1 };
 
 		cr_assert(!rs_credits_noop_due(&credits));
@@ -276,7 +276,7 @@ Test(credits, a_noop_is_due_for_a_stuck_peer_but_not_for_one_noop)
 Test(credits, false_news_is_refused_and_changes_nothing)
 {
 	static const struct rs_credit_news lies[] = {
-		{ .grant = RS_WINDOW_CEILING },
+		{ .grant = RS_MAX_RX_CREDITS },
 		{ .handback = 1 },
 		{ .flags = RS_NEWS_ANSWER },
 		{ .flags = 0x8 },
@@ -286,10 +286,10 @@ Test(credits, false_news_is_refused_and_changes_nothing)
 	rs_credits_init(&credits);
 	for (size_t i = 0; i < RS_ARRAY_SIZE(lies); i++)
 		cr_assert_eq(rs_credits_receive(&credits, lies[i]), -EPROTO);
-	for (unsigned int i = 0; i < RS_WINDOW_FLOOR; i++)
+	for (unsigned int i = 0; i < RS_MIN_RX_CREDITS; i++)
 		cr_assert(!rs_credits_receive(&credits,
 					      (struct rs_credit_news){ 0 }));
 	cr_assert_eq(rs_credits_receive(&credits, (struct rs_credit_news){ 0 }),
 		     -EPROTO);
-	cr_assert_eq(credits.held, RS_WINDOW_FLOOR);
+	cr_assert_eq(credits.held, RS_MIN_RX_CREDITS);
 }

@@ -148,16 +148,16 @@ Test(flow, a_window_grows_with_demand_and_moves_to_the_busy_peer)
 {
 	set_option("RX_RESERVE", 40);
 	start();
-	cr_assert_eq(window_at(a, b), RS_WINDOW_FLOOR);
+	cr_assert_eq(window_at(a, b), RS_MIN_RX_CREDITS);
 	stream(b, a, 300, 16384);
-	cr_assert_eq(window_at(a, b), RS_WINDOW_FLOOR + 40);
+	cr_assert_eq(window_at(a, b), RS_MIN_RX_CREDITS + 40);
 
 	for (int i = 0; i < 6; i++) {
 		stream(c, a, 100, 16384);
 		hosts_settle(a, b);
 	}
-	cr_assert_eq(window_at(a, b), RS_WINDOW_FLOOR);
-	cr_assert_eq(window_at(a, c), RS_WINDOW_FLOOR + 40);
+	cr_assert_eq(window_at(a, b), RS_MIN_RX_CREDITS);
+	cr_assert_eq(window_at(a, c), RS_MIN_RX_CREDITS + 40);
 	stop();
 }
 
@@ -170,8 +170,8 @@ Test(flow, busy_peers_share_the_reserve_evenly)
 		stream(c, a, 10, 16384);
 		stream(b, a, 10, 16384);
 	}
-	cr_assert_eq(window_at(a, b), RS_WINDOW_FLOOR + 20);
-	cr_assert_eq(window_at(a, c), RS_WINDOW_FLOOR + 20);
+	cr_assert_eq(window_at(a, b), RS_MIN_RX_CREDITS + 20);
+	cr_assert_eq(window_at(a, c), RS_MIN_RX_CREDITS + 20);
 	stop();
 }
 

@@ -63,7 +63,7 @@ static void check_buffers(const struct rs_engine *engine)
 		if (!conn->qp.verbs || !needs_buffers(conn->qp.verbs))
 			continue;
 		account = account_of(rs_qp_number(&conn->qp));
-		unspent = RS_WINDOW_FLOOR + account->sent.grants -
+		unspent = RS_MIN_RX_CREDITS + account->sent.grants -
 			  account->landed - account->polled.handbacks -
 			  sim_holds_buffer(conn->qp.verbs);
 		if (conn->qp.verbs->srq)
@@ -135,15 +135,15 @@ static void check_wire_credits(const struct rs_conn *conn)
 	const struct account *account = account_of(rs_qp_number(&conn->qp));
 	const struct rs_credits *credits = &conn->window.credits;
 
-	REQUIRE(credits->held == RS_WINDOW_FLOOR + account->polled.grants -
+	REQUIRE(credits->held == RS_MIN_RX_CREDITS + account->polled.grants -
 					 account->sent.frames -
 					 account->sent.handbacks);
-	REQUIRE(credits->granted == RS_WINDOW_FLOOR + account->sent.grants -
+	REQUIRE(credits->granted == RS_MIN_RX_CREDITS + account->sent.grants -
 					    account->polled.frames -
 					    account->polled.handbacks);
 	REQUIRE(credits->window ==
 		credits->granted + credits->consumed + credits->owed);
-	REQUIRE(credits->window >= RS_WINDOW_FLOOR);
+	REQUIRE(credits->window >= RS_MIN_RX_CREDITS);
 	REQUIRE(credits->window <= conn->engine->options->rx_window);
 }
 
@@ -178,7 +178,7 @@ void ledger_check(struct host *host)
 		check_wire_credits(conn);
 		check_local_credits(conn);
 		windows += conn->window.credits.window;
-		borrowed += conn->window.credits.window - RS_WINDOW_FLOOR;
+		borrowed += conn->window.credits.window - RS_MIN_RX_CREDITS;
 		counted += conn->quota.overdue ? 0 : conn->quota.used;
 	}
 	REQUIRE(windows == engine->srq.promised);

@@ -246,7 +246,7 @@ Test(traffic, random_settings)
 		set_option("INTERFACE_CREDITS", 1 + seed % 5);
 		set_option("PEER_CREDITS", 1 + seed % 4);
 		set_option("CONN_SENDS", 1 + seed * seed % 23);
-		set_option("RX_WINDOW", RS_WINDOW_FLOOR + seed % 11);
+		set_option("RX_WINDOW", RS_MIN_RX_CREDITS + seed % 11);
 		set_option("RX_RESERVE", seed % 13);
 		set_option("HEADER_KEYS", seed % 3);
 		run_traffic(seed, 2 + seed % 7, 300, false);

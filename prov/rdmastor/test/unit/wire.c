@@ -5,7 +5,7 @@
 
 #include "conn/frame.h"
 #include "conn/handshake.h"
-#include "mem/region.h"
+#include "mr/region.h"
 #include "proto/atomic.h"
 #include "unit/cluster.h"
 
@@ -205,7 +205,7 @@ static const struct bad_frame {
 	{ 40, { 0, RECORD(EAGER, 0, 9, 9) } },
 	{ 40, { 0, RECORD(EAGER, 0, 8, 7) } },
 	{ 32, { 0, RECORD(EAGER, RS_FLAG_KEY, 0, 0) } },
-	{ 32, { 0, RECORD(EAGER, 0, 0, RS_EAGER_CEILING + 1) } },
+	{ 32, { 0, RECORD(EAGER, 0, 0, RS_MAX_EAGER_LIMIT + 1) } },
 	{ 56, { 0, RECORD(EAGER, 0, 0, 1), 0, 0, RECORD(EAGER, 0, 0, 0) } },
 	{ 80, { 0, RECORD(EAGER, 0, 0, 1), 0, 0, RECORD(OFFER, 0, 0, 0) } },
 	{ 48, { 0, RECORD(EAGER, 0, 0, 1), 0, 0, RECORD(MORE, 0, 2, 0) } },
@@ -360,11 +360,11 @@ static int fetch_through(sim_send_tap *tap, const void *arg, size_t failures)
 	a = host_open();
 	b = host_open();
 	hosts_transfer(a, b, 10);
-	rs_lock(&b->domain.mem.lock);
-	cr_assert(!rs_region_open(&b->domain.mem, &region,
+	rs_lock(&b->domain.pools.lock);
+	cr_assert(!rs_region_open(&b->domain.pools, &region,
 				  &(struct iovec){ words, sizeof(words) }, 1,
 				  IBV_ACCESS_REMOTE_READ));
-	rs_unlock(&b->domain.mem.lock);
+	rs_unlock(&b->domain.pools.lock);
 	target.key = region.key;
 	call.outlet = &a->outlet;
 	call.peer = host_conn(a, b)->peer;
@@ -373,9 +373,9 @@ static int fetch_through(sim_send_tap *tap, const void *arg, size_t failures)
 	err = host_await(a, b).err;
 	cr_assert(!result[0] && !result[1]);
 	cr_assert_eq(a->ep.engine.stats.connections_failed, failures);
-	rs_lock(&b->domain.mem.lock);
-	rs_region_close(&b->domain.mem, &region);
-	rs_unlock(&b->domain.mem.lock);
+	rs_lock(&b->domain.pools.lock);
+	rs_region_close(&b->domain.pools, &region);
+	rs_unlock(&b->domain.pools.lock);
 	sim_tap_sends(NULL, NULL);
 	hosts_transfer(a, b, 10);
 	host_close(a);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/os.h"
-#include "base/worker.h"
+#include "base/thread.h"
 #include "sim/sim.h"
 #include "verbs/rig.h"
 
@@ -41,7 +41,7 @@ RIG_TEST(controls, registration_obeys_the_limit_and_the_forbidden_range)
 	sim_forbid_pinning(a.memory + 10, 1);
 	cr_assert(!ibv_reg_mr(a.pd, a.memory, 11, 0) && errno == EFAULT);
 	cr_assert(mr = ibv_reg_mr(a.pd, a.memory, 10, 0));
-	cr_assert_eq(sim_pinned_bytes(a.context), rs_lock_limit());
+	cr_assert_eq(sim_pinned_bytes(a.context), rs_memlock_limit());
 	cr_assert(!ibv_dereg_mr(mr));
 }
 
@@ -162,15 +162,15 @@ static uint64_t count_run(void *arg, bool readable)
 RIG_TEST(controls, a_worker_runs_when_it_has_reason_to)
 {
 	struct sleeper sleeper = { .deadline = rs_now() + 10 * RS_MSEC };
-	struct rs_worker *worker;
+	struct rs_thread *worker;
 
-	cr_assert(!rs_worker_start(&worker, count_run, &sleeper));
-	cr_assert(!rs_worker_watch(worker, a.context->async_fd, NULL));
+	cr_assert(!rs_thread_start(&worker, count_run, &sleeper));
+	cr_assert(!rs_thread_watch(worker, a.context->async_fd, NULL));
 	sim_advance(9 * RS_MSEC);
 	cr_assert_eq(sleeper.runs, 1);
 	sim_advance(1000 * RS_MSEC);
 	cr_assert_eq(sleeper.runs, 2);
-	rs_worker_wake(worker);
+	rs_thread_wake(worker);
 	sim_settle();
 	cr_assert_eq(sleeper.runs, 3);
 
@@ -178,5 +178,5 @@ RIG_TEST(controls, a_worker_runs_when_it_has_reason_to)
 	sim_break(a.context);
 	sim_settle();
 	cr_assert(sleeper.runs == 5 && sleeper.events == 2);
-	rs_worker_stop(worker);
+	rs_thread_stop(worker);
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/os.h"
-#include "base/worker.h"
+#include "base/thread.h"
 #include "verbs/rig.h"
 
 static void knock(const char *host)
@@ -158,14 +158,14 @@ static uint64_t take_request(void *arg, bool readable)
 RIG_TEST(listeners, a_worker_may_serve_a_listener_and_no_device)
 {
 	struct rdma_cm_id *_Atomic taken = NULL;
-	struct rs_worker *worker;
+	struct rs_thread *worker;
 
 	rig_listen("0.0.0.0");
-	cr_assert(!rs_worker_start(&worker, take_request, &taken));
-	cr_assert(!rs_worker_watch(worker, b.channel->fd, NULL));
+	cr_assert(!rs_thread_start(&worker, take_request, &taken));
+	cr_assert(!rs_thread_watch(worker, b.channel->fd, NULL));
 	knock(world_addr());
 	WORLD_UNTIL(taken, world_idle());
-	rs_worker_stop(worker);
+	rs_thread_stop(worker);
 	b.id = taken;
 	cr_assert_eq(rdma_get_dst_port(b.id), rdma_get_src_port(a.id));
 }

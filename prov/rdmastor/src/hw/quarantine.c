@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "hw/quarantine.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/os.h"
+#include "hw/device.h"
+
+/* The budget for held keys. All processes share the device's MRs. */
+#define MOST_HELD_BYTES (256 * RS_MIB)
+#define SHARE_OF_LOCK_LIMIT 16
+#define SHARE_OF_MRS 256
+
+#define MOST_ATTEMPTS 64
+
+struct rs_dead_key {
+	struct rs_node node;
+	/* NULL unless the key is held. */
+	struct ibv_mr *holder;
+	size_t bytes;
+};
+
+static int prepare(struct rs_quarantine *keys)
+{
+	size_t page_size = (size_t)getpagesize();
+	struct rs_dead_key *ring = calloc(RS_QUARANTINE_KEYS, sizeof(*ring));
+	void *page = aligned_alloc(page_size, page_size);
+
+	if (!ring || !page || rs_table_init(&keys->by_key)) {
+		free(ring);
+		free(page);
+		return -ENOMEM;
+	}
+	keys->ring = ring;
+	keys->page = (struct iovec){ page, page_size };
+	return 0;
+}
+
+static void let_go(struct rs_quarantine *keys, struct rs_dead_key *key)
+{
+	if (!key->holder)
+		return;
+	rs_mr_deregister(key->holder);
+	key->holder = NULL;
+	keys->held--;
+	keys->held_bytes -= key->bytes;
+}
+
+static void forget_oldest(struct rs_quarantine *keys)
+{
+	struct rs_dead_key *key =
+		&keys->ring[keys->oldest++ % RS_QUARANTINE_KEYS];
+
+	rs_table_remove(&keys->by_key, &key->node);
+	let_go(keys, key);
+}
+
+void rs_quarantine_destroy(struct rs_quarantine *keys)
+{
+	while (keys->oldest < keys->next)
+		forget_oldest(keys);
+	rs_table_destroy(&keys->by_key);
+	free(keys->ring);
+	free(keys->page.iov_base);
+	*keys = (struct rs_quarantine){ 0 };
+}
+
+/*
+ * Reregistering keeps the key. Where the device cannot, the next MR is likely
+ * to get its index. Returns NULL on failure, and @region is gone either way.
+ */
+static struct ibv_mr *move_to_page(struct rs_device *device,
+				   struct ibv_mr *region)
+{
+	const struct iovec *page = &device->quarantine.page;
+
+	if (!ibv_rereg_mr(region,
+			  IBV_REREG_MR_CHANGE_TRANSLATION |
+				  IBV_REREG_MR_CHANGE_ACCESS,
+			  NULL, page->iov_base, page->iov_len, 0))
+		return region;
+	rs_mr_deregister(region);
+	rs_mr_register(device, page->iov_base, page->iov_len,
+		       (uintptr_t)page->iov_base, 0, &region);
+	return region;
+}
+
+static void hold(struct rs_device *device, struct rs_dead_key *key,
+		 struct ibv_mr *region)
+{
+	struct rs_quarantine *keys = &device->quarantine;
+	size_t budget = rs_min(rs_memlock_limit() / SHARE_OF_LOCK_LIMIT,
+			       MOST_HELD_BYTES);
+	/* The device keeps the room for an address of each page. */
+	size_t addresses = region->length / keys->page.iov_len;
+	struct ibv_mr *holder = move_to_page(device, region);
+
+	if (!holder)
+		return;
+	let_go(keys, key);
+	key->holder = holder;
+	key->bytes = keys->page.iov_len + addresses * sizeof(uint64_t);
+	keys->held++;
+	keys->held_bytes += key->bytes;
+	while (keys->held_bytes > budget ||
+	       keys->held > device->limits.regions / SHARE_OF_MRS)
+		forget_oldest(keys);
+}
+
+int rs_quarantine_avoid(struct rs_device *device, struct ibv_mr **region,
+			uint64_t iova, unsigned int access)
+{
+	const struct iovec memory = { (*region)->addr, (*region)->length };
+	struct rs_quarantine *keys = &device->quarantine;
+	int err = keys->ring ? 0 : prepare(keys);
+
+	for (int attempt = 0; !err && attempt < MOST_ATTEMPTS; attempt++) {
+		struct rs_node *dead = rs_table_find(&keys->by_key,
+						     (*region)->rkey, NULL);
+
+		if (!dead)
+			return 0;
+		hold(device, rs_container_of(dead, struct rs_dead_key, node),
+		     *region);
+		err = rs_mr_register(device, memory.iov_base, memory.iov_len,
+				     iova, access, region);
+	}
+	rs_mr_deregister(*region);
+	*region = NULL;
+	return err ? err : -ENOMEM;
+}
+
+void rs_quarantine_add(struct rs_device *device, struct ibv_mr *region)
+{
+	struct rs_quarantine *keys = &device->quarantine;
+	struct rs_dead_key *key;
+
+	if (keys->next - keys->oldest == RS_QUARANTINE_KEYS)
+		forget_oldest(keys);
+	key = &keys->ring[keys->next++ % RS_QUARANTINE_KEYS];
+	rs_table_insert(&keys->by_key, &key->node, region->rkey);
+	if (device->quirks.repeats_keys)
+		hold(device, key, region);
+	else
+		rs_mr_deregister(region);
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What kind of memory lies at an address, according to /proc/self/maps. */
+#ifndef RS_MR_MAPS_H
+#define RS_MR_MAPS_H
+
+#include "base/range.h"
+
+enum rs_maps_trait {
+	RS_MAPS_WRITABLE = 1 << 0,
+	RS_MAPS_SHARED = 1 << 1,
+	/* Private, with no file behind it, not even one of the kernel's own. */
+	RS_MAPS_ANONYMOUS = 1 << 2,
+};
+
+struct rs_vma {
+	struct rs_range range;
+	unsigned int traits;
+	/* Before Linux 6.11, only MAP_HUGETLB memory is known as such. */
+	bool is_hugetlb;
+};
+
+/* One or more whole mappings, with no hole between them. */
+struct rs_maps_span {
+	struct rs_range range;
+	/* Those that all of the mappings have. */
+	unsigned int traits;
+};
+
+/*
+ * Finds the mappings that hold @range, which is not empty. A hole is -EFAULT.
+ * Any thread may call it, and it does not allocate.
+ */
+int rs_maps_query(struct rs_range range, struct rs_maps_span *span);
+/* The same for the first mapping that ends above @addr; -EFAULT if none does.
+ */
+int rs_maps_next(uintptr_t addr, struct rs_vma *mapping);
+
+/*
+ * Keeps a descriptor that makes queries quick, and returns whether the kernel
+ * has the means. A forked child must close it, since it describes the parent.
+ * The monitor does both.
+ */
+bool rs_maps_open(void);
+void rs_maps_close(void);
+
+#endif

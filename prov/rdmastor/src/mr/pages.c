@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "mr/pages.h"
+
+#include <string.h>
+
+#define ARENA_PAGES 512
+
+struct rs_arena {
+	/* One for our index, and one for the cache's. */
+	struct rs_range range;
+	struct rs_range area;
+	struct rs_arena *next;
+	bool taken[ARENA_PAGES];
+};
+
+static void arena_free(struct rs_mr_pools *pools, struct rs_pages *pool,
+		       struct rs_arena *arena)
+{
+	rs_range_remove(&pool->index, &arena->range);
+	rs_mr_cache_unmap(pools, &arena->area);
+	free(arena);
+}
+
+void rs_pages_destroy(struct rs_mr_pools *pools, struct rs_pages *pool)
+{
+	while (pool->arenas) {
+		struct rs_arena *arena = pool->arenas;
+
+		pool->arenas = arena->next;
+		arena_free(pools, pool, arena);
+	}
+	free(pool->free);
+}
+
+static int grow(struct rs_mr_pools *pools, struct rs_pages *pool)
+{
+	void **stack = reallocarray(pool->free, pool->count + ARENA_PAGES,
+				    sizeof(*stack));
+	struct rs_arena *arena;
+
+	if (!stack)
+		return -ENOMEM;
+	pool->free = stack;
+	arena = calloc(1, sizeof(*arena));
+	if (!arena || rs_mr_cache_map(pools, &arena->area,
+				      ARENA_PAGES * pools->page_size)) {
+		free(arena);
+		return -ENOMEM;
+	}
+	rs_pools_place(pools, arena->area);
+	arena->range = arena->area;
+	if (rs_range_insert(&pool->index, &arena->range)) {
+		arena_free(pools, pool, arena);
+		return -ENOMEM;
+	}
+	arena->next = pool->arenas;
+	pool->arenas = arena;
+
+	/*
+	 * Underneath those that are warm, and so that they come out ascending.
+	 */
+	memmove(stack + ARENA_PAGES, stack, pool->free_count * sizeof(*stack));
+	for (size_t i = 0; i < ARENA_PAGES; i++)
+		stack[i] =
+			(void *)(arena->range.end - (i + 1) * pools->page_size);
+	pool->free_count += ARENA_PAGES;
+	pool->count += ARENA_PAGES;
+	return 0;
+}
+
+/* Changes a page's state. Fails if it is no page of ours, or is so already. */
+static bool mark(const struct rs_mr_pools *pools, struct rs_pages *pool,
+		 const void *page, bool taken)
+{
+	uintptr_t addr = (uintptr_t)page;
+	struct rs_range *found = rs_range_find(
+		&pool->index, (struct rs_range){ addr, addr + 1 });
+	bool *state;
+
+	if (!found || addr % pools->page_size)
+		return false;
+	state = &rs_container_of(found, struct rs_arena, range)
+			 ->taken[(addr - found->start) / pools->page_size];
+	if (*state == taken)
+		return false;
+	*state = taken;
+	return true;
+}
+
+int rs_pages_alloc(struct rs_mr_pools *pools, struct rs_pages *pool,
+		   void **pages, size_t count)
+{
+	pool->hits += pool->free_count >= count;
+	pool->misses += pool->free_count < count;
+	while (pool->free_count < count)
+		if (grow(pools, pool))
+			return -ENOMEM;
+	for (size_t i = 0; i < count; i++) {
+		pages[i] = pool->free[--pool->free_count];
+		mark(pools, pool, pages[i], true);
+	}
+	return 0;
+}
+
+int rs_pages_free(struct rs_mr_pools *pools, struct rs_pages *pool,
+		  void *const *pages, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (mark(pools, pool, pages[i], false))
+			continue;
+		while (i)
+			mark(pools, pool, pages[--i], true);
+		return -EINVAL;
+	}
+	while (count)
+		pool->free[pool->free_count++] = pages[--count];
+	return 0;
+}
+
+bool rs_pages_hold(const struct rs_pages *pool, struct rs_range range)
+{
+	const struct rs_range *arena = rs_range_find(&pool->index, range);
+
+	return arena && rs_range_covers(*arena, range);
+}

@@ -1,0 +1,408 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "mr/rkey.h"
+
+#include "base/log.h"
+#include "base/os.h"
+
+#define POLL_BATCH 16
+#define STUCK_MSEC 5000
+/* mlx5 takes up to twice this. */
+#define LARGEST_WINDOW (1024 * RS_MIB)
+
+static unsigned int pin_flags(const struct rs_rkey *rkey)
+{
+	return rkey->use == RS_RKEY_FOR_TRANSFER ? 0 : RS_MR_REQUIRED;
+}
+
+static uint64_t iova_of(const struct rs_rkey *rkey)
+{
+	return rkey->use == RS_RKEY_FOR_TABLE ? 0 : rkey->range.start;
+}
+
+static struct ibv_mr **region_of(struct rs_rkey *rkey)
+{
+	return rkey->mr ? &rkey->mr->verbs : &rkey->table;
+}
+
+static int pin_privately(struct rs_mr_pools *pools, struct rs_rkey *rkey,
+			 unsigned int access)
+{
+	if (rkey->use == RS_RKEY_FOR_TABLE)
+		return rs_pools_register(pools, rkey->range, 0, access,
+					 &rkey->table);
+	return rs_mr_get_uncached(pools, rkey->range, pin_flags(rkey), access,
+				  &rkey->mr);
+}
+
+static void unpin(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+{
+	if (rkey->mr)
+		rs_mr_put(pools, rkey->mr);
+	rs_mr_deregister(rkey->table);
+	rkey->mr = NULL;
+	rkey->table = NULL;
+}
+
+static int open_region(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+{
+	unsigned int access = rkey->access;
+
+	if (access & IBV_ACCESS_REMOTE_WRITE)
+		access |= IBV_ACCESS_LOCAL_WRITE;
+	rkey->err = pin_privately(pools, rkey, access);
+	if (rkey->err)
+		return rkey->err;
+	rkey->err = rs_quarantine_avoid(pools->device, region_of(rkey),
+					iova_of(rkey), access);
+	if (rkey->err) {
+		unpin(pools, rkey);
+		return rkey->err;
+	}
+	rkey->key = (*region_of(rkey))->rkey;
+	rkey->state = RS_RKEY_OPEN;
+	pools->counters.region_grants += rkey->use != RS_RKEY_FOR_TABLE;
+	return 0;
+}
+
+/* The window goes first: a region cannot go while one is bound to it. */
+static void release(struct rs_mr_pools *pools, struct rs_rkey *rkey,
+		    bool unbound)
+{
+	if (!rkey->mw) {
+		rs_quarantine_add(pools->device, *region_of(rkey));
+		*region_of(rkey) = NULL;
+	} else if (unbound) {
+		rs_mw_put(pools, rkey->mw);
+	} else {
+		rs_mw_replace(pools, rkey->mw);
+	}
+	unpin(pools, rkey);
+	rkey->mw = NULL;
+	rkey->state = RS_RKEY_DEAD;
+}
+
+static struct ibv_mw_bind_info bind_target(struct rs_rkey *rkey)
+{
+	return (struct ibv_mw_bind_info){ *region_of(rkey), iova_of(rkey),
+					  rs_range_len(rkey->range),
+					  rkey->access };
+}
+
+static void deliver(struct rs_mw *mw, bool succeeded)
+{
+	mw->succeeded = succeeded;
+	rs_list_move(&mw->rkey->bind_done->completed, &mw->link);
+}
+
+/* Whatever the side queue still had is settled without it. */
+static void restart_loop(struct rs_mr_pools *pools)
+{
+	struct rs_mw_pool *windows = &pools->windows;
+
+	rs_warn("a memory window on %s could not be bound or unbound\n",
+		rs_device_name(pools->device));
+	rs_bind_qp_close(&windows->bind_qp);
+	while (!rs_list_empty(&windows->busy))
+		deliver(rs_list_first(&windows->busy, struct rs_mw, link),
+			false);
+	windows->busy_count = 0;
+	rs_mw_pools_repair(pools);
+}
+
+static void post_waiting(struct rs_mr_pools *pools)
+{
+	struct rs_mw_pool *windows = &pools->windows;
+
+	while (!rs_list_empty(&windows->waiting) &&
+	       windows->busy_count < windows->depth) {
+		struct rs_mw *mw = rs_list_first(&windows->waiting,
+						 struct rs_mw, link);
+		struct ibv_mw_bind_info target = bind_target(mw->rkey);
+		uint32_t before = mw->verbs->rkey;
+
+		if (mw->rkey->state == RS_RKEY_AWAITS_UNBIND)
+			target.length = 0;
+		if (!windows->busy_count++)
+			windows->deadline = 0;
+		rs_list_move(&windows->busy, &mw->link);
+		if (rs_bind_qp_post(&windows->bind_qp, mw->verbs, &target,
+				    (uintptr_t)mw))
+			restart_loop(pools);
+		mw->keys_used += (uint8_t)(mw->verbs->rkey - before);
+		if (target.length)
+			mw->rkey->key = mw->verbs->rkey;
+	}
+}
+
+/* Binds or unbinds on the side queue, as @state says. */
+static void post(struct rs_mr_pools *pools, struct rs_rkey *rkey,
+		 enum rs_rkey_state state)
+{
+	rkey->mw->rkey = rkey;
+	rkey->bind_done->pending++;
+	rkey->state = state;
+	rs_list_append(&pools->windows.waiting, &rkey->mw->link);
+	post_waiting(pools);
+}
+
+static int pin_for_window(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+{
+	unsigned int flags = pin_flags(rkey);
+	int err;
+
+	/* Then the region's end has to do the window's job. */
+	if (!pools->windows.bounded)
+		flags |= RS_MR_EXACT;
+	if (rkey->use != RS_RKEY_FOR_TABLE &&
+	    !rs_mr_get_cached(pools, rkey->range, flags, &rkey->mr))
+		return 0;
+	/* Even so a window is better: its key is cheap to keep dead. */
+	err = pin_privately(pools, rkey,
+			    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
+	if (err == -EFAULT && pools->device->quirks.binds_any_region &&
+	    !(rkey->access & IBV_ACCESS_REMOTE_WRITE))
+		err = pin_privately(pools, rkey, 0);
+	return err;
+}
+
+static bool gets_window(struct rs_mr_pools *pools, const struct rs_rkey *rkey)
+{
+	const struct rs_mw_pool *windows = &pools->windows;
+	bool is_transfer = rkey->use == RS_RKEY_FOR_TRANSFER;
+	/* Other keys may be held for good, so they leave some to transfers. */
+	unsigned int spared = is_transfer ? 0 : windows->depth / 4;
+
+	if (rs_range_len(rkey->range) > LARGEST_WINDOW ||
+	    (rkey->use == RS_RKEY_FOR_TABLE &&
+	     !pools->device->quirks.repeats_keys))
+		return false;
+	if (windows->type == IBV_MW_TYPE_2 ? !is_transfer :
+					     !windows->bind_qp.cq)
+		return false;
+	return windows->free_count > spared || rs_mw_pool_grow(pools);
+}
+
+static bool open_window(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+{
+	if (!gets_window(pools, rkey) || pin_for_window(pools, rkey))
+		return false;
+	rkey->mw = rs_mw_get(&pools->windows);
+	if (pools->windows.type == IBV_MW_TYPE_2)
+		rkey->state = RS_RKEY_AWAITS_QP;
+	else
+		post(pools, rkey, RS_RKEY_AWAITS_BIND);
+	pools->counters.window_grants += rkey->use != RS_RKEY_FOR_TABLE;
+	return true;
+}
+
+int rs_rkey_open(struct rs_mr_pools *pools, struct rs_rkey *rkey,
+		 struct rs_range range, unsigned int access,
+		 enum rs_rkey_use use)
+{
+	*rkey = (struct rs_rkey){ .use = use,
+				  .range = range,
+				  .access = access,
+				  .bind_done = rkey->bind_done };
+	return open_window(pools, rkey) ? 0 : open_region(pools, rkey);
+}
+
+int rs_rkey_open_mw2(struct rs_mr_pools *pools, struct rs_rkey *rkey,
+		     struct rs_range range, unsigned int access)
+{
+	struct rs_mw_pool *windows = rs_mw2_pool(pools);
+	int err;
+
+	*rkey = (struct rs_rkey){ .use = RS_RKEY_FOR_APPLICATION,
+				  .range = range,
+				  .access = access };
+	if (!windows || rs_range_len(range) > LARGEST_WINDOW)
+		return -EOPNOTSUPP;
+	err = windows->free_count ? pin_for_window(pools, rkey) : -EAGAIN;
+	if (err)
+		return err;
+	rkey->mw = rs_mw_get(windows);
+	rkey->key = rs_mw_next_key(rkey->mw->verbs);
+	rkey->state = RS_RKEY_AWAITS_QP;
+	pools->counters.window_grants++;
+	return 0;
+}
+
+/* A lease's key is out before its bind, and the next bind would revive it. */
+static bool is_untouched(const struct rs_rkey *rkey)
+{
+	return rkey->state == RS_RKEY_AWAITS_QP &&
+	       rkey->use == RS_RKEY_FOR_TRANSFER;
+}
+
+void rs_rkey_revoke(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+{
+	rkey->revoked = true;
+	if (rkey->state == RS_RKEY_AWAITS_QP)
+		release(pools, rkey, is_untouched(rkey));
+	if (rkey->state != RS_RKEY_OPEN)
+		return;
+	if (!rkey->mw || rs_rkey_is_mw2(rkey))
+		release(pools, rkey, false);
+	else
+		post(pools, rkey, RS_RKEY_AWAITS_UNBIND);
+}
+
+void rs_rkey_build_bind(struct rs_rkey *rkey, struct rs_send_wr *wr)
+{
+	struct ibv_mw_bind_info target = bind_target(rkey);
+
+	rkey->key = rs_wr_set_bind(wr, rkey->mw->verbs, &target);
+	rkey->mw->keys_used++;
+	rkey->state = RS_RKEY_AWAITS_BIND;
+}
+
+void rs_rkey_bound(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+{
+	/*
+	 * Verbs leaves this to the caller for type 2, and the next bind needs
+	 * it.
+	 */
+	rkey->mw->verbs->rkey = rkey->key;
+	rkey->state = RS_RKEY_OPEN;
+	if (rkey->revoked)
+		rs_rkey_revoke(pools, rkey);
+}
+
+void rs_rkey_invalidated(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+{
+	pools->counters.remote_invalidations++;
+	release(pools, rkey, true);
+}
+
+void rs_rkey_abandon(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+{
+	release(pools, rkey, is_untouched(rkey));
+}
+
+/* The clock starts at the first empty poll, since nobody may have looked. */
+static bool is_stuck(struct rs_mw_pool *windows)
+{
+	if (!windows->deadline)
+		windows->deadline = rs_now() + STUCK_MSEC * RS_MSEC;
+	return rs_now() > windows->deadline;
+}
+
+static void poll_loop(struct rs_mr_pools *pools)
+{
+	struct rs_mw_pool *windows = &pools->windows;
+	struct ibv_wc wc[POLL_BATCH];
+	int count, done = 0;
+
+	if (rs_list_empty(&windows->busy))
+		return;
+	count = rs_bind_qp_poll(&windows->bind_qp, wc, POLL_BATCH);
+	for (; done < count && wc[done].status == IBV_WC_SUCCESS; done++)
+		deliver((struct rs_mw *)(uintptr_t)wc[done].wr_id, true);
+	windows->busy_count -= (unsigned int)done;
+	if (done != count || (!count && is_stuck(windows)))
+		restart_loop(pools);
+	else if (count)
+		windows->deadline = 0;
+	post_waiting(pools);
+}
+
+struct rs_rkey *rs_bind_done_next(struct rs_mr_pools *pools,
+				  struct rs_bind_done *bind_done)
+{
+	if (rs_list_empty(&bind_done->completed))
+		poll_loop(pools);
+	while (!rs_list_empty(&bind_done->completed)) {
+		struct rs_mw *mw = rs_list_pop(&bind_done->completed,
+					       struct rs_mw, link);
+		struct rs_rkey *rkey = mw->rkey;
+
+		bind_done->pending--;
+		if (mw->succeeded && rkey->state == RS_RKEY_AWAITS_BIND) {
+			rs_rkey_bound(pools, rkey);
+		} else {
+			release(pools, rkey, mw->succeeded);
+			if (!rkey->revoked)
+				open_region(pools, rkey);
+		}
+		if (!rs_rkey_busy(rkey))
+			return rkey;
+	}
+	return NULL;
+}
+
+/* Returns the error of a grant that has died unasked, if any has. */
+static int settle(struct rs_mr_pools *pools, struct rs_bind_done *bind_done)
+{
+	int err = 0;
+
+	while (bind_done->pending) {
+		const struct rs_rkey *rkey = rs_bind_done_next(pools,
+							       bind_done);
+
+		if (!rkey) {
+			rs_unlock(&pools->lock);
+			rs_yield();
+			rs_lock(&pools->lock);
+		} else if (rkey->err) {
+			err = rkey->err;
+		}
+	}
+	return err;
+}
+
+int rs_rkeys_open(struct rs_mr_pools *pools, struct rs_rkey *rkeys,
+		  const struct iovec *pieces, size_t count, unsigned int access)
+{
+	struct rs_bind_done bind_done;
+	int err = 0, late_err;
+
+	rs_bind_done_init(&bind_done);
+	for (size_t i = 0; !err && i < count; i++) {
+		rkeys[i].bind_done = &bind_done;
+		err = rs_rkey_open(pools, &rkeys[i], rs_range_of(pieces[i]),
+				   access, RS_RKEY_FOR_APPLICATION);
+	}
+	late_err = settle(pools, &bind_done);
+	for (size_t i = 0; i < count; i++)
+		rkeys[i].bind_done = NULL;
+	if (err || late_err) {
+		rs_rkeys_close(pools, rkeys, count);
+		return err ? err : late_err;
+	}
+	for (struct rs_rkey *rkey = rkeys; rkey < rkeys + count; rkey++)
+		rs_rkey_table_add(&rkey->entry, &pools->device_keys, rkey->key,
+				  rkey, 1);
+	return 0;
+}
+
+int rs_rkey_open_table(struct rs_mr_pools *pools, struct rs_rkey *rkey,
+		       struct rs_range range)
+{
+	struct rs_bind_done bind_done;
+	int err;
+
+	rs_bind_done_init(&bind_done);
+	rkey->bind_done = &bind_done;
+	err = rs_rkey_open(pools, rkey, range, IBV_ACCESS_REMOTE_READ,
+			   RS_RKEY_FOR_TABLE);
+	if (!err)
+		err = settle(pools, &bind_done);
+	rkey->bind_done = NULL;
+	return err;
+}
+
+void rs_rkeys_close(struct rs_mr_pools *pools, struct rs_rkey *rkeys,
+		    size_t count)
+{
+	struct rs_bind_done bind_done;
+
+	rs_bind_done_init(&bind_done);
+	for (size_t i = 0; i < count; i++) {
+		rkeys[i].bind_done = &bind_done;
+		rs_rkey_table_remove(&rkeys[i].entry);
+		rs_rkey_revoke(pools, &rkeys[i]);
+	}
+	settle(pools, &bind_done);
+	for (size_t i = 0; i < count; i++)
+		rkeys[i].bind_done = NULL;
+}

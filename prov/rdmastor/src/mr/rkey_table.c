@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "mr/rkey_table.h"
+
+#include "mr/rkey.h"
+
+void rs_rkey_table_add(struct rs_rkey_entry *entry, struct rs_table *table,
+		       uint64_t key, const struct rs_rkey *rkeys, size_t count)
+{
+	*entry = (struct rs_rkey_entry){ .table = table,
+					 .base = count ? rkeys->range.start : 0,
+					 .rkeys = rkeys,
+					 .count = count };
+	rs_table_insert(table, &entry->node, key);
+}
+
+void rs_rkey_table_remove(struct rs_rkey_entry *entry)
+{
+	if (entry->table)
+		rs_table_remove(entry->table, &entry->node);
+	entry->table = NULL;
+}
+
+struct rs_rkey_entry *rs_rkey_table_find(const struct rs_table *table,
+					 uint64_t key)
+{
+	struct rs_node *node = rs_table_find(table, key, NULL);
+
+	return node ? rs_container_of(node, struct rs_rkey_entry, node) : NULL;
+}
+
+struct rs_rkey_entry *rs_rkey_lookup(const struct rs_mr_pools *pools,
+				     uint64_t key)
+{
+	struct rs_rkey_entry *chosen = rs_rkey_table_find(&pools->chosen_keys,
+							  key);
+
+	return chosen ? chosen : rs_rkey_table_find(&pools->device_keys, key);
+}
+
+struct iovec rs_rkey_entry_at(const struct rs_rkey_entry *entry, uint64_t addr,
+			      unsigned int access)
+{
+	/* An address before the start wraps round, to far beyond the end. */
+	uint64_t skip = addr - entry->base;
+
+	for (size_t i = 0; i < entry->count; i++) {
+		const struct rs_rkey *rkey = &entry->rkeys[i];
+		size_t len = rs_range_len(rkey->range);
+
+		if (access & ~rkey->access)
+			break;
+		if (skip < len)
+			return (struct iovec){ (char *)rkey->range.start + skip,
+					       len - skip };
+		skip -= len;
+	}
+	return (struct iovec){ 0 };
+}

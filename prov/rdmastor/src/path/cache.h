@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The path records of one port, and the state of its queries, in a file that a
+ * user's processes on a node share.
+ *
+ * It has no lock, so a process that is killed or stopped holds nothing. A
+ * record is written as it comes and carries a checksum: one that is torn or
+ * damaged is just a miss. Nothing else in it is trusted further than being
+ * clamped.
+ *
+ * Times are those of rs_now(), which all processes of a node share. A record's
+ * birth is when its query was sent, and each reader decides when it is too old.
+ */
+#ifndef RS_PATH_CACHE_H
+#define RS_PATH_CACHE_H
+
+#include "hw/sa.h"
+
+#define RS_PATH_CACHE_VERSION 1
+/* 3 MiB, which holds a subnet of 16,000 ports. */
+#define RS_SHARED_PATH_SLOTS 32768
+#define RS_PATH_TICKETS 32
+#define RS_PATH_HEADER_WORDS (9 + RS_PATH_TICKETS)
+#define RS_PATH_SLOT_WORDS 12
+
+/* See throttle.h. Zeroed, it is as it starts. */
+struct rs_sa_window {
+	uint64_t window;
+	uint64_t cut_at;
+	uint64_t round_trip;
+	uint64_t tickets[RS_PATH_TICKETS];
+};
+
+/* A process's view of a segment. */
+struct rs_path_segment {
+	/* A copy of the file's header, in the host's byte order. */
+	uint64_t magic;
+	uint32_t version;
+	uint32_t slot_count;
+	uint64_t fingerprint;
+	/* No record from before counts, and no query is sent before. */
+	uint64_t valid_from;
+	/* Rises with every record, for those who wait to see. */
+	uint64_t writes;
+	uint64_t table_at;
+	struct rs_sa_window sa_window;
+
+	/* The header as it was last read, which shows what we have changed. */
+	uint64_t last_read[RS_PATH_HEADER_WORDS];
+	/* -1 if there is no file. Only then are the slots here. */
+	int fd;
+	uint64_t slots[][RS_PATH_SLOT_WORDS];
+};
+
+struct rs_path_cache {
+	struct rs_path_segment *segment;
+	/* Our own copy, which nobody can damage. */
+	size_t slot_count;
+	uint64_t lifetime;
+};
+
+struct rs_path_entry {
+	struct rs_path_key key;
+	uint64_t born;
+	/* The administrator knows no such path. */
+	bool is_absent;
+	struct ibv_path_record record;
+};
+
+/* segment.c */
+/* Where @port's segment is, in @folder. Fails if that does not fit. */
+int rs_path_cache_name(char *name, size_t size, const char *folder,
+		       const struct rs_sa_port *port);
+/*
+ * Opens the segment, or makes it. Fails with -EPERM if it is not the user's
+ * alone, -EPROTONOSUPPORT if it is of another version, and -EBADMSG if it is
+ * damaged.
+ */
+int rs_path_cache_share(struct rs_path_cache *cache, const char *folder,
+			const struct rs_sa_port *port, uint64_t lifetime);
+const char *rs_path_cache_strerror(int err);
+/* One of our own. @slot_count is a power of two, from 16 up. */
+int rs_path_cache_create(struct rs_path_cache *cache, size_t slot_count,
+			 uint64_t lifetime);
+void rs_path_cache_close(struct rs_path_cache *cache);
+/* Writes the header's words that we have changed, in order, and reads all. */
+void rs_segment_sync(struct rs_path_segment *segment);
+/* Slots that the file has lost read as free. */
+void rs_segment_read(const struct rs_path_segment *segment, size_t first,
+		     size_t count, void *slots);
+void rs_segment_write(struct rs_path_segment *segment, size_t index,
+		      const void *slot);
+
+/* path_store.c */
+bool rs_path_cache_find(const struct rs_path_cache *cache,
+			const struct rs_path_key *key,
+			struct rs_path_entry *entry);
+/* For going through all slots: whether this one has an entry that counts. */
+bool rs_path_cache_at(const struct rs_path_cache *cache, size_t slot,
+		      struct rs_path_entry *entry);
+void rs_path_cache_put(struct rs_path_cache *cache,
+		       const struct rs_path_entry *entry);
+/* Drops the entry of @key, if it was born before @time. */
+void rs_path_cache_drop(struct rs_path_cache *cache,
+			const struct rs_path_key *key, uint64_t time);
+
+/*
+ * Drops every entry, and holds queries for @pause. Another flush in that time
+ * has nothing to drop, so a burst of events, heard by every process, counts as
+ * one.
+ */
+void rs_path_cache_flush(struct rs_path_cache *cache, uint64_t pause);
+/* Flushes if the port has changed, perhaps while no process was listening. */
+void rs_path_cache_check(struct rs_path_cache *cache,
+			 const struct rs_sa_port *port);
+uint64_t rs_path_cache_valid_from(const struct rs_path_cache *cache);
+
+#endif

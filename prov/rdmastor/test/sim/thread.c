@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Stands in for base/thread.c: a worker is a task instead of a thread. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "sim/core.h"
+
+struct watched_fd {
+	int fd;
+	bool *flag;
+};
+
+struct rs_thread {
+	struct sim_task task;
+	rs_thread_fn *run;
+	void *arg;
+	struct watched_fd *fds;
+	size_t fd_count;
+	bool running;
+	bool woken;
+	bool dead;
+};
+
+/* A descriptor that was closed has left the set, as it leaves an epoll set. */
+static struct sim_channel *watched(const struct rs_thread *thread, size_t i)
+{
+	struct sim_channel *channel = sim_channel_find(thread->fds[i].fd);
+
+	return channel && channel->watcher == thread ? channel : NULL;
+}
+
+static bool is_readable(const struct rs_thread *thread, size_t i)
+{
+	const struct sim_channel *channel = watched(thread, i);
+
+	return channel && !TAILQ_EMPTY(&channel->events);
+}
+
+static bool has_input(const struct rs_thread *thread)
+{
+	for (size_t i = 0; i < thread->fd_count; i++)
+		if (is_readable(thread, i))
+			return true;
+	return false;
+}
+
+static void run_worker(struct sim_task *task)
+{
+	struct rs_thread *thread = sim_container(task, struct rs_thread, task);
+	uint64_t deadline;
+
+	/* Or a worker that waits for the clock to pass a deadline would spin.
+	 */
+	sim.now += SIM_USEC;
+	sim.counts.worker_runs++;
+
+	thread->woken = false;
+	thread->running = true;
+	deadline = thread->run(thread->arg, has_input(thread));
+	thread->running = false;
+
+	if (thread->woken || has_input(thread))
+		deadline = sim.now;
+	if (!thread->dead)
+		sim_task_at(task, deadline);
+}
+
+void sim_worker_notify(struct rs_thread *thread)
+{
+	if (!thread->running && !thread->dead)
+		sim_task_ready(&thread->task);
+}
+
+void sim_worker_kill(struct rs_thread *thread)
+{
+	thread->dead = true;
+	sim_task_cancel(&thread->task);
+}
+
+int rs_thread_start(struct rs_thread **out, rs_thread_fn *run, void *arg)
+{
+	struct rs_thread *thread;
+
+	if (sim_call_fails(__func__))
+		return -errno;
+	thread = sim_alloc(sizeof(*thread));
+	thread->task.run = run_worker;
+	thread->task.kind = SIM_TASK_WORKER;
+	thread->run = run;
+	thread->arg = arg;
+	sim_task_ready(&thread->task);
+	sim.counts.workers++;
+	*out = thread;
+	return 0;
+}
+
+/* A task runs on whichever CPU the test does. */
+void rs_thread_set_affinity(struct rs_thread *thread, const cpu_set_t *cpus)
+{
+}
+
+void rs_thread_stop(struct rs_thread *thread)
+{
+	sim_require(!thread->running, "a worker waits for its own end");
+	while (thread->fd_count)
+		rs_thread_unwatch(thread, thread->fds[0].fd);
+	sim_task_cancel(&thread->task);
+	sim.counts.workers--;
+	free(thread->fds);
+	free(thread);
+}
+
+int rs_thread_watch(struct rs_thread *thread, int fd, bool *flag)
+{
+	struct sim_channel *channel = sim_channel_find(fd);
+
+	sim_require(channel, "descriptor %d is not open", fd);
+	sim_require(!channel->watcher, "descriptor %d is watched twice", fd);
+	if (sim_call_fails(__func__))
+		return -errno;
+
+	thread->fds = reallocarray(thread->fds, thread->fd_count + 1,
+				   sizeof(*thread->fds));
+	sim_require(thread->fds, "out of memory");
+	thread->fds[thread->fd_count++] = (struct watched_fd){ fd, flag };
+	channel->watcher = thread;
+	if (!TAILQ_EMPTY(&channel->events))
+		sim_worker_notify(thread);
+	return 0;
+}
+
+void rs_thread_unwatch(struct rs_thread *thread, int fd)
+{
+	for (size_t i = 0; i < thread->fd_count; i++) {
+		if (thread->fds[i].fd != fd)
+			continue;
+		if (watched(thread, i))
+			watched(thread, i)->watcher = NULL;
+		thread->fds[i] = thread->fds[--thread->fd_count];
+		return;
+	}
+}
+
+void rs_thread_mark_readable(struct rs_thread *thread)
+{
+	for (size_t i = 0; i < thread->fd_count; i++)
+		if (thread->fds[i].flag && is_readable(thread, i))
+			*thread->fds[i].flag = true;
+}
+
+void rs_thread_wake(struct rs_thread *thread)
+{
+	thread->woken = true;
+	sim_worker_notify(thread);
+}
