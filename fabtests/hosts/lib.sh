@@ -91,7 +91,7 @@ all_dropped() {
 # impair [NETEM-OPTION...] acts on what this host sends, and counts afresh.
 #
 # The qdisc is changed in place. While one is added or deleted the kernel refuses
-# packets, which Soft-RoCE may never get over; see docs/hard-use.md.
+# packets, which Soft-RoCE may never get over; see docs/devices.md.
 impair() {
 	all_dropped >/run/dropped-before
 	tc qdisc replace dev rdma0 root handle 1: netem limit 100000 "$@"

@@ -84,7 +84,7 @@ boot_pair() (
 # run_two_hosts VARIANT short|full TEST... needs that build installed.
 #
 # After a loss, Linux 6.12's Soft-RoCE breaks the READs of Linux's own servers; see
-# docs/hard-use.md. So lossy-storage gets Debian 12's own kernel, 6.1.
+# docs/devices.md. So lossy-storage gets Debian 12's own kernel, 6.1.
 run_two_hosts() {
 	local name lossy=() others=() status=0
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * USDT probes, which docs/diagnosis.md lists. Each is one no-op until a tracer
+ * USDT probes, which fi_rdmastor(7) lists. Each is one no-op until a tracer
  * takes it, so its arguments should be values that are at hand.
  */
 #ifndef RS_BASE_PROBE_H
