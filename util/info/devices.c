@@ -196,9 +196,11 @@ static void check_locality(const struct survey *survey,
 		return;
 	}
 	if (locality->node == RS_NO_NODE) {
-		finding(locality->on_pci ? WARNING : NOTE,
+		bool on_pci = locality->bus.bus_type == FI_BUS_PCI;
+
+		finding(on_pci ? WARNING : NOTE,
 			"the NUMA node of %s is not known", locality->device);
-		if (locality->on_pci)
+		if (on_pci)
 			advice("its buffers may be far away: update the firmware, or name a corrected topology in HWLOC_XMLFILE");
 		return;
 	}
@@ -220,6 +222,7 @@ static void check_device(const char *name, void *arg)
 {
 	const struct survey *survey = arg;
 	struct rs_device device;
+	const struct fi_pci_attr *pci = &device.locality.bus.attr.pci;
 	bool is_offered = false;
 	int err = rs_device_open(&device, name);
 
@@ -230,10 +233,9 @@ static void check_device(const char *name, void *arg)
 	}
 	finding(GOOD, "%s, with driver %s", name,
 		*device.locality.driver ? device.locality.driver : "unknown");
-	if (device.locality.on_pci)
-		advice("at PCI address %04x:%02x:%02x.%x",
-		       device.locality.pci.domain, device.locality.pci.bus,
-		       device.locality.pci.slot, device.locality.pci.function);
+	if (device.locality.bus.bus_type == FI_BUS_PCI)
+		advice("at PCI address %04x:%02x:%02x.%x", pci->domain_id,
+		       pci->bus_id, pci->device_id, pci->function_id);
 	for (unsigned int port = 1; port <= device.limits.ports; port++) {
 		if (show_port(survey, name, (uint8_t)port))
 			is_offered = true;

@@ -52,7 +52,7 @@ bool rs_fi_set_addr(void **to, size_t *len, const union rs_addr *addr)
 
 void rs_fi_give_err_data(void **to, size_t *size, const void *data, size_t len)
 {
-	/* A caller may bring this back, with the size of the previous error. */
+	/* For callers that give no buffer. They may pass it back next time. */
 	static _Thread_local union {
 		char bytes[RS_CM_REPLY_SIZE];
 		union rs_addr aligned;

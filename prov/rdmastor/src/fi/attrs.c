@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What we offer, and how an application's hints are held against it. */
+/* The attributes of each kind of endpoint, and checking hints against them. */
 #include "fi/attrs.h"
 
 #include "proto/atomic.h"
@@ -24,10 +24,10 @@
 	(RS_FREE_ORDERS | RS_QUEUE_PAIR_ORDERS | FI_ORDER_WAR | \
 	 FI_ORDER_RMA_WAR | FI_ORDER_SAR)
 
-/* Keys are the device's, over addresses that are mapped. */
+/* The device chooses the rkeys, and peers use virtual addresses. */
 #define RMA_MR_MODE (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY | FI_MR_ALLOCATED)
 
-/* These are limited by memory, descriptors or ports. This many are promised. */
+/* What we report. The real limits are memory, descriptors and port numbers. */
 #define RECV_DEPTH 65536
 #define ENDPOINT_COUNT 128
 #define QUEUE_COUNT 1024
@@ -43,7 +43,7 @@ static const struct offer {
 	uint64_t caps;
 	uint64_t tx_flags;
 	uint64_t rx_flags;
-	/* For one who asks for none. */
+	/* Reported if the hints ask for no ordering. */
 	uint64_t msg_order;
 	uint64_t comp_order;
 	size_t max_size;
@@ -124,8 +124,8 @@ static size_t rma_iov_limit(uint64_t caps)
 }
 
 /*
- * A target that counts accesses takes part in each of them anyway. It can then
- * look keys up too, and spare applications the exchange of keys and addresses.
+ * With FI_RMA_EVENT the target's CPU takes part in every access. It can then
+ * translate keys too, so applications may choose their own and use offsets.
  */
 static int mr_mode(uint64_t caps, int asked)
 {
@@ -152,7 +152,7 @@ static bool accepts_our_keys(const struct fi_domain_attr *domain, uint64_t caps)
 			   !(mr_mode(caps, 0) & ~domain->mr_mode)));
 }
 
-/* One who names capabilities gets no others. One who names none gets all. */
+/* Hints that name capabilities get only those. Hints with none get all. */
 static uint64_t granted_caps(const struct fi_info *hints,
 			     enum rs_engine_kind kind)
 {
@@ -177,7 +177,7 @@ static uint64_t granted_caps(const struct fi_info *hints,
 	       sides | REACH;
 }
 
-/* Immediate data uses up a receive. */
+/* On a raw endpoint CQ data is immediate data, which consumes a receive. */
 static bool allows_cq_data(const struct fi_info *hints,
 			   const struct offer *offer)
 {
@@ -263,7 +263,7 @@ static const char *unmet_domain(const struct fi_info *hints,
 						      (most) };           \
 	} while (0)
 
-/* To the API, all ones is "every size". */
+/* In these fields SIZE_MAX means "at any size", which we always meet. */
 #define ORDERED_AT_MOST(field, most) \
 	AT_MOST(ep_attr, field,      \
 		hints->ep_attr->field == SIZE_MAX ? SIZE_MAX : (most))
@@ -289,7 +289,7 @@ struct rs_fi_excess rs_fi_excess_of(const struct fi_info *hints,
 	return (struct rs_fi_excess){ 0 };
 }
 
-/* Raw receives are the device's, and leave half of its CQ to the rest. */
+/* Raw receives are posted to the device, and may fill half of its CQ. */
 static size_t most_raw_receives(const struct rs_port *port)
 {
 	return rs_min(port->limits.send_depth, port->limits.cq_depth / 2);

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * fi_getinfo(): an entry for each kind of endpoint and each address that suit.
+ * fi_getinfo(): one entry for each suitable kind of endpoint and local address.
  *
- * A node's name may have several addresses. They are tried in turn, and the
- * first that gives any entry stands for it, so that a server and its clients
- * mean the same one.
+ * A host name may have several addresses. They are tried in turn, and only the
+ * first that yields an entry is used, so that a server and its clients agree.
  */
 #include <stdarg.h>
 #include <stdio.h>
@@ -34,7 +33,7 @@ struct request {
 	struct ends ends;
 	struct rs_port *ports;
 	size_t port_count;
-	/* The user has named us, and should hear why nothing comes of it. */
+	/* The user has asked for this provider, so explain any failure. */
 	bool chosen;
 	char reason[384];
 	bool lacks_port;
@@ -119,9 +118,7 @@ static bool port_suits(struct request *request, const struct rs_port *port)
 	return true;
 }
 
-/*
- * A server that names a port and no host means to be reached at every address.
- */
+/* A server that gives a port and no host listens on the wildcard address. */
 static bool listens_anywhere(const struct request *request,
 			     enum rs_engine_kind kind)
 {
@@ -216,7 +213,7 @@ static void explain_no_port(struct request *request)
 	blame_selection(request);
 }
 
-/* Whether @port can stand in for the one with the address @routed. */
+/* Whether @port is on the subnet of @routed, the source that routing chose. */
 static bool shares_subnet(const struct rs_port *port,
 			  const union rs_addr *routed)
 {
@@ -362,8 +359,8 @@ static int list_for_name(struct request *request, const char *node,
 }
 
 /*
- * MPI libraries ask for more features and then for fewer, so that is no fault,
- * and is logged only on demand. Nothing tries sizes or formats in that way.
+ * Libraries probe by asking for fewer and fewer features, so a missing feature
+ * is logged quietly. Nobody probes sizes or formats: those are user errors.
  */
 static int refuse_hints(struct request *request, enum rs_engine_kind kind)
 {
@@ -392,7 +389,7 @@ static int refuse_hints(struct request *request, enum rs_engine_kind kind)
 	return -FI_ENODATA;
 }
 
-/* Any fabric of ours serves every port, and a domain its device and family. */
+/* An open fabric allows any port. An open domain fixes device and family. */
 static int take_open_objects(struct request *request)
 {
 	const struct fi_info *hints = request->hints;

@@ -88,7 +88,7 @@ static int region_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	return 0;
 }
 
-/* A region is born enabled. */
+/* A region is enabled from the start. */
 static int region_control(struct fid *fid, int command, void *arg)
 {
 	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
@@ -138,7 +138,7 @@ static int register_vector(struct fid *fid, const struct iovec *iov,
 	    !rs_fi_pieces_are_sound(iov, count) ||
 	    access & ~(LOCAL_ACCESS | RS_REMOTE_ACCESS) || offset || !mr)
 		return -FI_EINVAL;
-	/* calloc() would bypass the thread's cache of chunks. */
+	/* Not calloc(), which bypasses glibc's per-thread cache. */
 	region = malloc(sizeof(*region));
 	if (domain->reports_regions)
 		event = rs_fi_event_create();

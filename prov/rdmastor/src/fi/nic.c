@@ -1,17 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/*
- * An fi_info's description of its port. libfabric copies and frees it by call.
- */
-#include <stdarg.h>
+/* The fid_nic of an fi_info. libfabric copies and frees it through its ops. */
 #include <stdio.h>
 
 #include "fi/objects.h"
 
-/* One allocation, so that a copy is the same port described again. */
+/* Every pointer in the fid_nic leads into this one allocation. */
 struct nic {
 	struct fid_nic fid;
 	struct fi_device_attr device;
-	struct fi_bus_attr bus;
 	struct fi_link_attr link;
 	struct rs_port port;
 	struct rs_addr_text address;
@@ -37,62 +33,45 @@ static int nic_control(struct fid *fid, int command, void *arg)
 	return *copy ? 0 : -FI_ENOMEM;
 }
 
-__attribute__((format(printf, 3, 4))) static void
-append(char *buf, size_t len, const char *format, ...)
-{
-	size_t used = strnlen(buf, len);
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(buf + used, len - used, format, args);
-	va_end(args);
-}
-
-static void append_bus(char *buf, size_t len, const struct fi_bus_attr *bus)
-{
-	const struct fi_pci_attr *pci = &bus->attr.pci;
-
-	append(buf, len,
-	       "        fi_bus_attr:\n"
-	       "            bus_type: %s\n",
-	       bus->bus_type == FI_BUS_PCI ? "FI_BUS_PCI" : "FI_BUS_UNKNOWN");
-	if (bus->bus_type == FI_BUS_PCI)
-		append(buf, len,
-		       "            fi_pci_attr:\n"
-		       "                domain_id: %u\n"
-		       "                bus_id: %u\n"
-		       "                device_id: %u\n"
-		       "                function_id: %u\n",
-		       pci->domain_id, pci->bus_id, pci->device_id,
-		       pci->function_id);
-}
-
-/* Continues the YAML that fi_tostr() has begun. */
+/* Appends to the YAML that fi_tostr() has put in @buf. */
 static int nic_tostr(const struct fid *fid, char *buf, size_t len)
 {
 	const struct nic *nic = rs_container_of(fid, struct nic, fid.fid);
+	const struct fi_pci_attr *pci = &nic->fid.bus_attr->attr.pci;
+	size_t used = strnlen(buf, len);
+	char bus[256] = "FI_BUS_UNKNOWN\n";
 
-	append(buf, len,
-	       "    nic:\n"
-	       "        fi_device_attr:\n"
-	       "            name: %s\n"
-	       "            device_id: %s\n"
-	       "            device_version: %s\n"
-	       "            vendor_id: %s\n"
-	       "            driver: %s\n"
-	       "            firmware: %s\n",
-	       nic->device.name, nic->device_id, nic->revision, nic->vendor_id,
-	       nic->port.locality.driver, nic->device.firmware);
-	append_bus(buf, len, &nic->bus);
-	append(buf, len,
-	       "        fi_link_attr:\n"
-	       "            address: %s\n"
-	       "            mtu: %zu\n"
-	       "            speed: %zu\n"
-	       "            state: FI_LINK_UP\n"
-	       "            network_type: %s\n",
-	       nic->link.address, nic->link.mtu, nic->link.speed,
-	       nic->link.network_type);
+	if (nic->fid.bus_attr->bus_type == FI_BUS_PCI)
+		snprintf(bus, sizeof(bus),
+			 "FI_BUS_PCI\n"
+			 "            fi_pci_attr:\n"
+			 "                domain_id: %u\n"
+			 "                bus_id: %u\n"
+			 "                device_id: %u\n"
+			 "                function_id: %u\n",
+			 pci->domain_id, pci->bus_id, pci->device_id,
+			 pci->function_id);
+	snprintf(buf + used, len - used,
+		 "    nic:\n"
+		 "        fi_device_attr:\n"
+		 "            name: %s\n"
+		 "            device_id: %s\n"
+		 "            device_version: %s\n"
+		 "            vendor_id: %s\n"
+		 "            driver: %s\n"
+		 "            firmware: %s\n"
+		 "        fi_bus_attr:\n"
+		 "            bus_type: %s"
+		 "        fi_link_attr:\n"
+		 "            address: %s\n"
+		 "            mtu: %zu\n"
+		 "            speed: %zu\n"
+		 "            state: FI_LINK_UP\n"
+		 "            network_type: %s\n",
+		 nic->device.name, nic->device_id, nic->revision,
+		 nic->vendor_id, nic->device.driver, nic->device.firmware, bus,
+		 nic->link.address, nic->link.mtu, nic->link.speed,
+		 nic->link.network_type);
 	return 0;
 }
 
@@ -105,17 +84,6 @@ static struct fi_ops nic_ops = {
 	RS_UNSUPPORTED(fi_ops, ops_open),
 	RS_UNSUPPORTED(fi_ops, ops_set),
 };
-
-static struct fi_bus_attr bus_of(const struct rs_locality *locality)
-{
-	if (!locality->on_pci)
-		return (struct fi_bus_attr){ .bus_type = FI_BUS_UNKNOWN };
-	return (struct fi_bus_attr){
-		.bus_type = FI_BUS_PCI,
-		.attr.pci = { locality->pci.domain, locality->pci.bus,
-			      locality->pci.slot, locality->pci.function },
-	};
-}
 
 struct fid_nic *rs_fi_nic_create(const struct rs_port *port)
 {
@@ -138,7 +106,6 @@ struct fid_nic *rs_fi_nic_create(const struct rs_port *port)
 					 .vendor_id = nic->vendor_id,
 					 .driver = nic->port.locality.driver,
 					 .firmware = nic->port.firmware };
-	nic->bus = bus_of(&port->locality);
 	nic->link = (struct fi_link_attr){
 		.address = nic->address.text,
 		.mtu = port->mtu,
@@ -148,7 +115,7 @@ struct fid_nic *rs_fi_nic_create(const struct rs_port *port)
 	};
 	nic->fid = (struct fid_nic){ .fid = { FI_CLASS_NIC, NULL, &nic_ops },
 				     .device_attr = &nic->device,
-				     .bus_attr = &nic->bus,
+				     .bus_attr = &nic->port.locality.bus,
 				     .link_attr = &nic->link };
 	return &nic->fid;
 }

@@ -2,7 +2,7 @@
 /* The calls of fi_ext_rdmastor.h. */
 #include "fi/ep.h"
 
-/* The structures as first released, which is the least that a caller knows. */
+/* The size of the first released version, which every caller must fill in. */
 #define FIRST_MAP_ATTR_SIZE \
 	(offsetof(struct fi_rdmastor_map_attr, way) + sizeof(uint64_t))
 
@@ -118,7 +118,7 @@ static int revoke_window(struct fi_rdmastor_window *public)
 	return 0;
 }
 
-/* A caller built for a later release may ask only for what this one knows. */
+/* A caller built against a later header must leave the newer fields zero. */
 static bool asks_nothing_new(const struct fi_rdmastor_map_attr *attr)
 {
 	for (size_t at = sizeof(*attr); at < attr->size; at++)

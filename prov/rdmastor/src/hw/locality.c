@@ -10,17 +10,16 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool join(char path[PATH_MAX], const char *folder, const char *name)
+static bool join(char path[PATH_MAX], const char *dir, const char *name)
 {
-	return snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX;
+	return snprintf(path, PATH_MAX, "%s/%s", dir, name) < PATH_MAX;
 }
 
-static bool read_line(const char *folder, const char *name, char *line,
+static bool read_line(const char *dir, const char *name, char *line,
 		      size_t size)
 {
 	char path[PATH_MAX];
-	int fd = join(path, folder, name) ? open(path, O_RDONLY | O_CLOEXEC) :
-					    -1;
+	int fd = join(path, dir, name) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 	ssize_t len;
 
 	if (fd < 0)
@@ -34,16 +33,17 @@ static bool read_line(const char *folder, const char *name, char *line,
 	return true;
 }
 
-static bool follow(const char *folder, const char *link, char target[PATH_MAX])
+static bool resolve_link(const char *dir, const char *link,
+			 char target[PATH_MAX])
 {
 	char path[PATH_MAX];
 
-	return join(path, folder, link) && realpath(path, target);
+	return join(path, dir, link) && realpath(path, target);
 }
 
-/* Takes a hexadecimal number up to @max that ends at the character @end. */
-static bool take_field(const char **text, char end, unsigned long max,
-		       unsigned long *value)
+/* Parses a hexadecimal number of at most @max that is followed by @end. */
+static bool parse_field(const char **text, char end, unsigned long max,
+			unsigned long *value)
 {
 	char *after;
 
@@ -55,33 +55,34 @@ static bool take_field(const char **text, char end, unsigned long max,
 }
 
 /* A PCI function's folder has a name such as 0000:3b:00.1. */
-static bool take_pci_address(struct rs_locality *locality, const char *name)
+static bool parse_pci_address(struct rs_locality *locality, const char *name)
 {
 	unsigned long domain, bus, slot, function;
 
-	if (!take_field(&name, ':', UINT32_MAX, &domain) ||
-	    !take_field(&name, ':', UINT8_MAX, &bus) ||
-	    !take_field(&name, '.', UINT8_MAX, &slot) ||
-	    !take_field(&name, '\0', UINT8_MAX, &function))
+	if (!parse_field(&name, ':', UINT32_MAX, &domain) ||
+	    !parse_field(&name, ':', UINT8_MAX, &bus) ||
+	    !parse_field(&name, '.', UINT8_MAX, &slot) ||
+	    !parse_field(&name, '\0', UINT8_MAX, &function))
 		return false;
-	/* libfabric has no room for a wider domain. */
-	locality->on_pci = domain <= UINT16_MAX;
-	locality->pci.domain = (uint16_t)domain;
-	locality->pci.bus = (uint8_t)bus;
-	locality->pci.slot = (uint8_t)slot;
-	locality->pci.function = (uint8_t)function;
+	/* fi_pci_attr has only 16 bits for the domain. */
+	if (domain <= UINT16_MAX)
+		locality->bus = (struct fi_bus_attr){
+			.bus_type = FI_BUS_PCI,
+			.attr.pci = { (uint16_t)domain, (uint8_t)bus,
+				      (uint8_t)slot, (uint8_t)function }
+		};
 	return true;
 }
 
 /* A subfunction, or a virtio card, is some levels below its PCI function. */
-static void find_pci_function(struct rs_locality *locality, const char *folder)
+static void find_pci_function(struct rs_locality *locality, const char *dir)
 {
 	char path[PATH_MAX], node[16], *slash;
 
-	if (!follow(folder, "device", path))
+	if (!resolve_link(dir, "device", path))
 		return;
 	while ((slash = strrchr(path, '/')) &&
-	       !take_pci_address(locality, slash + 1))
+	       !parse_pci_address(locality, slash + 1))
 		*slash = '\0';
 	if (slash && read_line(path, "numa_node", node, sizeof(node)) &&
 	    isdigit((unsigned char)*node))
@@ -90,26 +91,26 @@ static void find_pci_function(struct rs_locality *locality, const char *folder)
 
 void rs_locality_find(struct rs_locality *locality, struct ibv_device *device)
 {
-	const char *folder = device->ibdev_path;
+	const char *dir = device->ibdev_path;
 	char card[IF_NAMESIZE + 1], path[PATH_MAX];
 
 	*locality = (struct rs_locality){ .node = RS_NO_NODE };
 	snprintf(locality->device, sizeof(locality->device), "%s",
 		 ibv_get_device_name(device));
-	if (!*folder)
+	if (!*dir)
 		return;
 
-	if (read_line(folder, "parent", card, sizeof(card))) {
+	if (read_line(dir, "parent", card, sizeof(card))) {
 		snprintf(locality->driver, sizeof(locality->driver),
 			 "rdma_rxe");
 		if (join(path, "/sys/class/net", card))
 			find_pci_function(locality, path);
 		return;
 	}
-	if (follow(folder, "device/driver", path))
+	if (resolve_link(dir, "device/driver", path))
 		snprintf(locality->driver, sizeof(locality->driver), "%s",
 			 basename(path));
-	find_pci_function(locality, folder);
+	find_pci_function(locality, dir);
 }
 
 bool rs_has_numa(void)
@@ -121,18 +122,18 @@ bool rs_has_numa(void)
 	       strpbrk(nodes, "-,");
 }
 
-/* The kernel goes by the higher of an interface's value and the common one. */
+/* The kernel uses the higher of the interface's value and that of "all". */
 static int ipv4_setting(const char *interface, const char *name)
 {
 	const char *const scopes[] = { "all", interface };
-	char folder[64], value[16];
+	char dir[64], value[16];
 	int highest = 0;
 
 	for (size_t i = 0; i < RS_ARRAY_SIZE(scopes); i++) {
 		/* An alias, such as ib0:1, has its interface's settings. */
-		snprintf(folder, sizeof(folder), "/proc/sys/net/ipv4/conf/%.*s",
+		snprintf(dir, sizeof(dir), "/proc/sys/net/ipv4/conf/%.*s",
 			 (int)strcspn(scopes[i], ":"), scopes[i]);
-		if (read_line(folder, name, value, sizeof(value)) &&
+		if (read_line(dir, name, value, sizeof(value)) &&
 		    *value - '0' > highest)
 			highest = *value - '0';
 	}

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Where a device sits in the machine. It is read from sysfs for that device
- * alone, since hwloc would scan every PCI bus, in every process of a job.
+ * A device's driver, PCI address and NUMA node. They are read from sysfs for
+ * that device alone: hwloc would scan every PCI bus, in every process.
  */
 #ifndef RS_HW_LOCALITY_H
 #define RS_HW_LOCALITY_H
 
 #include <infiniband/verbs.h>
+#include <rdma/fabric.h>
 
 #include "base/util.h"
 
@@ -18,22 +19,18 @@ struct rs_locality {
 	char driver[32];
 	/* The kernel's number of the NUMA node, or RS_NO_NODE. */
 	int node;
-	bool on_pci;
-	struct {
-		uint16_t domain;
-		uint8_t bus, slot, function;
-	} pci;
+	struct fi_bus_attr bus;
 };
 
-/* A Soft-RoCE device sits where its network card does, if it has one. */
+/* A Soft-RoCE device takes the locality of its network card, if it has one. */
 void rs_locality_find(struct rs_locality *locality, struct ibv_device *device);
 
 /* Whether the machine has more than one NUMA node. */
 bool rs_has_numa(void);
 
 /*
- * Whether IPv4 on @interface takes packets from the host's other interfaces.
- * By default Linux drops them, and ARP between two ports of a host then fails.
+ * Whether @interface accepts IPv4 packets from the host's other interfaces. By
+ * default Linux drops them, so ARP between two ports of one host fails.
  */
 bool rs_interface_hears_own_host(const char *interface);
 

@@ -9,22 +9,18 @@
 #include "base/log.h"
 #include "hw/topology.h"
 
-/* It has an address only in a process that has loaded Open MPI. */
-extern const char ompi_mpi_comm_world
-	__attribute__((weak, visibility("default")));
-
-/* An address of a port, among the others on its network. */
+/* An address of a port, while its network is being sorted. */
 struct candidate {
 	struct rs_port port;
-	/* Its place in the list. */
+	/* Its index in the list of all ports. */
 	size_t slot;
-	/* Whether no earlier address is of the same port. */
-	bool leads;
 	int nearness;
-	size_t wait;
+	/* Its port's index among equally near ones, before and after rotation.
+	 */
+	size_t index, turn;
 };
 
-/* Unlike a remainder, this also spreads every second rank over two ports. */
+/* Unlike rank % base, this also varies over every second rank. */
 static size_t digit_sum(size_t number, size_t base)
 {
 	size_t sum = 0;
@@ -34,15 +30,12 @@ static size_t digit_sum(size_t number, size_t base)
 	return sum;
 }
 
-/* Which of @count equally near ports this process should take. */
-static size_t turn_among(size_t count)
+/* Which of @count equally near ports this process lists first. */
+static size_t rotation(size_t count)
 {
 	unsigned int cores;
 	size_t rank;
 
-	/* Open MPI indexes our list by its rank, which would undo a turn. */
-	if (count < 2 || &ompi_mpi_comm_world)
-		return 0;
 	if (rs_job_local_rank(&rank))
 		return digit_sum(rank, count) % count;
 	if (rs_topology_own_cores(&cores))
@@ -59,9 +52,7 @@ static bool same_port(const struct rs_port *a, const struct rs_port *b)
 static bool same_network(const struct rs_port *a, const struct rs_port *b,
 			 enum rs_reach reach)
 {
-	/*
-	 * Every link has the same link-local prefix, and no router joins two.
-	 */
+	/* All links share the link-local prefix, but are not connected. */
 	if (reach == RS_REACH_NONE || rs_addr_is_link_local(&a->addr) ||
 	    rs_addr_is_link_local(&b->addr) || a->ethernet != b->ethernet)
 		return false;
@@ -72,57 +63,61 @@ static bool same_network(const struct rs_port *a, const struct rs_port *b,
 	return a->addr.sa.sa_family == b->addr.sa.sa_family;
 }
 
-/* How many equally near ports this process prefers to that of @own. */
-static size_t wait_of(const struct candidate *own,
-		      const struct candidate *network, size_t count)
+/* How many distinct ports among @count candidates have that @nearness. */
+static size_t count_ports(const struct candidate *network, size_t count,
+			  int nearness)
 {
-	size_t equals = 0, index = 0;
+	size_t ports = 0;
 
-	for (const struct candidate *at = network; at < network + count; at++) {
-		if (!at->leads || at->nearness != own->nearness)
-			continue;
-		if (same_port(&at->port, &own->port))
-			index = equals;
-		equals++;
-	}
-	return equals ? (index + equals - turn_among(equals)) % equals : 0;
+	for (size_t i = 0; i < count; i++)
+		if (network[i].nearness == nearness)
+			ports = rs_max(ports, network[i].index + 1);
+	return ports;
 }
 
 static bool precedes(const struct candidate *a, const struct candidate *b)
 {
 	if (a->nearness != b->nearness)
 		return a->nearness > b->nearness;
-	return a->wait != b->wait ? a->wait < b->wait : a->slot < b->slot;
+	return a->turn != b->turn ? a->turn < b->turn : a->slot < b->slot;
 }
 
-/* Gives the slots that @network has in @ports to its members in a new order. */
+/* Permutes the members of @network among the slots that they have in @ports. */
 static void order_network(struct rs_port *ports, struct candidate *network,
 			  size_t count)
 {
-	struct candidate *const end = network + count;
+	for (size_t i = 0; i < count; i++) {
+		struct candidate *own = &network[i];
 
-	for (struct candidate *own = network; own < end; own++) {
 		own->nearness = rs_topology_nearness(&own->port.locality);
-		own->leads = true;
-		for (const struct candidate *at = network; at < own; at++)
-			own->leads &= !same_port(&at->port, &own->port);
+		own->index = count_ports(network, i, own->nearness);
+		for (size_t j = 0; j < i; j++)
+			if (same_port(&network[j].port, &own->port))
+				own->index = network[j].index;
 	}
-	for (struct candidate *own = network; own < end; own++)
-		own->wait = wait_of(own, network, count);
-	for (const struct candidate *own = network; own < end; own++) {
+	for (struct candidate *own = network; own < network + count; own++) {
+		size_t n = count_ports(network, count, own->nearness);
+
+		own->turn = n > 1 ? (own->index + n - rotation(n)) % n : 0;
+	}
+	for (size_t i = 0; i < count; i++) {
 		size_t ahead = 0;
 
-		for (const struct candidate *at = network; at < end; at++)
-			ahead += precedes(at, own);
-		ports[network[ahead].slot] = own->port;
+		for (size_t j = 0; j < count; j++)
+			ahead += precedes(&network[j], &network[i]);
+		ports[network[ahead].slot] = network[i].port;
 	}
 }
 
-/* Returns 0 unless ports[@first] is the first on a network with a choice. */
-static size_t gather(const struct rs_port *ports, size_t count, size_t first,
-		     enum rs_reach reach, struct candidate *network)
+/*
+ * Collects the network of ports[@first], and returns its size. Returns 0 if it
+ * has been sorted already, or must keep its order.
+ */
+static size_t collect_network(const struct rs_port *ports, size_t count,
+			      size_t first, enum rs_reach reach,
+			      struct candidate *network)
 {
-	bool has_choice = false, shunned = false;
+	bool has_choice = false, isolated = false;
 	size_t members = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -131,11 +126,11 @@ static size_t gather(const struct rs_port *ports, size_t count, size_t first,
 		if (i < first)
 			return 0;
 		has_choice |= !same_port(&ports[first], &ports[i]);
-		shunned |= ports[i].shuns_own_host;
+		isolated |= ports[i].drops_local_traffic;
 		network[members++] = (struct candidate){ .port = ports[i],
 							 .slot = i };
 	}
-	if (has_choice && shunned && reach == RS_REACH_SUBNET) {
+	if (has_choice && isolated && reach == RS_REACH_SUBNET) {
 		rs_info("not offering the nearest port of %s first, since its ports cannot reach each other: that takes IPv4, with accept_local=1 and rp_filter=0 or 2\n",
 			ports[first].subnet.text);
 		return 0;
@@ -144,8 +139,8 @@ static size_t gather(const struct rs_port *ports, size_t count, size_t first,
 }
 
 /*
- * An InfiniBand link may come up slower on one host, which must not then choose
- * another subnet than its peers. So each counts as the fastest, @infiniband.
+ * An InfiniBand link may come up degraded on one host, which must still choose
+ * the same subnet as its peers. So all count as having the speed @infiniband.
  */
 static bool outranks(const struct rs_port *a, const struct rs_port *b,
 		     size_t infiniband)
@@ -161,7 +156,7 @@ static bool outranks(const struct rs_port *a, const struct rs_port *b,
 	       b->addr.sa.sa_family != AF_INET;
 }
 
-/* Equals keep their order, which qsort() does not promise. */
+/* An insertion sort, since qsort() need not be stable. */
 static void sort_by_rank(struct rs_port *ports, size_t count)
 {
 	size_t infiniband = 0;
@@ -192,7 +187,8 @@ int rs_ports_order(struct rs_port *ports, size_t count, enum rs_reach reach)
 	sort_by_rank(ports, count);
 	for (size_t first = 0; first < count; first++)
 		order_network(ports, network,
-			      gather(ports, count, first, reach, network));
+			      collect_network(ports, count, first, reach,
+					      network));
 	free(network);
 	return 0;
 }

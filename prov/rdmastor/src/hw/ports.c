@@ -15,7 +15,7 @@
 
 #define SEPARATORS "," RS_SPACES
 
-static bool is_named(const char *name, const char *word, size_t len)
+static bool name_equals(const char *name, const char *word, size_t len)
 {
 	return !strncasecmp(name, word, len) && !name[len];
 }
@@ -24,7 +24,7 @@ static bool has_interface(const void *all, const char *word, size_t len)
 {
 	const struct ifaddrs *at = all;
 
-	while (at && !is_named(at->ifa_name, word, len))
+	while (at && !name_equals(at->ifa_name, word, len))
 		at = at->ifa_next;
 	return at;
 }
@@ -33,15 +33,15 @@ static bool has_device(const void *all, const char *word, size_t len)
 {
 	struct ibv_device *const *at = all;
 
-	while (at && *at && !is_named(ibv_get_device_name(*at), word, len))
+	while (at && *at && !name_equals(ibv_get_device_name(*at), word, len))
 		at++;
 	return at && *at;
 }
 
 /*
- * A word of @list is a prefix, unless it is a whole name among @all. So ib1
- * does not select ib10, even while it is down. It does select its children,
- * such as ib1.8001.
+ * Each word of @list selects the names that it is a prefix of, unless it is
+ * itself a name among @all: ib1 does not select ib10, even while ib1 is down.
+ * It always selects its child interfaces, such as ib1.8001.
  */
 static bool selects(const char *list, const char *name,
 		    bool (*exists)(const void *all, const char *word,
@@ -84,7 +84,7 @@ static size_t link_speed(const struct ibv_port_attr *attr)
 	       lanes[__builtin_ctz(attr->active_width)] * 1000000;
 }
 
-static bool describe(struct rs_port *port, struct rdma_cm_id *id)
+static bool query_port(struct rs_port *port, struct rdma_cm_id *id)
 {
 	struct ibv_device_attr device;
 	struct ibv_port_attr link;
@@ -121,10 +121,10 @@ static bool probe(struct rs_port *port, const struct ifaddrs *interface)
 	    rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP))
 		return false;
 	port->subnet = rs_addr_format_subnet(&port->addr, &port->mask);
-	found = !rdma_bind_addr(id, &port->addr.sa) && describe(port, id);
+	found = !rdma_bind_addr(id, &port->addr.sa) && query_port(port, id);
 	rdma_destroy_id(id);
-	/* For IPv6, Linux has no setting that would let them. */
-	port->shuns_own_host =
+	/* IPv6 has no accept_local. */
+	port->drops_local_traffic =
 		found && (port->addr.sa.sa_family != AF_INET ||
 			  !rs_interface_hears_own_host(interface->ifa_name));
 	return found;
@@ -221,28 +221,26 @@ bool rs_ports_any_device(void)
 	return list && count;
 }
 
-bool rs_ports_find_iwarp(char name[IBV_SYSFS_NAME_MAX])
+bool rs_ports_find_iwarp(char name[RS_DEVICE_NAME_MAX])
 {
-	struct ibv_device **list = ibv_get_device_list(NULL), **at = list;
-	bool found;
+	struct ibv_device **list = ibv_get_device_list(NULL);
 
 	if (!list)
 		return false;
-	while (*at && !rs_is_iwarp(*at))
-		at++;
-	found = *at;
-	if (found)
-		snprintf(name, IBV_SYSFS_NAME_MAX, "%s",
-			 ibv_get_device_name(*at));
+	*name = '\0';
+	for (struct ibv_device **at = list; *at && !*name; at++)
+		if (rs_is_iwarp(*at))
+			snprintf(name, RS_DEVICE_NAME_MAX, "%s",
+				 ibv_get_device_name(*at));
 	ibv_free_device_list(list);
-	return found;
+	return *name;
 }
 
 /*
- * A signal would end the wait, which has a time-out. Starting again would renew
- * that, and under a profiler never end.
+ * A signal would interrupt this synchronous call, and a retry would restart its
+ * timeout. Under a profiler's timer it would never end.
  */
-static int resolve_undisturbed(struct rdma_cm_id *id, union rs_addr dest)
+static int resolve_without_signals(struct rdma_cm_id *id, union rs_addr dest)
 {
 	sigset_t before;
 	int err = 0;
@@ -261,7 +259,7 @@ int rs_ports_source_for(const union rs_addr *dest, union rs_addr *source)
 
 	if (rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP))
 		return rs_errno();
-	err = resolve_undisturbed(id, *dest);
+	err = resolve_without_signals(id, *dest);
 	if (!err)
 		err = rs_addr_set(source, rdma_get_local_addr(id), SIZE_MAX);
 	rdma_destroy_id(id);

@@ -10,7 +10,7 @@ struct rs_port {
 	union rs_addr addr;
 	union rs_addr mask;
 	struct rs_addr_text subnet;
-	char device[IBV_SYSFS_NAME_MAX];
+	char device[RS_DEVICE_NAME_MAX];
 	uint8_t number;
 	struct rs_locality locality;
 	char firmware[64];
@@ -21,11 +21,11 @@ struct rs_port {
 	size_t mtu;
 	size_t bits_per_second;
 	bool ethernet;
-	/* The host's other ports cannot connect to this address. */
-	bool shuns_own_host;
+	/* The kernel drops what the host's other ports send here. */
+	bool drops_local_traffic;
 };
 
-/* Which ports may change places, as FI_RDMASTOR_NEAREST numbers it. */
+/* Which ports may trade places: the values of FI_RDMASTOR_NEAREST. */
 enum rs_reach {
 	RS_REACH_NONE,
 	RS_REACH_SUBNET,
@@ -33,15 +33,14 @@ enum rs_reach {
 };
 
 /*
- * Lists the addresses of the active ports that the settings select, as order.h
- * says, in an array that the caller frees. Returns how many there are, or an
- * error.
+ * Lists the addresses of the active ports that the settings select, sorted as
+ * in order.h. Returns their number, or an error. The caller frees *@ports.
  */
 int rs_ports_list(struct rs_port **ports, enum rs_reach reach);
 
 /*
- * No port has a loopback address, so the lowest one of its family stands in:
- * every process on the host then means the same. Other addresses stay.
+ * No RDMA port has a loopback address, so this replaces one with the lowest
+ * port address of its family, on which all processes of the host agree.
  */
 void rs_ports_replace_loopback(union rs_addr *addr);
 
@@ -57,12 +56,12 @@ struct rs_port_status {
 int rs_ports_query(const struct rs_device *device, uint8_t number,
 		   struct rs_port_status *status);
 
-/* Every device, whether or not the list has a port of it. */
+/* Visits every verbs device, even those with no usable port. */
 void rs_ports_each_device(void (*visit)(const char *name, void *arg),
 			  void *arg);
 bool rs_ports_any_device(void);
-/* The list leaves iWARP devices out. This names the first, if there is one. */
-bool rs_ports_find_iwarp(char name[IBV_SYSFS_NAME_MAX]);
+/* Names the first iWARP device, if any. Those are never listed. */
+bool rs_ports_find_iwarp(char name[RS_DEVICE_NAME_MAX]);
 
 /* The local address from which RDMA traffic to @dest would leave. */
 int rs_ports_source_for(const union rs_addr *dest, union rs_addr *source);

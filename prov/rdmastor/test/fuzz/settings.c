@@ -452,7 +452,7 @@ static void fuzz_site(char *text)
 	link_text = strsep(&text, " ");
 	file_text = node = text ? text : "";
 	rs_locality_find(&locality, &device);
-	REQUIRE(!locality.on_pci || strchr(link_text, ':'));
+	REQUIRE(locality.bus.bus_type != FI_BUS_PCI || strchr(link_text, ':'));
 	forget_files();
 	REQUIRE(memchr(locality.driver, '\0', sizeof(locality.driver)));
 	if (locality.node != RS_NO_NODE && strspn(node, DIGITS) < 10)
