@@ -60,16 +60,16 @@ const struct rs_domain *endpoint_domain(const struct endpoint *endpoint)
 
 size_t endpoint_fill(struct endpoint *endpoint, size_t most, int *err)
 {
-	struct rs_engine *engine = &rs_container_of(endpoint->ep,
+	struct rs_worker *worker = &rs_container_of(endpoint->ep,
 						    struct rs_fi_ep, fid)
-					    ->core->engine;
+					    ->proto->worker;
 	size_t count = 0;
 
 	*err = 0;
-	rs_lock(&engine->lock);
-	while (count < most && !(*err = rs_engine_try_room(engine)))
+	rs_lock(&worker->lock);
+	while (count < most && !(*err = rs_worker_try_room(worker)))
 		count++;
-	rs_unlock(&engine->lock);
+	rs_unlock(&worker->lock);
 	return count;
 }
 

@@ -23,7 +23,7 @@
 /* A peer that we know to have been there needs no time to start. */
 void rs_conn_allow_time(struct rs_conn *conn)
 {
-	const struct rs_options *options = conn->engine->options;
+	const struct rs_options *options = conn->worker->options;
 	uint64_t msec = options->connect_timeout;
 
 	if (conn->peer->in_doubt)
@@ -31,43 +31,43 @@ void rs_conn_allow_time(struct rs_conn *conn)
 	conn->give_up_at = rs_now() + msec * RS_MSEC;
 }
 
-struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer)
+struct rs_conn *rs_conn_create(struct rs_worker *worker, struct rs_peer *peer)
 {
-	uint8_t depth = engine->domain->device.limits.read_depth;
-	size_t size = engine->ops->conn_size;
+	uint8_t depth = worker->domain->device.limits.read_depth;
+	size_t size = worker->ops->conn_size;
 	struct rs_conn *conn =
-		calloc(1, size + engine->send_depth * sizeof(struct rs_work));
+		calloc(1, size + worker->send_depth * sizeof(struct rs_wqe));
 
 	if (!conn)
 		return NULL;
-	conn->engine = engine;
+	conn->worker = worker;
 	conn->peer = rs_peer_hold(peer);
-	conn->number = ++engine->conns_made;
+	conn->number = ++worker->conns_made;
 	conn->fewest_credits = RS_MIN_RX_CREDITS;
 	conn->stalled_on = RS_FOR_POLL;
 	conn->rdma_lacks = RS_FOR_POLL;
 	conn->depths = (struct rs_read_depths){ depth, depth };
-	conn->ring = (struct rs_work *)((char *)conn + size);
-	for (unsigned int i = 0; i < engine->send_depth; i++)
+	conn->ring = (struct rs_wqe *)((char *)conn + size);
+	for (unsigned int i = 0; i < worker->send_depth; i++)
 		conn->ring[i].conn = conn;
 	rs_conn_allow_time(conn);
-	rs_quota_init_peer(&conn->quota);
+	rs_tx_credits_init(&conn->tx_credits);
 	rs_list_init(&conn->ready);
 	rs_list_init(&conn->starved);
 	rs_list_init(&conn->timed);
 	rs_list_init(&conn->failed);
-	rs_list_append(&engine->conns, &conn->conns);
-	engine->ops->init(conn);
+	rs_list_append(&worker->conns, &conn->conns);
+	worker->ops->init(conn);
 	return conn;
 }
 
 static void explain_shortage(const struct rs_conn *conn, int err)
 {
-	const struct rs_engine *engine = conn->engine;
-	const struct rs_domain *domain = engine->domain;
-	size_t count = engine->by_qp.count + 1;
+	const struct rs_worker *worker = conn->worker;
+	const struct rs_domain *domain = worker->domain;
+	size_t count = worker->by_qp.count + 1;
 
-	if (count > engine->options->max_peers)
+	if (count > worker->options->max_peers)
 		rs_alert(
 			"no room for %s, connection %zu: raise FI_RDMASTOR_MAX_PEERS\n",
 			rs_conn_name(conn), count);
@@ -91,39 +91,39 @@ static void explain_shortage(const struct rs_conn *conn, int err)
 
 static void release_queues(struct rs_conn *conn)
 {
-	struct rs_engine *engine = conn->engine;
+	struct rs_worker *worker = conn->worker;
 
 	if (!rs_conn_is_raw(conn))
-		rs_srq_leave(&engine->srq, &conn->window, conn->live);
-	rs_queues_release(&engine->queues, engine->send_depth);
+		rs_srq_leave(&worker->srq, &conn->window, conn->live);
+	rs_queues_release(&worker->queues, worker->send_depth);
 }
 
 static int acquire_queues(struct rs_conn *conn)
 {
-	struct rs_engine *engine = conn->engine;
-	unsigned int recv_depth = engine->options->rx_window;
+	struct rs_worker *worker = conn->worker;
+	unsigned int recv_depth = worker->options->rx_window;
 	int err;
 
-	if (engine->by_qp.count >= engine->options->max_peers)
+	if (worker->by_qp.count >= worker->options->max_peers)
 		return -ENOSPC;
-	err = rs_queues_reserve(&engine->queues, engine->send_depth);
+	err = rs_queues_reserve(&worker->queues, worker->send_depth);
 	if (err)
 		return err;
 	if (rs_conn_is_raw(conn))
 		recv_depth = conn->peer->socket->recv_depth;
 	else
-		err = rs_srq_join(&engine->srq, &conn->window, &conn->qp);
+		err = rs_srq_join(&worker->srq, &conn->window, &conn->qp);
 	if (err) {
-		rs_queues_release(&engine->queues, engine->send_depth);
+		rs_queues_release(&worker->queues, worker->send_depth);
 		return err;
 	}
 
-	err = rs_qp_create(&conn->qp, &engine->queues, engine->send_depth,
+	err = rs_qp_create(&conn->qp, &worker->queues, worker->send_depth,
 			   recv_depth, conn);
 	if (err)
 		release_queues(conn);
 	else
-		rs_table_insert(&engine->by_qp, &conn->by_qp,
+		rs_table_insert(&worker->by_qp, &conn->by_qp,
 				rs_qp_number(&conn->qp));
 	return err;
 }
@@ -140,25 +140,25 @@ static bool relieve(struct rs_mr_pools *pools)
 
 int rs_conn_create_qp(struct rs_conn *conn)
 {
-	struct rs_engine *engine = conn->engine;
+	struct rs_worker *worker = conn->worker;
 	int err;
 
 	/* On hardware, queues count against the lock limit too. */
 	do {
 		err = acquire_queues(conn);
-	} while (err == -ENOMEM && relieve(&engine->domain->pools));
+	} while (err == -ENOMEM && relieve(&worker->domain->pools));
 
 	/* Once for a shortage, however many attempts run into it. */
-	if (err && err != engine->shortage)
+	if (err && err != worker->shortage)
 		explain_shortage(conn, err);
-	engine->shortage = err;
+	worker->shortage = err;
 	return err;
 }
 
 struct rs_cm_params rs_conn_params(const struct rs_conn *conn, const void *data,
 				   size_t len)
 {
-	const struct rs_engine *engine = conn->engine;
+	const struct rs_worker *worker = conn->worker;
 
 	return (struct rs_cm_params){
 		.data = len ? data : NULL,
@@ -167,43 +167,43 @@ struct rs_cm_params rs_conn_params(const struct rs_conn *conn, const void *data,
 		/* A raw peer need not have credits. */
 		.rnr_retry = rs_conn_is_raw(conn) ?
 				     RS_RNR_INFINITE :
-				     (uint8_t)engine->options->rnr_retry,
-		.ack_timeout = engine->options->ack_timeout * RS_MSEC,
+				     (uint8_t)worker->options->rnr_retry,
+		.ack_timeout = worker->options->ack_timeout * RS_MSEC,
 		.longest_ack_timeout =
-			rs_liveness_longest_ack_timeout(engine->options),
-		.is_soft_roce = engine->domain->device.limits.is_soft_roce,
+			rs_liveness_longest_ack_timeout(worker->options),
+		.is_soft_roce = worker->domain->device.limits.is_soft_roce,
 	};
 }
 
-int rs_conn_meet(struct rs_conn *conn, const struct rs_hello *hello,
+int rs_conn_meet(struct rs_conn *conn, const struct rs_cm_data *cm_data,
 		 struct rs_read_depths depths)
 {
-	struct rs_engine *engine = conn->engine;
-	uint8_t most = engine->domain->device.limits.read_depth;
+	struct rs_worker *worker = conn->worker;
+	uint8_t most = worker->domain->device.limits.read_depth;
 	struct rs_cm_params params;
 	int err;
 
 	conn->depths.ours = (uint8_t)rs_min(depths.ours, most);
 	conn->depths.theirs = (uint8_t)rs_min(depths.theirs, most);
 	/* A raw peer may allow no READ at all, and still takes the rest. */
-	conn->rdma_limit = rs_conn_is_raw(conn) ? engine->send_depth :
+	conn->rdma_limit = rs_conn_is_raw(conn) ? worker->send_depth :
 						  conn->depths.ours;
-	conn->flush_key = hello->flush_key;
-	conn->peer_traits = hello->traits;
+	conn->flush_key = cm_data->flush_key;
+	conn->peer_features = cm_data->features;
 	conn->live = true;
 
 	params = rs_conn_params(conn, NULL, 0);
 	err = rs_cm_start_qp(conn->id, &conn->qp, &params);
 	if (err)
 		return err;
-	return rs_conn_is_raw(conn) ? engine->ops->started(conn) :
-				      rs_srq_fill(&engine->srq, &conn->window);
+	return rs_conn_is_raw(conn) ? worker->ops->started(conn) :
+				      rs_srq_fill(&worker->srq, &conn->window);
 }
 
 void rs_conn_set_deadline(struct rs_conn *conn, uint64_t deadline)
 {
 	conn->deadline = deadline;
-	rs_list_append_once(&conn->engine->timed, &conn->timed);
+	rs_list_append_once(&conn->worker->timed, &conn->timed);
 }
 
 void rs_conn_await(struct rs_conn *conn, enum rs_conn_state state)
@@ -214,16 +214,16 @@ void rs_conn_await(struct rs_conn *conn, enum rs_conn_state state)
 
 void rs_conn_set_backlogged(struct rs_conn *conn, bool backlogged)
 {
-	struct rs_engine *engine = conn->engine;
+	struct rs_worker *worker = conn->worker;
 
 	if (conn->backlogged == backlogged)
 		return;
 	conn->backlogged = backlogged;
 	if (backlogged) {
-		engine->backlogged++;
-		rs_service_hurry(engine);
+		worker->backlogged++;
+		rs_service_hurry(worker);
 	} else {
-		engine->backlogged--;
+		worker->backlogged--;
 	}
 }
 
@@ -233,13 +233,13 @@ void rs_conn_open(struct rs_conn *conn)
 	conn->opened = true;
 	conn->peer->in_doubt = false;
 	conn->peer->lost = 0;
-	conn->engine->stats.connections++;
-	conn->engine->domain->has_news = true;
+	conn->worker->stats.connections++;
+	conn->worker->domain->has_news = true;
 	RS_PROBE(connect_done, conn, &conn->peer->name);
 	rs_list_remove(&conn->timed);
 	rs_info("connected to %s\n", rs_conn_name(conn));
-	if (conn->engine->ops->opened)
-		conn->engine->ops->opened(conn);
+	if (conn->worker->ops->opened)
+		conn->worker->ops->opened(conn);
 	if (conn->peer->socket)
 		rs_socket_opened(conn);
 }
@@ -261,8 +261,8 @@ void rs_conn_fail(struct rs_conn *conn, int err)
 	if (conn->qp.verbs)
 		rs_qp_halt(&conn->qp);
 	rs_list_remove(&conn->timed);
-	rs_list_append(&conn->engine->failed, &conn->failed);
-	rs_service_hurry(conn->engine);
+	rs_list_append(&conn->worker->failed, &conn->failed);
+	rs_service_hurry(conn->worker);
 }
 
 /*
@@ -288,7 +288,7 @@ static void allow_time_to_part(struct rs_conn *conn, unsigned int notices)
 void rs_conn_hear_goodbye(struct rs_conn *conn)
 {
 	/* The peer's CLOSING has come before it, but may not be polled. */
-	rs_engine_drain(conn->engine);
+	rs_worker_drain(conn->worker);
 	if (conn->state != RS_CONN_OPEN || !rs_conn_has_work(conn)) {
 		rs_conn_fail(conn, -ECONNRESET);
 		return;
@@ -308,7 +308,7 @@ static void say_goodbye(struct rs_conn *conn)
 	conn->state = RS_CONN_AWAITS_GOODBYE;
 	detach(conn);
 	allow_time_to_part(conn, conn->notices_told);
-	rs_service_call(conn->engine);
+	rs_service_call(conn->worker);
 }
 
 /*
@@ -318,15 +318,15 @@ static void say_goodbye(struct rs_conn *conn)
  */
 void rs_conn_take_leave(struct rs_conn *conn)
 {
-	if (conn->engine->ops->awaits_table(conn))
+	if (conn->worker->ops->awaits_table(conn))
 		return;
 	if (conn->notices_told & RS_NOTICE_CLOSING || rs_conn_is_raw(conn)) {
 		say_goodbye(conn);
 	} else if (!(conn->notices & RS_NOTICE_CLOSING)) {
 		conn->notices |= RS_NOTICE_CLOSING;
 		allow_time_to_part(conn, conn->notices);
-		rs_service_call(conn->engine);
-		rs_conn_pump(conn);
+		rs_service_call(conn->worker);
+		rs_conn_tx_progress(conn);
 	}
 }
 
@@ -348,18 +348,18 @@ bool rs_conn_peer_has_left(const struct rs_conn *conn)
 
 void rs_conn_drop_link(struct rs_conn *conn)
 {
-	struct rs_engine *engine = conn->engine;
+	struct rs_worker *worker = conn->worker;
 
 	conn->state = RS_CONN_AWAITS_REAPING;
 	if (conn->qp.verbs) {
 		if (!rs_list_linked(&conn->failed))
 			rs_qp_halt(&conn->qp);
-		rs_engine_drain(engine);
+		rs_worker_drain(worker);
 		if (rs_list_linked(&conn->failed))
-			engine->ops->halted(conn);
+			worker->ops->halted(conn);
 		rs_qp_destroy(&conn->qp);
-		rs_engine_drain(engine);
-		rs_table_remove(&engine->by_qp, &conn->by_qp);
+		rs_worker_drain(worker);
+		rs_table_remove(&worker->by_qp, &conn->by_qp);
 		release_queues(conn);
 	}
 	rs_route_end(conn);
@@ -373,7 +373,7 @@ void rs_conn_drop_link(struct rs_conn *conn)
 static void explain_silence(struct rs_conn *conn)
 {
 	if (!conn->opened ||
-	    !rs_device_port_is_down(&conn->engine->domain->device,
+	    !rs_device_port_is_down(&conn->worker->domain->device,
 				    rs_cm_port(conn->id))) {
 		rs_route_blame(conn);
 		return;
@@ -383,16 +383,16 @@ static void explain_silence(struct rs_conn *conn)
 	conn->ring[conn->oldest].err = 0;
 }
 
-void rs_conn_reap(struct rs_conn *conn)
+void rs_conn_destroy(struct rs_conn *conn)
 {
-	struct rs_engine *engine = conn->engine;
+	struct rs_worker *worker = conn->worker;
 
 	if (conn->err == -ETIMEDOUT)
 		explain_silence(conn);
 	rs_conn_drop_link(conn);
 	while (rs_conn_has_work(conn))
 		rs_conn_retire_oldest(conn, conn->err);
-	engine->ops->closed(conn, conn->err);
+	worker->ops->closed(conn, conn->err);
 	if (conn->peer->socket)
 		rs_socket_ended(conn);
 	else
@@ -401,16 +401,16 @@ void rs_conn_reap(struct rs_conn *conn)
 	RS_PROBE(connection_end, conn, &conn->peer->name, -conn->err);
 	/* A reset is how a peer that closes takes its leave. */
 	if (conn->err != -ECONNRESET)
-		engine->stats.connections_failed++;
+		worker->stats.connections_failed++;
 	rs_info("connection to %s ended: %s\n", rs_conn_name(conn),
 		strerror(-conn->err));
 
 	rs_conn_set_backlogged(conn, false);
-	rs_list_remove(&conn->quota.waiting);
+	rs_list_remove(&conn->tx_credits.waiting);
 	rs_list_remove(&conn->ready);
 	rs_list_remove(&conn->starved);
 	rs_list_remove(&conn->failed);
 	rs_list_remove(&conn->conns);
-	rs_peer_put(engine, conn->peer);
+	rs_peer_put(worker, conn->peer);
 	free(conn);
 }

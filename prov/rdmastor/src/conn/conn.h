@@ -13,16 +13,16 @@
 #ifndef RS_CONN_CONN_H
 #define RS_CONN_CONN_H
 
+#include <rdma/fabric.h>
+
 #include "base/table.h"
-#include "conn/quota.h"
 #include "conn/route.h"
 #include "conn/srq.h"
+#include "conn/tx_credits.h"
 #include "hw/cm.h"
 #include "stat/snapshot.h"
 
-struct rs_engine;
-
-#define RS_NO_LABEL UINT64_MAX
+struct rs_worker;
 
 struct rs_peer {
 	/* The connection for new messages, if there is one. */
@@ -32,8 +32,9 @@ struct rs_peer {
 	union rs_addr name;
 	/* Set if it belongs to one. It is then in no table. */
 	struct rs_socket *socket;
-	/* What the application calls it, if that is known, or RS_NO_LABEL. */
-	uint64_t label;
+	/* What the application calls it, if that is known, or FI_ADDR_NOTAVAIL.
+	 */
+	uint64_t fi_addr;
 	/* From its latest handshake that we took up. */
 	uint64_t incarnation;
 	uint64_t serial;
@@ -71,11 +72,11 @@ enum rs_conn_state {
 };
 
 /* What the protocol has waiting on a connection. */
-#define RS_WANT_RESPONSE 0x1U
-#define RS_WANT_REQUEST 0x2U
-#define RS_WANT_RDMA 0x4U
+#define RS_PENDING_RESPONSE 0x1U
+#define RS_PENDING_REQUEST 0x2U
+#define RS_PENDING_RDMA 0x4U
 /* A message waits for its key, or for the peer to have room. */
-#define RS_WANT_LATER 0x8U
+#define RS_PENDING_LATER 0x8U
 
 /* Each frame repeats these, next to its news of credits. */
 #define RS_NOTICE_FULL 0x10U
@@ -90,18 +91,18 @@ enum rs_conn_state {
 	(RS_NOTICE_FULL | RS_NOTICE_CLOSING | RS_NOTICES_HOLDING | \
 	 RS_NOTICE_BLOCKED)
 
-enum rs_work_kind {
+enum rs_wqe_kind {
 	/* Responses, a NOOP or a keepalive. It holds no transfer credit. */
-	RS_WORK_RESPONSE,
-	RS_WORK_REQUEST,
+	RS_WQE_RESPONSE,
+	RS_WQE_REQUEST,
 	/* A READ, a WRITE, a bind, or a SEND on a raw connection. */
-	RS_WORK_RDMA,
+	RS_WQE_RDMA,
 };
 
 /* One request on a send queue. */
-struct rs_work {
+struct rs_wqe {
 	struct rs_conn *conn;
-	enum rs_work_kind kind;
+	enum rs_wqe_kind kind;
 	/* Set where the device blamed this very request. */
 	int err;
 	/* Returns to the pool when the work is retired. */
@@ -115,7 +116,7 @@ struct rs_work {
 		struct rs_list messages;
 		struct {
 			/* A bind has one of these in place of a sequence. */
-			struct rs_seq *seq;
+			struct rs_rw_ctx *rw;
 			struct rs_bind *bind;
 			struct rs_mr_entry *mr;
 			size_t offset;
@@ -125,12 +126,12 @@ struct rs_work {
 };
 
 struct rs_conn {
-	struct rs_engine *engine;
+	struct rs_worker *worker;
 	enum rs_conn_state state;
-	unsigned int wants;
+	unsigned int pending;
 
-	struct rs_window window;
-	struct rs_peer_quota quota;
+	struct rs_rx_credits window;
+	struct rs_tx_credits tx_credits;
 	unsigned int sends;
 	unsigned int rdmas;
 	unsigned int rdma_limit;
@@ -157,7 +158,7 @@ struct rs_conn {
 	uint64_t filled_at;
 
 	/* The send queue's requests: a ring, in the order of posting. */
-	struct rs_work *ring;
+	struct rs_wqe *ring;
 	unsigned int oldest;
 	unsigned int next;
 
@@ -165,7 +166,7 @@ struct rs_conn {
 	struct rdma_cm_id *id;
 	struct rs_node by_qp;
 	uint32_t flush_key;
-	unsigned int peer_traits;
+	unsigned int peer_features;
 	/* Our key that the frame being received has invalidated, or zero. */
 	uint32_t invalidated;
 	/* The queue pair has been able to receive. */
@@ -207,11 +208,11 @@ struct rs_conn {
 };
 
 /* Finds or makes the peer, and takes a reference. */
-struct rs_peer *rs_peer_lookup(struct rs_engine *engine,
+struct rs_peer *rs_peer_lookup(struct rs_worker *worker,
 			       const union rs_addr *name);
 /* Makes one that no lookup finds. */
 struct rs_peer *rs_peer_create(void);
-void rs_peer_free(struct rs_engine *engine, struct rs_peer *peer);
+void rs_peer_free(struct rs_worker *worker, struct rs_peer *peer);
 
 static inline struct rs_peer *rs_peer_hold(struct rs_peer *peer)
 {
@@ -219,23 +220,23 @@ static inline struct rs_peer *rs_peer_hold(struct rs_peer *peer)
 	return peer;
 }
 
-static inline void rs_peer_put(struct rs_engine *engine, struct rs_peer *peer)
+static inline void rs_peer_put(struct rs_worker *worker, struct rs_peer *peer)
 {
 	if (rs_unlikely(!--peer->refs))
-		rs_peer_free(engine, peer);
+		rs_peer_free(worker, peer);
 }
 
 /*
  * Gives @peer a connection, which takes messages at once and opens later. A
  * socket's peer gets none, but -ENOTCONN.
  */
-int rs_peer_connect(struct rs_engine *engine, struct rs_peer *peer);
+int rs_peer_connect(struct rs_worker *worker, struct rs_peer *peer);
 
 /* For a peer in doubt that is awaited: finds out whether it still lives. */
-void rs_peer_inquire(struct rs_engine *engine, struct rs_peer *peer);
+void rs_peer_inquire(struct rs_worker *worker, struct rs_peer *peer);
 
 /* Posts as much of what the connection wants as its credits allow. */
-void rs_conn_pump(struct rs_conn *conn);
+void rs_conn_tx_progress(struct rs_conn *conn);
 /*
  * The same, for a call of the application's. If it promises @more, the burst is
  * held until a call that does not, to any peer, or until the engine is polled.

@@ -22,22 +22,22 @@
 #define FIRST_BACKOFF_MSEC UINT64_C(10)
 #define BACKOFF_DOUBLINGS 7
 
-_Static_assert(sizeof(struct rs_hello_wire) <= RS_CM_DATA_SIZE,
+_Static_assert(sizeof(struct rs_rdm_cm_wire) <= RS_CM_DATA_SIZE,
 	       "the hello must fit a request's private data");
 
-static struct rs_hello_wire make_hello(struct rs_engine *engine,
-				       enum rs_refusal refusal)
+static struct rs_rdm_cm_wire make_hello(struct rs_worker *worker,
+					enum rs_reject_reason reason)
 {
-	const struct rs_hello hello = {
-		.refusal = (uint8_t)refusal,
-		.port = rs_addr_port(&engine->name),
-		.incarnation = engine->incarnation,
-		.serial = ++engine->serial,
-		.flush_key = engine->domain->pools.flush_page->rkey,
-		.traits = engine->traits,
+	const struct rs_cm_data cm_data = {
+		.reason = (uint8_t)reason,
+		.port = rs_addr_port(&worker->name),
+		.incarnation = worker->incarnation,
+		.serial = ++worker->serial,
+		.flush_key = worker->domain->pools.flush_page->rkey,
+		.features = worker->features,
 	};
 
-	return rs_hello_encode(&hello);
+	return rs_rdm_cm_encode(&cm_data);
 }
 
 static bool allows_reads(const struct rs_cm_event *event)
@@ -45,33 +45,33 @@ static bool allows_reads(const struct rs_cm_event *event)
 	return event->depths.ours && event->depths.theirs;
 }
 
-static int meet(struct rs_conn *conn, const struct rs_hello *hello,
+static int meet(struct rs_conn *conn, const struct rs_cm_data *cm_data,
 		const struct rs_cm_event *event)
 {
-	conn->peer->incarnation = hello->incarnation;
-	conn->peer->serial = hello->serial;
-	return rs_conn_meet(conn, hello, event->depths);
+	conn->peer->incarnation = cm_data->incarnation;
+	conn->peer->serial = cm_data->serial;
+	return rs_conn_meet(conn, cm_data, event->depths);
 }
 
-int rs_peer_connect(struct rs_engine *engine, struct rs_peer *peer)
+int rs_peer_connect(struct rs_worker *worker, struct rs_peer *peer)
 {
-	if (engine->fault)
-		return engine->fault;
+	if (worker->fault)
+		return worker->fault;
 	if (peer->socket)
 		return -ENOTCONN;
-	peer->conn = rs_conn_create(engine, peer);
+	peer->conn = rs_conn_create(worker, peer);
 	if (!peer->conn)
 		return -ENOMEM;
 	peer->conn->state = RS_CONN_AWAITS_ATTEMPT;
 	rs_route_expect(peer->conn);
 	rs_conn_set_deadline(peer->conn, 0);
-	rs_service_call(engine);
+	rs_service_call(worker);
 	return 0;
 }
 
 static bool is_needed(const struct rs_conn *conn)
 {
-	return conn->wants || (conn->peer->in_doubt && conn->peer->awaited);
+	return conn->pending || (conn->peer->in_doubt && conn->peer->awaited);
 }
 
 static void give_up(struct rs_conn *conn, int err)
@@ -140,23 +140,24 @@ static int create_qp(struct rs_conn *conn)
 
 static void send_request(struct rs_conn *conn)
 {
-	struct rs_hello_wire hello = make_hello(conn->engine, RS_REFUSE_NONE);
+	struct rs_rdm_cm_wire cm_data = make_hello(conn->worker,
+						   RS_REJECT_NONE);
 	struct rs_cm_params params;
 
 	if (create_qp(conn))
 		return;
-	params = rs_conn_params(conn, &hello, sizeof(hello));
+	params = rs_conn_params(conn, &cm_data, sizeof(cm_data));
 	step(conn, rs_cm_connect(conn->id, &conn->qp, &params),
 	     RS_CONN_AWAITS_REPLY);
 }
 
 void rs_explain_foreign(const struct rs_conn *conn,
-			const struct rs_hello *hello, int err)
+			const struct rs_cm_data *cm_data, int err)
 {
 	if (err == -EPROTONOSUPPORT)
 		rs_alert(
 			"%s speaks wire version %u and we speak %u: run the same rdmastor release on both\n",
-			rs_conn_name(conn), hello->version, RS_WIRE_VERSION);
+			rs_conn_name(conn), cm_data->version, RS_WIRE_VERSION);
 	else
 		rs_alert(
 			"%s is not an rdmastor endpoint of this type: check the address, and FI_PROVIDER there\n",
@@ -170,23 +171,23 @@ void rs_explain_no_room(const struct rs_conn *conn)
 		rs_conn_name(conn));
 }
 
-static void fail_as_foreign(struct rs_conn *conn, const struct rs_hello *hello,
-			    int err)
+static void fail_as_foreign(struct rs_conn *conn,
+			    const struct rs_cm_data *cm_data, int err)
 {
-	rs_explain_foreign(conn, hello, err);
+	rs_explain_foreign(conn, cm_data, err);
 	rs_conn_fail(conn, err);
 }
 
 static void on_reply(struct rs_conn *conn, const struct rs_cm_event *event)
 {
-	struct rs_hello hello;
-	int err = rs_hello_decode(&hello, event->data);
+	struct rs_cm_data cm_data;
+	int err = rs_rdm_cm_decode(&cm_data, event->data);
 
 	if (err || !allows_reads(event)) {
-		fail_as_foreign(conn, &hello, err ? err : -EPROTO);
+		fail_as_foreign(conn, &cm_data, err ? err : -EPROTO);
 		return;
 	}
-	err = meet(conn, &hello, event);
+	err = meet(conn, &cm_data, event);
 	if (!err)
 		err = rs_cm_establish(conn->id);
 	if (err) {
@@ -194,25 +195,25 @@ static void on_reply(struct rs_conn *conn, const struct rs_cm_event *event)
 		return;
 	}
 	rs_conn_open(conn);
-	rs_conn_pump(conn);
+	rs_conn_tx_progress(conn);
 }
 
 /* A close does not wait for the return of a peer that it has seen leave. */
 static bool may_start_late(const struct rs_conn *conn)
 {
 	return !conn->peer->in_doubt &&
-	       !(conn->engine->closing && conn->peer->incarnation);
+	       !(conn->worker->closing && conn->peer->incarnation);
 }
 
 static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 {
-	struct rs_hello hello;
-	int err = rs_hello_decode(&hello, event->data);
+	struct rs_cm_data cm_data;
+	int err = rs_rdm_cm_decode(&cm_data, event->data);
 
 	conn->nobody_listens = event->nobody_listens;
 	if (err == -EPROTONOSUPPORT) {
-		fail_as_foreign(conn, &hello, err);
-	} else if (hello.refusal == RS_REFUSE_RESOURCES) {
+		fail_as_foreign(conn, &cm_data, err);
+	} else if (cm_data.reason == RS_REJECT_RESOURCES) {
 		rs_explain_no_room(conn);
 		conn->peer->in_doubt = false;
 		conn->peer->lost = 0;
@@ -226,111 +227,111 @@ static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 	}
 }
 
-static void refuse(struct rs_engine *engine, struct rdma_cm_id *id,
-		   enum rs_refusal refusal)
+static void refuse(struct rs_worker *worker, struct rdma_cm_id *id,
+		   enum rs_reject_reason reason)
 {
-	struct rs_hello_wire hello = make_hello(engine, refusal);
+	struct rs_rdm_cm_wire cm_data = make_hello(worker, reason);
 
-	rs_cm_reject(id, &hello, sizeof(hello));
+	rs_cm_reject(id, &cm_data, sizeof(cm_data));
 	rs_cm_destroy(id);
 }
 
-static enum rs_refusal judge(const struct rs_engine *engine,
-			     const struct rs_peer *peer,
-			     const struct rs_hello *hello)
+static enum rs_reject_reason judge(const struct rs_worker *worker,
+				   const struct rs_peer *peer,
+				   const struct rs_cm_data *cm_data)
 {
-	if (hello->incarnation == peer->incarnation &&
-	    hello->serial < peer->serial)
-		return RS_REFUSE_STALE;
-	if (engine->fault || (engine->closing && !peer->conn))
-		return RS_REFUSE_BUSY;
+	if (cm_data->incarnation == peer->incarnation &&
+	    cm_data->serial < peer->serial)
+		return RS_REJECT_STALE;
+	if (worker->fault || (worker->closing && !peer->conn))
+		return RS_REJECT_BUSY;
 	if (peer->conn && peer->conn->state == RS_CONN_AWAITS_REPLY &&
-	    rs_addr_compare(&engine->name, &peer->name) > 0)
-		return RS_REFUSE_CROSSED;
-	return RS_REFUSE_NONE;
+	    rs_addr_compare(&worker->name, &peer->name) > 0)
+		return RS_REJECT_CROSSED;
+	return RS_REJECT_NONE;
 }
 
 /* The connection that will take the link which @peer has asked for. */
-static struct rs_conn *make_way(struct rs_engine *engine, struct rs_peer *peer)
+static struct rs_conn *make_way(struct rs_worker *worker, struct rs_peer *peer)
 {
 	struct rs_conn *old = peer->conn;
 
 	/*
 	 * Talking to itself, an endpoint holds both ends, and sends from one.
 	 */
-	if (!rs_addr_compare(&engine->name, &peer->name))
-		return rs_conn_create(engine, peer);
+	if (!rs_addr_compare(&worker->name, &peer->name))
+		return rs_conn_create(worker, peer);
 
 	if (old && old->state < RS_CONN_OPEN && drop_attempt(old))
 		return old;
 	if (old) {
 		rs_conn_fail(old, -ECONNRESET);
-		rs_engine_reap(engine);
+		rs_worker_destroy_failed(worker);
 	}
 	/* Reaping may have made one, to inquire after the peer. */
 	if (!peer->conn)
-		peer->conn = rs_conn_create(engine, peer);
+		peer->conn = rs_conn_create(worker, peer);
 	return peer->conn;
 }
 
-static enum rs_refusal accept_from(struct rs_engine *engine,
-				   struct rs_peer *peer,
-				   const struct rs_hello *hello,
-				   const struct rs_cm_event *event)
+static enum rs_reject_reason accept_from(struct rs_worker *worker,
+					 struct rs_peer *peer,
+					 const struct rs_cm_data *cm_data,
+					 const struct rs_cm_event *event)
 {
-	struct rs_conn *conn = make_way(engine, peer);
-	struct rs_hello_wire answer;
+	struct rs_conn *conn = make_way(worker, peer);
+	struct rs_rdm_cm_wire answer;
 	struct rs_cm_params params;
 	int err;
 
 	if (!conn)
-		return RS_REFUSE_RESOURCES;
+		return RS_REJECT_RESOURCES;
 	err = create_qp(conn);
 	if (err)
-		return err == -EAGAIN ? RS_REFUSE_BUSY : RS_REFUSE_RESOURCES;
+		return err == -EAGAIN ? RS_REJECT_BUSY : RS_REJECT_RESOURCES;
 	/* The peer sends once it has our reply, so give this link its time. */
 	rs_conn_allow_time(conn);
 	conn->id = event->id;
 	rs_cm_set_owner(conn->id, conn);
-	err = meet(conn, hello, event);
-	answer = make_hello(engine, RS_REFUSE_NONE);
+	err = meet(conn, cm_data, event);
+	answer = make_hello(worker, RS_REJECT_NONE);
 	params = rs_conn_params(conn, &answer, sizeof(answer));
 	step(conn, err ? err : rs_cm_accept(conn->id, &conn->qp, &params),
 	     RS_CONN_AWAITS_CONFIRMATION);
-	return RS_REFUSE_NONE;
+	return RS_REJECT_NONE;
 }
 
-static void on_request(struct rs_engine *engine,
+static void on_request(struct rs_worker *worker,
 		       const struct rs_cm_event *event)
 {
-	enum rs_refusal refusal = RS_REFUSE_RESOURCES;
+	enum rs_reject_reason reason = RS_REJECT_RESOURCES;
 	union rs_addr name = event->from;
-	struct rs_hello hello;
+	struct rs_cm_data cm_data;
 	struct rs_peer *peer;
 
-	if (rs_hello_decode(&hello, event->data) || event->err ||
+	if (rs_rdm_cm_decode(&cm_data, event->data) || event->err ||
 	    !allows_reads(event)) {
 		rs_warn("refused %s, which does not speak rdmastor's wire version %u\n",
 			rs_addr_format_host(&name).text, RS_WIRE_VERSION);
-		refuse(engine, event->id, RS_REFUSE_VERSION);
+		refuse(worker, event->id, RS_REJECT_VERSION);
 		return;
 	}
 
-	if (engine->is_host_only && !rs_addr_same_host(&name, &engine->name)) {
-		refuse(engine, event->id, RS_REFUSE_BUSY);
+	if (worker->is_host_only && !rs_addr_same_host(&name, &worker->name)) {
+		refuse(worker, event->id, RS_REJECT_BUSY);
 		return;
 	}
 
-	rs_addr_set_port(&name, hello.port);
-	peer = rs_peer_lookup(engine, &name);
+	rs_addr_set_port(&name, cm_data.port);
+	peer = rs_peer_lookup(worker, &name);
 	if (peer) {
-		refusal = judge(engine, peer, &hello);
-		if (!refusal)
-			refusal = accept_from(engine, peer, &hello, event);
-		rs_peer_put(engine, peer);
+		reason = judge(worker, peer, &cm_data);
+		if (!reason)
+			reason = accept_from(worker, peer, &cm_data, event);
+		rs_peer_put(worker, peer);
 	}
-	if (refusal)
-		refuse(engine, event->id, refusal);
+	if (reason)
+		refuse(worker, event->id, reason);
 }
 
 static void on_attempt_event(struct rs_conn *conn,
@@ -354,7 +355,7 @@ static void on_attempt_event(struct rs_conn *conn,
 		break;
 	case RS_CM_ESTABLISHED:
 		rs_conn_open(conn);
-		rs_conn_pump(conn);
+		rs_conn_tx_progress(conn);
 		break;
 	case RS_CM_REJECTED:
 		on_rejection(conn, event);
@@ -364,14 +365,14 @@ static void on_attempt_event(struct rs_conn *conn,
 	}
 }
 
-void rs_connect_event(struct rs_engine *engine, const struct rs_cm_event *event)
+void rs_connect_event(struct rs_worker *worker, const struct rs_cm_event *event)
 {
 	struct rs_conn *conn = event->owner;
 
 	if (event->type == RS_CM_REQUEST)
-		on_request(engine, event);
+		on_request(worker, event);
 	else if (event->type == RS_CM_LISTENER_LOST)
-		rs_engine_break(engine, "the device was removed");
+		rs_worker_break(worker, "the device was removed");
 	else if (conn->state < RS_CONN_OPEN)
 		on_attempt_event(conn, event);
 	/* A peer ends a link that is not yet confirmed by rejecting it. */
@@ -388,11 +389,11 @@ void rs_connect_event(struct rs_engine *engine, const struct rs_cm_event *event)
 
 static void attempt(struct rs_conn *conn)
 {
-	struct rs_engine *engine = conn->engine;
+	struct rs_worker *worker = conn->worker;
 
 	RS_PROBE(connect_start, conn, &conn->peer->name, conn->attempts);
 	step(conn,
-	     rs_cm_resolve_addr(&engine->cm, &engine->name, &conn->peer->name,
+	     rs_cm_resolve_addr(&worker->cm, &worker->name, &conn->peer->name,
 				conn, &conn->id),
 	     RS_CONN_AWAITS_ADDR);
 }

@@ -26,13 +26,13 @@
 #include "base/options.h"
 
 /* The sender has run short, and would use a larger window. */
-#define RS_NEWS_SHORT 0x1U
-#define RS_NEWS_RECALL 0x2U
-#define RS_NEWS_ANSWER 0x4U
-#define RS_NEWS_ALL (RS_NEWS_SHORT | RS_NEWS_RECALL | RS_NEWS_ANSWER)
+#define RS_CREDIT_SHORT 0x1U
+#define RS_CREDIT_RECALL 0x2U
+#define RS_CREDIT_ANSWER 0x4U
+#define RS_CREDIT_ALL (RS_CREDIT_SHORT | RS_CREDIT_RECALL | RS_CREDIT_ANSWER)
 
 /* What a frame's header says about credits. */
-struct rs_credit_news {
+struct rs_credit_update {
 	unsigned int flags;
 	unsigned int grant;
 	unsigned int handback;
@@ -85,56 +85,57 @@ static inline bool rs_credits_noop_due(const struct rs_credits *credits)
 }
 
 /* Pays for a frame. @busy says that it carries something. */
-static inline struct rs_credit_news rs_credits_spend(struct rs_credits *credits,
-						     bool busy)
+static inline struct rs_credit_update
+rs_credits_spend(struct rs_credits *credits, bool busy)
 {
-	struct rs_credit_news news = { .grant = credits->owed };
+	struct rs_credit_update update = { .grant = credits->owed };
 
 	credits->granted += credits->owed;
 	credits->owed = 0;
 	if (rs_unlikely(credits->answer_due)) {
-		news.flags = RS_NEWS_ANSWER;
-		news.handback = (unsigned int)rs_sub_sat(credits->held,
-							 RS_MIN_RX_CREDITS);
-		credits->held -= news.handback;
+		update.flags = RS_CREDIT_ANSWER;
+		update.handback = (unsigned int)rs_sub_sat(credits->held,
+							   RS_MIN_RX_CREDITS);
+		credits->held -= update.handback;
 		credits->answer_due = false;
 	}
 	if (--credits->held <= 1 && busy)
-		news.flags |= RS_NEWS_SHORT;
+		update.flags |= RS_CREDIT_SHORT;
 	if (rs_unlikely(credits->recall == RS_RECALL_DUE)) {
-		news.flags |= RS_NEWS_RECALL;
+		update.flags |= RS_CREDIT_RECALL;
 		credits->recall = RS_RECALL_SENT;
 	}
-	return news;
+	return update;
 }
 
 static inline bool rs_credits_plausible(const struct rs_credits *credits,
-					struct rs_credit_news news)
+					struct rs_credit_update update)
 {
-	if (news.flags & ~RS_NEWS_ALL || news.handback >= credits->granted ||
-	    credits->held + news.grant > RS_MAX_RX_CREDITS)
+	if (update.flags & ~RS_CREDIT_ALL ||
+	    update.handback >= credits->granted ||
+	    credits->held + update.grant > RS_MAX_RX_CREDITS)
 		return false;
-	if (!(news.flags & RS_NEWS_ANSWER))
-		return !news.handback;
+	if (!(update.flags & RS_CREDIT_ANSWER))
+		return !update.handback;
 	return credits->recall == RS_RECALL_SENT &&
-	       credits->window - news.handback >= RS_MIN_RX_CREDITS;
+	       credits->window - update.handback >= RS_MIN_RX_CREDITS;
 }
 
 /* Books a frame that has arrived. Fails, changing nothing, on false news. */
 static inline int rs_credits_receive(struct rs_credits *credits,
-				     struct rs_credit_news news)
+				     struct rs_credit_update update)
 {
-	if (rs_unlikely(!rs_credits_plausible(credits, news)))
+	if (rs_unlikely(!rs_credits_plausible(credits, update)))
 		return -EPROTO;
-	credits->held += news.grant;
-	credits->granted -= 1 + news.handback;
-	credits->window -= news.handback;
+	credits->held += update.grant;
+	credits->granted -= 1 + update.handback;
+	credits->window -= update.handback;
 	credits->consumed++;
-	if (news.flags & RS_NEWS_SHORT)
+	if (update.flags & RS_CREDIT_SHORT)
 		credits->peer_short = true;
-	if (news.flags & RS_NEWS_RECALL)
+	if (update.flags & RS_CREDIT_RECALL)
 		credits->answer_due = true;
-	if (news.flags & RS_NEWS_ANSWER)
+	if (update.flags & RS_CREDIT_ANSWER)
 		credits->recall = RS_RECALL_NONE;
 	return 0;
 }

@@ -57,7 +57,7 @@ static void open_snapshot(struct rs_domain *domain)
 	if (domain->snapshot.fd < 0)
 		return;
 	rs_domain_lock(domain);
-	rs_domain_describe(domain, rs_now());
+	rs_domain_dump(domain, rs_now());
 	rs_domain_unlock(domain);
 	rs_snapshot_publish(&domain->snapshot);
 }
@@ -102,7 +102,7 @@ int rs_domain_open(struct rs_domain *domain, const char *device_name,
 			device_name, strerror(-err));
 		return err;
 	}
-	rs_list_init(&domain->engines);
+	rs_list_init(&domain->workers);
 	err = open_on_device(domain, addr);
 	if (err)
 		rs_device_close(&domain->device);

@@ -26,8 +26,8 @@ struct rs_domain {
 	struct rs_device device;
 	struct rs_mr_pools pools;
 	struct rs_thread *service;
-	struct rs_list engines;
-	uint32_t engines_started;
+	struct rs_list workers;
+	uint32_t workers_started;
 
 	struct rs_snapshot snapshot;
 	struct rs_snap_domain record;

@@ -18,20 +18,21 @@ struct rs_frame_header {
 
 #define RS_FRAME_ROOM (RS_BUF_SIZE - sizeof(struct rs_frame_header))
 
-static inline struct rs_frame_header rs_frame_encode(struct rs_credit_news news)
+static inline struct rs_frame_header
+rs_frame_encode(struct rs_credit_update update)
 {
 	return (struct rs_frame_header){
-		.flags = htole16((uint16_t)news.flags),
-		.grant = htole16((uint16_t)news.grant),
-		.handback = htole16((uint16_t)news.handback),
+		.flags = htole16((uint16_t)update.flags),
+		.grant = htole16((uint16_t)update.grant),
+		.handback = htole16((uint16_t)update.handback),
 	};
 }
 
 /* The reserved bits join the flags, where any that is unknown is refused. */
-static inline struct rs_credit_news
+static inline struct rs_credit_update
 rs_frame_decode(const struct rs_frame_header *header)
 {
-	return (struct rs_credit_news){
+	return (struct rs_credit_update){
 		.flags = le16toh(header->flags) |
 			 (unsigned int)le16toh(header->reserved) << 16,
 		.grant = le16toh(header->grant),

@@ -3,8 +3,8 @@
 #ifndef RS_CONN_INTERNAL_H
 #define RS_CONN_INTERNAL_H
 
-#include "conn/engine.h"
-#include "conn/handshake.h"
+#include "conn/cm_data.h"
+#include "conn/worker.h"
 
 /* Every send and every READ that the local credits let be under way. */
 static inline unsigned int rs_send_depth(const struct rs_options *options)
@@ -19,25 +19,25 @@ static inline bool rs_conn_has_work(const struct rs_conn *conn)
 
 static inline bool rs_conn_is_raw(const struct rs_conn *conn)
 {
-	return conn->engine->kind == RS_ENGINE_RAW;
+	return conn->worker->kind == RS_EP_RAW;
 }
 
 #define rs_conn_name(conn) (rs_addr_format(&(conn)->peer->name).text)
 
-static inline struct rs_conn *rs_conn_by_qp(const struct rs_engine *engine,
+static inline struct rs_conn *rs_conn_by_qp(const struct rs_worker *worker,
 					    uint32_t number)
 {
-	struct rs_node *node = rs_table_find(&engine->by_qp, number, NULL);
+	struct rs_node *node = rs_table_find(&worker->by_qp, number, NULL);
 
 	return node ? rs_container_of(node, struct rs_conn, by_qp) : NULL;
 }
 
 /* conn.c */
-struct rs_conn *rs_conn_create(struct rs_engine *engine, struct rs_peer *peer);
+struct rs_conn *rs_conn_create(struct rs_worker *worker, struct rs_peer *peer);
 void rs_conn_allow_time(struct rs_conn *conn);
 int rs_conn_create_qp(struct rs_conn *conn);
 /* Takes note of the other end, and makes the queue pair ready to receive. */
-int rs_conn_meet(struct rs_conn *conn, const struct rs_hello *hello,
+int rs_conn_meet(struct rs_conn *conn, const struct rs_cm_data *cm_data,
 		 struct rs_read_depths depths);
 struct rs_cm_params rs_conn_params(const struct rs_conn *conn, const void *data,
 				   size_t len);
@@ -53,20 +53,20 @@ void rs_conn_take_leave(struct rs_conn *conn);
 void rs_conn_cut_short(struct rs_conn *conn);
 /* These two poll the engine, so no callback and no poll may lead to them. */
 void rs_conn_drop_link(struct rs_conn *conn);
-void rs_conn_reap(struct rs_conn *conn);
+void rs_conn_destroy(struct rs_conn *conn);
 
 /* connect.c */
-void rs_connect_event(struct rs_engine *engine,
+void rs_connect_event(struct rs_worker *worker,
 		      const struct rs_cm_event *event);
 void rs_connect_timeout(struct rs_conn *conn);
 /* Logs why the handshake of @conn's peer, which @err refused, is not ours. */
 void rs_explain_foreign(const struct rs_conn *conn,
-			const struct rs_hello *hello, int err);
+			const struct rs_cm_data *cm_data, int err);
 void rs_explain_no_room(const struct rs_conn *conn);
 
 /* describe.c */
 /* Builds the domain's snapshot. The caller holds the domain's lock alone. */
-void rs_domain_describe(struct rs_domain *domain, uint64_t now);
+void rs_domain_dump(struct rs_domain *domain, uint64_t now);
 
 /* engine.c */
 void rs_explain_binding(const union rs_addr *name, int err);
@@ -78,7 +78,7 @@ struct rs_linger {
 };
 
 /* Whether no operation has ended for FI_RDMASTOR_LINGER. */
-bool rs_linger_is_over(struct rs_linger *linger, const struct rs_engine *engine,
+bool rs_linger_is_over(struct rs_linger *linger, const struct rs_worker *worker,
 		       size_t unfinished);
 
 /* socket.c */
@@ -89,7 +89,7 @@ void rs_socket_ended(struct rs_conn *conn);
 /* liveness.c */
 /* In nanoseconds. */
 uint64_t rs_liveness_longest_ack_timeout(const struct rs_options *options);
-void rs_liveness_check(struct rs_engine *engine, uint64_t now);
+void rs_liveness_check(struct rs_worker *worker, uint64_t now);
 /* Whether its keepalive, or other work, is overdue. */
 bool rs_liveness_is_silent(const struct rs_conn *conn);
 /* Decides what the end of @conn says about its peer. */
@@ -101,13 +101,13 @@ void rs_conn_probe(struct rs_conn *conn);
 void rs_conn_retire_oldest(struct rs_conn *conn, int err);
 
 /* progress.c */
-void rs_engine_drain(struct rs_engine *engine);
-void rs_engine_reap(struct rs_engine *engine);
-void rs_engine_take_binds(struct rs_engine *engine);
-void rs_engine_break(struct rs_engine *engine, const char *cause);
+void rs_worker_drain(struct rs_worker *worker);
+void rs_worker_destroy_failed(struct rs_worker *worker);
+void rs_worker_take_binds(struct rs_worker *worker);
+void rs_worker_break(struct rs_worker *worker, const char *cause);
 
 /* service.c */
 uint64_t rs_service_run(void *domain, bool readable);
-void rs_service_hurry(struct rs_engine *engine);
+void rs_service_hurry(struct rs_worker *worker);
 
 #endif

@@ -10,20 +10,21 @@
 
 static const struct rs_private_data no_data;
 
-void rs_caller_refuse(const struct rs_caller *caller, enum rs_refusal refusal,
-		      struct rs_private_data data)
+void rs_connreq_refuse(const struct rs_connreq_info *info,
+		       enum rs_reject_reason reason,
+		       struct rs_private_data data)
 {
-	const struct rs_hello hello = { .refusal = (uint8_t)refusal };
-	struct rs_greeting_wire greeting = rs_greeting_encode(&hello, data);
+	const struct rs_cm_data cm_data = { .reason = (uint8_t)reason };
+	struct rs_msg_cm_wire greeting = rs_msg_cm_encode(&cm_data, data);
 
-	if (caller->is_raw)
-		rs_cm_reject(caller->id, data.len ? data.bytes : NULL,
+	if (info->is_raw)
+		rs_cm_reject(info->id, data.len ? data.bytes : NULL,
 			     (uint8_t)data.len);
 	else
-		rs_cm_reject(caller->id, &greeting, sizeof(greeting));
+		rs_cm_reject(info->id, &greeting, sizeof(greeting));
 }
 
-static void forget(struct rs_request *request)
+static void forget(struct rs_connreq *request)
 {
 	if (request->listener)
 		request->listener->unanswered--;
@@ -31,131 +32,129 @@ static void forget(struct rs_request *request)
 	free(request);
 }
 
-static void reject(struct rs_request *request, struct rs_private_data data)
+static void reject(struct rs_connreq *request, struct rs_private_data data)
 {
-	if (!request->caller.err)
-		rs_caller_refuse(&request->caller, RS_REFUSE_NONE, data);
-	rs_cm_destroy(request->caller.id);
+	if (!request->info.err)
+		rs_connreq_refuse(&request->info, RS_REJECT_NONE, data);
+	rs_cm_destroy(request->info.id);
 	forget(request);
 }
 
-static enum rs_refusal take_up(struct rs_listener *listener,
-			       const struct rs_caller *caller,
-			       struct rs_private_data data)
+static enum rs_reject_reason take_up(struct rs_listener *listener,
+				     const struct rs_connreq_info *info,
+				     struct rs_private_data data)
 {
-	struct rs_switchboard *board = listener->board;
-	struct rs_request *request;
+	struct rs_cm_thread *cm_thread = listener->cm_thread;
+	struct rs_connreq *request;
 
 	if (listener->is_host_only &&
-	    !rs_addr_same_host(&caller->from, &listener->name))
-		return RS_REFUSE_BUSY;
+	    !rs_addr_same_host(&info->from, &listener->name))
+		return RS_REJECT_BUSY;
 	if (listener->unanswered >= listener->backlog) {
 		rs_warn("refused %s: answer the requests that wait, or raise FI_BACKLOG\n",
-			rs_addr_format(&caller->from).text);
-		return RS_REFUSE_BUSY;
+			rs_addr_format(&info->from).text);
+		return RS_REJECT_BUSY;
 	}
 	request = malloc(sizeof(*request));
 	if (!request)
-		return RS_REFUSE_RESOURCES;
-	*request = (struct rs_request){ .board = board,
+		return RS_REJECT_RESOURCES;
+	*request = (struct rs_connreq){ .cm_thread = cm_thread,
 					.listener = listener,
-					.caller = *caller };
-	request->caller.serial = ++board->serial;
-	rs_list_append(&board->requests, &request->link);
+					.info = *info };
+	request->info.serial = ++cm_thread->serial;
+	rs_list_append(&cm_thread->requests, &request->link);
 	listener->unanswered++;
 	if (!listener->announce(listener, request, data))
-		return RS_REFUSE_NONE;
+		return RS_REJECT_NONE;
 	forget(request);
-	return RS_REFUSE_RESOURCES;
+	return RS_REJECT_RESOURCES;
 }
 
 static void on_request(struct rs_listener *listener,
 		       const struct rs_cm_event *event)
 {
 	struct rs_private_data data = { event->data, event->data_len };
-	struct rs_caller caller = { .id = event->id,
-				    .is_raw = listener->is_raw,
-				    .from = event->from,
-				    .depths = event->depths };
-	enum rs_refusal refusal = RS_REFUSE_VERSION;
+	struct rs_connreq_info info = { .id = event->id,
+					.is_raw = listener->is_raw,
+					.from = event->from,
+					.depths = event->depths };
+	enum rs_reject_reason reason = RS_REJECT_VERSION;
 
-	rs_cm_local_addr(caller.id, &caller.to);
-	snprintf(caller.device, sizeof(caller.device), "%s",
-		 rs_cm_device(caller.id));
-	if (rs_cm_is_iwarp(caller.id))
-		rs_alert(RS_IWARP_REFUSAL, caller.device);
+	rs_cm_local_addr(info.id, &info.to);
+	snprintf(info.device, sizeof(info.device), "%s", rs_cm_device(info.id));
+	if (rs_cm_is_iwarp(info.id))
+		rs_alert(RS_IWARP_REFUSAL, info.device);
 	else if (event->err ||
-		 (!caller.is_raw &&
-		  (!caller.depths.ours ||
-		   rs_greeting_decode(&caller.hello, &data, event->data))))
+		 (!info.is_raw &&
+		  (!info.depths.ours ||
+		   rs_msg_cm_decode(&info.cm_data, &data, event->data))))
 		rs_alert(
 			"refused %s, which is no FI_EP_MSG of rdmastor's wire version %u: run the same release on both, or ask for FI_PROTO_RDMA_CM_IB_RC\n",
-			rs_addr_format_host(&caller.from).text,
-			RS_WIRE_VERSION);
+			rs_addr_format_host(&info.from).text, RS_WIRE_VERSION);
 	else
-		refusal = take_up(listener, &caller, data);
-	if (refusal) {
-		rs_caller_refuse(&caller, refusal, no_data);
-		rs_cm_destroy(caller.id);
+		reason = take_up(listener, &info, data);
+	if (reason) {
+		rs_connreq_refuse(&info, reason, no_data);
+		rs_cm_destroy(info.id);
 	}
 }
 
-static void on_withdrawal(struct rs_switchboard *board,
+static void on_withdrawal(struct rs_cm_thread *cm_thread,
 			  const struct rs_cm_event *event)
 {
-	struct rs_request *request;
+	struct rs_connreq *request;
 
-	rs_list_for_each(request, &board->requests, struct rs_request, link)
-		if (request->caller.id == event->id)
-			request->caller.err = -ECONNRESET;
+	rs_list_for_each(request, &cm_thread->requests, struct rs_connreq, link)
+		if (request->info.id == event->id)
+			request->info.err = -ECONNRESET;
 }
 
 static uint64_t attend(void *arg, bool readable)
 {
-	struct rs_switchboard *board = arg;
+	struct rs_cm_thread *cm_thread = arg;
 	struct rs_cm_event event;
 
-	pthread_mutex_lock(&board->lock);
-	if (readable && rs_cm_next_event(&board->cm, &event)) {
+	pthread_mutex_lock(&cm_thread->lock);
+	if (readable && rs_cm_next_event(&cm_thread->cm, &event)) {
 		/* A request's identifier inherits its listener's owner. */
 		if (event.type == RS_CM_REQUEST)
 			on_request(event.owner, &event);
 		else
-			on_withdrawal(board, &event);
+			on_withdrawal(cm_thread, &event);
 	}
-	pthread_mutex_unlock(&board->lock);
+	pthread_mutex_unlock(&cm_thread->lock);
 	return RS_NEVER;
 }
 
-void rs_switchboard_init(struct rs_switchboard *board)
+void rs_cm_thread_init(struct rs_cm_thread *cm_thread)
 {
-	*board = (struct rs_switchboard){ .lock = PTHREAD_MUTEX_INITIALIZER };
-	rs_list_init(&board->requests);
+	*cm_thread = (struct rs_cm_thread){ .lock = PTHREAD_MUTEX_INITIALIZER };
+	rs_list_init(&cm_thread->requests);
 }
 
-void rs_switchboard_destroy(struct rs_switchboard *board)
+void rs_cm_thread_destroy(struct rs_cm_thread *cm_thread)
 {
-	struct rs_request *request;
+	struct rs_connreq *request;
 
-	if (board->thread)
-		rs_thread_stop(board->thread);
-	rs_list_for_each_safe(request, &board->requests, struct rs_request,
+	if (cm_thread->thread)
+		rs_thread_stop(cm_thread->thread);
+	rs_list_for_each_safe(request, &cm_thread->requests, struct rs_connreq,
 			      link)
 		reject(request, no_data);
-	rs_cm_close(&board->cm);
+	rs_cm_close(&cm_thread->cm);
 }
 
 /* What a failure leaves half done, the next call goes on from. */
-static int start(struct rs_switchboard *board)
+static int start(struct rs_cm_thread *cm_thread)
 {
-	int err = board->cm.channel ? 0 : rs_cm_open(&board->cm);
+	int err = cm_thread->cm.channel ? 0 : rs_cm_open(&cm_thread->cm);
 
-	if (!err && !board->thread)
-		err = rs_thread_start(&board->thread, attend, board);
-	if (!err && !board->is_watched)
-		err = rs_thread_watch(board->thread, rs_cm_fd(&board->cm),
-				      NULL);
-	board->is_watched = !err;
+	if (!err && !cm_thread->thread)
+		err = rs_thread_start(&cm_thread->thread, attend, cm_thread);
+	if (!err && !cm_thread->is_watched)
+		err = rs_thread_watch(cm_thread->thread,
+				      rs_cm_fd(&cm_thread->cm), NULL);
+	cm_thread->is_watched = !err;
 	return err;
 }
 
@@ -183,83 +182,83 @@ int rs_listener_bind(struct rs_listener *listener, const union rs_addr *name)
 
 int rs_listener_listen(struct rs_listener *listener)
 {
-	struct rs_switchboard *board = listener->board;
+	struct rs_cm_thread *cm_thread = listener->cm_thread;
 	int err;
 
-	pthread_mutex_lock(&board->lock);
-	err = start(board);
+	pthread_mutex_lock(&cm_thread->lock);
+	err = start(cm_thread);
 	if (!err)
-		err = rs_cm_migrate_id(&board->cm, listener->id, listener);
+		err = rs_cm_migrate_id(&cm_thread->cm, listener->id, listener);
 	if (!err)
 		err = rs_cm_listen(listener->id);
-	pthread_mutex_unlock(&board->lock);
+	pthread_mutex_unlock(&cm_thread->lock);
 	return err;
 }
 
 void rs_listener_close(struct rs_listener *listener)
 {
-	struct rs_switchboard *board = listener->board;
-	struct rs_request *request;
+	struct rs_cm_thread *cm_thread = listener->cm_thread;
+	struct rs_connreq *request;
 
-	pthread_mutex_lock(&board->lock);
+	pthread_mutex_lock(&cm_thread->lock);
 	if (listener->id)
 		rs_cm_destroy(listener->id);
-	rs_list_for_each(request, &board->requests, struct rs_request, link)
+	rs_list_for_each(request, &cm_thread->requests, struct rs_connreq, link)
 		if (request->listener == listener)
 			request->listener = NULL;
-	pthread_mutex_unlock(&board->lock);
+	pthread_mutex_unlock(&cm_thread->lock);
 }
 
 /* Locks the switchboard, whatever it finds. */
-static struct rs_request *lock_and_find(struct rs_switchboard *board,
+static struct rs_connreq *lock_and_find(struct rs_cm_thread *cm_thread,
 					const struct fid *handle,
 					uint64_t serial)
 {
-	struct rs_request *request;
+	struct rs_connreq *request;
 
-	pthread_mutex_lock(&board->lock);
-	rs_list_for_each(request, &board->requests, struct rs_request, link)
+	pthread_mutex_lock(&cm_thread->lock);
+	rs_list_for_each(request, &cm_thread->requests, struct rs_connreq, link)
 		if (&request->handle == handle &&
-		    (!serial || request->caller.serial == serial))
+		    (!serial || request->info.serial == serial))
 			return request;
 	return NULL;
 }
 
-int rs_request_peek(struct rs_switchboard *board, const struct fid *handle,
-		    struct rs_caller *caller)
+int rs_connreq_peek(struct rs_cm_thread *cm_thread, const struct fid *handle,
+		    struct rs_connreq_info *info)
 {
-	const struct rs_request *request = lock_and_find(board, handle, 0);
+	const struct rs_connreq *request = lock_and_find(cm_thread, handle, 0);
 
 	if (request)
-		*caller = request->caller;
-	pthread_mutex_unlock(&board->lock);
+		*info = request->info;
+	pthread_mutex_unlock(&cm_thread->lock);
 	return request ? 0 : -EINVAL;
 }
 
-int rs_request_reject(struct rs_switchboard *board, const struct fid *handle,
+int rs_connreq_reject(struct rs_cm_thread *cm_thread, const struct fid *handle,
 		      uint64_t serial, struct rs_private_data data)
 {
-	struct rs_request *request = lock_and_find(board, handle, serial);
+	struct rs_connreq *request = lock_and_find(cm_thread, handle, serial);
 	int err = request ? 0 : -EINVAL;
 
 	if (!err)
 		reject(request, data);
-	pthread_mutex_unlock(&board->lock);
+	pthread_mutex_unlock(&cm_thread->lock);
 	return err;
 }
 
-int rs_request_take(struct rs_switchboard *board, const struct fid *handle,
-		    struct rs_caller *caller, struct rs_cm *cm, void *owner)
+int rs_connreq_take(struct rs_cm_thread *cm_thread, const struct fid *handle,
+		    struct rs_connreq_info *info, struct rs_cm *cm, void *owner)
 {
-	struct rs_request *request = lock_and_find(board, handle,
-						   caller->serial);
-	int err = request ? rs_cm_migrate_id(cm, request->caller.id, owner) :
+	struct rs_connreq *request = lock_and_find(cm_thread, handle,
+						   info->serial);
+	int err = request ? rs_cm_migrate_id(cm, request->info.id, owner) :
 			    -EINVAL;
 
 	if (!err) {
-		*caller = request->caller;
+		*info = request->info;
 		forget(request);
 	}
-	pthread_mutex_unlock(&board->lock);
+	pthread_mutex_unlock(&cm_thread->lock);
 	return err;
 }

@@ -19,10 +19,10 @@
 
 #include "base/list.h"
 #include "base/thread.h"
-#include "conn/handshake.h"
+#include "conn/cm_data.h"
 #include "hw/cm.h"
 
-struct rs_switchboard {
+struct rs_cm_thread {
 	pthread_mutex_t lock;
 	struct rs_cm cm;
 	struct rs_thread *thread;
@@ -32,7 +32,7 @@ struct rs_switchboard {
 };
 
 /* What is known of an endpoint that asks for a connection. */
-struct rs_caller {
+struct rs_connreq_info {
 	struct rdma_cm_id *id;
 	/* Tells its request from a later one at the same place in memory. */
 	uint64_t serial;
@@ -43,26 +43,26 @@ struct rs_caller {
 	union rs_addr from;
 	union rs_addr to;
 	struct rs_read_depths depths;
-	struct rs_hello hello;
+	struct rs_cm_data cm_data;
 };
 
-struct rs_request {
+struct rs_connreq {
 	/* The application's name for it. The listener's owner fills it in. */
 	struct fid handle;
-	struct rs_switchboard *board;
+	struct rs_cm_thread *cm_thread;
 	struct rs_list link;
 	/* NULL once that has closed. */
 	struct rs_listener *listener;
-	struct rs_caller caller;
+	struct rs_connreq_info info;
 };
 
 struct rs_listener {
 	/*
 	 * The owner sets these four. An error from the call refuses a request.
 	 */
-	struct rs_switchboard *board;
+	struct rs_cm_thread *cm_thread;
 	int (*announce)(struct rs_listener *listener,
-			struct rs_request *request,
+			struct rs_connreq *request,
 			struct rs_private_data data);
 	bool is_raw;
 	atomic_size_t backlog;
@@ -77,9 +77,9 @@ struct rs_listener {
 	size_t unanswered;
 };
 
-void rs_switchboard_init(struct rs_switchboard *board);
+void rs_cm_thread_init(struct rs_cm_thread *cm_thread);
 /* Refuses what is unanswered. All listeners have closed. */
-void rs_switchboard_destroy(struct rs_switchboard *board);
+void rs_cm_thread_destroy(struct rs_cm_thread *cm_thread);
 
 /* Takes @name, with a free port if that has none, in place of any before. */
 int rs_listener_bind(struct rs_listener *listener, const union rs_addr *name);
@@ -90,16 +90,18 @@ void rs_listener_close(struct rs_listener *listener);
  * A @handle comes from the application, and these fail with -EINVAL unless it
  * is that of an unanswered request; with a @serial, of that very one.
  */
-int rs_request_peek(struct rs_switchboard *board, const struct fid *handle,
-		    struct rs_caller *caller);
-int rs_request_reject(struct rs_switchboard *board, const struct fid *handle,
+int rs_connreq_peek(struct rs_cm_thread *cm_thread, const struct fid *handle,
+		    struct rs_connreq_info *info);
+int rs_connreq_reject(struct rs_cm_thread *cm_thread, const struct fid *handle,
 		      uint64_t serial, struct rs_private_data data);
 /* Ends the request. The events of its identifier now go to @cm and @owner. */
-int rs_request_take(struct rs_switchboard *board, const struct fid *handle,
-		    struct rs_caller *caller, struct rs_cm *cm, void *owner);
+int rs_connreq_take(struct rs_cm_thread *cm_thread, const struct fid *handle,
+		    struct rs_connreq_info *info, struct rs_cm *cm,
+		    void *owner);
 
 /* Leaves the identifier to destroy. It needs no lock. */
-void rs_caller_refuse(const struct rs_caller *caller, enum rs_refusal refusal,
-		      struct rs_private_data data);
+void rs_connreq_refuse(const struct rs_connreq_info *info,
+		       enum rs_reject_reason reason,
+		       struct rs_private_data data);
 
 #endif

@@ -50,19 +50,19 @@ static void look_at(struct rs_conn *conn)
 	}
 }
 
-void rs_liveness_check(struct rs_engine *engine, uint64_t now)
+void rs_liveness_check(struct rs_worker *worker, uint64_t now)
 {
 	struct rs_conn *conn;
 
-	if (now < engine->watch.next_check)
+	if (now < worker->watch.next_check)
 		return;
-	engine->watch.next_check =
-		rs_next_tick(now, engine->options->peer_timeout * RS_MSEC /
+	worker->watch.next_check =
+		rs_next_tick(now, worker->options->peer_timeout * RS_MSEC /
 					  LOOKS_PER_TIMEOUT);
 
 	/* An answer that nobody has polled is an answer all the same. */
-	rs_engine_drain(engine);
-	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
+	rs_worker_drain(worker);
+	rs_list_for_each(conn, &worker->conns, struct rs_conn, conns)
 		if (conn->state == RS_CONN_OPEN)
 			look_at(conn);
 }
@@ -72,22 +72,22 @@ bool rs_liveness_is_silent(const struct rs_conn *conn)
 	return conn->quiet_looks > PROBE_AFTER;
 }
 
-void rs_peer_inquire(struct rs_engine *engine, struct rs_peer *peer)
+void rs_peer_inquire(struct rs_worker *worker, struct rs_peer *peer)
 {
 	int err = -ECANCELED;
 
 	if (!peer->socket)
-		err = peer->conn ? 0 : rs_peer_connect(engine, peer);
+		err = peer->conn ? 0 : rs_peer_connect(worker, peer);
 	if (err)
-		engine->ops->peer_lost(engine, peer, err);
+		worker->ops->peer_lost(worker, peer, err);
 }
 
 void rs_liveness_judge(struct rs_conn *conn)
 {
-	struct rs_engine *engine = conn->engine;
+	struct rs_worker *worker = conn->worker;
 	struct rs_peer *peer = conn->peer;
 
-	if (engine->closing || engine->fault ||
+	if (worker->closing || worker->fault ||
 	    (peer->conn && peer->conn->state == RS_CONN_OPEN))
 		return;
 	if (conn->opened)
@@ -100,13 +100,13 @@ void rs_liveness_judge(struct rs_conn *conn)
 	}
 	if (!peer->in_doubt)
 		return;
-	if (engine->remember)
-		engine->remember(engine, peer);
+	if (worker->remember)
+		worker->remember(worker, peer);
 	if (!peer->awaited)
 		return;
 	/* An inquiry that failed for a reason of our own has shown nothing. */
 	if (peer->lost)
-		engine->ops->peer_lost(engine, peer, conn->err);
+		worker->ops->peer_lost(worker, peer, conn->err);
 	else if (conn->opened)
-		rs_peer_inquire(engine, peer);
+		rs_peer_inquire(worker, peer);
 }

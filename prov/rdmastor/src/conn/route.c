@@ -55,16 +55,16 @@ static int open_cache(const struct rs_options *options,
 				    lifetime);
 }
 
-static bool describe(const struct rs_engine *engine, struct rs_route_port *port)
+static bool describe(const struct rs_worker *worker, struct rs_route_port *port)
 {
 	return !rs_sa_query_port(&port->description,
-				 rs_device_name(&engine->domain->device),
+				 rs_device_name(&worker->domain->device),
 				 port->number);
 }
 
-static struct rs_route_port *open_port(struct rs_engine *engine, uint8_t number)
+static struct rs_route_port *open_port(struct rs_worker *worker, uint8_t number)
 {
-	bool is_infiniband = rs_device_is_infiniband(&engine->domain->device,
+	bool is_infiniband = rs_device_is_infiniband(&worker->domain->device,
 						     number);
 	struct rs_route_port *port = calloc(1, sizeof(*port));
 
@@ -72,12 +72,12 @@ static struct rs_route_port *open_port(struct rs_engine *engine, uint8_t number)
 		return NULL;
 	port->number = number;
 	port->is_infiniband = is_infiniband;
-	port->is_described = is_infiniband && describe(engine, port);
+	port->is_described = is_infiniband && describe(worker, port);
 	port->resolver = (struct rs_resolver){ .cache = &port->cache,
-					       .demand = &engine->routes.demand,
-					       .stats = &engine->stats };
+					       .demand = &worker->routes.demand,
+					       .stats = &worker->stats };
 	if (rs_resolver_init(&port->resolver) ||
-	    open_cache(engine->options, port)) {
+	    open_cache(worker->options, port)) {
 		rs_resolver_destroy(&port->resolver);
 		free(port);
 		return NULL;
@@ -86,7 +86,7 @@ static struct rs_route_port *open_port(struct rs_engine *engine, uint8_t number)
 		port->resolver.sa = &port->sa;
 	else if (is_infiniband)
 		rs_info("no access to umad: paths are asked for one by one, through rdma_cm\n");
-	rs_list_append(&engine->routes.ports, &port->link);
+	rs_list_append(&worker->routes.ports, &port->link);
 	return port;
 }
 
@@ -125,7 +125,7 @@ void rs_routes_destroy(struct rs_routes *routes)
 }
 
 /* Counting the records would read all of a store, so its writes stand in. */
-struct rs_snap_pool rs_routes_describe(const struct rs_routes *routes)
+struct rs_snap_pool rs_routes_dump(const struct rs_routes *routes)
 {
 	struct rs_snap_pool pool = { 0 };
 	const struct rs_route_port *port;
@@ -140,20 +140,20 @@ struct rs_snap_pool rs_routes_describe(const struct rs_routes *routes)
 	return pool;
 }
 
-void rs_routes_port_changed(struct rs_engine *engine, uint32_t number)
+void rs_routes_port_changed(struct rs_worker *worker, uint32_t number)
 {
-	struct rs_route_port *port = find_port(&engine->routes, number);
+	struct rs_route_port *port = find_port(&worker->routes, number);
 	bool is_unused = !port;
 
 	/* The records of other processes go too. */
 	if (is_unused &&
-	    rs_device_is_infiniband(&engine->domain->device, (uint8_t)number))
-		port = open_port(engine, (uint8_t)number);
+	    rs_device_is_infiniband(&worker->domain->device, (uint8_t)number))
+		port = open_port(worker, (uint8_t)number);
 	if (!port)
 		return;
 	rs_path_cache_flush(&port->cache,
 			    SETTLE_TIME + rs_random() % SETTLE_TIME);
-	if (port->is_described && describe(engine, port))
+	if (port->is_described && describe(worker, port))
 		rs_path_cache_check(&port->cache, &port->description);
 	/* It holds a descriptor, or if opened while down would never share. */
 	if (is_unused)
@@ -165,7 +165,7 @@ void rs_route_expect(struct rs_conn *conn)
 	union rs_addr host = conn->peer->name;
 
 	rs_addr_set_port(&host, 0);
-	rs_demand_note(&conn->engine->routes.demand, rs_addr_hash(&host));
+	rs_demand_note(&conn->worker->routes.demand, rs_addr_hash(&host));
 	conn->route.since = rs_now();
 }
 
@@ -173,16 +173,16 @@ int rs_route_begin(struct rs_conn *conn)
 {
 	const struct rs_socket *socket = conn->peer->socket;
 	struct rs_path_key *key = &conn->route.request.entry.key;
-	struct rs_engine *engine = conn->engine;
-	struct rs_route_port *port = find_port(&engine->routes,
+	struct rs_worker *worker = conn->worker;
+	struct rs_route_port *port = find_port(&worker->routes,
 					       rs_cm_port(conn->id));
 
 	if (!port)
-		port = open_port(engine, rs_cm_port(conn->id));
+		port = open_port(worker, rs_cm_port(conn->id));
 	if (!port)
 		return -ENOMEM;
 	rs_cm_path_key(conn->id, key);
-	key->tos = socket ? socket->tos : engine->tos;
+	key->tos = socket ? socket->tos : worker->tos;
 	/*
 	 * A policy may go by a server's port. A connectionless one's is by
 	 * chance.
@@ -208,7 +208,7 @@ static void fail_attempt(struct rs_conn *conn, int err)
 					     .owner = conn,
 					     .err = err };
 
-	rs_connect_event(conn->engine, &failure);
+	rs_connect_event(conn->worker, &failure);
 }
 
 void rs_route_recheck(struct rs_conn *conn)
@@ -221,7 +221,7 @@ void rs_route_recheck(struct rs_conn *conn)
 	rs_route_blame(conn);
 	route->doubted = route->request.entry.record;
 	rs_cm_local_addr(conn->id, &source);
-	err = rs_cm_resolve_addr(&conn->engine->cm, &source, &conn->peer->name,
+	err = rs_cm_resolve_addr(&conn->worker->cm, &source, &conn->peer->name,
 				 conn, &route->probe);
 	if (err)
 		fail_attempt(conn, err);
@@ -284,12 +284,12 @@ static uint64_t run_port(struct rs_route_port *port)
 	return next;
 }
 
-uint64_t rs_routes_run(struct rs_engine *engine)
+uint64_t rs_routes_run(struct rs_worker *worker)
 {
 	struct rs_route_port *port;
 	uint64_t next = RS_NEVER;
 
-	rs_list_for_each(port, &engine->routes.ports, struct rs_route_port,
+	rs_list_for_each(port, &worker->routes.ports, struct rs_route_port,
 			 link)
 		next = rs_min(next, run_port(port));
 	return next;

@@ -19,7 +19,7 @@
 #include "stat/records.h"
 
 struct rs_conn;
-struct rs_engine;
+struct rs_worker;
 
 /* An engine's. */
 struct rs_routes {
@@ -49,9 +49,9 @@ struct rs_route {
 void rs_routes_init(struct rs_routes *routes);
 void rs_routes_destroy(struct rs_routes *routes);
 /* On the service thread. Returns when to run again. */
-uint64_t rs_routes_run(struct rs_engine *engine);
-void rs_routes_port_changed(struct rs_engine *engine, uint32_t port);
-struct rs_snap_pool rs_routes_describe(const struct rs_routes *routes);
+uint64_t rs_routes_run(struct rs_worker *worker);
+void rs_routes_port_changed(struct rs_worker *worker, uint32_t port);
+struct rs_snap_pool rs_routes_dump(const struct rs_routes *routes);
 
 /* A connection is about to be made. */
 void rs_route_expect(struct rs_conn *conn);

@@ -24,32 +24,32 @@
 #define EVENTS_PER_RUN 4
 #define SMALL_SNAPSHOT (8 * RS_KIB)
 
-void rs_service_call(struct rs_engine *engine)
+void rs_service_call(struct rs_worker *worker)
 {
-	atomic_store(&engine->watch.called, true);
-	rs_thread_wake(engine->domain->service);
+	atomic_store(&worker->watch.called, true);
+	rs_thread_wake(worker->domain->service);
 }
 
-void rs_service_hurry(struct rs_engine *engine)
+void rs_service_hurry(struct rs_worker *worker)
 {
-	struct rs_watch *watch = &engine->watch;
+	struct rs_watch *watch = &worker->watch;
 
 	watch->saw_backlog = true;
 	if (watch->hurried)
 		return;
 	watch->hurried = true;
 	watch->next_look = 0;
-	rs_service_call(engine);
+	rs_service_call(worker);
 }
 
-static void on_device_event(struct rs_engine *engine,
+static void on_device_event(struct rs_worker *worker,
 			    const struct rs_device_event *event)
 {
 	struct rs_conn *conn;
 
 	switch (event->broken) {
 	case RS_EVENT_QP:
-		conn = rs_conn_by_qp(engine, event->number);
+		conn = rs_conn_by_qp(worker, event->number);
 		if (!conn)
 			break;
 		rs_warn("lost the connection to %s: %s\n", rs_conn_name(conn),
@@ -59,32 +59,32 @@ static void on_device_event(struct rs_engine *engine,
 	/* QPs outlive a short flap. After a long one, their retries run out. */
 	case RS_EVENT_PORT:
 	case RS_EVENT_PATHS:
-		rs_routes_port_changed(engine, event->number);
+		rs_routes_port_changed(worker, event->number);
 		break;
 	case RS_EVENT_QUEUES:
-		if (event->owner == engine)
-			rs_engine_break(engine, event->text);
+		if (event->owner == worker)
+			rs_worker_break(worker, event->text);
 		break;
 	case RS_EVENT_DEVICE:
-		rs_engine_break(engine, event->text);
+		rs_worker_break(worker, event->text);
 	}
 }
 
 static void take_device_events(struct rs_domain *domain)
 {
 	struct rs_device_event event;
-	struct rs_engine *engine;
+	struct rs_worker *worker;
 
 	while (!domain->device_gone &&
 	       rs_device_next_event(&domain->device, &event)) {
 		if (event.broken == RS_EVENT_PORT)
 			rs_warn("port %u of %s is down\n", event.number,
 				rs_device_name(&domain->device));
-		rs_list_for_each(engine, &domain->engines, struct rs_engine,
-				 engines) {
-			rs_lock_inner(&engine->lock);
-			on_device_event(engine, &event);
-			rs_unlock_inner(&engine->lock);
+		rs_list_for_each(worker, &domain->workers, struct rs_worker,
+				 workers) {
+			rs_lock_inner(&worker->lock);
+			on_device_event(worker, &event);
+			rs_unlock_inner(&worker->lock);
 		}
 		/* Its descriptor would stay readable for ever. */
 		domain->device_gone = event.broken == RS_EVENT_DEVICE;
@@ -94,62 +94,62 @@ static void take_device_events(struct rs_domain *domain)
 	}
 }
 
-static void take_events(struct rs_engine *engine)
+static void take_events(struct rs_worker *worker)
 {
-	struct rs_watch *watch = &engine->watch;
+	struct rs_watch *watch = &worker->watch;
 	struct rs_cm_event event;
 
-	if (rs_queues_take_wakeup(&engine->queues)) {
+	if (rs_queues_take_wakeup(&worker->queues)) {
 		watch->armed = false;
-		if (engine->domain->auto_progress && !watch->standing_in)
+		if (worker->domain->auto_progress && !watch->standing_in)
 			watch->next_look = 0;
 	}
 	for (int i = 0;
-	     i < EVENTS_PER_RUN && rs_cm_next_event(&engine->cm, &event); i++)
-		rs_connect_event(engine, &event);
+	     i < EVENTS_PER_RUN && rs_cm_next_event(&worker->cm, &event); i++)
+		rs_connect_event(worker, &event);
 }
 
 /* A timeout may change the whole list, so the due ones are set apart first. */
-static void run_timers(struct rs_engine *engine, uint64_t now)
+static void run_timers(struct rs_worker *worker, uint64_t now)
 {
 	struct rs_conn *conn;
 	struct rs_list due;
 
 	rs_list_init(&due);
-	rs_list_for_each_safe(conn, &engine->timed, struct rs_conn, timed)
+	rs_list_for_each_safe(conn, &worker->timed, struct rs_conn, timed)
 		if (conn->deadline <= now)
 			rs_list_move(&due, &conn->timed);
 	while (!rs_list_empty(&due))
 		rs_connect_timeout(rs_list_pop(&due, struct rs_conn, timed));
 }
 
-static void review_quotas(struct rs_engine *engine, uint64_t now)
+static void review_quotas(struct rs_worker *worker, uint64_t now)
 {
 	struct rs_conn *conn;
 
-	if (rs_list_empty(&engine->quota.waiters) ||
-	    now < engine->watch.next_review)
+	if (rs_list_empty(&worker->tx_credits.waiters) ||
+	    now < worker->watch.next_review)
 		return;
-	engine->watch.next_review = now + OVERDUE_MSEC * RS_MSEC;
-	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
-		rs_quota_review(&engine->quota, &conn->quota);
+	worker->watch.next_review = now + OVERDUE_MSEC * RS_MSEC;
+	rs_list_for_each(conn, &worker->conns, struct rs_conn, conns)
+		rs_tx_credits_review(&worker->tx_credits, &conn->tx_credits);
 }
 
-static bool should_hurry(const struct rs_engine *engine)
+static bool should_hurry(const struct rs_worker *worker)
 {
-	const struct rs_watch *watch = &engine->watch;
+	const struct rs_watch *watch = &worker->watch;
 
 	/* While the queue is armed, nothing has happened that needs us. */
-	return watch->saw_backlog || engine->backlogged ||
-	       engine->bind_done.pending ||
-	       (engine->domain->auto_progress && !watch->armed);
+	return watch->saw_backlog || worker->backlogged ||
+	       worker->bind_done.pending ||
+	       (worker->domain->auto_progress && !watch->armed);
 }
 
-static void look_at_application(struct rs_engine *engine, uint64_t now)
+static void look_at_application(struct rs_worker *worker, uint64_t now)
 {
-	struct rs_watch *watch = &engine->watch;
-	bool away = engine->polls == watch->polls_seen ||
-		    engine->ops->is_awaited(engine);
+	struct rs_watch *watch = &worker->watch;
+	bool away = worker->polls == watch->polls_seen ||
+		    worker->ops->is_awaited(worker);
 
 	/*
 	 * A short absence shows only at a look, but a return or a sleep at
@@ -157,12 +157,12 @@ static void look_at_application(struct rs_engine *engine, uint64_t now)
 	 */
 	if (now < watch->next_look && away == watch->standing_in)
 		return;
-	if (now < watch->next_look && away && !engine->ops->is_awaited(engine))
+	if (now < watch->next_look && away && !worker->ops->is_awaited(worker))
 		return;
 
-	watch->polls_seen = engine->polls;
+	watch->polls_seen = worker->polls;
 	watch->standing_in = away;
-	watch->hurried = !away && should_hurry(engine);
+	watch->hurried = !away && should_hurry(worker);
 	watch->saw_backlog = false;
 	if (away)
 		watch->next_look = RS_NEVER;
@@ -173,62 +173,63 @@ static void look_at_application(struct rs_engine *engine, uint64_t now)
 }
 
 /* Arming comes first, or a completion could slip in unseen. */
-static void stand_in(struct rs_engine *engine)
+static void stand_in(struct rs_worker *worker)
 {
-	if (!engine->watch.armed && !engine->fault)
-		engine->watch.armed = !rs_queues_arm(&engine->queues);
-	rs_engine_take_binds(engine);
-	rs_engine_drain(engine);
+	if (!worker->watch.armed && !worker->fault)
+		worker->watch.armed = !rs_queues_arm(&worker->queues);
+	rs_worker_take_binds(worker);
+	rs_worker_drain(worker);
 }
 
-void rs_engine_hand_over(struct rs_engine *engine)
+void rs_worker_hand_over(struct rs_worker *worker)
 {
-	struct rs_watch *watch = &engine->watch;
+	struct rs_watch *watch = &worker->watch;
 
-	watch->polls_seen = engine->polls;
+	watch->polls_seen = worker->polls;
 	watch->standing_in = true;
-	stand_in(engine);
-	rs_engine_reap(engine);
+	stand_in(worker);
+	rs_worker_destroy_failed(worker);
 	/* These two make no completion that would wake the thread. */
-	if (engine->bind_done.pending || !rs_list_empty(&engine->quota.waiters))
-		rs_service_call(engine);
+	if (worker->bind_done.pending ||
+	    !rs_list_empty(&worker->tx_credits.waiters))
+		rs_service_call(worker);
 }
 
-static uint64_t next_deadline(const struct rs_engine *engine, uint64_t now)
+static uint64_t next_deadline(const struct rs_worker *worker, uint64_t now)
 {
-	const struct rs_watch *watch = &engine->watch;
+	const struct rs_watch *watch = &worker->watch;
 	uint64_t next = rs_min(watch->next_look, watch->next_check);
 	const struct rs_conn *conn;
 
 	if (watch->standing_in &&
-	    (engine->bind_done.pending || (!watch->armed && !engine->fault)))
+	    (worker->bind_done.pending || (!watch->armed && !worker->fault)))
 		next = rs_min(next, now + RS_MSEC);
-	if (!rs_list_empty(&engine->quota.waiters))
+	if (!rs_list_empty(&worker->tx_credits.waiters))
 		next = rs_min(next, watch->next_review);
-	rs_list_for_each(conn, &engine->timed, struct rs_conn, timed)
+	rs_list_for_each(conn, &worker->timed, struct rs_conn, timed)
 		next = rs_min(next, conn->deadline);
 	return next;
 }
 
-static uint64_t serve(struct rs_engine *engine, uint64_t now)
+static uint64_t serve(struct rs_worker *worker, uint64_t now)
 {
-	struct rs_watch *watch = &engine->watch;
+	struct rs_watch *watch = &worker->watch;
 	uint64_t next;
 
 	atomic_store(&watch->called, false);
 	if (watch->has_input)
-		take_events(engine);
+		take_events(worker);
 	watch->has_input = false;
-	run_timers(engine, now);
-	next = rs_routes_run(engine);
-	look_at_application(engine, now);
-	rs_liveness_check(engine, now);
+	run_timers(worker, now);
+	next = rs_routes_run(worker);
+	look_at_application(worker, now);
+	rs_liveness_check(worker, now);
 	if (watch->standing_in)
-		stand_in(engine);
-	review_quotas(engine, now);
-	next = rs_min(next, engine->ops->run_timers(engine, now));
-	rs_engine_reap(engine);
-	return rs_min(next, next_deadline(engine, now));
+		stand_in(worker);
+	review_quotas(worker, now);
+	next = rs_min(next, worker->ops->run_timers(worker, now));
+	rs_worker_destroy_failed(worker);
+	return rs_min(next, next_deadline(worker, now));
 }
 
 static bool needs_serving(const struct rs_watch *watch, uint64_t now)
@@ -269,7 +270,7 @@ static bool snapshot_is_due(const struct rs_domain *domain, bool is_round)
 uint64_t rs_service_run(void *arg, bool readable)
 {
 	struct rs_domain *domain = arg;
-	struct rs_engine *engine;
+	struct rs_worker *worker;
 	uint64_t now, next;
 	bool is_round, describes;
 
@@ -279,17 +280,17 @@ uint64_t rs_service_run(void *arg, bool readable)
 	now = rs_now();
 	is_round = serve_domain(domain, now);
 	next = domain->next_round;
-	rs_list_for_each(engine, &domain->engines, struct rs_engine, engines) {
-		if (is_round || needs_serving(&engine->watch, now)) {
-			rs_lock_inner(&engine->lock);
-			engine->watch.due = serve(engine, now);
-			rs_unlock_inner(&engine->lock);
+	rs_list_for_each(worker, &domain->workers, struct rs_worker, workers) {
+		if (is_round || needs_serving(&worker->watch, now)) {
+			rs_lock_inner(&worker->lock);
+			worker->watch.due = serve(worker, now);
+			rs_unlock_inner(&worker->lock);
 		}
-		next = rs_min(next, engine->watch.due);
+		next = rs_min(next, worker->watch.due);
 	}
 	describes = snapshot_is_due(domain, is_round);
 	if (describes)
-		rs_domain_describe(domain, now);
+		rs_domain_dump(domain, now);
 	rs_domain_unlock(domain);
 	if (describes)
 		rs_snapshot_publish(&domain->snapshot);

@@ -8,27 +8,27 @@
 #include "base/probe.h"
 #include "conn/internal.h"
 
-_Static_assert(sizeof(struct rs_greeting_wire) <= RS_CM_DATA_SIZE,
+_Static_assert(sizeof(struct rs_msg_cm_wire) <= RS_CM_DATA_SIZE,
 	       "the greeting must fit a request's private data");
 
-int rs_socket_open(struct rs_socket *socket, struct rs_engine *engine)
+int rs_socket_open(struct rs_socket *socket, struct rs_worker *worker)
 {
-	if (engine->fault)
-		return engine->fault;
+	if (worker->fault)
+		return worker->fault;
 	socket->peer = rs_peer_create();
 	if (!socket->peer)
 		return -ENOMEM;
 	socket->peer->socket = socket;
-	socket->conn = rs_conn_create(engine, socket->peer);
+	socket->conn = rs_conn_create(worker, socket->peer);
 	if (socket->conn)
 		return 0;
-	rs_socket_close(socket, engine);
+	rs_socket_close(socket, worker);
 	return -ENOMEM;
 }
 
-void rs_socket_close(struct rs_socket *socket, struct rs_engine *engine)
+void rs_socket_close(struct rs_socket *socket, struct rs_worker *worker)
 {
-	rs_peer_put(engine, socket->peer);
+	rs_peer_put(worker, socket->peer);
 	socket->peer = NULL;
 }
 
@@ -45,12 +45,12 @@ static int speak(struct rs_conn *conn,
 			     const struct rs_cm_params *params))
 {
 	struct rs_socket *socket = conn->peer->socket;
-	const struct rs_hello hello = {
-		.flush_key = conn->engine->domain->pools.flush_page->rkey,
-		.traits = socket->traits,
+	const struct rs_cm_data cm_data = {
+		.flush_key = conn->worker->domain->pools.flush_page->rkey,
+		.features = socket->features,
 	};
 	const struct rs_private_data data = { socket->data, socket->data_len };
-	struct rs_greeting_wire greeting = rs_greeting_encode(&hello, data);
+	struct rs_msg_cm_wire greeting = rs_msg_cm_encode(&cm_data, data);
 	struct rs_cm_params params =
 		rs_conn_is_raw(conn) ?
 			rs_conn_params(conn, data.bytes, data.len) :
@@ -77,13 +77,13 @@ static void begin(struct rs_socket *socket, const union rs_addr *dest,
 	keep_data(socket, data);
 	rs_conn_allow_time(conn);
 	rs_conn_set_deadline(conn, conn->give_up_at);
-	rs_service_call(conn->engine);
+	rs_service_call(conn->worker);
 }
 
 static int resolve_address(struct rs_conn *conn)
 {
 	struct rs_socket *socket = conn->peer->socket;
-	int err = rs_cm_resolve_addr(&conn->engine->cm, &socket->name,
+	int err = rs_cm_resolve_addr(&conn->worker->cm, &socket->name,
 				     &conn->peer->name, conn, &conn->id);
 
 	RS_PROBE(connect_start, conn, &conn->peer->name, conn->attempts);
@@ -108,7 +108,7 @@ void rs_socket_connect(struct rs_socket *socket, struct rdma_cm_id *id,
 		       const union rs_addr *dest, struct rs_private_data data)
 {
 	struct rs_conn *conn = socket->conn;
-	struct rs_cm *cm = &conn->engine->cm;
+	struct rs_cm *cm = &conn->worker->cm;
 	int err = id ? rs_cm_migrate_id(cm, id, conn) : 0;
 
 	begin(socket, dest, data);
@@ -118,30 +118,31 @@ void rs_socket_connect(struct rs_socket *socket, struct rdma_cm_id *id,
 	step(conn, err ? err : resolve_address(conn), RS_CONN_AWAITS_ADDR);
 }
 
-void rs_socket_accept(struct rs_socket *socket, const struct rs_caller *caller,
+void rs_socket_accept(struct rs_socket *socket,
+		      const struct rs_connreq_info *info,
 		      struct rs_private_data data)
 {
 	struct rs_conn *conn = socket->conn;
-	int err = caller->err;
+	int err = info->err;
 
-	begin(socket, &caller->from, data);
-	conn->id = caller->id;
+	begin(socket, &info->from, data);
+	conn->id = info->id;
 	if (!err)
 		err = rs_conn_create_qp(conn);
 	if (!err)
-		err = rs_conn_meet(conn, &caller->hello, caller->depths);
+		err = rs_conn_meet(conn, &info->cm_data, info->depths);
 	if (!err)
 		err = speak(conn, rs_cm_accept);
 	socket->data_len = 0;
-	if (err && !caller->err)
-		rs_caller_refuse(caller, RS_REFUSE_RESOURCES,
-				 (struct rs_private_data){ 0 });
+	if (err && !info->err)
+		rs_connreq_refuse(info, RS_REJECT_RESOURCES,
+				  (struct rs_private_data){ 0 });
 	step(conn, err, RS_CONN_AWAITS_CONFIRMATION);
 }
 
 static int on_address(struct rs_conn *conn)
 {
-	const struct rs_device *device = &conn->engine->domain->device;
+	const struct rs_device *device = &conn->worker->domain->device;
 
 	rs_cm_local_addr(conn->id, &conn->peer->socket->name);
 	if (rs_cm_is_on(conn->id, device))
@@ -155,29 +156,29 @@ static int on_address(struct rs_conn *conn)
 
 /* Keeps the application's part of an answer's private data. */
 static int read_answer(struct rs_conn *conn, const struct rs_cm_event *event,
-		       struct rs_hello *hello)
+		       struct rs_cm_data *cm_data)
 {
 	struct rs_private_data data = { event->data, event->data_len };
 	int err = 0;
 
-	*hello = (struct rs_hello){ 0 };
+	*cm_data = (struct rs_cm_data){ 0 };
 	if (!rs_conn_is_raw(conn))
-		err = rs_greeting_decode(hello, &data, event->data);
+		err = rs_msg_cm_decode(cm_data, &data, event->data);
 	keep_data(conn->peer->socket, data);
 	return err;
 }
 
 static void on_reply(struct rs_conn *conn, const struct rs_cm_event *event)
 {
-	struct rs_hello hello;
-	int err = read_answer(conn, event, &hello);
+	struct rs_cm_data cm_data;
+	int err = read_answer(conn, event, &cm_data);
 
 	if (!err && !rs_conn_is_raw(conn) && !event->depths.ours)
 		err = -EPROTO;
 	if (err)
-		rs_explain_foreign(conn, &hello, err);
+		rs_explain_foreign(conn, &cm_data, err);
 	else
-		err = rs_conn_meet(conn, &hello, event->depths);
+		err = rs_conn_meet(conn, &cm_data, event->depths);
 	if (!err)
 		err = rs_cm_establish(conn->id);
 	if (err)
@@ -188,15 +189,15 @@ static void on_reply(struct rs_conn *conn, const struct rs_cm_event *event)
 
 static void on_rejection(struct rs_conn *conn, const struct rs_cm_event *event)
 {
-	struct rs_hello hello;
+	struct rs_cm_data cm_data;
 	int err = 0;
 
 	conn->peer->socket->data_len = 0;
 	if (conn->state == RS_CONN_AWAITS_REPLY && !event->nobody_listens) {
-		err = read_answer(conn, event, &hello);
+		err = read_answer(conn, event, &cm_data);
 		if (err == -EPROTONOSUPPORT)
-			rs_explain_foreign(conn, &hello, err);
-		else if (hello.refusal)
+			rs_explain_foreign(conn, &cm_data, err);
+		else if (cm_data.reason)
 			rs_explain_no_room(conn);
 	}
 	rs_conn_fail(conn, err == -EPROTONOSUPPORT ? err : event->err);
@@ -237,7 +238,7 @@ void rs_socket_event(struct rs_conn *conn, const struct rs_cm_event *event)
 	default:
 		rs_conn_fail(conn, event->err);
 	}
-	rs_conn_pump(conn);
+	rs_conn_tx_progress(conn);
 }
 
 void rs_socket_opened(struct rs_conn *conn)
@@ -250,7 +251,7 @@ void rs_socket_opened(struct rs_conn *conn)
 	 * clear that; see srq.h. So even a silent connection sends one.
 	 */
 	if (!rs_conn_is_raw(conn))
-		conn->wants |= RS_WANT_RESPONSE;
+		conn->pending |= RS_PENDING_RESPONSE;
 	socket->report(socket, RS_SOCKET_CONNECTED, 0);
 }
 
@@ -262,7 +263,7 @@ void rs_socket_ended(struct rs_conn *conn)
 	socket->conn = NULL;
 	/* From here on, a receive that finds no message ends at once. */
 	peer->in_doubt = true;
-	rs_peer_inquire(conn->engine, peer);
+	rs_peer_inquire(conn->worker, peer);
 
 	if (conn->opened || conn->err != -ECONNREFUSED)
 		socket->data_len = 0;
@@ -283,18 +284,18 @@ static void begin_parting(struct rs_socket *socket)
 	}
 	socket->peer->conn = NULL;
 	conn->parting = true;
-	rs_conn_pump(conn);
+	rs_conn_tx_progress(conn);
 }
 
 /* Once all has been delivered, the steps of parting have their own deadlines.
  */
 static bool lingers_in_vain(struct rs_conn *conn, struct rs_linger *linger)
 {
-	struct rs_engine *engine = conn->engine;
+	struct rs_worker *worker = conn->worker;
 
 	return conn->state == RS_CONN_OPEN &&
 	       !(conn->notices & RS_NOTICE_CLOSING) &&
-	       rs_linger_is_over(linger, engine, engine->ops->unfinished(conn));
+	       rs_linger_is_over(linger, worker, worker->ops->unfinished(conn));
 }
 
 void rs_socket_stop(struct rs_socket *socket)
@@ -303,13 +304,13 @@ void rs_socket_stop(struct rs_socket *socket)
 
 	begin_parting(socket);
 	while (socket->conn) {
-		struct rs_engine *engine = socket->conn->engine;
+		struct rs_worker *worker = socket->conn->worker;
 
-		rs_engine_drain(engine);
+		rs_worker_drain(worker);
 		if (lingers_in_vain(socket->conn, &linger))
 			rs_conn_cut_short(socket->conn);
-		rs_engine_reap(engine);
+		rs_worker_destroy_failed(worker);
 		if (socket->conn)
-			rs_engine_pause(engine);
+			rs_worker_pause(worker);
 	}
 }

@@ -12,9 +12,9 @@
 #ifndef RS_CONN_SOCKET_H
 #define RS_CONN_SOCKET_H
 
-#include "conn/engine.h"
-#include "conn/handshake.h"
+#include "conn/cm_data.h"
 #include "conn/listener.h"
+#include "conn/worker.h"
 
 enum rs_socket_news {
 	RS_SOCKET_CONNECTED,
@@ -25,10 +25,10 @@ enum rs_socket_news {
 
 struct rs_socket {
 	/* The owner sets these five before it opens the socket. */
-	void (*report)(struct rs_socket *socket, enum rs_socket_news news,
+	void (*report)(struct rs_socket *socket, enum rs_socket_news update,
 		       int err);
 	union rs_addr name;
-	unsigned int traits;
+	unsigned int features;
 	uint8_t tos;
 	/* Raw only: the receives that can be posted. */
 	unsigned int recv_depth;
@@ -46,7 +46,7 @@ struct rs_socket {
 	size_t data_len;
 };
 
-int rs_socket_open(struct rs_socket *socket, struct rs_engine *engine);
+int rs_socket_open(struct rs_socket *socket, struct rs_worker *worker);
 
 static inline bool rs_socket_is_unused(const struct rs_socket *socket)
 {
@@ -59,7 +59,8 @@ static inline bool rs_socket_is_unused(const struct rs_socket *socket)
  */
 void rs_socket_connect(struct rs_socket *socket, struct rdma_cm_id *id,
 		       const union rs_addr *dest, struct rs_private_data data);
-void rs_socket_accept(struct rs_socket *socket, const struct rs_caller *caller,
+void rs_socket_accept(struct rs_socket *socket,
+		      const struct rs_connreq_info *info,
 		      struct rs_private_data data);
 
 /*
@@ -68,6 +69,6 @@ void rs_socket_accept(struct rs_socket *socket, const struct rs_caller *caller,
  */
 void rs_socket_stop(struct rs_socket *socket);
 /* Once it has stopped, and nothing else refers to its peer. */
-void rs_socket_close(struct rs_socket *socket, struct rs_engine *engine);
+void rs_socket_close(struct rs_socket *socket, struct rs_worker *worker);
 
 #endif

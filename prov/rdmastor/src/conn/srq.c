@@ -87,7 +87,7 @@ int rs_srq_repost(struct rs_srq *srq, struct rs_buf **bufs, size_t count)
 	return post(srq, NULL, bufs, count) == count ? 0 : -EIO;
 }
 
-static void note_posted(struct rs_window *window, struct rs_buf *buf)
+static void note_posted(struct rs_rx_credits *window, struct rs_buf *buf)
 {
 	if (window->posted++)
 		window->newest->next = buf;
@@ -97,7 +97,8 @@ static void note_posted(struct rs_window *window, struct rs_buf *buf)
 }
 
 /* Posts free buffers to @window's own queue, or without one to the shared. */
-static int post_free(struct rs_srq *srq, struct rs_window *window, size_t left)
+static int post_free(struct rs_srq *srq, struct rs_rx_credits *window,
+		     size_t left)
 {
 	while (left) {
 		size_t count = rs_min(left, RS_REPOST_BATCH), taken;
@@ -121,14 +122,14 @@ static int post_free(struct rs_srq *srq, struct rs_window *window, size_t left)
 	return 0;
 }
 
-int rs_srq_fill(struct rs_srq *srq, struct rs_window *window)
+int rs_srq_fill(struct rs_srq *srq, struct rs_rx_credits *window)
 {
 	if (srq->is_shared)
 		return 0;
 	return post_free(srq, window, window->credits.window - window->posted);
 }
 
-void rs_srq_recycle(struct rs_srq *srq, struct rs_window *window)
+void rs_srq_recycle(struct rs_srq *srq, struct rs_rx_credits *window)
 {
 	struct rs_buf *buf = window->oldest;
 
@@ -166,13 +167,14 @@ static int stock(struct rs_srq *srq, size_t count, bool vital)
 	return post_free(srq, NULL, srq->buffers.count - srq->posted);
 }
 
-int rs_srq_join(struct rs_srq *srq, struct rs_window *window, struct rs_qp *qp)
+int rs_srq_join(struct rs_srq *srq, struct rs_rx_credits *window,
+		struct rs_qp *qp)
 {
 	int err = stock(srq, RS_MIN_RX_CREDITS, true);
 
 	if (err)
 		return err;
-	*window = (struct rs_window){ .qp = qp };
+	*window = (struct rs_rx_credits){ .qp = qp };
 	rs_credits_init(&window->credits);
 	rs_list_init(&window->borrowing);
 	srq->promised += RS_MIN_RX_CREDITS;
@@ -180,14 +182,14 @@ int rs_srq_join(struct rs_srq *srq, struct rs_window *window, struct rs_qp *qp)
 	return 0;
 }
 
-static void unlist_borrower(struct rs_srq *srq, struct rs_window *window)
+static void unlist_borrower(struct rs_srq *srq, struct rs_rx_credits *window)
 {
 	srq->borrower_count -= rs_list_linked(&window->borrowing);
 	rs_list_remove(&window->borrowing);
 }
 
 /* One that was denied counts as a borrower, so that the others make room. */
-static void note_activity(struct rs_srq *srq, struct rs_window *window,
+static void note_activity(struct rs_srq *srq, struct rs_rx_credits *window,
 			  bool denied)
 {
 	unlist_borrower(srq, window);
@@ -198,7 +200,8 @@ static void note_activity(struct rs_srq *srq, struct rs_window *window,
 	}
 }
 
-void rs_srq_leave(struct rs_srq *srq, struct rs_window *window, bool was_live)
+void rs_srq_leave(struct rs_srq *srq, struct rs_rx_credits *window,
+		  bool was_live)
 {
 	unlist_borrower(srq, window);
 	srq->promised -= window->credits.window;
@@ -212,7 +215,7 @@ void rs_srq_leave(struct rs_srq *srq, struct rs_window *window, bool was_live)
 
 /* The window that @window gets if all borrowers share the reserve evenly. */
 static unsigned int fair_size(const struct rs_srq *srq,
-			      const struct rs_window *window)
+			      const struct rs_rx_credits *window)
 {
 	size_t takers = srq->borrower_count +
 			!rs_list_linked(&window->borrowing);
@@ -241,13 +244,14 @@ static bool grow(struct rs_srq *srq, struct rs_credits *credits,
 	return true;
 }
 
-static struct rs_window *recall_idlest(struct rs_srq *srq)
+static struct rs_rx_credits *recall_idlest(struct rs_srq *srq)
 {
-	struct rs_window *idlest;
+	struct rs_rx_credits *idlest;
 
 	if (rs_list_empty(&srq->borrowers))
 		return NULL;
-	idlest = rs_list_first(&srq->borrowers, struct rs_window, borrowing);
+	idlest = rs_list_first(&srq->borrowers, struct rs_rx_credits,
+			       borrowing);
 	if (srq->clock - idlest->active_at <= IDLE_TURNS * srq->posted)
 		return NULL;
 
@@ -263,7 +267,7 @@ static struct rs_window *recall_idlest(struct rs_srq *srq)
 }
 
 /* What is posted to a connection's own queue cannot be taken back. */
-static void shrink(struct rs_srq *srq, struct rs_window *window,
+static void shrink(struct rs_srq *srq, struct rs_rx_credits *window,
 		   unsigned int size)
 {
 	struct rs_credits *credits = &window->credits;
@@ -273,7 +277,7 @@ static void shrink(struct rs_srq *srq, struct rs_window *window,
 	srq->promised -= rs_credits_shrink(credits, (unsigned int)excess);
 }
 
-static void drain(struct rs_srq *srq, struct rs_window *window)
+static void drain(struct rs_srq *srq, struct rs_rx_credits *window)
 {
 	shrink(srq, window, RS_MIN_RX_CREDITS);
 	window->draining = window->credits.window > RS_MIN_RX_CREDITS;
@@ -281,7 +285,8 @@ static void drain(struct rs_srq *srq, struct rs_window *window)
 		rs_credits_recall(&window->credits);
 }
 
-struct rs_window *rs_srq_renew(struct rs_srq *srq, struct rs_window *window)
+struct rs_rx_credits *rs_srq_renew(struct rs_srq *srq,
+				   struct rs_rx_credits *window)
 {
 	struct rs_credits *credits = &window->credits;
 	bool hungry, denied = false;

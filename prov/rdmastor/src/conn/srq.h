@@ -26,7 +26,7 @@
 /* The most buffers that one call reposts. */
 #define RS_REPOST_BATCH 32
 
-struct rs_window {
+struct rs_rx_credits {
 	struct rs_credits credits;
 	/* On the list of borrowers while above the floor, or trying to be. */
 	struct rs_list borrowing;
@@ -93,28 +93,31 @@ void rs_srq_init(struct rs_srq *srq, struct rs_queues *queues,
 void rs_srq_destroy(struct rs_srq *srq);
 
 /* Opens a window of the floor's size. -ENOSPC means that a queue is full. */
-int rs_srq_join(struct rs_srq *srq, struct rs_window *window, struct rs_qp *qp);
+int rs_srq_join(struct rs_srq *srq, struct rs_rx_credits *window,
+		struct rs_qp *qp);
 /* Without a shared queue, posts what the window lacks. Its credits follow. */
-int rs_srq_fill(struct rs_srq *srq, struct rs_window *window);
+int rs_srq_fill(struct rs_srq *srq, struct rs_rx_credits *window);
 /* Without a shared queue: the window's oldest buffer has completed. */
-void rs_srq_recycle(struct rs_srq *srq, struct rs_window *window);
+void rs_srq_recycle(struct rs_srq *srq, struct rs_rx_credits *window);
 /* After the queue pair is gone, and its completions have been polled. */
-void rs_srq_leave(struct rs_srq *srq, struct rs_window *window, bool was_live);
+void rs_srq_leave(struct rs_srq *srq, struct rs_rx_credits *window,
+		  bool was_live);
 
 int rs_srq_repost(struct rs_srq *srq, struct rs_buf **bufs, size_t count);
 
 /* Books a frame's header. */
-static inline int rs_srq_receive(struct rs_srq *srq, struct rs_window *window,
-				 struct rs_credit_news news)
+static inline int rs_srq_receive(struct rs_srq *srq,
+				 struct rs_rx_credits *window,
+				 struct rs_credit_update update)
 {
-	int err = rs_credits_receive(&window->credits, news);
+	int err = rs_credits_receive(&window->credits, update);
 
-	if (rs_likely(err || !news.handback))
+	if (rs_likely(err || !update.handback))
 		return err;
 	if (srq->is_shared)
-		srq->promised -= news.handback;
+		srq->promised -= update.handback;
 	else
-		rs_credits_grow(&window->credits, news.handback);
+		rs_credits_grow(&window->credits, update.handback);
 	return 0;
 }
 
@@ -122,6 +125,7 @@ static inline int rs_srq_receive(struct rs_srq *srq, struct rs_window *window,
  * After a repost, owes the peer its credits again and fits the window to its
  * demand. May recall another window, which it returns: that one has a NOOP due.
  */
-struct rs_window *rs_srq_renew(struct rs_srq *srq, struct rs_window *window);
+struct rs_rx_credits *rs_srq_renew(struct rs_srq *srq,
+				   struct rs_rx_credits *window);
 
 #endif

@@ -124,7 +124,7 @@ static ssize_t submit(struct fid_ep *fid, const struct request *request)
 	if (err)
 		return err;
 	call = (struct rs_call){
-		.outlet = &ep->outlet,
+		.ep = &ep->core,
 		.iov = results.piece,
 		.count = results.count,
 		.data = request->msg.data,
@@ -133,11 +133,11 @@ static ssize_t submit(struct fid_ep *fid, const struct request *request)
 			 (request->form == BASE ? 0 : FI_READ),
 	};
 
-	rs_lock(&ep->core->engine.lock);
+	rs_lock(&ep->proto->worker.lock);
 	err = rs_fi_find_peer(ep, request->msg.addr, &call.peer);
 	if (!err)
-		err = rs_ep_atomic(ep->core, &call, &atomic);
-	rs_unlock(&ep->core->engine.lock);
+		err = rs_ep_atomic(ep->proto, &call, &atomic);
+	rs_unlock(&ep->proto->worker.lock);
 	return err;
 }
 
@@ -315,7 +315,7 @@ static int give_count(struct fid_ep *fid, enum form form, enum fi_datatype type,
 		      enum fi_op op, size_t *count)
 {
 	struct fi_atomic_attr attr;
-	int err = rs_fi_ep_of(fid)->kind == RS_ENGINE_RAW ?
+	int err = rs_fi_ep_of(fid)->kind == RS_EP_RAW ?
 			  -FI_EOPNOTSUPP :
 			  look_up(form, type, op, &attr);
 

@@ -57,51 +57,50 @@ static const struct offer {
 	.rx_flags = RS_RX_OP_FLAGS, .max_size = RS_MAX_MSG_SIZE, \
 	.recv_depth = RECV_DEPTH, .data_size = sizeof(uint64_t), \
 	.key_size = sizeof(uint64_t), .region_pieces = RS_REGION_PIECES
-	[RS_ENGINE_RDM] = { .type = FI_EP_RDM, .caps = ALL_CAPS, OUR_WIRE },
-	[RS_ENGINE_MSG] = { .type = FI_EP_MSG,
-			    .caps = ALL_CAPS & ~(FI_SOURCE | FI_SOURCE_ERR),
-			    .msg_order = RS_QUEUE_PAIR_ORDERS,
-			    OUR_WIRE },
-	[RS_ENGINE_RAW] = { .type = FI_EP_MSG,
-			    .protocol = FI_PROTO_RDMA_CM_IB_RC,
-			    .caps = FI_MSG | DIRECTIONS | FI_RMA |
-				    RMA_DIRECTIONS | FI_FENCE | REACH,
-			    .tx_flags = RS_RAW_TX_OP_FLAGS,
-			    .rx_flags = RS_RAW_RX_OP_FLAGS,
-			    .msg_order = RS_QUEUE_PAIR_ORDERS,
-			    .comp_order = RS_FI_ORDER_STRICT,
-			    .max_size = RS_MAX_RAW_SIZE,
-			    .recv_depth = RS_RAW_RECV_DEPTH,
-			    .data_size = sizeof(uint32_t),
-			    .key_size = sizeof(uint32_t),
-			    .region_pieces = 1 },
+	[RS_EP_RDM] = { .type = FI_EP_RDM, .caps = ALL_CAPS, OUR_WIRE },
+	[RS_EP_MSG] = { .type = FI_EP_MSG,
+			.caps = ALL_CAPS & ~(FI_SOURCE | FI_SOURCE_ERR),
+			.msg_order = RS_QUEUE_PAIR_ORDERS,
+			OUR_WIRE },
+	[RS_EP_RAW] = { .type = FI_EP_MSG,
+			.protocol = FI_PROTO_RDMA_CM_IB_RC,
+			.caps = FI_MSG | DIRECTIONS | FI_RMA | RMA_DIRECTIONS |
+				FI_FENCE | REACH,
+			.tx_flags = RS_RAW_TX_OP_FLAGS,
+			.rx_flags = RS_RAW_RX_OP_FLAGS,
+			.msg_order = RS_QUEUE_PAIR_ORDERS,
+			.comp_order = RS_FI_ORDER_STRICT,
+			.max_size = RS_MAX_RAW_SIZE,
+			.recv_depth = RS_RAW_RECV_DEPTH,
+			.data_size = sizeof(uint32_t),
+			.key_size = sizeof(uint32_t),
+			.region_pieces = 1 },
 };
 
 static bool is_raw(const struct offer *offer)
 {
-	return offer == &offers[RS_ENGINE_RAW];
+	return offer == &offers[RS_EP_RAW];
 }
 
-enum rs_engine_kind rs_fi_kind_of(const struct fi_info *info)
+enum rs_ep_type rs_fi_kind_of(const struct fi_info *info)
 {
 	if (info->ep_attr && info->ep_attr->protocol == FI_PROTO_RDMA_CM_IB_RC)
-		return RS_ENGINE_RAW;
-	return info->ep_attr && info->ep_attr->type == FI_EP_MSG ?
-		       RS_ENGINE_MSG :
-		       RS_ENGINE_RDM;
+		return RS_EP_RAW;
+	return info->ep_attr && info->ep_attr->type == FI_EP_MSG ? RS_EP_MSG :
+								   RS_EP_RDM;
 }
 
-uint64_t rs_fi_caps_of(enum rs_engine_kind kind)
+uint64_t rs_fi_caps_of(enum rs_ep_type kind)
 {
 	return offers[kind].caps;
 }
 
-uint64_t rs_fi_op_flags_of(enum rs_engine_kind kind, bool transmit)
+uint64_t rs_fi_op_flags_of(enum rs_ep_type kind, bool transmit)
 {
 	return transmit ? offers[kind].tx_flags : offers[kind].rx_flags;
 }
 
-uint64_t rs_fi_full_caps(uint64_t caps, enum rs_engine_kind kind)
+uint64_t rs_fi_full_caps(uint64_t caps, enum rs_ep_type kind)
 {
 	if (!(caps & (KINDS | ACCESSES)))
 		caps |= KINDS & offers[kind].caps;
@@ -153,8 +152,7 @@ static bool accepts_our_keys(const struct fi_domain_attr *domain, uint64_t caps)
 }
 
 /* Hints that name capabilities get only those. Hints with none get all. */
-static uint64_t granted_caps(const struct fi_info *hints,
-			     enum rs_engine_kind kind)
+static uint64_t granted_caps(const struct fi_info *hints, enum rs_ep_type kind)
 {
 	uint64_t all = offers[kind].caps & ~INTRUSIVE_CAPS, sides;
 
@@ -212,7 +210,7 @@ static const char *unmet_rx(const struct fi_rx_attr *rx,
 
 static bool shares_receives(const struct offer *offer)
 {
-	return offer == &offers[RS_ENGINE_MSG];
+	return offer == &offers[RS_EP_MSG];
 }
 
 static const char *unmet_ep(const struct fi_ep_attr *ep,
@@ -269,7 +267,7 @@ static const char *unmet_domain(const struct fi_info *hints,
 		hints->ep_attr->field == SIZE_MAX ? SIZE_MAX : (most))
 
 struct rs_fi_excess rs_fi_excess_of(const struct fi_info *hints,
-				    enum rs_engine_kind kind)
+				    enum rs_ep_type kind)
 {
 	const struct offer *offer = &offers[kind];
 	size_t ranges = rma_iov_limit(granted_caps(hints, kind) | FI_RMA);
@@ -296,12 +294,12 @@ static size_t most_raw_receives(const struct rs_port *port)
 }
 
 struct rs_fi_excess rs_fi_excess_on(const struct fi_info *hints,
-				    enum rs_engine_kind kind,
+				    enum rs_ep_type kind,
 				    const struct rs_port *port)
 {
 	size_t objects = port->limits.queue_pairs;
 
-	if (kind == RS_ENGINE_RAW)
+	if (kind == RS_EP_RAW)
 		AT_MOST(rx_attr, size, most_raw_receives(port));
 	AT_MOST(domain_attr, ep_cnt, objects);
 	AT_MOST(domain_attr, max_ep_srx_ctx, objects);
@@ -312,8 +310,7 @@ struct rs_fi_excess rs_fi_excess_on(const struct fi_info *hints,
 	return (struct rs_fi_excess){ 0 };
 }
 
-const char *rs_fi_unmet_hint(const struct fi_info *hints,
-			     enum rs_engine_kind kind)
+const char *rs_fi_unmet_hint(const struct fi_info *hints, enum rs_ep_type kind)
 {
 	const struct offer *offer = &offers[kind];
 	uint64_t caps = granted_caps(hints, kind);
@@ -418,7 +415,7 @@ static void fill_ep(struct fi_info *info, const struct fi_info *hints,
 }
 
 void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
-		      enum rs_engine_kind kind, const struct rs_port *port)
+		      enum rs_ep_type kind, const struct rs_port *port)
 {
 	const struct offer *offer = &offers[kind];
 	static const struct fi_info no_hints;

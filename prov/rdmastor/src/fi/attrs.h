@@ -13,10 +13,10 @@ struct rs_fi_excess {
 };
 
 struct rs_fi_excess rs_fi_excess_of(const struct fi_info *hints,
-				    enum rs_engine_kind kind);
+				    enum rs_ep_type kind);
 /* The same for the limits that depend on the device. */
 struct rs_fi_excess rs_fi_excess_on(const struct fi_info *hints,
-				    enum rs_engine_kind kind,
+				    enum rs_ep_type kind,
 				    const struct rs_port *port);
 
 /* Makes room for so many peers in its endpoints, unless one is open already. */

@@ -83,7 +83,7 @@ int rs_fi_av_attach_peer(struct rs_fi_ep *ep, fi_addr_t addr)
 		ep->peers = peers;
 		ep->peer_slots = size;
 	}
-	ep->peers[addr] = rs_peer_lookup(&ep->core->engine, &name);
+	ep->peers[addr] = rs_peer_lookup(&ep->proto->worker, &name);
 	return ep->peers[addr] ? 0 : -FI_ENOMEM;
 }
 
@@ -118,26 +118,26 @@ static void label_peer(struct rs_fi_ep *ep, struct rs_peer *peer)
 
 	if (addr != FI_ADDR_NOTAVAIL &&
 	    (is_attached(ep, addr) || !rs_fi_av_attach_peer(ep, addr)))
-		peer->label = addr;
+		peer->fi_addr = addr;
 }
 
-void rs_fi_av_identify_peer(struct rs_outlet *outlet, struct rs_peer *peer)
+void rs_fi_av_identify_peer(struct rs_ep *core, struct rs_peer *peer)
 {
-	label_peer(rs_container_of(outlet, struct rs_fi_ep, outlet), peer);
+	label_peer(rs_container_of(core, struct rs_fi_ep, core), peer);
 }
 
-void rs_fi_av_remember_peer(struct rs_engine *engine, struct rs_peer *peer)
+void rs_fi_av_remember_peer(struct rs_worker *worker, struct rs_peer *peer)
 {
 	rs_fi_av_identify_peer(
-		rs_container_of(engine, struct rs_ep, engine)->outlet, peer);
+		rs_container_of(worker, struct rs_proto, worker)->ep, peer);
 }
 
 static void forget_peer(struct rs_fi_ep *ep, fi_addr_t addr)
 {
 	if (!is_attached(ep, addr))
 		return;
-	ep->peers[addr]->label = RS_NO_LABEL;
-	rs_peer_put(&ep->core->engine, ep->peers[addr]);
+	ep->peers[addr]->fi_addr = FI_ADDR_NOTAVAIL;
+	rs_peer_put(&ep->proto->worker, ep->peers[addr]);
 	ep->peers[addr] = NULL;
 }
 
@@ -145,7 +145,7 @@ int rs_fi_av_bind_ep(struct fid *fid, struct rs_fi_ep *ep)
 {
 	struct rs_fi_av *av = rs_fi_object(fid, av);
 
-	if (ep->av || ep->kind != RS_ENGINE_RDM || av->domain != ep->domain)
+	if (ep->av || ep->kind != RS_EP_RDM || av->domain != ep->domain)
 		return -FI_EINVAL;
 	ep->av = av;
 	rs_list_append(&av->eps, &ep->on_av);
@@ -366,9 +366,9 @@ static int remove_one(struct rs_fi_av *av, fi_addr_t addr)
 	pthread_mutex_unlock(&av->lock);
 
 	rs_list_for_each(ep, &av->eps, struct rs_fi_ep, on_av) {
-		rs_lock_inner(&ep->core->engine.lock);
+		rs_lock_inner(&ep->proto->worker.lock);
 		forget_peer(ep, addr);
-		rs_unlock_inner(&ep->core->engine.lock);
+		rs_unlock_inner(&ep->proto->worker.lock);
 	}
 	return known ? 0 : -FI_EINVAL;
 }

@@ -59,7 +59,7 @@ static int check_bindings(struct rs_fi_ep *ep)
 			    cntrs[RS_COUNTS_WRITE];
 	struct rs_fi_eq *fallback = ep->domain->eq;
 
-	if (ep->kind == RS_ENGINE_RDM && !ep->av)
+	if (ep->kind == RS_EP_RDM && !ep->av)
 		return -FI_ENOAV;
 	if ((sends_of(ep) && !ep->tx.cq && !counts_sends) ||
 	    (receives_of(ep) && !reports_receives(ep)))
@@ -68,36 +68,37 @@ static int check_bindings(struct rs_fi_ep *ep)
 		rs_warn("an endpoint with FI_SHARED_CONTEXT needs one bound to it\n");
 		return -FI_EINVAL;
 	}
-	if (ep->kind == RS_ENGINE_RDM || ep->eq)
+	if (ep->kind == RS_EP_RDM || ep->eq)
 		return 0;
 	return fallback ? rs_fi_eq_bind(&ep->eq, &fallback->fid.fid,
 					ep->domain->fabric) :
 			  -FI_ENOEQ;
 }
 
-void rs_fi_ep_drop_drives(struct rs_fi_ep *ep)
+void rs_fi_ep_put_bindings(struct rs_fi_ep *ep)
 {
-	while (ep->drive_count)
-		rs_drive_put(ep->drives[--ep->drive_count]);
+	while (ep->binding_count)
+		rs_cq_binding_put(ep->bindings[--ep->binding_count]);
 }
 
-static int add_drive(struct rs_fi_ep *ep, struct rs_bell *bell)
+static int add_binding(struct rs_fi_ep *ep, struct rs_wait *wait)
 {
-	struct rs_drive *drive = rs_drive_get(bell, &ep->core->engine);
+	struct rs_cq_binding *binding = rs_cq_binding_get(wait,
+							  &ep->proto->worker);
 
-	if (!drive)
+	if (!binding)
 		return -FI_ENOMEM;
-	ep->drives[ep->drive_count++] = drive;
+	ep->bindings[ep->binding_count++] = binding;
 	return 0;
 }
 
-static int add_drives(struct rs_fi_ep *ep)
+static int add_bindings(struct rs_fi_ep *ep)
 {
-	if ((ep->tx.cq && add_drive(ep, &ep->tx.cq->queue.bell)) ||
-	    (ep->rx.cq && add_drive(ep, &ep->rx.cq->queue.bell)))
+	if ((ep->tx.cq && add_binding(ep, &ep->tx.cq->queue.wait)) ||
+	    (ep->rx.cq && add_binding(ep, &ep->rx.cq->queue.wait)))
 		return -FI_ENOMEM;
 	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++)
-		if (ep->cntrs[i] && add_drive(ep, &ep->cntrs[i]->core.bell))
+		if (ep->cntrs[i] && add_binding(ep, &ep->cntrs[i]->core.wait))
 			return -FI_ENOMEM;
 	return 0;
 }
@@ -108,53 +109,54 @@ static void give_counters(struct rs_fi_ep *ep)
 						 RS_COUNTS_REMOTE_READ;
 
 	for (size_t i = 0; i < count; i++)
-		ep->outlet.counters[i] = ep->cntrs[i] ? &ep->cntrs[i]->core :
-							NULL;
+		ep->core.counters[i] = ep->cntrs[i] ? &ep->cntrs[i]->core :
+						      NULL;
 }
 
-static void fill_outlet(struct rs_fi_ep *ep)
+static void init_core(struct rs_fi_ep *ep)
 {
-	struct rs_outlet *outlet = &ep->outlet;
+	struct rs_ep *core = &ep->core;
 
 	give_counters(ep);
-	outlet->identify = ep->caps & FI_SOURCE ? rs_fi_av_identify_peer : NULL;
-	outlet->reports_strangers = ep->caps & FI_SOURCE_ERR;
-	outlet->draws_on_shared = ep->srx;
-	outlet->is_selective = !ep->rx.forced_flags;
-	outlet->socket.traits =
-		(ep->caps & FI_RMA_EVENT ? RS_TRAIT_RMA_EVENT : 0) |
-		(ep->domain->core.pools.has_chosen_keys ? RS_TRAIT_CHOSEN_KEYS :
-							  0);
-	rs_ep_open_outlet(ep->core, outlet);
+	core->identify = ep->caps & FI_SOURCE ? rs_fi_av_identify_peer : NULL;
+	core->reports_unknown_src = ep->caps & FI_SOURCE_ERR;
+	core->uses_srx = ep->srx;
+	core->is_selective = !ep->rx.forced_flags;
+	core->socket.features =
+		(ep->caps & FI_RMA_EVENT ? RS_FEATURE_RMA_EVENT : 0) |
+		(ep->domain->core.pools.has_chosen_keys ?
+			 RS_FEATURE_CHOSEN_KEYS :
+			 0);
+	rs_ep_open(ep->proto, core);
 }
 
 /* With both locks. The step that cannot be undone comes last. */
 static int go_live(struct rs_fi_ep *ep)
 {
-	struct rs_engine *engine = &ep->core->engine;
-	struct rs_socket *socket = &ep->outlet.socket;
-	int err = add_drives(ep);
+	struct rs_worker *worker = &ep->proto->worker;
+	struct rs_socket *socket = &ep->core.socket;
+	int err = add_bindings(ep);
 
-	fill_outlet(ep);
-	if (ep->kind == RS_ENGINE_RDM) {
-		engine->remember = rs_fi_av_remember_peer;
-		engine->traits = socket->traits;
-		engine->tos = socket->tos;
+	init_core(ep);
+	if (ep->kind == RS_EP_RDM) {
+		worker->remember = rs_fi_av_remember_peer;
+		worker->features = socket->features;
+		worker->tos = socket->tos;
 	}
 	if (!err)
-		err = rs_engine_start(engine);
-	if (!err && ep->kind != RS_ENGINE_RDM)
-		err = rs_socket_open(socket, engine);
+		err = rs_worker_start(worker);
+	if (!err && ep->kind != RS_EP_RDM)
+		err = rs_socket_open(socket, worker);
 	if (err) {
-		rs_fi_ep_drop_drives(ep);
+		rs_fi_ep_put_bindings(ep);
 		return err;
 	}
 
-	if (ep->kind == RS_ENGINE_RAW)
+	if (ep->kind == RS_EP_RAW)
 		rs_raw_allow(socket->conn, ep->link.peer_credits);
 	if (ep->srx)
-		rs_list_append(&ep->srx->outlet.sharers, &ep->outlet.sharers);
-	ep->rx_outlet = ep->srx ? &ep->srx->outlet : &ep->outlet;
+		rs_list_append(&ep->srx->core.sharers, &ep->core.sharers);
+	ep->rx_ep = ep->srx ? &ep->srx->core : &ep->core;
 	ep->rx_peer = ep->srx ? NULL : socket->peer;
 	ep->tx.allowed = sends_of(ep);
 	ep->rx.allowed = receives_of(ep);
@@ -167,15 +169,15 @@ static int enable(struct rs_fi_ep *ep)
 	const void *queue = ep->rx.cq ? ep->rx.cq : ep->tx.cq;
 	int err = check_bindings(ep);
 
-	if (!err && ep->srx && !ep->core)
+	if (!err && ep->srx && !ep->proto)
 		rs_fi_hub_share(ep, ep->srx);
-	else if (!err && !ep->core)
+	else if (!err && !ep->proto)
 		err = rs_fi_hub_join(ep, queue, &ep->domain->addr);
 	if (err)
 		return err;
-	rs_lock_inner(&ep->core->engine.lock);
+	rs_lock_inner(&ep->proto->worker.lock);
 	err = go_live(ep);
-	rs_unlock_inner(&ep->core->engine.lock);
+	rs_unlock_inner(&ep->proto->worker.lock);
 	return err;
 }
 
@@ -189,11 +191,11 @@ int rs_fi_ep_enable(struct rs_fi_ep *ep)
 	return err;
 }
 
-static void bind_side(struct rs_fi_side *side, struct rs_tray *tray,
+static void bind_side(struct rs_fi_side *side, struct rs_ep_cq *ep_cq,
 		      struct rs_fi_cq *cq, uint64_t flags)
 {
 	side->cq = cq;
-	*tray = (struct rs_tray){ .cq = &cq->queue };
+	*ep_cq = (struct rs_ep_cq){ .cq = &cq->queue };
 	side->forced_flags = flags & FI_SELECTIVE_COMPLETION ? 0 :
 							       FI_COMPLETION;
 	cq->waitable.users++;
@@ -211,13 +213,13 @@ static int bind_cq(struct rs_fi_ep *ep, struct rs_fi_cq *cq, uint64_t flags)
 	if ((flags & FI_TRANSMIT && ep->tx.allowed) ||
 	    (flags & FI_RECV && ep->enabled && (ep->rx.allowed || ep->srx)))
 		return -FI_EOPBADSTATE;
-	if (ep->enabled && add_drive(ep, &cq->queue.bell))
+	if (ep->enabled && add_binding(ep, &cq->queue.wait))
 		return -FI_ENOMEM;
 	if (flags & FI_TRANSMIT)
-		bind_side(&ep->tx, &ep->outlet.sends, cq, flags);
+		bind_side(&ep->tx, &ep->core.sends, cq, flags);
 	if (flags & FI_RECV)
-		bind_side(&ep->rx, &ep->outlet.recvs, cq, flags);
-	ep->outlet.is_selective = !ep->rx.forced_flags;
+		bind_side(&ep->rx, &ep->core.recvs, cq, flags);
+	ep->core.is_selective = !ep->rx.forced_flags;
 	return 0;
 }
 
@@ -232,7 +234,7 @@ static int bind_cntr(struct rs_fi_ep *ep, struct rs_fi_cntr *cntr,
 	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++)
 		if (flags & counted[i] && ep->cntrs[i])
 			return -FI_EINVAL;
-	if (ep->enabled && flags && add_drive(ep, &cntr->core.bell))
+	if (ep->enabled && flags && add_binding(ep, &cntr->core.wait))
 		return -FI_ENOMEM;
 	for (size_t i = 0; i < RS_COUNTS_NOWHERE; i++) {
 		if (flags & counted[i]) {
@@ -245,7 +247,7 @@ static int bind_cntr(struct rs_fi_ep *ep, struct rs_fi_cntr *cntr,
 
 static int bind_srx(struct rs_fi_ep *ep, struct rs_fi_ep *srx)
 {
-	if (ep->kind != RS_ENGINE_MSG || ep->srx || ep->core ||
+	if (ep->kind != RS_EP_MSG || ep->srx || ep->proto ||
 	    srx->domain != ep->domain)
 		return -FI_EINVAL;
 	ep->srx = srx;
@@ -271,15 +273,15 @@ static int bind_late(struct rs_fi_ep *ep, struct fid *other, uint64_t flags)
 {
 	int err;
 
-	if (ep->outlet.is_shared)
+	if (ep->core.is_shared)
 		return -FI_EOPBADSTATE;
-	rs_lock_inner(&ep->core->engine.lock);
+	rs_lock_inner(&ep->proto->worker.lock);
 	err = bind_by_class(ep, other, flags);
 	give_counters(ep);
 	/* Other threads may be posting, and read it with no lock. */
 	if (ep->rx.allowed != receives_of(ep))
 		ep->rx.allowed = receives_of(ep);
-	rs_unlock_inner(&ep->core->engine.lock);
+	rs_unlock_inner(&ep->proto->worker.lock);
 	return err;
 }
 

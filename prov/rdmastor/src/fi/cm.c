@@ -29,13 +29,13 @@ bool rs_fi_names_loopback(const void *from, size_t len)
 static void report(struct rs_socket *socket, enum rs_socket_news news, int err)
 {
 	struct rs_fi_ep *ep = rs_container_of(socket, struct rs_fi_ep,
-					      outlet.socket);
+					      core.socket);
 	const struct rs_private_data data = { socket->data, socket->data_len };
 	const struct fi_eq_entry entry = { &ep->fid.fid, ep->fid.fid.context,
 					   0 };
 	struct rs_fi_event **event = &ep->link.events[news == RS_SOCKET_ENDED];
 
-	if (ep->outlet.closing)
+	if (ep->core.closing)
 		return;
 	if (news == RS_SOCKET_FAILED)
 		rs_fi_eq_post_error(ep->eq, *event, &entry, err, data);
@@ -52,23 +52,23 @@ static int hold_name(struct rs_fi_ep *ep, const union rs_addr *name)
 	int err = rs_listener_bind(&ep->link.holder, name);
 
 	if (!err)
-		ep->outlet.socket.name = ep->link.holder.name;
+		ep->core.socket.name = ep->link.holder.name;
 	return err;
 }
 
 static int take_request(struct rs_fi_ep *ep, const struct fid *handle)
 {
 	const char *device = rs_device_name(&ep->domain->core.device);
-	struct rs_caller *caller = &ep->link.caller;
+	struct rs_connreq_info *connreq = &ep->link.connreq;
 
-	if (strcmp(caller->device, device) != 0 ||
-	    caller->is_raw != (ep->kind == RS_ENGINE_RAW)) {
+	if (strcmp(connreq->device, device) != 0 ||
+	    connreq->is_raw != (ep->kind == RS_EP_RAW)) {
 		rs_warn("the request came through %s: open its domain and endpoint from the event's fi_info\n",
-			caller->device);
+			connreq->device);
 		return -FI_EINVAL;
 	}
 	ep->link.request = handle;
-	ep->outlet.socket.name = caller->to;
+	ep->core.socket.name = connreq->to;
 	return 0;
 }
 
@@ -78,14 +78,14 @@ static int take_over(struct rs_fi_ep *ep, struct rs_fi_pep *pep)
 		return -FI_EINVAL;
 	ep->link.holder.id = pep->core.id;
 	ep->link.holder.name = pep->core.name;
-	ep->outlet.socket.name = pep->core.name;
+	ep->core.socket.name = pep->core.name;
 	pep->core.id = NULL;
 	return 0;
 }
 
 int rs_fi_link_open(struct rs_fi_ep *ep, const struct fi_info *info)
 {
-	struct rs_socket *socket = &ep->outlet.socket;
+	struct rs_socket *socket = &ep->core.socket;
 	struct rs_fi_link *link = &ep->link;
 	size_t depth = info->rx_attr && info->rx_attr->size ?
 			       info->rx_attr->size :
@@ -95,7 +95,7 @@ int rs_fi_link_open(struct rs_fi_ep *ep, const struct fi_info *info)
 	socket->report = report;
 	socket->recv_depth = (unsigned int)rs_min(
 		depth, ep->domain->core.device.limits.send_depth);
-	link->holder.board = &ep->domain->fabric->board;
+	link->holder.cm_thread = &ep->domain->fabric->cm_thread;
 	link->peer_credits = UINT64_MAX;
 	link->events[0] = rs_fi_event_create();
 	link->events[1] = rs_fi_event_create();
@@ -103,8 +103,8 @@ int rs_fi_link_open(struct rs_fi_ep *ep, const struct fi_info *info)
 		return -FI_ENOMEM;
 
 	/* A request's handle may have been freed, so it is looked for first. */
-	if (info->handle &&
-	    !rs_request_peek(link->holder.board, info->handle, &link->caller))
+	if (info->handle && !rs_connreq_peek(link->holder.cm_thread,
+					     info->handle, &link->connreq))
 		return take_request(ep, info->handle);
 	if (info->handle) {
 		struct rs_fi_pep *pep = rs_fi_pep_find(ep->domain->fabric,
@@ -127,8 +127,8 @@ void rs_fi_link_close(struct rs_fi_ep *ep)
 	struct rs_fi_link *link = &ep->link;
 
 	if (link->request)
-		rs_request_reject(link->holder.board, link->request,
-				  link->caller.serial,
+		rs_connreq_reject(link->holder.cm_thread, link->request,
+				  link->connreq.serial,
 				  (struct rs_private_data){ 0 });
 	if (link->holder.id)
 		rs_listener_close(&link->holder);
@@ -138,7 +138,7 @@ void rs_fi_link_close(struct rs_fi_ep *ep)
 
 static bool is_connectable(const struct rs_fi_ep *ep)
 {
-	return ep->kind != RS_ENGINE_RDM && !ep->outlet.is_shared;
+	return ep->kind != RS_EP_RDM && !ep->core.is_shared;
 }
 
 static int ep_setname(struct fid *fid, void *from, size_t len)
@@ -154,10 +154,11 @@ static int ep_setname(struct fid *fid, void *from, size_t len)
 		err = -FI_EOPBADSTATE;
 	else if (is_connectable(ep))
 		err = hold_name(ep, &name);
-	else if (rs_addr_compare(&name, &ep->core->engine.name))
-		err = rs_engine_rename(&ep->core->engine, &name);
+	else if (rs_addr_compare(&name, &ep->proto->worker.name))
+		err = rs_worker_rename(&ep->proto->worker, &name);
 	if (!err && !is_connectable(ep))
-		ep->core->engine.is_host_only = rs_fi_names_loopback(from, len);
+		ep->proto->worker.is_host_only = rs_fi_names_loopback(from,
+								      len);
 	rs_fi_unlock(ep->domain);
 	return err;
 }
@@ -169,9 +170,9 @@ static union rs_addr read_name(struct rs_fi_ep *ep, const union rs_addr *name)
 
 	if (!ep->enabled)
 		return *name;
-	rs_lock(&ep->core->engine.lock);
+	rs_lock(&ep->proto->worker.lock);
 	copy = *name;
-	rs_unlock(&ep->core->engine.lock);
+	rs_unlock(&ep->proto->worker.lock);
 	return copy;
 }
 
@@ -179,8 +180,8 @@ static int ep_getname(struct fid *fid, void *to, size_t *len)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
 	union rs_addr name = read_name(ep, is_connectable(ep) ?
-						   &ep->outlet.socket.name :
-						   &ep->core->engine.name);
+						   &ep->core.socket.name :
+						   &ep->proto->worker.name);
 
 	return rs_fi_copy_name(&name, to, len);
 }
@@ -188,12 +189,12 @@ static int ep_getname(struct fid *fid, void *to, size_t *len)
 static int ep_getpeer(struct fid_ep *fid, void *to, size_t *len)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
-	union rs_addr name = ep->link.caller.from;
+	union rs_addr name = ep->link.connreq.from;
 
 	if (!is_connectable(ep))
 		return -FI_ENOSYS;
 	if (!name.sa.sa_family && ep->enabled)
-		name = read_name(ep, &ep->outlet.socket.peer->name);
+		name = read_name(ep, &ep->core.socket.peer->name);
 	return name.sa.sa_family ? rs_fi_copy_name(&name, to, len) :
 				   -FI_ENOTCONN;
 }
@@ -201,16 +202,16 @@ static int ep_getpeer(struct fid_ep *fid, void *to, size_t *len)
 /* On success the engine is locked, and the socket is unused. */
 static int begin_call(struct rs_fi_ep *ep, const void *data, size_t len)
 {
-	int err = rs_fi_check_cm_data(ep->kind == RS_ENGINE_RAW, data, len);
+	int err = rs_fi_check_cm_data(ep->kind == RS_EP_RAW, data, len);
 
 	if (!err)
 		err = rs_fi_ep_enable(ep);
 	if (err)
 		return err;
-	rs_lock(&ep->core->engine.lock);
-	if (rs_socket_is_unused(&ep->outlet.socket))
+	rs_lock(&ep->proto->worker.lock);
+	if (rs_socket_is_unused(&ep->core.socket))
 		return 0;
-	rs_unlock(&ep->core->engine.lock);
+	rs_unlock(&ep->proto->worker.lock);
 	return -FI_EOPBADSTATE;
 }
 
@@ -223,7 +224,7 @@ static int ep_connect(struct fid_ep *fid, const void *addr, const void *data,
 
 	if (!is_connectable(ep))
 		return -FI_ENOSYS;
-	if (ep->link.caller.id)
+	if (ep->link.connreq.id)
 		return -FI_EOPBADSTATE;
 	if (rs_addr_set(&dest, addr, SIZE_MAX) ||
 	    dest.sa.sa_family != ep->domain->addr.sa.sa_family ||
@@ -235,17 +236,17 @@ static int ep_connect(struct fid_ep *fid, const void *addr, const void *data,
 	err = begin_call(ep, data, len);
 	if (err)
 		return err;
-	rs_socket_connect(&ep->outlet.socket, ep->link.holder.id, &dest,
+	rs_socket_connect(&ep->core.socket, ep->link.holder.id, &dest,
 			  (struct rs_private_data){ data, len });
 	ep->link.holder.id = NULL;
-	rs_unlock(&ep->core->engine.lock);
+	rs_unlock(&ep->proto->worker.lock);
 	return 0;
 }
 
 static int ep_accept(struct fid_ep *fid, const void *data, size_t len)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
-	struct rs_socket *socket = &ep->outlet.socket;
+	struct rs_socket *socket = &ep->core.socket;
 	struct rs_fi_link *link = &ep->link;
 	int err;
 
@@ -254,21 +255,22 @@ static int ep_accept(struct fid_ep *fid, const void *data, size_t len)
 	err = link->request ? begin_call(ep, data, len) : -FI_EOPBADSTATE;
 	if (err)
 		return err;
-	err = rs_request_take(link->holder.board, link->request, &link->caller,
-			      &ep->core->engine.cm, socket->conn);
+	err = rs_connreq_take(link->holder.cm_thread, link->request,
+			      &link->connreq, &ep->proto->worker.cm,
+			      socket->conn);
 	if (!err) {
 		link->request = NULL;
-		rs_socket_accept(socket, &link->caller,
+		rs_socket_accept(socket, &link->connreq,
 				 (struct rs_private_data){ data, len });
 	}
-	rs_unlock(&ep->core->engine.lock);
+	rs_unlock(&ep->proto->worker.lock);
 	return err;
 }
 
 static int ep_shutdown(struct fid_ep *fid, uint64_t flags)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
-	struct rs_socket *socket = &ep->outlet.socket;
+	struct rs_socket *socket = &ep->core.socket;
 	int err = 0;
 
 	if (!is_connectable(ep))
@@ -277,12 +279,12 @@ static int ep_shutdown(struct fid_ep *fid, uint64_t flags)
 		return -FI_EBADFLAGS;
 	if (!ep->enabled)
 		return -FI_ENOTCONN;
-	rs_lock(&ep->core->engine.lock);
+	rs_lock(&ep->proto->worker.lock);
 	if (rs_socket_is_unused(socket))
 		err = -FI_ENOTCONN;
 	else
-		rs_ep_shut_down(ep->core, &ep->outlet);
-	rs_unlock(&ep->core->engine.lock);
+		rs_ep_shut_down(ep->proto, &ep->core);
+	rs_unlock(&ep->proto->worker.lock);
 	return err;
 }
 

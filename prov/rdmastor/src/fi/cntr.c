@@ -20,22 +20,22 @@ static uint64_t read_value(struct rs_counter *counter, const uint64_t *which)
 {
 	uint64_t value;
 
-	rs_lock(&counter->bell.lock);
-	rs_bell_unwatch(&counter->bell);
-	rs_bell_drive(&counter->bell);
+	rs_lock(&counter->wait.lock);
+	rs_wait_unwatch(&counter->wait);
+	rs_wait_progress(&counter->wait);
 	value = *which;
 	note_known(counter, which);
-	rs_unlock(&counter->bell.lock);
+	rs_unlock(&counter->wait.lock);
 	return value;
 }
 
 static int change(struct rs_counter *counter, uint64_t *which, uint64_t value,
 		  bool adds)
 {
-	rs_lock(&counter->bell.lock);
+	rs_lock(&counter->wait.lock);
 	rs_counter_set(counter, which, adds ? *which + value : value);
 	note_known(counter, which);
-	rs_unlock(&counter->bell.lock);
+	rs_unlock(&counter->wait.lock);
 	return 0;
 }
 
@@ -80,11 +80,11 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 	struct rs_counter *counter = core_of(fid);
 	int err = 0;
 
-	rs_lock(&counter->bell.lock);
+	rs_lock(&counter->wait.lock);
 	errors = rs_fi_object(fid, cntr)->errors_known;
-	rs_bell_unwatch(&counter->bell);
+	rs_wait_unwatch(&counter->wait);
 	while (!err && counter->successes < threshold) {
-		rs_bell_drive(&counter->bell);
+		rs_wait_progress(&counter->wait);
 		if (counter->successes >= threshold)
 			break;
 		if (counter->errors != errors)
@@ -92,11 +92,11 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 		else if (rs_now() >= deadline)
 			err = -FI_ETIMEDOUT;
 		else
-			rs_bell_await(&counter->bell, deadline);
+			rs_wait_sleep(&counter->wait, deadline);
 	}
 	if (err == -FI_EAVAIL)
 		note_known(counter, &counter->errors);
-	rs_unlock(&counter->bell.lock);
+	rs_unlock(&counter->wait.lock);
 	return err;
 }
 
@@ -124,7 +124,7 @@ static int cntr_close(struct fid *fid)
 		return err;
 	rs_fi_hubs_untie(cntr);
 	rs_app_threads_clear(&cntr->waitable.told.threads);
-	rs_bell_close(&cntr->core.bell);
+	rs_wait_close(&cntr->core.wait);
 	rs_fi_domain_unuse(cntr->domain);
 	free(cntr);
 	return 0;
@@ -162,17 +162,17 @@ int rs_fi_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 	cntr->fid = (struct fid_cntr){
 		{ FI_CLASS_CNTR, context, &cntr_fid_ops }, &cntr_ops
 	};
-	cntr->waitable = (struct rs_fi_waitable){ .bell = &cntr->core.bell,
+	cntr->waitable = (struct rs_fi_waitable){ .wait = &cntr->core.wait,
 						  .fid = &cntr->fid.fid,
 						  .has_news = cntr_has_news };
 	cntr->domain = rs_fi_domain_use(domain);
 	rs_list_init(&cntr->on_domain);
 	rs_list_init(&cntr->waitable.told.threads);
 
-	err = rs_bell_open(&cntr->core.bell,
+	err = rs_wait_open(&cntr->core.wait,
 			   rs_domain_shared_mutex(&cntr->domain->core),
 			   attr->wait_obj != FI_WAIT_NONE);
-	cntr->core.bell.wakes_all = true;
+	cntr->core.wait.wakes_all = true;
 	if (!err)
 		err = rs_fi_waitable_open(&cntr->waitable, attr->wait_obj,
 					  attr->wait_set);

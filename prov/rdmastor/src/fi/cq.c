@@ -60,8 +60,6 @@ static RS_NEVER_INLINE ssize_t take_entries(struct rs_fi_cq *cq, char *to,
 	return (ssize_t)taken;
 }
 
-_Static_assert(RS_NO_LABEL == FI_ADDR_NOTAVAIL, "a label is an fi_addr_t");
-
 RS_ALWAYS_INLINE ssize_t read_locked(struct rs_fi_cq *cq, void *buf,
 				     size_t count, fi_addr_t *sources)
 {
@@ -69,7 +67,7 @@ RS_ALWAYS_INLINE ssize_t read_locked(struct rs_fi_cq *cq, void *buf,
 		return -FI_EINVAL;
 	if (is_empty(cq) || !count || cq->coasted >= MAX_COASTED) {
 		cq->coasted = 0;
-		rs_bell_drive(&cq->queue.bell);
+		rs_wait_progress(&cq->queue.wait);
 	}
 	return is_empty(cq) ? -FI_EAGAIN :
 			      take_entries(cq, buf, count, sources);
@@ -81,9 +79,9 @@ RS_ALWAYS_INLINE ssize_t cq_readfrom(struct fid_cq *fid, void *buf,
 	struct rs_fi_cq *cq = rs_fi_object(fid, cq);
 	ssize_t taken;
 
-	rs_lock(&cq->queue.bell.lock);
+	rs_lock(&cq->queue.wait.lock);
 	taken = read_locked(cq, buf, count, sources);
-	rs_unlock(&cq->queue.bell.lock);
+	rs_unlock(&cq->queue.wait.lock);
 	return taken;
 }
 
@@ -108,15 +106,15 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
 	ssize_t taken;
 	int err = 0;
 
-	if (cq->queue.bell.fd < 0)
+	if (cq->queue.wait.fd < 0)
 		return -FI_ENOSYS;
-	rs_lock(&cq->queue.bell.lock);
+	rs_lock(&cq->queue.wait.lock);
 	signals = cq->signals;
 	cq->readers++;
 	while ((taken = read_locked(cq, buf, count, sources)) == -FI_EAGAIN &&
 	       !err && cq->signals == signals && !take_signal(cq) &&
 	       rs_now() < deadline)
-		err = rs_bell_await(&cq->queue.bell, deadline);
+		err = rs_wait_sleep(&cq->queue.wait, deadline);
 	cq->readers--;
 	if (cq->signals != signals) {
 		cq->waking--;
@@ -125,7 +123,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
 		 */
 		cq->signalled |= taken != -FI_EAGAIN;
 	}
-	rs_unlock(&cq->queue.bell.lock);
+	rs_unlock(&cq->queue.wait.lock);
 	return err && taken == -FI_EAGAIN ? err : taken;
 }
 
@@ -139,14 +137,14 @@ static int cq_signal(struct fid_cq *fid)
 {
 	struct rs_fi_cq *cq = rs_fi_object(fid, cq);
 
-	if (cq->queue.bell.fd < 0)
+	if (cq->queue.wait.fd < 0)
 		return -FI_ENOSYS;
-	rs_lock(&cq->queue.bell.lock);
+	rs_lock(&cq->queue.wait.lock);
 	cq->signalled |= cq->waking == cq->readers;
 	cq->waking = cq->readers;
 	cq->signals++;
-	rs_bell_ring(&cq->queue.bell);
-	rs_unlock(&cq->queue.bell.lock);
+	rs_wait_signal(&cq->queue.wait);
+	rs_unlock(&cq->queue.wait.lock);
 	return 0;
 }
 
@@ -170,7 +168,7 @@ static bool is_everyday(int err)
 /* A stranger's name is for fi_av_insert(), and any other for a person. */
 static void name_culprit(const struct rs_op *op, struct fi_cq_err_entry *entry)
 {
-	size_t len = rs_addr_size(op->culprit.sa.sa_family);
+	size_t len = rs_addr_size(op->err_addr.sa.sa_family);
 	size_t *size = &entry->err_data_size;
 	void **to = &entry->err_data;
 
@@ -181,9 +179,9 @@ static void name_culprit(const struct rs_op *op, struct fi_cq_err_entry *entry)
 		*to = NULL;
 		*size = 0;
 	} else if (op->err == FI_EADDRNOTAVAIL) {
-		rs_fi_give_err_data(to, size, &op->culprit, len);
+		rs_fi_give_err_data(to, size, &op->err_addr, len);
 	} else {
-		const struct rs_addr_text name = rs_addr_format(&op->culprit);
+		const struct rs_addr_text name = rs_addr_format(&op->err_addr);
 
 		rs_fi_give_err_data(to, size, name.text, strlen(name.text) + 1);
 		((char *)*to)[*size - 1] = '\0';
@@ -198,7 +196,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 
 	if (!entry)
 		return -FI_EINVAL;
-	rs_lock(&cq->queue.bell.lock);
+	rs_lock(&cq->queue.wait.lock);
 	if (!is_empty(cq) && oldest(cq)->err) {
 		struct rs_op *op = oldest(cq);
 
@@ -216,7 +214,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 		rs_pool_put(&cq->queue.ops, op);
 		taken = 1;
 	}
-	rs_unlock(&cq->queue.bell.lock);
+	rs_unlock(&cq->queue.wait.lock);
 	return taken;
 }
 
@@ -245,7 +243,7 @@ static int cq_close(struct fid *fid)
 
 	if (err)
 		return err;
-	rs_completions_close(&cq->queue);
+	rs_cq_close(&cq->queue);
 	rs_fi_domain_unuse(cq->domain);
 	free(cq);
 	return 0;
@@ -291,15 +289,14 @@ int rs_fi_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 	cq->entry_size = entry_sizes[attr->format];
 	cq->fid = (struct fid_cq){ { FI_CLASS_CQ, context, &cq_fid_ops },
 				   &cq_ops };
-	cq->waitable = (struct rs_fi_waitable){ .bell = &cq->queue.bell,
+	cq->waitable = (struct rs_fi_waitable){ .wait = &cq->queue.wait,
 						.fid = &cq->fid.fid,
 						.has_news = cq_has_news };
 	cq->domain = rs_fi_domain_use(domain);
 
-	err = rs_completions_open(&cq->queue,
-				  rs_domain_shared_mutex(&cq->domain->core),
-				  attr->wait_obj != FI_WAIT_NONE);
-	rs_completions_reserve(&cq->queue, attr->size);
+	err = rs_cq_open(&cq->queue, rs_domain_shared_mutex(&cq->domain->core),
+			 attr->wait_obj != FI_WAIT_NONE);
+	rs_cq_reserve(&cq->queue, attr->size);
 	if (!err)
 		err = rs_fi_waitable_open(&cq->waitable, attr->wait_obj,
 					  attr->wait_set);

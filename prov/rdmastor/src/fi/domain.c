@@ -165,7 +165,7 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 			rs_min(info->tx_attr->inject_size, RS_INJECT_CEILING));
 	domain->addr = addr;
 	rs_addr_set_port(&domain->addr, 0);
-	domain->is_raw = rs_fi_kind_of(info) == RS_ENGINE_RAW;
+	domain->is_raw = rs_fi_kind_of(info) == RS_EP_RAW;
 	rs_list_init(&domain->hubs);
 	rs_list_init(&domain->region_cntrs);
 	rs_fi_domain_expect_peers(domain, info->domain_attr->ep_cnt);

@@ -10,20 +10,20 @@
 
 static void stop(struct rs_fi_ep *ep)
 {
-	struct rs_engine *engine = &ep->core->engine;
+	struct rs_worker *worker = &ep->proto->worker;
 
 	if (ep->av) {
 		rs_fi_lock(ep->domain);
-		rs_lock_inner(&engine->lock);
+		rs_lock_inner(&worker->lock);
 		rs_fi_av_unbind_ep(ep);
-		rs_unlock_inner(&engine->lock);
+		rs_unlock_inner(&worker->lock);
 		rs_fi_unlock(ep->domain);
 	}
-	rs_lock(&engine->lock);
-	rs_fi_ep_drop_drives(ep);
+	rs_lock(&worker->lock);
+	rs_fi_ep_put_bindings(ep);
 	if (ep->enabled)
-		rs_ep_close_outlet(ep->core, &ep->outlet);
-	rs_unlock(&engine->lock);
+		rs_ep_close(ep->proto, &ep->core);
+	rs_unlock(&worker->lock);
 	rs_fi_hub_leave(ep);
 }
 
@@ -34,9 +34,9 @@ static int ep_close(struct fid *fid)
 
 	if (ep->users)
 		return -FI_EBUSY;
-	if (ep->core)
+	if (ep->proto)
 		stop(ep);
-	err = ep->outlet.close_error;
+	err = ep->core.close_error;
 	rs_fi_link_close(ep);
 	rs_fi_ep_unbind(ep);
 	rs_fi_domain_unuse(ep->domain);
@@ -84,9 +84,9 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
 
 	if (!ep->enabled)
 		return 0;
-	rs_lock(&ep->core->engine.lock);
-	err = rs_ep_cancel(ep->core, ep->rx_outlet, context);
-	rs_unlock(&ep->core->engine.lock);
+	rs_lock(&ep->proto->worker.lock);
+	err = rs_ep_cancel(ep->proto, ep->rx_ep, context);
+	rs_unlock(&ep->proto->worker.lock);
 	return err;
 }
 
@@ -94,15 +94,15 @@ static int ep_getopt(struct fid *fid, int level, int name, void *value,
 		     size_t *len)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
-	bool is_raw = ep->kind == RS_ENGINE_RAW;
+	bool is_raw = ep->kind == RS_EP_RAW;
 
 	if (level != FI_OPT_ENDPOINT)
 		return -FI_ENOPROTOOPT;
 	if (name == FI_OPT_MIN_MULTI_RECV && !is_raw)
 		return rs_fi_give_size(
-			(ep->srx ? ep->srx : ep)->outlet.min_multi_recv, value,
+			(ep->srx ? ep->srx : ep)->core.min_multi_recv, value,
 			len);
-	if (name == FI_OPT_CM_DATA_SIZE && ep->kind != RS_ENGINE_RDM)
+	if (name == FI_OPT_CM_DATA_SIZE && ep->kind != RS_EP_RDM)
 		return rs_fi_give_size(rs_fi_cm_data_size(is_raw), value, len);
 	return -FI_ENOPROTOOPT;
 }
@@ -110,7 +110,7 @@ static int ep_getopt(struct fid *fid, int level, int name, void *value,
 static int set_option(struct rs_fi_ep *ep, int name, const void *value,
 		      size_t len)
 {
-	bool is_raw = ep->kind == RS_ENGINE_RAW;
+	bool is_raw = ep->kind == RS_EP_RAW;
 
 	if (name !=
 	    (is_raw ? FI_RDMASTOR_OPT_PEER_CREDITS : FI_OPT_MIN_MULTI_RECV))
@@ -118,12 +118,12 @@ static int set_option(struct rs_fi_ep *ep, int name, const void *value,
 	if (!value || len != (is_raw ? sizeof(uint64_t) : sizeof(size_t)))
 		return -FI_EINVAL;
 	if (!is_raw) {
-		memcpy(&ep->outlet.min_multi_recv, value, len);
+		memcpy(&ep->core.min_multi_recv, value, len);
 		return 0;
 	}
 	memcpy(&ep->link.peer_credits, value, len);
-	if (ep->outlet.socket.conn)
-		rs_raw_allow(ep->outlet.socket.conn, ep->link.peer_credits);
+	if (ep->core.socket.conn)
+		rs_raw_allow(ep->core.socket.conn, ep->link.peer_credits);
 	return 0;
 }
 
@@ -139,9 +139,9 @@ static int ep_setopt(struct fid *fid, int level, int name, const void *value,
 		ep = ep->srx;
 	if (!ep->enabled)
 		return set_option(ep, name, value, len);
-	rs_lock(&ep->core->engine.lock);
+	rs_lock(&ep->proto->worker.lock);
 	err = set_option(ep, name, value, len);
-	rs_unlock(&ep->core->engine.lock);
+	rs_unlock(&ep->proto->worker.lock);
 	return err;
 }
 
@@ -164,8 +164,8 @@ static struct fi_ops_ep ep_ops = {
 	RS_UNSUPPORTED(fi_ops_ep, tx_size_left),
 };
 
-static struct rs_fi_ep *create(struct fid_domain *domain,
-			       enum rs_engine_kind kind, void *context)
+static struct rs_fi_ep *create(struct fid_domain *domain, enum rs_ep_type kind,
+			       void *context)
 {
 	struct rs_fi_ep *ep = calloc(1, sizeof(*ep));
 
@@ -176,7 +176,7 @@ static struct rs_fi_ep *create(struct fid_domain *domain,
 	ep->inject_size = RS_INJECT_SIZE;
 	ep->tx.ep = ep;
 	ep->rx.ep = ep;
-	ep->outlet.min_multi_recv = FIRST_MIN_MULTI_RECV;
+	ep->core.min_multi_recv = FIRST_MIN_MULTI_RECV;
 	ep->fid = (struct fid_ep){
 		.fid = { FI_CLASS_EP, context, &ep_fid_ops },
 		.ops = &ep_ops,
@@ -211,7 +211,7 @@ static int take_name(struct rs_fi_ep *ep, const struct fi_info *info)
 	rs_fi_lock(ep->domain);
 	err = rs_fi_hub_join(ep, NULL, &name);
 	if (!err)
-		ep->core->engine.is_host_only =
+		ep->proto->worker.is_host_only =
 			rs_fi_names_loopback(info->src_addr, info->src_addrlen);
 	rs_fi_unlock(ep->domain);
 	return err;
@@ -236,14 +236,14 @@ static void take_attrs(struct rs_fi_ep *ep, const struct fi_info *info)
 	if (info->tx_attr) {
 		ep->inject_size = rs_max(RS_INJECT_SIZE,
 					 info->tx_attr->inject_size);
-		ep->outlet.extra_backlog = rs_sub_sat(info->tx_attr->size,
-						      RS_SEND_BACKLOG);
+		ep->core.extra_backlog = rs_sub_sat(info->tx_attr->size,
+						    RS_SEND_BACKLOG);
 		ep->tx.op_flags = info->tx_attr->op_flags;
-		ep->outlet.order = info->tx_attr->msg_order & ~RS_FREE_ORDERS;
+		ep->core.order = info->tx_attr->msg_order & ~RS_FREE_ORDERS;
 	}
-	ep->outlet.socket.tos = tos_of(info, &ep->domain->core.options);
-	if (ep->kind == RS_ENGINE_RAW)
-		ep->outlet.order |= RS_QUEUE_PAIR_ORDERS;
+	ep->core.socket.tos = tos_of(info, &ep->domain->core.options);
+	if (ep->kind == RS_EP_RAW)
+		ep->core.order |= RS_QUEUE_PAIR_ORDERS;
 	if (info->rx_attr)
 		ep->rx.op_flags = info->rx_attr->op_flags;
 	ep->wants_srx = info->ep_attr &&
@@ -253,12 +253,12 @@ static void take_attrs(struct rs_fi_ep *ep, const struct fi_info *info)
 int rs_fi_ep_open(struct fid_domain *domain, struct fi_info *info,
 		  struct fid_ep **fid, void *context)
 {
-	enum rs_engine_kind kind = info ? rs_fi_kind_of(info) : RS_ENGINE_RDM;
+	enum rs_ep_type kind = info ? rs_fi_kind_of(info) : RS_EP_RDM;
 	const char *unmet = info ? rs_fi_unmet_hint(info, kind) :
 				   "a NULL fi_info";
 	struct rs_fi_ep *ep;
 
-	if (kind == RS_ENGINE_RAW &&
+	if (kind == RS_EP_RAW &&
 	    rs_fi_object(domain, domain)->core.pools.has_chosen_keys)
 		unmet = "FI_PROTO_RDMA_CM_IB_RC in a domain with FI_RMA_EVENT";
 	if (!unmet && info->tx_attr &&
@@ -275,8 +275,8 @@ int rs_fi_ep_open(struct fid_domain *domain, struct fi_info *info,
 		return -FI_ENOMEM;
 	take_attrs(ep, info);
 	return publish(ep,
-		       kind == RS_ENGINE_RDM ? take_name(ep, info) :
-					       rs_fi_link_open(ep, info),
+		       kind == RS_EP_RDM ? take_name(ep, info) :
+					   rs_fi_link_open(ep, info),
 		       fid);
 }
 
@@ -291,7 +291,7 @@ int rs_fi_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 	struct fi_domain_attr any_keys = { .mr_mode = RS_FI_MR_BASIC };
 	const struct fi_info info = { .rx_attr = attr,
 				      .domain_attr = &any_keys };
-	const char *unmet = rs_fi_unmet_hint(&info, RS_ENGINE_MSG);
+	const char *unmet = rs_fi_unmet_hint(&info, RS_EP_MSG);
 	struct rs_fi_ep *srx;
 	int err;
 
@@ -300,15 +300,15 @@ int rs_fi_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 			unmet);
 		return -FI_EINVAL;
 	}
-	srx = create(domain, RS_ENGINE_MSG, context);
+	srx = create(domain, RS_EP_MSG, context);
 	if (!srx)
 		return -FI_ENOMEM;
 	srx->fid.fid.fclass = FI_CLASS_SRX_CTX;
 	err = take_name(srx, &info);
 	if (!err) {
-		srx->outlet.is_shared = true;
-		rs_ep_open_outlet(srx->core, &srx->outlet);
-		srx->rx_outlet = &srx->outlet;
+		srx->core.is_shared = true;
+		rs_ep_open(srx->proto, &srx->core);
+		srx->rx_ep = &srx->core;
 		srx->rx.op_flags = attr ? attr->op_flags : 0;
 		srx->rx.allowed = FI_MSG | FI_TAGGED;
 		srx->enabled = true;

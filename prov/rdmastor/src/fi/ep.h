@@ -12,7 +12,7 @@
  * so that a server's thousands are one poll, and draw on one set of buffers.
  */
 struct rs_fi_hub {
-	struct rs_ep core;
+	struct rs_proto core;
 	/* The rest is under the domain's lock. */
 	struct rs_list link;
 	const void *shared_by;
@@ -39,7 +39,7 @@ struct rs_fi_link {
 	struct rs_listener holder;
 	/* The request that it is to accept, or NULL. */
 	const struct fid *request;
-	struct rs_caller caller;
+	struct rs_connreq_info connreq;
 	/* For its start and its end. */
 	struct rs_fi_event *events[2];
 	uint64_t peer_credits;
@@ -48,18 +48,18 @@ struct rs_fi_link {
 struct rs_fi_ep {
 	struct fid_ep fid;
 	struct rs_fi_domain *domain;
-	enum rs_engine_kind kind;
+	enum rs_ep_type kind;
 	uint64_t caps;
 	bool enabled;
 	size_t inject_size;
 	struct rs_fi_side tx;
 	struct rs_fi_side rx;
 	/* Its hub's. A connected endpoint has none until it is enabled. */
-	struct rs_ep *core;
+	struct rs_proto *proto;
 	/*
 	 * Whose its receives are, and the peer that they are for, if only one.
 	 */
-	struct rs_outlet *rx_outlet;
+	struct rs_ep *rx_ep;
 	struct rs_peer *rx_peer;
 
 	struct rs_fi_av *av;
@@ -68,11 +68,11 @@ struct rs_fi_ep {
 	struct rs_peer **peers;
 	size_t peer_slots;
 
-	struct rs_outlet outlet;
+	struct rs_ep core;
 	struct rs_fi_cntr *cntrs[RS_COUNTS_NOWHERE];
 	/* One for each queue and each counter. */
-	struct rs_drive *drives[2 + RS_COUNTS_NOWHERE];
-	size_t drive_count;
+	struct rs_cq_binding *bindings[2 + RS_COUNTS_NOWHERE];
+	size_t binding_count;
 	struct rs_fi_eq *eq;
 	struct rs_fi_ep *srx;
 	bool wants_srx;
@@ -104,7 +104,7 @@ void rs_fi_hub_leave(struct rs_fi_ep *ep);
 int rs_fi_ep_bind(struct fid *fid, struct fid *other, uint64_t flags);
 int rs_fi_ep_enable(struct rs_fi_ep *ep);
 /* With the engine's lock. */
-void rs_fi_ep_drop_drives(struct rs_fi_ep *ep);
+void rs_fi_ep_put_bindings(struct rs_fi_ep *ep);
 void rs_fi_ep_unbind(struct rs_fi_ep *ep);
 
 /* cm.c */
@@ -131,8 +131,8 @@ int rs_fi_check_cm_data(bool is_raw, const void *data, size_t len);
 int rs_fi_av_bind_ep(struct fid *av, struct rs_fi_ep *ep);
 /* The rest need the engine's lock, and the last the domain's too. */
 int rs_fi_av_attach_peer(struct rs_fi_ep *ep, fi_addr_t addr);
-void rs_fi_av_identify_peer(struct rs_outlet *outlet, struct rs_peer *peer);
-void rs_fi_av_remember_peer(struct rs_engine *engine, struct rs_peer *peer);
+void rs_fi_av_identify_peer(struct rs_ep *core, struct rs_peer *peer);
+void rs_fi_av_remember_peer(struct rs_worker *worker, struct rs_peer *peer);
 void rs_fi_av_unbind_ep(struct rs_fi_ep *ep);
 
 /* ep_ops.c */

@@ -12,13 +12,13 @@ static int peer_room(struct fid_ep *fid, fi_addr_t addr,
 
 	if (!out || out->size < sizeof(out->size))
 		return -FI_EINVAL;
-	if (!ep->enabled || ep->outlet.is_shared)
+	if (!ep->enabled || ep->core.is_shared)
 		return -FI_EOPBADSTATE;
-	rs_lock(&ep->core->engine.lock);
+	rs_lock(&ep->proto->worker.lock);
 	err = rs_fi_find_peer(ep, addr, &peer);
 	if (!err)
-		rs_ep_peer_room(ep->core, peer, &room);
-	rs_unlock(&ep->core->engine.lock);
+		rs_ep_peer_room(ep->proto, peer, &room);
+	rs_unlock(&ep->proto->worker.lock);
 	if (err)
 		return err;
 
@@ -36,7 +36,7 @@ static int grant_lease(struct fid_ep *fid, void *buf, size_t len,
 	struct rs_conn *conn;
 	int err;
 
-	if (ep->kind != RS_ENGINE_RAW)
+	if (ep->kind != RS_EP_RAW)
 		return -FI_EOPNOTSUPP;
 	if (!ep->enabled)
 		return -FI_ENOTCONN;
@@ -46,15 +46,15 @@ static int grant_lease(struct fid_ep *fid, void *buf, size_t len,
 		return err;
 
 	window->ep = ep;
-	rs_lock(&ep->core->engine.lock);
-	conn = ep->outlet.socket.peer->conn;
+	rs_lock(&ep->proto->worker.lock);
+	conn = ep->core.socket.peer->conn;
 	err = conn ? rs_mw2_open(&window->mw2, conn, rs_range_of(range),
 				 rs_fi_remote_access(access)) :
 		     -FI_ENOTCONN;
 	ep->users += !err;
 	/* Under the lock, since any thread may be posting its bind. */
 	err = rs_fi_window_publish(window, err, out);
-	rs_unlock(&ep->core->engine.lock);
+	rs_unlock(&ep->proto->worker.lock);
 	return err;
 }
 

@@ -42,10 +42,10 @@ static void post(struct rs_fi_eq *eq, struct rs_fi_event *event,
 		memcpy(event->bytes + entry_size, data.bytes, data.len);
 	event->entry_size = entry_size;
 	event->size = entry_size + data.len;
-	rs_lock(&eq->bell.lock);
+	rs_lock(&eq->wait.lock);
 	rs_list_append(&eq->events, &event->link);
-	rs_bell_note(&eq->bell);
-	rs_unlock(&eq->bell.lock);
+	rs_wait_notify(&eq->wait);
+	rs_unlock(&eq->wait.lock);
 }
 
 void rs_fi_eq_post_cm(struct rs_fi_eq *eq, struct rs_fi_event *event,
@@ -94,16 +94,16 @@ void rs_fi_eq_forget(struct rs_fi_eq *eq, const struct fid *fid)
 	if (!eq)
 		return;
 	rs_list_init(&dropped);
-	rs_lock(&eq->bell.lock);
+	rs_lock(&eq->wait.lock);
 	rs_list_for_each_safe(event, &eq->events, struct rs_fi_event, link)
 		if (event->about == fid)
 			rs_list_move(&dropped, &event->link);
-	rs_unlock(&eq->bell.lock);
+	rs_unlock(&eq->wait.lock);
 
 	/* Refusing a request takes a lock that comes before ours. */
 	rs_list_for_each_safe(event, &dropped, struct rs_fi_event, link) {
 		if (event->info) {
-			rs_request_reject(&eq->fabric->board,
+			rs_connreq_reject(&eq->fabric->cm_thread,
 					  event->info->handle, 0,
 					  (struct rs_private_data){ 0 });
 			fi_freeinfo(event->info);
@@ -159,11 +159,11 @@ static ssize_t read_until(struct rs_fi_eq *eq, uint32_t *type, void *buf,
 
 	if (!type || (len && !buf))
 		return -FI_EINVAL;
-	rs_lock(&eq->bell.lock);
+	rs_lock(&eq->wait.lock);
 	while (!oldest(eq) && !err && deadline && rs_now() < deadline)
-		err = rs_bell_await(&eq->bell, deadline);
+		err = rs_wait_sleep(&eq->wait, deadline);
 	taken = take(oldest(eq), type, buf, len, flags);
-	rs_unlock(&eq->bell.lock);
+	rs_unlock(&eq->wait.lock);
 	return err && taken == -FI_EAGAIN ? err : taken;
 }
 
@@ -200,14 +200,14 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry,
 
 	if (!entry)
 		return -FI_EINVAL;
-	rs_lock(&eq->bell.lock);
+	rs_lock(&eq->wait.lock);
 	event = oldest(eq);
 	if (event && event->err) {
 		describe_error(event, entry);
 		consume(event, flags);
 		taken = sizeof(*entry);
 	}
-	rs_unlock(&eq->bell.lock);
+	rs_unlock(&eq->wait.lock);
 	return taken;
 }
 
@@ -250,7 +250,7 @@ static int eq_close(struct fid *fid)
 	if (err)
 		return err;
 	rs_fi_eq_forget(eq, NULL);
-	rs_bell_close(&eq->bell);
+	rs_wait_close(&eq->wait);
 	eq->fabric->users--;
 	free(eq);
 	return 0;
@@ -283,14 +283,14 @@ int rs_fi_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 		return -FI_ENOMEM;
 	eq->fid = (struct fid_eq){ { FI_CLASS_EQ, context, &eq_fid_ops },
 				   &eq_ops };
-	eq->waitable = (struct rs_fi_waitable){ .bell = &eq->bell,
+	eq->waitable = (struct rs_fi_waitable){ .wait = &eq->wait,
 						.fid = &eq->fid.fid,
 						.has_news = eq_has_news };
 	eq->fabric = rs_fi_object(fabric, fabric);
 	eq->fabric->users++;
 	rs_list_init(&eq->events);
 
-	err = rs_bell_open(&eq->bell, NULL, attr->wait_obj != FI_WAIT_NONE);
+	err = rs_wait_open(&eq->wait, NULL, attr->wait_obj != FI_WAIT_NONE);
 	if (!err)
 		err = rs_fi_waitable_open(&eq->waitable, attr->wait_obj,
 					  attr->wait_set);

@@ -25,7 +25,7 @@ struct ends {
 struct request {
 	const struct fi_info *hints;
 	struct rs_options options;
-	/* A bit for each enum rs_engine_kind that meets the hints. */
+	/* A bit for each enum rs_ep_type that meets the hints. */
 	unsigned int kinds;
 	sa_family_t family;
 	/* An open domain that the hints name. */
@@ -120,9 +120,9 @@ static bool port_suits(struct request *request, const struct rs_port *port)
 
 /* A server that gives a port and no host listens on the wildcard address. */
 static bool listens_anywhere(const struct request *request,
-			     enum rs_engine_kind kind)
+			     enum rs_ep_type kind)
 {
-	return kind != RS_ENGINE_RDM && request->ends.source.sa.sa_family &&
+	return kind != RS_EP_RDM && request->ends.source.sa.sa_family &&
 	       !has_host(&request->ends.source) &&
 	       !request->ends.dest.sa.sa_family;
 }
@@ -138,7 +138,7 @@ static void echo_handles(struct fi_info *info, const struct fi_info *hints)
 }
 
 static struct fi_info *make_info(const struct request *request,
-				 enum rs_engine_kind kind,
+				 enum rs_ep_type kind,
 				 const struct rs_port *port)
 {
 	const struct ends *ends = &request->ends;
@@ -281,8 +281,7 @@ static int list_infos(struct request *request, struct fi_info **list)
 	rs_ports_replace_loopback(&ends->dest);
 	count = choose_ports(request, chosen);
 	err = count ? 0 : -FI_ENODATA;
-	for (enum rs_engine_kind kind = RS_ENGINE_RDM; kind <= RS_ENGINE_RAW;
-	     kind++) {
+	for (enum rs_ep_type kind = RS_EP_RDM; kind <= RS_EP_RAW; kind++) {
 		for (size_t i = 0;
 		     !err && request->kinds & 1U << kind && i < count; i++) {
 			*tail = make_info(request, kind, chosen[i]);
@@ -362,7 +361,7 @@ static int list_for_name(struct request *request, const char *node,
  * Libraries probe by asking for fewer and fewer features, so a missing feature
  * is logged quietly. Nobody probes sizes or formats: those are user errors.
  */
-static int refuse_hints(struct request *request, enum rs_engine_kind kind)
+static int refuse_hints(struct request *request, enum rs_ep_type kind)
 {
 	const struct fi_info *hints = request->hints;
 	const char *unmet = rs_fi_unmet_hint(hints, kind);
@@ -416,14 +415,13 @@ static int take_open_objects(struct request *request)
 static int take_hints(struct request *request)
 {
 	const struct fi_info *hints = request->hints;
-	enum rs_engine_kind first = rs_fi_kind_of(hints);
+	enum rs_ep_type first = rs_fi_kind_of(hints);
 
 	if (hints->fabric_attr)
 		request->chosen |= names_us(hints->fabric_attr->prov_name);
-	if (first == RS_ENGINE_RAW)
-		request->kinds = 1U << RS_ENGINE_RAW;
-	for (enum rs_engine_kind kind = RS_ENGINE_RDM; kind <= RS_ENGINE_RAW;
-	     kind++)
+	if (first == RS_EP_RAW)
+		request->kinds = 1U << RS_EP_RAW;
+	for (enum rs_ep_type kind = RS_EP_RDM; kind <= RS_EP_RAW; kind++)
 		if (rs_fi_unmet_hint(hints, kind))
 			request->kinds &= ~(1U << kind);
 	if (!request->kinds)
@@ -478,8 +476,7 @@ int rs_fi_getinfo(uint32_t version, const char *node, const char *service,
 		  struct fi_info **info)
 {
 	struct request request = { .hints = hints,
-				   .kinds = 1U << RS_ENGINE_RDM |
-					    1U << RS_ENGINE_MSG,
+				   .kinds = 1U << RS_EP_RDM | 1U << RS_EP_MSG,
 				   .chosen = names_us(getenv("FI_PROVIDER")) };
 	char device[RS_DEVICE_NAME_MAX];
 	int err;

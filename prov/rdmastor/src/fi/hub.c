@@ -7,23 +7,23 @@
 
 static int tie(struct rs_fi_cntr *cntr, struct rs_fi_hub *hub)
 {
-	struct rs_engine *engine = &hub->core.engine;
-	const struct rs_drive *drive;
+	struct rs_worker *worker = &hub->core.worker;
+	const struct rs_cq_binding *binding;
 
-	rs_lock_inner(&engine->lock);
-	drive = rs_drive_get(&cntr->core.bell, engine);
-	rs_unlock_inner(&engine->lock);
-	return drive ? 0 : -FI_ENOMEM;
+	rs_lock_inner(&worker->lock);
+	binding = rs_cq_binding_get(&cntr->core.wait, worker);
+	rs_unlock_inner(&worker->lock);
+	return binding ? 0 : -FI_ENOMEM;
 }
 
 /* One of the two is closing, so no endpoint has them both. */
 static void untie(struct rs_fi_cntr *cntr, struct rs_fi_hub *hub)
 {
-	struct rs_engine *engine = &hub->core.engine;
+	struct rs_worker *worker = &hub->core.worker;
 
-	rs_lock_inner(&engine->lock);
-	rs_drive_cut(&cntr->core.bell, engine);
-	rs_unlock_inner(&engine->lock);
+	rs_lock_inner(&worker->lock);
+	rs_cq_binding_remove(&cntr->core.wait, worker);
+	rs_unlock_inner(&worker->lock);
 }
 
 int rs_fi_hubs_tie(struct rs_fi_cntr *cntr)
@@ -79,7 +79,7 @@ static void unlist(struct rs_fi_domain *domain, struct rs_fi_hub *hub)
  */
 static bool is_full(const struct rs_fi_hub *hub)
 {
-	const struct rs_options *options = hub->core.engine.options;
+	const struct rs_options *options = hub->core.worker.options;
 
 	return !options->has_max_peers && hub->users >= options->max_peers;
 }
@@ -90,15 +90,15 @@ static struct rs_fi_hub *find(const struct rs_fi_ep *ep, const void *shared_by)
 
 	/* One that has broken is left to those that are on it. */
 	rs_list_for_each(hub, &ep->domain->hubs, struct rs_fi_hub, link) {
-		struct rs_engine *engine = &hub->core.engine;
+		struct rs_worker *worker = &hub->core.worker;
 		bool works;
 
-		if (hub->shared_by != shared_by || engine->kind != ep->kind ||
+		if (hub->shared_by != shared_by || worker->kind != ep->kind ||
 		    is_full(hub))
 			continue;
-		rs_lock_inner(&engine->lock);
-		works = !engine->fault;
-		rs_unlock_inner(&engine->lock);
+		rs_lock_inner(&worker->lock);
+		works = !worker->fault;
+		rs_unlock_inner(&worker->lock);
 		if (works)
 			return hub;
 	}
@@ -115,7 +115,8 @@ int rs_fi_hub_join(struct rs_fi_ep *ep, const void *shared_by,
 		hub = calloc(1, sizeof(*hub));
 		if (!hub)
 			return -FI_ENOMEM;
-		err = rs_ep_open(&hub->core, &ep->domain->core, ep->kind, name);
+		err = rs_proto_open(&hub->core, &ep->domain->core, ep->kind,
+				    name);
 		if (err) {
 			free(hub);
 			return err;
@@ -124,19 +125,19 @@ int rs_fi_hub_join(struct rs_fi_ep *ep, const void *shared_by,
 		enlist(ep->domain, hub);
 	}
 	hub->users++;
-	ep->core = &hub->core;
+	ep->proto = &hub->core;
 	return 0;
 }
 
 void rs_fi_hub_share(struct rs_fi_ep *ep, const struct rs_fi_ep *other)
 {
-	ep->core = other->core;
-	rs_container_of(ep->core, struct rs_fi_hub, core)->users++;
+	ep->proto = other->proto;
+	rs_container_of(ep->proto, struct rs_fi_hub, core)->users++;
 }
 
 void rs_fi_hub_leave(struct rs_fi_ep *ep)
 {
-	struct rs_fi_hub *hub = rs_container_of(ep->core, struct rs_fi_hub,
+	struct rs_fi_hub *hub = rs_container_of(ep->proto, struct rs_fi_hub,
 						core);
 	bool is_last;
 
@@ -146,7 +147,7 @@ void rs_fi_hub_leave(struct rs_fi_ep *ep)
 		unlist(ep->domain, hub);
 	rs_fi_unlock(ep->domain);
 	if (is_last) {
-		rs_ep_close(&hub->core);
+		rs_proto_close(&hub->core);
 		free(hub);
 	}
 }

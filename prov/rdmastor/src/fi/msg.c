@@ -16,7 +16,7 @@ static inline bool is_usual(const struct rs_fi_ep *ep,
 			    uint64_t defaults)
 {
 	return side->allowed & kind && !(defaults & ~USUAL_FLAGS) &&
-	       ep->kind != RS_ENGINE_RAW;
+	       ep->kind != RS_EP_RAW;
 }
 
 /* Larger messages are not copied, and complete as usual. */
@@ -33,15 +33,15 @@ static bool completes_at_once(const struct rs_fi_ep *ep, uint64_t flags,
 RS_ALWAYS_INLINE ssize_t send_checked(struct rs_fi_ep *ep, fi_addr_t dest,
 				      struct rs_call *call, bool at_once)
 {
-	struct rs_ep *core = ep->core;
+	struct rs_proto *proto = ep->proto;
 	int err;
 
-	rs_lock(&core->engine.lock);
+	rs_lock(&proto->worker.lock);
 	err = rs_fi_find_peer(ep, dest, &call->peer);
 	if (rs_likely(!err))
-		err = at_once ? rs_ep_send_and_complete(core, call) :
-				rs_ep_send(core, call);
-	rs_unlock(&core->engine.lock);
+		err = at_once ? rs_ep_send_and_complete(proto, call) :
+				rs_ep_send(proto, call);
+	rs_unlock(&proto->worker.lock);
 	return err;
 }
 
@@ -51,7 +51,7 @@ static ssize_t send_vector(struct fid_ep *fid, const struct iovec *iov,
 			   uint64_t flags)
 {
 	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
-	struct rs_call call = { .outlet = &ep->outlet,
+	struct rs_call call = { .ep = &ep->core,
 				.iov = iov,
 				.count = count,
 				.region = rs_fi_region_of(desc, count),
@@ -64,7 +64,7 @@ static ssize_t send_vector(struct fid_ep *fid, const struct iovec *iov,
 
 	if (rs_unlikely(err))
 		return err;
-	if (ep->kind == RS_ENGINE_RAW)
+	if (ep->kind == RS_EP_RAW)
 		return rs_fi_raw_transmit(ep, &call, len, NULL);
 	return send_checked(ep, dest, &call, completes_at_once(ep, flags, len));
 }
@@ -77,7 +77,7 @@ RS_ALWAYS_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf,
 {
 	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
 	const struct iovec iov = { (void *)buf, len };
-	struct rs_call call = { .outlet = &ep->outlet,
+	struct rs_call call = { .ep = &ep->core,
 				.iov = &iov,
 				.count = 1,
 				.tag = tag,
@@ -96,16 +96,16 @@ RS_ALWAYS_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf,
 RS_ALWAYS_INLINE ssize_t recv_checked(struct rs_fi_ep *ep, fi_addr_t source,
 				      struct rs_call *call, bool is_probe)
 {
-	struct rs_ep *core = ep->core;
+	struct rs_proto *proto = ep->proto;
 	int err = 0;
 
-	rs_lock(&core->engine.lock);
+	rs_lock(&proto->worker.lock);
 	if (source != FI_ADDR_UNSPEC && ep->caps & FI_DIRECTED_RECV && ep->av)
 		err = rs_fi_find_peer(ep, source, &call->peer);
 	if (rs_likely(!err))
-		err = is_probe ? rs_ep_probe(core, call) :
-				 rs_ep_recv(core, call);
-	rs_unlock(&core->engine.lock);
+		err = is_probe ? rs_ep_probe(proto, call) :
+				 rs_ep_recv(proto, call);
+	rs_unlock(&proto->worker.lock);
 	return err;
 }
 
@@ -116,7 +116,7 @@ RS_ALWAYS_INLINE ssize_t recv_checked(struct rs_fi_ep *ep, fi_addr_t source,
 static int excuse_null_buffer(const struct rs_fi_ep *ep, struct rs_call *call,
 			      int err)
 {
-	if (err != -FI_EINVAL || !ep->outlet.is_shared || call->count != 1 ||
+	if (err != -FI_EINVAL || !ep->core.is_shared || call->count != 1 ||
 	    !call->iov)
 		return err;
 	call->count = 0;
@@ -129,7 +129,7 @@ static ssize_t recv_vector(struct fid_ep *fid, const struct iovec *iov,
 			   uint64_t flags)
 {
 	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
-	struct rs_call call = { .outlet = ep->rx_outlet,
+	struct rs_call call = { .ep = ep->rx_ep,
 				.iov = iov,
 				.count = count,
 				.region = rs_fi_region_of(desc, count),
@@ -145,11 +145,11 @@ static ssize_t recv_vector(struct fid_ep *fid, const struct iovec *iov,
 		err = excuse_null_buffer(ep, &call, err);
 	if (rs_unlikely(err))
 		return err;
-	if (ep->kind == RS_ENGINE_RAW)
+	if (ep->kind == RS_EP_RAW)
 		return rs_fi_raw_recv(ep, &call, len);
 	if (flags & FI_MULTI_RECV && (call.count != 1 || !len))
 		return -FI_EINVAL;
-	if (flags & RS_PROBE_FLAGS && call.outlet->is_shared)
+	if (flags & RS_PROBE_FLAGS && call.ep->is_shared)
 		return -FI_EOPNOTSUPP;
 	return recv_checked(ep, source, &call, flags & RS_PROBE_FLAGS);
 }
@@ -161,7 +161,7 @@ RS_ALWAYS_INLINE ssize_t recv_buffer(struct fid_ep *fid, void *buf, size_t len,
 {
 	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
 	const struct iovec iov = { buf, len };
-	struct rs_call call = { .outlet = ep->rx_outlet,
+	struct rs_call call = { .ep = ep->rx_ep,
 				.iov = &iov,
 				.count = 1,
 				.peer = ep->rx_peer,
@@ -221,7 +221,7 @@ static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov,
 static ssize_t msg_sendmsg(struct fid_ep *fid, const struct fi_msg *msg,
 			   uint64_t flags)
 {
-	bool is_raw = rs_fi_ep_of(fid)->kind == RS_ENGINE_RAW;
+	bool is_raw = rs_fi_ep_of(fid)->kind == RS_EP_RAW;
 
 	if (!msg)
 		return -FI_EINVAL;

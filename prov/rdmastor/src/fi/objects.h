@@ -16,7 +16,7 @@
 #include "hw/ports.h"
 #include "mr/fmr.h"
 #include "mr/region.h"
-#include "proto/ep.h"
+#include "proto/proto.h"
 
 /* The operation flags that may also be an endpoint's defaults. */
 #define RS_RAW_TX_OP_FLAGS \
@@ -40,7 +40,7 @@
 struct rs_fi_fabric {
 	struct fid_fabric fid;
 	atomic_size_t users;
-	struct rs_switchboard board;
+	struct rs_cm_thread cm_thread;
 	/* Under the switchboard's lock. */
 	struct rs_list peps;
 };
@@ -72,7 +72,7 @@ struct rs_fi_told {
 
 /* What an application can wait for, or put in a poll set. */
 struct rs_fi_waitable {
-	struct rs_bell *bell;
+	struct rs_wait *wait;
 	struct fid *fid;
 	atomic_size_t users;
 	/* With the bell's lock. Each poll set brings its own @told. */
@@ -86,7 +86,7 @@ struct rs_fi_waitable {
 struct rs_fi_cq {
 	struct fid_cq fid;
 	struct rs_fi_domain *domain;
-	struct rs_completions queue;
+	struct rs_cq queue;
 	size_t entry_size;
 	/* Entries taken since a read last made progress. */
 	size_t coasted;
@@ -115,7 +115,7 @@ struct rs_fi_cntr {
 struct rs_fi_eq {
 	struct fid_eq fid;
 	struct rs_fi_fabric *fabric;
-	struct rs_bell bell;
+	struct rs_wait wait;
 	struct rs_list events;
 	struct rs_fi_waitable waitable;
 };
@@ -169,15 +169,14 @@ int rs_fi_getinfo(uint32_t version, const char *node, const char *service,
 		  uint64_t flags, const struct fi_info *hints,
 		  struct fi_info **info);
 /* The kind of endpoint that @info is for, or that comes first if it is open. */
-enum rs_engine_kind rs_fi_kind_of(const struct fi_info *info);
+enum rs_ep_type rs_fi_kind_of(const struct fi_info *info);
 /* The first thing in @hints that we cannot offer on that @kind, or NULL. */
-const char *rs_fi_unmet_hint(const struct fi_info *hints,
-			     enum rs_engine_kind kind);
-uint64_t rs_fi_caps_of(enum rs_engine_kind kind);
-uint64_t rs_fi_op_flags_of(enum rs_engine_kind kind, bool transmit);
+const char *rs_fi_unmet_hint(const struct fi_info *hints, enum rs_ep_type kind);
+uint64_t rs_fi_caps_of(enum rs_ep_type kind);
+uint64_t rs_fi_op_flags_of(enum rs_ep_type kind, bool transmit);
 /* What we offer, narrowed by @hints, which may be NULL. */
 void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
-		      enum rs_engine_kind kind, const struct rs_port *port);
+		      enum rs_ep_type kind, const struct rs_port *port);
 bool rs_fi_has_chosen_keys(const struct fi_info *info);
 struct fid_nic *rs_fi_nic_create(const struct rs_port *port);
 
@@ -209,7 +208,7 @@ int rs_fi_pools_open(struct fid *domain, const char *name, uint64_t flags,
 		     void **ops, void *context);
 
 /* Spells out what naming no direction, or no kind of call, stands for. */
-uint64_t rs_fi_full_caps(uint64_t caps, enum rs_engine_kind kind);
+uint64_t rs_fi_full_caps(uint64_t caps, enum rs_ep_type kind);
 
 /* As RS_ACCESS_REMOTE_* bits. */
 unsigned int rs_fi_remote_access(uint64_t access);

@@ -7,7 +7,7 @@
 
 size_t rs_fi_cm_data_size(bool is_raw)
 {
-	return is_raw ? RS_CM_DATA_SIZE : RS_GREETING_DATA;
+	return is_raw ? RS_CM_DATA_SIZE : RS_MSG_CM_USER_DATA;
 }
 
 int rs_fi_check_cm_data(bool is_raw, const void *data, size_t len)
@@ -24,18 +24,18 @@ struct rs_fi_pep *rs_fi_pep_find(struct rs_fi_fabric *fabric,
 {
 	struct rs_fi_pep *pep, *found = NULL;
 
-	pthread_mutex_lock(&fabric->board.lock);
+	pthread_mutex_lock(&fabric->cm_thread.lock);
 	rs_list_for_each(pep, &fabric->peps, struct rs_fi_pep, link)
 		if (&pep->fid.fid == handle)
 			found = pep;
-	pthread_mutex_unlock(&fabric->board.lock);
+	pthread_mutex_unlock(&fabric->cm_thread.lock);
 	return found;
 }
 
 static int request_close(struct fid *handle)
 {
-	return rs_request_reject(
-		rs_container_of(handle, struct rs_request, handle)->board,
+	return rs_connreq_reject(
+		rs_container_of(handle, struct rs_connreq, handle)->cm_thread,
 		handle, 0, (struct rs_private_data){ 0 });
 }
 
@@ -56,26 +56,27 @@ static bool name_device(struct fi_info *info, const char *device)
 	return *name;
 }
 
-static int announce(struct rs_listener *listener, struct rs_request *request,
+static int announce(struct rs_listener *listener, struct rs_connreq *request,
 		    struct rs_private_data data)
 {
 	struct rs_fi_pep *pep = rs_container_of(listener, struct rs_fi_pep,
 						core);
 	struct rs_fi_event *event = rs_fi_event_create();
-	const struct rs_caller *caller = &request->caller;
+	const struct rs_connreq_info *connreq = &request->info;
 	struct fi_info *info = fi_dupinfo(pep->info);
 
-	if (!event || !info || !name_device(info, caller->device) ||
-	    !rs_fi_set_addr(&info->src_addr, &info->src_addrlen, &caller->to) ||
+	if (!event || !info || !name_device(info, connreq->device) ||
+	    !rs_fi_set_addr(&info->src_addr, &info->src_addrlen,
+			    &connreq->to) ||
 	    !rs_fi_set_addr(&info->dest_addr, &info->dest_addrlen,
-			    &caller->from)) {
+			    &connreq->from)) {
 		fi_freeinfo(info);
 		free(event);
 		return -FI_ENOMEM;
 	}
 	request->handle = (struct fid){ FI_CLASS_CONNREQ, NULL, &request_ops };
 	info->handle = &request->handle;
-	info->addr_format = caller->to.sa.sa_family == AF_INET ?
+	info->addr_format = connreq->to.sa.sa_family == AF_INET ?
 				    FI_SOCKADDR_IN :
 				    FI_SOCKADDR_IN6;
 	rs_fi_eq_post_cm(pep->eq, event, FI_CONNREQ, &pep->fid.fid, info, data);
@@ -122,7 +123,7 @@ static int pep_reject(struct fid_pep *fid, fid_t handle, const void *data,
 	int err = rs_fi_check_cm_data(listener->is_raw, data, len);
 
 	return err ? err :
-		     rs_request_reject(listener->board, handle, 0,
+		     rs_connreq_reject(listener->cm_thread, handle, 0,
 				       (struct rs_private_data){ data, len });
 }
 
@@ -168,9 +169,9 @@ static int pep_close(struct fid *fid)
 
 	rs_listener_close(&pep->core);
 	rs_fi_eq_unbind(pep->eq, fid);
-	pthread_mutex_lock(&pep->fabric->board.lock);
+	pthread_mutex_lock(&pep->fabric->cm_thread.lock);
 	rs_list_unlink(&pep->link);
-	pthread_mutex_unlock(&pep->fabric->board.lock);
+	pthread_mutex_unlock(&pep->fabric->cm_thread.lock);
 	pep->fabric->users--;
 	fi_freeinfo(pep->info);
 	free(pep);
@@ -205,9 +206,9 @@ static struct fi_ops_cm pep_cm_ops = {
 
 static int set_up(struct rs_fi_pep *pep, const struct fi_info *info)
 {
-	pep->core.board = &pep->fabric->board;
+	pep->core.cm_thread = &pep->fabric->cm_thread;
 	pep->core.announce = announce;
-	pep->core.is_raw = rs_fi_kind_of(info) == RS_ENGINE_RAW;
+	pep->core.is_raw = rs_fi_kind_of(info) == RS_EP_RAW;
 	pep->core.backlog = FIRST_BACKLOG;
 	pep->core.name.sa.sa_family = info->addr_format == FI_SOCKADDR_IN6 ?
 					      AF_INET6 :
@@ -226,8 +227,7 @@ int rs_fi_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 	struct rs_fi_pep *pep;
 	int err;
 
-	if (!info || !info->domain_attr ||
-	    rs_fi_kind_of(info) == RS_ENGINE_RDM ||
+	if (!info || !info->domain_attr || rs_fi_kind_of(info) == RS_EP_RDM ||
 	    rs_fi_unmet_hint(info, rs_fi_kind_of(info))) {
 		rs_warn("a passive endpoint needs an fi_info that fi_getinfo gave for FI_EP_MSG\n");
 		return -FI_EINVAL;
@@ -240,9 +240,9 @@ int rs_fi_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 				     &pep_cm_ops };
 	pep->fabric = rs_fi_object(fabric, fabric);
 	pep->fabric->users++;
-	pthread_mutex_lock(&pep->fabric->board.lock);
+	pthread_mutex_lock(&pep->fabric->cm_thread.lock);
 	rs_list_append(&pep->fabric->peps, &pep->link);
-	pthread_mutex_unlock(&pep->fabric->board.lock);
+	pthread_mutex_unlock(&pep->fabric->cm_thread.lock);
 
 	err = set_up(pep, info);
 	if (err)

@@ -24,11 +24,11 @@ static bool has_news(struct member *member)
 	struct rs_fi_waitable *waitable = member->waitable;
 	bool news;
 
-	rs_lock(&waitable->bell->lock);
-	rs_bell_unwatch(waitable->bell);
-	rs_bell_drive(waitable->bell);
+	rs_lock(&waitable->wait->lock);
+	rs_wait_unwatch(waitable->wait);
+	rs_wait_progress(waitable->wait);
 	news = waitable->has_news(waitable, &member->told);
-	rs_unlock(&waitable->bell->lock);
+	rs_unlock(&waitable->wait->lock);
 	return news;
 }
 

@@ -100,11 +100,11 @@ static int revoke_window(struct fi_rdmastor_window *public)
 		return -FI_EINVAL;
 	window = rs_container_of(public, struct rs_fi_window, public);
 	if (window->ep) {
-		struct rs_engine *engine = &window->ep->core->engine;
+		struct rs_worker *worker = &window->ep->proto->worker;
 
-		rs_lock(&engine->lock);
-		rs_mw2_close(&window->mw2, engine);
-		rs_unlock(&engine->lock);
+		rs_lock(&worker->lock);
+		rs_mw2_close(&window->mw2, worker);
+		rs_unlock(&worker->lock);
 		window->ep->users--;
 	} else {
 		struct rs_mr_pools *pools = &window->domain->core.pools;

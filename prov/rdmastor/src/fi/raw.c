@@ -14,10 +14,10 @@ int rs_fi_raw_transmit(struct rs_fi_ep *ep, struct rs_call *call, size_t len,
 		return -FI_EBADFLAGS;
 	if (len > RS_MAX_RAW_SIZE)
 		return -FI_EMSGSIZE;
-	call->peer = ep->outlet.socket.peer;
-	rs_lock(&ep->core->engine.lock);
-	err = rs_raw_transmit(ep->core, call, remote);
-	rs_unlock(&ep->core->engine.lock);
+	call->peer = ep->core.socket.peer;
+	rs_lock(&ep->proto->worker.lock);
+	err = rs_raw_transmit(ep->proto, call, remote);
+	rs_unlock(&ep->proto->worker.lock);
 	rs_fi_explain_pinning(ep->domain, err);
 	return err;
 }
@@ -30,9 +30,9 @@ int rs_fi_raw_recv(struct rs_fi_ep *ep, struct rs_call *call, size_t len)
 		return -FI_EBADFLAGS;
 	if (len > RS_MAX_RAW_SIZE)
 		return -FI_EMSGSIZE;
-	rs_lock(&ep->core->engine.lock);
-	err = rs_raw_recv(ep->core, call);
-	rs_unlock(&ep->core->engine.lock);
+	rs_lock(&ep->proto->worker.lock);
+	err = rs_raw_recv(ep->proto, call);
+	rs_unlock(&ep->proto->worker.lock);
 	if (err == -ENOSPC)
 		rs_alert(
 			"the completion queue of %s has no room for another receive: spread the endpoints over more CQs\n",

@@ -21,7 +21,7 @@ static ssize_t transfer(struct fid_ep *fid, const struct fi_msg_rma *msg,
 			uint64_t flags)
 {
 	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
-	struct rs_call call = { .outlet = &ep->outlet,
+	struct rs_call call = { .ep = &ep->core,
 				.iov = msg->msg_iov,
 				.count = msg->iov_count,
 				.region = rs_fi_region_of(msg->desc,
@@ -38,14 +38,14 @@ static ssize_t transfer(struct fid_ep *fid, const struct fi_msg_rma *msg,
 		return err;
 	if (!adds_up_to(msg, len))
 		return -FI_EINVAL;
-	if (ep->kind == RS_ENGINE_RAW)
+	if (ep->kind == RS_EP_RAW)
 		return rs_fi_raw_transmit(ep, &call, len, &remote);
 
-	rs_lock(&ep->core->engine.lock);
+	rs_lock(&ep->proto->worker.lock);
 	err = rs_fi_find_peer(ep, msg->addr, &call.peer);
 	if (!err)
-		err = rs_ep_rma(ep->core, &call, &remote);
-	rs_unlock(&ep->core->engine.lock);
+		err = rs_ep_rma(ep->proto, &call, &remote);
+	rs_unlock(&ep->proto->worker.lock);
 	return err;
 }
 

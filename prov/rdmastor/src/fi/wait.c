@@ -54,20 +54,20 @@ static enum rs_sleep lets_sleep(struct rs_fi_waitable *waitable)
 {
 	enum rs_sleep lets = RS_SLEEP_NO;
 
-	rs_lock(&waitable->bell->lock);
-	rs_bell_unwatch(waitable->bell);
+	rs_lock(&waitable->wait->lock);
+	rs_wait_unwatch(waitable->wait);
 	if (!waitable->has_news(waitable, &waitable->told))
-		lets = rs_bell_lets_sleep(waitable->bell);
-	rs_unlock(&waitable->bell->lock);
+		lets = rs_wait_try(waitable->wait);
+	rs_unlock(&waitable->wait->lock);
 	return lets;
 }
 
 /* For a caller that will not sleep after all. */
 static void unwatch(struct rs_fi_waitable *waitable)
 {
-	rs_lock(&waitable->bell->lock);
-	rs_bell_unwatch(waitable->bell);
-	rs_unlock(&waitable->bell->lock);
+	rs_lock(&waitable->wait->lock);
+	rs_wait_unwatch(waitable->wait);
+	rs_unlock(&waitable->wait->lock);
 }
 
 static void unwatch_set(struct rs_fi_wait_set *set)
@@ -101,7 +101,7 @@ int rs_fi_waitable_open(struct rs_fi_waitable *waitable,
 	if (wait_obj != FI_WAIT_SET)
 		return 0;
 	set = rs_fi_object(fid, wait_set);
-	if (epoll_ctl(set->fd, EPOLL_CTL_ADD, waitable->bell->fd, &event))
+	if (epoll_ctl(set->fd, EPOLL_CTL_ADD, waitable->wait->fd, &event))
 		return -errno;
 	/* Someone may be asleep on the set already. */
 	lets_sleep(waitable);
@@ -120,7 +120,7 @@ int rs_fi_waitable_close(struct rs_fi_waitable *waitable)
 	if (waitable->users)
 		return -FI_EBUSY;
 	if (set) {
-		epoll_ctl(set->fd, EPOLL_CTL_DEL, waitable->bell->fd, NULL);
+		epoll_ctl(set->fd, EPOLL_CTL_DEL, waitable->wait->fd, NULL);
 		pthread_mutex_lock(&set->lock);
 		rs_list_unlink(&waitable->on_set);
 		pthread_mutex_unlock(&set->lock);
@@ -134,7 +134,7 @@ static int descriptor_of(struct fid *fid)
 	const struct rs_fi_waitable *waitable = rs_fi_waitable_of(fid);
 
 	if (waitable)
-		return waitable->bell->fd;
+		return waitable->wait->fd;
 	return fid && fid->fclass == FI_CLASS_WAIT ?
 		       rs_fi_object(fid, wait_set)->fd :
 		       -1;

@@ -16,12 +16,12 @@ static size_t size_for(size_t span)
 	return offsetof(struct rs_atomic, wire) + span;
 }
 
-void rs_atomic_free(struct rs_ep *ep, struct rs_atomic *atomic)
+void rs_atomic_free(struct rs_proto *proto, struct rs_atomic *atomic)
 {
-	rs_copy_free(ep, atomic, size_for(atomic->span));
+	rs_copy_free(proto, atomic, size_for(atomic->span));
 }
 
-static struct rs_atomic *encode(struct rs_ep *ep,
+static struct rs_atomic *encode(struct rs_proto *proto,
 				const struct rs_atomic_call *call,
 				unsigned int flags, uint64_t data)
 {
@@ -29,7 +29,7 @@ static struct rs_atomic *encode(struct rs_ep *ep,
 		      call->operands.len + call->compares.len;
 	size_t span = sizeof(struct rs_wire_atomic) +
 		      rs_round_up(size, RS_RECORD_ALIGN);
-	struct rs_atomic *atomic = rs_copy_alloc(ep, size_for(span));
+	struct rs_atomic *atomic = rs_copy_alloc(proto, size_for(span));
 	struct rs_wire_target *target;
 
 	if (!atomic)
@@ -58,7 +58,7 @@ static struct rs_atomic *encode(struct rs_ep *ep,
 	return atomic;
 }
 
-int rs_ep_atomic(struct rs_ep *ep, const struct rs_call *call,
+int rs_ep_atomic(struct rs_proto *proto, const struct rs_call *call,
 		 const struct rs_atomic_call *atomic)
 {
 	struct rs_op *op = rs_send_create(call);
@@ -66,41 +66,40 @@ int rs_ep_atomic(struct rs_ep *ep, const struct rs_call *call,
 	int err;
 
 	if (!op)
-		return rs_send_refuse(ep, -ENOMEM);
+		return rs_send_refuse(proto, -ENOMEM);
 	op->entry.flags = FI_ATOMIC | (fetches ? FI_READ : FI_WRITE);
 	op->counts_as = fetches ? RS_COUNTS_READ : RS_COUNTS_WRITE;
 	op->send.step = RS_SEND_ATOMIC;
-	op->send.atomic = encode(ep, atomic,
-				 (op->send.flags & RS_FLAG_DATA) |
+	op->send.atomic = encode(proto, atomic,
+				 (op->send.flags & RS_FLAG_CQ_DATA) |
 					 (fetches ? RS_FLAG_FETCH : 0),
 				 op->entry.data);
 	if (!op->send.atomic) {
-		rs_op_put(call->outlet->sends.cq, op);
-		return rs_send_refuse(ep, -ENOMEM);
+		rs_op_put(call->ep->sends.cq, op);
+		return rs_send_refuse(proto, -ENOMEM);
 	}
-	err = rs_send_submit(ep, op, call->peer, call->flags);
-	ep->engine.stats.atomics_sent += !err;
+	err = rs_send_submit(proto, op, call->peer, call->flags);
+	proto->worker.stats.atomics_sent += !err;
 	return err;
 }
 
 int rs_atomic_on_result(struct rs_channel *channel,
 			const struct rs_record *record, size_t size)
 {
-	static const int errors[] = { [RS_VERDICT_DONE] = 0,
-				      [RS_VERDICT_REFUSED] = -EACCES,
-				      [RS_VERDICT_FOREIGN_LAYOUT] =
+	static const int errors[] = { [RS_ATOMIC_DONE] = 0,
+				      [RS_ATOMIC_REFUSED] = -EACCES,
+				      [RS_ATOMIC_FOREIGN_LAYOUT] =
 					      -EOPNOTSUPP };
-	uint32_t verdict = le32toh(record->arg);
+	uint32_t status = le32toh(record->arg);
 	struct rs_op *op;
 
-	if (rs_list_empty(&channel->atomics) ||
-	    verdict >= RS_ARRAY_SIZE(errors))
+	if (rs_list_empty(&channel->atomics) || status >= RS_ARRAY_SIZE(errors))
 		return -EPROTO;
 	op = rs_list_first(&channel->atomics, struct rs_op, link);
-	if (size != (verdict ? 0 : op->iov.len))
+	if (size != (status ? 0 : op->iov.len))
 		return -EPROTO;
 	rs_list_unlink(&op->link);
 	rs_iov_scatter(&op->iov, 0, record + 1, size);
-	rs_send_end(rs_channel_ep(channel), op, errors[verdict]);
+	rs_send_end(rs_channel_proto(channel), op, errors[status]);
 	return 0;
 }

@@ -39,10 +39,10 @@ static inline size_t rs_atomic_cost(const struct rs_op *op)
 }
 
 /* The operands are copied, so all calls are as good as injects. */
-int rs_ep_atomic(struct rs_ep *ep, const struct rs_call *call,
+int rs_ep_atomic(struct rs_proto *proto, const struct rs_call *call,
 		 const struct rs_atomic_call *atomic);
 
-void rs_atomic_free(struct rs_ep *ep, struct rs_atomic *atomic);
+void rs_atomic_free(struct rs_proto *proto, struct rs_atomic *atomic);
 int rs_atomic_on_result(struct rs_channel *channel,
 			const struct rs_record *record, size_t size);
 

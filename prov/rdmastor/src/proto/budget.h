@@ -22,11 +22,12 @@
 
 #include "proto/channel.h"
 
-void rs_budget_init(struct rs_ep *ep);
+void rs_budget_init(struct rs_proto *proto);
 
 void rs_budget_charge(struct rs_channel *channel, size_t bytes);
 /* This may pump connections, so no poll may lead to it. */
-void rs_budget_refund(struct rs_ep *ep, struct rs_peer *peer, size_t bytes);
+void rs_budget_refund(struct rs_proto *proto, struct rs_peer *peer,
+		      size_t bytes);
 /* A message has arrived, and there is no memory to keep it in. */
 void rs_budget_report_loss(struct rs_channel *channel);
 
@@ -34,6 +35,6 @@ void rs_budget_report_loss(struct rs_channel *channel);
 void rs_budget_charge_cq(struct rs_channel *channel);
 
 /* Looks after the peers that are held back. Returns when to call again. */
-uint64_t rs_budget_review(struct rs_engine *engine, uint64_t now);
+uint64_t rs_budget_review(struct rs_worker *worker, uint64_t now);
 
 #endif

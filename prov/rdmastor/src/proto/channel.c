@@ -2,9 +2,9 @@
 /* What the engine calls: unpacking frames, and a connection's start and end. */
 #include "proto/atomic.h"
 #include "proto/budget.h"
-#include "proto/fetch.h"
-#include "proto/offer.h"
 #include "proto/order.h"
+#include "proto/rndv_rx.h"
+#include "proto/rndv_tx.h"
 #include "proto/target.h"
 
 static const struct record_rule {
@@ -15,19 +15,19 @@ static const struct record_rule {
 	[RS_RECORD_EAGER] = { sizeof(struct rs_wire_eager),
 			      RS_ENVELOPE_FLAGS | RS_FLAG_ACK, true },
 	[RS_RECORD_MORE] = { sizeof(struct rs_record), 0, true },
-	[RS_RECORD_OFFER] = { sizeof(struct rs_wire_offer),
-			      RS_ENVELOPE_FLAGS | RS_FLAG_KEY |
-				      RS_FLAG_INVALIDATE,
-			      false },
-	[RS_RECORD_PUSH] = { sizeof(struct rs_wire_id), RS_FLAG_LAST, true },
+	[RS_RECORD_RTS] = { sizeof(struct rs_wire_rts),
+			    RS_ENVELOPE_FLAGS | RS_FLAG_RKEY |
+				    RS_FLAG_INVALIDATE,
+			    false },
+	[RS_RECORD_DATA] = { sizeof(struct rs_wire_id), RS_FLAG_LAST, true },
 	[RS_RECORD_NOTIFY] = { sizeof(struct rs_wire_notify),
-			       RS_FLAG_DATA | RS_FLAG_FETCH, true },
+			       RS_FLAG_CQ_DATA | RS_FLAG_FETCH, true },
 	[RS_RECORD_ATOMIC] = { sizeof(struct rs_wire_atomic),
-			       RS_FLAG_DATA | RS_FLAG_FETCH, true },
-	[RS_RECORD_ASK] = { sizeof(struct rs_wire_range), 0, false },
-	[RS_RECORD_RANGE] = { sizeof(struct rs_wire_range), RS_FLAG_INVALIDATE,
-			      false },
-	[RS_RECORD_DONE] = { sizeof(struct rs_wire_id), 0, false },
+			       RS_FLAG_CQ_DATA | RS_FLAG_FETCH, true },
+	[RS_RECORD_CTS] = { sizeof(struct rs_wire_range), 0, false },
+	[RS_RECORD_RKEY] = { sizeof(struct rs_wire_range), RS_FLAG_INVALIDATE,
+			     false },
+	[RS_RECORD_FIN] = { sizeof(struct rs_wire_id), 0, false },
 	[RS_RECORD_ACK] = { sizeof(struct rs_record), 0, false },
 	[RS_RECORD_RESULT] = { sizeof(struct rs_record), 0, true },
 	[RS_RECORD_QUERY] = { sizeof(struct rs_wire_id), 0, false },
@@ -60,10 +60,10 @@ static int dispatch(struct rs_channel *channel, const struct rs_record *record)
 	case RS_RECORD_MORE:
 		return rs_recv_on_more(channel, (const char *)(record + 1),
 				       size);
-	case RS_RECORD_OFFER:
-		return rs_recv_on_offer(channel, wire);
-	case RS_RECORD_PUSH:
-		return rs_fetch_on_push(channel, wire, size);
+	case RS_RECORD_RTS:
+		return rs_recv_on_rts(channel, wire);
+	case RS_RECORD_DATA:
+		return rs_rndv_rx_on_data(channel, wire, size);
 	case RS_RECORD_NOTIFY:
 		return rs_target_on_notify(channel, wire, size);
 	case RS_RECORD_ATOMIC:
@@ -74,12 +74,12 @@ static int dispatch(struct rs_channel *channel, const struct rs_record *record)
 		return rs_target_on_query(channel, wire);
 	case RS_RECORD_TABLE:
 		return rs_rma_on_table(channel, wire, size);
-	case RS_RECORD_ASK:
-		return rs_offer_on_ask(channel, wire);
-	case RS_RECORD_RANGE:
-		return rs_fetch_on_range(channel, wire);
-	case RS_RECORD_DONE:
-		return rs_offer_on_done(channel, wire);
+	case RS_RECORD_CTS:
+		return rs_rndv_tx_on_cts(channel, wire);
+	case RS_RECORD_RKEY:
+		return rs_rndv_rx_on_rkey(channel, wire);
+	case RS_RECORD_FIN:
+		return rs_rndv_tx_on_fin(channel, wire);
 	default:
 		return rs_send_on_ack(channel, record);
 	}
@@ -125,12 +125,12 @@ void rs_channel_init(struct rs_conn *conn)
 {
 	struct rs_channel *channel = rs_channel_of(conn);
 
-	channel->outlet = rs_peer_outlet(rs_channel_ep(channel), conn->peer);
+	channel->ep = rs_peer_ep(rs_channel_proto(channel), conn->peer);
 	rs_list_init(&channel->requests);
 	rs_list_init(&channel->pushes);
 	rs_list_init(&channel->responses);
 	rs_list_init(&channel->packed);
-	rs_list_init(&channel->sequences);
+	rs_list_init(&channel->rw_ctxs);
 	rs_list_init(&channel->binds);
 	rs_list_init(&channel->parked);
 	rs_list_init(&channel->atomics);
@@ -138,8 +138,8 @@ void rs_channel_init(struct rs_conn *conn)
 	rs_list_init(&channel->rmas);
 	rs_list_init(&channel->unacked);
 	rs_list_init(&channel->incomplete);
-	rs_list_init(&channel->offers);
-	rs_list_init(&channel->fetches);
+	rs_list_init(&channel->rndv_txs);
+	rs_list_init(&channel->rndv_rxs);
 	rs_list_init(&channel->unasked);
 }
 
@@ -161,30 +161,30 @@ static void channel_responded(struct rs_conn *conn)
 	}
 }
 
-bool rs_channel_next_rdma(struct rs_conn *conn, struct rs_work *work,
+bool rs_channel_next_rdma(struct rs_conn *conn, struct rs_wqe *wqe,
 			  struct rs_send_wr *wr)
 {
 	struct rs_channel *channel = rs_channel_of(conn);
 
 	if (rs_list_empty(&channel->binds))
-		return rs_seq_next(channel, work, wr);
-	work->rdma.seq = NULL;
-	work->rdma.bind = rs_list_pop(&channel->binds, struct rs_bind, link);
-	rs_rkey_build_bind(work->rdma.bind->rkey, wr);
+		return rs_rw_next(channel, wqe, wr);
+	wqe->rdma.rw = NULL;
+	wqe->rdma.bind = rs_list_pop(&channel->binds, struct rs_bind, link);
+	rs_rkey_build_bind(wqe->rdma.bind->rkey, wr);
 	rs_channel_note_rdma(channel);
 	return true;
 }
 
-static void channel_retire(struct rs_conn *conn, struct rs_work *work, int err)
+static void channel_retire(struct rs_conn *conn, struct rs_wqe *wqe, int err)
 {
 	struct rs_channel *channel = rs_channel_of(conn);
 
-	if (work->kind == RS_WORK_REQUEST)
-		rs_send_end_frame(channel, &work->messages, err);
-	else if (work->rdma.seq)
-		rs_seq_retire(channel, work, err);
+	if (wqe->kind == RS_WQE_REQUEST)
+		rs_send_end_frame(channel, &wqe->messages, err);
+	else if (wqe->rdma.rw)
+		rs_rw_retire(channel, wqe, err);
 	else if (!err)
-		rs_offer_bound(work->rdma.bind);
+		rs_rndv_tx_bound(wqe->rdma.bind);
 }
 
 size_t rs_channel_unfinished(struct rs_conn *conn)
@@ -201,7 +201,7 @@ bool rs_channel_awaits_table(struct rs_conn *conn)
 
 static void channel_halted(struct rs_conn *conn)
 {
-	rs_offer_channel_halted(rs_channel_of(conn));
+	rs_rndv_tx_channel_halted(rs_channel_of(conn));
 }
 
 static void channel_closed(struct rs_conn *conn, int err)
@@ -210,23 +210,23 @@ static void channel_closed(struct rs_conn *conn, int err)
 
 	rs_reply_channel_closed(channel);
 	rs_send_channel_closed(channel, err);
-	rs_fetch_channel_closed(channel, err);
+	rs_rndv_rx_channel_closed(channel, err);
 	rs_recv_channel_closed(channel, err);
 }
 
-void rs_channel_peer_lost(struct rs_engine *engine, struct rs_peer *peer,
+void rs_channel_peer_lost(struct rs_worker *worker, struct rs_peer *peer,
 			  int err)
 {
-	rs_recv_fail_posted(rs_container_of(engine, struct rs_ep, engine), peer,
-			    err);
+	rs_recv_fail_posted(rs_container_of(worker, struct rs_proto, worker),
+			    peer, err);
 }
 
-void rs_channel_engine_broken(struct rs_engine *engine)
+void rs_channel_engine_broken(struct rs_worker *worker)
 {
-	rs_channel_peer_lost(engine, NULL, engine->fault);
+	rs_channel_peer_lost(worker, NULL, worker->fault);
 }
 
-const struct rs_engine_ops rs_channel_ops = {
+const struct rs_upcalls rs_channel_ops = {
 	.conn_size = sizeof(struct rs_channel),
 	.init = rs_channel_init,
 	.opened = channel_opened,
@@ -241,9 +241,9 @@ const struct rs_engine_ops rs_channel_ops = {
 	.closed = channel_closed,
 	.broken = rs_channel_engine_broken,
 	.peer_lost = rs_channel_peer_lost,
-	.rkey_changed = rs_offer_rkey_changed,
+	.rkey_changed = rs_rndv_tx_rkey_changed,
 	.run_timers = rs_budget_review,
-	.is_awaited = rs_engine_is_awaited,
-	.describe = rs_ep_describe,
+	.is_awaited = rs_worker_is_awaited,
+	.describe = rs_proto_dump,
 	.add_waits = rs_channel_add_waits,
 };

@@ -4,7 +4,7 @@
 #define RS_PROTO_CHANNEL_H
 
 #include "mr/region.h"
-#include "proto/ep.h"
+#include "proto/proto.h"
 #include "proto/wire.h"
 
 /* A record that waits for a frame, inside the object that it speaks for. */
@@ -26,7 +26,7 @@ struct rs_bind {
 };
 
 /* An eager message whose later frames are still to come. */
-struct rs_inflow {
+struct rs_eager_rx {
 	/* One of these is set. */
 	struct rs_op *recv;
 	struct rs_unexpected *unexpected;
@@ -37,7 +37,7 @@ struct rs_inflow {
 
 struct rs_channel {
 	struct rs_conn conn;
-	struct rs_outlet *outlet;
+	struct rs_ep *ep;
 
 	/* Sends, in order. */
 	struct rs_list requests;
@@ -59,7 +59,7 @@ struct rs_channel {
 	/* What the replies among them cost. */
 	size_t reply_bytes;
 	/* Sequences with something to post, and windows to bind. */
-	struct rs_list sequences;
+	struct rs_list rw_ctxs;
 	struct rs_list binds;
 
 	/* Our operations that have begun and not ended. */
@@ -82,11 +82,11 @@ struct rs_channel {
 	/* Sends with FI_DELIVERY_COMPLETE that are wholly in frames. */
 	struct rs_list unacked;
 
-	struct rs_inflow inflow;
+	struct rs_eager_rx eager_rx;
 	/* Unexpected messages that still depend on this connection. */
 	struct rs_list incomplete;
-	struct rs_list offers;
-	struct rs_list fetches;
+	struct rs_list rndv_txs;
+	struct rs_list rndv_rxs;
 	/* Fetches that hold or await a range, and those waiting to ask. */
 	unsigned int asking;
 	struct rs_list unasked;
@@ -101,11 +101,11 @@ struct rs_envelope {
 };
 
 /* How to get at a message that stays with its sender. */
-struct rs_ticket {
+struct rs_rndv_desc {
 	uint64_t id;
 	uint64_t addr;
 	uint32_t key;
-	/* The wire's RS_FLAG_KEY and RS_FLAG_INVALIDATE. */
+	/* The wire's RS_FLAG_RKEY and RS_FLAG_INVALIDATE. */
 	unsigned int flags;
 };
 
@@ -114,53 +114,57 @@ static inline struct rs_channel *rs_channel_of(struct rs_conn *conn)
 	return rs_container_of(conn, struct rs_channel, conn);
 }
 
-static inline struct rs_ep *rs_channel_ep(const struct rs_channel *channel)
+static inline struct rs_proto *
+rs_channel_proto(const struct rs_channel *channel)
 {
-	return rs_container_of(channel->conn.engine, struct rs_ep, engine);
+	return rs_container_of(channel->conn.worker, struct rs_proto, worker);
 }
 
-static inline struct rs_mr_pools *rs_ep_pools(const struct rs_ep *ep)
+static inline struct rs_mr_pools *rs_proto_pools(const struct rs_proto *proto)
 {
-	return &ep->engine.domain->pools;
+	return &proto->worker.domain->pools;
 }
 
-static inline struct rs_matcher *rs_ep_matcher(struct rs_ep *ep, bool tagged)
+static inline struct rs_matcher *rs_proto_matcher(struct rs_proto *proto,
+						  bool tagged)
 {
-	return tagged ? &ep->tagged : &ep->untagged;
+	return tagged ? &proto->tagged : &proto->untagged;
 }
 
-static inline struct rs_outlet *rs_peer_outlet(const struct rs_ep *ep,
-					       const struct rs_peer *peer)
+static inline struct rs_ep *rs_peer_ep(const struct rs_proto *proto,
+				       const struct rs_peer *peer)
 {
 	return peer->socket ?
-		       rs_container_of(peer->socket, struct rs_outlet, socket) :
-		       ep->outlet;
+		       rs_container_of(peer->socket, struct rs_ep, socket) :
+		       proto->ep;
 }
 
 /* The application's own pin of a call's buffer, or NULL. */
-static inline struct rs_mr_entry *rs_call_pin(const struct rs_ep *ep,
+static inline struct rs_mr_entry *rs_call_pin(const struct rs_proto *proto,
 					      const struct rs_call *call)
 {
 	struct rs_mr_entry *mr = call->region ? call->region->local_mr : NULL;
 
 	/* The keys of another domain would mean nothing here. */
-	return mr && rs_mr_is_on(mr, &ep->engine.domain->device) ? mr : NULL;
+	return mr && rs_mr_is_on(mr, &proto->worker.domain->device) ? mr : NULL;
 }
 
-static inline void rs_op_blame(struct rs_op *op, const struct rs_peer *peer)
+static inline void rs_op_set_err_addr(struct rs_op *op,
+				      const struct rs_peer *peer)
 {
-	op->culprit = peer->name;
+	op->err_addr = peer->name;
 }
 
-static inline void *rs_copy_alloc(struct rs_ep *ep, size_t len)
+static inline void *rs_copy_alloc(struct rs_proto *proto, size_t len)
 {
-	return len <= RS_SMALL_COPY ? rs_pool_get(&ep->copy_pool) : malloc(len);
+	return len <= RS_SMALL_COPY ? rs_pool_get(&proto->copy_pool) :
+				      malloc(len);
 }
 
-static inline void rs_copy_free(struct rs_ep *ep, void *copy, size_t len)
+static inline void rs_copy_free(struct rs_proto *proto, void *copy, size_t len)
 {
 	if (len <= RS_SMALL_COPY)
-		rs_pool_put(&ep->copy_pool, copy);
+		rs_pool_put(&proto->copy_pool, copy);
 	else
 		free(copy);
 }
@@ -183,27 +187,27 @@ static inline bool rs_channel_has_request(const struct rs_channel *channel)
 	if (op->send.step < RS_SEND_NOTIFY)
 		return op->send.offset;
 	return !(channel->stopped & RS_NOTICE_CQ_FULL &&
-		 op->send.flags & RS_FLAG_DATA);
+		 op->send.flags & RS_FLAG_CQ_DATA);
 }
 
 static inline void rs_channel_note_requests(struct rs_channel *channel)
 {
-	unsigned int wants = channel->conn.wants &
-			     ~(RS_WANT_REQUEST | RS_WANT_LATER);
+	unsigned int pending = channel->conn.pending &
+			       ~(RS_PENDING_REQUEST | RS_PENDING_LATER);
 
 	if (rs_channel_has_request(channel) || !rs_list_empty(&channel->pushes))
-		wants |= RS_WANT_REQUEST;
+		pending |= RS_PENDING_REQUEST;
 	else if (channel->request_count || !rs_list_empty(&channel->parked))
-		wants |= RS_WANT_LATER;
-	channel->conn.wants = wants;
+		pending |= RS_PENDING_LATER;
+	channel->conn.pending = pending;
 }
 
 static inline void rs_channel_note_rdma(struct rs_channel *channel)
 {
-	channel->conn.wants &= ~RS_WANT_RDMA;
-	if (!rs_list_empty(&channel->sequences) ||
+	channel->conn.pending &= ~RS_PENDING_RDMA;
+	if (!rs_list_empty(&channel->rw_ctxs) ||
 	    !rs_list_empty(&channel->binds))
-		channel->conn.wants |= RS_WANT_RDMA;
+		channel->conn.pending |= RS_PENDING_RDMA;
 }
 
 /* Queueing does not pump: the engine, or the application's call, does that. */
@@ -222,22 +226,22 @@ static inline void rs_channel_respond(struct rs_channel *channel,
 	response->bytes = bytes;
 	response->size = size;
 	rs_list_append(&channel->responses, &response->link);
-	channel->conn.wants |= RS_WANT_RESPONSE;
+	channel->conn.pending |= RS_PENDING_RESPONSE;
 }
 
 /* channel.c */
-extern const struct rs_engine_ops rs_channel_ops;
+extern const struct rs_upcalls rs_channel_ops;
 void rs_channel_init(struct rs_conn *conn);
-bool rs_channel_next_rdma(struct rs_conn *conn, struct rs_work *work,
+bool rs_channel_next_rdma(struct rs_conn *conn, struct rs_wqe *wqe,
 			  struct rs_send_wr *wr);
 size_t rs_channel_unfinished(struct rs_conn *conn);
 bool rs_channel_awaits_table(struct rs_conn *conn);
-void rs_channel_peer_lost(struct rs_engine *engine, struct rs_peer *peer,
+void rs_channel_peer_lost(struct rs_worker *worker, struct rs_peer *peer,
 			  int err);
-void rs_channel_engine_broken(struct rs_engine *engine);
+void rs_channel_engine_broken(struct rs_worker *worker);
 
 /* describe.c */
-void rs_ep_describe(struct rs_engine *engine, struct rs_snap_endpoint *record);
+void rs_proto_dump(struct rs_worker *worker, struct rs_snap_endpoint *record);
 void rs_channel_add_waits(struct rs_conn *conn, struct rs_snapshot *snapshot);
 
 /* reply.c */
@@ -250,14 +254,14 @@ int rs_reply_make(struct rs_channel *channel, size_t size, void **bytes);
 void rs_reply_channel_closed(struct rs_channel *channel);
 
 /* pack.c */
-size_t rs_pack_frame(struct rs_conn *conn, struct rs_work *work, char *to);
+size_t rs_pack_frame(struct rs_conn *conn, struct rs_wqe *wqe, char *to);
 
 /* send.c */
 /* Begins the parked operations that now may. It does not pump. */
 void rs_send_unpark(struct rs_channel *channel);
 int rs_send_on_ack(struct rs_channel *channel, const struct rs_record *record);
 void rs_send_channel_closed(struct rs_channel *channel, int err);
-void rs_send_end(struct rs_ep *ep, struct rs_op *op, int err);
+void rs_send_end(struct rs_proto *proto, struct rs_op *op, int err);
 /* The same for the messages of one frame. */
 void rs_send_end_frame(struct rs_channel *channel, struct rs_list *sent,
 		       int err);
@@ -273,8 +277,7 @@ int rs_recv_on_eager(struct rs_channel *channel,
 		     const struct rs_wire_eager *wire, size_t size);
 int rs_recv_on_more(struct rs_channel *channel, const char *payload,
 		    size_t size);
-int rs_recv_on_offer(struct rs_channel *channel,
-		     const struct rs_wire_offer *wire);
+int rs_recv_on_rts(struct rs_channel *channel, const struct rs_wire_rts *wire);
 void rs_recv_end(struct rs_op *op, int err);
 /*
  * Reports a peer's access, with FI_RMA or FI_ATOMIC in @flags, that has CQ
@@ -286,9 +289,10 @@ void rs_recv_channel_closed(struct rs_channel *channel, int err);
 
 /* post.c */
 /* Ends the receives that are directed at @peer, or without one, all. */
-void rs_recv_fail_posted(struct rs_ep *ep, const struct rs_peer *peer, int err);
+void rs_recv_fail_posted(struct rs_proto *proto, const struct rs_peer *peer,
+			 int err);
 /* Ends those that take any source as well. Returns whether there were any. */
-bool rs_recv_fail_open_to(struct rs_ep *ep, const struct rs_peer *peer,
+bool rs_recv_fail_open_to(struct rs_proto *proto, const struct rs_peer *peer,
 			  int err);
 
 #endif

@@ -3,10 +3,10 @@
 #ifndef RS_PROTO_COUNTER_H
 #define RS_PROTO_COUNTER_H
 
-#include "proto/bell.h"
+#include "proto/wait.h"
 
 struct rs_counter {
-	struct rs_bell bell;
+	struct rs_wait wait;
 	uint64_t successes;
 	uint64_t errors;
 	/* Rises with every change of either. */
@@ -24,7 +24,7 @@ static inline void rs_counter_set(struct rs_counter *counter, uint64_t *which,
 {
 	*which = value;
 	counter->changes++;
-	rs_bell_note(&counter->bell);
+	rs_wait_notify(&counter->wait);
 }
 
 /* With an engine's lock, and perhaps the memory's. */
@@ -32,9 +32,9 @@ static inline void rs_counter_count(struct rs_counter *counter, int err)
 {
 	uint64_t *which = err ? &counter->errors : &counter->successes;
 
-	rs_lock_inner(&counter->bell.lock);
+	rs_lock_inner(&counter->wait.lock);
 	rs_counter_set(counter, which, *which + 1);
-	rs_unlock_inner(&counter->bell.lock);
+	rs_unlock_inner(&counter->wait.lock);
 }
 
 #endif

@@ -1,132 +1,100 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Messages, matching and completions on top of an engine: for one
- * connectionless endpoint, or for the connected ones that share it. Each of
- * those has an outlet.
- *
- * Callers hold the engine's lock and have checked their arguments.
+ * An outlet is what an application's endpoint has for itself, even where it
+ * shares an engine and its matching with others: where its operations report,
+ * and the rules that it asked for.
  */
 #ifndef RS_PROTO_EP_H
 #define RS_PROTO_EP_H
 
-#include <rdma/fi_rma.h>
+#include "conn/socket.h"
+#include "proto/counter.h"
+#include "proto/cq.h"
 
-#include "proto/outlet.h"
-
-/* Operations that may wait for one peer's credits before -FI_EAGAIN. */
-#define RS_SEND_BACKLOG 1024
-
-/* The largest inject on request. One buffer holds it, so it is never pinned. */
-#define RS_INJECT_CEILING (16 * RS_KIB)
-
-/* Payloads up to this size are kept without a call to malloc. */
-#define RS_SMALL_COPY 256
-
-/* What rs_budget_review() saw last, and when it is due. */
-struct rs_hold_timer {
-	uint64_t next_cq_check;
-	uint64_t polls_at_cq_check;
-	uint64_t next_look;
-	uint64_t polls_at_look;
-	/* Messages received and READs posted. */
-	uint64_t progress;
-	/* Looks in a row at which the application waited, and got nothing. */
-	unsigned int stalled_looks;
+/* One direction's operations come from the queue's pool, and end in it. */
+struct rs_ep_cq {
+	struct rs_cq *cq;
+	/* Nobody reads it. */
+	bool is_muted;
 };
 
 struct rs_ep {
-	struct rs_engine engine;
-	/* That of every peer without a socket. */
-	struct rs_outlet *outlet;
-	/* The pool for outlets that have no queue. */
-	struct rs_completions no_cq;
+	struct rs_ep_cq sends;
+	struct rs_ep_cq recvs;
+	/* Any may be NULL, and the last is. */
+	struct rs_counter *counters[RS_COUNTS_NOWHERE + 1];
 
-	struct rs_matcher tagged;
-	struct rs_matcher untagged;
-	/* Messages that a peek has claimed, by its context. */
-	struct rs_table claims;
-	struct rs_list claimed;
-	size_t unexpected_bytes;
-	/* The user's, or one that follows the free memory; see budget.h. */
-	size_t unexpected_limit;
-	struct rs_hold_timer hold_timer;
-	/* The notices that any connection may be giving. */
-	unsigned int notices;
+	/* The FI_ORDER_* bits that have to be enforced; see order.h. */
+	uint64_t order;
+	size_t min_multi_recv;
+	/* What it has been granted beyond RS_SEND_BACKLOG. */
+	size_t extra_backlog;
+	/* With FI_SOURCE: tries to give @peer its label. */
+	void (*identify)(struct rs_ep *ep, struct rs_peer *peer);
+	bool reports_unknown_src;
+	/* It is a shared receive context; or its receives come from one. */
+	bool is_shared;
+	bool uses_srx;
+	/* Such a context's open endpoints, or one's place among them. */
+	struct rs_list sharers;
+	bool is_selective;
 
-	/*
-	 * Rendezvous: as sender by id, as receiver while we wait for an answer.
-	 */
-	struct rs_table offers;
-	struct rs_table asks;
-	uint64_t last_offer_id;
-	/* The keys that ride in offers, and the bytes behind them. */
-	size_t header_keys;
-	size_t header_key_bytes;
+	bool closing;
+	/* Messages that failed since, and injects since a shutdown. */
+	size_t undelivered;
+	/* Why an inject among them was lost, or zero. */
+	int close_error;
+	size_t rndv_txs;
 
-	struct rs_pool unexpected_pool;
-	struct rs_pool offer_pool;
-	struct rs_pool fetch_pool;
-	struct rs_pool rma_pool;
-	struct rs_pool copy_pool;
+	/* Its peer is NULL unless this is a connected endpoint. */
+	struct rs_socket socket;
 };
 
-/* The arguments of a send or a receive. */
-struct rs_call {
-	struct rs_outlet *outlet;
-	const struct iovec *iov;
-	size_t count;
-	/* The application's descriptor of the first piece, or NULL. */
-	const struct rs_region *region;
-	/* For a receive, NULL is any. */
-	struct rs_peer *peer;
-	uint64_t tag;
-	uint64_t ignore;
-	uint64_t data;
-	void *context;
-	/* libfabric's, with the kind of call, and FI_COMPLETION if due. */
-	uint64_t flags;
-};
+/* Sets what sends and receives have in common, but for the entry. */
+RS_ALWAYS_INLINE struct rs_op *rs_op_create(struct rs_ep *ep, struct rs_cq *cq,
+					    const struct iovec *pieces,
+					    size_t count)
+{
+	struct rs_op *op = rs_op_get(cq);
 
-/* The far side of a read or a write, as long in all as the near side. */
-struct rs_remote {
-	const struct fi_rma_iov *segments;
-	size_t count;
-};
+	if (rs_unlikely(!op))
+		return NULL;
+	op->ep = ep;
+	op->err = 0;
+	op->err_addr.sa.sa_family = AF_UNSPEC;
+	op->overflow = 0;
+	op->source = FI_ADDR_NOTAVAIL;
+	rs_iov_set(&op->iov, pieces, count);
+	return op;
+}
 
-/* With the domain's lock. @ep is zeroed. */
-int rs_ep_open(struct rs_ep *ep, struct rs_domain *domain,
-	       enum rs_engine_kind kind, const union rs_addr *name);
-/* The caller holds no lock, and every outlet is closed. */
-void rs_ep_close(struct rs_ep *ep);
+static inline void rs_ep_count(const struct rs_ep *ep, enum rs_counts_as kind,
+			       int err)
+{
+	if (rs_unlikely(ep->counters[kind]))
+		rs_counter_count(ep->counters[kind], err);
+}
 
-/* @outlet is zeroed, but for what it wants. Its queues may be NULL. */
-void rs_ep_open_outlet(struct rs_ep *ep, struct rs_outlet *outlet);
-/*
- * Ends a connected endpoint's operations, dropping the lock to wait for that.
- */
-void rs_ep_shut_down(struct rs_ep *ep, struct rs_outlet *outlet);
-/*
- * Delivers what is queued, until nothing has gone for the linger time, and ends
- * the rest with no completion; see close_error. It drops the lock to wait. The
- * caller holds no peer any more.
- */
-void rs_ep_close_outlet(struct rs_ep *ep, struct rs_outlet *outlet);
+/* Whether successes need nothing but an entry, so that a run can end as one. */
+static inline bool rs_ep_can_batch(const struct rs_ep *ep,
+				   const struct rs_ep_cq *ep_cq,
+				   enum rs_counts_as kind)
+{
+	return !ep_cq->is_muted && !ep->counters[kind];
+}
 
-/* rs_ep_send() is in send.h, and rs_ep_recv() in post.h. */
-/*
- * An inject, and a completion at once. A later failure has no context. A
- * counter would count both.
- */
-int rs_ep_send_and_complete(struct rs_ep *ep, const struct rs_call *call);
-int rs_ep_rma(struct rs_ep *ep, const struct rs_call *call,
-	      const struct rs_remote *remote);
-/* A receive with FI_PEEK, FI_CLAIM or FI_DISCARD. */
-int rs_ep_probe(struct rs_ep *ep, const struct rs_call *call);
-/* All but @room->size.  */
-void rs_ep_peer_room(struct rs_ep *ep, struct rs_peer *peer,
-		     struct fi_rdmastor_room *room);
-/* Cancels a receive that has not been matched. Does nothing otherwise. */
-int rs_ep_cancel(struct rs_ep *ep, const struct rs_outlet *outlet,
-		 const void *context);
+/* The entry comes first, so that one who has seen the count finds it. */
+static inline void rs_op_finish(struct rs_op *op, const struct rs_ep_cq *ep_cq,
+				int err)
+{
+	const struct rs_ep *ep = op->ep;
+	enum rs_counts_as kind = op->counts_as;
+
+	if ((op->quiet && !err) || rs_unlikely(ep_cq->is_muted))
+		rs_op_put(ep_cq->cq, op);
+	else
+		rs_op_complete(ep_cq->cq, op, err);
+	rs_ep_count(ep, kind, err);
+}
 
 #endif

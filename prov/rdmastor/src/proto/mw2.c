@@ -9,7 +9,7 @@ static void change(struct rs_mw2 *mw2,
 		   void (*how)(struct rs_mr_pools *pools, struct rs_rkey *rkey))
 {
 	struct rs_channel *channel = &mw2->raw->channel;
-	struct rs_mr_pools *pools = rs_ep_pools(rs_channel_ep(channel));
+	struct rs_mr_pools *pools = rs_proto_pools(rs_channel_proto(channel));
 
 	rs_lock_inner(&pools->lock);
 	how(pools, &mw2->rkey);
@@ -25,7 +25,7 @@ static void change(struct rs_mw2 *mw2,
 int rs_mw2_open(struct rs_mw2 *mw2, struct rs_conn *conn, struct rs_range range,
 		unsigned int access)
 {
-	struct rs_mr_pools *pools = &conn->engine->domain->pools;
+	struct rs_mr_pools *pools = &conn->worker->domain->pools;
 	struct rs_raw *raw = rs_raw_of(conn);
 	int err;
 
@@ -41,11 +41,11 @@ int rs_mw2_open(struct rs_mw2 *mw2, struct rs_conn *conn, struct rs_range range,
 	/* Binds go ahead of all sequences. */
 	rs_list_append(&raw->channel.binds, &mw2->bind.link);
 	rs_channel_note_rdma(&raw->channel);
-	rs_conn_pump(conn);
+	rs_conn_tx_progress(conn);
 	return 0;
 }
 
-void rs_mw2_close(struct rs_mw2 *mw2, struct rs_engine *engine)
+void rs_mw2_close(struct rs_mw2 *mw2, struct rs_worker *worker)
 {
 	uint64_t deadline = rs_now() + STUCK_MSEC * RS_MSEC;
 
@@ -54,9 +54,9 @@ void rs_mw2_close(struct rs_mw2 *mw2, struct rs_engine *engine)
 	while (mw2->raw) {
 		if (rs_now() > deadline)
 			rs_conn_fail(&mw2->raw->channel.conn, -ETIMEDOUT);
-		rs_engine_progress(engine);
+		rs_worker_progress(worker);
 		if (mw2->raw)
-			rs_engine_pause(engine);
+			rs_worker_pause(worker);
 	}
 }
 

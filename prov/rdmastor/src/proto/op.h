@@ -42,7 +42,7 @@ struct rs_send {
 	struct rs_channel *channel;
 	/* Room for an inject's bytes, in case it has to wait. */
 	void *copy;
-	struct rs_offer *offer;
+	struct rs_rndv_tx *rndv;
 	struct rs_rma *rma;
 	struct rs_atomic *atomic;
 };
@@ -58,7 +58,7 @@ struct rs_op {
 	struct rs_list link;
 	/* Every CQ format is a prefix of this one. */
 	struct fi_cq_tagged_entry entry;
-	struct rs_outlet *outlet;
+	struct rs_ep *ep;
 	/* Positive, as the application sees it. */
 	int err;
 	/* An enum rs_counts_as. */
@@ -70,13 +70,13 @@ struct rs_op {
 	 */
 	bool is_plain;
 	/* A receive that messages draw others from; see stock.h. */
-	bool is_stock;
+	bool is_multi;
 	/* Report it only if it fails. */
 	bool quiet;
 	/* A receive that wants no payload, and is not truncated by one. */
 	bool discards;
 	/* The peer that its error is about. Without one it has no family. */
-	union rs_addr culprit;
+	union rs_addr err_addr;
 	size_t overflow;
 	uint64_t source;
 	/* The multi-receive buffer that it is a part of, or NULL. */

@@ -29,7 +29,7 @@ static bool forbids_rma(const struct rs_channel *channel, uint64_t order,
 			const struct rs_rma *rma)
 {
 	/* A raw send is a sequence too. */
-	uint64_t after_read = rs_seq_is_send(&rma->seq) ?
+	uint64_t after_read = rs_rw_is_send(&rma->rw) ?
 				      FI_ORDER_SAR :
 				      FI_ORDER_WAR | FI_ORDER_RMA_WAR;
 
@@ -43,12 +43,12 @@ static bool forbids_rma(const struct rs_channel *channel, uint64_t order,
 	       (order & (FI_ORDER_RAS | FI_ORDER_WAS) &&
 		channel->request_count) ||
 	       (order & MIXED_ORDERS && channel->result_bytes) ||
-	       (order & after_read && rma->seq.writes && channel->reads);
+	       (order & after_read && rma->rw.writes && channel->reads);
 }
 
 bool rs_order_forbids(const struct rs_channel *channel, const struct rs_op *op)
 {
-	uint64_t order = channel->outlet->order;
+	uint64_t order = channel->ep->order;
 
 	if (op->send.fence && channel->begun)
 		return true;

@@ -6,8 +6,8 @@
  */
 #include "conn/frame.h"
 #include "proto/atomic.h"
-#include "proto/offer.h"
 #include "proto/order.h"
+#include "proto/rndv_tx.h"
 
 /* Splitting a message for less than this is not worth a record. */
 #define SMALLEST_PART 1024
@@ -88,18 +88,18 @@ static inline bool put_eager(struct cursor *frame, struct rs_op *op)
 
 static bool put_offer(struct cursor *frame, struct rs_op *op)
 {
-	struct rs_wire_offer *wire = (void *)frame->at;
-	struct rs_ticket ticket;
+	struct rs_wire_rts *wire = (void *)frame->at;
+	struct rs_rndv_desc desc;
 	unsigned int flags;
 
 	if (room(frame) < sizeof(*wire))
 		return false;
-	ticket = rs_offer_announce(op->send.offer);
-	flags = op->send.flags | ticket.flags;
-	wire->envelope = envelope(op, rs_record_make(RS_RECORD_OFFER, flags, 0,
-						     ticket.key));
-	wire->id = htole64(ticket.id);
-	wire->addr = htole64(ticket.addr);
+	desc = rs_rndv_tx_announce(op->send.rndv);
+	flags = op->send.flags | desc.flags;
+	wire->envelope =
+		envelope(op, rs_record_make(RS_RECORD_RTS, flags, 0, desc.key));
+	wire->id = htole64(desc.id);
+	wire->addr = htole64(desc.addr);
 	wire->len = htole64(op->iov.len);
 	frame->at += sizeof(*wire);
 	return true;
@@ -114,11 +114,11 @@ static bool put_push(struct cursor *frame, struct rs_op *op)
 	if (size == SIZE_MAX)
 		return false;
 	last = put_payload(frame, op, sizeof(*wire), size);
-	wire->record = rs_record_make(RS_RECORD_PUSH, last ? RS_FLAG_LAST : 0,
+	wire->record = rs_record_make(RS_RECORD_DATA, last ? RS_FLAG_LAST : 0,
 				      size, 0);
-	wire->id = htole64(rs_offer_id(op->send.offer));
+	wire->id = htole64(rs_rndv_tx_id(op->send.rndv));
 	if (last)
-		rs_offer_pushed(op->send.offer);
+		rs_rndv_tx_pushed(op->send.rndv);
 	return last;
 }
 
@@ -126,8 +126,8 @@ static bool put_notify(struct cursor *frame, const struct rs_op *op)
 {
 	struct rs_wire_notify *wire = (void *)frame->at;
 	const struct rs_rma *rma = op->send.rma;
-	unsigned int flags = (op->send.flags & RS_FLAG_DATA) |
-			     (rma->seq.writes ? 0 : RS_FLAG_FETCH);
+	unsigned int flags = (op->send.flags & RS_FLAG_CQ_DATA) |
+			     (rma->rw.writes ? 0 : RS_FLAG_FETCH);
 	size_t size = rs_rma_list_keys(rma, NULL) * sizeof(uint32_t);
 	size_t span = sizeof(*wire) + rs_round_up(size, RS_RECORD_ALIGN);
 
@@ -177,11 +177,11 @@ static void put_pushes(struct cursor *frame, struct rs_channel *channel)
 /* Decided this late, so that a long queue does not overshoot the budget. */
 static void keep_payload(struct rs_channel *channel, struct rs_op *op)
 {
-	struct rs_stats *stats = &channel->conn.engine->stats;
+	struct rs_stats *stats = &channel->conn.worker->stats;
 	bool is_inject = op->send.copy;
 
 	if (op->send.step != RS_SEND_EAGER || op->send.offset || is_inject ||
-	    op->iov.len <= RS_SMALL_COPY || !rs_offer_create(channel, op))
+	    op->iov.len <= RS_SMALL_COPY || !rs_rndv_tx_create(channel, op))
 		return;
 	stats->eager_sent--;
 	stats->rendezvous_sent++;
@@ -189,7 +189,7 @@ static void keep_payload(struct rs_channel *channel, struct rs_op *op)
 
 /* The plain sends at the front of the queue, for as long as they fit whole. */
 static void put_plain_run(struct cursor *frame, struct rs_channel *channel,
-			  struct rs_work *work)
+			  struct rs_wqe *wqe)
 {
 	struct rs_list *node = channel->requests.next;
 	char *at = frame->at;
@@ -209,19 +209,19 @@ static void put_plain_run(struct cursor *frame, struct rs_channel *channel,
 		channel->request_count--;
 		memcpy(wire + 1, op->iov.piece->iov_base, len);
 	}
-	rs_list_move_front(&work->messages, &channel->requests, node);
+	rs_list_move_front(&wqe->messages, &channel->requests, node);
 	frame->at = at;
 }
 
 static void put_messages(struct cursor *frame, struct rs_channel *channel,
-			 struct rs_work *work)
+			 struct rs_wqe *wqe)
 {
 	for (;;) {
 		struct rs_op *op;
 
 		if (rs_likely(!channel->stopped &&
 			      !(channel->conn.peer_notices & RS_NOTICE_FULL)))
-			put_plain_run(frame, channel, work);
+			put_plain_run(frame, channel, wqe);
 		if (!rs_channel_has_request(channel))
 			break;
 
@@ -234,7 +234,7 @@ static void put_messages(struct cursor *frame, struct rs_channel *channel,
 		channel->request_count--;
 
 		/* It ends with its offer, the peer's answer, or this frame. */
-		if (op->send.offer)
+		if (op->send.rndv)
 			continue;
 		if (rs_unlikely(op->send.atomic))
 			rs_list_append(&channel->atomics, &op->link);
@@ -242,27 +242,27 @@ static void put_messages(struct cursor *frame, struct rs_channel *channel,
 			 !op->send.rma)
 			rs_list_append(&channel->unacked, &op->link);
 		else
-			rs_list_append(&work->messages, &op->link);
+			rs_list_append(&wqe->messages, &op->link);
 	}
 }
 
 static void put_requests(struct cursor *frame, struct rs_channel *channel,
-			 struct rs_work *work)
+			 struct rs_wqe *wqe)
 {
-	rs_list_init(&work->messages);
+	rs_list_init(&wqe->messages);
 	if (rs_unlikely(!rs_list_empty(&channel->pushes))) {
 		if (channel->push_is_next)
 			put_pushes(frame, channel);
 		channel->push_is_next = !channel->push_is_next;
 	}
-	put_messages(frame, channel, work);
+	put_messages(frame, channel, wqe);
 	put_pushes(frame, channel);
 	rs_order_moved(channel);
 	rs_channel_note_requests(channel);
 }
 
 static void put_responses(struct cursor *frame, struct rs_channel *channel,
-			  struct rs_work *work)
+			  struct rs_wqe *wqe)
 {
 	struct rs_response *response;
 
@@ -277,23 +277,23 @@ static void put_responses(struct cursor *frame, struct rs_channel *channel,
 			      link) {
 		/* A frame can invalidate only one key. */
 		if (room(frame) < response->size ||
-		    (response->invalidate && work->invalidate))
+		    (response->invalidate && wqe->invalidate))
 			return;
-		work->invalidate |= response->invalidate;
+		wqe->invalidate |= response->invalidate;
 		memcpy(frame->at, response->bytes, response->size);
 		frame->at += response->size;
 		rs_list_move(&channel->packed, &response->link);
 	}
-	channel->conn.wants &= ~RS_WANT_RESPONSE;
+	channel->conn.pending &= ~RS_PENDING_RESPONSE;
 }
 
-size_t rs_pack_frame(struct rs_conn *conn, struct rs_work *work, char *to)
+size_t rs_pack_frame(struct rs_conn *conn, struct rs_wqe *wqe, char *to)
 {
 	struct cursor frame = { to, to + RS_FRAME_ROOM };
 
-	if (conn->wants & RS_WANT_RESPONSE)
-		put_responses(&frame, rs_channel_of(conn), work);
-	if (work->kind == RS_WORK_REQUEST)
-		put_requests(&frame, rs_channel_of(conn), work);
+	if (conn->pending & RS_PENDING_RESPONSE)
+		put_responses(&frame, rs_channel_of(conn), wqe);
+	if (wqe->kind == RS_WQE_REQUEST)
+		put_requests(&frame, rs_channel_of(conn), wqe);
 	return (size_t)(frame.at - to);
 }

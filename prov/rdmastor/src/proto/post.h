@@ -6,14 +6,14 @@
 #include "proto/channel.h"
 
 /* For a receive that may find its message waiting, or the endpoint broken. */
-int rs_recv_post_late(struct rs_ep *ep, struct rs_op *op);
+int rs_recv_post_late(struct rs_proto *proto, struct rs_op *op);
 
 RS_ALWAYS_INLINE struct rs_op *rs_recv_create(const struct rs_call *call)
 {
 	bool discards = call->flags & FI_DISCARD;
 	size_t count = discards ? 0 : call->count;
-	struct rs_op *op = rs_op_create(call->outlet, call->outlet->recvs.cq,
-					call->iov, count);
+	struct rs_op *op = rs_op_create(call->ep, call->ep->recvs.cq, call->iov,
+					count);
 
 	if (rs_unlikely(!op))
 		return NULL;
@@ -24,8 +24,8 @@ RS_ALWAYS_INLINE struct rs_op *rs_recv_create(const struct rs_call *call)
 		.tag = call->tag,
 	};
 	op->counts_as = RS_COUNTS_RECV;
-	op->is_stock = call->flags & FI_MULTI_RECV || call->outlet->is_shared;
-	op->is_plain = !op->is_stock && rs_iov_is_plain(call->iov, count);
+	op->is_multi = call->flags & FI_MULTI_RECV || call->ep->is_shared;
+	op->is_plain = !op->is_multi && rs_iov_is_plain(call->iov, count);
 	op->quiet = !(call->flags & FI_COMPLETION);
 	op->discards = discards;
 	op->whole = NULL;
@@ -35,29 +35,32 @@ RS_ALWAYS_INLINE struct rs_op *rs_recv_create(const struct rs_call *call)
 	return op;
 }
 
-RS_ALWAYS_INLINE void rs_recv_post(struct rs_ep *ep, struct rs_op *op)
+RS_ALWAYS_INLINE void rs_recv_post(struct rs_proto *proto, struct rs_op *op)
 {
 	struct rs_peer *peer = op->posted.pattern.source;
 
-	rs_match_post(rs_ep_matcher(ep, op->entry.flags & FI_TAGGED),
+	rs_match_post(rs_proto_matcher(proto, op->entry.flags & FI_TAGGED),
 		      &op->posted);
 	if (peer) {
 		rs_peer_hold(peer)->awaited++;
 		if (rs_unlikely(peer->in_doubt))
-			rs_peer_inquire(&ep->engine, peer);
+			rs_peer_inquire(&proto->worker, peer);
 	}
 }
 
-RS_ALWAYS_INLINE int rs_ep_recv(struct rs_ep *ep, const struct rs_call *call)
+RS_ALWAYS_INLINE int rs_ep_recv(struct rs_proto *proto,
+				const struct rs_call *call)
 {
-	struct rs_matcher *matcher = rs_ep_matcher(ep, call->flags & FI_TAGGED);
+	struct rs_matcher *matcher = rs_proto_matcher(proto,
+						      call->flags & FI_TAGGED);
 	struct rs_op *op = rs_recv_create(call);
 
 	if (rs_unlikely(!op))
 		return -ENOMEM;
-	if (!rs_list_empty(&matcher->arrivals) || rs_unlikely(ep->engine.fault))
-		return rs_recv_post_late(ep, op);
-	rs_recv_post(ep, op);
+	if (!rs_list_empty(&matcher->arrivals) ||
+	    rs_unlikely(proto->worker.fault))
+		return rs_recv_post_late(proto, op);
+	rs_recv_post(proto, op);
 	return 0;
 }
 

@@ -7,25 +7,26 @@
 #include "proto/send.h"
 
 /* A message is one request with one key, so all of it is pinned at once. */
-static int pin_message(struct rs_ep *ep, const struct rs_call *call,
+static int pin_message(struct rs_proto *proto, const struct rs_call *call,
 		       const struct rs_iov *iov, unsigned int flags,
 		       struct rs_raw_buffer *buffer)
 {
 	struct iovec bytes = rs_iov_at(iov, 0);
-	struct rs_mr_pools *pools = rs_ep_pools(ep);
+	struct rs_mr_pools *pools = rs_proto_pools(proto);
 	int err = -EFAULT;
 
 	if (bytes.iov_len == iov->len)
-		err = rs_seq_pin(pools, rs_call_pin(ep, call),
-				 rs_range_of(bytes), flags | RS_MR_REQUIRED,
-				 &buffer->mr);
+		err = rs_rw_get_mr(pools, rs_call_pin(proto, call),
+				   rs_range_of(bytes), flags | RS_MR_REQUIRED,
+				   &buffer->mr);
 	if (!err || err == -ENOMEM)
 		return err;
 
 	bytes = (struct iovec){ malloc(iov->len), iov->len };
-	err = bytes.iov_base ? rs_seq_pin(pools, NULL, rs_range_of(bytes),
-					  flags | RS_MR_REQUIRED, &buffer->mr) :
-			       -ENOMEM;
+	err = bytes.iov_base ?
+		      rs_rw_get_mr(pools, NULL, rs_range_of(bytes),
+				   flags | RS_MR_REQUIRED, &buffer->mr) :
+		      -ENOMEM;
 	if (err)
 		free(bytes.iov_base);
 	else
@@ -33,18 +34,18 @@ static int pin_message(struct rs_ep *ep, const struct rs_call *call,
 	return err;
 }
 
-static int pin_send(struct rs_ep *ep, const struct rs_call *call,
+static int pin_send(struct rs_proto *proto, const struct rs_call *call,
 		    struct rs_op *op)
 {
 	struct rs_raw_buffer buffer = { 0 };
 	struct rs_rma *rma = op->send.rma;
-	int err = pin_message(ep, call, &op->iov, 0, &buffer);
+	int err = pin_message(proto, call, &op->iov, 0, &buffer);
 
 	if (err)
 		return err;
-	if (rma->seq.mr)
-		rs_seq_unpin(rs_ep_pools(ep), rma->seq.mr);
-	rma->seq.mr = buffer.mr;
+	if (rma->rw.mr)
+		rs_rw_put_mr(rs_proto_pools(proto), rma->rw.mr);
+	rma->rw.mr = buffer.mr;
 	rma->staging = buffer.staging;
 	if (rma->staging) {
 		rs_iov_gather(&op->iov, 0, rma->staging, op->iov.len);
@@ -54,7 +55,7 @@ static int pin_send(struct rs_ep *ep, const struct rs_call *call,
 	return 0;
 }
 
-static int make_send(struct rs_ep *ep, const struct rs_call *call,
+static int make_send(struct rs_proto *proto, const struct rs_call *call,
 		     struct rs_op *op)
 {
 	struct rs_rma *rma = op->send.rma;
@@ -64,15 +65,15 @@ static int make_send(struct rs_ep *ep, const struct rs_call *call,
 	rma->segments[0].len = op->iov.len;
 	rma->takes_receive = true;
 	if (call->flags & FI_RDMASTOR_INVALIDATE)
-		rma->seq.last_opcode = IBV_WR_SEND_WITH_INV;
+		rma->rw.last_opcode = IBV_WR_SEND_WITH_INV;
 	else
-		rma->seq.last_opcode = call->flags & FI_REMOTE_CQ_DATA ?
-					       IBV_WR_SEND_WITH_IMM :
-					       IBV_WR_SEND;
-	return op->iov.len > RS_BUF_SIZE ? pin_send(ep, call, op) : 0;
+		rma->rw.last_opcode = call->flags & FI_REMOTE_CQ_DATA ?
+					      IBV_WR_SEND_WITH_IMM :
+					      IBV_WR_SEND;
+	return op->iov.len > RS_BUF_SIZE ? pin_send(proto, call, op) : 0;
 }
 
-static int enqueue(struct rs_ep *ep, const struct rs_call *call,
+static int enqueue(struct rs_proto *proto, const struct rs_call *call,
 		   const struct rs_remote *remote)
 {
 	static const struct rs_remote nowhere;
@@ -84,7 +85,7 @@ static int enqueue(struct rs_ep *ep, const struct rs_call *call,
 
 	if (conn && call->flags & FI_READ && !conn->depths.ours)
 		return -FI_EOPNOTSUPP;
-	op = rs_rma_create(ep, call, remote ? remote : &nowhere);
+	op = rs_rma_create(proto, call, remote ? remote : &nowhere);
 	if (!op)
 		return -ENOMEM;
 	len = op->iov.len;
@@ -96,38 +97,38 @@ static int enqueue(struct rs_ep *ep, const struct rs_call *call,
 	rma->count = rs_max(rma->count, 1);
 	/* A key has four bytes here, so none names a table. */
 	rma->resolved = rma->count;
-	rma->seq.guards = false;
-	rma->seq.immediate = (uint32_t)call->data;
+	rma->rw.guards = false;
+	rma->rw.immediate = (uint32_t)call->data;
 	op->send.flags = 0;
 	if (!remote) {
-		err = make_send(ep, call, op);
+		err = make_send(proto, call, op);
 	} else if (call->flags & FI_REMOTE_CQ_DATA) {
-		rma->seq.last_opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+		rma->rw.last_opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
 		rma->takes_receive = true;
 	}
 	if (err) {
-		rs_rma_free(ep, rma);
-		rs_op_put(call->outlet->sends.cq, op);
+		rs_rma_free(proto, rma);
+		rs_op_put(call->ep->sends.cq, op);
 		/* Those that are under way will let go of their pins. */
 		return err == -ENOMEM && conn && rs_channel_of(conn)->held ?
 			       -FI_EAGAIN :
 			       err;
 	}
 
-	err = rs_send_submit(ep, op, call->peer, call->flags);
+	err = rs_send_submit(proto, op, call->peer, call->flags);
 	if (!err && !remote) {
-		ep->engine.stats.eager_sent++;
-		ep->engine.stats.bytes_sent += len;
+		proto->worker.stats.eager_sent++;
+		proto->worker.stats.bytes_sent += len;
 	}
 	return err;
 }
 
-int rs_raw_transmit(struct rs_ep *ep, const struct rs_call *call,
+int rs_raw_transmit(struct rs_proto *proto, const struct rs_call *call,
 		    const struct rs_remote *remote)
 {
-	int err = enqueue(ep, call, remote);
+	int err = enqueue(proto, call, remote);
 
-	return err ? rs_send_refuse(ep, err) : 0;
+	return err ? rs_send_refuse(proto, err) : 0;
 }
 
 void rs_raw_allow(struct rs_conn *conn, uint64_t receives)
@@ -136,7 +137,7 @@ void rs_raw_allow(struct rs_conn *conn, uint64_t receives)
 	rs_order_moved(rs_channel_of(conn));
 	/* What this frees joins a burst that is being held. */
 	if (!rs_conn_holds_burst(conn))
-		rs_conn_pump(conn);
+		rs_conn_tx_progress(conn);
 }
 
 static int post(struct rs_conn *conn, const struct rs_op *op)
@@ -152,37 +153,37 @@ static int post(struct rs_conn *conn, const struct rs_op *op)
 		local.lkey = rs_mr_lkey(op->raw.mr);
 	}
 	rs_recv_wr_set(request, RS_RECV_ID, local);
-	return rs_queues_post_recv(&conn->engine->queues, &conn->qp, request,
+	return rs_queues_post_recv(&conn->worker->queues, &conn->qp, request,
 				   1) ?
 		       0 :
 		       -EIO;
 }
 
-static void release(struct rs_ep *ep, struct rs_op *op)
+static void release(struct rs_proto *proto, struct rs_op *op)
 {
 	if (op->raw.mr)
-		rs_seq_unpin(rs_ep_pools(ep), op->raw.mr);
+		rs_rw_put_mr(rs_proto_pools(proto), op->raw.mr);
 	free(op->raw.staging);
-	rs_queues_release(&ep->engine.queues, 1);
+	rs_queues_release(&proto->worker.queues, 1);
 }
 
-static int acquire(struct rs_ep *ep, const struct rs_call *call,
+static int acquire(struct rs_proto *proto, const struct rs_call *call,
 		   struct rs_op *op)
 {
-	int err = rs_queues_reserve(&ep->engine.queues, 1);
+	int err = rs_queues_reserve(&proto->worker.queues, 1);
 
 	op->raw = (struct rs_raw_buffer){ 0 };
 	if (err || !op->iov.len)
 		return err;
-	err = pin_message(ep, call, &op->iov, RS_MR_WRITE, &op->raw);
+	err = pin_message(proto, call, &op->iov, RS_MR_WRITE, &op->raw);
 	if (err)
-		rs_queues_release(&ep->engine.queues, 1);
+		rs_queues_release(&proto->worker.queues, 1);
 	return err;
 }
 
-int rs_raw_recv(struct rs_ep *ep, const struct rs_call *call)
+int rs_raw_recv(struct rs_proto *proto, const struct rs_call *call)
 {
-	const struct rs_socket *socket = &call->outlet->socket;
+	const struct rs_socket *socket = &call->ep->socket;
 	struct rs_conn *conn = socket->conn;
 	struct rs_op *op;
 	int err;
@@ -196,9 +197,9 @@ int rs_raw_recv(struct rs_ep *ep, const struct rs_call *call)
 		rs_recv_end(op, -FI_ECANCELED);
 		return 0;
 	}
-	err = acquire(ep, call, op);
+	err = acquire(proto, call, op);
 	if (err) {
-		rs_op_put(call->outlet->recvs.cq, op);
+		rs_op_put(call->ep->recvs.cq, op);
 		return err;
 	}
 
@@ -224,9 +225,9 @@ static void end_oldest(struct rs_raw *raw, int err)
 	struct rs_op *op = rs_list_pop(&raw->receives, struct rs_op, link);
 
 	raw->receive_count--;
-	release(rs_channel_ep(&raw->channel), op);
+	release(rs_channel_proto(&raw->channel), op);
 	if (err)
-		rs_op_blame(op, raw->channel.conn.peer);
+		rs_op_set_err_addr(op, raw->channel.conn.peer);
 	rs_recv_end(op, err);
 }
 
@@ -249,7 +250,7 @@ static void raw_arrived(struct rs_conn *conn, struct ibv_wc *wc)
 		op->discards = true;
 		op->quiet = false;
 	} else {
-		conn->engine->stats.eager_received++;
+		conn->worker->stats.eager_received++;
 		if (op->raw.staging)
 			rs_iov_scatter(&op->iov, 0, op->raw.staging,
 				       wc->byte_len);
@@ -273,37 +274,37 @@ static void raw_init(struct rs_conn *conn)
 	rs_list_init(&raw->mw2s);
 }
 
-static bool is_read(const struct rs_seq *seq)
+static bool is_read(const struct rs_rw_ctx *rw)
 {
-	return seq && !seq->writes;
+	return rw && !rw->writes;
 }
 
-static bool raw_next_rdma(struct rs_conn *conn, struct rs_work *work,
+static bool raw_next_rdma(struct rs_conn *conn, struct rs_wqe *wqe,
 			  struct rs_send_wr *wr)
 {
 	struct rs_channel *channel = rs_channel_of(conn);
 
 	if (conn->raw_reads >= conn->depths.ours &&
 	    rs_list_empty(&channel->binds) &&
-	    is_read(rs_list_first(&channel->sequences, struct rs_seq, link))) {
+	    is_read(rs_list_first(&channel->rw_ctxs, struct rs_rw_ctx, link))) {
 		conn->rdma_lacks = RS_FOR_READS;
 		return false;
 	}
-	if (!rs_channel_next_rdma(conn, work, wr))
+	if (!rs_channel_next_rdma(conn, wqe, wr))
 		return false;
-	if (is_read(work->rdma.seq) && ++conn->raw_reads > conn->most_rdmas)
+	if (is_read(wqe->rdma.rw) && ++conn->raw_reads > conn->most_rdmas)
 		conn->most_rdmas = conn->raw_reads;
 	return true;
 }
 
-static void raw_retire(struct rs_conn *conn, struct rs_work *work, int err)
+static void raw_retire(struct rs_conn *conn, struct rs_wqe *wqe, int err)
 {
-	conn->raw_reads -= is_read(work->rdma.seq);
-	if (work->rdma.seq)
-		rs_seq_retire(rs_channel_of(conn), work, err);
+	conn->raw_reads -= is_read(wqe->rdma.rw);
+	if (wqe->rdma.rw)
+		rs_rw_retire(rs_channel_of(conn), wqe, err);
 	/* Once the connection has failed, the lease may be gone. */
 	else if (!conn->err)
-		rs_mw2_bound(work->rdma.bind);
+		rs_mw2_bound(wqe->rdma.bind);
 }
 
 static void raw_halted(struct rs_conn *conn)
@@ -320,7 +321,7 @@ static void raw_closed(struct rs_conn *conn, int err)
 		end_oldest(raw, -FI_ECANCELED);
 }
 
-const struct rs_engine_ops rs_raw_ops = {
+const struct rs_upcalls rs_raw_ops = {
 	.conn_size = sizeof(struct rs_raw),
 	.init = raw_init,
 	.next_rdma = raw_next_rdma,
@@ -334,7 +335,7 @@ const struct rs_engine_ops rs_raw_ops = {
 	.broken = rs_channel_engine_broken,
 	.peer_lost = rs_channel_peer_lost,
 	.run_timers = rs_budget_review,
-	.is_awaited = rs_engine_is_awaited,
-	.describe = rs_ep_describe,
+	.is_awaited = rs_worker_is_awaited,
+	.describe = rs_proto_dump,
 	.add_waits = rs_channel_add_waits,
 };

@@ -29,7 +29,7 @@ struct rs_raw {
 	struct rs_list mw2s;
 };
 
-extern const struct rs_engine_ops rs_raw_ops;
+extern const struct rs_upcalls rs_raw_ops;
 
 static inline struct rs_raw *rs_raw_of(struct rs_conn *conn)
 {
@@ -37,9 +37,9 @@ static inline struct rs_raw *rs_raw_of(struct rs_conn *conn)
 }
 
 /* A read or a write, or without @remote a send. */
-int rs_raw_transmit(struct rs_ep *ep, const struct rs_call *call,
+int rs_raw_transmit(struct rs_proto *proto, const struct rs_call *call,
 		    const struct rs_remote *remote);
-int rs_raw_recv(struct rs_ep *ep, const struct rs_call *call);
+int rs_raw_recv(struct rs_proto *proto, const struct rs_call *call);
 /* How many of the peer's receives may be used in all, from the start. */
 void rs_raw_allow(struct rs_conn *conn, uint64_t receives);
 
@@ -48,7 +48,7 @@ void rs_raw_allow(struct rs_conn *conn, uint64_t receives);
 int rs_mw2_open(struct rs_mw2 *mw2, struct rs_conn *conn, struct rs_range range,
 		unsigned int access);
 /* The key is dead on return. It may drop the lock. */
-void rs_mw2_close(struct rs_mw2 *mw2, struct rs_engine *engine);
+void rs_mw2_close(struct rs_mw2 *mw2, struct rs_worker *worker);
 void rs_mw2_bound(struct rs_bind *bind);
 void rs_mw2_invalidated(struct rs_raw *raw, uint32_t key);
 void rs_mw2_abandon_all(struct rs_raw *raw);

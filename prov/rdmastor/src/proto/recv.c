@@ -7,8 +7,8 @@
 #include "proto/recv.h"
 
 #include "proto/budget.h"
-#include "proto/fetch.h"
-#include "proto/stock.h"
+#include "proto/multi_recv.h"
+#include "proto/rndv_rx.h"
 #include "proto/unexpected.h"
 
 void rs_recv_end(struct rs_op *op, int err)
@@ -23,46 +23,46 @@ void rs_recv_end(struct rs_op *op, int err)
 		err = -op->err;
 	}
 	if (rs_unlikely(op->whole))
-		rs_stock_end_part(op, err);
+		rs_multi_recv_complete_part(op, err);
 	else
-		rs_op_finish(op, &op->outlet->recvs, err);
+		rs_op_finish(op, &op->ep->recvs, err);
 }
 
 /* A stranger's message arrives whole, and then ends with the error. */
 void rs_recv_name_source(struct rs_op *op, struct rs_peer *peer)
 {
-	struct rs_outlet *outlet = op->outlet;
+	struct rs_ep *ep = op->ep;
 
-	if (peer->label == RS_NO_LABEL && !outlet->closing)
-		outlet->identify(outlet, peer);
-	op->source = peer->label;
-	if (op->source == RS_NO_LABEL && outlet->reports_strangers) {
+	if (peer->fi_addr == FI_ADDR_NOTAVAIL && !ep->closing)
+		ep->identify(ep, peer);
+	op->source = peer->fi_addr;
+	if (op->source == FI_ADDR_NOTAVAIL && ep->reports_unknown_src) {
 		op->err = FI_EADDRNOTAVAIL;
-		rs_op_blame(op, peer);
+		rs_op_set_err_addr(op, peer);
 	}
 }
 
 int rs_recv_remote_data(struct rs_channel *channel, uint64_t flags, size_t len,
 			uint64_t data)
 {
-	struct rs_outlet *outlet = channel->outlet;
+	struct rs_ep *ep = channel->ep;
 	struct rs_op *op;
 
-	if (outlet->closing)
+	if (ep->closing)
 		return 0;
-	op = rs_op_get(outlet->recvs.cq);
+	op = rs_op_get(ep->recvs.cq);
 	if (!op)
 		return -ENOMEM;
 	*op = (struct rs_op){ .entry = { .flags = flags | FI_REMOTE_WRITE |
 						  FI_REMOTE_CQ_DATA,
 					 .len = len,
 					 .data = data },
-			      .outlet = outlet,
+			      .ep = ep,
 			      .counts_as = RS_COUNTS_NOWHERE,
-			      .source = RS_NO_LABEL };
-	if (outlet->identify)
+			      .source = FI_ADDR_NOTAVAIL };
+	if (ep->identify)
 		rs_recv_name_source(op, channel->conn.peer);
-	rs_op_finish(op, &outlet->recvs, -op->err);
+	rs_op_finish(op, &ep->recvs, -op->err);
 	rs_budget_charge_cq(channel);
 	return 0;
 }
@@ -70,10 +70,10 @@ int rs_recv_remote_data(struct rs_channel *channel, uint64_t flags, size_t len,
 static inline struct rs_op *find_receive(struct rs_channel *channel,
 					 const struct rs_envelope *envelope)
 {
-	struct rs_posted *posted =
-		rs_match_find(rs_ep_matcher(rs_channel_ep(channel),
-					    envelope->flags & RS_FLAG_TAGGED),
-			      envelope->tag, channel->conn.peer);
+	struct rs_posted *posted = rs_match_find(
+		rs_proto_matcher(rs_channel_proto(channel),
+				 envelope->flags & RS_FLAG_TAGGED),
+		envelope->tag, channel->conn.peer);
 
 	return posted ? rs_container_of(posted, struct rs_op, posted) : NULL;
 }
@@ -84,22 +84,22 @@ static inline struct rs_op *find_receive(struct rs_channel *channel,
 static int draw(struct rs_channel *channel, const struct rs_envelope *envelope,
 		struct rs_op **found)
 {
-	while (*found && (*found)->is_stock) {
-		struct rs_op *stock = *found, *op = NULL;
+	while (*found && (*found)->is_multi) {
+		struct rs_op *multi = *found, *op = NULL;
 		bool is_spent = true;
 		int err = 0;
 
-		if (!rs_stock_is_too_full(stock, envelope->len)) {
-			op = rs_stock_draw(stock, channel->outlet,
-					   envelope->len, &is_spent);
+		if (!rs_multi_recv_is_too_full(multi, envelope->len)) {
+			op = rs_multi_recv_take(multi, channel->ep,
+						envelope->len, &is_spent);
 			err = op ? 0 : -ENOMEM;
 		}
 		/* A multi-receive buffer has room for any number of these. */
 		if (op && op->whole && !envelope->len)
 			rs_budget_charge_cq(channel);
 		if (is_spent) {
-			rs_recv_unpost(rs_channel_ep(channel), stock);
-			err = rs_stock_drop(stock, channel->outlet, 0);
+			rs_recv_unpost(rs_channel_proto(channel), multi);
+			err = rs_multi_recv_release(multi, channel->ep, 0);
 		}
 		*found = op;
 		if (op || err)
@@ -107,7 +107,7 @@ static int draw(struct rs_channel *channel, const struct rs_envelope *envelope,
 		*found = find_receive(channel, envelope);
 	}
 	if (*found)
-		rs_recv_unpost(rs_channel_ep(channel), *found);
+		rs_recv_unpost(rs_channel_proto(channel), *found);
 	return 0;
 }
 
@@ -120,10 +120,10 @@ static inline int match(struct rs_channel *channel,
 	int err = 0;
 
 	*found = op;
-	if (rs_likely(op && !op->is_stock))
-		rs_recv_unpost(rs_channel_ep(channel), op);
+	if (rs_likely(op && !op->is_multi))
+		rs_recv_unpost(rs_channel_proto(channel), op);
 	/* An endpoint that is closing takes nothing from the others. */
-	else if (channel->outlet->closing)
+	else if (channel->ep->closing)
 		*found = NULL;
 	else
 		err = draw(channel, envelope, found);
@@ -145,33 +145,33 @@ static inline struct rs_envelope open_envelope(const struct rs_wire_eager *wire,
 	};
 }
 
-static inline bool is_flowing(const struct rs_inflow *inflow)
+static inline bool is_flowing(const struct rs_eager_rx *eager_rx)
 {
-	return inflow->offset < inflow->len;
+	return eager_rx->offset < eager_rx->len;
 }
 
 static void flow_in(struct rs_channel *channel, const void *payload,
 		    size_t size)
 {
-	struct rs_inflow *inflow = &channel->inflow;
+	struct rs_eager_rx *eager_rx = &channel->eager_rx;
 
-	if (inflow->recv)
-		rs_iov_scatter(&inflow->recv->iov, inflow->offset, payload,
+	if (eager_rx->recv)
+		rs_iov_scatter(&eager_rx->recv->iov, eager_rx->offset, payload,
 			       size);
 	else
-		memcpy(inflow->unexpected->payload + inflow->offset, payload,
-		       size);
-	inflow->offset += size;
-	if (is_flowing(inflow))
+		memcpy(eager_rx->unexpected->payload + eager_rx->offset,
+		       payload, size);
+	eager_rx->offset += size;
+	if (is_flowing(eager_rx))
 		return;
-	if (inflow->wants_ack) {
+	if (eager_rx->wants_ack) {
 		channel->acks_due++;
-		channel->conn.wants |= RS_WANT_RESPONSE;
+		channel->conn.pending |= RS_PENDING_RESPONSE;
 	}
-	if (inflow->recv)
-		rs_recv_end(inflow->recv, 0);
+	if (eager_rx->recv)
+		rs_recv_end(eager_rx->recv, 0);
 	else
-		rs_unexpected_detach(inflow->unexpected);
+		rs_unexpected_detach(eager_rx->unexpected);
 }
 
 static inline bool is_whole_message(const struct rs_record *record)
@@ -184,13 +184,12 @@ static inline bool is_whole_message(const struct rs_record *record)
 const char *rs_recv_plain_run(struct rs_channel *channel, const char *at,
 			      const char *end)
 {
-	const struct rs_outlet *outlet = channel->outlet;
-	struct rs_ep *ep = rs_channel_ep(channel);
+	const struct rs_ep *ep = channel->ep;
+	struct rs_proto *proto = rs_channel_proto(channel);
 	struct rs_list done;
 
-	if (rs_unlikely(is_flowing(&channel->inflow) || outlet->identify ||
-			!rs_outlet_takes_runs(outlet, &outlet->recvs,
-					      RS_COUNTS_RECV)))
+	if (rs_unlikely(is_flowing(&channel->eager_rx) || ep->identify ||
+			!rs_ep_can_batch(ep, &ep->recvs, RS_COUNTS_RECV)))
 		return at;
 	rs_list_init(&done);
 	while (at != end) {
@@ -207,16 +206,16 @@ const char *rs_recv_plain_run(struct rs_channel *channel, const char *at,
 		if (rs_unlikely(!op || !op->is_plain || len > op->iov.len))
 			break;
 		at += rs_eager_span(len);
-		ep->engine.stats.eager_received++;
-		rs_recv_unpost(ep, op);
+		proto->worker.stats.eager_received++;
+		rs_recv_unpost(proto, op);
 		rs_recv_note_envelope(op, &envelope);
 		memcpy(op->iov.piece->iov_base, wire + 1, len);
 		if (rs_unlikely(op->quiet))
-			rs_op_put(outlet->recvs.cq, op);
+			rs_op_put(ep->recvs.cq, op);
 		else
 			rs_list_append(&done, &op->link);
 	}
-	rs_ops_complete(outlet->recvs.cq, &done, &done);
+	rs_ops_complete(ep->recvs.cq, &done, &done);
 	return at;
 }
 
@@ -226,14 +225,14 @@ int rs_recv_on_eager(struct rs_channel *channel,
 	struct rs_envelope envelope = open_envelope(wire,
 						    le32toh(wire->record.arg));
 	struct rs_unexpected *unexpected = NULL;
-	struct rs_ep *ep = rs_channel_ep(channel);
+	struct rs_proto *proto = rs_channel_proto(channel);
 	struct rs_op *op;
 
 	if (rs_unlikely(size > envelope.len ||
 			envelope.len > RS_MAX_EAGER_LIMIT ||
-			is_flowing(&channel->inflow)))
+			is_flowing(&channel->eager_rx)))
 		return -EPROTO;
-	ep->engine.stats.eager_received++;
+	proto->worker.stats.eager_received++;
 
 	if (rs_unlikely(match(channel, &envelope, &op)))
 		return -ENOMEM;
@@ -242,8 +241,9 @@ int rs_recv_on_eager(struct rs_channel *channel,
 		if (!unexpected)
 			return -ENOMEM;
 	}
-	channel->inflow = (struct rs_inflow){ op, unexpected, 0, envelope.len,
-					      envelope.flags & RS_FLAG_ACK };
+	channel->eager_rx = (struct rs_eager_rx){
+		op, unexpected, 0, envelope.len, envelope.flags & RS_FLAG_ACK
+	};
 	flow_in(channel, wire + 1, size);
 	return 0;
 }
@@ -251,37 +251,36 @@ int rs_recv_on_eager(struct rs_channel *channel,
 int rs_recv_on_more(struct rs_channel *channel, const char *payload,
 		    size_t size)
 {
-	if (!size || size > channel->inflow.len - channel->inflow.offset)
+	if (!size || size > channel->eager_rx.len - channel->eager_rx.offset)
 		return -EPROTO;
 	flow_in(channel, payload, size);
 	return 0;
 }
 
-int rs_recv_on_offer(struct rs_channel *channel,
-		     const struct rs_wire_offer *wire)
+int rs_recv_on_rts(struct rs_channel *channel, const struct rs_wire_rts *wire)
 {
 	struct rs_envelope envelope = open_envelope(&wire->envelope,
 						    le64toh(wire->len));
-	const struct rs_ticket ticket = {
+	const struct rs_rndv_desc desc = {
 		.id = le64toh(wire->id),
 		.addr = le64toh(wire->addr),
 		.key = le32toh(wire->envelope.record.arg),
-		.flags = envelope.flags & (RS_FLAG_KEY | RS_FLAG_INVALIDATE),
+		.flags = envelope.flags & (RS_FLAG_RKEY | RS_FLAG_INVALIDATE),
 	};
-	struct rs_ep *ep = rs_channel_ep(channel);
+	struct rs_proto *proto = rs_channel_proto(channel);
 	struct rs_op *op;
 	int err;
 
-	if (is_flowing(&channel->inflow))
+	if (is_flowing(&channel->eager_rx))
 		return -EPROTO;
-	ep->engine.stats.rendezvous_received++;
+	proto->worker.stats.rendezvous_received++;
 
 	if (rs_unlikely(match(channel, &envelope, &op)))
 		return -ENOMEM;
 	if (!op)
-		return rs_unexpected_add(channel, &envelope, &ticket) ? 0 :
-									-ENOMEM;
-	err = rs_fetch_start(channel, op, &ticket);
+		return rs_unexpected_add(channel, &envelope, &desc) ? 0 :
+								      -ENOMEM;
+	err = rs_rndv_rx_start(channel, op, &desc);
 	if (err)
 		rs_recv_end(op, err);
 	return err;
@@ -289,9 +288,9 @@ int rs_recv_on_offer(struct rs_channel *channel,
 
 void rs_recv_channel_closed(struct rs_channel *channel, int err)
 {
-	if (is_flowing(&channel->inflow) && channel->inflow.recv) {
-		rs_op_blame(channel->inflow.recv, channel->conn.peer);
-		rs_recv_end(channel->inflow.recv, err);
+	if (is_flowing(&channel->eager_rx) && channel->eager_rx.recv) {
+		rs_op_set_err_addr(channel->eager_rx.recv, channel->conn.peer);
+		rs_recv_end(channel->eager_rx.recv, err);
 	}
 	rs_unexpected_channel_closed(channel, err);
 }

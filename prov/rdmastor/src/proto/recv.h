@@ -15,7 +15,7 @@ static inline void rs_recv_note_envelope(struct rs_op *op,
 {
 	op->entry.len = envelope->len;
 	op->entry.tag = envelope->tag;
-	if (envelope->flags & RS_FLAG_DATA) {
+	if (envelope->flags & RS_FLAG_CQ_DATA) {
 		op->entry.flags |= FI_REMOTE_CQ_DATA;
 		op->entry.data = envelope->data;
 	}
@@ -26,19 +26,19 @@ static inline void rs_recv_describe(struct rs_op *op,
 				    struct rs_peer *peer)
 {
 	rs_recv_note_envelope(op, envelope);
-	if (rs_unlikely(op->outlet->identify))
+	if (rs_unlikely(op->ep->identify))
 		rs_recv_name_source(op, peer);
 }
 
-static inline void rs_recv_unpost(struct rs_ep *ep, struct rs_op *op)
+static inline void rs_recv_unpost(struct rs_proto *proto, struct rs_op *op)
 {
 	struct rs_peer *peer = op->posted.pattern.source;
 
-	rs_match_unpost(rs_ep_matcher(ep, op->entry.flags & FI_TAGGED),
+	rs_match_unpost(rs_proto_matcher(proto, op->entry.flags & FI_TAGGED),
 			&op->posted);
 	if (peer) {
 		peer->awaited--;
-		rs_peer_put(&ep->engine, peer);
+		rs_peer_put(&proto->worker, peer);
 	}
 }
 

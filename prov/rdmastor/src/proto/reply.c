@@ -17,7 +17,7 @@ static void free_reply(struct rs_response *response)
 	size_t cost = sizeof(*reply) + response->size;
 
 	reply->channel->reply_bytes -= cost;
-	rs_copy_free(rs_channel_ep(reply->channel), reply, cost);
+	rs_copy_free(rs_channel_proto(reply->channel), reply, cost);
 }
 
 int rs_reply_make(struct rs_channel *channel, size_t size, void **bytes)
@@ -28,7 +28,7 @@ int rs_reply_make(struct rs_channel *channel, size_t size, void **bytes)
 
 	if (channel->reply_bytes + cost > MOST_BYTES)
 		return -EPROTO;
-	reply = rs_copy_alloc(rs_channel_ep(channel), cost);
+	reply = rs_copy_alloc(rs_channel_proto(channel), cost);
 	if (!reply)
 		return -ENOMEM;
 	reply->response = (struct rs_response){ .on_posted = free_reply };

@@ -12,7 +12,7 @@
 /* The READ of one region's table, or the QUERY for it. */
 struct rs_lookup {
 	struct rs_rma *rma;
-	struct rs_seq seq;
+	struct rs_rw_ctx rw;
 	struct rs_iov local;
 	struct fi_rma_iov remote;
 
@@ -30,9 +30,9 @@ struct pieces {
 	uint64_t base;
 };
 
-static struct rs_rma *rma_of(struct rs_seq *seq)
+static struct rs_rma *rma_of(struct rs_rw_ctx *rw)
 {
-	return rs_container_of(seq, struct rs_rma, seq);
+	return rs_container_of(rw, struct rs_rma, rw);
 }
 
 static struct rs_channel *channel_of(const struct rs_rma *rma)
@@ -43,12 +43,12 @@ static struct rs_channel *channel_of(const struct rs_rma *rma)
 static void end(struct rs_rma *rma, int err)
 {
 	rs_list_unlink(&rma->link);
-	rs_send_end(rs_channel_ep(channel_of(rma)), rma->op, err);
+	rs_send_end(rs_channel_proto(channel_of(rma)), rma->op, err);
 }
 
 static bool peer_counts(const struct rs_rma *rma)
 {
-	return channel_of(rma)->conn.peer_traits & RS_TRAIT_RMA_EVENT;
+	return channel_of(rma)->conn.peer_features & RS_FEATURE_RMA_EVENT;
 }
 
 /*
@@ -63,31 +63,31 @@ static void notify(struct rs_rma *rma)
 
 static void note_posted(struct rs_channel *channel, struct rs_rma *rma)
 {
-	if (rma->seq.writes)
+	if (rma->rw.writes)
 		channel->unposted_writes -= rma->is_unposted;
 	else
 		channel->unposted_reads -= rma->is_unposted;
 	rma->is_unposted = false;
 }
 
-static void on_posted(struct rs_seq *seq)
+static void on_posted(struct rs_rw_ctx *rw)
 {
-	struct rs_rma *rma = rma_of(seq);
+	struct rs_rma *rma = rma_of(rw);
 	struct rs_send *send = &rma->op->send;
 
 	/* So an inject needs no copy. */
 	send->offset = send->end;
-	if (seq->writes && (send->flags & RS_FLAG_DATA || peer_counts(rma)))
+	if (rw->writes && (send->flags & RS_FLAG_CQ_DATA || peer_counts(rma)))
 		notify(rma);
 	note_posted(send->channel, rma);
 	rs_order_moved(send->channel);
 }
 
-static void on_done(struct rs_seq *seq)
+static void on_done(struct rs_rw_ctx *rw)
 {
-	struct rs_rma *rma = rma_of(seq);
+	struct rs_rma *rma = rma_of(rw);
 
-	if (!seq->writes && peer_counts(rma))
+	if (!rw->writes && peer_counts(rma))
 		notify(rma);
 	else if (rma->op->send.step != RS_SEND_NOTIFY)
 		end(rma, 0);
@@ -97,7 +97,7 @@ size_t rs_rma_list_keys(const struct rs_rma *rma, uint32_t *keys)
 {
 	size_t count = 0;
 
-	if (!rma->seq.writes || !peer_counts(rma))
+	if (!rma->rw.writes || !peer_counts(rma))
 		return 0;
 	for (size_t i = 0; i < rma->count; i++) {
 		if (rma->segments[i].key & CONTINUES)
@@ -109,9 +109,10 @@ size_t rs_rma_list_keys(const struct rs_rma *rma, uint32_t *keys)
 	return count;
 }
 
-static struct rs_rma *new_rma(struct rs_ep *ep, const struct rs_remote *remote)
+static struct rs_rma *new_rma(struct rs_proto *proto,
+			      const struct rs_remote *remote)
 {
-	struct rs_rma *rma = rs_pool_get(&ep->rma_pool);
+	struct rs_rma *rma = rs_pool_get(&proto->rma_pool);
 
 	if (!rma)
 		return NULL;
@@ -119,7 +120,7 @@ static struct rs_rma *new_rma(struct rs_ep *ep, const struct rs_remote *remote)
 	if (remote->count > RS_FEW_SEGMENTS)
 		rma->segments = calloc(remote->count, sizeof(*rma->segments));
 	if (!rma->segments) {
-		rs_pool_put(&ep->rma_pool, rma);
+		rs_pool_put(&proto->rma_pool, rma);
 		return NULL;
 	}
 	for (size_t i = 0; i < remote->count; i++)
@@ -128,21 +129,21 @@ static struct rs_rma *new_rma(struct rs_ep *ep, const struct rs_remote *remote)
 	return rma;
 }
 
-struct rs_op *rs_rma_create(struct rs_ep *ep, const struct rs_call *call,
+struct rs_op *rs_rma_create(struct rs_proto *proto, const struct rs_call *call,
 			    const struct rs_remote *remote)
 {
 	struct rs_op *op = rs_send_create(call);
-	struct rs_rma *rma = op ? new_rma(ep, remote) : NULL;
-	struct rs_mr_entry *local_mr = rs_call_pin(ep, call);
+	struct rs_rma *rma = op ? new_rma(proto, remote) : NULL;
+	struct rs_mr_entry *local_mr = rs_call_pin(proto, call);
 	bool writes = !(call->flags & FI_READ);
 
 	if (!rma) {
 		if (op)
-			rs_op_put(call->outlet->sends.cq, op);
+			rs_op_put(call->ep->sends.cq, op);
 		return NULL;
 	}
 	rma->op = op;
-	rma->seq = (struct rs_seq){
+	rma->rw = (struct rs_rw_ctx){
 		.local = &op->iov,
 		.writes = writes,
 		.guards = true,
@@ -151,9 +152,9 @@ struct rs_op *rs_rma_create(struct rs_ep *ep, const struct rs_call *call,
 		.on_done = on_done,
 	};
 	if (local_mr) {
-		rs_lock_inner(&rs_ep_pools(ep)->lock);
-		rma->seq.mr = rs_mr_hold(local_mr);
-		rs_unlock_inner(&rs_ep_pools(ep)->lock);
+		rs_lock_inner(&rs_proto_pools(proto)->lock);
+		rma->rw.mr = rs_mr_hold(local_mr);
+		rs_unlock_inner(&rs_proto_pools(proto)->lock);
 	}
 	op->entry.flags = FI_RMA | (writes ? FI_WRITE : FI_READ);
 	op->counts_as = writes ? RS_COUNTS_WRITE : RS_COUNTS_READ;
@@ -162,13 +163,13 @@ struct rs_op *rs_rma_create(struct rs_ep *ep, const struct rs_call *call,
 	return op;
 }
 
-int rs_ep_rma(struct rs_ep *ep, const struct rs_call *call,
+int rs_ep_rma(struct rs_proto *proto, const struct rs_call *call,
 	      const struct rs_remote *remote)
 {
-	struct rs_op *op = rs_rma_create(ep, call, remote);
+	struct rs_op *op = rs_rma_create(proto, call, remote);
 
-	return op ? rs_send_submit(ep, op, call->peer, call->flags) :
-		    rs_send_refuse(ep, -ENOMEM);
+	return op ? rs_send_submit(proto, op, call->peer, call->flags) :
+		    rs_send_refuse(proto, -ENOMEM);
 }
 
 static void free_segments(struct rs_rma *rma)
@@ -177,14 +178,14 @@ static void free_segments(struct rs_rma *rma)
 		free(rma->segments);
 }
 
-void rs_rma_free(struct rs_ep *ep, struct rs_rma *rma)
+void rs_rma_free(struct rs_proto *proto, struct rs_rma *rma)
 {
-	if (rma->seq.mr)
-		rs_seq_unpin(rs_ep_pools(ep), rma->seq.mr);
+	if (rma->rw.mr)
+		rs_rw_put_mr(rs_proto_pools(proto), rma->rw.mr);
 	free_segments(rma);
 	free(rma->lookup);
 	free(rma->staging);
-	rs_pool_put(&ep->rma_pool, rma);
+	rs_pool_put(&proto->rma_pool, rma);
 }
 
 /* Cuts @wanted along a region's pieces. Returns zero unless all of it fits. */
@@ -248,9 +249,9 @@ static void take_table(struct rs_rma *rma, struct pieces pieces)
 		end(rma, err);
 }
 
-static void on_table_read(struct rs_seq *seq)
+static void on_table_read(struct rs_rw_ctx *rw)
 {
-	struct rs_lookup *lookup = rs_container_of(seq, struct rs_lookup, seq);
+	struct rs_lookup *lookup = rs_container_of(rw, struct rs_lookup, rw);
 
 	take_table(
 		lookup->rma,
@@ -269,10 +270,10 @@ static int read_table(struct rs_rma *rma, uint64_t key)
 	lookup->rma = rma;
 	lookup->remote = (struct fi_rma_iov){ 0, len, (uint32_t)key };
 	rs_iov_set(&lookup->local, &(struct iovec){ lookup->table, len }, 1);
-	lookup->seq.local = &lookup->local;
-	lookup->seq.on_done = on_table_read;
+	lookup->rw.local = &lookup->local;
+	lookup->rw.on_done = on_table_read;
 	rma->lookup = lookup;
-	rs_seq_start(channel_of(rma), &lookup->seq, &lookup->remote, 1);
+	rs_rw_start(channel_of(rma), &lookup->rw, &lookup->remote, 1);
 	return 0;
 }
 
@@ -324,7 +325,7 @@ static int proceed(struct rs_rma *rma)
 	for (; rma->resolved < rma->count; rma->resolved++) {
 		uint64_t key = rma->segments[rma->resolved].key;
 
-		if (channel->conn.peer_traits & RS_TRAIT_CHOSEN_KEYS)
+		if (channel->conn.peer_features & RS_FEATURE_CHOSEN_KEYS)
 			return ask_for_table(rma, key);
 		/* No region has such a key. Its lower half alone might pass. */
 		if (rs_key_pieces(key) > RS_REGION_PIECES)
@@ -333,7 +334,7 @@ static int proceed(struct rs_rma *rma)
 		else if (rs_key_pieces(key))
 			return read_table(rma, key);
 	}
-	rs_seq_start(channel, &rma->seq, rma->segments, rma->count);
+	rs_rw_start(channel, &rma->rw, rma->segments, rma->count);
 	return 0;
 }
 
@@ -345,12 +346,12 @@ int rs_rma_begin(struct rs_channel *channel, struct rs_rma *rma)
 		return err;
 	rs_list_append(&channel->rmas, &rma->link);
 	/* A send is one request, so nothing later can overtake it. */
-	rma->is_unposted = !rs_seq_is_send(&rma->seq);
-	if (rma->seq.writes)
+	rma->is_unposted = !rs_rw_is_send(&rma->rw);
+	if (rma->rw.writes)
 		channel->unposted_writes += rma->is_unposted;
 	else
 		channel->unposted_reads += rma->is_unposted;
-	channel->reads += !rma->seq.writes;
+	channel->reads += !rma->rw.writes;
 	channel->receives_used += rma->takes_receive;
 	return 0;
 }
@@ -358,7 +359,7 @@ int rs_rma_begin(struct rs_channel *channel, struct rs_rma *rma)
 void rs_rma_ended(struct rs_channel *channel, struct rs_rma *rma)
 {
 	note_posted(channel, rma);
-	channel->reads -= !rma->seq.writes;
+	channel->reads -= !rma->rw.writes;
 }
 
 void rs_rma_channel_closed(struct rs_channel *channel, int err)
@@ -366,7 +367,7 @@ void rs_rma_channel_closed(struct rs_channel *channel, int err)
 	struct rs_rma *rma;
 
 	rs_list_for_each_safe(rma, &channel->rmas, struct rs_rma, link)
-		end(rma, rma->lookup && rma->lookup->seq.err ?
-				 rma->lookup->seq.err :
+		end(rma, rma->lookup && rma->lookup->rw.err ?
+				 rma->lookup->rw.err :
 				 err);
 }

@@ -12,7 +12,7 @@
 #ifndef RS_PROTO_RMA_H
 #define RS_PROTO_RMA_H
 
-#include "proto/sequence.h"
+#include "proto/rw.h"
 
 #define RS_FEW_SEGMENTS 4
 
@@ -20,7 +20,7 @@ struct rs_rma {
 	/* On the channel's list from its start until a frame takes over. */
 	struct rs_list link;
 	struct rs_op *op;
-	struct rs_seq seq;
+	struct rs_rw_ctx rw;
 	struct fi_rma_iov *segments;
 	size_t count;
 	struct fi_rma_iov few[RS_FEW_SEGMENTS];
@@ -37,9 +37,9 @@ struct rs_rma {
 };
 
 /* An operation that is ready to submit, or NULL. */
-struct rs_op *rs_rma_create(struct rs_ep *ep, const struct rs_call *call,
+struct rs_op *rs_rma_create(struct rs_proto *proto, const struct rs_call *call,
 			    const struct rs_remote *remote);
-void rs_rma_free(struct rs_ep *ep, struct rs_rma *rma);
+void rs_rma_free(struct rs_proto *proto, struct rs_rma *rma);
 int rs_rma_begin(struct rs_channel *channel, struct rs_rma *rma);
 void rs_rma_ended(struct rs_channel *channel, struct rs_rma *rma);
 

@@ -11,18 +11,18 @@
 #define RS_SPECIAL_SEND (FI_FENCE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
 /* Ends held bursts, which may have what the call lacked. Returns @err. */
-RS_COLD int rs_send_refuse(struct rs_ep *ep, int err);
+RS_COLD int rs_send_refuse(struct rs_proto *proto, int err);
 /* Takes any kind. On failure, nothing has happened but that @op is freed. */
-int rs_send_submit(struct rs_ep *ep, struct rs_op *op, struct rs_peer *peer,
-		   uint64_t flags);
+int rs_send_submit(struct rs_proto *proto, struct rs_op *op,
+		   struct rs_peer *peer, uint64_t flags);
 /* The same for a message, which it counts. */
-int rs_send_message(struct rs_ep *ep, struct rs_op *op, struct rs_peer *peer,
-		    uint64_t flags);
+int rs_send_message(struct rs_proto *proto, struct rs_op *op,
+		    struct rs_peer *peer, uint64_t flags);
 
 RS_ALWAYS_INLINE struct rs_op *rs_send_create(const struct rs_call *call)
 {
-	struct rs_op *op = rs_op_create(call->outlet, call->outlet->sends.cq,
-					call->iov, call->count);
+	struct rs_op *op = rs_op_create(call->ep, call->ep->sends.cq, call->iov,
+					call->count);
 	uint64_t flags = call->flags;
 
 	if (rs_unlikely(!op))
@@ -38,7 +38,7 @@ RS_ALWAYS_INLINE struct rs_op *rs_send_create(const struct rs_call *call)
 	op->quiet = !(flags & FI_COMPLETION);
 	op->send = (struct rs_send){
 		.flags = (flags & FI_TAGGED ? RS_FLAG_TAGGED : 0) |
-			 (flags & FI_REMOTE_CQ_DATA ? RS_FLAG_DATA : 0),
+			 (flags & FI_REMOTE_CQ_DATA ? RS_FLAG_CQ_DATA : 0),
 		.end = op->iov.len,
 	};
 	if (rs_unlikely(flags & RS_SPECIAL_SEND)) {
@@ -51,9 +51,9 @@ RS_ALWAYS_INLINE struct rs_op *rs_send_create(const struct rs_call *call)
 }
 
 /* An inject does this before it is queued, after which there is no way back. */
-static inline int rs_send_reserve_copy(struct rs_ep *ep, struct rs_op *op)
+static inline int rs_send_reserve_copy(struct rs_proto *proto, struct rs_op *op)
 {
-	op->send.copy = rs_copy_alloc(ep, op->iov.len);
+	op->send.copy = rs_copy_alloc(proto, op->iov.len);
 	return op->send.copy ? 0 : -ENOMEM;
 }
 
@@ -79,10 +79,11 @@ static inline bool rs_send_can_join(struct rs_conn *conn)
 		return false;
 	return channel->request_count ?
 		       channel->request_count < RS_SEND_BACKLOG :
-		       conn->sends < conn->engine->options->conn_sends;
+		       conn->sends < conn->worker->options->conn_sends;
 }
 
-RS_ALWAYS_INLINE int rs_ep_send(struct rs_ep *ep, const struct rs_call *call)
+RS_ALWAYS_INLINE int rs_ep_send(struct rs_proto *proto,
+				const struct rs_call *call)
 {
 	struct rs_op *op = rs_send_create(call);
 	struct rs_conn *conn = call->peer->conn;
@@ -91,24 +92,24 @@ RS_ALWAYS_INLINE int rs_ep_send(struct rs_ep *ep, const struct rs_call *call)
 	bool is_blocked;
 
 	if (rs_unlikely(!op))
-		return rs_send_refuse(ep, -ENOMEM);
+		return rs_send_refuse(proto, -ENOMEM);
 	if (rs_unlikely(flags & RS_SPECIAL_SEND ||
 			!rs_iov_is_plain(call->iov, call->count) ||
 			op->iov.len > RS_INJECT_SIZE))
-		return rs_send_message(ep, op, call->peer, flags);
+		return rs_send_message(proto, op, call->peer, flags);
 	op->is_plain = true;
 	if (rs_unlikely(!rs_send_can_join(conn) ||
-			(flags & FI_INJECT && rs_send_reserve_copy(ep, op))))
-		return rs_send_message(ep, op, call->peer, flags);
+			(flags & FI_INJECT && rs_send_reserve_copy(proto, op))))
+		return rs_send_message(proto, op, call->peer, flags);
 
-	ep->engine.stats.eager_sent++;
-	ep->engine.stats.bytes_sent += op->iov.len;
+	proto->worker.stats.eager_sent++;
+	proto->worker.stats.bytes_sent += op->iov.len;
 	channel = rs_channel_of(conn);
 	op->send.channel = channel;
 	channel->begun++;
 	/* Those before it wait for credits, whose return will pump it too. */
-	is_blocked = conn->wants & RS_WANT_REQUEST &&
-		     !rs_engine_holds_bursts(&ep->engine);
+	is_blocked = conn->pending & RS_PENDING_REQUEST &&
+		     !rs_worker_holds_bursts(&proto->worker);
 	if (is_blocked) {
 		rs_list_append(&channel->requests, &op->link);
 		channel->request_count++;

@@ -17,7 +17,7 @@ struct job {
 
 static struct rs_mr_pools *mem_of(const struct rs_channel *channel)
 {
-	return rs_ep_pools(rs_channel_ep(channel));
+	return rs_proto_pools(rs_channel_proto(channel));
 }
 
 /*
@@ -97,7 +97,7 @@ static bool walk_all(struct rs_mr_pools *pools, struct job *job, bool applies)
 	return true;
 }
 
-static int give_result(struct rs_channel *channel, enum rs_verdict verdict,
+static int give_result(struct rs_channel *channel, enum rs_atomic_status status,
 		       size_t size, char **payload)
 {
 	void *reply;
@@ -107,7 +107,7 @@ static int give_result(struct rs_channel *channel, enum rs_verdict verdict,
 	if (err)
 		return err;
 	*(struct rs_record *)reply = rs_record_make(RS_RECORD_RESULT, 0, size,
-						    verdict);
+						    status);
 	*payload = size ? (char *)reply + sizeof(struct rs_record) : NULL;
 	return 0;
 }
@@ -122,7 +122,7 @@ static int serve(struct rs_channel *channel, struct job *job)
 
 	if (!walk_all(pools, job, false))
 		return -EACCES;
-	err = give_result(channel, RS_VERDICT_DONE, job->fetches ? job->len : 0,
+	err = give_result(channel, RS_ATOMIC_DONE, job->fetches ? job->len : 0,
 			  &job->arith.result);
 	if (err)
 		return err;
@@ -145,8 +145,7 @@ int rs_target_on_atomic(struct rs_channel *channel,
 	int err;
 
 	if (!rs_arith_can_use(wire->layout, wire->type))
-		return give_result(channel, RS_VERDICT_FOREIGN_LAYOUT, 0,
-				   &none);
+		return give_result(channel, RS_ATOMIC_FOREIGN_LAYOUT, 0, &none);
 	err = decode(&job, wire, size);
 	if (err)
 		return err;
@@ -154,18 +153,18 @@ int rs_target_on_atomic(struct rs_channel *channel,
 	err = serve(channel, &job);
 	rs_unlock_inner(&pools->lock);
 	if (err)
-		return err == -EACCES ? give_result(channel, RS_VERDICT_REFUSED,
+		return err == -EACCES ? give_result(channel, RS_ATOMIC_REFUSED,
 						    0, &none) :
 					err;
 
-	channel->conn.engine->stats.atomics_served++;
-	if (wire->record.flags & RS_FLAG_DATA)
+	channel->conn.worker->stats.atomics_served++;
+	if (wire->record.flags & RS_FLAG_CQ_DATA)
 		err = rs_recv_remote_data(channel, FI_ATOMIC, job.len,
 					  le64toh(wire->data));
-	rs_outlet_count(channel->outlet,
-			job.fetches ? RS_COUNTS_REMOTE_READ :
-				      RS_COUNTS_REMOTE_WRITE,
-			0);
+	rs_ep_count(channel->ep,
+		    job.fetches ? RS_COUNTS_REMOTE_READ :
+				  RS_COUNTS_REMOTE_WRITE,
+		    0);
 	return err;
 }
 
@@ -213,7 +212,7 @@ static void count_writes(struct rs_mr_pools *pools, const uint32_t *keys,
 int rs_target_on_notify(struct rs_channel *channel,
 			const struct rs_wire_notify *wire, size_t size)
 {
-	bool has_data = wire->record.flags & RS_FLAG_DATA;
+	bool has_data = wire->record.flags & RS_FLAG_CQ_DATA;
 	bool is_read = wire->record.flags & RS_FLAG_FETCH;
 	int err = 0;
 
@@ -225,8 +224,8 @@ int rs_target_on_notify(struct rs_channel *channel,
 	if (size)
 		count_writes(mem_of(channel), (const void *)(wire + 1),
 			     size / sizeof(uint32_t));
-	rs_outlet_count(
-		channel->outlet,
-		is_read ? RS_COUNTS_REMOTE_READ : RS_COUNTS_REMOTE_WRITE, 0);
+	rs_ep_count(channel->ep,
+		    is_read ? RS_COUNTS_REMOTE_READ : RS_COUNTS_REMOTE_WRITE,
+		    0);
 	return err;
 }

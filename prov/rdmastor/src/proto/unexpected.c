@@ -12,7 +12,7 @@ _Static_assert(sizeof(struct rs_unexpected) + 4 * sizeof(struct rs_list) <=
 
 static bool has_copy(const struct rs_unexpected *message)
 {
-	return !message->is_offer && message->envelope.len > RS_TINY_PAYLOAD;
+	return !message->is_rts && message->envelope.len > RS_TINY_PAYLOAD;
 }
 
 static size_t cost_of(const struct rs_unexpected *message)
@@ -22,31 +22,32 @@ static size_t cost_of(const struct rs_unexpected *message)
 					       0);
 }
 
-static struct rs_matcher *matcher_of(struct rs_ep *ep,
+static struct rs_matcher *matcher_of(struct rs_proto *proto,
 				     const struct rs_unexpected *message)
 {
-	return rs_ep_matcher(ep, message->envelope.flags & RS_FLAG_TAGGED);
+	return rs_proto_matcher(proto,
+				message->envelope.flags & RS_FLAG_TAGGED);
 }
 
 struct rs_unexpected *rs_unexpected_add(struct rs_channel *channel,
 					const struct rs_envelope *envelope,
-					const struct rs_ticket *ticket)
+					const struct rs_rndv_desc *desc)
 {
-	struct rs_ep *ep = rs_channel_ep(channel);
-	struct rs_unexpected *message = rs_pool_get(&ep->unexpected_pool);
+	struct rs_proto *proto = rs_channel_proto(channel);
+	struct rs_unexpected *message = rs_pool_get(&proto->unexpected_pool);
 
 	if (!message)
 		goto no_memory;
-	message->is_offer = ticket;
+	message->is_rts = desc;
 	message->envelope = *envelope;
-	if (ticket) {
-		message->ticket = *ticket;
+	if (desc) {
+		message->desc = *desc;
 	} else {
 		message->payload = has_copy(message) ?
-					   rs_copy_alloc(ep, envelope->len) :
+					   rs_copy_alloc(proto, envelope->len) :
 					   message->tiny;
 		if (!message->payload) {
-			rs_pool_put(&ep->unexpected_pool, message);
+			rs_pool_put(&proto->unexpected_pool, message);
 			goto no_memory;
 		}
 	}
@@ -56,9 +57,9 @@ struct rs_unexpected *rs_unexpected_add(struct rs_channel *channel,
 	rs_list_append(&channel->incomplete, &message->incomplete);
 	message->arrival.tag = envelope->tag;
 	message->arrival.source = rs_peer_hold(channel->conn.peer);
-	rs_match_add_arrival(matcher_of(ep, message), &message->arrival);
+	rs_match_add_arrival(matcher_of(proto, message), &message->arrival);
 	rs_budget_charge(channel, cost_of(message));
-	ep->engine.stats.unexpected++;
+	proto->worker.stats.unexpected++;
 	return message;
 
 no_memory:
@@ -72,64 +73,64 @@ void rs_unexpected_detach(struct rs_unexpected *message)
 	message->channel = NULL;
 }
 
-struct rs_unexpected *rs_unexpected_find(struct rs_ep *ep, bool tagged,
+struct rs_unexpected *rs_unexpected_find(struct rs_proto *proto, bool tagged,
 					 const struct rs_pattern *pattern)
 {
 	struct rs_arrival *arrival =
-		rs_match_find_arrival(rs_ep_matcher(ep, tagged), pattern);
+		rs_match_find_arrival(rs_proto_matcher(proto, tagged), pattern);
 
 	return arrival ?
 		       rs_container_of(arrival, struct rs_unexpected, arrival) :
 		       NULL;
 }
 
-void rs_unexpected_take(struct rs_ep *ep, struct rs_unexpected *message)
+void rs_unexpected_take(struct rs_proto *proto, struct rs_unexpected *message)
 {
-	rs_match_remove_arrival(matcher_of(ep, message), &message->arrival);
+	rs_match_remove_arrival(matcher_of(proto, message), &message->arrival);
 }
 
-void rs_unexpected_free(struct rs_ep *ep, struct rs_unexpected *message)
+void rs_unexpected_free(struct rs_proto *proto, struct rs_unexpected *message)
 {
 	rs_unexpected_detach(message);
-	rs_budget_refund(ep, message->arrival.source, cost_of(message));
+	rs_budget_refund(proto, message->arrival.source, cost_of(message));
 	if (has_copy(message))
-		rs_copy_free(ep, message->payload, message->envelope.len);
-	rs_peer_put(&ep->engine, message->arrival.source);
-	rs_pool_put(&ep->unexpected_pool, message);
+		rs_copy_free(proto, message->payload, message->envelope.len);
+	rs_peer_put(&proto->worker, message->arrival.source);
+	rs_pool_put(&proto->unexpected_pool, message);
 }
 
-void rs_unexpected_claim(struct rs_ep *ep, struct rs_unexpected *message,
+void rs_unexpected_claim(struct rs_proto *proto, struct rs_unexpected *message,
 			 const void *context)
 {
-	rs_list_append(&ep->claimed, &message->arrival.order);
-	rs_table_insert(&ep->claims, &message->arrival.by_tag,
+	rs_list_append(&proto->claimed, &message->arrival.order);
+	rs_table_insert(&proto->claims, &message->arrival.by_tag,
 			(uintptr_t)context);
 }
 
-static void release_claim(struct rs_ep *ep, struct rs_unexpected *message)
+static void release_claim(struct rs_proto *proto, struct rs_unexpected *message)
 {
-	rs_table_remove(&ep->claims, &message->arrival.by_tag);
+	rs_table_remove(&proto->claims, &message->arrival.by_tag);
 	rs_list_unlink(&message->arrival.order);
 }
 
-struct rs_unexpected *rs_unexpected_unclaim(struct rs_ep *ep,
+struct rs_unexpected *rs_unexpected_unclaim(struct rs_proto *proto,
 					    const void *context)
 {
-	struct rs_node *node = rs_table_find(&ep->claims, (uintptr_t)context,
+	struct rs_node *node = rs_table_find(&proto->claims, (uintptr_t)context,
 					     NULL);
 	struct rs_unexpected *message;
 
 	if (!node)
 		return NULL;
 	message = rs_container_of(node, struct rs_unexpected, arrival.by_tag);
-	release_claim(ep, message);
+	release_claim(proto, message);
 	return message;
 }
 
-static void drop(struct rs_ep *ep, struct rs_unexpected *message)
+static void drop(struct rs_proto *proto, struct rs_unexpected *message)
 {
-	rs_unexpected_take(ep, message);
-	rs_unexpected_free(ep, message);
+	rs_unexpected_take(proto, message);
+	rs_unexpected_free(proto, message);
 }
 
 /*
@@ -145,27 +146,27 @@ void rs_unexpected_channel_closed(struct rs_channel *channel, int err)
 		rs_unexpected_detach(message);
 		message->err = err;
 		if (!message->seen)
-			drop(rs_channel_ep(channel), message);
+			drop(rs_channel_proto(channel), message);
 	}
 }
 
-void rs_unexpected_drop_from(struct rs_ep *ep, const struct rs_peer *peer)
+void rs_unexpected_drop_from(struct rs_proto *proto, const struct rs_peer *peer)
 {
 	struct rs_unexpected *message;
 
 	if (peer && !peer->unexpected_bytes)
 		return;
 	for (int tagged = 0; tagged < 2; tagged++)
-		rs_list_for_each_safe(message,
-				      &rs_ep_matcher(ep, tagged)->arrivals,
-				      struct rs_unexpected, arrival.order)
+		rs_list_for_each_safe(
+			message, &rs_proto_matcher(proto, tagged)->arrivals,
+			struct rs_unexpected, arrival.order)
 			if (!peer || message->arrival.source == peer)
-				drop(ep, message);
-	rs_list_for_each_safe(message, &ep->claimed, struct rs_unexpected,
+				drop(proto, message);
+	rs_list_for_each_safe(message, &proto->claimed, struct rs_unexpected,
 			      arrival.order) {
 		if (!peer || message->arrival.source == peer) {
-			release_claim(ep, message);
-			rs_unexpected_free(ep, message);
+			release_claim(proto, message);
+			rs_unexpected_free(proto, message);
 		}
 	}
 }

@@ -16,13 +16,13 @@ enum rs_record_type {
 	/* Requests, which keep their order. */
 	RS_RECORD_EAGER = 1,
 	RS_RECORD_MORE,
-	RS_RECORD_OFFER,
-	RS_RECORD_PUSH,
+	RS_RECORD_RTS,
+	RS_RECORD_DATA,
 	RS_RECORD_NOTIFY,
 	/* Responses, which overtake requests. */
-	RS_RECORD_ASK,
-	RS_RECORD_RANGE,
-	RS_RECORD_DONE,
+	RS_RECORD_CTS,
+	RS_RECORD_RKEY,
+	RS_RECORD_FIN,
 	RS_RECORD_ACK,
 	RS_RECORD_RESULT,
 	RS_RECORD_QUERY,
@@ -33,8 +33,8 @@ enum rs_record_type {
 };
 
 #define RS_FLAG_TAGGED 0x1U
-#define RS_FLAG_DATA 0x2U
-#define RS_FLAG_KEY 0x4U
+#define RS_FLAG_CQ_DATA 0x2U
+#define RS_FLAG_RKEY 0x4U
 #define RS_FLAG_LAST 0x8U
 #define RS_FLAG_ACK 0x10U
 #define RS_FLAG_INVALIDATE 0x20U
@@ -56,7 +56,7 @@ struct rs_wire_eager {
 	uint64_t data;
 };
 
-#define RS_ENVELOPE_FLAGS (RS_FLAG_TAGGED | RS_FLAG_DATA)
+#define RS_ENVELOPE_FLAGS (RS_FLAG_TAGGED | RS_FLAG_CQ_DATA)
 
 static inline size_t rs_eager_span(size_t payload)
 {
@@ -65,7 +65,7 @@ static inline size_t rs_eager_span(size_t payload)
 }
 
 /* A message that stays with the sender. The argument is a key to all of it. */
-struct rs_wire_offer {
+struct rs_wire_rts {
 	struct rs_wire_eager envelope;
 	uint64_t id;
 	uint64_t addr;
@@ -98,10 +98,10 @@ struct rs_wire_target {
 };
 
 /* The argument of a RESULT. */
-enum rs_verdict {
-	RS_VERDICT_DONE,
-	RS_VERDICT_REFUSED,
-	RS_VERDICT_FOREIGN_LAYOUT,
+enum rs_atomic_status {
+	RS_ATOMIC_DONE,
+	RS_ATOMIC_REFUSED,
+	RS_ATOMIC_FOREIGN_LAYOUT,
 };
 
 /* PUSH and DONE; QUERY, with a key; and TABLE, with the first address. */

@@ -157,9 +157,9 @@ static size_t count_sleepers(struct fid_cq *fid)
 	struct rs_fi_cq *cq = rs_container_of(fid, struct rs_fi_cq, fid);
 	size_t count;
 
-	rs_lock(&cq->queue.bell.lock);
+	rs_lock(&cq->queue.wait.lock);
 	count = cq->readers;
-	rs_unlock(&cq->queue.bell.lock);
+	rs_unlock(&cq->queue.wait.lock);
 	return count;
 }
 

@@ -7,7 +7,7 @@
  */
 #include <netinet/in.h>
 
-#include "conn/handshake.h"
+#include "conn/cm_data.h"
 #include "connected/net.h"
 #include "fuzz/steps.h"
 #include "sim/sim.h"
@@ -45,7 +45,7 @@ static uint16_t port_in(const char *bytes)
 static bool is_greeting(const struct private_data *data)
 {
 	return starts_with(data->bytes, "rdmc") &&
-	       (uint8_t)data->bytes[DATA_LEN_AT] <= RS_GREETING_DATA;
+	       (uint8_t)data->bytes[DATA_LEN_AT] <= RS_MSG_CM_USER_DATA;
 }
 
 static void damage(void *arg, enum sim_cm_data kind, void *bytes, size_t len)
@@ -152,7 +152,7 @@ static struct end *answer(struct party *server, const char *data, size_t len)
 
 static void dial(struct party *client, struct party *server)
 {
-	const size_t len = choose(RS_GREETING_DATA + 1);
+	const size_t len = choose(RS_MSG_CM_USER_DATA + 1);
 	const char *data = bed_pattern(len, 1);
 	struct end *end = end_open(client, NULL), *other = NULL;
 

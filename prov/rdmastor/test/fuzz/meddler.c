@@ -43,9 +43,9 @@ static struct state {
 /* From docs/wire.md. */
 static const uint8_t fixed_sizes[RS_RECORD_TYPES] = {
 	[RS_RECORD_EAGER] = 24,	 [RS_RECORD_MORE] = 8,
-	[RS_RECORD_OFFER] = 48,	 [RS_RECORD_PUSH] = 16,
-	[RS_RECORD_NOTIFY] = 24, [RS_RECORD_ASK] = 32,
-	[RS_RECORD_RANGE] = 32,	 [RS_RECORD_DONE] = 16,
+	[RS_RECORD_RTS] = 48,	 [RS_RECORD_DATA] = 16,
+	[RS_RECORD_NOTIFY] = 24, [RS_RECORD_CTS] = 32,
+	[RS_RECORD_RKEY] = 32,	 [RS_RECORD_FIN] = 16,
 	[RS_RECORD_ACK] = 8,	 [RS_RECORD_RESULT] = 8,
 	[RS_RECORD_QUERY] = 16,	 [RS_RECORD_TABLE] = 16,
 	[RS_RECORD_ATOMIC] = 24,
@@ -168,8 +168,8 @@ static size_t rewrite(char *to, const char *from, size_t len)
 	return used + len;
 }
 
-extern const struct rs_engine_ops __real_rs_channel_ops;
-struct rs_engine_ops __wrap_rs_channel_ops;
+extern const struct rs_upcalls __real_rs_channel_ops;
+struct rs_upcalls __wrap_rs_channel_ops;
 
 static int receive(struct rs_conn *conn, const char *bytes, size_t len)
 {
@@ -217,7 +217,7 @@ __attribute__((constructor)) static void step_in(void)
 /* Small lies, which are the ones that may be believed. */
 static void miscount(struct rs_frame_header *header, uint64_t bits)
 {
-	struct rs_credit_news news = rs_frame_decode(header);
+	struct rs_credit_update news = rs_frame_decode(header);
 
 	news.flags ^= 1U << take(&bits, 8);
 	news.grant = take(&bits, 2) ? news.grant : take(&bits, 8);

@@ -38,29 +38,30 @@ struct host *host_open(void)
 	cr_assert(!rs_domain_open(&host->domain, ibv_get_device_name(*devices),
 				  &name));
 	ibv_free_device_list(devices);
-	cr_assert(!rs_completions_open(&host->cq, &host->domain.lock, false));
-	cr_assert(!rs_ep_open(&host->ep, &host->domain, RS_ENGINE_RDM, &name));
-	host->outlet.sends.cq = &host->cq;
-	host->outlet.recvs.cq = &host->cq;
-	rs_ep_open_outlet(&host->ep, &host->outlet);
-	cr_assert(!rs_engine_start(&host->ep.engine));
+	cr_assert(!rs_cq_open(&host->cq, &host->domain.lock, false));
+	cr_assert(
+		!rs_proto_open(&host->proto, &host->domain, RS_EP_RDM, &name));
+	host->ep.sends.cq = &host->cq;
+	host->ep.recvs.cq = &host->cq;
+	rs_ep_open(&host->proto, &host->ep);
+	cr_assert(!rs_worker_start(&host->proto.worker));
 	return host;
 }
 
 void host_close(struct host *host)
 {
-	rs_lock(&host->ep.engine.lock);
-	rs_ep_close_outlet(&host->ep, &host->outlet);
-	rs_unlock(&host->ep.engine.lock);
-	rs_ep_close(&host->ep);
-	rs_completions_close(&host->cq);
+	rs_lock(&host->proto.worker.lock);
+	rs_ep_close(&host->proto, &host->ep);
+	rs_unlock(&host->proto.worker.lock);
+	rs_proto_close(&host->proto);
+	rs_cq_close(&host->cq);
 	rs_domain_close(&host->domain);
 	free(host);
 }
 
 static struct rs_peer *hold_peer(struct host *host, struct host *other)
 {
-	return rs_peer_lookup(&host->ep.engine, &other->ep.engine.name);
+	return rs_peer_lookup(&host->proto.worker, &other->proto.worker.name);
 }
 
 int host_send(struct host *from, struct host *to, const void *buf, size_t len,
@@ -68,7 +69,7 @@ int host_send(struct host *from, struct host *to, const void *buf, size_t len,
 {
 	const struct iovec iov = { (void *)buf, len };
 	const struct rs_call call = {
-		.outlet = &from->outlet,
+		.ep = &from->ep,
 		.iov = &iov,
 		.count = 1,
 		.peer = hold_peer(from, to),
@@ -77,9 +78,9 @@ int host_send(struct host *from, struct host *to, const void *buf, size_t len,
 		.flags = FI_TAGGED |
 			 (flags & FI_INJECT ? flags : flags | FI_COMPLETION),
 	};
-	int err = rs_ep_send(&from->ep, &call);
+	int err = rs_ep_send(&from->proto, &call);
 
-	rs_peer_put(&from->ep.engine, call.peer);
+	rs_peer_put(&from->proto.worker, call.peer);
 	return err;
 }
 
@@ -88,7 +89,7 @@ void host_recv(struct host *host, struct host *from, void *buf, size_t len,
 {
 	const struct iovec iov = { buf, len };
 	const struct rs_call call = {
-		.outlet = &host->outlet,
+		.ep = &host->ep,
 		.iov = &iov,
 		.count = 1,
 		.peer = hold_peer(host, from),
@@ -97,8 +98,8 @@ void host_recv(struct host *host, struct host *from, void *buf, size_t len,
 		.flags = FI_TAGGED | FI_COMPLETION,
 	};
 
-	cr_assert(!rs_ep_recv(&host->ep, &call));
-	rs_peer_put(&host->ep.engine, call.peer);
+	cr_assert(!rs_ep_recv(&host->proto, &call));
+	rs_peer_put(&host->proto.worker, call.peer);
 }
 
 struct rs_conn *host_conn(struct host *from, struct host *to)
@@ -106,7 +107,7 @@ struct rs_conn *host_conn(struct host *from, struct host *to)
 	struct rs_peer *peer = hold_peer(from, to);
 	struct rs_conn *conn = peer->conn;
 
-	rs_peer_put(&from->ep.engine, peer);
+	rs_peer_put(&from->proto.worker, peer);
 	return conn;
 }
 
@@ -124,8 +125,8 @@ bool host_take(struct host *host, struct outcome *outcome)
 
 static void drive(struct host *a, struct host *b)
 {
-	rs_engine_progress(&a->ep.engine);
-	rs_engine_progress(&b->ep.engine);
+	rs_worker_progress(&a->proto.worker);
+	rs_worker_progress(&b->proto.worker);
 }
 
 struct outcome host_await(struct host *host, struct host *other)

@@ -16,9 +16,9 @@
 struct host {
 	struct rs_domain domain;
 
-	struct rs_completions cq;
-	struct rs_outlet outlet;
+	struct rs_cq cq;
 	struct rs_ep ep;
+	struct rs_proto proto;
 };
 
 /* A completion, copied out. */

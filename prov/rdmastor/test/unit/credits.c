@@ -66,10 +66,10 @@ static void repack(struct end *end, const struct rs_credits *credits)
 	end->answer_due = credits->answer_due;
 }
 
-/* RS_NEWS_SHORT only prompts growth, which the search tries anyway. */
+/* RS_CREDIT_SHORT only prompts growth, which the search tries anyway. */
 static void send_frame(struct rs_credits *credits, struct end *to)
 {
-	struct rs_credit_news news = rs_credits_spend(credits, false);
+	struct rs_credit_update news = rs_credits_spend(credits, false);
 
 	if (to->inbound >= to->granted)
 		cr_assert_fail("a frame was sent with no buffer granted");
@@ -81,7 +81,7 @@ static void receive_frame(struct rs_credits *credits, struct end *end)
 {
 	const struct packed_news *first = end->wire;
 
-	if (rs_credits_receive(credits, (struct rs_credit_news){
+	if (rs_credits_receive(credits, (struct rs_credit_update){
 						first->flags, first->grant,
 						first->handback }))
 		cr_assert_fail("an honest frame was refused");
@@ -275,10 +275,10 @@ Test(credits, a_noop_is_due_for_a_stuck_peer_but_not_for_one_noop)
 
 Test(credits, false_news_is_refused_and_changes_nothing)
 {
-	static const struct rs_credit_news lies[] = {
+	static const struct rs_credit_update lies[] = {
 		{ .grant = RS_MAX_RX_CREDITS },
 		{ .handback = 1 },
-		{ .flags = RS_NEWS_ANSWER },
+		{ .flags = RS_CREDIT_ANSWER },
 		{ .flags = 0x8 },
 	};
 	struct rs_credits credits;
@@ -288,8 +288,9 @@ Test(credits, false_news_is_refused_and_changes_nothing)
 		cr_assert_eq(rs_credits_receive(&credits, lies[i]), -EPROTO);
 	for (unsigned int i = 0; i < RS_MIN_RX_CREDITS; i++)
 		cr_assert(!rs_credits_receive(&credits,
-					      (struct rs_credit_news){ 0 }));
-	cr_assert_eq(rs_credits_receive(&credits, (struct rs_credit_news){ 0 }),
+					      (struct rs_credit_update){ 0 }));
+	cr_assert_eq(rs_credits_receive(&credits,
+					(struct rs_credit_update){ 0 }),
 		     -EPROTO);
 	cr_assert_eq(credits.held, RS_MIN_RX_CREDITS);
 }

@@ -78,9 +78,9 @@ Test(flow, messages_that_wait_are_packed_into_one_send)
 
 	start();
 	stream(a, b, 200, 16384);
-	frames = a->ep.engine.stats.frames_sent;
+	frames = a->proto.worker.stats.frames_sent;
 	stream(a, b, 64, 64);
-	cr_assert_eq(a->ep.engine.stats.frames_sent - frames, 4 + 1);
+	cr_assert_eq(a->proto.worker.stats.frames_sent - frames, 4 + 1);
 	stop();
 }
 
@@ -106,13 +106,13 @@ Test(flow, a_batch_of_frames_takes_one_poll_and_one_repost)
 
 	start();
 	stream(a, b, 200, 16384);
-	received = b->ep.engine.stats.eager_received;
+	received = b->proto.worker.stats.eager_received;
 	for (int i = 0; i < 4; i++)
 		cr_assert(!host_send(a, b, bytes, 8, 0, FI_INJECT, NULL));
 	sim_settle();
 	before = sim_counts();
-	rs_engine_progress(&b->ep.engine);
-	cr_assert_eq(b->ep.engine.stats.eager_received, received + 4);
+	rs_worker_progress(&b->proto.worker);
+	cr_assert_eq(b->proto.worker.stats.eager_received, received + 4);
 	cr_assert_eq(sim_counts().polls, before.polls + 1);
 	cr_assert_eq(sim_counts().recv_post_calls, before.recv_post_calls + 1);
 	stop();
@@ -139,7 +139,7 @@ Test(flow, small_messages_allocate_nothing_once_warm)
 		sim_resume(device_of(a));
 		hosts_settle(a, b);
 	}
-	cr_assert_eq(b->ep.engine.stats.eager_received, 1 + 3 * 504);
+	cr_assert_eq(b->proto.worker.stats.eager_received, 1 + 3 * 504);
 	cr_assert(grown == 0 || !RS_POOL_RECYCLES, "grew by %zu", grown);
 	stop();
 }
@@ -185,22 +185,22 @@ Test(flow, a_stalled_peer_cannot_keep_the_interface)
 	sim_stall(device_of(c));
 	for (int i = 0; i < 8; i++)
 		cr_assert(!host_send(a, b, bytes, 16384, 0, 0, NULL));
-	cr_assert_eq(a->ep.engine.quota.used, 4);
+	cr_assert_eq(a->proto.worker.tx_credits.used, 4);
 
 	/* The first transfer bypasses the limit, and the rest wait... */
 	for (int i = 0; i < 8; i++)
 		cr_assert(!host_send(a, c, bytes, 16384, 0, 0, NULL));
-	cr_assert_eq(host_conn(a, c)->quota.used, 1);
+	cr_assert_eq(host_conn(a, c)->tx_credits.used, 1);
 
 	/* ...until the peer that holds it is overdue. */
 	sim_advance(1000 * RS_MSEC);
-	cr_assert(host_conn(a, b)->quota.overdue);
+	cr_assert(host_conn(a, b)->tx_credits.overdue);
 	sim_resume(device_of(c));
 	hosts_settle(a, c);
 	sim_stall(device_of(c));
 	for (int i = 0; i < 8; i++)
 		cr_assert(!host_send(a, c, bytes, 16384, 0, 0, NULL));
-	cr_assert_eq(host_conn(a, c)->quota.used, 4);
+	cr_assert_eq(host_conn(a, c)->tx_credits.used, 4);
 	sim_resume(device_of(b));
 	sim_resume(device_of(c));
 	stop();
@@ -208,27 +208,27 @@ Test(flow, a_stalled_peer_cannot_keep_the_interface)
 
 Test(flow, waiting_peers_take_turns_at_the_interface)
 {
-	struct rs_peer_quota peers[3];
-	struct rs_iface_quota iface;
+	struct rs_tx_credits peers[3];
+	struct rs_tx_credit_pool iface;
 
-	rs_quota_init(&iface, 4, 8);
+	rs_tx_credit_pool_init(&iface, 4, 8);
 	for (int i = 0; i < 3; i++) {
-		rs_quota_init_peer(&peers[i]);
-		rs_quota_take(&iface, &peers[i]);
+		rs_tx_credits_init(&peers[i]);
+		rs_tx_credits_take(&iface, &peers[i]);
 	}
-	rs_quota_take(&iface, &peers[2]);
+	rs_tx_credits_take(&iface, &peers[2]);
 	for (int i = 0; i < 3; i++)
-		cr_assert(!rs_quota_admits(&iface, &peers[i]));
+		cr_assert(!rs_tx_credits_admit(&iface, &peers[i]));
 
 	for (int turn = 0; turn < 9; turn++) {
-		struct rs_peer_quota *peer = &peers[turn % 3];
+		struct rs_tx_credits *peer = &peers[turn % 3];
 
-		rs_quota_return(&iface, &peers[(turn + 2) % 3]);
-		cr_assert(!rs_quota_admits(&iface, &peers[(turn + 1) % 3]));
-		cr_assert_eq(rs_quota_next(&iface), peer);
-		cr_assert(rs_quota_admits(&iface, peer));
-		rs_quota_take(&iface, peer);
-		cr_assert(!rs_quota_admits(&iface, peer));
+		rs_tx_credits_return(&iface, &peers[(turn + 2) % 3]);
+		cr_assert(!rs_tx_credits_admit(&iface, &peers[(turn + 1) % 3]));
+		cr_assert_eq(rs_tx_credits_next(&iface), peer);
+		cr_assert(rs_tx_credits_admit(&iface, peer));
+		rs_tx_credits_take(&iface, peer);
+		cr_assert(!rs_tx_credits_admit(&iface, peer));
 	}
 }
 
@@ -243,14 +243,14 @@ Test(flow, a_response_passes_requests_that_wait_for_the_peer_limit)
 	hosts_settle(a, b);
 
 	sim_stall(device_of(a));
-	frames = a->ep.engine.stats.frames_sent;
+	frames = a->proto.worker.stats.frames_sent;
 	for (int i = 0; i < 3; i++)
 		cr_assert(!host_send(a, b, bytes, 8, 0, FI_INJECT, NULL));
-	cr_assert_eq(a->ep.engine.stats.frames_sent, frames + 1);
+	cr_assert_eq(a->proto.worker.stats.frames_sent, frames + 1);
 	/* With no room for any byte, the receive owes only its DONE. */
 	host_recv(a, b, bytes, 0, NULL);
-	cr_assert_eq(a->ep.engine.stats.frames_sent, frames + 2);
-	cr_assert_eq(host_conn(a, b)->quota.used, 1);
+	cr_assert_eq(a->proto.worker.stats.frames_sent, frames + 2);
+	cr_assert_eq(host_conn(a, b)->tx_credits.used, 1);
 	cr_assert_eq(host_conn(a, b)->sends, 2);
 	sim_resume(device_of(a));
 	stop();
@@ -262,9 +262,9 @@ Test(flow, unmatched_offers_hold_no_credit_and_few_keys)
 	for (int i = 0; i < 500; i++)
 		cr_assert(!host_send(a, b, bytes, LARGE, 0, 0, NULL));
 	hosts_settle(a, b);
-	cr_assert_eq(b->ep.engine.stats.rendezvous_received, 500);
-	cr_assert_eq(a->ep.engine.quota.used, 0);
-	cr_assert_eq(a->ep.header_keys, 64);
+	cr_assert_eq(b->proto.worker.stats.rendezvous_received, 500);
+	cr_assert_eq(a->proto.worker.tx_credits.used, 0);
+	cr_assert_eq(a->proto.header_keys, 64);
 	stop();
 }
 
@@ -283,7 +283,7 @@ Test(flow, a_full_backlog_is_eagain_for_that_peer_alone)
 	hosts_transfer(a, c, 100);
 	sim_resume(device_of(b));
 	hosts_settle(a, b);
-	cr_assert_eq(b->ep.engine.stats.eager_received, 1 + accepted);
+	cr_assert_eq(b->proto.worker.stats.eager_received, 1 + accepted);
 	stop();
 }
 
@@ -298,11 +298,11 @@ Test(flow, peers_that_come_and_go_leave_nothing_behind)
 		hosts_transfer(visitor, a, 1);
 		host_close(visitor);
 		if (i == 20)
-			buffers = a->ep.engine.srq.buffers.count;
+			buffers = a->proto.worker.srq.buffers.count;
 	}
 	sim_advance(1000 * RS_MSEC);
-	cr_assert_eq(a->ep.engine.srq.buffers.count, buffers);
-	cr_assert_eq(a->ep.engine.peers.count, 2);
+	cr_assert_eq(a->proto.worker.srq.buffers.count, buffers);
+	cr_assert_eq(a->proto.worker.peers.count, 2);
 	stop();
 }
 
@@ -311,10 +311,10 @@ Test(flow, sends_with_pauses_between_them_never_wait_for_a_timer)
 	start();
 	stream(a, b, 200, 16384);
 	for (int i = 0; i < 12; i++) {
-		uint64_t frames = a->ep.engine.stats.frames_sent;
+		uint64_t frames = a->proto.worker.stats.frames_sent;
 
 		cr_assert(!host_send(a, b, bytes, 8, 0, FI_INJECT, NULL));
-		cr_assert_eq(a->ep.engine.stats.frames_sent, frames + 1);
+		cr_assert_eq(a->proto.worker.stats.frames_sent, frames + 1);
 		sim_advance(RS_MSEC / 10);
 	}
 	stop();
@@ -325,12 +325,12 @@ Test(flow, a_broken_endpoint_ends_its_receives)
 	struct rs_call call = { .flags = FI_TAGGED };
 
 	start_on(SIM_MLX5);
-	call.outlet = &a->outlet;
+	call.ep = &a->ep;
 	host_recv(a, c, bytes, 8, bytes);
 	sim_fail_call("ibv_post_srq_recv", 1);
 	cr_assert(!host_send(b, a, bytes, 8, 1, FI_INJECT, NULL));
 	cr_assert_eq(host_await(a, b).err, EIO);
-	cr_assert_eq(rs_ep_recv(&a->ep, &call), -EIO);
+	cr_assert_eq(rs_ep_recv(&a->proto, &call), -EIO);
 	cr_assert_eq(host_send(a, b, bytes, 8, 0, 0, NULL), -EIO);
 	stop();
 }
@@ -345,7 +345,7 @@ Test(flow, without_a_shared_queue_a_failed_repost_ends_one_connection)
 	sim_advance(100 * RS_MSEC);
 	hosts_transfer(c, a, 1);
 	hosts_transfer(b, a, 1);
-	cr_assert_eq(a->ep.engine.stats.connections_failed, 1);
+	cr_assert_eq(a->proto.worker.stats.connections_failed, 1);
 	stop();
 }
 

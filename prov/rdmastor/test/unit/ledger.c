@@ -31,7 +31,7 @@ static struct account *account_of(uint32_t qp_num)
 
 static void count(struct tally *tally, const void *frame)
 {
-	struct rs_credit_news news = rs_frame_decode(frame);
+	struct rs_credit_update news = rs_frame_decode(frame);
 
 	tally->frames++;
 	tally->grants += news.grant;
@@ -51,12 +51,12 @@ static bool needs_buffers(struct ibv_qp *qp)
 }
 
 /* Each credit that a peer may still spend has a buffer where it would land. */
-static void check_buffers(const struct rs_engine *engine)
+static void check_buffers(const struct rs_worker *worker)
 {
 	const struct rs_conn *conn;
 	long on_shared_queue = 0;
 
-	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns) {
+	rs_list_for_each(conn, &worker->conns, struct rs_conn, conns) {
 		const struct account *account;
 		long unspent;
 
@@ -71,9 +71,9 @@ static void check_buffers(const struct rs_engine *engine)
 		else
 			REQUIRE(unspent <= (long)sim_qp_posted(conn->qp.verbs));
 	}
-	if (engine->queues.srq)
+	if (worker->queues.srq)
 		REQUIRE(on_shared_queue <=
-			(long)sim_srq_posted(engine->queues.srq));
+			(long)sim_srq_posted(worker->queues.srq));
 }
 
 static int watch_post(struct ibv_qp *qp, struct ibv_send_wr *chain,
@@ -85,7 +85,7 @@ static int watch_post(struct ibv_qp *qp, struct ibv_send_wr *chain,
 		if (wr->opcode == IBV_WR_SEND)
 			count(&account_of(qp->qp_num)->sent,
 			      (void *)(uintptr_t)wr->sg_list->addr);
-	check_buffers(conn->engine);
+	check_buffers(conn->worker);
 	return device_ops.post_send(qp, chain, refused);
 }
 
@@ -144,45 +144,45 @@ static void check_wire_credits(const struct rs_conn *conn)
 	REQUIRE(credits->window ==
 		credits->granted + credits->consumed + credits->owed);
 	REQUIRE(credits->window >= RS_MIN_RX_CREDITS);
-	REQUIRE(credits->window <= conn->engine->options->rx_window);
+	REQUIRE(credits->window <= conn->worker->options->rx_window);
 }
 
 static void check_local_credits(const struct rs_conn *conn)
 {
-	const struct rs_engine *engine = conn->engine;
+	const struct rs_worker *worker = conn->worker;
 	unsigned int transfers = 0, reads = 0;
 
 	for (unsigned int i = 0; i < conn->sends + conn->rdmas; i++) {
-		enum rs_work_kind kind =
-			conn->ring[(conn->oldest + i) % engine->send_depth]
+		enum rs_wqe_kind kind =
+			conn->ring[(conn->oldest + i) % worker->send_depth]
 				.kind;
 
-		transfers += kind != RS_WORK_RESPONSE;
-		reads += kind == RS_WORK_RDMA;
+		transfers += kind != RS_WQE_RESPONSE;
+		reads += kind == RS_WQE_RDMA;
 	}
 	REQUIRE(reads == conn->rdmas);
-	REQUIRE(transfers == conn->quota.used);
-	REQUIRE(transfers <= engine->options->peer_credits);
-	REQUIRE(conn->sends <= engine->options->conn_sends);
+	REQUIRE(transfers == conn->tx_credits.used);
+	REQUIRE(transfers <= worker->options->peer_credits);
+	REQUIRE(conn->sends <= worker->options->conn_sends);
 }
 
 void ledger_check(struct host *host)
 {
-	const struct rs_engine *engine = &host->ep.engine;
+	const struct rs_worker *worker = &host->proto.worker;
 	size_t windows = 0, borrowed = 0, counted = 0;
 	const struct rs_conn *conn;
 
-	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns) {
+	rs_list_for_each(conn, &worker->conns, struct rs_conn, conns) {
 		if (!conn->qp.verbs)
 			continue;
 		check_wire_credits(conn);
 		check_local_credits(conn);
 		windows += conn->window.credits.window;
 		borrowed += conn->window.credits.window - RS_MIN_RX_CREDITS;
-		counted += conn->quota.overdue ? 0 : conn->quota.used;
+		counted += conn->tx_credits.overdue ? 0 : conn->tx_credits.used;
 	}
-	REQUIRE(windows == engine->srq.promised);
-	REQUIRE(borrowed <= engine->options->rx_reserve);
-	REQUIRE(counted == engine->quota.used);
-	check_buffers(engine);
+	REQUIRE(windows == worker->srq.promised);
+	REQUIRE(borrowed <= worker->options->rx_reserve);
+	REQUIRE(counted == worker->tx_credits.used);
+	check_buffers(worker);
 }

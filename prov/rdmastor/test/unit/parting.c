@@ -62,7 +62,7 @@ Test(parting, a_sender_that_is_held_back_closes_with_its_queue_full)
 
 static size_t count_conns(const struct host *host)
 {
-	return rs_list_length(&host->ep.engine.conns);
+	return rs_list_length(&host->proto.worker.conns);
 }
 
 /* Both ends inquire at once, and either may hear of the break second. */
@@ -81,8 +81,8 @@ Test(parting, peers_that_await_each_other_reconnect_once)
 		sim_break(a->domain.device.verbs);
 		expect_nothing(a);
 		expect_nothing(b);
-		cr_assert_eq(a->ep.engine.stats.connections, 2);
-		cr_assert_eq(b->ep.engine.stats.connections, 2);
+		cr_assert_eq(a->proto.worker.stats.connections, 2);
+		cr_assert_eq(b->proto.worker.stats.connections, 2);
 		cr_assert(count_conns(a) == 1 && count_conns(b) == 1);
 		host_close(a);
 		host_close(b);

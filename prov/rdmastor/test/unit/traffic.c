@@ -105,7 +105,7 @@ static void poll_host(size_t index)
 {
 	struct outcome outcome;
 
-	rs_engine_progress(&run.hosts[index]->ep.engine);
+	rs_worker_progress(&run.hosts[index]->proto.worker);
 	while (host_take(run.hosts[index], &outcome))
 		check_outcome(&outcome);
 }
@@ -176,11 +176,11 @@ static void check_rest(struct host *host)
 {
 	const struct rs_conn *conn;
 
-	rs_list_for_each(conn, &host->ep.engine.conns, struct rs_conn, conns)
-		if (conn->sends || conn->rdmas || conn->quota.used ||
-		    conn->wants)
+	rs_list_for_each(conn, &host->proto.worker.conns, struct rs_conn, conns)
+		if (conn->sends || conn->rdmas || conn->tx_credits.used ||
+		    conn->pending)
 			sim_fail("a connection never came to rest");
-	cr_assert_eq(host->ep.engine.quota.used, 0);
+	cr_assert_eq(host->proto.worker.tx_credits.used, 0);
 }
 
 /* Returns how many receive buffers dying queue pairs swallowed. */

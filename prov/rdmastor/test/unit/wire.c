@@ -3,8 +3,8 @@
 #include <criterion/criterion.h>
 #include <criterion/redirect.h>
 
+#include "conn/cm_data.h"
 #include "conn/frame.h"
-#include "conn/handshake.h"
 #include "mr/region.h"
 #include "proto/atomic.h"
 #include "unit/cluster.h"
@@ -124,7 +124,7 @@ static void connect_to_foreigner(enum sim_cm_data kind, size_t offset, int err)
 
 Test(wire, another_version_is_refused_by_name, .init = cr_redirect_stderr)
 {
-	size_t version = offsetof(struct rs_hello_wire, version);
+	size_t version = offsetof(struct rs_rdm_cm_wire, version);
 
 	connect_to_foreigner(SIM_CM_CONNECT, version, EPROTONOSUPPORT);
 	expect_logged("speaks wire version 3 and we speak 2");
@@ -204,24 +204,24 @@ static const struct bad_frame {
 	{ 24, { 0, RECORD(EAGER, 0, 0, 0) } },
 	{ 40, { 0, RECORD(EAGER, 0, 9, 9) } },
 	{ 40, { 0, RECORD(EAGER, 0, 8, 7) } },
-	{ 32, { 0, RECORD(EAGER, RS_FLAG_KEY, 0, 0) } },
+	{ 32, { 0, RECORD(EAGER, RS_FLAG_RKEY, 0, 0) } },
 	{ 32, { 0, RECORD(EAGER, 0, 0, RS_MAX_EAGER_LIMIT + 1) } },
 	{ 56, { 0, RECORD(EAGER, 0, 0, 1), 0, 0, RECORD(EAGER, 0, 0, 0) } },
-	{ 80, { 0, RECORD(EAGER, 0, 0, 1), 0, 0, RECORD(OFFER, 0, 0, 0) } },
+	{ 80, { 0, RECORD(EAGER, 0, 0, 1), 0, 0, RECORD(RTS, 0, 0, 0) } },
 	{ 48, { 0, RECORD(EAGER, 0, 0, 1), 0, 0, RECORD(MORE, 0, 2, 0) } },
 	{ 24, { 0, RECORD(MORE, 0, 1, 0) } },
-	{ 64, { 0, RECORD(OFFER, 0, 8, 0) } },
-	{ 32, { 0, RECORD(PUSH, RS_FLAG_LAST, 1, 0), 1 } },
-	{ 40, { 0, RECORD(ASK, 0, 0, 0), 1, 0, 1 } },
-	{ 40, { 0, RECORD(RANGE, 0, 0, 0), 1, 0, 1 } },
-	{ 24, { 0, RECORD(DONE, 0, 0, 0), 1 } },
+	{ 64, { 0, RECORD(RTS, 0, 8, 0) } },
+	{ 32, { 0, RECORD(DATA, RS_FLAG_LAST, 1, 0), 1 } },
+	{ 40, { 0, RECORD(CTS, 0, 0, 0), 1, 0, 1 } },
+	{ 40, { 0, RECORD(RKEY, 0, 0, 0), 1, 0, 1 } },
+	{ 24, { 0, RECORD(FIN, 0, 0, 0), 1 } },
 	{ 16, { 0, RECORD(ACK, 0, 0, 1) } },
 	{ 24, { 0, RECORD(NOTIFY, 0, 0, 0) } },
 	{ 32, { 0, RECORD(NOTIFY, RS_FLAG_TAGGED, 0, 0) } },
 	{ 32, { 0, RECORD(NOTIFY, 0, 4, 0) } },
 	{ 40, { 0, RECORD(NOTIFY, 0, 6, 0) } },
 	{ 40, { 0, RECORD(NOTIFY, RS_FLAG_FETCH, 4, 0) } },
-	{ 32, { 0, RECORD(NOTIFY, RS_FLAG_FETCH | RS_FLAG_DATA, 0, 0) } },
+	{ 32, { 0, RECORD(NOTIFY, RS_FLAG_FETCH | RS_FLAG_CQ_DATA, 0, 0) } },
 	{ 24, { 0, RECORD(ATOMIC, 0, 0, 0) } },
 	{ 32, { 0, ATOMIC(RS_FLAG_ACK, 0, FI_UINT64, FI_SUM, 0) } },
 	{ 32, { 0, ATOMIC(0, 0, FI_UINT128 + 1, FI_SUM, 0) } },
@@ -257,12 +257,12 @@ static void replace_frame(void *arg, struct ibv_qp *from, struct ibv_qp *to,
 static void host_recv_untagged(struct host *host, void *buf, size_t len)
 {
 	const struct iovec iov = { buf, len };
-	const struct rs_call call = { .outlet = &host->outlet,
+	const struct rs_call call = { .ep = &host->ep,
 				      .iov = &iov,
 				      .count = 1,
 				      .flags = FI_MSG | FI_COMPLETION };
 
-	cr_assert(!rs_ep_recv(&host->ep, &call));
+	cr_assert(!rs_ep_recv(&host->proto, &call));
 }
 
 /* A message that finds its receive is checked on a path of its own. */
@@ -284,9 +284,9 @@ static void send_each_bad_frame(size_t receives)
 		cr_assert(!host_send(a, b, filler, sizeof(filler), 0, 0, NULL));
 		host_await(a, b);
 		sim_advance(2000 * RS_MSEC);
-		cr_assert_eq(b->ep.engine.stats.connections_failed, 1,
+		cr_assert_eq(b->proto.worker.stats.connections_failed, 1,
 			     "frame %zu passed", i);
-		cr_assert(rs_list_empty(&b->ep.untagged.arrivals),
+		cr_assert(rs_list_empty(&b->proto.untagged.arrivals),
 			  "frame %zu was delivered", i);
 		while (host_take(b, &outcome))
 			cr_assert(outcome.err, "frame %zu was received", i);
@@ -306,13 +306,13 @@ Test(wire, each_broken_rule_ends_the_connection_and_delivers_nothing)
 
 /* Answers to a fetch of 8 bytes. */
 static const struct bad_frame bad_results[] = {
-	{ 16, { 0, RECORD(RESULT, 0, 0, RS_VERDICT_DONE) } },
-	{ 24, { 0, RECORD(RESULT, 0, 7, RS_VERDICT_DONE), 1 } },
-	{ 32, { 0, RECORD(RESULT, 0, 16, RS_VERDICT_DONE), 1, 1 } },
-	{ 16, { 0, RECORD(RESULT, 0, 8, RS_VERDICT_DONE) } },
-	{ 24, { 0, RECORD(RESULT, 0, 8, RS_VERDICT_REFUSED), 1 } },
-	{ 16, { 0, RECORD(RESULT, 0, 0, RS_VERDICT_FOREIGN_LAYOUT + 1) } },
-	{ 24, { 0, RECORD(RESULT, RS_FLAG_DATA, 8, RS_VERDICT_DONE), 1 } },
+	{ 16, { 0, RECORD(RESULT, 0, 0, RS_ATOMIC_DONE) } },
+	{ 24, { 0, RECORD(RESULT, 0, 7, RS_ATOMIC_DONE), 1 } },
+	{ 32, { 0, RECORD(RESULT, 0, 16, RS_ATOMIC_DONE), 1, 1 } },
+	{ 16, { 0, RECORD(RESULT, 0, 8, RS_ATOMIC_DONE) } },
+	{ 24, { 0, RECORD(RESULT, 0, 8, RS_ATOMIC_REFUSED), 1 } },
+	{ 16, { 0, RECORD(RESULT, 0, 0, RS_ATOMIC_FOREIGN_LAYOUT + 1) } },
+	{ 24, { 0, RECORD(RESULT, RS_FLAG_CQ_DATA, 8, RS_ATOMIC_DONE), 1 } },
 };
 
 static struct rs_record *first_record(void *frame, size_t len, int type)
@@ -366,13 +366,13 @@ static int fetch_through(sim_send_tap *tap, const void *arg, size_t failures)
 				  IBV_ACCESS_REMOTE_READ));
 	rs_unlock(&b->domain.pools.lock);
 	target.key = region.key;
-	call.outlet = &a->outlet;
+	call.ep = &a->ep;
 	call.peer = host_conn(a, b)->peer;
 	sim_tap_sends(tap, (void *)arg);
-	cr_assert(!rs_ep_atomic(&a->ep, &call, &atomic));
+	cr_assert(!rs_ep_atomic(&a->proto, &call, &atomic));
 	err = host_await(a, b).err;
 	cr_assert(!result[0] && !result[1]);
-	cr_assert_eq(a->ep.engine.stats.connections_failed, failures);
+	cr_assert_eq(a->proto.worker.stats.connections_failed, failures);
 	rs_lock(&b->domain.pools.lock);
 	rs_region_close(&b->domain.pools, &region);
 	rs_unlock(&b->domain.pools.lock);
@@ -387,7 +387,7 @@ static int fetch_through(sim_send_tap *tap, const void *arg, size_t failures)
 Test(wire, a_result_that_does_not_fit_its_atomic_ends_the_connection)
 {
 	static const struct bad_frame sound = {
-		24, { 0, RECORD(RESULT, 0, 8, RS_VERDICT_DONE) }
+		24, { 0, RECORD(RESULT, 0, 8, RS_ATOMIC_DONE) }
 	};
 
 	cr_assert_eq(fetch_through(replace_result, &sound, 0), 0);
@@ -462,13 +462,13 @@ static bool survive_damage(uint64_t seed)
 		host_recv(b, a, got[i], sizes[i], NULL);
 	}
 	sim_advance(5000 * RS_MSEC);
-	noticed = a->ep.engine.stats.connections_failed ||
-		  b->ep.engine.stats.connections_failed;
+	noticed = a->proto.worker.stats.connections_failed ||
+		  b->proto.worker.stats.connections_failed;
 
 	for (struct outcome unread; host_take(b, &unread);)
 		;
 	hosts_transfer(bystander, b, 70000);
-	cr_assert_eq(bystander->ep.engine.stats.connections, 1);
+	cr_assert_eq(bystander->proto.worker.stats.connections, 1);
 	host_close(a);
 	host_close(b);
 	host_close(bystander);

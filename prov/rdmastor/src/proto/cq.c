@@ -1,30 +1,29 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-#include "proto/completions.h"
+#include "proto/cq.h"
 
 #define DEFAULT_LIMIT 65536
 /* Readers keep no count, so the queue is walked, this often as it fills. */
 #define MEASUREMENTS 16
 
-int rs_completions_open(struct rs_completions *cq, struct rs_mutex *shared,
-			bool can_wait)
+int rs_cq_open(struct rs_cq *cq, struct rs_mutex *shared, bool can_wait)
 {
 	cq->limit = DEFAULT_LIMIT;
 	rs_list_init(&cq->done);
 	rs_pool_init(&cq->ops, sizeof(struct rs_op));
-	return rs_bell_open(&cq->bell, shared, can_wait);
+	return rs_wait_open(&cq->wait, shared, can_wait);
 }
 
-void rs_completions_close(struct rs_completions *cq)
+void rs_cq_close(struct rs_cq *cq)
 {
 	struct rs_op *op;
 
 	rs_list_for_each_safe(op, &cq->done, struct rs_op, link)
 		rs_pool_put(&cq->ops, op);
 	rs_pool_destroy(&cq->ops);
-	rs_bell_close(&cq->bell);
+	rs_wait_close(&cq->wait);
 }
 
-static bool holds_more_than(const struct rs_completions *cq, size_t count)
+static bool holds_more_than(const struct rs_cq *cq, size_t count)
 {
 	const struct rs_list *at = cq->done.next;
 
@@ -33,7 +32,7 @@ static bool holds_more_than(const struct rs_completions *cq, size_t count)
 	return at != &cq->done;
 }
 
-static void measure(struct rs_completions *cq)
+static void measure(struct rs_cq *cq)
 {
 	if (!holds_more_than(cq, cq->limit))
 		cq->overdraft = 0;
@@ -41,20 +40,20 @@ static void measure(struct rs_completions *cq)
 	cq->oldest = cq->done.next;
 }
 
-bool rs_completions_add_unsolicited(struct rs_completions *cq)
+bool rs_cq_add_unsolicited(struct rs_cq *cq)
 {
 	bool is_full;
 
-	rs_lock_inner(&cq->bell.lock);
+	rs_lock_inner(&cq->wait.lock);
 	if (++cq->unsolicited % ((cq->limit + cq->overdraft) / MEASUREMENTS) ==
 	    0)
 		measure(cq);
 	is_full = cq->is_full;
-	rs_unlock_inner(&cq->bell.lock);
+	rs_unlock_inner(&cq->wait.lock);
 	return is_full;
 }
 
-static bool can_make_room(struct rs_completions *cq, size_t most)
+static bool can_make_room(struct rs_cq *cq, size_t most)
 {
 	size_t room = cq->limit + cq->overdraft;
 	bool is_being_read = cq->oldest != cq->done.next;
@@ -67,13 +66,13 @@ static bool can_make_room(struct rs_completions *cq, size_t most)
 	return true;
 }
 
-bool rs_completions_make_room(struct rs_completions *cq, size_t most)
+bool rs_cq_make_room(struct rs_cq *cq, size_t most)
 {
 	bool has_room;
 
-	rs_lock_inner(&cq->bell.lock);
+	rs_lock_inner(&cq->wait.lock);
 	has_room = !cq->is_full || can_make_room(cq, most);
 	cq->is_full = !has_room;
-	rs_unlock_inner(&cq->bell.lock);
+	rs_unlock_inner(&cq->wait.lock);
 	return has_room;
 }

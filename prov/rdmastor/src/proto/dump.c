@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* What waits on a channel, and for what, for rdmastor-stat. */
-#include "proto/fetch.h"
-#include "proto/offer.h"
 #include "proto/raw.h"
 #include "proto/rma.h"
+#include "proto/rndv_rx.h"
+#include "proto/rndv_tx.h"
 
 #define SEQUENCES_SHOWN 8
 #define RECEIVES_SEEN 8
@@ -11,7 +11,7 @@
 struct census {
 	struct rs_channel *channel;
 	struct rs_snapshot *snapshot;
-	unsigned int sequences;
+	unsigned int rw_ctxs;
 };
 
 /* Says what an entry of one of the channel's lists is, and waits for. */
@@ -26,11 +26,11 @@ static struct rs_snap_sequence wait_of(enum rs_waiter waiter,
 }
 
 static struct rs_snap_sequence with_progress(struct rs_snap_sequence wait,
-					     const struct rs_seq *seq,
+					     const struct rs_rw_ctx *rw,
 					     size_t bytes)
 {
-	wait.in_flight = seq->in_flight;
-	wait.posted_bytes = seq->offset;
+	wait.in_flight = rw->in_flight;
+	wait.posted_bytes = rw->offset;
 	wait.bytes = bytes;
 	return wait;
 }
@@ -38,50 +38,50 @@ static struct rs_snap_sequence with_progress(struct rs_snap_sequence wait,
 static struct rs_snap_sequence classify_fetch(const struct rs_channel *channel,
 					      const struct rs_list *link)
 {
-	const struct rs_fetch *fetch = rs_container_of(link, struct rs_fetch,
-						       link);
+	const struct rs_rndv_rx *rx = rs_container_of(link, struct rs_rndv_rx,
+						      link);
 	/* Otherwise it has no place yet among those that ask. */
 	enum rs_resource resource = RS_FOR_PEER;
 
-	if (rs_list_linked(&fetch->response.link))
+	if (rs_list_linked(&rx->response.link))
 		resource = rs_conn_frame_awaits(&channel->conn, false);
-	else if (fetch->awaits_answer)
+	else if (rx->awaits_answer)
 		resource = RS_FOR_ANSWER;
-	else if (fetch->seq.segments_left)
+	else if (rx->rw.segments_left)
 		resource = rs_conn_rdma_awaits(&channel->conn);
-	else if (fetch->seq.in_flight)
+	else if (rx->rw.in_flight)
 		resource = RS_FOR_DEVICE;
-	return with_progress(wait_of(RS_WAITER_RECEIVE, resource), &fetch->seq,
-			     rs_min(fetch->op->entry.len, fetch->op->iov.len));
+	return with_progress(wait_of(RS_WAITER_RECEIVE, resource), &rx->rw,
+			     rs_min(rx->op->entry.len, rx->op->iov.len));
 }
 
 static struct rs_snap_sequence classify_rma(const struct rs_channel *channel,
 					    const struct rs_list *link)
 {
 	const struct rs_rma *rma = rs_container_of(link, struct rs_rma, link);
-	const struct rs_seq *seq = &rma->seq;
+	const struct rs_rw_ctx *rw = &rma->rw;
 	enum rs_resource resource = RS_FOR_DEVICE;
 
 	if (rma->resolved < rma->count)
 		resource = RS_FOR_ANSWER;
-	else if (seq->segments_left || seq->flushes)
+	else if (rw->segments_left || rw->flushes)
 		resource = rs_conn_rdma_awaits(&channel->conn);
-	if (rs_seq_is_send(seq))
+	if (rs_rw_is_send(rw))
 		return wait_of(RS_WAITER_SEND, resource);
-	return with_progress(wait_of(seq->writes ? RS_WAITER_WRITE :
-						   RS_WAITER_READ,
+	return with_progress(wait_of(rw->writes ? RS_WAITER_WRITE :
+						  RS_WAITER_READ,
 				     resource),
-			     seq, rma->op->iov.len);
+			     rw, rma->op->iov.len);
 }
 
 static struct rs_snap_sequence classify_offer(const struct rs_channel *channel,
 					      const struct rs_list *link)
 {
-	switch (rs_container_of(link, struct rs_offer, link)->state) {
-	case RS_OFFER_AWAITS_RECEIVER:
+	switch (rs_container_of(link, struct rs_rndv_tx, link)->state) {
+	case RS_RNDV_AWAITS_RECEIVER:
 		return wait_of(RS_WAITER_SEND, RS_FOR_RECEIVER);
-	case RS_OFFER_AWAITS_RANGE_KEY:
-	case RS_OFFER_AWAITS_REVOCATION:
+	case RS_RNDV_AWAITS_RANGE_KEY:
+	case RS_RNDV_AWAITS_REVOCATION:
 		return wait_of(RS_WAITER_SEND, RS_FOR_KEY);
 	default:
 		/* It is counted among the requests or the pushes. */
@@ -104,7 +104,7 @@ static void add_each(struct census *census, const struct rs_list *list,
 		struct rs_snap_sequence entry = classify(census->channel, at);
 
 		counts[entry.waiter][entry.resource]++;
-		if (entry.bytes && census->sequences++ < SEQUENCES_SHOWN)
+		if (entry.bytes && census->rw_ctxs++ < SEQUENCES_SHOWN)
 			rs_snapshot_add(census->snapshot, RS_SNAP_SEQUENCE,
 					&entry, sizeof(entry));
 	}
@@ -167,14 +167,14 @@ void rs_channel_add_waits(struct rs_conn *conn, struct rs_snapshot *snapshot)
 	struct rs_channel *channel = rs_channel_of(conn);
 	struct census census = { channel, snapshot, 0 };
 
-	if (conn->wants)
+	if (conn->pending)
 		add_queued(&census);
-	add_each(&census, &channel->fetches, classify_fetch);
+	add_each(&census, &channel->rndv_rxs, classify_fetch);
 	add_each(&census, &channel->rmas, classify_rma);
-	add_each(&census, &channel->offers, classify_offer);
+	add_each(&census, &channel->rndv_txs, classify_offer);
 	add_all(&census, &channel->unacked, RS_WAITER_SEND, RS_FOR_ANSWER);
 	add_all(&census, &channel->atomics, RS_WAITER_ATOMIC, RS_FOR_ANSWER);
-	if (conn->engine->kind == RS_ENGINE_RAW)
+	if (conn->worker->kind == RS_EP_RAW)
 		rs_snapshot_add_wait(snapshot, RS_WAITER_RECEIVE,
 				     RS_FOR_MESSAGE,
 				     rs_raw_of(conn)->receive_count, false);
@@ -191,11 +191,12 @@ static bool awaits_anyone(const struct rs_matcher *matcher)
 	return false;
 }
 
-void rs_ep_describe(struct rs_engine *engine, struct rs_snap_endpoint *record)
+void rs_proto_dump(struct rs_worker *worker, struct rs_snap_endpoint *record)
 {
-	const struct rs_ep *ep = rs_container_of(engine, struct rs_ep, engine);
+	const struct rs_proto *proto = rs_container_of(worker, struct rs_proto,
+						       worker);
 
-	record->unexpected_bytes = ep->unexpected_bytes;
-	if (awaits_anyone(&ep->tagged) || awaits_anyone(&ep->untagged))
+	record->unexpected_bytes = proto->unexpected_bytes;
+	if (awaits_anyone(&proto->tagged) || awaits_anyone(&proto->untagged))
 		record->flags |= RS_SNAP_AWAITS_ANYONE;
 }

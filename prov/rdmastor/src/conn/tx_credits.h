@@ -8,22 +8,22 @@
  * peers cannot starve the rest: a peer's first transfer is never refused, and
  * one that is overdue stops counting until it moves again.
  */
-#ifndef RS_CONN_QUOTA_H
-#define RS_CONN_QUOTA_H
+#ifndef RS_CONN_TX_CREDITS_H
+#define RS_CONN_TX_CREDITS_H
 
 #include "base/list.h"
 
-struct rs_iface_quota {
+struct rs_tx_credit_pool {
 	unsigned int limit;
 	unsigned int peer_limit;
 	unsigned int used;
 	unsigned int peak;
 	struct rs_list waiters;
 	/* The waiter that is being served, until it has taken a credit. */
-	struct rs_peer_quota *turn;
+	struct rs_tx_credits *turn;
 };
 
-struct rs_peer_quota {
+struct rs_tx_credits {
 	unsigned int used;
 	unsigned int peak;
 	bool moved;
@@ -31,23 +31,24 @@ struct rs_peer_quota {
 	struct rs_list waiting;
 };
 
-static inline void rs_quota_init(struct rs_iface_quota *iface,
-				 unsigned int limit, unsigned int peer_limit)
+static inline void rs_tx_credit_pool_init(struct rs_tx_credit_pool *iface,
+					  unsigned int limit,
+					  unsigned int peer_limit)
 {
-	*iface = (struct rs_iface_quota){ .limit = limit,
-					  .peer_limit = peer_limit };
+	*iface = (struct rs_tx_credit_pool){ .limit = limit,
+					     .peer_limit = peer_limit };
 	rs_list_init(&iface->waiters);
 }
 
-static inline void rs_quota_init_peer(struct rs_peer_quota *peer)
+static inline void rs_tx_credits_init(struct rs_tx_credits *peer)
 {
-	*peer = (struct rs_peer_quota){ 0 };
+	*peer = (struct rs_tx_credits){ 0 };
 	rs_list_init(&peer->waiting);
 }
 
 /* Whether a transfer may start. If only the interface says no, @peer queues. */
-static inline bool rs_quota_admits(struct rs_iface_quota *iface,
-				   struct rs_peer_quota *peer)
+static inline bool rs_tx_credits_admit(struct rs_tx_credit_pool *iface,
+				       struct rs_tx_credits *peer)
 {
 	if (!peer->used)
 		return true;
@@ -60,8 +61,8 @@ static inline bool rs_quota_admits(struct rs_iface_quota *iface,
 	return false;
 }
 
-static inline void rs_quota_take(struct rs_iface_quota *iface,
-				 struct rs_peer_quota *peer)
+static inline void rs_tx_credits_take(struct rs_tx_credit_pool *iface,
+				      struct rs_tx_credits *peer)
 {
 	if (!peer->used++)
 		peer->moved = true;
@@ -73,8 +74,8 @@ static inline void rs_quota_take(struct rs_iface_quota *iface,
 	}
 }
 
-static inline void rs_quota_return(struct rs_iface_quota *iface,
-				   struct rs_peer_quota *peer)
+static inline void rs_tx_credits_return(struct rs_tx_credit_pool *iface,
+					struct rs_tx_credits *peer)
 {
 	if (rs_unlikely(peer->overdue)) {
 		peer->overdue = false;
@@ -86,18 +87,19 @@ static inline void rs_quota_return(struct rs_iface_quota *iface,
 }
 
 /* Gives the next waiter its turn, if the interface has room. */
-static inline struct rs_peer_quota *rs_quota_next(struct rs_iface_quota *iface)
+static inline struct rs_tx_credits *
+rs_tx_credits_next(struct rs_tx_credit_pool *iface)
 {
 	iface->turn = NULL;
 	if (!rs_list_empty(&iface->waiters) && iface->used < iface->limit)
-		iface->turn = rs_list_pop(&iface->waiters, struct rs_peer_quota,
+		iface->turn = rs_list_pop(&iface->waiters, struct rs_tx_credits,
 					  waiting);
 	return iface->turn;
 }
 
 /* Called at intervals: a peer that stood still for a whole one is overdue. */
-static inline void rs_quota_review(struct rs_iface_quota *iface,
-				   struct rs_peer_quota *peer)
+static inline void rs_tx_credits_review(struct rs_tx_credit_pool *iface,
+					struct rs_tx_credits *peer)
 {
 	if (peer->used && !peer->moved && !peer->overdue) {
 		peer->overdue = true;

@@ -12,23 +12,23 @@
  *
  * Callers hold the engine's lock, except where a comment says otherwise.
  */
-#ifndef RS_CONN_ENGINE_H
-#define RS_CONN_ENGINE_H
+#ifndef RS_CONN_WORKER_H
+#define RS_CONN_WORKER_H
 
 #include "conn/conn.h"
 #include "conn/domain.h"
 
-enum rs_engine_kind {
+enum rs_ep_type {
 	/* It listens at its name, and connects to peers on first use. */
-	RS_ENGINE_RDM,
+	RS_EP_RDM,
 	/* Its connections are those of sockets. */
-	RS_ENGINE_MSG,
+	RS_EP_MSG,
 	/* The same, with no frames: the protocol posts its own receives. */
-	RS_ENGINE_RAW,
+	RS_EP_RAW,
 };
 
 /* None of these may run the engine, and those within a poll may not pump. */
-struct rs_engine_ops {
+struct rs_upcalls {
 	/* The protocol's connection begins with a struct rs_conn. */
 	size_t conn_size;
 	void (*init)(struct rs_conn *conn);
@@ -37,19 +37,19 @@ struct rs_engine_ops {
 
 	/*
 	 * Fills up to RS_FRAME_ROOM bytes with responses, and with requests
-	 * too if @work is of that kind. Returns the bytes used.
+	 * too if @wqe is of that kind. Returns the bytes used.
 	 */
-	size_t (*fill)(struct rs_conn *conn, struct rs_work *work, char *to);
+	size_t (*fill)(struct rs_conn *conn, struct rs_wqe *wqe, char *to);
 	/* Every response that was filled in so far has been posted. */
 	void (*responded)(struct rs_conn *conn);
 	/* Builds the next RDMA request, or returns false if it has to wait. */
-	bool (*next_rdma)(struct rs_conn *conn, struct rs_work *work,
+	bool (*next_rdma)(struct rs_conn *conn, struct rs_wqe *wqe,
 			  struct rs_send_wr *wr);
 	/*
 	 * Once for each request frame and RDMA request, in the order of
 	 * posting.
 	 */
-	void (*retire)(struct rs_conn *conn, struct rs_work *work, int err);
+	void (*retire)(struct rs_conn *conn, struct rs_wqe *wqe, int err);
 
 	/* The bytes are gone on return. An error ends the connection. */
 	int (*receive)(struct rs_conn *conn, const char *bytes, size_t len);
@@ -65,20 +65,20 @@ struct rs_engine_ops {
 	/* All work is retired, and the device is done with the connection. */
 	void (*closed)(struct rs_conn *conn, int err);
 	/* Nothing more will ever arrive; engine->fault says why. */
-	void (*broken)(struct rs_engine *engine);
+	void (*broken)(struct rs_worker *worker);
 	/* The same, from one peer. */
-	void (*peer_lost)(struct rs_engine *engine, struct rs_peer *peer,
+	void (*peer_lost)(struct rs_worker *worker, struct rs_peer *peer,
 			  int err);
 
 	/* A grant of the engine's inbox has become open or dead. */
 	void (*rkey_changed)(struct rs_rkey *rkey);
 	/* The protocol's timers. Returns when they are next due. */
-	uint64_t (*run_timers)(struct rs_engine *engine, uint64_t now);
+	uint64_t (*run_timers)(struct rs_worker *worker, uint64_t now);
 	/* Whether the application sleeps until something completes. */
-	bool (*is_awaited)(struct rs_engine *engine);
+	bool (*is_awaited)(struct rs_worker *worker);
 
 	/* The protocol's part of a snapshot. */
-	void (*describe)(struct rs_engine *engine,
+	void (*describe)(struct rs_worker *worker,
 			 struct rs_snap_endpoint *record);
 	void (*add_waits)(struct rs_conn *conn, struct rs_snapshot *snapshot);
 };
@@ -108,23 +108,23 @@ struct rs_watch {
 	bool armed;
 };
 
-struct rs_engine {
+struct rs_worker {
 	struct rs_lock lock;
 	struct rs_domain *domain;
-	enum rs_engine_kind kind;
-	const struct rs_engine_ops *ops;
+	enum rs_ep_type kind;
+	const struct rs_upcalls *ops;
 	/*
 	 * May be NULL. Lets the owner hold a peer whose doubt would be
 	 * forgotten.
 	 */
-	void (*remember)(struct rs_engine *engine, struct rs_peer *peer);
+	void (*remember)(struct rs_worker *worker, struct rs_peer *peer);
 	const struct rs_options *options;
 	unsigned int send_depth;
 
 	struct rs_queues queues;
 	struct rs_srq srq;
 	struct rs_buffers send_buffers;
-	struct rs_iface_quota quota;
+	struct rs_tx_credit_pool tx_credits;
 	struct rs_bind_done bind_done;
 
 	struct rs_table peers;
@@ -142,7 +142,7 @@ struct rs_engine {
 	struct ibv_wc wc[RS_REPOST_BATCH];
 	struct rs_watch watch;
 	/* The protocol's: what the application drives it through. */
-	struct rs_list drives;
+	struct rs_list bindings;
 	struct rs_stats stats;
 	/* For rdmastor-stat. */
 	uint32_t number;
@@ -158,7 +158,7 @@ struct rs_engine {
 	/* Its name stands in for a loopback one, so other hosts are refused. */
 	bool is_host_only;
 	/* For its connects; a socket has its own. */
-	unsigned int traits;
+	unsigned int features;
 	uint8_t tos;
 	uint64_t incarnation;
 	uint64_t serial;
@@ -168,67 +168,67 @@ struct rs_engine {
 	int fault;
 	/* Why the latest queue pair could not be made, or zero. */
 	int shortage;
-	struct rs_list engines;
+	struct rs_list workers;
 };
 
 /*
- * These three need the domain's lock instead. @engine is zeroed but for its
+ * These three need the domain's lock instead. @worker is zeroed but for its
  * kind. If it listens it takes @name, with a free port if that has none.
  */
-int rs_engine_open(struct rs_engine *engine, struct rs_domain *domain,
-		   const struct rs_engine_ops *ops, const union rs_addr *name);
-int rs_engine_rename(struct rs_engine *engine, const union rs_addr *name);
+int rs_worker_open(struct rs_worker *worker, struct rs_domain *domain,
+		   const struct rs_upcalls *ops, const union rs_addr *name);
+int rs_worker_rename(struct rs_worker *worker, const union rs_addr *name);
 /* From here on peers can connect. Harmless if it has started. */
-int rs_engine_start(struct rs_engine *engine);
+int rs_worker_start(struct rs_worker *worker);
 
 /*
  * Delivers what is queued, until nothing has gone for the linger time, and ends
  * every connection and every grant. The caller has set "closing". It drops the
  * lock to wait.
  */
-void rs_engine_stop(struct rs_engine *engine);
+void rs_worker_stop(struct rs_worker *worker);
 /* With the domain's lock, once it is stopped and nothing refers to a peer. */
-void rs_engine_close(struct rs_engine *engine);
+void rs_worker_close(struct rs_worker *worker);
 
 /*
  * Takes the buffers and the queue pair of one more connection, to see whether
  * they fit. It never connects, and lasts until the engine stops.
  */
-int rs_engine_try_room(struct rs_engine *engine);
+int rs_worker_try_room(struct rs_worker *worker);
 
 /* Drops the lock for a moment, in which the service thread can work. */
-void rs_engine_pause(struct rs_engine *engine);
+void rs_worker_pause(struct rs_worker *worker);
 
-static inline bool rs_engine_holds_bursts(const struct rs_engine *engine)
+static inline bool rs_worker_holds_bursts(const struct rs_worker *worker)
 {
-	return !rs_list_empty(&engine->ready);
+	return !rs_list_empty(&worker->ready);
 }
 
 /* Pumps the connections on that list, which ends any burst. */
-void rs_engine_pump_ready(struct rs_engine *engine);
+void rs_worker_flush_ready(struct rs_worker *worker);
 
 /* Has the service thread look at the engine soon. It needs no lock. */
-void rs_service_call(struct rs_engine *engine);
+void rs_service_call(struct rs_worker *worker);
 
-/* The rest of rs_engine_progress(), whose poll has returned @count. */
-void rs_engine_carry_on(struct rs_engine *engine, int count);
+/* The rest of rs_worker_progress(), whose poll has returned @count. */
+void rs_worker_carry_on(struct rs_worker *worker, int count);
 
 /*
  * One batch of completions, on the application's behalf. Most calls find
  * nothing to do, and those end here.
  */
-static inline void rs_engine_progress(struct rs_engine *engine)
+static inline void rs_worker_progress(struct rs_worker *worker)
 {
-	int count = rs_queues_poll(&engine->queues, engine->wc,
+	int count = rs_queues_poll(&worker->queues, worker->wc,
 				   RS_REPOST_BATCH);
 
-	engine->polls++;
-	if (count || engine->bind_done.pending ||
-	    rs_engine_holds_bursts(engine) || !rs_list_empty(&engine->failed))
-		rs_engine_carry_on(engine, count);
+	worker->polls++;
+	if (count || worker->bind_done.pending ||
+	    rs_worker_holds_bursts(worker) || !rs_list_empty(&worker->failed))
+		rs_worker_carry_on(worker, count);
 }
 
 /* The application is about to sleep, so the service thread takes over. */
-void rs_engine_hand_over(struct rs_engine *engine);
+void rs_worker_hand_over(struct rs_worker *worker);
 
 #endif

@@ -9,12 +9,12 @@
  * else goes through one of our buffers. Either way it waits for nothing but the
  * device.
  */
-#ifndef RS_PROTO_SEQUENCE_H
-#define RS_PROTO_SEQUENCE_H
+#ifndef RS_PROTO_RW_H
+#define RS_PROTO_RW_H
 
 #include "proto/channel.h"
 
-struct rs_seq {
+struct rs_rw_ctx {
 	/* On the channel's list while there is more to post. */
 	struct rs_list link;
 	const struct rs_iov *local;
@@ -47,37 +47,36 @@ struct rs_seq {
 	/* The first failure. The connection is then ending. */
 	int err;
 	/* The last request is being posted. May be NULL. */
-	void (*on_posted)(struct rs_seq *seq);
+	void (*on_posted)(struct rs_rw_ctx *rw);
 	/* Not called if the connection ends first. */
-	void (*on_done)(struct rs_seq *seq);
+	void (*on_done)(struct rs_rw_ctx *rw);
 };
 
 /*
  * Goes on from the cursor. Without any segment it flushes, and only on a raw
  * connection may one be empty.
  */
-void rs_seq_start(struct rs_channel *channel, struct rs_seq *seq,
-		  struct fi_rma_iov *segments, size_t count);
+void rs_rw_start(struct rs_channel *channel, struct rs_rw_ctx *rw,
+		 struct fi_rma_iov *segments, size_t count);
 
 /* A SEND is one request, so the owner has pinned it if no buffer holds it. */
-static inline bool rs_seq_is_send(const struct rs_seq *seq)
+static inline bool rs_rw_is_send(const struct rs_rw_ctx *rw)
 {
-	return seq->last_opcode &&
-	       seq->last_opcode != IBV_WR_RDMA_WRITE_WITH_IMM;
+	return rw->last_opcode && rw->last_opcode != IBV_WR_RDMA_WRITE_WITH_IMM;
 }
 
 /*
  * rs_mr_get() and rs_mr_put(), for a caller that holds the engine's lock. The
  * application's own pin, @local_mr, is taken if there is one and it will do.
  */
-int rs_seq_pin(struct rs_mr_pools *pools, struct rs_mr_entry *local_mr,
-	       struct rs_range range, unsigned int flags,
-	       struct rs_mr_entry **mr);
-void rs_seq_unpin(struct rs_mr_pools *pools, struct rs_mr_entry *mr);
+int rs_rw_get_mr(struct rs_mr_pools *pools, struct rs_mr_entry *local_mr,
+		 struct rs_range range, unsigned int flags,
+		 struct rs_mr_entry **mr);
+void rs_rw_put_mr(struct rs_mr_pools *pools, struct rs_mr_entry *mr);
 
 /* Builds a request of the sequence whose turn it is, unless that must wait. */
-bool rs_seq_next(struct rs_channel *channel, struct rs_work *work,
-		 struct rs_send_wr *wr);
-void rs_seq_retire(struct rs_channel *channel, struct rs_work *work, int err);
+bool rs_rw_next(struct rs_channel *channel, struct rs_wqe *wqe,
+		struct rs_send_wr *wr);
+void rs_rw_retire(struct rs_channel *channel, struct rs_wqe *wqe, int err);
 
 #endif

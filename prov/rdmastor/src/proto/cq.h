@@ -4,15 +4,15 @@
  * and completing one can neither fail nor allocate. It also owns the pool that
  * they come from, since completions may outlive their endpoint.
  */
-#ifndef RS_PROTO_COMPLETIONS_H
-#define RS_PROTO_COMPLETIONS_H
+#ifndef RS_PROTO_CQ_H
+#define RS_PROTO_CQ_H
 
 #include "base/pool.h"
-#include "proto/bell.h"
 #include "proto/op.h"
+#include "proto/wait.h"
 
-struct rs_completions {
-	struct rs_bell bell;
+struct rs_cq {
+	struct rs_wait wait;
 	struct rs_list done;
 	struct rs_pool ops;
 	/* The unread entries past which peers may add no more; see budget.h. */
@@ -25,13 +25,11 @@ struct rs_completions {
 };
 
 /* @shared is as for rs_lock_init(). */
-int rs_completions_open(struct rs_completions *cq, struct rs_mutex *shared,
-			bool can_wait);
-void rs_completions_close(struct rs_completions *cq);
+int rs_cq_open(struct rs_cq *cq, struct rs_mutex *shared, bool can_wait);
+void rs_cq_close(struct rs_cq *cq);
 
 /* Makes room for as many entries as the application has asked for. */
-static inline void rs_completions_reserve(struct rs_completions *cq,
-					  size_t size)
+static inline void rs_cq_reserve(struct rs_cq *cq, size_t size)
 {
 	cq->limit = rs_max(cq->limit, size);
 }
@@ -39,52 +37,51 @@ static inline void rs_completions_reserve(struct rs_completions *cq,
 /* The rest are for a caller that holds an endpoint's lock. */
 
 /* Notes an entry that no operation of ours stands for. Returns "is_full". */
-bool rs_completions_add_unsolicited(struct rs_completions *cq);
+bool rs_cq_add_unsolicited(struct rs_cq *cq);
 /*
  * Whether a queue that was full has been read far enough. If none of it has
  * been read since the last call, it may instead grow to an overdraft of @most
  * bytes.
  */
-bool rs_completions_make_room(struct rs_completions *cq, size_t most);
+bool rs_cq_make_room(struct rs_cq *cq, size_t most);
 
-static inline struct rs_op *rs_op_get(struct rs_completions *cq)
+static inline struct rs_op *rs_op_get(struct rs_cq *cq)
 {
 	struct rs_op *op;
 
-	rs_lock_inner(&cq->bell.lock);
+	rs_lock_inner(&cq->wait.lock);
 	op = rs_pool_get(&cq->ops);
-	rs_unlock_inner(&cq->bell.lock);
+	rs_unlock_inner(&cq->wait.lock);
 	return op;
 }
 
-static inline void rs_op_put(struct rs_completions *cq, struct rs_op *op)
+static inline void rs_op_put(struct rs_cq *cq, struct rs_op *op)
 {
-	rs_lock_inner(&cq->bell.lock);
+	rs_lock_inner(&cq->wait.lock);
 	rs_pool_put(&cq->ops, op);
-	rs_unlock_inner(&cq->bell.lock);
+	rs_unlock_inner(&cq->wait.lock);
 }
 
 /* From here on, another thread may read and free @op. */
-static inline void rs_op_complete(struct rs_completions *cq, struct rs_op *op,
-				  int err)
+static inline void rs_op_complete(struct rs_cq *cq, struct rs_op *op, int err)
 {
 	op->err = -err;
-	rs_lock_inner(&cq->bell.lock);
+	rs_lock_inner(&cq->wait.lock);
 	rs_list_append(&cq->done, &op->link);
-	rs_bell_note(&cq->bell);
-	rs_unlock_inner(&cq->bell.lock);
+	rs_wait_notify(&cq->wait);
+	rs_unlock_inner(&cq->wait.lock);
 }
 
 /* The same for the front of @ops, up to @end. All of those have succeeded. */
-static inline void rs_ops_complete(struct rs_completions *cq,
-				   struct rs_list *ops, struct rs_list *end)
+static inline void rs_ops_complete(struct rs_cq *cq, struct rs_list *ops,
+				   struct rs_list *end)
 {
 	if (ops->next == end)
 		return;
-	rs_lock_inner(&cq->bell.lock);
+	rs_lock_inner(&cq->wait.lock);
 	rs_list_move_front(&cq->done, ops, end);
-	rs_bell_note(&cq->bell);
-	rs_unlock_inner(&cq->bell.lock);
+	rs_wait_notify(&cq->wait);
+	rs_unlock_inner(&cq->wait.lock);
 }
 
 #endif

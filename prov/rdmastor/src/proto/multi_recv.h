@@ -9,31 +9,32 @@
  * so the one that ends last says that it is free. If none is left to, an entry
  * of its own does.
  */
-#ifndef RS_PROTO_STOCK_H
-#define RS_PROTO_STOCK_H
+#ifndef RS_PROTO_MULTI_RECV_H
+#define RS_PROTO_MULTI_RECV_H
 
 #include "proto/channel.h"
 
-/* Whether a message of @len bytes has to pass @stock by. */
-static inline bool rs_stock_is_too_full(const struct rs_op *stock, size_t len)
+/* Whether a message of @len bytes has to pass @multi by. */
+static inline bool rs_multi_recv_is_too_full(const struct rs_op *multi,
+					     size_t len)
 {
-	return stock->entry.buf && len > stock->iov.len;
+	return multi->entry.buf && len > multi->iov.len;
 }
 
 /*
- * A receive for a message that has come to @outlet, or NULL without memory. If
- * *@is_spent, the caller takes @stock out of matching and drops it.
+ * A receive for a message that has come to @ep, or NULL without memory. If
+ * *@is_spent, the caller takes @multi out of matching and drops it.
  */
-struct rs_op *rs_stock_draw(struct rs_op *stock, struct rs_outlet *outlet,
-			    size_t len, bool *is_spent);
+struct rs_op *rs_multi_recv_take(struct rs_op *multi, struct rs_ep *ep,
+				 size_t len, bool *is_spent);
 
 /*
  * For stock that has left matching: spent, or withdrawn with @err. What has to
- * be said goes to @outlet. Fails, having said nothing, without memory.
+ * be said goes to @ep. Fails, having said nothing, without memory.
  */
-int rs_stock_drop(struct rs_op *stock, struct rs_outlet *outlet, int err);
+int rs_multi_recv_release(struct rs_op *multi, struct rs_ep *ep, int err);
 
 /* Reports a part, and after the last one that its buffer is free. */
-void rs_stock_end_part(struct rs_op *part, int err);
+void rs_multi_recv_complete_part(struct rs_op *part, int err);
 
 #endif

@@ -11,31 +11,31 @@
  * A header waits for its key to be bound only while no other message is ready
  * behind it. Otherwise it leaves without, and the ASK finds the key waiting.
  */
-#ifndef RS_PROTO_OFFER_H
-#define RS_PROTO_OFFER_H
+#ifndef RS_PROTO_RNDV_TX_H
+#define RS_PROTO_RNDV_TX_H
 
 #include "proto/channel.h"
 
-enum rs_offer_state {
+enum rs_rndv_tx_state {
 	/* Queued, and not yet ready, as its header should have the key. */
-	RS_OFFER_AWAITS_HEADER_KEY,
+	RS_RNDV_AWAITS_HEADER_KEY,
 	/* To carry its header, or the bytes that it pushes. */
-	RS_OFFER_AWAITS_FRAME,
-	RS_OFFER_AWAITS_RECEIVER,
+	RS_RNDV_AWAITS_FRAME,
+	RS_RNDV_AWAITS_RECEIVER,
 	/* To answer an ASK. */
-	RS_OFFER_AWAITS_RANGE_KEY,
+	RS_RNDV_AWAITS_RANGE_KEY,
 	/* The application gets its buffer back only once the key is dead. */
-	RS_OFFER_AWAITS_REVOCATION,
+	RS_RNDV_AWAITS_REVOCATION,
 };
 
-struct rs_offer {
+struct rs_rndv_tx {
 	/* Its key is the offer's id. */
 	struct rs_node node;
 	struct rs_list link;
-	struct rs_ep *ep;
+	struct rs_proto *proto;
 	/* Its channel is NULL once the connection has gone. */
 	struct rs_op *op;
-	enum rs_offer_state state;
+	enum rs_rndv_tx_state state;
 	int err;
 
 	struct rs_rkey rkey;
@@ -51,27 +51,29 @@ struct rs_offer {
 	struct rs_wire_range wire;
 };
 
-static inline uint64_t rs_offer_id(const struct rs_offer *offer)
+static inline uint64_t rs_rndv_tx_id(const struct rs_rndv_tx *tx)
 {
-	return offer->node.key;
+	return tx->node.key;
 }
 
 /* Makes @op a rendezvous with no key, or returns NULL. */
-struct rs_offer *rs_offer_create(struct rs_channel *channel, struct rs_op *op);
+struct rs_rndv_tx *rs_rndv_tx_create(struct rs_channel *channel,
+				     struct rs_op *op);
 /* Queues @op as a rendezvous. */
-int rs_offer_begin(struct rs_channel *channel, struct rs_op *op);
+int rs_rndv_tx_begin(struct rs_channel *channel, struct rs_op *op);
 
 /* The offer's header, or the last of a push, is going into a frame. */
-struct rs_ticket rs_offer_announce(struct rs_offer *offer);
-void rs_offer_pushed(struct rs_offer *offer);
+struct rs_rndv_desc rs_rndv_tx_announce(struct rs_rndv_tx *tx);
+void rs_rndv_tx_pushed(struct rs_rndv_tx *tx);
 
-void rs_offer_bound(struct rs_bind *bind);
-void rs_offer_rkey_changed(struct rs_rkey *rkey);
+void rs_rndv_tx_bound(struct rs_bind *bind);
+void rs_rndv_tx_rkey_changed(struct rs_rkey *rkey);
 
-int rs_offer_on_ask(struct rs_channel *channel,
-		    const struct rs_wire_range *wire);
-int rs_offer_on_done(struct rs_channel *channel, const struct rs_wire_id *wire);
-void rs_offer_channel_halted(struct rs_channel *channel);
-void rs_offer_channel_closed(struct rs_channel *channel, int err);
+int rs_rndv_tx_on_cts(struct rs_channel *channel,
+		      const struct rs_wire_range *wire);
+int rs_rndv_tx_on_fin(struct rs_channel *channel,
+		      const struct rs_wire_id *wire);
+void rs_rndv_tx_channel_halted(struct rs_channel *channel);
+void rs_rndv_tx_channel_closed(struct rs_channel *channel, int err);
 
 #endif

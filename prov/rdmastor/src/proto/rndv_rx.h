@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The receiver's half of a rendezvous. offer.h describes the exchange. */
-#ifndef RS_PROTO_FETCH_H
-#define RS_PROTO_FETCH_H
+#ifndef RS_PROTO_RNDV_RX_H
+#define RS_PROTO_RNDV_RX_H
 
-#include "proto/sequence.h"
+#include "proto/rw.h"
 
-struct rs_fetch {
+struct rs_rndv_rx {
 	struct rs_list link;
 	struct rs_channel *channel;
 	struct rs_op *op;
 	uint64_t id;
 	/* Its cursor also marks how far pushed bytes have come. */
-	struct rs_seq seq;
+	struct rs_rw_ctx rw;
 	struct fi_rma_iov range;
 	/* An ASK, or at last the DONE. */
 	struct rs_response response;
@@ -29,13 +29,13 @@ struct rs_fetch {
 };
 
 /* Fills the matched receive @op. On failure that is still the caller's. */
-int rs_fetch_start(struct rs_channel *channel, struct rs_op *op,
-		   const struct rs_ticket *ticket);
+int rs_rndv_rx_start(struct rs_channel *channel, struct rs_op *op,
+		     const struct rs_rndv_desc *desc);
 
-int rs_fetch_on_range(struct rs_channel *channel,
-		      const struct rs_wire_range *wire);
-int rs_fetch_on_push(struct rs_channel *channel, const struct rs_wire_id *wire,
-		     size_t size);
-void rs_fetch_channel_closed(struct rs_channel *channel, int err);
+int rs_rndv_rx_on_rkey(struct rs_channel *channel,
+		       const struct rs_wire_range *wire);
+int rs_rndv_rx_on_data(struct rs_channel *channel,
+		       const struct rs_wire_id *wire, size_t size);
+void rs_rndv_rx_channel_closed(struct rs_channel *channel, int err);
 
 #endif

@@ -31,16 +31,17 @@ static void describe_conn(const struct rs_conn *conn,
 			  struct rs_snap_peer *record)
 {
 	const struct rs_credits *credits = &conn->window.credits;
-	const struct rs_options *options = conn->engine->options;
+	const struct rs_options *options = conn->worker->options;
 	struct rs_snap_level *levels = record->levels;
 
 	record->number = conn->number;
 	record->state = state_of(conn);
 	record->frames_received = conn->heard;
 	memcpy(record->stalls, conn->stalls, sizeof(record->stalls));
-	levels[RS_FOR_PEER] = level(options->peer_credits, conn->quota.used,
-				    conn->quota.peak);
-	if (conn->engine->kind == RS_ENGINE_RAW) {
+	levels[RS_FOR_PEER] = level(options->peer_credits,
+				    conn->tx_credits.used,
+				    conn->tx_credits.peak);
+	if (conn->worker->kind == RS_EP_RAW) {
 		levels[RS_FOR_READS] = level(conn->depths.ours, conn->raw_reads,
 					     conn->most_rdmas);
 		return;
@@ -56,15 +57,15 @@ static void describe_conn(const struct rs_conn *conn,
 }
 
 /* @conn may be NULL. */
-static void add_peer(struct rs_engine *engine, struct rs_peer *peer,
+static void add_peer(struct rs_worker *worker, struct rs_peer *peer,
 		     struct rs_conn *conn, uint64_t now)
 {
-	struct rs_snapshot *snapshot = &engine->domain->snapshot;
+	struct rs_snapshot *snapshot = &worker->domain->snapshot;
 	struct rs_idle_clock *stillness = conn ? &conn->stillness :
 						 &peer->stillness;
 	struct rs_snap_peer record = {
 		.name = peer->name,
-		.local = peer->socket ? peer->socket->name : engine->name,
+		.local = peer->socket ? peer->socket->name : worker->name,
 		.state = peer->lost ? RS_SNAP_LOST : RS_SNAP_UNCONNECTED,
 		.unexpected_bytes = peer->unexpected_bytes,
 		.still_since = rs_idle_since(
@@ -84,95 +85,97 @@ static void add_peer(struct rs_engine *engine, struct rs_peer *peer,
 				     RS_FOR_MESSAGE, peer->awaited, false);
 	if (conn) {
 		rs_snapshot_add_wait(snapshot, RS_WAITER_FRAME, RS_FOR_DEVICE,
-				     conn->quota.used - conn->rdmas, false);
-		engine->ops->add_waits(conn, snapshot);
+				     conn->tx_credits.used - conn->rdmas,
+				     false);
+		worker->ops->add_waits(conn, snapshot);
 	}
 	if (snapshot->size == size)
 		stillness->since = 0;
 }
 
-static void add_unconnected_peers(struct rs_engine *engine, uint64_t now)
+static void add_unconnected_peers(struct rs_worker *worker, uint64_t now)
 {
 	struct rs_peer *peer;
 
-	for (size_t i = 0; i < engine->peers.size; i++) {
-		rs_list_for_each(peer, &engine->peers.buckets[i],
+	for (size_t i = 0; i < worker->peers.size; i++) {
+		rs_list_for_each(peer, &worker->peers.buckets[i],
 				 struct rs_peer, node.link) {
 			if (!peer->conn && (peer->awaited || peer->lost ||
 					    peer->unexpected_bytes))
-				add_peer(engine, peer, NULL, now);
+				add_peer(worker, peer, NULL, now);
 			else
 				peer->stillness.since = 0;
 		}
 	}
 }
 
-static void describe_pools(const struct rs_engine *engine,
+static void describe_pools(const struct rs_worker *worker,
 			   struct rs_snap_pool *pools)
 {
-	const struct rs_buffer_tally *tally = &engine->buffer_tally;
+	const struct rs_buffer_tally *tally = &worker->buffer_tally;
 
 	pools[RS_POOL_SEND] = (struct rs_snap_pool){
-		.hits = rs_sub_sat(engine->stats.frames_sent + tally->for_rdma,
+		.hits = rs_sub_sat(worker->stats.frames_sent + tally->for_rdma,
 				   tally->misses - tally->refusals),
 		.misses = tally->misses,
-		.size = engine->send_buffers.count,
-		.used = engine->send_buffers.count,
+		.size = worker->send_buffers.count,
+		.used = worker->send_buffers.count,
 	};
-	for (const struct rs_buf *buf = engine->send_buffers.free; buf;
+	for (const struct rs_buf *buf = worker->send_buffers.free; buf;
 	     buf = buf->next)
 		pools[RS_POOL_SEND].used--;
 	pools[RS_POOL_RECEIVE] = (struct rs_snap_pool){
-		.hits = engine->srq.clock,
-		.size = engine->srq.buffers.count,
-		.used = engine->srq.promised,
-		.misses = engine->srq.refusals,
+		.hits = worker->srq.clock,
+		.size = worker->srq.buffers.count,
+		.used = worker->srq.promised,
+		.misses = worker->srq.refusals,
 	};
-	pools[RS_POOL_PATH] = rs_routes_describe(&engine->routes);
+	pools[RS_POOL_PATH] = rs_routes_dump(&worker->routes);
 }
 
-static void add_engine(struct rs_engine *engine, uint64_t now)
+static void add_engine(struct rs_worker *worker, uint64_t now)
 {
 	static const enum rs_snap_kind kinds[] = {
-		[RS_ENGINE_RDM] = RS_SNAP_RDM,
-		[RS_ENGINE_MSG] = RS_SNAP_MSG,
-		[RS_ENGINE_RAW] = RS_SNAP_RAW,
+		[RS_EP_RDM] = RS_SNAP_RDM,
+		[RS_EP_MSG] = RS_SNAP_MSG,
+		[RS_EP_RAW] = RS_SNAP_RAW,
 	};
-	const struct rs_iface_quota *quota = &engine->quota;
+	const struct rs_tx_credit_pool *tx_credits = &worker->tx_credits;
 	struct rs_snap_endpoint record = {
-		.name = engine->name,
-		.number = engine->number,
-		.kind = kinds[engine->kind],
-		.flags = (engine->ops->is_awaited(engine) ? RS_SNAP_ASLEEP :
+		.name = worker->name,
+		.number = worker->number,
+		.kind = kinds[worker->kind],
+		.flags = (worker->ops->is_awaited(worker) ? RS_SNAP_ASLEEP :
 							    0) |
-			 (engine->closing ? RS_SNAP_CLOSING : 0) |
-			 (engine->fault ? RS_SNAP_BROKEN : 0) |
-			 (engine->shortage ? RS_SNAP_FULL : 0),
-		.interface = level(quota->limit, quota->used, quota->peak),
-		.polled_at = rs_idle_since(&engine->stillness, engine->polls,
+			 (worker->closing ? RS_SNAP_CLOSING : 0) |
+			 (worker->fault ? RS_SNAP_BROKEN : 0) |
+			 (worker->shortage ? RS_SNAP_FULL : 0),
+		.interface = level(tx_credits->limit, tx_credits->used,
+				   tx_credits->peak),
+		.polled_at = rs_idle_since(&worker->stillness, worker->polls,
 					   now),
-		.stats = engine->stats,
+		.stats = worker->stats,
 	};
 	struct rs_conn *conn;
 
-	memcpy(record.stalls, engine->stalls, sizeof(record.stalls));
-	describe_pools(engine, record.pools);
-	engine->ops->describe(engine, &record);
-	record.unheard_since = rs_idle_since(&engine->silence,
-					     engine->srq.clock, now);
+	memcpy(record.stalls, worker->stalls, sizeof(record.stalls));
+	describe_pools(worker, record.pools);
+	worker->ops->describe(worker, &record);
+	record.unheard_since = rs_idle_since(&worker->silence,
+					     worker->srq.clock, now);
 	if (!(record.flags & RS_SNAP_AWAITS_ANYONE))
-		engine->silence.since = 0;
-	rs_snapshot_add(&engine->domain->snapshot, RS_SNAP_ENDPOINT, &record,
+		worker->silence.since = 0;
+	rs_snapshot_add(&worker->domain->snapshot, RS_SNAP_ENDPOINT, &record,
 			sizeof(record));
-	rs_list_for_each(conn, &engine->conns, struct rs_conn, conns)
-		add_peer(engine, conn->peer, conn, now);
-	add_unconnected_peers(engine, now);
+	rs_list_for_each(conn, &worker->conns, struct rs_conn, conns)
+		add_peer(worker, conn->peer, conn, now);
+	add_unconnected_peers(worker, now);
 }
 
-void rs_domain_describe(struct rs_domain *domain, uint64_t now)
+void rs_domain_dump(struct rs_domain *domain, uint64_t now)
 {
 	struct rs_snap_domain *record = &domain->record;
-	struct rs_engine *engine;
+	struct rs_worker *worker;
 
 	if (!record->pid) {
 		record->pid = getpid();
@@ -187,9 +190,9 @@ void rs_domain_describe(struct rs_domain *domain, uint64_t now)
 	rs_snapshot_begin(&domain->snapshot);
 	rs_snapshot_add(&domain->snapshot, RS_SNAP_DOMAIN, record,
 			sizeof(*record));
-	rs_list_for_each(engine, &domain->engines, struct rs_engine, engines) {
-		rs_lock_inner(&engine->lock);
-		add_engine(engine, now);
-		rs_unlock_inner(&engine->lock);
+	rs_list_for_each(worker, &domain->workers, struct rs_worker, workers) {
+		rs_lock_inner(&worker->lock);
+		add_engine(worker, now);
+		rs_unlock_inner(&worker->lock);
 	}
 }

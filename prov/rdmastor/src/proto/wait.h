@@ -17,14 +17,14 @@
  *
  * Callers hold the bell's lock, except where a comment says otherwise.
  */
-#ifndef RS_PROTO_BELL_H
-#define RS_PROTO_BELL_H
+#ifndef RS_PROTO_WAIT_H
+#define RS_PROTO_WAIT_H
 
 #include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/thread.h"
-#include "conn/engine.h"
+#include "conn/worker.h"
 
 /* One of the application's threads, on a list. */
 struct rs_app_thread {
@@ -40,12 +40,12 @@ struct rs_app_thread *rs_app_thread_find(struct rs_list *threads);
 struct rs_app_thread *rs_app_thread_add(struct rs_list *threads);
 void rs_app_threads_clear(struct rs_list *threads);
 
-struct rs_bell {
+struct rs_wait {
 	struct rs_lock lock;
 	/* Changes need the engine's lock too. */
-	struct rs_list drives;
+	struct rs_list bindings;
 	/* Set while it drives just one, which shares its lock. */
-	struct rs_engine *sole_engine;
+	struct rs_worker *sole_worker;
 
 	/* An eventfd, or -1 if nobody may sleep. */
 	int fd;
@@ -65,56 +65,57 @@ struct rs_bell {
 };
 
 /* Ties a bell to an engine, for as many endpoints as they share. */
-struct rs_drive {
-	struct rs_list on_bell;
-	struct rs_list on_engine;
-	struct rs_bell *bell;
-	struct rs_engine *engine;
+struct rs_cq_binding {
+	struct rs_list on_wait;
+	struct rs_list on_worker;
+	struct rs_wait *wait;
+	struct rs_worker *worker;
 	size_t users;
 };
 
 /* These two need no lock. @shared is as for rs_lock_init(). */
-int rs_bell_open(struct rs_bell *bell, struct rs_mutex *shared, bool can_sleep);
-void rs_bell_close(struct rs_bell *bell);
+int rs_wait_open(struct rs_wait *wait, struct rs_mutex *shared, bool can_sleep);
+void rs_wait_close(struct rs_wait *wait);
 
 /* These four need the engine's lock instead. */
-struct rs_drive *rs_drive_get(struct rs_bell *bell, struct rs_engine *engine);
-void rs_drive_put(struct rs_drive *drive);
-/* Unties @bell from @engine, if they are tied, however often. */
-void rs_drive_cut(const struct rs_bell *bell, struct rs_engine *engine);
-bool rs_engine_is_awaited(struct rs_engine *engine);
+struct rs_cq_binding *rs_cq_binding_get(struct rs_wait *wait,
+					struct rs_worker *worker);
+void rs_cq_binding_put(struct rs_cq_binding *binding);
+/* Unties @wait from @worker, if they are tied, however often. */
+void rs_cq_binding_remove(const struct rs_wait *wait, struct rs_worker *worker);
+bool rs_worker_is_awaited(struct rs_worker *worker);
 
-void rs_bell_ring(struct rs_bell *bell);
+void rs_wait_signal(struct rs_wait *wait);
 
 /* Something has changed. */
-static inline void rs_bell_note(struct rs_bell *bell)
+static inline void rs_wait_notify(struct rs_wait *wait)
 {
 	if (rs_unlikely(
-		    atomic_load_explicit(&bell->armed, memory_order_relaxed)))
-		rs_bell_ring(bell);
+		    atomic_load_explicit(&wait->armed, memory_order_relaxed)))
+		rs_wait_signal(wait);
 }
 
 /* The calling thread is awake, and will ask before it sleeps again. */
-void rs_bell_unwatch(struct rs_bell *bell);
+void rs_wait_unwatch(struct rs_wait *wait);
 
 /* The rest drop the lock for a while. */
 
-void rs_bell_drive_each(struct rs_bell *bell);
+void rs_wait_progress_each(struct rs_wait *wait);
 
 /* As a rule there is one engine, under the same lock. */
-static inline void rs_bell_drive(struct rs_bell *bell)
+static inline void rs_wait_progress(struct rs_wait *wait)
 {
-	if (rs_likely(bell->sole_engine))
-		rs_engine_progress(bell->sole_engine);
+	if (rs_likely(wait->sole_worker))
+		rs_worker_progress(wait->sole_worker);
 	else
-		rs_bell_drive_each(bell);
+		rs_wait_progress_each(wait);
 }
 
 /*
  * For a caller that has found nothing: returns 0 when it should look again, or
  * -EINTR after a caught signal.
  */
-int rs_bell_await(struct rs_bell *bell, uint64_t deadline);
+int rs_wait_sleep(struct rs_wait *wait, uint64_t deadline);
 
 /* Of several answers, the highest counts. */
 enum rs_sleep {
@@ -125,6 +126,6 @@ enum rs_sleep {
 };
 
 /* For the same caller: whether it may go and sleep on the descriptor. */
-enum rs_sleep rs_bell_lets_sleep(struct rs_bell *bell);
+enum rs_sleep rs_wait_try(struct rs_wait *wait);
 
 #endif
