@@ -67,7 +67,7 @@ size_t endpoint_fill(struct endpoint *endpoint, size_t most, int *err)
 
 	*err = 0;
 	rs_lock(&worker->lock);
-	while (count < most && !(*err = rs_worker_try_room(worker)))
+	while (count < most && !(*err = rs_rc_try_conn(worker)))
 		count++;
 	rs_unlock(&worker->lock);
 	return count;

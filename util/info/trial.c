@@ -35,7 +35,7 @@ static void advise_on_lock_limit(void)
 
 static void show_self_tests(const struct rs_domain *domain)
 {
-	const struct rs_mr_pools *pools = &domain->pools;
+	const struct rs_mr_pools *pools = &domain->rail.pools;
 
 	if (pools->cache.monitored)
 		finding(GOOD,
@@ -65,7 +65,7 @@ static void show_self_tests(const struct rs_domain *domain)
 	/* The reasons for a self-test that failed. */
 	findings_from_log(WARNING);
 
-	if (!rs_srq_can_share(&domain->options, &domain->device.limits))
+	if (!rs_uses_srq(&domain->options, &domain->rail.device.limits))
 		finding(NOTE,
 			"there is no shared receive queue, so each connection has its own");
 }
@@ -107,7 +107,7 @@ static void show_lock_limit(size_t limit, size_t held, size_t peers)
 static size_t check_room(struct endpoint *endpoint, size_t peers)
 {
 	const struct rs_domain *domain = endpoint_domain(endpoint);
-	size_t limit = domain->pools.limit, most = rs_max(peers, 2), held;
+	size_t limit = domain->rail.pools.limit, most = rs_max(peers, 2), held;
 	int err;
 
 	if (limit != SIZE_MAX)

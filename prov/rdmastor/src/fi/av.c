@@ -111,9 +111,10 @@ static bool is_attached(const struct rs_fi_ep *ep, fi_addr_t addr)
 	return addr < ep->peer_slots && ep->peers[addr];
 }
 
-/* A label is taken back through the slot, so only a peer in one gets it. */
-static void label_peer(struct rs_fi_ep *ep, struct rs_peer *peer)
+/* Removing an address finds the peer by its slot, so the peer is put there. */
+void rs_fi_av_find_fi_addr(struct rs_cm_ep *cm_ep, struct rs_peer *peer)
 {
+	struct rs_fi_ep *ep = rs_container_of(cm_ep, struct rs_fi_ep, core.cm);
 	fi_addr_t addr = ep->av ? find(ep->av, &peer->name) : FI_ADDR_NOTAVAIL;
 
 	if (addr != FI_ADDR_NOTAVAIL &&
@@ -121,23 +122,12 @@ static void label_peer(struct rs_fi_ep *ep, struct rs_peer *peer)
 		peer->fi_addr = addr;
 }
 
-void rs_fi_av_identify_peer(struct rs_ep *core, struct rs_peer *peer)
-{
-	label_peer(rs_container_of(core, struct rs_fi_ep, core), peer);
-}
-
-void rs_fi_av_remember_peer(struct rs_worker *worker, struct rs_peer *peer)
-{
-	rs_fi_av_identify_peer(
-		rs_container_of(worker, struct rs_proto, worker)->ep, peer);
-}
-
 static void forget_peer(struct rs_fi_ep *ep, fi_addr_t addr)
 {
 	if (!is_attached(ep, addr))
 		return;
 	ep->peers[addr]->fi_addr = FI_ADDR_NOTAVAIL;
-	rs_peer_put(&ep->proto->worker, ep->peers[addr]);
+	rs_peer_put(ep->peers[addr]);
 	ep->peers[addr] = NULL;
 }
 

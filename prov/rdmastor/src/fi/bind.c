@@ -118,46 +118,59 @@ static void init_core(struct rs_fi_ep *ep)
 	struct rs_ep *core = &ep->core;
 
 	give_counters(ep);
-	core->identify = ep->caps & FI_SOURCE ? rs_fi_av_identify_peer : NULL;
+	core->cm.find_fi_addr = rs_fi_av_find_fi_addr;
+	core->reports_src = ep->caps & FI_SOURCE;
 	core->reports_unknown_src = ep->caps & FI_SOURCE_ERR;
 	core->uses_srx = ep->srx;
 	core->is_selective = !ep->rx.forced_flags;
-	core->socket.features =
-		(ep->caps & FI_RMA_EVENT ? RS_FEATURE_RMA_EVENT : 0) |
-		(ep->domain->core.pools.has_chosen_keys ?
-			 RS_FEATURE_CHOSEN_KEYS :
-			 0);
+	core->cm.features = (ep->caps & FI_RMA_EVENT ? RS_FEATURE_RMA_EVENT :
+						       0) |
+			    (ep->domain->core.rail.pools.has_chosen_keys ?
+				     RS_FEATURE_CHOSEN_KEYS :
+				     0);
 	rs_ep_open(ep->proto, core);
+}
+
+/* A connected endpoint has its peer, and an idle connection, from the start. */
+static int create_peer(struct rs_cm_ep *ep, struct rs_worker *worker)
+{
+	struct rs_peer *peer;
+
+	if (worker->fault)
+		return worker->fault;
+	peer = rs_peer_create(worker, ep);
+	if (!peer)
+		return -FI_ENOMEM;
+	if (rs_rc_create_conn(peer)) {
+		rs_peer_put(peer);
+		return -FI_ENOMEM;
+	}
+	ep->peer = peer;
+	return 0;
 }
 
 /* With both locks. The step that cannot be undone comes last. */
 static int go_live(struct rs_fi_ep *ep)
 {
 	struct rs_worker *worker = &ep->proto->worker;
-	struct rs_socket *socket = &ep->core.socket;
 	int err = add_bindings(ep);
 
 	init_core(ep);
-	if (ep->kind == RS_EP_RDM) {
-		worker->remember = rs_fi_av_remember_peer;
-		worker->features = socket->features;
-		worker->tos = socket->tos;
-	}
 	if (!err)
 		err = rs_worker_start(worker);
 	if (!err && ep->kind != RS_EP_RDM)
-		err = rs_socket_open(socket, worker);
+		err = create_peer(&ep->core.cm, worker);
 	if (err) {
 		rs_fi_ep_put_bindings(ep);
 		return err;
 	}
 
 	if (ep->kind == RS_EP_RAW)
-		rs_raw_allow(socket->conn, ep->link.peer_credits);
+		rs_raw_allow(ep->core.cm.peer, ep->cm.peer_credits);
 	if (ep->srx)
-		rs_list_append(&ep->srx->core.sharers, &ep->core.sharers);
+		rs_list_append(&ep->srx->core.srx_users, &ep->core.srx_users);
 	ep->rx_ep = ep->srx ? &ep->srx->core : &ep->core;
-	ep->rx_peer = ep->srx ? NULL : socket->peer;
+	ep->rx_peer = ep->srx ? NULL : ep->core.cm.peer;
 	ep->tx.allowed = sends_of(ep);
 	ep->rx.allowed = receives_of(ep);
 	ep->enabled = true;
@@ -169,10 +182,8 @@ static int enable(struct rs_fi_ep *ep)
 	const void *queue = ep->rx.cq ? ep->rx.cq : ep->tx.cq;
 	int err = check_bindings(ep);
 
-	if (!err && ep->srx && !ep->proto)
-		rs_fi_hub_share(ep, ep->srx);
-	else if (!err && !ep->proto)
-		err = rs_fi_hub_join(ep, queue, &ep->domain->addr);
+	if (!err && !ep->proto)
+		err = rs_fi_worker_get(ep, queue, &ep->domain->addr);
 	if (err)
 		return err;
 	rs_lock_inner(&ep->proto->worker.lock);
@@ -273,7 +284,7 @@ static int bind_late(struct rs_fi_ep *ep, struct fid *other, uint64_t flags)
 {
 	int err;
 
-	if (ep->core.is_shared)
+	if (ep->core.is_srx)
 		return -FI_EOPBADSTATE;
 	rs_lock_inner(&ep->proto->worker.lock);
 	err = bind_by_class(ep, other, flags);

@@ -72,7 +72,7 @@ RS_ALWAYS_INLINE int rs_fi_find_peer(struct rs_fi_ep *ep, fi_addr_t addr,
 	if (rs_unlikely(addr >= ep->peer_slots || !ep->peers[addr])) {
 		int err;
 
-		*peer = ep->core.socket.peer;
+		*peer = ep->core.cm.peer;
 		if (*peer)
 			return 0;
 		err = rs_fi_av_attach_peer(ep, addr);

@@ -26,49 +26,47 @@ bool rs_fi_names_loopback(const void *from, size_t len)
 	return !rs_addr_set(&name, from, len) && rs_addr_is_loopback(&name);
 }
 
-static void report(struct rs_socket *socket, enum rs_socket_news news, int err)
+static void notify(struct rs_cm_ep *cm_ep, enum rs_cm_ep_event type, int err)
 {
-	struct rs_fi_ep *ep = rs_container_of(socket, struct rs_fi_ep,
-					      core.socket);
-	const struct rs_private_data data = { socket->data, socket->data_len };
+	struct rs_fi_ep *ep = rs_container_of(cm_ep, struct rs_fi_ep, core.cm);
+	const struct rs_private_data data = { cm_ep->data, cm_ep->data_len };
 	const struct fi_eq_entry entry = { &ep->fid.fid, ep->fid.fid.context,
 					   0 };
-	struct rs_fi_event **event = &ep->link.events[news == RS_SOCKET_ENDED];
+	struct rs_fi_event **event = &ep->cm.events[type == RS_EP_SHUTDOWN];
 
-	if (ep->core.closing)
+	if (ep->core.is_closing)
 		return;
-	if (news == RS_SOCKET_FAILED)
+	if (type == RS_EP_CONNECT_FAILED)
 		rs_fi_eq_post_error(ep->eq, *event, &entry, err, data);
 	else
 		rs_fi_eq_post_cm(ep->eq, *event,
-				 news == RS_SOCKET_ENDED ? FI_SHUTDOWN :
-							   FI_CONNECTED,
+				 type == RS_EP_SHUTDOWN ? FI_SHUTDOWN :
+							  FI_CONNECTED,
 				 entry.fid, NULL, data);
 	*event = NULL;
 }
 
 static int hold_name(struct rs_fi_ep *ep, const union rs_addr *name)
 {
-	int err = rs_listener_bind(&ep->link.holder, name);
+	int err = rs_listener_bind(&ep->cm.bound, name);
 
 	if (!err)
-		ep->core.socket.name = ep->link.holder.name;
+		ep->core.cm.name = ep->cm.bound.name;
 	return err;
 }
 
 static int take_request(struct rs_fi_ep *ep, const struct fid *handle)
 {
-	const char *device = rs_device_name(&ep->domain->core.device);
-	struct rs_connreq_info *connreq = &ep->link.connreq;
+	const char *device = rs_device_name(&ep->domain->core.rail.device);
+	struct rs_connreq_info *connreq = &ep->cm.connreq;
 
-	if (strcmp(connreq->device, device) != 0 ||
-	    connreq->is_raw != (ep->kind == RS_EP_RAW)) {
+	if (strcmp(connreq->device, device) != 0 || connreq->type != ep->kind) {
 		rs_warn("the request came through %s: open its domain and endpoint from the event's fi_info\n",
 			connreq->device);
 		return -FI_EINVAL;
 	}
-	ep->link.request = handle;
-	ep->core.socket.name = connreq->to;
+	ep->cm.request = handle;
+	ep->core.cm.name = connreq->to;
 	return 0;
 }
 
@@ -76,35 +74,35 @@ static int take_over(struct rs_fi_ep *ep, struct rs_fi_pep *pep)
 {
 	if (pep->is_listening || !pep->core.id)
 		return -FI_EINVAL;
-	ep->link.holder.id = pep->core.id;
-	ep->link.holder.name = pep->core.name;
-	ep->core.socket.name = pep->core.name;
+	ep->cm.bound.id = pep->core.id;
+	ep->cm.bound.name = pep->core.name;
+	ep->core.cm.name = pep->core.name;
 	pep->core.id = NULL;
 	return 0;
 }
 
-int rs_fi_link_open(struct rs_fi_ep *ep, const struct fi_info *info)
+int rs_fi_cm_open(struct rs_fi_ep *ep, const struct fi_info *info)
 {
-	struct rs_socket *socket = &ep->core.socket;
-	struct rs_fi_link *link = &ep->link;
+	struct rs_cm_ep *cm_ep = &ep->core.cm;
+	struct rs_fi_cm_state *cm = &ep->cm;
 	size_t depth = info->rx_attr && info->rx_attr->size ?
 			       info->rx_attr->size :
 			       RS_RAW_RECV_DEPTH;
 	int err;
 
-	socket->report = report;
-	socket->recv_depth = (unsigned int)rs_min(
-		depth, ep->domain->core.device.limits.send_depth);
-	link->holder.cm_thread = &ep->domain->fabric->cm_thread;
-	link->peer_credits = UINT64_MAX;
-	link->events[0] = rs_fi_event_create();
-	link->events[1] = rs_fi_event_create();
-	if (!link->events[0] || !link->events[1])
+	cm_ep->notify = notify;
+	cm_ep->recv_depth = (unsigned int)rs_min(
+		depth, ep->domain->core.rail.device.limits.send_depth);
+	cm->bound.cm_thread = &ep->domain->fabric->cm_thread;
+	cm->peer_credits = UINT64_MAX;
+	cm->events[0] = rs_fi_event_create();
+	cm->events[1] = rs_fi_event_create();
+	if (!cm->events[0] || !cm->events[1])
 		return -FI_ENOMEM;
 
 	/* A request's handle may have been freed, so it is looked for first. */
-	if (info->handle && !rs_connreq_peek(link->holder.cm_thread,
-					     info->handle, &link->connreq))
+	if (info->handle &&
+	    !rs_connreq_peek(cm->bound.cm_thread, info->handle, &cm->connreq))
 		return take_request(ep, info->handle);
 	if (info->handle) {
 		struct rs_fi_pep *pep = rs_fi_pep_find(ep->domain->fabric,
@@ -116,29 +114,28 @@ int rs_fi_link_open(struct rs_fi_ep *ep, const struct fi_info *info)
 		return -FI_EINVAL;
 	}
 	err = rs_fi_make_name(ep->domain, info->src_addr, info->src_addrlen,
-			      &socket->name);
-	return err || !rs_addr_port(&socket->name) ?
-		       err :
-		       hold_name(ep, &socket->name);
+			      &cm_ep->name);
+	return err || !rs_addr_port(&cm_ep->name) ? err :
+						    hold_name(ep, &cm_ep->name);
 }
 
-void rs_fi_link_close(struct rs_fi_ep *ep)
+void rs_fi_cm_close(struct rs_fi_ep *ep)
 {
-	struct rs_fi_link *link = &ep->link;
+	struct rs_fi_cm_state *cm = &ep->cm;
 
-	if (link->request)
-		rs_connreq_reject(link->holder.cm_thread, link->request,
-				  link->connreq.serial,
+	if (cm->request)
+		rs_connreq_reject(cm->bound.cm_thread, cm->request,
+				  cm->connreq.serial,
 				  (struct rs_private_data){ 0 });
-	if (link->holder.id)
-		rs_listener_close(&link->holder);
-	free(link->events[0]);
-	free(link->events[1]);
+	if (cm->bound.id)
+		rs_listener_close(&cm->bound);
+	free(cm->events[0]);
+	free(cm->events[1]);
 }
 
 static bool is_connectable(const struct rs_fi_ep *ep)
 {
-	return ep->kind != RS_EP_RDM && !ep->core.is_shared;
+	return ep->kind != RS_EP_RDM && !ep->core.is_srx;
 }
 
 static int ep_setname(struct fid *fid, void *from, size_t len)
@@ -150,12 +147,12 @@ static int ep_setname(struct fid *fid, void *from, size_t len)
 	if (!from || rs_fi_make_name(ep->domain, from, len, &name))
 		return -FI_EINVAL;
 	rs_fi_lock(ep->domain);
-	if (ep->enabled || ep->link.request)
+	if (ep->enabled || ep->cm.request)
 		err = -FI_EOPBADSTATE;
 	else if (is_connectable(ep))
 		err = hold_name(ep, &name);
 	else if (rs_addr_compare(&name, &ep->proto->worker.name))
-		err = rs_worker_rename(&ep->proto->worker, &name);
+		err = rs_rc_bind(&ep->proto->worker, &name);
 	if (!err && !is_connectable(ep))
 		ep->proto->worker.is_host_only = rs_fi_names_loopback(from,
 								      len);
@@ -163,7 +160,7 @@ static int ep_setname(struct fid *fid, void *from, size_t len)
 	return err;
 }
 
-/* The service thread may be filling it in. */
+/* The progress thread may be filling it in. */
 static union rs_addr read_name(struct rs_fi_ep *ep, const union rs_addr *name)
 {
 	union rs_addr copy;
@@ -180,7 +177,7 @@ static int ep_getname(struct fid *fid, void *to, size_t *len)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
 	union rs_addr name = read_name(ep, is_connectable(ep) ?
-						   &ep->core.socket.name :
+						   &ep->core.cm.name :
 						   &ep->proto->worker.name);
 
 	return rs_fi_copy_name(&name, to, len);
@@ -189,27 +186,34 @@ static int ep_getname(struct fid *fid, void *to, size_t *len)
 static int ep_getpeer(struct fid_ep *fid, void *to, size_t *len)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
-	union rs_addr name = ep->link.connreq.from;
+	union rs_addr name = ep->cm.connreq.from;
 
 	if (!is_connectable(ep))
 		return -FI_ENOSYS;
 	if (!name.sa.sa_family && ep->enabled)
-		name = read_name(ep, &ep->core.socket.peer->name);
+		name = read_name(ep, &ep->core.cm.peer->name);
 	return name.sa.sa_family ? rs_fi_copy_name(&name, to, len) :
 				   -FI_ENOTCONN;
 }
 
-/* On success the engine is locked, and the socket is unused. */
+static bool is_unused(const struct rs_fi_ep *ep)
+{
+	const struct rs_conn *conn = ep->core.cm.peer->conn;
+
+	return conn && conn->state == RS_CONN_IDLE;
+}
+
+/* On success the worker is locked, and the connection is idle. */
 static int begin_call(struct rs_fi_ep *ep, const void *data, size_t len)
 {
-	int err = rs_fi_check_cm_data(ep->kind == RS_EP_RAW, data, len);
+	int err = rs_fi_check_cm_data(ep->kind, data, len);
 
 	if (!err)
 		err = rs_fi_ep_enable(ep);
 	if (err)
 		return err;
 	rs_lock(&ep->proto->worker.lock);
-	if (rs_socket_is_unused(&ep->core.socket))
+	if (is_unused(ep))
 		return 0;
 	rs_unlock(&ep->proto->worker.lock);
 	return -FI_EOPBADSTATE;
@@ -224,7 +228,7 @@ static int ep_connect(struct fid_ep *fid, const void *addr, const void *data,
 
 	if (!is_connectable(ep))
 		return -FI_ENOSYS;
-	if (ep->link.connreq.id)
+	if (ep->cm.connreq.id)
 		return -FI_EOPBADSTATE;
 	if (rs_addr_set(&dest, addr, SIZE_MAX) ||
 	    dest.sa.sa_family != ep->domain->addr.sa.sa_family ||
@@ -236,9 +240,8 @@ static int ep_connect(struct fid_ep *fid, const void *addr, const void *data,
 	err = begin_call(ep, data, len);
 	if (err)
 		return err;
-	rs_socket_connect(&ep->core.socket, ep->link.holder.id, &dest,
-			  (struct rs_private_data){ data, len });
-	ep->link.holder.id = NULL;
+	rs_rc_connect(ep->core.cm.peer->conn, &ep->cm.bound, &dest,
+		      (struct rs_private_data){ data, len });
 	rs_unlock(&ep->proto->worker.lock);
 	return 0;
 }
@@ -246,23 +249,19 @@ static int ep_connect(struct fid_ep *fid, const void *addr, const void *data,
 static int ep_accept(struct fid_ep *fid, const void *data, size_t len)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
-	struct rs_socket *socket = &ep->core.socket;
-	struct rs_fi_link *link = &ep->link;
+	struct rs_fi_cm_state *cm = &ep->cm;
 	int err;
 
 	if (!is_connectable(ep))
 		return -FI_ENOSYS;
-	err = link->request ? begin_call(ep, data, len) : -FI_EOPBADSTATE;
+	err = cm->request ? begin_call(ep, data, len) : -FI_EOPBADSTATE;
 	if (err)
 		return err;
-	err = rs_connreq_take(link->holder.cm_thread, link->request,
-			      &link->connreq, &ep->proto->worker.cm,
-			      socket->conn);
-	if (!err) {
-		link->request = NULL;
-		rs_socket_accept(socket, &link->connreq,
-				 (struct rs_private_data){ data, len });
-	}
+	err = rs_rc_accept(ep->core.cm.peer->conn, cm->bound.cm_thread,
+			   cm->request, &cm->connreq,
+			   (struct rs_private_data){ data, len });
+	if (!err)
+		cm->request = NULL;
 	rs_unlock(&ep->proto->worker.lock);
 	return err;
 }
@@ -270,7 +269,6 @@ static int ep_accept(struct fid_ep *fid, const void *data, size_t len)
 static int ep_shutdown(struct fid_ep *fid, uint64_t flags)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
-	struct rs_socket *socket = &ep->core.socket;
 	int err = 0;
 
 	if (!is_connectable(ep))
@@ -280,7 +278,7 @@ static int ep_shutdown(struct fid_ep *fid, uint64_t flags)
 	if (!ep->enabled)
 		return -FI_ENOTCONN;
 	rs_lock(&ep->proto->worker.lock);
-	if (rs_socket_is_unused(socket))
+	if (is_unused(ep))
 		err = -FI_ENOTCONN;
 	else
 		rs_ep_shut_down(ep->proto, &ep->core);

@@ -122,7 +122,7 @@ static int cntr_close(struct fid *fid)
 
 	if (err)
 		return err;
-	rs_fi_hubs_untie(cntr);
+	rs_fi_workers_unbind(cntr);
 	rs_app_threads_clear(&cntr->waitable.told.threads);
 	rs_wait_close(&cntr->core.wait);
 	rs_fi_domain_unuse(cntr->domain);

@@ -24,12 +24,12 @@ void rs_fi_domain_expect_peers(struct rs_fi_domain *domain, size_t peers)
 	struct rs_options *options = &domain->core.options;
 
 	rs_fi_lock(domain);
-	if (rs_list_empty(&domain->hubs)) {
+	if (rs_list_empty(&domain->core.workers)) {
 		rs_options_expect_peers(options, peers);
 		if (options->max_peers > RS_DEFAULT_MAX_PEERS &&
 		    options->max_peers * RS_MIN_RX_CREDITS +
 				    options->rx_reserve >
-			    domain->core.device.limits.srq_depth)
+			    domain->core.rail.device.limits.srq_depth)
 			options->srq = false;
 	}
 	rs_fi_unlock(domain);
@@ -40,11 +40,11 @@ static int domain_close(struct fid *fid)
 	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
 	bool busy;
 
-	rs_lock(&domain->core.pools.lock);
+	rs_lock(&domain->core.rail.pools.lock);
 	busy = domain->users || domain->fmr->open;
 	if (!busy)
 		rs_fmr_destroy(domain->fmr);
-	rs_unlock(&domain->core.pools.lock);
+	rs_unlock(&domain->core.rail.pools.lock);
 	if (busy)
 		return -FI_EBUSY;
 
@@ -146,8 +146,9 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 				FI_THREAD_DOMAIN;
 	domain->core.auto_progress = info->domain_attr->data_progress ==
 				     FI_PROGRESS_AUTO;
-	domain->core.pools.has_chosen_keys = rs_fi_has_chosen_keys(info);
-	domain->fmr = rs_fmr_create(&domain->core.pools);
+	domain->core.rail.pools.has_chosen_keys = rs_fi_has_chosen_keys(info);
+	domain->core.dump = rs_domain_dump;
+	domain->fmr = rs_fmr_create(&domain->core.rail.pools);
 	err = domain->fmr ? rs_domain_open(&domain->core,
 					   info->domain_attr->name, &addr) :
 			    -FI_ENOMEM;
@@ -166,7 +167,6 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	domain->addr = addr;
 	rs_addr_set_port(&domain->addr, 0);
 	domain->is_raw = rs_fi_kind_of(info) == RS_EP_RAW;
-	rs_list_init(&domain->hubs);
 	rs_list_init(&domain->region_cntrs);
 	rs_fi_domain_expect_peers(domain, info->domain_attr->ep_cnt);
 	rs_migrate_name_ignored();

@@ -5,6 +5,7 @@
 #include "fi/ep.h"
 
 #include "proto/order.h"
+#include "proto/posted.h"
 
 #define FIRST_MIN_MULTI_RECV 64
 
@@ -24,7 +25,9 @@ static void stop(struct rs_fi_ep *ep)
 	if (ep->enabled)
 		rs_ep_close(ep->proto, &ep->core);
 	rs_unlock(&worker->lock);
-	rs_fi_hub_leave(ep);
+	rs_fi_lock(ep->domain);
+	rs_fi_worker_put(ep);
+	rs_fi_unlock(ep->domain);
 }
 
 static int ep_close(struct fid *fid)
@@ -37,7 +40,7 @@ static int ep_close(struct fid *fid)
 	if (ep->proto)
 		stop(ep);
 	err = ep->core.close_error;
-	rs_fi_link_close(ep);
+	rs_fi_cm_close(ep);
 	rs_fi_ep_unbind(ep);
 	rs_fi_domain_unuse(ep->domain);
 	free(ep);
@@ -85,7 +88,7 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
 	if (!ep->enabled)
 		return 0;
 	rs_lock(&ep->proto->worker.lock);
-	err = rs_ep_cancel(ep->proto, ep->rx_ep, context);
+	err = rs_posted_cancel(ep->proto, ep->rx_ep, context);
 	rs_unlock(&ep->proto->worker.lock);
 	return err;
 }
@@ -103,7 +106,8 @@ static int ep_getopt(struct fid *fid, int level, int name, void *value,
 			(ep->srx ? ep->srx : ep)->core.min_multi_recv, value,
 			len);
 	if (name == FI_OPT_CM_DATA_SIZE && ep->kind != RS_EP_RDM)
-		return rs_fi_give_size(rs_fi_cm_data_size(is_raw), value, len);
+		return rs_fi_give_size(rs_cm_user_data_size(ep->kind), value,
+				       len);
 	return -FI_ENOPROTOOPT;
 }
 
@@ -121,9 +125,9 @@ static int set_option(struct rs_fi_ep *ep, int name, const void *value,
 		memcpy(&ep->core.min_multi_recv, value, len);
 		return 0;
 	}
-	memcpy(&ep->link.peer_credits, value, len);
-	if (ep->core.socket.conn)
-		rs_raw_allow(ep->core.socket.conn, ep->link.peer_credits);
+	memcpy(&ep->cm.peer_credits, value, len);
+	if (ep->enabled)
+		rs_raw_allow(ep->core.cm.peer, ep->cm.peer_credits);
 	return 0;
 }
 
@@ -209,7 +213,7 @@ static int take_name(struct rs_fi_ep *ep, const struct fi_info *info)
 	if (err)
 		return err;
 	rs_fi_lock(ep->domain);
-	err = rs_fi_hub_join(ep, NULL, &name);
+	err = rs_fi_worker_get(ep, NULL, &name);
 	if (!err)
 		ep->proto->worker.is_host_only =
 			rs_fi_names_loopback(info->src_addr, info->src_addrlen);
@@ -241,7 +245,7 @@ static void take_attrs(struct rs_fi_ep *ep, const struct fi_info *info)
 		ep->tx.op_flags = info->tx_attr->op_flags;
 		ep->core.order = info->tx_attr->msg_order & ~RS_FREE_ORDERS;
 	}
-	ep->core.socket.tos = tos_of(info, &ep->domain->core.options);
+	ep->core.cm.tos = tos_of(info, &ep->domain->core.options);
 	if (ep->kind == RS_EP_RAW)
 		ep->core.order |= RS_QUEUE_PAIR_ORDERS;
 	if (info->rx_attr)
@@ -259,7 +263,7 @@ int rs_fi_ep_open(struct fid_domain *domain, struct fi_info *info,
 	struct rs_fi_ep *ep;
 
 	if (kind == RS_EP_RAW &&
-	    rs_fi_object(domain, domain)->core.pools.has_chosen_keys)
+	    rs_fi_object(domain, domain)->core.rail.pools.has_chosen_keys)
 		unmet = "FI_PROTO_RDMA_CM_IB_RC in a domain with FI_RMA_EVENT";
 	if (!unmet && info->tx_attr &&
 	    info->tx_attr->inject_size >
@@ -276,7 +280,7 @@ int rs_fi_ep_open(struct fid_domain *domain, struct fi_info *info,
 	take_attrs(ep, info);
 	return publish(ep,
 		       kind == RS_EP_RDM ? take_name(ep, info) :
-					   rs_fi_link_open(ep, info),
+					   rs_fi_cm_open(ep, info),
 		       fid);
 }
 
@@ -306,7 +310,7 @@ int rs_fi_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 	srx->fid.fid.fclass = FI_CLASS_SRX_CTX;
 	err = take_name(srx, &info);
 	if (!err) {
-		srx->core.is_shared = true;
+		srx->core.is_srx = true;
 		rs_ep_open(srx->proto, &srx->core);
 		srx->rx_ep = &srx->core;
 		srx->rx.op_flags = attr ? attr->op_flags : 0;

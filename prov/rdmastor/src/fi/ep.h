@@ -6,19 +6,6 @@
 #include "fi/objects.h"
 #include "proto/raw.h"
 
-/*
- * An engine with its matching. A connectionless endpoint has one to itself.
- * Connected ones share that of their receive context, or else of their queue,
- * so that a server's thousands are one poll, and draw on one set of buffers.
- */
-struct rs_fi_hub {
-	struct rs_proto core;
-	/* The rest is under the domain's lock. */
-	struct rs_list link;
-	const void *shared_by;
-	size_t users;
-};
-
 /* One direction of an endpoint. */
 struct rs_fi_side {
 	struct rs_fi_ep *ep;
@@ -34,9 +21,9 @@ struct rs_fi_side {
 };
 
 /* What a connected endpoint has before it connects. */
-struct rs_fi_link {
+struct rs_fi_cm_state {
 	/* Holds its name, if it was given one with a port. It never listens. */
-	struct rs_listener holder;
+	struct rs_listener bound;
 	/* The request that it is to accept, or NULL. */
 	const struct fid *request;
 	struct rs_connreq_info connreq;
@@ -54,7 +41,7 @@ struct rs_fi_ep {
 	size_t inject_size;
 	struct rs_fi_side tx;
 	struct rs_fi_side rx;
-	/* Its hub's. A connected endpoint has none until it is enabled. */
+	/* Its worker. A connected endpoint has none until it is enabled. */
 	struct rs_proto *proto;
 	/*
 	 * Whose its receives are, and the peer that they are for, if only one.
@@ -78,7 +65,7 @@ struct rs_fi_ep {
 	bool wants_srx;
 	/* Its windows; or for a shared context, its endpoints. */
 	atomic_size_t users;
-	struct rs_fi_link link;
+	struct rs_fi_cm_state cm;
 };
 
 struct rs_fi_window {
@@ -93,12 +80,10 @@ struct rs_fi_window {
 
 extern struct fi_ops_cm rs_fi_cm_ops;
 
-/* hub.c; with the domain's lock. A hub that is @shared_by NULL is new. */
-int rs_fi_hub_join(struct rs_fi_ep *ep, const void *shared_by,
-		   const union rs_addr *name);
-void rs_fi_hub_share(struct rs_fi_ep *ep, const struct rs_fi_ep *other);
-/* With no lock. */
-void rs_fi_hub_leave(struct rs_fi_ep *ep);
+/* worker.c; with the domain's lock. With @shared_by NULL, the worker is new. */
+int rs_fi_worker_get(struct rs_fi_ep *ep, const void *shared_by,
+		     const union rs_addr *name);
+void rs_fi_worker_put(struct rs_fi_ep *ep);
 
 /* bind.c */
 int rs_fi_ep_bind(struct fid *fid, struct fid *other, uint64_t flags);
@@ -115,24 +100,22 @@ void rs_fi_ep_unbind(struct rs_fi_ep *ep);
 int rs_fi_make_name(const struct rs_fi_domain *domain, const void *from,
 		    size_t len, union rs_addr *name);
 bool rs_fi_names_loopback(const void *from, size_t len);
-int rs_fi_link_open(struct rs_fi_ep *ep, const struct fi_info *info);
+int rs_fi_cm_open(struct rs_fi_ep *ep, const struct fi_info *info);
 /* Also accepts one that failed to open. */
-void rs_fi_link_close(struct rs_fi_ep *ep);
+void rs_fi_cm_close(struct rs_fi_ep *ep);
 
 /* pep.c */
 /* NULL unless @handle, which may be stale, is an open passive endpoint. */
 struct rs_fi_pep *rs_fi_pep_find(struct rs_fi_fabric *fabric,
 				 const struct fid *handle);
-size_t rs_fi_cm_data_size(bool is_raw);
-int rs_fi_check_cm_data(bool is_raw, const void *data, size_t len);
+int rs_fi_check_cm_data(enum rs_ep_type type, const void *data, size_t len);
 
 /* av.c */
 /* With the domain's lock. */
 int rs_fi_av_bind_ep(struct fid *av, struct rs_fi_ep *ep);
 /* The rest need the engine's lock, and the last the domain's too. */
 int rs_fi_av_attach_peer(struct rs_fi_ep *ep, fi_addr_t addr);
-void rs_fi_av_identify_peer(struct rs_ep *core, struct rs_peer *peer);
-void rs_fi_av_remember_peer(struct rs_worker *worker, struct rs_peer *peer);
+void rs_fi_av_find_fi_addr(struct rs_cm_ep *cm_ep, struct rs_peer *peer);
 void rs_fi_av_unbind_ep(struct rs_fi_ep *ep);
 
 /* ep_ops.c */

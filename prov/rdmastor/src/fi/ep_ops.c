@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The endpoint's calls in fi_ext_rdmastor.h. */
 #include "fi/call.h"
+#include "proto/send.h"
 
 static int peer_room(struct fid_ep *fid, fi_addr_t addr,
 		     struct fi_rdmastor_room *out)
@@ -12,12 +13,12 @@ static int peer_room(struct fid_ep *fid, fi_addr_t addr,
 
 	if (!out || out->size < sizeof(out->size))
 		return -FI_EINVAL;
-	if (!ep->enabled || ep->core.is_shared)
+	if (!ep->enabled || ep->core.is_srx)
 		return -FI_EOPBADSTATE;
 	rs_lock(&ep->proto->worker.lock);
 	err = rs_fi_find_peer(ep, addr, &peer);
 	if (!err)
-		rs_ep_peer_room(ep->proto, peer, &room);
+		rs_peer_room(rs_proto_peer(peer), &room);
 	rs_unlock(&ep->proto->worker.lock);
 	if (err)
 		return err;
@@ -33,7 +34,6 @@ static int grant_lease(struct fid_ep *fid, void *buf, size_t len,
 	const struct iovec range = { buf, len };
 	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
 	struct rs_fi_window *window;
-	struct rs_conn *conn;
 	int err;
 
 	if (ep->kind != RS_EP_RAW)
@@ -47,10 +47,8 @@ static int grant_lease(struct fid_ep *fid, void *buf, size_t len,
 
 	window->ep = ep;
 	rs_lock(&ep->proto->worker.lock);
-	conn = ep->core.socket.peer->conn;
-	err = conn ? rs_mw2_open(&window->mw2, conn, rs_range_of(range),
-				 rs_fi_remote_access(access)) :
-		     -FI_ENOTCONN;
+	err = rs_mw2_open(&window->mw2, ep->core.cm.peer, rs_range_of(range),
+			  rs_fi_remote_access(access));
 	ep->users += !err;
 	/* Under the lock, since any thread may be posting its bind. */
 	err = rs_fi_window_publish(window, err, out);

@@ -100,7 +100,7 @@ static bool port_suits(struct request *request, const struct rs_port *port)
 	    (has_host(&ends->source) && !is_at(port, &ends->source)))
 		return false;
 	if (request->domain &&
-	    name_differs(rs_device_name(&request->domain->core.device),
+	    name_differs(rs_device_name(&request->domain->core.rail.device),
 			 port->device))
 		return false;
 	if (hints) {
@@ -251,8 +251,8 @@ static size_t choose_ports(struct request *request,
 		    !port_suits(request, port))
 			continue;
 		any_suits = true;
-		if (!rs_domain_suits(&request->options, port->device,
-				     &port->limits))
+		if (!rs_rail_suits(&request->options, port->device,
+				   &port->limits))
 			continue;
 		for (count++; leads && at; at--)
 			chosen[at] = chosen[at - 1];

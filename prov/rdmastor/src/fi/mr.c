@@ -37,7 +37,7 @@ bool rs_fi_pieces_are_sound(const struct iovec *pieces, size_t count)
 
 void rs_fi_explain_pinning(const struct rs_fi_domain *domain, int err)
 {
-	const struct rs_mr_pools *pools = &domain->core.pools;
+	const struct rs_mr_pools *pools = &domain->core.rail.pools;
 
 	if (err == -ENOMEM && pools->limit != SIZE_MAX)
 		rs_alert(
@@ -56,9 +56,9 @@ static int region_close(struct fid *fid)
 	struct region *region = rs_container_of(fid, struct region, fid.fid);
 	struct rs_fi_domain *domain = region->domain;
 
-	rs_lock(&domain->core.pools.lock);
-	rs_region_close(&domain->core.pools, &region->core);
-	rs_unlock(&domain->core.pools.lock);
+	rs_lock(&domain->core.rail.pools.lock);
+	rs_region_close(&domain->core.rail.pools, &region->core);
+	rs_unlock(&domain->core.rail.pools.lock);
 	if (region->cntr)
 		region->cntr->waitable.users--;
 	if (domain->reports_regions)
@@ -71,14 +71,14 @@ static int region_close(struct fid *fid)
 static int region_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct region *region = rs_container_of(fid, struct region, fid.fid);
-	struct rs_mr_pools *pools = &region->domain->core.pools;
+	struct rs_mr_pools *pools = &region->domain->core.rail.pools;
 
 	if (!other || other->fclass != FI_CLASS_CNTR || region->cntr ||
 	    rs_fi_object(other, cntr)->domain != region->domain)
 		return -FI_EINVAL;
 	if (flags != FI_REMOTE_WRITE)
 		return -FI_EBADFLAGS;
-	if (rs_fi_hubs_tie(rs_fi_object(other, cntr)))
+	if (rs_fi_workers_bind(rs_fi_object(other, cntr)))
 		return -FI_ENOMEM;
 	region->cntr = rs_fi_object(other, cntr);
 	region->cntr->waitable.users++;
@@ -105,7 +105,7 @@ static struct fi_ops region_ops = {
 static int open_core(struct region *region, const struct iovec *iov,
 		     size_t count, unsigned int access, uint64_t requested_key)
 {
-	struct rs_mr_pools *pools = &region->domain->core.pools;
+	struct rs_mr_pools *pools = &region->domain->core.rail.pools;
 	int err;
 
 	rs_lock(&pools->lock);

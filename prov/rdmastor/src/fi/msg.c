@@ -5,7 +5,7 @@
  * check, and runs the same steps inline, where what it cannot be folds away.
  */
 #include "fi/call.h"
-#include "proto/post.h"
+#include "proto/recv.h"
 #include "proto/send.h"
 
 /* Of an endpoint's defaults. The second is what every send has anyway. */
@@ -116,7 +116,7 @@ RS_ALWAYS_INLINE ssize_t recv_checked(struct rs_fi_ep *ep, fi_addr_t source,
 static int excuse_null_buffer(const struct rs_fi_ep *ep, struct rs_call *call,
 			      int err)
 {
-	if (err != -FI_EINVAL || !ep->core.is_shared || call->count != 1 ||
+	if (err != -FI_EINVAL || !ep->core.is_srx || call->count != 1 ||
 	    !call->iov)
 		return err;
 	call->count = 0;
@@ -149,7 +149,7 @@ static ssize_t recv_vector(struct fid_ep *fid, const struct iovec *iov,
 		return rs_fi_raw_recv(ep, &call, len);
 	if (flags & FI_MULTI_RECV && (call.count != 1 || !len))
 		return -FI_EINVAL;
-	if (flags & RS_PROBE_FLAGS && call.ep->is_shared)
+	if (flags & RS_PROBE_FLAGS && call.ep->is_srx)
 		return -FI_EOPNOTSUPP;
 	return recv_checked(ep, source, &call, flags & RS_PROBE_FLAGS);
 }

@@ -17,6 +17,7 @@
 #include "mr/fmr.h"
 #include "mr/region.h"
 #include "proto/proto.h"
+#include "rc/transport.h"
 
 /* The operation flags that may also be an endpoint's defaults. */
 #define RS_RAW_TX_OP_FLAGS \
@@ -56,8 +57,7 @@ struct rs_fi_domain {
 	/* For endpoints without their own, and perhaps for registrations. */
 	struct rs_fi_eq *eq;
 	bool reports_regions;
-	struct rs_list hubs;
-	/* The counters that have been bound to a region; see hub.c. */
+	/* The counters that have been bound to a region; see worker.c. */
 	struct rs_list region_cntrs;
 
 	struct rs_domain core;
@@ -216,9 +216,9 @@ bool rs_fi_pieces_are_sound(const struct iovec *pieces, size_t count);
 /* Logs the cause and the remedy of a registration's error. */
 void rs_fi_explain_pinning(const struct rs_fi_domain *domain, int err);
 
-/* hub.c; with no lock. From the first call to the second, @cntr drives all. */
-int rs_fi_hubs_tie(struct rs_fi_cntr *cntr);
-void rs_fi_hubs_untie(struct rs_fi_cntr *cntr);
+/* worker.c; with no lock. In between, reading @cntr polls every worker. */
+int rs_fi_workers_bind(struct rs_fi_cntr *cntr);
+void rs_fi_workers_unbind(struct rs_fi_cntr *cntr);
 
 /* wait.c */
 /* Logs why, and fails, unless an object can have this wait object. */
@@ -284,12 +284,12 @@ int rs_fi_give_ops(const char *name, uint64_t flags, void **ops,
 
 static inline void rs_fi_lock(struct rs_fi_domain *domain)
 {
-	rs_domain_lock(&domain->core);
+	rs_mutex_lock(&domain->core.lock);
 }
 
 static inline void rs_fi_unlock(struct rs_fi_domain *domain)
 {
-	rs_domain_unlock(&domain->core);
+	rs_mutex_unlock(&domain->core.lock);
 }
 
 #endif

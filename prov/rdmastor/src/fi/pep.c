@@ -5,17 +5,12 @@
 /* Above any storm of clients, since one that is refused does not try again. */
 #define FIRST_BACKLOG 16384
 
-size_t rs_fi_cm_data_size(bool is_raw)
+int rs_fi_check_cm_data(enum rs_ep_type type, const void *data, size_t len)
 {
-	return is_raw ? RS_CM_DATA_SIZE : RS_MSG_CM_USER_DATA;
-}
-
-int rs_fi_check_cm_data(bool is_raw, const void *data, size_t len)
-{
-	if (len <= rs_fi_cm_data_size(is_raw) && (data || !len))
+	if (len <= rs_cm_user_data_size(type) && (data || !len))
 		return 0;
 	rs_warn("private data needs a buffer, of at most FI_OPT_CM_DATA_SIZE, which is %zu\n",
-		rs_fi_cm_data_size(is_raw));
+		rs_cm_user_data_size(type));
 	return -FI_EINVAL;
 }
 
@@ -120,7 +115,7 @@ static int pep_reject(struct fid_pep *fid, fid_t handle, const void *data,
 		      size_t len)
 {
 	struct rs_listener *listener = &rs_fi_object(fid, pep)->core;
-	int err = rs_fi_check_cm_data(listener->is_raw, data, len);
+	int err = rs_fi_check_cm_data(listener->type, data, len);
 
 	return err ? err :
 		     rs_connreq_reject(listener->cm_thread, handle, 0,
@@ -133,7 +128,7 @@ static int pep_getopt(struct fid *fid, int level, int name, void *value,
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
 		return -FI_ENOPROTOOPT;
 	return rs_fi_give_size(
-		rs_fi_cm_data_size(rs_fi_object(fid, pep)->core.is_raw), value,
+		rs_cm_user_data_size(rs_fi_object(fid, pep)->core.type), value,
 		len);
 }
 
@@ -208,7 +203,7 @@ static int set_up(struct rs_fi_pep *pep, const struct fi_info *info)
 {
 	pep->core.cm_thread = &pep->fabric->cm_thread;
 	pep->core.announce = announce;
-	pep->core.is_raw = rs_fi_kind_of(info) == RS_EP_RAW;
+	pep->core.type = rs_fi_kind_of(info);
 	pep->core.backlog = FIRST_BACKLOG;
 	pep->core.name.sa.sa_family = info->addr_format == FI_SOCKADDR_IN6 ?
 					      AF_INET6 :

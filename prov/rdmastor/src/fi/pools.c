@@ -13,10 +13,10 @@ static int alloc_pages(struct fid_domain *fid, void **pages, size_t count)
 
 	if (count && !pages)
 		return -FI_EINVAL;
-	rs_lock(&domain->core.pools.lock);
-	err = rs_pages_alloc(&domain->core.pools, &domain->fmr->pages, pages,
-			     count);
-	rs_unlock(&domain->core.pools.lock);
+	rs_lock(&domain->core.rail.pools.lock);
+	err = rs_pages_alloc(&domain->core.rail.pools, &domain->fmr->pages,
+			     pages, count);
+	rs_unlock(&domain->core.rail.pools.lock);
 	return err;
 }
 
@@ -27,10 +27,10 @@ static int free_pages(struct fid_domain *fid, void *const *pages, size_t count)
 
 	if (count && !pages)
 		return -FI_EINVAL;
-	rs_lock(&domain->core.pools.lock);
-	err = rs_pages_free(&domain->core.pools, &domain->fmr->pages, pages,
-			    count);
-	rs_unlock(&domain->core.pools.lock);
+	rs_lock(&domain->core.rail.pools.lock);
+	err = rs_pages_free(&domain->core.rail.pools, &domain->fmr->pages,
+			    pages, count);
+	rs_unlock(&domain->core.rail.pools.lock);
 	return err;
 }
 
@@ -76,7 +76,7 @@ int rs_fi_window_publish(struct rs_fi_window *window, int err,
 static int grant_window(struct fid_domain *fid, void *buf, size_t len,
 			uint64_t access, struct fi_rdmastor_window **out)
 {
-	struct rs_mr_pools *pools = &rs_fi_object(fid, domain)->core.pools;
+	struct rs_mr_pools *pools = &rs_fi_object(fid, domain)->core.rail.pools;
 	const struct iovec range = { buf, len };
 	struct rs_fi_window *window;
 	int err = out ? rs_fi_window_create(rs_fi_object(fid, domain), range,
@@ -107,7 +107,7 @@ static int revoke_window(struct fi_rdmastor_window *public)
 		rs_unlock(&worker->lock);
 		window->ep->users--;
 	} else {
-		struct rs_mr_pools *pools = &window->domain->core.pools;
+		struct rs_mr_pools *pools = &window->domain->core.rail.pools;
 
 		rs_lock(&pools->lock);
 		rs_rkeys_close(pools, &window->mw2.rkey, 1);
@@ -141,11 +141,11 @@ static int map_pieces(struct fid_domain *fid,
 	    !can_expose(attr->pieces, attr->piece_count, attr->access))
 		return -FI_EINVAL;
 
-	rs_lock(&domain->core.pools.lock);
+	rs_lock(&domain->core.rail.pools.lock);
 	err = rs_fmr_map(domain->fmr, attr, rs_fi_remote_access(attr->access),
 			 &mapping);
 	rs_fi_explain_pinning(domain, err);
-	rs_unlock(&domain->core.pools.lock);
+	rs_unlock(&domain->core.rail.pools.lock);
 	if (!err)
 		*out = &mapping->public;
 	return err;
@@ -170,12 +170,12 @@ static int read_counters(struct fid_domain *fid,
 			 struct fi_rdmastor_counters *out)
 {
 	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
-	struct rs_mr_pools *pools = &domain->core.pools;
+	struct rs_mr_pools *pools = &domain->core.rail.pools;
 	struct fi_rdmastor_counters now;
 
 	if (!out || out->size < sizeof(out->size))
 		return -FI_EINVAL;
-	rs_lock(&domain->core.pools.lock);
+	rs_lock(&domain->core.rail.pools.lock);
 	rs_mr_cache_sync(pools);
 	now = pools->counters;
 	now.cache_entries = pools->cache.count;
@@ -183,7 +183,7 @@ static int read_counters(struct fid_domain *fid,
 	now.mappings_open = domain->fmr->open;
 	now.pages_allocated = domain->fmr->pages.count -
 			      domain->fmr->pages.free_count;
-	rs_unlock(&domain->core.pools.lock);
+	rs_unlock(&domain->core.rail.pools.lock);
 
 	now.size = rs_min(out->size, sizeof(now));
 	memcpy(out, &now, now.size);

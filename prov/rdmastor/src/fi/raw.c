@@ -14,7 +14,7 @@ int rs_fi_raw_transmit(struct rs_fi_ep *ep, struct rs_call *call, size_t len,
 		return -FI_EBADFLAGS;
 	if (len > RS_MAX_RAW_SIZE)
 		return -FI_EMSGSIZE;
-	call->peer = ep->core.socket.peer;
+	call->peer = ep->core.cm.peer;
 	rs_lock(&ep->proto->worker.lock);
 	err = rs_raw_transmit(ep->proto, call, remote);
 	rs_unlock(&ep->proto->worker.lock);
@@ -36,7 +36,7 @@ int rs_fi_raw_recv(struct rs_fi_ep *ep, struct rs_call *call, size_t len)
 	if (err == -ENOSPC)
 		rs_alert(
 			"the completion queue of %s has no room for another receive: spread the endpoints over more CQs\n",
-			rs_device_name(&ep->domain->core.device));
+			rs_device_name(&ep->domain->core.rail.device));
 	rs_fi_explain_pinning(ep->domain, err);
 	return err;
 }

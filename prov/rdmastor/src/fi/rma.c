@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The read and write calls. */
+#include "proto/rma.h"
 #include "fi/call.h"
 
 #define READ_FLAGS ((RS_TX_OP_FLAGS & ~FI_INJECT) | FI_MORE | FI_FENCE)

@@ -94,6 +94,11 @@ static inline bool rs_is_iwarp(const struct ibv_device *device)
 	return device->transport_type == IBV_TRANSPORT_IWARP;
 }
 
+static inline bool rs_device_is_iwarp(const struct rs_device *device)
+{
+	return rs_is_iwarp(device->verbs->device);
+}
+
 int rs_device_open(struct rs_device *device, const char *name);
 void rs_device_close(struct rs_device *device);
 void rs_device_limits_from(struct rs_device_limits *limits,

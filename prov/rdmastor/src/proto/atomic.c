@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "proto/atomic.h"
 
-#include "conn/frame.h"
+#include "proto/complete.h"
+#include "proto/order.h"
 #include "proto/send.h"
 
 _Static_assert(sizeof(struct rs_wire_atomic) +
@@ -16,10 +17,35 @@ static size_t size_for(size_t span)
 	return offsetof(struct rs_atomic, wire) + span;
 }
 
-void rs_atomic_free(struct rs_proto *proto, struct rs_atomic *atomic)
+static int start(struct rs_proto_peer *peer, struct rs_op *op)
 {
-	rs_copy_free(proto, atomic, size_for(atomic->span));
+	peer->order.result_bytes += rs_result_cost(op);
+	rs_peer_queue_request(peer, op);
+	return 0;
 }
+
+static bool pack(struct rs_proto_peer *peer, struct rs_op *op,
+		 struct rs_frame *frame)
+{
+	const struct rs_atomic *atomic = op->send.atomic;
+
+	if (rs_frame_room(frame) < atomic->span)
+		return false;
+	memcpy(frame->at, &atomic->wire, atomic->span);
+	frame->at += atomic->span;
+	rs_peer_dequeue_request(peer, op, &peer->in_flight.atomics);
+	return true;
+}
+
+static int finish(struct rs_proto *proto, struct rs_op *op, int err)
+{
+	if (op->send.peer)
+		op->send.peer->order.result_bytes -= rs_result_cost(op);
+	rs_copy_free(proto, op->send.atomic, size_for(op->send.atomic->span));
+	return err;
+}
+
+static const struct rs_protocol protocol = { start, pack, finish };
 
 static struct rs_atomic *encode(struct rs_proto *proto,
 				const struct rs_atomic_call *call,
@@ -61,7 +87,7 @@ static struct rs_atomic *encode(struct rs_proto *proto,
 int rs_ep_atomic(struct rs_proto *proto, const struct rs_call *call,
 		 const struct rs_atomic_call *atomic)
 {
-	struct rs_op *op = rs_send_create(call);
+	struct rs_op *op = rs_send_create(call, &protocol);
 	bool fetches = call->flags & FI_READ;
 	int err;
 
@@ -69,7 +95,6 @@ int rs_ep_atomic(struct rs_proto *proto, const struct rs_call *call,
 		return rs_send_refuse(proto, -ENOMEM);
 	op->entry.flags = FI_ATOMIC | (fetches ? FI_READ : FI_WRITE);
 	op->counts_as = fetches ? RS_COUNTS_READ : RS_COUNTS_WRITE;
-	op->send.step = RS_SEND_ATOMIC;
 	op->send.atomic = encode(proto, atomic,
 				 (op->send.flags & RS_FLAG_CQ_DATA) |
 					 (fetches ? RS_FLAG_FETCH : 0),
@@ -78,28 +103,30 @@ int rs_ep_atomic(struct rs_proto *proto, const struct rs_call *call,
 		rs_op_put(call->ep->sends.cq, op);
 		return rs_send_refuse(proto, -ENOMEM);
 	}
-	err = rs_send_submit(proto, op, call->peer, call->flags);
+	err = rs_send_submit(rs_proto_peer(call->peer), op, call->flags);
 	proto->worker.stats.atomics_sent += !err;
 	return err;
 }
 
-int rs_atomic_on_result(struct rs_channel *channel,
-			const struct rs_record *record, size_t size)
+int rs_atomic_on_result(struct rs_proto_peer *peer,
+			const struct rs_record *record)
 {
 	static const int errors[] = { [RS_ATOMIC_DONE] = 0,
 				      [RS_ATOMIC_REFUSED] = -EACCES,
 				      [RS_ATOMIC_FOREIGN_LAYOUT] =
 					      -EOPNOTSUPP };
+	size_t size = rs_record_size(record);
 	uint32_t status = le32toh(record->arg);
 	struct rs_op *op;
 
-	if (rs_list_empty(&channel->atomics) || status >= RS_ARRAY_SIZE(errors))
+	if (rs_list_empty(&peer->in_flight.atomics) ||
+	    status >= RS_ARRAY_SIZE(errors))
 		return -EPROTO;
-	op = rs_list_first(&channel->atomics, struct rs_op, link);
+	op = rs_list_first(&peer->in_flight.atomics, struct rs_op, link);
 	if (size != (status ? 0 : op->iov.len))
 		return -EPROTO;
 	rs_list_unlink(&op->link);
 	rs_iov_scatter(&op->iov, 0, record + 1, size);
-	rs_send_end(rs_channel_proto(channel), op, errors[status]);
+	rs_tx_complete(rs_peer_proto(peer), op, errors[status]);
 	return 0;
 }

@@ -2,11 +2,11 @@
 /*
  * The memory that peers can make us spend, and the notices that bound it.
  *
- * Unexpected messages: past the budget, a peer that adds to them is told FULL,
- * and sends only the headers of its larger messages. That stalls no correct
- * program. Past the limit, a peer with more than its share is told STOP, and
- * starts no more at all. Its credits still flow, so that what the application
- * has matched can finish and make room.
+ * Unexpected messages: past FI_RDMASTOR_UNEXPECTED_BUDGET, a peer that adds to
+ * them is told FULL, and sends only an RTS for its larger messages. That stalls
+ * no correct program. Past FI_RDMASTOR_UNEXPECTED_LIMIT, a peer with more than
+ * its share is told STOP, and starts no more at all. Its credits still flow, so
+ * that what the application has matched can finish and make room.
  *
  * Completions: remote CQ data adds an entry without using up a receive. A peer
  * that adds one to a full queue is told CQ_FULL, until the queue has been read.
@@ -20,21 +20,18 @@
 #ifndef RS_PROTO_BUDGET_H
 #define RS_PROTO_BUDGET_H
 
-#include "proto/channel.h"
+#include "proto/peer.h"
 
 void rs_budget_init(struct rs_proto *proto);
 
-void rs_budget_charge(struct rs_channel *channel, size_t bytes);
-/* This may pump connections, so no poll may lead to it. */
-void rs_budget_refund(struct rs_proto *proto, struct rs_peer *peer,
+void rs_budget_charge(struct rs_proto_peer *peer, size_t bytes);
+/* This may send, so no poll may lead to it. */
+void rs_budget_refund(struct rs_proto *proto, struct rs_proto_peer *peer,
 		      size_t bytes);
 /* A message has arrived, and there is no memory to keep it in. */
-void rs_budget_report_loss(struct rs_channel *channel);
+void rs_budget_report_loss(struct rs_proto_peer *peer);
 
 /* The peer has added a completion without using up a receive. */
-void rs_budget_charge_cq(struct rs_channel *channel);
-
-/* Looks after the peers that are held back. Returns when to call again. */
-uint64_t rs_budget_review(struct rs_worker *worker, uint64_t now);
+void rs_budget_charge_cq(struct rs_proto_peer *peer);
 
 #endif

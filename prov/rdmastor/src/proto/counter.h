@@ -3,7 +3,7 @@
 #ifndef RS_PROTO_COUNTER_H
 #define RS_PROTO_COUNTER_H
 
-#include "proto/wait.h"
+#include "core/wait.h"
 
 struct rs_counter {
 	struct rs_wait wait;
@@ -11,10 +11,7 @@ struct rs_counter {
 	uint64_t errors;
 	/* Rises with every change of either. */
 	uint64_t changes;
-	/*
-	 * Under the memory's lock: the latest write that it counted for a
-	 * region.
-	 */
+	/* Under the pools' lock: the last write to a region that it counted. */
 	uint64_t last_write;
 };
 
@@ -27,7 +24,7 @@ static inline void rs_counter_set(struct rs_counter *counter, uint64_t *which,
 	rs_wait_notify(&counter->wait);
 }
 
-/* With an engine's lock, and perhaps the memory's. */
+/* With a worker's lock, and perhaps the pools'. */
 static inline void rs_counter_count(struct rs_counter *counter, int err)
 {
 	uint64_t *which = err ? &counter->errors : &counter->successes;

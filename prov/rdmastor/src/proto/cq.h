@@ -8,8 +8,8 @@
 #define RS_PROTO_CQ_H
 
 #include "base/pool.h"
+#include "core/wait.h"
 #include "proto/op.h"
-#include "proto/wait.h"
 
 struct rs_cq {
 	struct rs_wait wait;
@@ -17,7 +17,10 @@ struct rs_cq {
 	struct rs_pool ops;
 	/* The unread entries past which peers may add no more; see budget.h. */
 	size_t limit;
+	/* Entries granted beyond that, while the owner waits on something else.
+	 */
 	size_t overdraft;
+	/* Entries ever added that used up no receive. */
 	size_t unsolicited;
 	bool is_full;
 	/* The first entry at the last look. It may be gone: only compare it. */
@@ -34,7 +37,7 @@ static inline void rs_cq_reserve(struct rs_cq *cq, size_t size)
 	cq->limit = rs_max(cq->limit, size);
 }
 
-/* The rest are for a caller that holds an endpoint's lock. */
+/* The rest are for a caller that holds a worker's lock. */
 
 /* Notes an entry that no operation of ours stands for. Returns "is_full". */
 bool rs_cq_add_unsolicited(struct rs_cq *cq);

@@ -1,183 +1,88 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What waits on a channel, and for what, for rdmastor-stat. */
-#include "proto/raw.h"
-#include "proto/rma.h"
-#include "proto/rndv_rx.h"
-#include "proto/rndv_tx.h"
+/* A domain's workers and peers, for rdmastor-stat; see stat/snapshot.h. */
+#include <stdio.h>
+#include <unistd.h>
 
-#define SEQUENCES_SHOWN 8
+#include "core/keepalive.h"
+#include "proto/peer.h"
+
+/* How many of the oldest receives are searched for one that takes any source.
+ */
 #define RECEIVES_SEEN 8
 
-struct census {
-	struct rs_channel *channel;
-	struct rs_snapshot *snapshot;
-	unsigned int rw_ctxs;
-};
-
-/* Says what an entry of one of the channel's lists is, and waits for. */
-typedef struct rs_snap_sequence classify_fn(const struct rs_channel *channel,
-					    const struct rs_list *link);
-
-static struct rs_snap_sequence wait_of(enum rs_waiter waiter,
-				       enum rs_resource resource)
+static enum rs_snap_state state_of(const struct rs_peer *peer)
 {
-	return (struct rs_snap_sequence){ .waiter = (uint16_t)waiter,
-					  .resource = (uint16_t)resource };
+	const struct rs_conn *conn = peer->conn;
+
+	if (!conn || conn->state == RS_CONN_IDLE)
+		return peer->lost ? RS_SNAP_LOST : RS_SNAP_UNCONNECTED;
+	if (conn->state == RS_CONN_CONNECTING)
+		return RS_SNAP_CONNECTING;
+	if (conn->state > RS_CONN_OPEN)
+		return RS_SNAP_PARTING;
+	return rs_keepalive_is_overdue(conn) ? RS_SNAP_SILENT : RS_SNAP_OPEN;
 }
 
-static struct rs_snap_sequence with_progress(struct rs_snap_sequence wait,
-					     const struct rs_rw_ctx *rw,
-					     size_t bytes)
+static void dump_conn(const struct rs_conn *conn, struct rs_snap_peer *record)
 {
-	wait.in_flight = rw->in_flight;
-	wait.posted_bytes = rw->offset;
-	wait.bytes = bytes;
-	return wait;
+	record->number = conn->stats.number;
+	record->frames_received = conn->stats.received;
+	memcpy(record->stalls, conn->stats.stalls, sizeof(record->stalls));
+	record->levels[RS_FOR_PEER] =
+		rs_snap_level(conn->iface->tx_credits.conn_limit,
+			      conn->tx_credits.used, conn->tx_credits.peak);
+	conn->ops->dump(conn, record);
 }
 
-static struct rs_snap_sequence classify_fetch(const struct rs_channel *channel,
-					      const struct rs_list *link)
+static void dump_peer(struct rs_proto_peer *peer, struct rs_snapshot *snapshot,
+		      uint64_t now)
 {
-	const struct rs_rndv_rx *rx = rs_container_of(link, struct rs_rndv_rx,
-						      link);
-	/* Otherwise it has no place yet among those that ask. */
-	enum rs_resource resource = RS_FOR_PEER;
+	const struct rs_conn *conn = peer->base.conn;
+	struct rs_snap_peer record = {
+		.name = peer->base.name,
+		.local = peer->base.ep->name,
+		.state = state_of(&peer->base),
+		.unexpected_bytes =
+			rs_proto_peer(peer->base.source)->unexpected_bytes,
+		.still_since = rs_idle_since(
+			&peer->idle,
+			conn ? conn->stats.received + conn->stats.rdmas_posted :
+			       0,
+			now),
+	};
+	size_t size;
 
-	if (rs_list_linked(&rx->response.link))
-		resource = rs_conn_frame_awaits(&channel->conn, false);
-	else if (rx->awaits_answer)
-		resource = RS_FOR_ANSWER;
-	else if (rx->rw.segments_left)
-		resource = rs_conn_rdma_awaits(&channel->conn);
-	else if (rx->rw.in_flight)
-		resource = RS_FOR_DEVICE;
-	return with_progress(wait_of(RS_WAITER_RECEIVE, resource), &rx->rw,
-			     rs_min(rx->op->entry.len, rx->op->iov.len));
+	if (conn)
+		dump_conn(conn, &record);
+	rs_snapshot_add(snapshot, RS_SNAP_PEER, &record, sizeof(record));
+
+	size = snapshot->size;
+	rs_snapshot_add_wait(snapshot, RS_WAITER_RECEIVE, RS_FOR_MESSAGE,
+			     peer->base.directed_recvs, false);
+	if (conn)
+		rs_peer_dump_waits(peer, snapshot);
+	/* A peer on which nothing waits is not stuck. */
+	if (snapshot->size == size)
+		peer->idle.since = 0;
 }
 
-static struct rs_snap_sequence classify_rma(const struct rs_channel *channel,
-					    const struct rs_list *link)
+static void dump_unconnected_peers(const struct rs_worker *worker,
+				   struct rs_snapshot *snapshot, uint64_t now)
 {
-	const struct rs_rma *rma = rs_container_of(link, struct rs_rma, link);
-	const struct rs_rw_ctx *rw = &rma->rw;
-	enum rs_resource resource = RS_FOR_DEVICE;
+	struct rs_proto_peer *peer;
 
-	if (rma->resolved < rma->count)
-		resource = RS_FOR_ANSWER;
-	else if (rw->segments_left || rw->flushes)
-		resource = rs_conn_rdma_awaits(&channel->conn);
-	if (rs_rw_is_send(rw))
-		return wait_of(RS_WAITER_SEND, resource);
-	return with_progress(wait_of(rw->writes ? RS_WAITER_WRITE :
-						  RS_WAITER_READ,
-				     resource),
-			     rw, rma->op->iov.len);
-}
-
-static struct rs_snap_sequence classify_offer(const struct rs_channel *channel,
-					      const struct rs_list *link)
-{
-	switch (rs_container_of(link, struct rs_rndv_tx, link)->state) {
-	case RS_RNDV_AWAITS_RECEIVER:
-		return wait_of(RS_WAITER_SEND, RS_FOR_RECEIVER);
-	case RS_RNDV_AWAITS_RANGE_KEY:
-	case RS_RNDV_AWAITS_REVOCATION:
-		return wait_of(RS_WAITER_SEND, RS_FOR_KEY);
-	default:
-		/* It is counted among the requests or the pushes. */
-		return wait_of(RS_WAITER_COUNT, 0);
+	for (size_t i = 0; i < worker->peers.size; i++) {
+		rs_list_for_each(peer, &worker->peers.buckets[i],
+				 struct rs_proto_peer, base.node.link) {
+			if (peer->base.conn)
+				continue;
+			if (peer->base.directed_recvs || peer->base.lost ||
+			    peer->unexpected_bytes)
+				dump_peer(peer, snapshot, now);
+			else
+				peer->idle.since = 0;
+		}
 	}
-}
-
-static void add_each(struct census *census, const struct rs_list *list,
-		     classify_fn *classify)
-{
-	const struct rs_list *at = list->next;
-
-	if (at == list)
-		return;
-
-	uint16_t counts[RS_WAITER_COUNT + 1][RS_RESOURCE_COUNT] = { 0 };
-
-	for (size_t i = 0; at != list && rs_snapshot_step(census->snapshot, i);
-	     at = at->next, i++) {
-		struct rs_snap_sequence entry = classify(census->channel, at);
-
-		counts[entry.waiter][entry.resource]++;
-		if (entry.bytes && census->rw_ctxs++ < SEQUENCES_SHOWN)
-			rs_snapshot_add(census->snapshot, RS_SNAP_SEQUENCE,
-					&entry, sizeof(entry));
-	}
-	for (enum rs_waiter who = 0; who < RS_WAITER_COUNT; who++)
-		for (enum rs_resource what = 0; what < RS_RESOURCE_COUNT;
-		     what++)
-			rs_snapshot_add_wait(census->snapshot, who, what,
-					     counts[who][what], at != list);
-}
-
-static void add_all(const struct census *census, const struct rs_list *list,
-		    enum rs_waiter waiter, enum rs_resource resource)
-{
-	const struct rs_list *at = list->next;
-	size_t count = 0;
-
-	for (; at != list && rs_snapshot_step(census->snapshot, count);
-	     at = at->next)
-		count++;
-	rs_snapshot_add_wait(census->snapshot, waiter, resource, count,
-			     at != list);
-}
-
-static enum rs_resource parked_await(const struct rs_channel *channel)
-{
-	const struct rs_op *op = rs_list_first(&channel->parked, struct rs_op,
-					       link);
-
-	if (!channel->conn.opened)
-		return RS_FOR_CONNECTION;
-	if (op->send.rma && op->send.rma->takes_receive &&
-	    channel->receives_used >= channel->receives_allowed)
-		return RS_FOR_ROOM;
-	return RS_FOR_ORDER;
-}
-
-static void add_queued(const struct census *census)
-{
-	const struct rs_channel *channel = census->channel;
-	enum rs_resource request = rs_conn_frame_awaits(&channel->conn, true);
-
-	rs_snapshot_add_wait(census->snapshot, RS_WAITER_SEND,
-			     rs_channel_has_request(channel) ? request :
-							       RS_FOR_ROOM,
-			     channel->request_count - channel->unready, false);
-	rs_snapshot_add_wait(census->snapshot, RS_WAITER_SEND,
-			     channel->conn.opened ? RS_FOR_KEY :
-						    RS_FOR_CONNECTION,
-			     channel->unready, false);
-	add_all(census, &channel->pushes, RS_WAITER_SEND, request);
-	add_all(census, &channel->responses, RS_WAITER_RESPONSE,
-		rs_conn_frame_awaits(&channel->conn, false));
-	if (!rs_list_empty(&channel->parked))
-		add_all(census, &channel->parked, RS_WAITER_OPERATION,
-			parked_await(channel));
-}
-
-void rs_channel_add_waits(struct rs_conn *conn, struct rs_snapshot *snapshot)
-{
-	struct rs_channel *channel = rs_channel_of(conn);
-	struct census census = { channel, snapshot, 0 };
-
-	if (conn->pending)
-		add_queued(&census);
-	add_each(&census, &channel->rndv_rxs, classify_fetch);
-	add_each(&census, &channel->rmas, classify_rma);
-	add_each(&census, &channel->rndv_txs, classify_offer);
-	add_all(&census, &channel->unacked, RS_WAITER_SEND, RS_FOR_ANSWER);
-	add_all(&census, &channel->atomics, RS_WAITER_ATOMIC, RS_FOR_ANSWER);
-	if (conn->worker->kind == RS_EP_RAW)
-		rs_snapshot_add_wait(snapshot, RS_WAITER_RECEIVE,
-				     RS_FOR_MESSAGE,
-				     rs_raw_of(conn)->receive_count, false);
 }
 
 static bool awaits_anyone(const struct rs_matcher *matcher)
@@ -191,12 +96,72 @@ static bool awaits_anyone(const struct rs_matcher *matcher)
 	return false;
 }
 
-void rs_proto_dump(struct rs_worker *worker, struct rs_snap_endpoint *record)
+static void dump_worker(struct rs_proto *proto, struct rs_snapshot *snapshot,
+			uint64_t now)
 {
-	const struct rs_proto *proto = rs_container_of(worker, struct rs_proto,
-						       worker);
+	static const enum rs_snap_kind kinds[] = {
+		[RS_EP_RDM] = RS_SNAP_RDM,
+		[RS_EP_MSG] = RS_SNAP_MSG,
+		[RS_EP_RAW] = RS_SNAP_RAW,
+	};
+	const struct rs_worker *worker = &proto->worker;
+	const struct rs_tx_credit_pool *credits = &worker->ifaces->tx_credits;
+	struct rs_snap_endpoint record = {
+		.name = worker->name,
+		.number = worker->number,
+		.kind = kinds[worker->type],
+		.flags = (rs_worker_has_sleeper(worker) ? RS_SNAP_ASLEEP : 0) |
+			 (worker->is_closing ? RS_SNAP_CLOSING : 0) |
+			 (worker->fault ? RS_SNAP_BROKEN : 0),
+		.interface = rs_snap_level(credits->limit, credits->used,
+					   credits->peak),
+		.polled_at = rs_idle_since(&proto->unpolled, worker->polls,
+					   now),
+		.unexpected_bytes = proto->budget.bytes,
+		.stats = worker->stats,
+	};
+	const struct rs_conn *conn;
 
-	record->unexpected_bytes = proto->unexpected_bytes;
+	memcpy(record.stalls, worker->stalls, sizeof(record.stalls));
+	for (const struct rs_iface *iface = worker->ifaces; iface;
+	     iface = iface->next)
+		iface->ops->dump(iface, &record);
+	record.unheard_since = rs_idle_since(
+		&proto->unheard, record.pools[RS_POOL_RECEIVE].hits, now);
 	if (awaits_anyone(&proto->tagged) || awaits_anyone(&proto->untagged))
-		record->flags |= RS_SNAP_AWAITS_ANYONE;
+		record.flags |= RS_SNAP_AWAITS_ANYONE;
+	else
+		proto->unheard.since = 0;
+	rs_snapshot_add(snapshot, RS_SNAP_ENDPOINT, &record, sizeof(record));
+
+	rs_list_for_each(conn, &worker->conns, struct rs_conn, link)
+		dump_peer(rs_proto_peer(conn->peer), snapshot, now);
+	dump_unconnected_peers(worker, snapshot, now);
+}
+
+void rs_domain_dump(struct rs_domain *domain, uint64_t now)
+{
+	struct rs_snapshot *snapshot = &domain->snapshot;
+	struct rs_snap_domain *record = &domain->record;
+	struct rs_worker *worker;
+
+	if (!record->pid) {
+		record->pid = getpid();
+		record->memory.taken_at = now;
+		record->rank = snapshot->rank;
+		snprintf(record->device, sizeof(record->device), "%s",
+			 rs_device_name(&domain->rail.device));
+	}
+	domain->has_changed = false;
+	record->taken_at = now;
+	rs_pools_dump(&domain->rail.pools, &record->memory, now);
+	rs_snapshot_begin(snapshot);
+	rs_snapshot_add(snapshot, RS_SNAP_DOMAIN, record, sizeof(*record));
+	rs_list_for_each(worker, &domain->workers, struct rs_worker, link) {
+		if (!worker->is_started)
+			continue;
+		rs_lock_inner(&worker->lock);
+		dump_worker(rs_proto_of(worker), snapshot, now);
+		rs_unlock_inner(&worker->lock);
+	}
 }

@@ -1,17 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * An outlet is what an application's endpoint has for itself, even where it
- * shares an engine and its matching with others: where its operations report,
- * and the rules that it asked for.
+ * What an endpoint has for itself, even where it shares a worker and its
+ * matching with others: where its operations report, and the rules that it
+ * asked for.
  */
 #ifndef RS_PROTO_EP_H
 #define RS_PROTO_EP_H
 
-#include "conn/socket.h"
 #include "proto/counter.h"
 #include "proto/cq.h"
 
-/* One direction's operations come from the queue's pool, and end in it. */
+/* One direction's operations come from this CQ's pool, and end in it. */
 struct rs_ep_cq {
 	struct rs_cq *cq;
 	/* Nobody reads it. */
@@ -19,6 +18,7 @@ struct rs_ep_cq {
 };
 
 struct rs_ep {
+	struct rs_cm_ep cm;
 	struct rs_ep_cq sends;
 	struct rs_ep_cq recvs;
 	/* Any may be NULL, and the last is. */
@@ -29,25 +29,23 @@ struct rs_ep {
 	size_t min_multi_recv;
 	/* What it has been granted beyond RS_SEND_BACKLOG. */
 	size_t extra_backlog;
-	/* With FI_SOURCE: tries to give @peer its label. */
-	void (*identify)(struct rs_ep *ep, struct rs_peer *peer);
+	/* FI_SOURCE, FI_SOURCE_ERR, and FI_SELECTIVE_COMPLETION of receives. */
+	bool reports_src;
 	bool reports_unknown_src;
-	/* It is a shared receive context; or its receives come from one. */
-	bool is_shared;
-	bool uses_srx;
-	/* Such a context's open endpoints, or one's place among them. */
-	struct rs_list sharers;
 	bool is_selective;
 
-	bool closing;
-	/* Messages that failed since, and injects since a shutdown. */
+	/* It is a shared receive context; or its receives come from one. */
+	bool is_srx;
+	bool uses_srx;
+	/* Such a context's open endpoints, or one's place among them. */
+	struct rs_list srx_users;
+
+	bool is_closing;
+	/* Messages that failed since then, and injects since a shutdown. */
 	size_t undelivered;
 	/* Why an inject among them was lost, or zero. */
 	int close_error;
 	size_t rndv_txs;
-
-	/* Its peer is NULL unless this is a connected endpoint. */
-	struct rs_socket socket;
 };
 
 /* Sets what sends and receives have in common, but for the entry. */
@@ -75,7 +73,7 @@ static inline void rs_ep_count(const struct rs_ep *ep, enum rs_counts_as kind,
 		rs_counter_count(ep->counters[kind], err);
 }
 
-/* Whether successes need nothing but an entry, so that a run can end as one. */
+/* Whether a success needs nothing but its CQ entry. */
 static inline bool rs_ep_can_batch(const struct rs_ep *ep,
 				   const struct rs_ep_cq *ep_cq,
 				   enum rs_counts_as kind)

@@ -6,7 +6,7 @@ static bool is_multi_recv(const struct rs_op *multi)
 	return multi->entry.flags & FI_MULTI_RECV;
 }
 
-static void free_stock(struct rs_op *multi)
+static void free_multi(struct rs_op *multi)
 {
 	rs_op_put(multi->ep->recvs.cq, multi);
 }
@@ -40,7 +40,7 @@ struct rs_op *rs_multi_recv_take(struct rs_op *multi, struct rs_ep *ep,
 	op->entry.buf = room->iov_base;
 	rs_iov_set(&op->iov, &(struct iovec){ room->iov_base, len }, 1);
 
-	multi->holds++;
+	multi->refs++;
 	multi->entry.buf = room->iov_base;
 	rs_iov_set(&multi->iov,
 		   &(struct iovec){ (char *)room->iov_base + len,
@@ -54,17 +54,17 @@ int rs_multi_recv_release(struct rs_op *multi, struct rs_ep *ep, int err)
 {
 	struct rs_op *report = multi;
 
-	if (--multi->holds) {
+	if (--multi->refs) {
 		multi->err = -err;
 		return 0;
 	}
 	if (!err && !is_multi_recv(multi)) {
-		free_stock(multi);
+		free_multi(multi);
 		return 0;
 	}
 	if (ep != multi->ep) {
 		report = copy_for(multi, ep);
-		free_stock(multi);
+		free_multi(multi);
 		if (!report)
 			return -ENOMEM;
 	}
@@ -89,8 +89,8 @@ void rs_multi_recv_complete_part(struct rs_op *part, int err)
 		rs_multi_recv_release(multi, ep, -multi->err);
 		return;
 	}
-	if (!--multi->holds) {
-		free_stock(multi);
+	if (!--multi->refs) {
+		free_multi(multi);
 		part->entry.flags |= FI_MULTI_RECV;
 		part->quiet = false;
 	}

@@ -7,15 +7,29 @@
 
 #include "base/addr.h"
 #include "base/iov.h"
+#include "core/transport.h"
 #include "proto/match.h"
 
-/* What a send or an RMA operation will put on the wire next. */
-enum rs_send_step {
-	RS_SEND_EAGER,
-	RS_SEND_OFFER,
-	RS_SEND_RDMA,
-	RS_SEND_NOTIFY,
-	RS_SEND_ATOMIC
+struct rs_frame;
+struct rs_op;
+struct rs_proto;
+struct rs_proto_peer;
+
+/* One way to carry out an operation that this end initiates. */
+struct rs_protocol {
+	/* Its order lets it begin. It queues its work, and sends nothing. */
+	int (*start)(struct rs_proto_peer *peer, struct rs_op *op);
+	/*
+	 * It is first on the peer's queue of requests. Puts its next record in
+	 * @frame, and leaves the queue with its last. Returns whether it has.
+	 */
+	bool (*pack)(struct rs_proto_peer *peer, struct rs_op *op,
+		     struct rs_frame *frame);
+	/*
+	 * May be NULL. Frees its state, started or not, as it ends with @err.
+	 * Returns the error to report.
+	 */
+	int (*finish)(struct rs_proto *proto, struct rs_op *op, int err);
 };
 
 enum rs_counts_as {
@@ -28,29 +42,31 @@ enum rs_counts_as {
 	RS_COUNTS_NOWHERE
 };
 
+/* A message, an RMA operation or an atomic, at its initiator. */
 struct rs_send {
-	uint8_t step;
+	const struct rs_protocol *protocol;
 	bool fence;
 	/* It stays with the sender, however small, until it is matched. */
 	bool awaits_match;
-	/* The flags of its envelope on the wire. */
+	/* The RS_FLAG_* bits of its first record. */
 	unsigned int flags;
 	/* The bytes that are still to be put in frames. */
 	size_t offset;
 	size_t end;
-	/* Set once it has begun, which its order may put off. */
-	struct rs_channel *channel;
+	/* Set once it has started. */
+	struct rs_proto_peer *peer;
 	/* Room for an inject's bytes, in case it has to wait. */
 	void *copy;
+	/* The protocol's state. At most one is set. */
 	struct rs_rndv_tx *rndv;
 	struct rs_rma *rma;
 	struct rs_atomic *atomic;
 };
 
-/* The device's view of a raw message's buffer. */
+/* The registered memory of a raw message. */
 struct rs_raw_buffer {
 	struct rs_mr_entry *mr;
-	/* A copy, where the buffer is in pieces or cannot be pinned. */
+	/* A copy, where the buffer is in pieces or cannot be registered. */
 	void *staging;
 };
 
@@ -65,11 +81,11 @@ struct rs_op {
 	uint8_t counts_as;
 	/*
 	 * Its buffer is one piece, and it asks for nothing special. A plain
-	 * send also has at most 4 KiB. Runs of these have loops of their
-	 * own, which know no other case.
+	 * send also has at most 4 KiB. Neighbours that are plain are packed,
+	 * matched and completed as a batch, by loops that know no other case.
 	 */
 	bool is_plain;
-	/* A receive that messages draw others from; see stock.h. */
+	/* A receive that hands out others; see multi_recv.h. */
 	bool is_multi;
 	/* Report it only if it fails. */
 	bool quiet;
@@ -78,19 +94,19 @@ struct rs_op {
 	/* The peer that its error is about. Without one it has no family. */
 	union rs_addr err_addr;
 	size_t overflow;
-	uint64_t source;
+	fi_addr_t source;
 	/* The multi-receive buffer that it is a part of, or NULL. */
 	struct rs_op *whole;
-	/*
-	 * For such a buffer: its parts that have not ended, and its place in
-	 * matching.
-	 */
-	size_t holds;
+	/* For such a buffer: one while it is posted, and one for each part. */
+	size_t refs;
 	struct rs_iov iov;
 	union {
 		struct rs_posted posted;
 		struct rs_send send;
-		struct rs_raw_buffer raw;
+		struct {
+			struct rs_raw_buffer buffer;
+			struct rs_recv_wqe wqe;
+		} raw_recv;
 	};
 };
 

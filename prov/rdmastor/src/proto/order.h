@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * When an operation may begin. One that may not is parked, and so are all that
- * follow it on its connection.
+ * When an operation may start. One that may not is parked, and so are all that
+ * follow it to the same peer.
  *
- * Sends and atomics share a queue, and so keep their order for nothing. Reads
- * and writes take turns on another. Where the application has asked for an
- * order between them, an operation waits until those before it are wholly
- * posted, and the queue pair does the rest. Two things it does not order, so
+ * Sends and atomics share the queue of requests, and so keep their order at no
+ * cost. Reads and writes take turns on another. Where the application has asked
+ * for an order between them, an operation waits until those before it are
+ * wholly posted, and the QP does the rest. Two things a QP does not order, so
  * those are awaited to their end: a READ, which what follows may overtake, and
  * an atomic, which the peer's processor carries out.
  *
@@ -16,7 +16,7 @@
 #ifndef RS_PROTO_ORDER_H
 #define RS_PROTO_ORDER_H
 
-#include "proto/rma.h"
+#include "proto/peer.h"
 
 /* These are kept in any case. */
 #define RS_FREE_ORDERS                                              \
@@ -29,13 +29,14 @@
 	 FI_ORDER_WAS | FI_ORDER_SAW | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | \
 	 FI_ORDER_RMA_WAW)
 
-bool rs_order_forbids(const struct rs_channel *channel, const struct rs_op *op);
+/* The memory that unanswered atomics may cost their target: all, and one. */
+#define RS_RESULT_BYTES (256 * RS_KIB)
 
-/* Something has happened that a parked operation may have waited for. */
-static inline void rs_order_moved(struct rs_channel *channel)
+static inline size_t rs_result_cost(const struct rs_op *op)
 {
-	if (rs_unlikely(!rs_list_empty(&channel->parked)))
-		rs_send_unpark(channel);
+	return RS_SMALL_COPY + op->iov.len;
 }
+
+bool rs_order_forbids(const struct rs_proto_peer *peer, const struct rs_op *op);
 
 #endif

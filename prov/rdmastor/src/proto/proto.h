@@ -1,73 +1,81 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Messages, matching and completions on top of an engine: for one
- * connectionless endpoint, or for the connected ones that share it. Each of
- * those has an outlet.
+ * The protocols' state on one worker: matching, and what is in flight. It
+ * serves one connectionless endpoint, or all the connected ones that share it.
  *
- * Callers hold the engine's lock and have checked their arguments.
+ * Callers hold the worker's lock and have checked their arguments.
  */
 #ifndef RS_PROTO_PROTO_H
 #define RS_PROTO_PROTO_H
 
 #include <rdma/fi_rma.h>
 
+#include "mr/region.h"
 #include "proto/ep.h"
 
 /* Operations that may wait for one peer's credits before -FI_EAGAIN. */
 #define RS_SEND_BACKLOG 1024
 
-/* The largest inject on request. One buffer holds it, so it is never pinned. */
+/* The largest inject on request. One send buffer holds it, so it needs no MR.
+ */
 #define RS_INJECT_CEILING (16 * RS_KIB)
 
 /* Payloads up to this size are kept without a call to malloc. */
 #define RS_SMALL_COPY 256
 
-/* What rs_budget_review() saw last, and when it is due. */
-struct rs_hold_timer {
-	uint64_t next_cq_check;
+/* See budget.h. */
+struct rs_budget {
+	/* Of unexpected messages. */
+	size_t bytes;
+	/* The user's, or one that follows the free memory. */
+	size_t limit;
+	/* The notices that any peer may be under. */
+	unsigned int notices;
+
+	/* Each with the worker's count of polls when it last fired. */
+	struct rs_timer cq_timer;
 	uint64_t polls_at_cq_check;
-	uint64_t next_look;
-	uint64_t polls_at_look;
-	/* Messages received and READs posted. */
+	struct rs_timer stall_timer;
+	uint64_t polls_at_stall_check;
+	/* Messages matched and READs posted, at the last stall check. */
 	uint64_t progress;
-	/* Looks in a row at which the application waited, and got nothing. */
-	unsigned int stalled_looks;
+	/* Checks in a row at which the application waited, and got nothing. */
+	unsigned int stalled_checks;
 };
 
 struct rs_proto {
 	struct rs_worker worker;
-	/* That of every peer without a socket. */
-	struct rs_ep *ep;
-	/* The pool for outlets that have no queue. */
+	/* For fi/, under the domain's lock: its endpoints, and their CQ. */
+	size_t users;
+	const void *shared_by;
+	/* The pool of operations for endpoints that have no CQ. */
 	struct rs_cq no_cq;
 
 	struct rs_matcher tagged;
 	struct rs_matcher untagged;
-	/* Messages that a peek has claimed, by its context. */
+	/* Messages that a peek has claimed: by its context, and all of them. */
 	struct rs_table claims;
 	struct rs_list claimed;
-	size_t unexpected_bytes;
-	/* The user's, or one that follows the free memory; see budget.h. */
-	size_t unexpected_limit;
-	struct rs_hold_timer hold_timer;
-	/* The notices that any connection may be giving. */
-	unsigned int notices;
+	struct rs_budget budget;
 
-	/*
-	 * Rendezvous: as sender by id, as receiver while we wait for an answer.
+	/* Rendezvous by id: all that we send, and those that await an answer.
 	 */
 	struct rs_table rndv_txs;
-	struct rs_table asks;
+	struct rs_table open_cts;
 	uint64_t last_rndv_id;
-	/* The keys that ride in offers, and the bytes behind them. */
-	size_t header_keys;
-	size_t header_key_bytes;
+	/* The rkeys that were opened to ride in an RTS, and their bytes. */
+	size_t rts_rkeys;
+	size_t rts_rkey_bytes;
 
 	struct rs_pool unexpected_pool;
 	struct rs_pool rndv_tx_pool;
 	struct rs_pool rndv_rx_pool;
 	struct rs_pool rma_pool;
 	struct rs_pool copy_pool;
+
+	/* For rdmastor-stat: since when nobody has polled, or sent to us. */
+	struct rs_idle_clock unpolled;
+	struct rs_idle_clock unheard;
 };
 
 /* The arguments of a send or a receive. */
@@ -93,17 +101,55 @@ struct rs_remote {
 	size_t count;
 };
 
-/* With the domain's lock. @proto is zeroed. */
+#define rs_proto_of(ptr) rs_container_of(ptr, struct rs_proto, worker)
+
+static inline struct rs_mr_pools *rs_proto_pools(const struct rs_proto *proto)
+{
+	return &proto->worker.domain->rail.pools;
+}
+
+static inline struct rs_matcher *rs_proto_matcher(struct rs_proto *proto,
+						  bool tagged)
+{
+	return tagged ? &proto->tagged : &proto->untagged;
+}
+
+/* The application's own MR of a call's buffer, or NULL. */
+static inline struct rs_mr_entry *rs_call_mr(const struct rs_proto *proto,
+					     const struct rs_call *call)
+{
+	struct rs_mr_entry *mr = call->region ? call->region->local_mr : NULL;
+
+	/* The lkey of another domain would mean nothing here. */
+	return mr && rs_mr_is_on(mr, rs_proto_pools(proto)->device) ? mr : NULL;
+}
+
+static inline void *rs_copy_alloc(struct rs_proto *proto, size_t len)
+{
+	return len <= RS_SMALL_COPY ? rs_pool_get(&proto->copy_pool) :
+				      malloc(len);
+}
+
+static inline void rs_copy_free(struct rs_proto *proto, void *copy, size_t len)
+{
+	if (len <= RS_SMALL_COPY)
+		rs_pool_put(&proto->copy_pool, copy);
+	else
+		free(copy);
+}
+
+/* setup.c */
+/*
+ * These two need the domain's lock instead. @proto is zeroed, and its worker
+ * still needs ifaces. Its endpoints are closed before it is.
+ */
 int rs_proto_open(struct rs_proto *proto, struct rs_domain *domain,
-		  enum rs_ep_type kind, const union rs_addr *name);
-/* The caller holds no lock, and every outlet is closed. */
+		  enum rs_ep_type type);
 void rs_proto_close(struct rs_proto *proto);
 
-/* @ep is zeroed, but for what it wants. Its queues may be NULL. */
+/* @ep is zeroed, but for what it wants. Its CQs may be NULL. */
 void rs_ep_open(struct rs_proto *proto, struct rs_ep *ep);
-/*
- * Ends a connected endpoint's operations, dropping the lock to wait for that.
- */
+/* Ends a connected endpoint's operations. It drops the lock to wait. */
 void rs_ep_shut_down(struct rs_proto *proto, struct rs_ep *ep);
 /*
  * Delivers what is queued, until nothing has gone for the linger time, and ends
@@ -112,21 +158,10 @@ void rs_ep_shut_down(struct rs_proto *proto, struct rs_ep *ep);
  */
 void rs_ep_close(struct rs_proto *proto, struct rs_ep *ep);
 
-/* rs_ep_send() is in send.h, and rs_ep_recv() in post.h. */
-/*
- * An inject, and a completion at once. A later failure has no context. A
- * counter would count both.
- */
-int rs_ep_send_and_complete(struct rs_proto *proto, const struct rs_call *call);
-int rs_ep_rma(struct rs_proto *proto, const struct rs_call *call,
-	      const struct rs_remote *remote);
-/* A receive with FI_PEEK, FI_CLAIM or FI_DISCARD. */
-int rs_ep_probe(struct rs_proto *proto, const struct rs_call *call);
-/* All but @room->size.  */
-void rs_ep_peer_room(struct rs_proto *proto, struct rs_peer *peer,
-		     struct fi_rdmastor_room *room);
-/* Cancels a receive that has not been matched. Does nothing otherwise. */
-int rs_ep_cancel(struct rs_proto *proto, const struct rs_ep *ep,
-		 const void *context);
+/* dispatch.c */
+extern const struct rs_upcalls rs_proto_upcalls;
+
+/* dump.c; for rs_domain.dump. */
+void rs_domain_dump(struct rs_domain *domain, uint64_t now);
 
 #endif

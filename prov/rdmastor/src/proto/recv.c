@@ -1,296 +1,163 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/*
- * A message arrives, and meets its receive or waits for one. Payloads are
- * copied out of a frame at once, so a receive buffer never waits for the
- * application, and credits always flow.
- */
 #include "proto/recv.h"
 
-#include "proto/budget.h"
 #include "proto/multi_recv.h"
-#include "proto/rndv_rx.h"
 #include "proto/unexpected.h"
 
-void rs_recv_end(struct rs_op *op, int err)
+static void start_rndv(struct rs_proto_peer *peer, struct rs_op *op,
+		       const struct rs_rndv_desc *desc)
 {
-	if (rs_unlikely(err)) {
-		op->entry.len = 0;
-	} else if (rs_unlikely(op->entry.len > op->iov.len) && !op->discards) {
-		op->overflow = op->entry.len - op->iov.len;
-		op->entry.len = op->iov.len;
-		err = -FI_ETRUNC;
+	int err = rs_rndv_rx_start(peer, op, desc);
+
+	if (!err) {
+		rs_conn_tx_progress(peer->base.conn);
+		return;
+	}
+	/* Only the connection's end will tell the sender. */
+	rs_rx_complete(op, err);
+	rs_conn_fail(peer->base.conn, err);
+}
+
+/* Gives a message that was taken out of matching to its receive. */
+static void deliver(struct rs_proto *proto, struct rs_unexpected *message,
+		    struct rs_op *op)
+{
+	struct rs_peer *source = message->arrival.source;
+	struct rs_proto_peer *sender = message->sender;
+
+	rs_rx_matched(op, &message->envelope, source);
+	if (message->err) {
+		op->err_addr = source->name;
+		rs_rx_complete(op, message->err);
+	} else if (message->is_rts) {
+		start_rndv(sender, op, &message->desc);
+	} else if (sender) {
+		/* The rest of it goes straight to the receive. */
+		rs_iov_scatter(&op->iov, 0, message->payload,
+			       sender->rx.eager.offset);
+		sender->rx.eager.recv = op;
 	} else {
-		err = -op->err;
+		rs_iov_scatter(&op->iov, 0, message->payload,
+			       message->envelope.len);
+		rs_rx_complete(op, 0);
 	}
-	if (rs_unlikely(op->whole))
-		rs_multi_recv_complete_part(op, err);
-	else
-		rs_op_finish(op, &op->ep->recvs, err);
-}
-
-/* A stranger's message arrives whole, and then ends with the error. */
-void rs_recv_name_source(struct rs_op *op, struct rs_peer *peer)
-{
-	struct rs_ep *ep = op->ep;
-
-	if (peer->fi_addr == FI_ADDR_NOTAVAIL && !ep->closing)
-		ep->identify(ep, peer);
-	op->source = peer->fi_addr;
-	if (op->source == FI_ADDR_NOTAVAIL && ep->reports_unknown_src) {
-		op->err = FI_EADDRNOTAVAIL;
-		rs_op_set_err_addr(op, peer);
-	}
-}
-
-int rs_recv_remote_data(struct rs_channel *channel, uint64_t flags, size_t len,
-			uint64_t data)
-{
-	struct rs_ep *ep = channel->ep;
-	struct rs_op *op;
-
-	if (ep->closing)
-		return 0;
-	op = rs_op_get(ep->recvs.cq);
-	if (!op)
-		return -ENOMEM;
-	*op = (struct rs_op){ .entry = { .flags = flags | FI_REMOTE_WRITE |
-						  FI_REMOTE_CQ_DATA,
-					 .len = len,
-					 .data = data },
-			      .ep = ep,
-			      .counts_as = RS_COUNTS_NOWHERE,
-			      .source = FI_ADDR_NOTAVAIL };
-	if (ep->identify)
-		rs_recv_name_source(op, channel->conn.peer);
-	rs_op_finish(op, &ep->recvs, -op->err);
-	rs_budget_charge_cq(channel);
-	return 0;
-}
-
-static inline struct rs_op *find_receive(struct rs_channel *channel,
-					 const struct rs_envelope *envelope)
-{
-	struct rs_posted *posted = rs_match_find(
-		rs_proto_matcher(rs_channel_proto(channel),
-				 envelope->flags & RS_FLAG_TAGGED),
-		envelope->tag, channel->conn.peer);
-
-	return posted ? rs_container_of(posted, struct rs_op, posted) : NULL;
+	rs_unexpected_free(proto, message);
 }
 
 /*
- * Replaces the stock in *@found with the message's own receive, or with NULL.
+ * Lets unexpected messages take receives from @multi. Returns whether that was
+ * the end of it, which it also is if memory runs out.
  */
-static int draw(struct rs_channel *channel, const struct rs_envelope *envelope,
-		struct rs_op **found)
+static bool serve_unexpected(struct rs_proto *proto, struct rs_op *multi,
+			     int *err)
 {
-	while (*found && (*found)->is_multi) {
-		struct rs_op *multi = *found, *op = NULL;
-		bool is_spent = true;
-		int err = 0;
+	bool tagged = multi->entry.flags & FI_TAGGED, is_spent = false;
+	struct rs_unexpected *message;
 
-		if (!rs_multi_recv_is_too_full(multi, envelope->len)) {
-			op = rs_multi_recv_take(multi, channel->ep,
-						envelope->len, &is_spent);
-			err = op ? 0 : -ENOMEM;
+	while (!is_spent && (message = rs_unexpected_find(
+				     proto, tagged, &multi->posted.pattern))) {
+		struct rs_ep *ep =
+			rs_peer_ep(rs_proto_peer(message->arrival.source));
+		struct rs_op *op = NULL;
+
+		if (!rs_multi_recv_is_too_full(multi, message->envelope.len))
+			op = rs_multi_recv_take(
+				multi, ep, message->envelope.len, &is_spent);
+		if (!op && !multi->entry.buf) {
+			rs_op_put(multi->ep->recvs.cq, multi);
+			*err = -ENOMEM;
+			return true;
 		}
-		/* A multi-receive buffer has room for any number of these. */
-		if (op && op->whole && !envelope->len)
-			rs_budget_charge_cq(channel);
-		if (is_spent) {
-			rs_recv_unpost(rs_channel_proto(channel), multi);
-			err = rs_multi_recv_release(multi, channel->ep, 0);
+		is_spent |= !op;
+		if (is_spent)
+			*err = rs_multi_recv_release(multi, ep, 0);
+		if (op) {
+			rs_unexpected_take(proto, message);
+			deliver(proto, message, op);
 		}
-		*found = op;
-		if (op || err)
-			return err;
-		*found = find_receive(channel, envelope);
 	}
-	if (*found)
-		rs_recv_unpost(rs_channel_proto(channel), *found);
-	return 0;
+	return is_spent;
 }
 
-/* Gives the receive that takes a message, or NULL. */
-static inline int match(struct rs_channel *channel,
-			const struct rs_envelope *envelope,
-			struct rs_op **found)
+/* Returns whether @op needs no posting. */
+static bool take_unexpected(struct rs_proto *proto, struct rs_op *op, int *err)
 {
-	struct rs_op *op = find_receive(channel, envelope);
-	int err = 0;
+	struct rs_unexpected *message;
 
-	*found = op;
-	if (rs_likely(op && !op->is_multi))
-		rs_recv_unpost(rs_channel_proto(channel), op);
-	/* An endpoint that is closing takes nothing from the others. */
-	else if (channel->ep->closing)
-		*found = NULL;
-	else
-		err = draw(channel, envelope, found);
-	if (*found)
-		rs_recv_describe(*found, envelope, channel->conn.peer);
-	return err;
+	if (op->is_multi)
+		return serve_unexpected(proto, op, err);
+	message = rs_unexpected_find(proto, op->entry.flags & FI_TAGGED,
+				     &op->posted.pattern);
+	if (!message)
+		return false;
+	rs_unexpected_take(proto, message);
+	deliver(proto, message, op);
+	return true;
 }
 
-static inline struct rs_envelope open_envelope(const struct rs_wire_eager *wire,
-					       size_t len)
+int rs_recv_post_late(struct rs_proto *proto, struct rs_op *op)
 {
-	unsigned int flags = wire->record.flags;
+	int fault = proto->worker.fault, err = 0;
 
-	return (struct rs_envelope){
-		.tag = flags & RS_FLAG_TAGGED ? le64toh(wire->tag) : 0,
-		.data = le64toh(wire->data),
-		.len = len,
-		.flags = flags,
-	};
+	if (take_unexpected(proto, op, &err))
+		return err;
+	if (rs_likely(!fault)) {
+		rs_posted_add(proto, op);
+		return 0;
+	}
+	/* A buffer that has taken messages can no longer be refused. */
+	if (op->entry.buf)
+		return rs_multi_recv_release(op, op->ep, fault);
+	rs_op_put(op->ep->recvs.cq, op);
+	return fault;
 }
 
-static inline bool is_flowing(const struct rs_eager_rx *eager_rx)
+static void peek(struct rs_proto *proto, struct rs_op *op, bool claim)
 {
-	return eager_rx->offset < eager_rx->len;
-}
+	struct rs_worker *worker = &proto->worker;
+	struct rs_unexpected *message;
 
-static void flow_in(struct rs_channel *channel, const void *payload,
-		    size_t size)
-{
-	struct rs_eager_rx *eager_rx = &channel->eager_rx;
-
-	if (eager_rx->recv)
-		rs_iov_scatter(&eager_rx->recv->iov, eager_rx->offset, payload,
-			       size);
-	else
-		memcpy(eager_rx->unexpected->payload + eager_rx->offset,
-		       payload, size);
-	eager_rx->offset += size;
-	if (is_flowing(eager_rx))
+	op->counts_as = RS_COUNTS_NOWHERE;
+	/* In a loop of peeks the CQ is never empty, so reading it never polls.
+	 */
+	rs_worker_progress(worker);
+	message = rs_unexpected_find(proto, true, &op->posted.pattern);
+	if (!message) {
+		rs_rx_complete(op, worker->fault ? worker->fault : -FI_ENOMSG);
 		return;
-	if (eager_rx->wants_ack) {
-		channel->acks_due++;
-		channel->conn.pending |= RS_PENDING_RESPONSE;
 	}
-	if (eager_rx->recv)
-		rs_recv_end(eager_rx->recv, 0);
-	else
-		rs_unexpected_detach(eager_rx->unexpected);
-}
-
-static inline bool is_whole_message(const struct rs_record *record)
-{
-	return record->type == RS_RECORD_EAGER &&
-	       !(record->flags & ~RS_ENVELOPE_FLAGS) &&
-	       le16toh(record->size) == le32toh(record->arg);
-}
-
-const char *rs_recv_plain_run(struct rs_channel *channel, const char *at,
-			      const char *end)
-{
-	const struct rs_ep *ep = channel->ep;
-	struct rs_proto *proto = rs_channel_proto(channel);
-	struct rs_list done;
-
-	if (rs_unlikely(is_flowing(&channel->eager_rx) || ep->identify ||
-			!rs_ep_can_batch(ep, &ep->recvs, RS_COUNTS_RECV)))
-		return at;
-	rs_list_init(&done);
-	while (at != end) {
-		const struct rs_wire_eager *wire = (const void *)at;
-		size_t len = le16toh(wire->record.size);
-		struct rs_envelope envelope;
-		struct rs_op *op;
-
-		if (rs_unlikely(!is_whole_message(&wire->record) ||
-				rs_eager_span(len) > (size_t)(end - at)))
-			break;
-		envelope = open_envelope(wire, len);
-		op = find_receive(channel, &envelope);
-		if (rs_unlikely(!op || !op->is_plain || len > op->iov.len))
-			break;
-		at += rs_eager_span(len);
-		proto->worker.stats.eager_received++;
-		rs_recv_unpost(proto, op);
-		rs_recv_note_envelope(op, &envelope);
-		memcpy(op->iov.piece->iov_base, wire + 1, len);
-		if (rs_unlikely(op->quiet))
-			rs_op_put(ep->recvs.cq, op);
-		else
-			rs_list_append(&done, &op->link);
+	if (op->discards) {
+		rs_unexpected_take(proto, message);
+		deliver(proto, message, op);
+		return;
 	}
-	rs_ops_complete(ep->recvs.cq, &done, &done);
-	return at;
-}
 
-int rs_recv_on_eager(struct rs_channel *channel,
-		     const struct rs_wire_eager *wire, size_t size)
-{
-	struct rs_envelope envelope = open_envelope(wire,
-						    le32toh(wire->record.arg));
-	struct rs_unexpected *unexpected = NULL;
-	struct rs_proto *proto = rs_channel_proto(channel);
-	struct rs_op *op;
-
-	if (rs_unlikely(size > envelope.len ||
-			envelope.len > RS_MAX_EAGER_LIMIT ||
-			is_flowing(&channel->eager_rx)))
-		return -EPROTO;
-	proto->worker.stats.eager_received++;
-
-	if (rs_unlikely(match(channel, &envelope, &op)))
-		return -ENOMEM;
-	if (!op) {
-		unexpected = rs_unexpected_add(channel, &envelope, NULL);
-		if (!unexpected)
-			return -ENOMEM;
+	message->seen = true;
+	if (claim) {
+		rs_unexpected_take(proto, message);
+		rs_unexpected_claim(proto, message, op->entry.op_context);
 	}
-	channel->eager_rx = (struct rs_eager_rx){
-		op, unexpected, 0, envelope.len, envelope.flags & RS_FLAG_ACK
-	};
-	flow_in(channel, wire + 1, size);
-	return 0;
+	rs_rx_matched(op, &message->envelope, message->arrival.source);
+	rs_op_finish(op, &op->ep->recvs, 0);
 }
 
-int rs_recv_on_more(struct rs_channel *channel, const char *payload,
-		    size_t size)
+int rs_ep_probe(struct rs_proto *proto, const struct rs_call *call)
 {
-	if (!size || size > channel->eager_rx.len - channel->eager_rx.offset)
-		return -EPROTO;
-	flow_in(channel, payload, size);
-	return 0;
-}
+	struct rs_op *op = rs_recv_create(call);
+	struct rs_unexpected *message;
 
-int rs_recv_on_rts(struct rs_channel *channel, const struct rs_wire_rts *wire)
-{
-	struct rs_envelope envelope = open_envelope(&wire->envelope,
-						    le64toh(wire->len));
-	const struct rs_rndv_desc desc = {
-		.id = le64toh(wire->id),
-		.addr = le64toh(wire->addr),
-		.key = le32toh(wire->envelope.record.arg),
-		.flags = envelope.flags & (RS_FLAG_RKEY | RS_FLAG_INVALIDATE),
-	};
-	struct rs_proto *proto = rs_channel_proto(channel);
-	struct rs_op *op;
-	int err;
-
-	if (is_flowing(&channel->eager_rx))
-		return -EPROTO;
-	proto->worker.stats.rendezvous_received++;
-
-	if (rs_unlikely(match(channel, &envelope, &op)))
-		return -ENOMEM;
 	if (!op)
-		return rs_unexpected_add(channel, &envelope, &desc) ? 0 :
-								      -ENOMEM;
-	err = rs_rndv_rx_start(channel, op, &desc);
-	if (err)
-		rs_recv_end(op, err);
-	return err;
-}
-
-void rs_recv_channel_closed(struct rs_channel *channel, int err)
-{
-	if (is_flowing(&channel->eager_rx) && channel->eager_rx.recv) {
-		rs_op_set_err_addr(channel->eager_rx.recv, channel->conn.peer);
-		rs_recv_end(channel->eager_rx.recv, err);
+		return -ENOMEM;
+	if (call->flags & FI_PEEK) {
+		peek(proto, op, call->flags & FI_CLAIM);
+		return 0;
 	}
-	rs_unexpected_channel_closed(channel, err);
+
+	message = rs_unexpected_unclaim(proto, call->context);
+	if (!message) {
+		rs_op_put(op->ep->recvs.cq, op);
+		return -EINVAL;
+	}
+	deliver(proto, message, op);
+	return 0;
 }

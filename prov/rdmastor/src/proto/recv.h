@@ -1,45 +1,59 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * What a message that arrives (recv.c) and a receive that is posted (post.c)
- * share.
+ * The application's receives and peeks, which may find their message waiting.
+ * The common case is inline, for the same reason as in send.h.
  */
 #ifndef RS_PROTO_RECV_H
 #define RS_PROTO_RECV_H
 
-#include "proto/channel.h"
+#include "proto/posted.h"
 
-void rs_recv_name_source(struct rs_op *op, struct rs_peer *peer);
+/* For a receive that may find its message waiting, or the worker broken. */
+int rs_recv_post_late(struct rs_proto *proto, struct rs_op *op);
+/* A receive with FI_PEEK, FI_CLAIM or FI_DISCARD. */
+int rs_ep_probe(struct rs_proto *proto, const struct rs_call *call);
 
-static inline void rs_recv_note_envelope(struct rs_op *op,
-					 const struct rs_envelope *envelope)
+RS_ALWAYS_INLINE struct rs_op *rs_recv_create(const struct rs_call *call)
 {
-	op->entry.len = envelope->len;
-	op->entry.tag = envelope->tag;
-	if (envelope->flags & RS_FLAG_CQ_DATA) {
-		op->entry.flags |= FI_REMOTE_CQ_DATA;
-		op->entry.data = envelope->data;
-	}
+	bool discards = call->flags & FI_DISCARD;
+	size_t count = discards ? 0 : call->count;
+	struct rs_op *op = rs_op_create(call->ep, call->ep->recvs.cq, call->iov,
+					count);
+
+	if (rs_unlikely(!op))
+		return NULL;
+	op->entry = (struct fi_cq_tagged_entry){
+		.op_context = call->context,
+		.flags = FI_RECV |
+			 (call->flags & (FI_MSG | FI_TAGGED | FI_MULTI_RECV)),
+		.tag = call->tag,
+	};
+	op->counts_as = RS_COUNTS_RECV;
+	op->is_multi = call->flags & FI_MULTI_RECV || call->ep->is_srx;
+	op->is_plain = !op->is_multi && rs_iov_is_plain(call->iov, count);
+	op->quiet = !(call->flags & FI_COMPLETION);
+	op->discards = discards;
+	op->whole = NULL;
+	op->refs = 1;
+	op->posted.pattern = (struct rs_pattern){ call->tag, call->ignore,
+						  call->peer };
+	return op;
 }
 
-static inline void rs_recv_describe(struct rs_op *op,
-				    const struct rs_envelope *envelope,
-				    struct rs_peer *peer)
+RS_ALWAYS_INLINE int rs_ep_recv(struct rs_proto *proto,
+				const struct rs_call *call)
 {
-	rs_recv_note_envelope(op, envelope);
-	if (rs_unlikely(op->ep->identify))
-		rs_recv_name_source(op, peer);
-}
+	struct rs_matcher *matcher = rs_proto_matcher(proto,
+						      call->flags & FI_TAGGED);
+	struct rs_op *op = rs_recv_create(call);
 
-static inline void rs_recv_unpost(struct rs_proto *proto, struct rs_op *op)
-{
-	struct rs_peer *peer = op->posted.pattern.source;
-
-	rs_match_unpost(rs_proto_matcher(proto, op->entry.flags & FI_TAGGED),
-			&op->posted);
-	if (peer) {
-		peer->awaited--;
-		rs_peer_put(&proto->worker, peer);
-	}
+	if (rs_unlikely(!op))
+		return -ENOMEM;
+	if (!rs_list_empty(&matcher->arrivals) ||
+	    rs_unlikely(proto->worker.fault))
+		return rs_recv_post_late(proto, op);
+	rs_posted_add(proto, op);
+	return 0;
 }
 
 #endif

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Responses that own their bytes: the answers to atomics and to queries. */
-#include "proto/channel.h"
+#include "proto/peer.h"
 
 /* Above all that the atomics and the queries of an honest peer can ask for. */
 #define MOST_BYTES (8 * RS_MIB)
 
 struct reply {
 	struct rs_response response;
-	struct rs_channel *channel;
+	struct rs_proto_peer *peer;
 	uint64_t bytes[];
 };
 
@@ -16,27 +16,27 @@ static void free_reply(struct rs_response *response)
 	struct reply *reply = rs_container_of(response, struct reply, response);
 	size_t cost = sizeof(*reply) + response->size;
 
-	reply->channel->reply_bytes -= cost;
-	rs_copy_free(rs_channel_proto(reply->channel), reply, cost);
+	reply->peer->tx.reply_bytes -= cost;
+	rs_copy_free(rs_peer_proto(reply->peer), reply, cost);
 }
 
-int rs_reply_make(struct rs_channel *channel, size_t size, void **bytes)
+int rs_reply_make(struct rs_proto_peer *peer, size_t size, void **bytes)
 {
 	size_t span = rs_round_up(size, RS_RECORD_ALIGN);
 	size_t cost = sizeof(struct reply) + span;
 	struct reply *reply;
 
-	if (channel->reply_bytes + cost > MOST_BYTES)
+	if (peer->tx.reply_bytes + cost > MOST_BYTES)
 		return -EPROTO;
-	reply = rs_copy_alloc(rs_channel_proto(channel), cost);
+	reply = rs_copy_alloc(rs_peer_proto(peer), cost);
 	if (!reply)
 		return -ENOMEM;
 	reply->response = (struct rs_response){ .on_posted = free_reply };
-	reply->channel = channel;
+	reply->peer = peer;
 	/* Padding must not show the peer what the memory held before. */
 	reply->bytes[span / RS_RECORD_ALIGN - 1] = 0;
-	channel->reply_bytes += cost;
-	rs_channel_respond(channel, &reply->response, reply->bytes, span);
+	peer->tx.reply_bytes += cost;
+	rs_peer_queue_response(peer, &reply->response, reply->bytes, span);
 	*bytes = reply->bytes;
 	return 0;
 }
@@ -53,8 +53,8 @@ static void free_replies(struct rs_list *responses)
 	}
 }
 
-void rs_reply_channel_closed(struct rs_channel *channel)
+void rs_reply_flush(struct rs_proto_peer *peer)
 {
-	free_replies(&channel->responses);
-	free_replies(&channel->packed);
+	free_replies(&peer->tx.responses);
+	free_replies(&peer->tx.packed);
 }

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "proto/rma.h"
 
-#include "proto/order.h"
+#include "proto/complete.h"
 #include "proto/send.h"
 
-/*
- * Marks the key of a segment that goes on in the same region as the one before.
- */
+/* In a segment's key: it lies in the same region as the segment before. */
 #define CONTINUES (UINT64_C(1) << 32)
 
 /* The READ of one region's table, or the QUERY for it. */
@@ -35,38 +33,36 @@ static struct rs_rma *rma_of(struct rs_rw_ctx *rw)
 	return rs_container_of(rw, struct rs_rma, rw);
 }
 
-static struct rs_channel *channel_of(const struct rs_rma *rma)
+static struct rs_proto_peer *peer_of(const struct rs_rma *rma)
 {
-	return rma->op->send.channel;
+	return rma->op->send.peer;
 }
 
 static void end(struct rs_rma *rma, int err)
 {
 	rs_list_unlink(&rma->link);
-	rs_send_end(rs_channel_proto(channel_of(rma)), rma->op, err);
+	rs_tx_complete(rs_peer_proto(peer_of(rma)), rma->op, err);
 }
 
 static bool peer_counts(const struct rs_rma *rma)
 {
-	return channel_of(rma)->conn.peer_features & RS_FEATURE_RMA_EVENT;
+	return peer_of(rma)->base.features & RS_FEATURE_RMA_EVENT;
 }
 
-/*
- * The frame completes after all that was posted, and so can end the operation.
- */
+/* The frame completes after the WQEs before it, and so ends the operation. */
 static void notify(struct rs_rma *rma)
 {
 	rs_list_unlink(&rma->link);
-	rma->op->send.step = RS_SEND_NOTIFY;
-	rs_channel_request(channel_of(rma), rma->op);
+	rma->notifies = true;
+	rs_peer_queue_request(peer_of(rma), rma->op);
 }
 
-static void note_posted(struct rs_channel *channel, struct rs_rma *rma)
+static void note_posted(struct rs_proto_peer *peer, struct rs_rma *rma)
 {
 	if (rma->rw.writes)
-		channel->unposted_writes -= rma->is_unposted;
+		peer->order.unposted_writes -= rma->is_unposted;
 	else
-		channel->unposted_reads -= rma->is_unposted;
+		peer->order.unposted_reads -= rma->is_unposted;
 	rma->is_unposted = false;
 }
 
@@ -79,8 +75,7 @@ static void on_posted(struct rs_rw_ctx *rw)
 	send->offset = send->end;
 	if (rw->writes && (send->flags & RS_FLAG_CQ_DATA || peer_counts(rma)))
 		notify(rma);
-	note_posted(send->channel, rma);
-	rs_order_moved(send->channel);
+	note_posted(send->peer, rma);
 }
 
 static void on_done(struct rs_rw_ctx *rw)
@@ -89,11 +84,12 @@ static void on_done(struct rs_rw_ctx *rw)
 
 	if (!rw->writes && peer_counts(rma))
 		notify(rma);
-	else if (rma->op->send.step != RS_SEND_NOTIFY)
+	else if (!rma->notifies)
 		end(rma, 0);
 }
 
-size_t rs_rma_list_keys(const struct rs_rma *rma, uint32_t *keys)
+/* The rkeys for its NOTIFY. Returns how many, and without @keys only that. */
+static size_t list_keys(const struct rs_rma *rma, uint32_t *keys)
 {
 	size_t count = 0;
 
@@ -109,83 +105,10 @@ size_t rs_rma_list_keys(const struct rs_rma *rma, uint32_t *keys)
 	return count;
 }
 
-static struct rs_rma *new_rma(struct rs_proto *proto,
-			      const struct rs_remote *remote)
-{
-	struct rs_rma *rma = rs_pool_get(&proto->rma_pool);
-
-	if (!rma)
-		return NULL;
-	*rma = (struct rs_rma){ .segments = rma->few };
-	if (remote->count > RS_FEW_SEGMENTS)
-		rma->segments = calloc(remote->count, sizeof(*rma->segments));
-	if (!rma->segments) {
-		rs_pool_put(&proto->rma_pool, rma);
-		return NULL;
-	}
-	for (size_t i = 0; i < remote->count; i++)
-		if (remote->segments[i].len)
-			rma->segments[rma->count++] = remote->segments[i];
-	return rma;
-}
-
-struct rs_op *rs_rma_create(struct rs_proto *proto, const struct rs_call *call,
-			    const struct rs_remote *remote)
-{
-	struct rs_op *op = rs_send_create(call);
-	struct rs_rma *rma = op ? new_rma(proto, remote) : NULL;
-	struct rs_mr_entry *local_mr = rs_call_pin(proto, call);
-	bool writes = !(call->flags & FI_READ);
-
-	if (!rma) {
-		if (op)
-			rs_op_put(call->ep->sends.cq, op);
-		return NULL;
-	}
-	rma->op = op;
-	rma->rw = (struct rs_rw_ctx){
-		.local = &op->iov,
-		.writes = writes,
-		.guards = true,
-		.flushes = writes && call->flags & FI_DELIVERY_COMPLETE,
-		.on_posted = on_posted,
-		.on_done = on_done,
-	};
-	if (local_mr) {
-		rs_lock_inner(&rs_proto_pools(proto)->lock);
-		rma->rw.mr = rs_mr_hold(local_mr);
-		rs_unlock_inner(&rs_proto_pools(proto)->lock);
-	}
-	op->entry.flags = FI_RMA | (writes ? FI_WRITE : FI_READ);
-	op->counts_as = writes ? RS_COUNTS_WRITE : RS_COUNTS_READ;
-	op->send.step = RS_SEND_RDMA;
-	op->send.rma = rma;
-	return op;
-}
-
-int rs_ep_rma(struct rs_proto *proto, const struct rs_call *call,
-	      const struct rs_remote *remote)
-{
-	struct rs_op *op = rs_rma_create(proto, call, remote);
-
-	return op ? rs_send_submit(proto, op, call->peer, call->flags) :
-		    rs_send_refuse(proto, -ENOMEM);
-}
-
 static void free_segments(struct rs_rma *rma)
 {
 	if (rma->segments != rma->few)
 		free(rma->segments);
-}
-
-void rs_rma_free(struct rs_proto *proto, struct rs_rma *rma)
-{
-	if (rma->rw.mr)
-		rs_rw_put_mr(rs_proto_pools(proto), rma->rw.mr);
-	free_segments(rma);
-	free(rma->lookup);
-	free(rma->staging);
-	rs_pool_put(&proto->rma_pool, rma);
 }
 
 /* Cuts @wanted along a region's pieces. Returns zero unless all of it fits. */
@@ -273,7 +196,7 @@ static int read_table(struct rs_rma *rma, uint64_t key)
 	lookup->rw.local = &lookup->local;
 	lookup->rw.on_done = on_table_read;
 	rma->lookup = lookup;
-	rs_rw_start(channel_of(rma), &lookup->rw, &lookup->remote, 1);
+	rs_rw_start(peer_of(rma), &lookup->rw, &lookup->remote, 1);
 	return 0;
 }
 
@@ -282,7 +205,9 @@ static void on_query_posted(struct rs_response *query)
 	struct rs_lookup *lookup = rs_container_of(query, struct rs_lookup,
 						   query);
 
-	rs_list_append(&channel_of(lookup->rma)->queries, &lookup->awaiting);
+	rs_list_append(&peer_of(lookup->rma)->in_flight.lookups,
+		       &lookup->awaiting);
+	peer_of(lookup->rma)->base.lookups++;
 }
 
 static int ask_for_table(struct rs_rma *rma, uint64_t key)
@@ -297,35 +222,39 @@ static int ask_for_table(struct rs_rma *rma, uint64_t key)
 		rs_record_make(RS_RECORD_QUERY, 0, 0, 0), htole64(key)
 	};
 	rma->lookup = lookup;
-	rs_channel_respond(channel_of(rma), &lookup->query, &lookup->wire,
-			   sizeof(lookup->wire));
+	rs_peer_queue_response(peer_of(rma), &lookup->query, &lookup->wire,
+			       sizeof(lookup->wire));
 	return 0;
 }
 
-int rs_rma_on_table(struct rs_channel *channel, const struct rs_wire_id *wire,
-		    size_t size)
+int rs_rma_on_table(struct rs_proto_peer *peer, const struct rs_record *record)
 {
+	const struct rs_wire_id *wire = (const void *)record;
+	size_t size = rs_record_size(record);
 	const struct pieces pieces = { (const void *)(wire + 1),
 				       size / sizeof(*pieces.table),
 				       le64toh(wire->id) };
 
-	if (rs_list_empty(&channel->queries) || size % sizeof(*pieces.table) ||
-	    pieces.count > RS_REGION_PIECES)
+	if (rs_list_empty(&peer->in_flight.lookups) ||
+	    size % sizeof(*pieces.table) || pieces.count > RS_REGION_PIECES)
 		return -EPROTO;
-	take_table(
-		rs_list_pop(&channel->queries, struct rs_lookup, awaiting)->rma,
-		pieces);
+	peer->base.lookups--;
+	take_table(rs_list_pop(&peer->in_flight.lookups, struct rs_lookup,
+			       awaiting)
+			   ->rma,
+		   pieces);
 	return 0;
 }
 
+/* Looks up the next key that needs it, or if none does, starts the transfer. */
 static int proceed(struct rs_rma *rma)
 {
-	struct rs_channel *channel = channel_of(rma);
+	struct rs_proto_peer *peer = peer_of(rma);
 
 	for (; rma->resolved < rma->count; rma->resolved++) {
 		uint64_t key = rma->segments[rma->resolved].key;
 
-		if (channel->conn.peer_features & RS_FEATURE_CHOSEN_KEYS)
+		if (peer->base.features & RS_FEATURE_CHOSEN_KEYS)
 			return ask_for_table(rma, key);
 		/* No region has such a key. Its lower half alone might pass. */
 		if (rs_key_pieces(key) > RS_REGION_PIECES)
@@ -334,39 +263,144 @@ static int proceed(struct rs_rma *rma)
 		else if (rs_key_pieces(key))
 			return read_table(rma, key);
 	}
-	rs_rw_start(channel, &rma->rw, rma->segments, rma->count);
+	rs_rw_start(peer, &rma->rw, rma->segments, rma->count);
 	return 0;
 }
 
-int rs_rma_begin(struct rs_channel *channel, struct rs_rma *rma)
+static int start(struct rs_proto_peer *peer, struct rs_op *op)
 {
+	struct rs_rma *rma = op->send.rma;
 	int err = proceed(rma);
 
 	if (err)
 		return err;
-	rs_list_append(&channel->rmas, &rma->link);
-	/* A send is one request, so nothing later can overtake it. */
+	rs_list_append(&peer->in_flight.rmas, &rma->link);
+	/* A raw send is one WQE, so nothing later can overtake it. */
 	rma->is_unposted = !rs_rw_is_send(&rma->rw);
 	if (rma->rw.writes)
-		channel->unposted_writes += rma->is_unposted;
+		peer->order.unposted_writes += rma->is_unposted;
 	else
-		channel->unposted_reads += rma->is_unposted;
-	channel->reads += !rma->rw.writes;
-	channel->receives_used += rma->takes_receive;
+		peer->order.unposted_reads += rma->is_unposted;
+	peer->order.held++;
+	peer->order.reads += !rma->rw.writes;
+	peer->order.recvs_used += rma->takes_receive;
 	return 0;
 }
 
-void rs_rma_ended(struct rs_channel *channel, struct rs_rma *rma)
+static bool pack_notify(struct rs_proto_peer *peer, struct rs_op *op,
+			struct rs_frame *frame)
 {
-	note_posted(channel, rma);
-	channel->reads -= !rma->rw.writes;
+	struct rs_wire_notify *wire = (void *)frame->at;
+	const struct rs_rma *rma = op->send.rma;
+	unsigned int flags = (op->send.flags & RS_FLAG_CQ_DATA) |
+			     (rma->rw.writes ? 0 : RS_FLAG_FETCH);
+	size_t size = list_keys(rma, NULL) * sizeof(uint32_t);
+	size_t span = sizeof(*wire) + rs_round_up(size, RS_RECORD_ALIGN);
+
+	if (rs_frame_room(frame) < span)
+		return false;
+	rs_clear_padding(frame->at + span);
+	*wire = (struct rs_wire_notify){
+		rs_record_make(RS_RECORD_NOTIFY, flags, size, 0),
+		htole64(op->iov.len), htole64(op->entry.data)
+	};
+	list_keys(rma, (uint32_t *)(wire + 1));
+	frame->at += span;
+	rs_peer_dequeue_request(peer, op, &frame->wqe->ops);
+	return true;
 }
 
-void rs_rma_channel_closed(struct rs_channel *channel, int err)
+static int finish(struct rs_proto *proto, struct rs_op *op, int err)
+{
+	struct rs_proto_peer *peer = op->send.peer;
+	struct rs_rma *rma = op->send.rma;
+
+	if (peer) {
+		note_posted(peer, rma);
+		peer->order.held--;
+		peer->order.reads -= !rma->rw.writes;
+	}
+	/* The device may have said more about this one than about the rest. */
+	if (err && rma->rw.err)
+		err = rma->rw.err;
+	if (rma->rw.mr)
+		rs_rw_put_mr(rs_proto_pools(proto), rma->rw.mr);
+	free_segments(rma);
+	free(rma->lookup);
+	free(rma->staging);
+	rs_pool_put(&proto->rma_pool, rma);
+	return err;
+}
+
+static const struct rs_protocol protocol = { start, pack_notify, finish };
+
+static struct rs_rma *new_rma(struct rs_proto *proto,
+			      const struct rs_remote *remote)
+{
+	struct rs_rma *rma = rs_pool_get(&proto->rma_pool);
+
+	if (!rma)
+		return NULL;
+	*rma = (struct rs_rma){ .segments = rma->few };
+	if (remote->count > RS_FEW_SEGMENTS)
+		rma->segments = calloc(remote->count, sizeof(*rma->segments));
+	if (!rma->segments) {
+		rs_pool_put(&proto->rma_pool, rma);
+		return NULL;
+	}
+	for (size_t i = 0; i < remote->count; i++)
+		if (remote->segments[i].len)
+			rma->segments[rma->count++] = remote->segments[i];
+	return rma;
+}
+
+struct rs_op *rs_rma_create(struct rs_proto *proto, const struct rs_call *call,
+			    const struct rs_remote *remote)
+{
+	struct rs_op *op = rs_send_create(call, &protocol);
+	struct rs_rma *rma = op ? new_rma(proto, remote) : NULL;
+	struct rs_mr_entry *local_mr = rs_call_mr(proto, call);
+	bool writes = !(call->flags & FI_READ);
+
+	if (!rma) {
+		if (op)
+			rs_op_put(call->ep->sends.cq, op);
+		return NULL;
+	}
+	rma->op = op;
+	rma->rw = (struct rs_rw_ctx){
+		.local = &op->iov,
+		.writes = writes,
+		.checks_end = true,
+		.flushes = writes && call->flags & FI_DELIVERY_COMPLETE,
+		.on_posted = on_posted,
+		.on_done = on_done,
+	};
+	if (local_mr) {
+		rs_lock_inner(&rs_proto_pools(proto)->lock);
+		rma->rw.mr = rs_mr_hold(local_mr);
+		rs_unlock_inner(&rs_proto_pools(proto)->lock);
+	}
+	op->entry.flags = FI_RMA | (writes ? FI_WRITE : FI_READ);
+	op->counts_as = writes ? RS_COUNTS_WRITE : RS_COUNTS_READ;
+	op->send.rma = rma;
+	return op;
+}
+
+int rs_ep_rma(struct rs_proto *proto, const struct rs_call *call,
+	      const struct rs_remote *remote)
+{
+	struct rs_op *op = rs_rma_create(proto, call, remote);
+
+	return op ? rs_send_submit(rs_proto_peer(call->peer), op, call->flags) :
+		    rs_send_refuse(proto, -ENOMEM);
+}
+
+void rs_rma_flush(struct rs_proto_peer *peer, int err)
 {
 	struct rs_rma *rma;
 
-	rs_list_for_each_safe(rma, &channel->rmas, struct rs_rma, link)
+	rs_list_for_each_safe(rma, &peer->in_flight.rmas, struct rs_rma, link)
 		end(rma, rma->lookup && rma->lookup->rw.err ?
 				 rma->lookup->rw.err :
 				 err);

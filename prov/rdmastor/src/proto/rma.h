@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The application's reads and writes: one sequence each. If the peer is to hear
- * of one, a NOTIFY record follows the last WRITE on its queue, or the last
+ * The application's reads and writes: one rw_ctx each. If the peer is to hear
+ * of one, a NOTIFY record follows the last WRITE on the send queue, or the last
  * READ's completion.
  *
- * A region of scattered pieces has no single key that a device could check.
- * Its key names a table of its pieces' keys, which the initiator READs first.
- * So it is live memory, and still needs nothing from the target's processor.
+ * A region of scattered pieces has no single rkey that a device could check.
+ * Its key names a table of its pieces' rkeys, which the initiator READs first.
+ * So nothing is copied, and the target's processor is not needed.
  * Where the peer chooses its keys, the table is asked for with a QUERY.
  */
 #ifndef RS_PROTO_RMA_H
@@ -17,7 +17,7 @@
 #define RS_FEW_SEGMENTS 4
 
 struct rs_rma {
-	/* On the channel's list from its start until a frame takes over. */
+	/* On the peer's list from its start until a frame takes over. */
 	struct rs_list link;
 	struct rs_op *op;
 	struct rs_rw_ctx rw;
@@ -25,12 +25,14 @@ struct rs_rma {
 	size_t count;
 	struct fi_rma_iov few[RS_FEW_SEGMENTS];
 
-	/* The segments before this one have plain keys. */
+	/* The segments before this one have the device's rkeys. */
 	size_t resolved;
 	struct rs_lookup *lookup;
 
-	/* It counts among its channel's unposted ones. */
+	/* It counts among the peer's unposted reads or writes. */
 	bool is_unposted;
+	/* Its NOTIFY has been queued. */
+	bool notifies;
 	/* Raw only: it uses up one of the peer's receives. */
 	bool takes_receive;
 	void *staging;
@@ -39,15 +41,10 @@ struct rs_rma {
 /* An operation that is ready to submit, or NULL. */
 struct rs_op *rs_rma_create(struct rs_proto *proto, const struct rs_call *call,
 			    const struct rs_remote *remote);
-void rs_rma_free(struct rs_proto *proto, struct rs_rma *rma);
-int rs_rma_begin(struct rs_channel *channel, struct rs_rma *rma);
-void rs_rma_ended(struct rs_channel *channel, struct rs_rma *rma);
+int rs_ep_rma(struct rs_proto *proto, const struct rs_call *call,
+	      const struct rs_remote *remote);
 
-/* The keys for its NOTIFY. Returns how many, and without @keys only that. */
-size_t rs_rma_list_keys(const struct rs_rma *rma, uint32_t *keys);
-
-int rs_rma_on_table(struct rs_channel *channel, const struct rs_wire_id *wire,
-		    size_t size);
-void rs_rma_channel_closed(struct rs_channel *channel, int err);
+int rs_rma_on_table(struct rs_proto_peer *peer, const struct rs_record *record);
+void rs_rma_flush(struct rs_proto_peer *peer, int err);
 
 #endif

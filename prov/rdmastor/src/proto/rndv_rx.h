@@ -1,41 +1,50 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The receiver's half of a rendezvous. offer.h describes the exchange. */
+/* The rendezvous protocol, at the receiver. rndv_tx.h shows the exchange. */
 #ifndef RS_PROTO_RNDV_RX_H
 #define RS_PROTO_RNDV_RX_H
 
 #include "proto/rw.h"
 
+/* What an RTS says about getting at the message. */
+struct rs_rndv_desc {
+	uint64_t id;
+	uint64_t addr;
+	uint32_t rkey;
+	/* The record's. The address and the rkey count with RS_FLAG_RKEY. */
+	unsigned int flags;
+};
+
 struct rs_rndv_rx {
 	struct rs_list link;
-	struct rs_channel *channel;
+	struct rs_proto_peer *peer;
 	struct rs_op *op;
 	uint64_t id;
-	/* Its cursor also marks how far pushed bytes have come. */
+	/* Its offset also marks how far DATA has come. */
 	struct rs_rw_ctx rw;
 	struct fi_rma_iov range;
-	/* An ASK, or at last the DONE. */
+	/* A CTS, or at last the FIN. */
 	struct rs_response response;
 	union {
-		struct rs_wire_range ask;
-		struct rs_wire_id done;
+		struct rs_wire_range cts;
+		struct rs_wire_id fin;
 	} wire;
 
-	/* On the channel's list until it has a place among those who ask. */
-	struct rs_list unasked;
-	bool has_place;
-	/* In the endpoint's table from an ASK until its answer is complete. */
-	struct rs_node ask;
+	/* On the peer's cts_waiters, until it counts among the cts_senders. */
+	struct rs_list waiting;
+	bool sends_cts;
+	/* In rs_proto.open_cts from a CTS until its answer is complete. */
+	struct rs_node node;
 	bool awaits_answer;
 };
 
 /* Fills the matched receive @op. On failure that is still the caller's. */
-int rs_rndv_rx_start(struct rs_channel *channel, struct rs_op *op,
+int rs_rndv_rx_start(struct rs_proto_peer *peer, struct rs_op *op,
 		     const struct rs_rndv_desc *desc);
 
-int rs_rndv_rx_on_rkey(struct rs_channel *channel,
-		       const struct rs_wire_range *wire);
-int rs_rndv_rx_on_data(struct rs_channel *channel,
-		       const struct rs_wire_id *wire, size_t size);
-void rs_rndv_rx_channel_closed(struct rs_channel *channel, int err);
+int rs_rndv_rx_on_rkey(struct rs_proto_peer *peer,
+		       const struct rs_record *record);
+int rs_rndv_rx_on_data(struct rs_proto_peer *peer,
+		       const struct rs_record *record);
+void rs_rndv_rx_flush(struct rs_proto_peer *peer, int err);
 
 #endif

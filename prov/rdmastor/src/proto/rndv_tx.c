@@ -1,24 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "proto/rndv_tx.h"
 
-/* Up to here, copying a part is cheaper than granting it. */
-#define WORTH_A_KEY (16 * RS_KIB)
+#include "proto/complete.h"
+
+/* Up to here, copying a part is cheaper than opening an rkey to it. */
+#define WORTH_AN_RKEY (16 * RS_KIB)
+/* After this much DATA, registering gets another try. */
+#define LARGEST_COPY RS_MIB
 
 /* NOLINTNEXTLINE(misc-redundant-expression): the two may part. */
-_Static_assert(RS_INJECT_CEILING <= WORTH_A_KEY &&
+_Static_assert(RS_INJECT_CEILING <= WORTH_AN_RKEY &&
 		       RS_INJECT_CEILING <= RS_BUF_SIZE,
-	       "an inject's buffer is never pinned");
-/* After this much, pinning gets another try. */
-#define LARGEST_PUSH RS_MIB
+	       "an inject's buffer is never registered");
 
-static struct rs_channel *channel_of(const struct rs_rndv_tx *tx)
+static struct rs_proto_peer *peer_of(const struct rs_rndv_tx *tx)
 {
-	return tx->op->send.channel;
+	return tx->op->send.peer;
 }
 
-static void change_grant(struct rs_rndv_tx *tx,
-			 void (*change)(struct rs_mr_pools *pools,
-					struct rs_rkey *rkey))
+static void change_rkey(struct rs_rndv_tx *tx,
+			void (*change)(struct rs_mr_pools *pools,
+				       struct rs_rkey *rkey))
 {
 	struct rs_mr_pools *pools = rs_proto_pools(tx->proto);
 
@@ -27,7 +29,7 @@ static void change_grant(struct rs_rndv_tx *tx,
 	rs_unlock_inner(&pools->lock);
 }
 
-static int open_grant(struct rs_rndv_tx *tx, size_t offset, struct iovec part)
+static int open_rkey(struct rs_rndv_tx *tx, size_t offset, struct iovec part)
 {
 	struct rs_mr_pools *pools = rs_proto_pools(tx->proto);
 	int err;
@@ -37,157 +39,162 @@ static int open_grant(struct rs_rndv_tx *tx, size_t offset, struct iovec part)
 			   RS_ACCESS_REMOTE_READ, RS_RKEY_FOR_TRANSFER);
 	rs_unlock_inner(&pools->lock);
 
-	tx->granted_from = offset;
-	if (tx->rkey.state == RS_RKEY_AWAITS_QP) {
-		rs_list_append(&channel_of(tx)->binds, &tx->bind.link);
-		rs_channel_note_rdma(channel_of(tx));
-	}
+	tx->rkey_offset = offset;
+	if (tx->rkey.state == RS_RKEY_AWAITS_QP)
+		rs_peer_queue_bind(peer_of(tx), &tx->bind);
 	return err;
 }
 
-static void revoke_key(struct rs_rndv_tx *tx)
+static void revoke_rkey(struct rs_rndv_tx *tx)
 {
 	if (rs_list_linked(&tx->bind.link)) {
 		rs_list_remove(&tx->bind.link);
-		rs_channel_note_rdma(channel_of(tx));
+		rs_peer_update_rdma(peer_of(tx));
 	}
-	change_grant(tx, rs_rkey_revoke);
+	change_rkey(tx, rs_rkey_revoke);
 }
 
-/* Keys in headers may take half of the budget; matched sends get the rest. */
-static bool keys_are_plentiful(const struct rs_proto *proto, size_t len)
+/*
+ * An RTS may wait for its receive for ever, with its buffer pinned. So all of
+ * them together get only half of the locked memory that transfers may use, or
+ * they could leave none for the sends that have been matched.
+ */
+static bool rts_may_have_rkey(const struct rs_proto *proto, size_t len)
 {
-	return proto->header_keys < proto->worker.options->header_keys &&
-	       proto->header_key_bytes + len <=
+	return proto->rts_rkeys < proto->worker.options->header_keys &&
+	       proto->rts_rkey_bytes + len <=
 		       rs_pools_transfer_budget(rs_proto_pools(proto)) / 2;
 }
 
-static void try_header_key(struct rs_rndv_tx *tx)
+static void try_rts_rkey(struct rs_rndv_tx *tx)
 {
 	const struct rs_iov *iov = &tx->op->iov;
 	struct iovec whole = rs_iov_at(iov, 0);
-	struct rs_proto *proto = tx->proto;
 
-	if (whole.iov_len != iov->len || !keys_are_plentiful(proto, iov->len) ||
-	    iov->len > RS_MAX_MR_SIZE || open_grant(tx, 0, whole))
+	if (whole.iov_len != iov->len ||
+	    !rts_may_have_rkey(tx->proto, iov->len) ||
+	    iov->len > RS_MAX_MR_SIZE || open_rkey(tx, 0, whole))
 		return;
-	tx->counts_as_header_key = true;
-	proto->header_keys++;
-	proto->header_key_bytes += iov->len;
+	tx->is_rts_rkey = true;
+	tx->proto->rts_rkeys++;
+	tx->proto->rts_rkey_bytes += iov->len;
 	if (rs_rkey_busy(&tx->rkey)) {
-		tx->state = RS_RNDV_AWAITS_HEADER_KEY;
-		channel_of(tx)->unready++;
+		tx->state = RS_RNDV_AWAITS_RTS_RKEY;
+		peer_of(tx)->tx.unready++;
 	}
-}
-
-static void stop_awaiting_header_key(struct rs_rndv_tx *tx)
-{
-	tx->state = RS_RNDV_AWAITS_FRAME;
-	channel_of(tx)->unready--;
-	rs_channel_note_requests(channel_of(tx));
 }
 
 static void finish(struct rs_rndv_tx *tx)
 {
 	struct rs_proto *proto = tx->proto;
 
-	if (tx->counts_as_header_key) {
-		proto->header_keys--;
-		proto->header_key_bytes -= tx->op->iov.len;
+	rs_assert(tx->rkey.state == RS_RKEY_DEAD);
+	if (tx->is_rts_rkey) {
+		proto->rts_rkeys--;
+		proto->rts_rkey_bytes -= tx->op->iov.len;
 	}
 	rs_list_remove(&tx->link);
 	rs_table_remove(&proto->rndv_txs, &tx->node);
 	tx->op->ep->rndv_txs--;
-	rs_send_end(proto, tx->op, tx->err);
+	rs_tx_complete(proto, tx->op, tx->err);
 	rs_pool_put(&proto->rndv_tx_pool, tx);
 }
 
-static unsigned int key_flags(const struct rs_rndv_tx *tx)
+static unsigned int rkey_flags(const struct rs_rndv_tx *tx)
 {
 	return rs_rkey_is_mw2(&tx->rkey) ? RS_FLAG_INVALIDATE : 0;
 }
 
-static void send_range(struct rs_rndv_tx *tx)
+static void answer_with_rkey(struct rs_rndv_tx *tx)
 {
 	const struct rs_rkey *rkey = &tx->rkey;
 
 	tx->state = RS_RNDV_AWAITS_RECEIVER;
 	tx->wire = (struct rs_wire_range){
-		.record = rs_record_make(RS_RECORD_RKEY, key_flags(tx), 0,
+		.record = rs_record_make(RS_RECORD_RKEY, rkey_flags(tx), 0,
 					 rkey->key),
-		.id = htole64(rs_rndv_tx_id(tx)),
+		.id = htole64(tx->node.key),
 		.start = htole64(rkey->range.start),
-		.len = htole64(
-			rs_min(rs_range_len(rkey->range), tx->asked_len)),
+		.len = htole64(rs_min(rs_range_len(rkey->range), tx->cts_len)),
 	};
-	rs_channel_respond(channel_of(tx), &tx->range, &tx->wire,
-			   sizeof(tx->wire));
+	rs_peer_queue_response(peer_of(tx), &tx->response, &tx->wire,
+			       sizeof(tx->wire));
 }
 
-static void push(struct rs_rndv_tx *tx, size_t len)
+static void answer_with_data(struct rs_rndv_tx *tx, size_t len)
 {
 	struct rs_op *op = tx->op;
 
 	tx->state = RS_RNDV_AWAITS_FRAME;
-
-	op->send.offset = tx->asked_from;
-	op->send.end = tx->asked_from + len;
+	op->send.offset = tx->cts_offset;
+	op->send.end = tx->cts_offset + len;
 	tx->proto->worker.stats.bytes_bounced += len;
-	rs_list_append(&channel_of(tx)->pushes, &op->link);
-	rs_channel_note_requests(channel_of(tx));
+	rs_list_append(&peer_of(tx)->tx.data, &op->link);
+	rs_peer_update_requests(peer_of(tx));
 }
 
-/* Takes as many steps towards an answer as it can without waiting. */
+/* Takes as many steps towards answering a CTS as it can without waiting. */
 static void answer(struct rs_rndv_tx *tx)
 {
-	struct iovec part = rs_iov_at(&tx->op->iov, tx->asked_from);
-	size_t len = rs_min(tx->asked_len, part.iov_len);
+	struct iovec part = rs_iov_at(&tx->op->iov, tx->cts_offset);
+	struct rs_mr_pools *pools = rs_proto_pools(tx->proto);
+	size_t len = rs_min(tx->cts_len, part.iov_len);
 	const struct rs_rkey *rkey = &tx->rkey;
 
 	/* Asking for more says that the previous range has been read. */
-	if (tx->granted_from != tx->asked_from)
-		revoke_key(tx);
+	if (tx->rkey_offset != tx->cts_offset)
+		revoke_rkey(tx);
 
-	part.iov_len = rs_min(len,
-			      rs_pools_chunk_size(rs_proto_pools(tx->proto)));
+	part.iov_len = rs_min(len, rs_pools_chunk_size(pools));
 	if (rkey->state == RS_RKEY_DEAD && !rkey->err &&
-	    part.iov_len > WORTH_A_KEY) {
+	    part.iov_len > WORTH_AN_RKEY) {
 		if (part.iov_len < rs_min(len, RS_MAX_MR_SIZE))
-			rs_proto_pools(tx->proto)->shortages++;
-		open_grant(tx, tx->asked_from, part);
+			pools->shortages++;
+		open_rkey(tx, tx->cts_offset, part);
 	}
 
 	if (rkey->state == RS_RKEY_OPEN)
-		send_range(tx);
+		answer_with_rkey(tx);
 	else if (rkey->state == RS_RKEY_DEAD)
-		push(tx, rs_min(len, LARGEST_PUSH));
+		answer_with_data(tx, rs_min(len, LARGEST_COPY));
 }
 
-/* The grant has become open or dead. This may free the offer. */
+/* The rkey has become open or dead. This may free @tx. */
 static void advance(struct rs_rndv_tx *tx)
 {
-	if (tx->state == RS_RNDV_AWAITS_HEADER_KEY)
-		stop_awaiting_header_key(tx);
-	else if (tx->state == RS_RNDV_AWAITS_RANGE_KEY)
+	if (tx->state == RS_RNDV_AWAITS_RTS_RKEY) {
+		tx->state = RS_RNDV_AWAITS_FRAME;
+		peer_of(tx)->tx.unready--;
+		rs_peer_update_requests(peer_of(tx));
+	} else if (tx->state == RS_RNDV_AWAITS_CTS_RKEY) {
 		answer(tx);
-	else if (tx->state == RS_RNDV_AWAITS_REVOCATION)
+	} else if (tx->state == RS_RNDV_AWAITS_REVOCATION) {
 		finish(tx);
+	}
 }
 
-void rs_rndv_tx_rkey_changed(struct rs_rkey *rkey)
+struct rs_proto_peer *rs_rndv_tx_on_rkey_change(struct rs_rkey *rkey)
 {
 	struct rs_rndv_tx *tx = rs_container_of(rkey, struct rs_rndv_tx, rkey);
-	struct rs_channel *channel = channel_of(tx);
+	struct rs_proto_peer *peer = peer_of(tx);
 
 	advance(tx);
-	if (channel)
-		rs_conn_tx_progress(&channel->conn);
+	return peer;
 }
 
-struct rs_rndv_tx *rs_rndv_tx_create(struct rs_channel *channel,
+static void on_bound(struct rs_bind *bind)
+{
+	struct rs_rndv_tx *tx = rs_container_of(bind, struct rs_rndv_tx, bind);
+
+	rs_assert(tx->rkey.state == RS_RKEY_AWAITS_BIND);
+	change_rkey(tx, rs_rkey_bound);
+	advance(tx);
+}
+
+struct rs_rndv_tx *rs_rndv_tx_create(struct rs_proto_peer *peer,
 				     struct rs_op *op)
 {
-	struct rs_proto *proto = rs_channel_proto(channel);
+	struct rs_proto *proto = rs_peer_proto(peer);
 	struct rs_rndv_tx *tx = rs_pool_get(&proto->rndv_tx_pool);
 
 	if (!tx)
@@ -196,115 +203,136 @@ struct rs_rndv_tx *rs_rndv_tx_create(struct rs_channel *channel,
 				   .op = op,
 				   .state = RS_RNDV_AWAITS_FRAME,
 				   .rkey.bind_done = &proto->worker.bind_done,
-				   .bind.rkey = &tx->rkey };
+				   .bind = { .rkey = &tx->rkey,
+					     .done = on_bound } };
 	op->ep->rndv_txs++;
 	rs_list_init(&tx->bind.link);
-	rs_list_init(&tx->range.link);
-	rs_list_append(&channel->rndv_txs, &tx->link);
+	rs_list_init(&tx->response.link);
+	rs_list_append(&peer->in_flight.rndv_txs, &tx->link);
 	rs_table_insert(&proto->rndv_txs, &tx->node, ++proto->last_rndv_id);
 	op->is_plain = false;
-	op->send.step = RS_SEND_OFFER;
+	op->send.protocol = &rs_rndv_protocol;
 	op->send.rndv = tx;
-	/* Its DONE says all that an ACK would. */
+	/* Its FIN says all that an ACK would. */
 	op->send.flags &= ~RS_FLAG_ACK;
 	return tx;
 }
 
-int rs_rndv_tx_begin(struct rs_channel *channel, struct rs_op *op)
+static int start(struct rs_proto_peer *peer, struct rs_op *op)
 {
-	struct rs_rndv_tx *tx = rs_rndv_tx_create(channel, op);
+	struct rs_rndv_tx *tx = rs_rndv_tx_create(peer, op);
 
 	if (!tx)
 		return -ENOMEM;
-	if (op->iov.len > WORTH_A_KEY || !op->send.awaits_match)
-		try_header_key(tx);
-	rs_channel_request(channel, op);
+	if (op->iov.len > WORTH_AN_RKEY || !op->send.awaits_match)
+		try_rts_rkey(tx);
+	rs_peer_queue_request(peer, op);
 	return 0;
 }
 
-struct rs_rndv_desc rs_rndv_tx_announce(struct rs_rndv_tx *tx)
+static bool pack_rts(struct rs_proto_peer *peer, struct rs_op *op,
+		     struct rs_frame *frame)
 {
-	struct rs_rndv_desc desc = { .id = rs_rndv_tx_id(tx) };
+	struct rs_wire_rts *wire = (void *)frame->at;
+	struct rs_rndv_tx *tx = op->send.rndv;
+	unsigned int flags = op->send.flags;
+	struct fi_rma_iov range = { 0 };
 
-	if (tx->state == RS_RNDV_AWAITS_HEADER_KEY)
-		stop_awaiting_header_key(tx);
+	if (rs_frame_room(frame) < sizeof(*wire))
+		return false;
+	peer->tx.unready -= tx->state == RS_RNDV_AWAITS_RTS_RKEY;
 	tx->state = RS_RNDV_AWAITS_RECEIVER;
-	tx->key_in_header = tx->rkey.state == RS_RKEY_OPEN;
-	if (tx->key_in_header) {
-		desc.addr = tx->rkey.range.start;
-		desc.key = tx->rkey.key;
-		desc.flags = RS_FLAG_RKEY | key_flags(tx);
+	tx->rkey_was_in_rts = tx->rkey.state == RS_RKEY_OPEN;
+	if (tx->rkey_was_in_rts) {
+		range = rs_rkey_rma_iov(&tx->rkey);
+		flags |= RS_FLAG_RKEY | rkey_flags(tx);
 	}
-	return desc;
+	*wire = (struct rs_wire_rts){
+		.envelope = rs_wire_envelope(
+			op, rs_record_make(RS_RECORD_RTS, flags, 0, range.key)),
+		.id = htole64(tx->node.key),
+		.addr = htole64(range.addr),
+		.len = htole64(op->iov.len),
+	};
+	frame->at += sizeof(*wire);
+	rs_peer_dequeue_request(peer, op, NULL);
+	return true;
 }
 
-void rs_rndv_tx_pushed(struct rs_rndv_tx *tx)
+const struct rs_protocol rs_rndv_protocol = { .start = start,
+					      .pack = pack_rts };
+
+bool rs_rndv_tx_pack_data(struct rs_op *op, struct rs_frame *frame)
 {
-	tx->state = RS_RNDV_AWAITS_RECEIVER;
+	struct rs_wire_id *wire = (void *)frame->at;
+	size_t size = rs_frame_fit(frame, op, sizeof(*wire));
+	bool last;
+
+	if (size == SIZE_MAX)
+		return false;
+	last = rs_frame_put_payload(frame, op, sizeof(*wire), size);
+	wire->record = rs_record_make(RS_RECORD_DATA, last ? RS_FLAG_LAST : 0,
+				      size, 0);
+	wire->id = htole64(op->send.rndv->node.key);
+	if (last)
+		op->send.rndv->state = RS_RNDV_AWAITS_RECEIVER;
+	return last;
 }
 
-void rs_rndv_tx_bound(struct rs_bind *bind)
+/* The send that a CTS or a FIN names, if it is this peer's turn to speak of it.
+ */
+static struct rs_rndv_tx *find(struct rs_proto_peer *peer, uint64_t wire_id)
 {
-	struct rs_rndv_tx *tx = rs_container_of(bind, struct rs_rndv_tx, bind);
-
-	/* A completion can still turn up after the window was abandoned. */
-	if (tx->rkey.state != RS_RKEY_AWAITS_BIND)
-		return;
-	change_grant(tx, rs_rkey_bound);
-	advance(tx);
-}
-
-/* The offer that a record names, if that peer may speak about it now. */
-static struct rs_rndv_tx *hear_of(struct rs_channel *channel, uint64_t wire_id)
-{
-	struct rs_proto *proto = rs_channel_proto(channel);
-	struct rs_node *node = rs_table_find(&proto->rndv_txs, le64toh(wire_id),
-					     NULL);
+	struct rs_node *node = rs_table_find(&rs_peer_proto(peer)->rndv_txs,
+					     le64toh(wire_id), NULL);
 	struct rs_rndv_tx *tx;
 
 	if (!node)
 		return NULL;
 	tx = rs_container_of(node, struct rs_rndv_tx, node);
-	if (channel_of(tx) != channel || tx->state != RS_RNDV_AWAITS_RECEIVER ||
-	    rs_list_linked(&tx->range.link))
+	if (peer_of(tx) != peer || tx->state != RS_RNDV_AWAITS_RECEIVER ||
+	    rs_list_linked(&tx->response.link))
 		return NULL;
 
-	/* We take the device's word for it, not the peer's. */
+	/* That the MW was invalidated is the device's word, not the peer's. */
 	if (tx->rkey.state == RS_RKEY_OPEN && rs_rkey_is_mw2(&tx->rkey) &&
-	    tx->rkey.key == channel->conn.invalidated)
-		change_grant(tx, rs_rkey_invalidated);
+	    tx->rkey.key == peer->base.conn->invalidated_rkey)
+		change_rkey(tx, rs_rkey_invalidated);
 	return tx;
 }
 
-int rs_rndv_tx_on_cts(struct rs_channel *channel,
-		      const struct rs_wire_range *wire)
+int rs_rndv_tx_on_cts(struct rs_proto_peer *peer,
+		      const struct rs_record *record)
 {
-	struct rs_rndv_tx *tx = hear_of(channel, wire->id);
+	const struct rs_wire_range *wire = (const void *)record;
 	uint64_t offset = le64toh(wire->start), len = le64toh(wire->len);
+	struct rs_rndv_tx *tx = find(peer, wire->id);
 
-	if (!tx || tx->key_in_header || !len ||
+	if (!tx || tx->rkey_was_in_rts || !len ||
 	    len > rs_sub_sat(tx->op->iov.len, offset))
 		return -EPROTO;
-	tx->state = RS_RNDV_AWAITS_RANGE_KEY;
-	tx->asked_from = offset;
-	tx->asked_len = len;
+	tx->state = RS_RNDV_AWAITS_CTS_RKEY;
+	tx->cts_offset = offset;
+	tx->cts_len = len;
 	tx->rkey.err = 0;
 	answer(tx);
 	return 0;
 }
 
-/* This may free the offer. */
+/* This may free @tx. */
 static void end(struct rs_rndv_tx *tx)
 {
 	tx->state = RS_RNDV_AWAITS_REVOCATION;
-	revoke_key(tx);
+	revoke_rkey(tx);
 	if (!rs_rkey_busy(&tx->rkey))
 		finish(tx);
 }
 
-int rs_rndv_tx_on_fin(struct rs_channel *channel, const struct rs_wire_id *wire)
+int rs_rndv_tx_on_fin(struct rs_proto_peer *peer,
+		      const struct rs_record *record)
 {
-	struct rs_rndv_tx *tx = hear_of(channel, wire->id);
+	const struct rs_wire_id *wire = (const void *)record;
+	struct rs_rndv_tx *tx = find(peer, wire->id);
 
 	if (!tx)
 		return -EPROTO;
@@ -312,27 +340,29 @@ int rs_rndv_tx_on_fin(struct rs_channel *channel, const struct rs_wire_id *wire)
 	return 0;
 }
 
-void rs_rndv_tx_channel_halted(struct rs_channel *channel)
+void rs_rndv_tx_abandon_mws(struct rs_proto_peer *peer)
 {
 	struct rs_rndv_tx *tx;
 
-	rs_list_for_each(tx, &channel->rndv_txs, struct rs_rndv_tx, link)
+	rs_list_for_each(tx, &peer->in_flight.rndv_txs, struct rs_rndv_tx, link)
 		if (rs_rkey_is_mw2(&tx->rkey))
-			change_grant(tx, rs_rkey_abandon);
+			change_rkey(tx, rs_rkey_abandon);
 }
 
-void rs_rndv_tx_channel_closed(struct rs_channel *channel, int err)
+/* Revoking may take longer than the peer lasts, so each lets go of it first. */
+void rs_rndv_tx_flush(struct rs_proto_peer *peer, int err)
 {
-	while (!rs_list_empty(&channel->rndv_txs)) {
-		struct rs_rndv_tx *tx = rs_list_pop(&channel->rndv_txs,
+	while (!rs_list_empty(&peer->in_flight.rndv_txs)) {
+		struct rs_rndv_tx *tx = rs_list_pop(&peer->in_flight.rndv_txs,
 						    struct rs_rndv_tx, link);
 
-		/* One that has had its DONE has succeeded. */
+		/* One that has had its FIN has succeeded. */
 		if (tx->state != RS_RNDV_AWAITS_REVOCATION)
 			tx->err = err;
 		rs_list_remove(&tx->bind.link);
-		rs_op_set_err_addr(tx->op, channel->conn.peer);
-		tx->op->send.channel = NULL;
+		tx->op->err_addr = peer->base.name;
+		tx->op->send.peer = NULL;
+		peer->base.unfinished--;
 		end(tx);
 	}
 }

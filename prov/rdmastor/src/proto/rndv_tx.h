@@ -1,79 +1,83 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The sender's half of a rendezvous.
+ * The rendezvous protocol, at the sender. The payload stays where it is, and
+ * the receiver READs it once it has matched the RTS.
  *
- * An offer stays until the receiver says DONE, and holds no credit meanwhile.
- * While keys are plentiful its header carries one, and the receiver just READs.
- * Otherwise the receiver ASKs once it has matched, and each answer is the next
- * part: a RANGE to READ, or if that part cannot be pinned, PUSHed copies. So
- * nothing ever waits for a pin, and unmatched offers cannot hold up the rest.
+ *	RTS with rkey  ->		RTS            ->
+ *		       <- READ			       <- CTS    \
+ *		       <- FIN		RKEY, or DATA  ->         | repeated
+ *						       <- READ   /
+ *						       <- FIN
  *
- * A header waits for its key to be bound only while no other message is ready
- * behind it. Otherwise it leaves without, and the ASK finds the key waiting.
+ * The RTS carries an rkey while few others do. Otherwise the receiver sends a
+ * CTS, and each answer is the next part: an RKEY to READ with, or if that part
+ * cannot be registered, copies in DATA records. So nothing ever waits for
+ *locked memory, and unmatched sends, which hold no credit, cannot hold up the
+ *rest.
+ *
+ * An RTS waits for its MW to be bound only while no other message is ready
+ * behind it. Otherwise it leaves without the rkey, which the CTS then finds
+ *open.
  */
 #ifndef RS_PROTO_RNDV_TX_H
 #define RS_PROTO_RNDV_TX_H
 
-#include "proto/channel.h"
+#include "proto/record.h"
 
 enum rs_rndv_tx_state {
-	/* Queued, and not yet ready, as its header should have the key. */
-	RS_RNDV_AWAITS_HEADER_KEY,
-	/* To carry its header, or the bytes that it pushes. */
+	/* Queued, and counted as unready, as the RTS should carry the rkey. */
+	RS_RNDV_AWAITS_RTS_RKEY,
+	/* For the RTS, or for DATA. */
 	RS_RNDV_AWAITS_FRAME,
 	RS_RNDV_AWAITS_RECEIVER,
-	/* To answer an ASK. */
-	RS_RNDV_AWAITS_RANGE_KEY,
-	/* The application gets its buffer back only once the key is dead. */
+	/* To answer a CTS. */
+	RS_RNDV_AWAITS_CTS_RKEY,
+	/* The application gets its buffer back only once the rkey is dead. */
 	RS_RNDV_AWAITS_REVOCATION,
 };
 
 struct rs_rndv_tx {
-	/* Its key is the offer's id. */
+	/* Its key is the id by which the records name the message. */
 	struct rs_node node;
 	struct rs_list link;
 	struct rs_proto *proto;
-	/* Its channel is NULL once the connection has gone. */
+	/* Its peer is NULL once the connection has gone. */
 	struct rs_op *op;
 	enum rs_rndv_tx_state state;
 	int err;
 
 	struct rs_rkey rkey;
-	/* Where in the message the grant begins. */
-	size_t granted_from;
-	bool counts_as_header_key;
-	bool key_in_header;
+	/* Where in the message the rkey's range begins. */
+	size_t rkey_offset;
+	/* It was opened for the RTS; and it was ready in time to go in it. */
+	bool is_rts_rkey;
+	bool rkey_was_in_rts;
 	struct rs_bind bind;
 
-	size_t asked_from;
-	size_t asked_len;
-	struct rs_response range;
+	/* What the latest CTS asked for, and the RKEY that answers it. */
+	size_t cts_offset;
+	size_t cts_len;
+	struct rs_response response;
 	struct rs_wire_range wire;
 };
 
-static inline uint64_t rs_rndv_tx_id(const struct rs_rndv_tx *tx)
-{
-	return tx->node.key;
-}
+extern const struct rs_protocol rs_rndv_protocol;
 
-/* Makes @op a rendezvous with no key, or returns NULL. */
-struct rs_rndv_tx *rs_rndv_tx_create(struct rs_channel *channel,
+/* Makes @op, which may be queued already, a rendezvous. Fails with NULL. */
+struct rs_rndv_tx *rs_rndv_tx_create(struct rs_proto_peer *peer,
 				     struct rs_op *op);
-/* Queues @op as a rendezvous. */
-int rs_rndv_tx_begin(struct rs_channel *channel, struct rs_op *op);
+/* Returns whether that was the last DATA of this answer. */
+bool rs_rndv_tx_pack_data(struct rs_op *op, struct rs_frame *frame);
 
-/* The offer's header, or the last of a push, is going into a frame. */
-struct rs_rndv_desc rs_rndv_tx_announce(struct rs_rndv_tx *tx);
-void rs_rndv_tx_pushed(struct rs_rndv_tx *tx);
+int rs_rndv_tx_on_cts(struct rs_proto_peer *peer,
+		      const struct rs_record *record);
+int rs_rndv_tx_on_fin(struct rs_proto_peer *peer,
+		      const struct rs_record *record);
+/* Returns the peer that may now have something to send, or NULL. */
+struct rs_proto_peer *rs_rndv_tx_on_rkey_change(struct rs_rkey *rkey);
 
-void rs_rndv_tx_bound(struct rs_bind *bind);
-void rs_rndv_tx_rkey_changed(struct rs_rkey *rkey);
-
-int rs_rndv_tx_on_cts(struct rs_channel *channel,
-		      const struct rs_wire_range *wire);
-int rs_rndv_tx_on_fin(struct rs_channel *channel,
-		      const struct rs_wire_id *wire);
-void rs_rndv_tx_channel_halted(struct rs_channel *channel);
-void rs_rndv_tx_channel_closed(struct rs_channel *channel, int err);
+/* The connection has halted; and it has gone. */
+void rs_rndv_tx_abandon_mws(struct rs_proto_peer *peer);
+void rs_rndv_tx_flush(struct rs_proto_peer *peer, int err);
 
 #endif

@@ -1,25 +1,49 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The start of a send. It is inline, so that an entry point keeps its arguments
- * in registers, and tests only the flags that it can have.
+ * Submitting a send, an RMA operation or an atomic. Each is queued on its peer,
+ * and then the transport pulls. So one path serves one that leaves at once, one
+ * that waits for credits, and one that waits for the connection to open.
+ *
+ * A plain send is inline, so that an entry point keeps its arguments in
+ * registers, and tests only the flags that it can have.
  */
 #ifndef RS_PROTO_SEND_H
 #define RS_PROTO_SEND_H
 
-#include "proto/channel.h"
+#include "proto/eager.h"
 
 #define RS_SPECIAL_SEND (FI_FENCE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
-/* Ends held bursts, which may have what the call lacked. Returns @err. */
+/*
+ * For a call that fails. What FI_MORE has held back leaves now, as it may hold
+ * what the call lacked. Returns @err.
+ */
 RS_COLD int rs_send_refuse(struct rs_proto *proto, int err);
-/* Takes any kind. On failure, nothing has happened but that @op is freed. */
-int rs_send_submit(struct rs_proto *proto, struct rs_op *op,
-		   struct rs_peer *peer, uint64_t flags);
-/* The same for a message, which it counts. */
-int rs_send_message(struct rs_proto *proto, struct rs_op *op,
-		    struct rs_peer *peer, uint64_t flags);
+/* Takes any protocol. On failure, nothing has happened but that @op is freed.
+ */
+int rs_send_submit(struct rs_proto_peer *peer, struct rs_op *op,
+		   uint64_t flags);
+/* The same for a message, whose protocol it chooses. */
+int rs_send_message(struct rs_proto_peer *peer, struct rs_op *op,
+		    uint64_t flags);
+/* An inject, and a completion at once. A later failure has no context. */
+int rs_ep_send_and_complete(struct rs_proto *proto, const struct rs_call *call);
+/* All but @room->size. */
+void rs_peer_room(const struct rs_proto_peer *peer,
+		  struct fi_rdmastor_room *room);
 
-RS_ALWAYS_INLINE struct rs_op *rs_send_create(const struct rs_call *call)
+/* The slow half of the next function. */
+void rs_send_unpark(struct rs_proto_peer *peer);
+
+/* Starts the parked operations that now may. It sends nothing. */
+static inline void rs_send_resume(struct rs_proto_peer *peer)
+{
+	if (rs_unlikely(peer->order.parked_count))
+		rs_send_unpark(peer);
+}
+
+RS_ALWAYS_INLINE struct rs_op *
+rs_send_create(const struct rs_call *call, const struct rs_protocol *protocol)
 {
 	struct rs_op *op = rs_op_create(call->ep, call->ep->sends.cq, call->iov,
 					call->count);
@@ -37,6 +61,7 @@ RS_ALWAYS_INLINE struct rs_op *rs_send_create(const struct rs_call *call)
 	op->is_plain = false;
 	op->quiet = !(flags & FI_COMPLETION);
 	op->send = (struct rs_send){
+		.protocol = protocol,
 		.flags = (flags & FI_TAGGED ? RS_FLAG_TAGGED : 0) |
 			 (flags & FI_REMOTE_CQ_DATA ? RS_FLAG_CQ_DATA : 0),
 		.end = op->iov.len,
@@ -50,13 +75,14 @@ RS_ALWAYS_INLINE struct rs_op *rs_send_create(const struct rs_call *call)
 	return op;
 }
 
-/* An inject does this before it is queued, after which there is no way back. */
+/* An inject does this before it is queued, after which it cannot be refused. */
 static inline int rs_send_reserve_copy(struct rs_proto *proto, struct rs_op *op)
 {
 	op->send.copy = rs_copy_alloc(proto, op->iov.len);
 	return op->send.copy ? 0 : -ENOMEM;
 }
 
+/* An inject that is wholly in frames when its call returns needs no copy. */
 static inline void rs_send_copy_if_waiting(struct rs_op *op)
 {
 	const struct iovec copy = { op->send.copy, op->iov.len };
@@ -68,54 +94,48 @@ static inline void rs_send_copy_if_waiting(struct rs_op *op)
 }
 
 /* Whether a message needs no connecting, no parking and no poll for room. */
-static inline bool rs_send_can_join(struct rs_conn *conn)
+static inline bool rs_send_is_simple(const struct rs_proto *proto,
+				     const struct rs_proto_peer *peer)
 {
-	const struct rs_channel *channel;
-
-	if (!conn)
+	if (!peer->base.accepts_sends || peer->order.held)
 		return false;
-	channel = rs_channel_of(conn);
-	if (channel->held)
-		return false;
-	return channel->request_count ?
-		       channel->request_count < RS_SEND_BACKLOG :
-		       conn->sends < conn->worker->options->conn_sends;
+	return peer->tx.request_count ?
+		       peer->tx.request_count < RS_SEND_BACKLOG :
+		       peer->base.conn->sends <
+			       proto->worker.options->conn_sends;
 }
 
 RS_ALWAYS_INLINE int rs_ep_send(struct rs_proto *proto,
 				const struct rs_call *call)
 {
-	struct rs_op *op = rs_send_create(call);
-	struct rs_conn *conn = call->peer->conn;
-	struct rs_channel *channel;
+	struct rs_op *op = rs_send_create(call, &rs_eager_protocol);
+	struct rs_proto_peer *peer = rs_proto_peer(call->peer);
 	uint64_t flags = call->flags;
-	bool is_blocked;
 
 	if (rs_unlikely(!op))
 		return rs_send_refuse(proto, -ENOMEM);
 	if (rs_unlikely(flags & RS_SPECIAL_SEND ||
 			!rs_iov_is_plain(call->iov, call->count) ||
 			op->iov.len > RS_INJECT_SIZE))
-		return rs_send_message(proto, op, call->peer, flags);
+		return rs_send_message(peer, op, flags);
 	op->is_plain = true;
-	if (rs_unlikely(!rs_send_can_join(conn) ||
+	if (rs_unlikely(!rs_send_is_simple(proto, peer) ||
 			(flags & FI_INJECT && rs_send_reserve_copy(proto, op))))
-		return rs_send_message(proto, op, call->peer, flags);
+		return rs_send_message(peer, op, flags);
 
 	proto->worker.stats.eager_sent++;
 	proto->worker.stats.bytes_sent += op->iov.len;
-	channel = rs_channel_of(conn);
-	op->send.channel = channel;
-	channel->begun++;
-	/* Those before it wait for credits, whose return will pump it too. */
-	is_blocked = conn->pending & RS_PENDING_REQUEST &&
-		     !rs_worker_holds_bursts(&proto->worker);
-	if (is_blocked) {
-		rs_list_append(&channel->requests, &op->link);
-		channel->request_count++;
+	op->send.peer = peer;
+	peer->base.unfinished++;
+	if (peer->base.pending & RS_PENDING_REQUEST &&
+	    !rs_worker_holds_bursts(&proto->worker)) {
+		/* Those before it wait for a credit, and it leaves with them.
+		 */
+		rs_list_append(&peer->tx.requests, &op->link);
+		peer->tx.request_count++;
 	} else {
-		rs_channel_request(channel, op);
-		rs_conn_submit(conn, flags & FI_MORE);
+		rs_peer_queue_request(peer, op);
+		rs_conn_submit(peer->base.conn, flags & FI_MORE);
 	}
 	if (flags & FI_INJECT)
 		rs_send_copy_if_waiting(op);

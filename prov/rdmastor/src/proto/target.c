@@ -2,6 +2,8 @@
 #include "proto/target.h"
 
 #include "proto/atomic.h"
+#include "proto/budget.h"
+#include "proto/complete.h"
 
 /* An atomic whose record has been found sound. */
 struct job {
@@ -15,14 +17,38 @@ struct job {
 	unsigned int access;
 };
 
-static struct rs_mr_pools *mem_of(const struct rs_channel *channel)
+static struct rs_mr_pools *pools_of(const struct rs_proto_peer *peer)
 {
-	return rs_proto_pools(rs_channel_proto(channel));
+	return rs_proto_pools(rs_peer_proto(peer));
 }
 
-/*
- * An operation counts once on a counter, however many of its pieces lead there.
- */
+/* For a peer's access, with FI_RMA or FI_ATOMIC in @flags. */
+static int report_cq_data(struct rs_proto_peer *peer, uint64_t flags,
+			  size_t len, uint64_t data)
+{
+	struct rs_ep *ep = rs_peer_ep(peer);
+	struct rs_op *op;
+
+	if (ep->is_closing)
+		return 0;
+	op = rs_op_get(ep->recvs.cq);
+	if (!op)
+		return -ENOMEM;
+	*op = (struct rs_op){ .entry = { .flags = flags | FI_REMOTE_WRITE |
+						  FI_REMOTE_CQ_DATA,
+					 .len = len,
+					 .data = data },
+			      .ep = ep,
+			      .counts_as = RS_COUNTS_NOWHERE,
+			      .source = FI_ADDR_NOTAVAIL };
+	if (ep->reports_src)
+		rs_rx_set_source(op, peer->base.source);
+	rs_op_finish(op, &ep->recvs, -op->err);
+	rs_budget_charge_cq(peer);
+	return 0;
+}
+
+/* An operation counts once, however many of its pieces share the counter. */
 static void count_write(struct rs_mr_pools *pools,
 			const struct rs_rkey_entry *entry)
 {
@@ -97,12 +123,11 @@ static bool walk_all(struct rs_mr_pools *pools, struct job *job, bool applies)
 	return true;
 }
 
-static int give_result(struct rs_channel *channel, enum rs_atomic_status status,
+static int give_result(struct rs_proto_peer *peer, enum rs_atomic_status status,
 		       size_t size, char **payload)
 {
 	void *reply;
-	int err = rs_reply_make(channel, sizeof(struct rs_record) + size,
-				&reply);
+	int err = rs_reply_make(peer, sizeof(struct rs_record) + size, &reply);
 
 	if (err)
 		return err;
@@ -112,17 +137,15 @@ static int give_result(struct rs_channel *channel, enum rs_atomic_status status,
 	return 0;
 }
 
-/*
- * With the memory's lock. It does all or nothing, and fails with -EACCES too.
- */
-static int serve(struct rs_channel *channel, struct job *job)
+/* With the pools' lock. It does all or nothing, and may fail with -EACCES. */
+static int serve(struct rs_proto_peer *peer, struct job *job)
 {
-	struct rs_mr_pools *pools = mem_of(channel);
+	struct rs_mr_pools *pools = pools_of(peer);
 	int err;
 
 	if (!walk_all(pools, job, false))
 		return -EACCES;
-	err = give_result(channel, RS_ATOMIC_DONE, job->fetches ? job->len : 0,
+	err = give_result(peer, RS_ATOMIC_DONE, job->fetches ? job->len : 0,
 			  &job->arith.result);
 	if (err)
 		return err;
@@ -136,32 +159,33 @@ static int serve(struct rs_channel *channel, struct job *job)
 	return 0;
 }
 
-int rs_target_on_atomic(struct rs_channel *channel,
-			const struct rs_wire_atomic *wire, size_t size)
+int rs_target_on_atomic(struct rs_proto_peer *peer,
+			const struct rs_record *record)
 {
-	struct rs_mr_pools *pools = mem_of(channel);
+	const struct rs_wire_atomic *wire = (const void *)record;
+	struct rs_mr_pools *pools = pools_of(peer);
 	struct job job;
 	char *none;
 	int err;
 
 	if (!rs_arith_can_use(wire->layout, wire->type))
-		return give_result(channel, RS_ATOMIC_FOREIGN_LAYOUT, 0, &none);
-	err = decode(&job, wire, size);
+		return give_result(peer, RS_ATOMIC_FOREIGN_LAYOUT, 0, &none);
+	err = decode(&job, wire, rs_record_size(record));
 	if (err)
 		return err;
 	rs_lock_inner(&pools->lock);
-	err = serve(channel, &job);
+	err = serve(peer, &job);
 	rs_unlock_inner(&pools->lock);
 	if (err)
-		return err == -EACCES ? give_result(channel, RS_ATOMIC_REFUSED,
-						    0, &none) :
-					err;
+		return err == -EACCES ?
+			       give_result(peer, RS_ATOMIC_REFUSED, 0, &none) :
+			       err;
 
-	channel->conn.worker->stats.atomics_served++;
-	if (wire->record.flags & RS_FLAG_CQ_DATA)
-		err = rs_recv_remote_data(channel, FI_ATOMIC, job.len,
-					  le64toh(wire->data));
-	rs_ep_count(channel->ep,
+	peer->base.worker->stats.atomics_served++;
+	if (record->flags & RS_FLAG_CQ_DATA)
+		err = report_cq_data(peer, FI_ATOMIC, job.len,
+				     le64toh(wire->data));
+	rs_ep_count(rs_peer_ep(peer),
 		    job.fetches ? RS_COUNTS_REMOTE_READ :
 				  RS_COUNTS_REMOTE_WRITE,
 		    0);
@@ -169,11 +193,12 @@ int rs_target_on_atomic(struct rs_channel *channel,
 }
 
 /* A key that leads nowhere has a table of no pieces. */
-int rs_target_on_query(struct rs_channel *channel,
-		       const struct rs_wire_id *wire)
+int rs_target_on_query(struct rs_proto_peer *peer,
+		       const struct rs_record *record)
 {
+	const struct rs_wire_id *wire = (const void *)record;
 	static const struct rs_rkey_entry nothing;
-	struct rs_mr_pools *pools = mem_of(channel);
+	struct rs_mr_pools *pools = pools_of(peer);
 	const struct rs_rkey_entry *entry;
 	size_t size;
 	void *reply;
@@ -184,7 +209,7 @@ int rs_target_on_query(struct rs_channel *channel,
 	if (!entry)
 		entry = &nothing;
 	size = entry->count * sizeof(struct rs_piece_entry);
-	err = rs_reply_make(channel, sizeof(*wire) + size, &reply);
+	err = rs_reply_make(peer, sizeof(*wire) + size, &reply);
 	if (!err) {
 		struct rs_wire_id *table = reply;
 
@@ -209,22 +234,24 @@ static void count_writes(struct rs_mr_pools *pools, const uint32_t *keys,
 	rs_unlock_inner(&pools->lock);
 }
 
-int rs_target_on_notify(struct rs_channel *channel,
-			const struct rs_wire_notify *wire, size_t size)
+int rs_target_on_notify(struct rs_proto_peer *peer,
+			const struct rs_record *record)
 {
-	bool has_data = wire->record.flags & RS_FLAG_CQ_DATA;
-	bool is_read = wire->record.flags & RS_FLAG_FETCH;
+	const struct rs_wire_notify *wire = (const void *)record;
+	size_t size = rs_record_size(record);
+	bool has_data = record->flags & RS_FLAG_CQ_DATA;
+	bool is_read = record->flags & RS_FLAG_FETCH;
 	int err = 0;
 
 	if (size % sizeof(uint32_t) || (is_read && (size || has_data)))
 		return -EPROTO;
 	if (has_data)
-		err = rs_recv_remote_data(channel, FI_RMA, le64toh(wire->len),
-					  le64toh(wire->data));
+		err = report_cq_data(peer, FI_RMA, le64toh(wire->len),
+				     le64toh(wire->data));
 	if (size)
-		count_writes(mem_of(channel), (const void *)(wire + 1),
+		count_writes(pools_of(peer), (const void *)(wire + 1),
 			     size / sizeof(uint32_t));
-	rs_ep_count(channel->ep,
+	rs_ep_count(rs_peer_ep(peer),
 		    is_read ? RS_COUNTS_REMOTE_READ : RS_COUNTS_REMOTE_WRITE,
 		    0);
 	return err;

@@ -6,13 +6,13 @@
 #ifndef RS_PROTO_TARGET_H
 #define RS_PROTO_TARGET_H
 
-#include "proto/channel.h"
+#include "proto/peer.h"
 
-int rs_target_on_atomic(struct rs_channel *channel,
-			const struct rs_wire_atomic *wire, size_t size);
-int rs_target_on_query(struct rs_channel *channel,
-		       const struct rs_wire_id *wire);
-int rs_target_on_notify(struct rs_channel *channel,
-			const struct rs_wire_notify *wire, size_t size);
+int rs_target_on_atomic(struct rs_proto_peer *peer,
+			const struct rs_record *record);
+int rs_target_on_query(struct rs_proto_peer *peer,
+		       const struct rs_record *record);
+int rs_target_on_notify(struct rs_proto_peer *peer,
+			const struct rs_record *record);
 
 #endif

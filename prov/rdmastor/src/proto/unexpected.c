@@ -29,11 +29,11 @@ static struct rs_matcher *matcher_of(struct rs_proto *proto,
 				message->envelope.flags & RS_FLAG_TAGGED);
 }
 
-struct rs_unexpected *rs_unexpected_add(struct rs_channel *channel,
+struct rs_unexpected *rs_unexpected_add(struct rs_proto_peer *peer,
 					const struct rs_envelope *envelope,
 					const struct rs_rndv_desc *desc)
 {
-	struct rs_proto *proto = rs_channel_proto(channel);
+	struct rs_proto *proto = rs_peer_proto(peer);
 	struct rs_unexpected *message = rs_pool_get(&proto->unexpected_pool);
 
 	if (!message)
@@ -53,24 +53,24 @@ struct rs_unexpected *rs_unexpected_add(struct rs_channel *channel,
 	}
 	message->err = 0;
 	message->seen = false;
-	message->channel = channel;
-	rs_list_append(&channel->incomplete, &message->incomplete);
+	message->sender = peer;
+	rs_list_append(&peer->rx.incomplete, &message->incomplete);
 	message->arrival.tag = envelope->tag;
-	message->arrival.source = rs_peer_hold(channel->conn.peer);
+	message->arrival.source = rs_peer_hold(peer->base.source);
 	rs_match_add_arrival(matcher_of(proto, message), &message->arrival);
-	rs_budget_charge(channel, cost_of(message));
+	rs_budget_charge(peer, cost_of(message));
 	proto->worker.stats.unexpected++;
 	return message;
 
 no_memory:
-	rs_budget_report_loss(channel);
+	rs_budget_report_loss(peer);
 	return NULL;
 }
 
 void rs_unexpected_detach(struct rs_unexpected *message)
 {
 	rs_list_remove(&message->incomplete);
-	message->channel = NULL;
+	message->sender = NULL;
 }
 
 struct rs_unexpected *rs_unexpected_find(struct rs_proto *proto, bool tagged,
@@ -92,10 +92,11 @@ void rs_unexpected_take(struct rs_proto *proto, struct rs_unexpected *message)
 void rs_unexpected_free(struct rs_proto *proto, struct rs_unexpected *message)
 {
 	rs_unexpected_detach(message);
-	rs_budget_refund(proto, message->arrival.source, cost_of(message));
+	rs_budget_refund(proto, rs_proto_peer(message->arrival.source),
+			 cost_of(message));
 	if (has_copy(message))
 		rs_copy_free(proto, message->payload, message->envelope.len);
-	rs_peer_put(&proto->worker, message->arrival.source);
+	rs_peer_put(message->arrival.source);
 	rs_pool_put(&proto->unexpected_pool, message);
 }
 
@@ -137,16 +138,16 @@ static void drop(struct rs_proto *proto, struct rs_unexpected *message)
  * The sender hears that these failed. One that a peek has reported stays, to
  * fail the receive that would otherwise wait for it for ever.
  */
-void rs_unexpected_channel_closed(struct rs_channel *channel, int err)
+void rs_unexpected_flush(struct rs_proto_peer *peer, int err)
 {
 	struct rs_unexpected *message;
 
-	rs_list_for_each_safe(message, &channel->incomplete,
+	rs_list_for_each_safe(message, &peer->rx.incomplete,
 			      struct rs_unexpected, incomplete) {
 		rs_unexpected_detach(message);
 		message->err = err;
 		if (!message->seen)
-			drop(rs_channel_proto(channel), message);
+			drop(rs_peer_proto(peer), message);
 	}
 }
 
@@ -154,7 +155,7 @@ void rs_unexpected_drop_from(struct rs_proto *proto, const struct rs_peer *peer)
 {
 	struct rs_unexpected *message;
 
-	if (peer && !peer->unexpected_bytes)
+	if (peer && !rs_proto_peer(peer)->unexpected_bytes)
 		return;
 	for (int tagged = 0; tagged < 2; tagged++)
 		rs_list_for_each_safe(

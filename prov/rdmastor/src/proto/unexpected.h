@@ -3,18 +3,21 @@
 #ifndef RS_PROTO_UNEXPECTED_H
 #define RS_PROTO_UNEXPECTED_H
 
-#include "proto/channel.h"
+#include "proto/complete.h"
+#include "proto/rndv_rx.h"
 
 /* A payload up to this size lies in the message itself. */
 #define RS_TINY_PAYLOAD 64
 
 struct rs_unexpected {
-	/* Its source is the peer, held. Once claimed, it links the claim. */
+	/* It holds its source. Once claimed, its links serve the claims
+	 * instead. */
 	struct rs_arrival arrival;
 	struct rs_envelope envelope;
 
-	/* Set while the rest of the message has to come through it. */
-	struct rs_channel *channel;
+	/* Set while more of the message has to come over that peer's
+	 * connection. */
+	struct rs_proto_peer *sender;
 	struct rs_list incomplete;
 	/* Why the rest will never come. */
 	int err;
@@ -29,8 +32,8 @@ struct rs_unexpected {
 	char tiny[RS_TINY_PAYLOAD];
 };
 
-/* Keeps an offer, or without a @desc makes room for an eager message. */
-struct rs_unexpected *rs_unexpected_add(struct rs_channel *channel,
+/* Keeps an RTS, or without a @desc makes room for an eager message. */
+struct rs_unexpected *rs_unexpected_add(struct rs_proto_peer *peer,
 					const struct rs_envelope *envelope,
 					const struct rs_rndv_desc *desc);
 /* The message needs its connection no more. */
@@ -47,7 +50,9 @@ void rs_unexpected_claim(struct rs_proto *proto, struct rs_unexpected *message,
 struct rs_unexpected *rs_unexpected_unclaim(struct rs_proto *proto,
 					    const void *context);
 
-void rs_unexpected_channel_closed(struct rs_channel *channel, int err);
+/* Fails the messages whose rest was to come over the connection that has gone.
+ */
+void rs_unexpected_flush(struct rs_proto_peer *peer, int err);
 /* Drops the messages of @peer, or without one, all. */
 void rs_unexpected_drop_from(struct rs_proto *proto,
 			     const struct rs_peer *peer);

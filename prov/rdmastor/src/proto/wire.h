@@ -64,7 +64,8 @@ static inline size_t rs_eager_span(size_t payload)
 			   RS_RECORD_ALIGN);
 }
 
-/* A message that stays with the sender. The argument is a key to all of it. */
+/* A message that stays with the sender. The argument is an rkey to all of it.
+ */
 struct rs_wire_rts {
 	struct rs_wire_eager envelope;
 	uint64_t id;
@@ -72,7 +73,7 @@ struct rs_wire_rts {
 	uint64_t len;
 };
 
-/* A read or a write is over. A write may list its keys, of 4 bytes each. */
+/* A read or a write is over. A write may list its rkeys, of 4 bytes each. */
 struct rs_wire_notify {
 	struct rs_record record;
 	uint64_t len;
@@ -104,15 +105,15 @@ enum rs_atomic_status {
 	RS_ATOMIC_FOREIGN_LAYOUT,
 };
 
-/* PUSH and DONE; QUERY, with a key; and TABLE, with the first address. */
+/* DATA and FIN; QUERY, with a key; and TABLE, with the first address. */
 struct rs_wire_id {
 	struct rs_record record;
 	uint64_t id;
 };
 
 /*
- * ASK, where @start is an offset in the message, and RANGE, where it is an
- * address and the argument is its key.
+ * CTS, where @start is an offset in the message, and RKEY, where it is an
+ * address and the argument is its rkey.
  */
 struct rs_wire_range {
 	struct rs_record record;
@@ -120,6 +121,11 @@ struct rs_wire_range {
 	uint64_t start;
 	uint64_t len;
 };
+
+static inline size_t rs_record_size(const struct rs_record *record)
+{
+	return le16toh(record->size);
+}
 
 static inline struct rs_record rs_record_make(enum rs_record_type type,
 					      unsigned int flags, size_t size,

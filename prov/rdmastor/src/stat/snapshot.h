@@ -72,6 +72,14 @@ static inline void rs_snapshot_add_wait(struct rs_snapshot *snapshot,
 				sizeof(struct rs_snap_wait));
 }
 
+static inline struct rs_snap_level rs_snap_level(size_t limit, size_t used,
+						 size_t peak)
+{
+	return (struct rs_snap_level){ (uint32_t)rs_sub_sat(limit, used),
+				       (uint32_t)rs_sub_sat(limit, peak),
+				       (uint32_t)limit };
+}
+
 static inline uint64_t rs_idle_since(struct rs_idle_clock *stillness,
 				     uint64_t count, uint64_t now)
 {

@@ -7,9 +7,9 @@
  */
 #include <netinet/in.h>
 
-#include "conn/cm_data.h"
 #include "connected/net.h"
 #include "fuzz/steps.h"
+#include "rc/cm_data.h"
 #include "sim/sim.h"
 
 #define MESSAGES 6

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "conn/frame.h"
-#include "proto/channel.h"
+#include "proto/peer.h"
+#include "rc/frame.h"
 #include "sim/sim.h"
 
 /* A record is remembered with this much of its start, and then zeros. */
@@ -168,12 +168,13 @@ static size_t rewrite(char *to, const char *from, size_t len)
 	return used + len;
 }
 
-extern const struct rs_upcalls __real_rs_channel_ops;
-struct rs_upcalls __wrap_rs_channel_ops;
+extern const struct rs_upcalls __real_rs_proto_upcalls;
+struct rs_upcalls __wrap_rs_proto_upcalls;
 
-static int receive(struct rs_conn *conn, const char *bytes, size_t len)
+static int receive(struct rs_peer *peer, const char *bytes, size_t len)
 {
 	static uint64_t rewritten[RS_FRAME_ROOM / 8];
+	const struct rs_conn *conn = peer->conn;
 	char *exact;
 	int err;
 
@@ -187,16 +188,17 @@ static int receive(struct rs_conn *conn, const char *bytes, size_t len)
 	/* In a receive buffer, ASan would not see a read beyond the frame. */
 	exact = malloc(len);
 	REQUIRE(exact);
-	err = __real_rs_channel_ops.receive(conn, memcpy(exact, bytes, len),
-					    len);
+	err = __real_rs_proto_upcalls.receive(peer, memcpy(exact, bytes, len),
+					      len);
 	free(exact);
 	if (err)
 		note(&state.refused, conn);
 	return err;
 }
 
-static void closed(struct rs_conn *conn, int err)
+static void closed(struct rs_peer *peer, int err)
 {
+	const struct rs_conn *conn = peer->conn;
 	const struct rs_conn **refused = find(&state.refused, conn);
 
 	REQUIRE(!state.is_on || !find(&state.spared, conn),
@@ -204,14 +206,14 @@ static void closed(struct rs_conn *conn, int err)
 	meddler.closings++;
 	if (refused)
 		*refused = NULL;
-	__real_rs_channel_ops.closed(conn, err);
+	__real_rs_proto_upcalls.closed(peer, err);
 }
 
 __attribute__((constructor)) static void step_in(void)
 {
-	__wrap_rs_channel_ops = __real_rs_channel_ops;
-	__wrap_rs_channel_ops.receive = receive;
-	__wrap_rs_channel_ops.closed = closed;
+	__wrap_rs_proto_upcalls = __real_rs_proto_upcalls;
+	__wrap_rs_proto_upcalls.receive = receive;
+	__wrap_rs_proto_upcalls.closed = closed;
 }
 
 /* Small lies, which are the ones that may be believed. */

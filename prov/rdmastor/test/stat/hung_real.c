@@ -13,11 +13,11 @@ BED_TEST(hung, a_held_lock_leaves_the_last_snapshot, 1)
 	rig_recv_from(a, b, 8, 1);
 	WORLD_UNTIL((look(), seen_peer(a, b)->wait_count), (void)0);
 
-	rs_domain_lock(domain);
+	rs_mutex_lock(&domain->lock);
 	WORLD_UNTIL((look(), seen_process(a)->condition == HUNG), (void)0);
 	cr_expect_eq(
 		waiting(seen_peer(a, b), RS_WAITER_RECEIVE, RS_FOR_MESSAGE), 1);
-	rs_domain_unlock(domain);
+	rs_mutex_unlock(&domain->lock);
 	EXPECT_TEXT(print_findings, "Process %d (node) is hung",
 		    seen_process(a)->pid);
 	WORLD_UNTIL((look(), seen_process(a)->condition == RUNNING), (void)0);

@@ -14,7 +14,7 @@ static void start_on(enum sim_profile profile, size_t lock_limit)
 	sim_use_device(profile);
 	sim_set_lock_limit(lock_limit);
 	host = host_open();
-	pools = &host->domain.pools;
+	pools = &host->domain.rail.pools;
 }
 
 static void start(size_t lock_limit)
@@ -124,7 +124,7 @@ Test(cache, a_domain_unpins_when_another_runs_short)
 	hits(0, SIZE);
 	sim_advance(2000 * RS_MSEC);
 	cr_assert_eq(pools->cache.count, 1);
-	cr_assert_eq(rs_mr_get(&other->domain.pools, all, RS_MR_REQUIRED,
+	cr_assert_eq(rs_mr_get(&other->domain.rail.pools, all, RS_MR_REQUIRED,
 			       &vital),
 		     -ENOMEM);
 	sim_advance(2000 * RS_MSEC);

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "rc/transport.h"
+
 #define PATIENCE (60000 * RS_MSEC)
 
 void set_option(const char *name, unsigned int value)
@@ -23,7 +25,22 @@ void set_minimum_credits(void)
 	set_option("RX_RESERVE", 0);
 }
 
+static void find_no_fi_addr(struct rs_cm_ep *ep, struct rs_peer *peer)
+{
+}
+
+static void add_verbs(struct rs_worker *worker)
+{
+	cr_assert(!rs_rc_open(worker, &worker->domain->rail));
+	cr_assert(!rs_rc_bind(worker, &worker->name));
+}
+
 struct host *host_open(void)
+{
+	return host_open_on(add_verbs);
+}
+
+struct host *host_open_on(void (*add_iface)(struct rs_worker *worker))
 {
 	struct host *host = calloc(1, sizeof(*host));
 	struct ibv_device **devices = ibv_get_device_list(NULL);
@@ -35,12 +52,15 @@ struct host *host_open(void)
 	defined = true;
 
 	cr_assert(!rs_addr_resolve(&name, SIM_ADDR, "0", AF_INET, true));
+	host->domain.dump = rs_domain_dump;
 	cr_assert(!rs_domain_open(&host->domain, ibv_get_device_name(*devices),
 				  &name));
 	ibv_free_device_list(devices);
 	cr_assert(!rs_cq_open(&host->cq, &host->domain.lock, false));
-	cr_assert(
-		!rs_proto_open(&host->proto, &host->domain, RS_EP_RDM, &name));
+	cr_assert(!rs_proto_open(&host->proto, &host->domain, RS_EP_RDM));
+	host->proto.worker.name = name;
+	add_iface(&host->proto.worker);
+	host->ep.cm.find_fi_addr = find_no_fi_addr;
 	host->ep.sends.cq = &host->cq;
 	host->ep.recvs.cq = &host->cq;
 	rs_ep_open(&host->proto, &host->ep);
@@ -80,7 +100,7 @@ int host_send(struct host *from, struct host *to, const void *buf, size_t len,
 	};
 	int err = rs_ep_send(&from->proto, &call);
 
-	rs_peer_put(&from->proto.worker, call.peer);
+	rs_peer_put(call.peer);
 	return err;
 }
 
@@ -99,16 +119,21 @@ void host_recv(struct host *host, struct host *from, void *buf, size_t len,
 	};
 
 	cr_assert(!rs_ep_recv(&host->proto, &call));
-	rs_peer_put(&host->proto.worker, call.peer);
+	rs_peer_put(call.peer);
 }
 
 struct rs_conn *host_conn(struct host *from, struct host *to)
 {
 	struct rs_peer *peer = hold_peer(from, to);
-	struct rs_conn *conn = peer->conn;
+	struct rs_conn *conn = peer->accepts_sends ? peer->conn : NULL;
 
-	rs_peer_put(&from->proto.worker, peer);
+	rs_peer_put(peer);
 	return conn;
+}
+
+struct rs_rc_iface *host_iface(struct host *host)
+{
+	return rs_rc_iface_of(host->proto.worker.ifaces);
 }
 
 bool host_take(struct host *host, struct outcome *outcome)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * Endpoints on the simulated fabric, driven below the libfabric layer. No lock
- * is needed, since workers run only when a test steps.
+ * is needed, since threads run only when a test steps.
  */
 #ifndef RS_UNIT_CLUSTER_H
 #define RS_UNIT_CLUSTER_H
@@ -9,8 +9,9 @@
 #include <criterion/criterion.h>
 
 #include "base/os.h"
-#include "proto/post.h"
+#include "proto/recv.h"
 #include "proto/send.h"
+#include "rc/rc.h"
 #include "sim/sim.h"
 
 struct host {
@@ -32,6 +33,8 @@ void set_option(const char *name, unsigned int value);
 void set_minimum_credits(void);
 
 struct host *host_open(void);
+/* The same, with the transport that @add_iface adds in place of verbs. */
+struct host *host_open_on(void (*add_iface)(struct rs_worker *worker));
 void host_close(struct host *host);
 
 /* Tagged. Without FI_INJECT in @flags, a send reports its completion. */
@@ -43,6 +46,7 @@ void host_recv(struct host *host, struct host *from, void *buf, size_t len,
 
 /* The connection that @from would send on, or NULL. */
 struct rs_conn *host_conn(struct host *from, struct host *to);
+struct rs_rc_iface *host_iface(struct host *host);
 
 bool host_take(struct host *host, struct outcome *outcome);
 /* Drives both hosts until @host has a completion. */

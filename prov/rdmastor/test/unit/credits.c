@@ -6,7 +6,7 @@
 #include <criterion/criterion.h>
 
 #include "base/table.h"
-#include "conn/credits.h"
+#include "rc/credits.h"
 
 #define MAX_WINDOW 5
 #define MAX_STATES 2000000

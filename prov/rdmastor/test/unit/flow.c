@@ -40,12 +40,13 @@ static void stop(void)
 
 static struct ibv_context *device_of(struct host *host)
 {
-	return host->domain.device.verbs;
+	return host->domain.rail.device.verbs;
 }
 
 static unsigned int window_at(struct host *receiver, struct host *sender)
 {
-	return host_conn(receiver, sender)->window.credits.window;
+	return rs_rc_conn_of(host_conn(receiver, sender))
+		->rx_credits.credits.window;
 }
 
 static void stream(struct host *from, struct host *to, int count, size_t len)
@@ -185,7 +186,7 @@ Test(flow, a_stalled_peer_cannot_keep_the_interface)
 	sim_stall(device_of(c));
 	for (int i = 0; i < 8; i++)
 		cr_assert(!host_send(a, b, bytes, 16384, 0, 0, NULL));
-	cr_assert_eq(a->proto.worker.tx_credits.used, 4);
+	cr_assert_eq(host_iface(a)->base.tx_credits.used, 4);
 
 	/* The first transfer bypasses the limit, and the rest wait... */
 	for (int i = 0; i < 8; i++)
@@ -247,7 +248,7 @@ Test(flow, a_response_passes_requests_that_wait_for_the_peer_limit)
 	for (int i = 0; i < 3; i++)
 		cr_assert(!host_send(a, b, bytes, 8, 0, FI_INJECT, NULL));
 	cr_assert_eq(a->proto.worker.stats.frames_sent, frames + 1);
-	/* With no room for any byte, the receive owes only its DONE. */
+	/* With no room for any byte, the receive owes only its FIN. */
 	host_recv(a, b, bytes, 0, NULL);
 	cr_assert_eq(a->proto.worker.stats.frames_sent, frames + 2);
 	cr_assert_eq(host_conn(a, b)->tx_credits.used, 1);
@@ -256,15 +257,15 @@ Test(flow, a_response_passes_requests_that_wait_for_the_peer_limit)
 	stop();
 }
 
-Test(flow, unmatched_offers_hold_no_credit_and_few_keys)
+Test(flow, unmatched_rts_hold_no_credit_and_few_keys)
 {
 	start();
 	for (int i = 0; i < 500; i++)
 		cr_assert(!host_send(a, b, bytes, LARGE, 0, 0, NULL));
 	hosts_settle(a, b);
 	cr_assert_eq(b->proto.worker.stats.rendezvous_received, 500);
-	cr_assert_eq(a->proto.worker.tx_credits.used, 0);
-	cr_assert_eq(a->proto.header_keys, 64);
+	cr_assert_eq(host_iface(a)->base.tx_credits.used, 0);
+	cr_assert_eq(a->proto.rts_rkeys, 64);
 	stop();
 }
 
@@ -298,10 +299,10 @@ Test(flow, peers_that_come_and_go_leave_nothing_behind)
 		hosts_transfer(visitor, a, 1);
 		host_close(visitor);
 		if (i == 20)
-			buffers = a->proto.worker.srq.buffers.count;
+			buffers = host_iface(a)->srq.buffers.count;
 	}
 	sim_advance(1000 * RS_MSEC);
-	cr_assert_eq(a->proto.worker.srq.buffers.count, buffers);
+	cr_assert_eq(host_iface(a)->srq.buffers.count, buffers);
 	cr_assert_eq(a->proto.worker.peers.count, 2);
 	stop();
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "unit/ledger.h"
 
-#include "conn/frame.h"
+#include "rc/frame.h"
 
 #define MAX_QPS 65536
 
@@ -51,12 +51,13 @@ static bool needs_buffers(struct ibv_qp *qp)
 }
 
 /* Each credit that a peer may still spend has a buffer where it would land. */
-static void check_buffers(const struct rs_worker *worker)
+static void check_buffers(const struct rs_rc_iface *iface)
 {
-	const struct rs_conn *conn;
+	const struct rs_rc_conn *conn;
 	long on_shared_queue = 0;
 
-	rs_list_for_each(conn, &worker->conns, struct rs_conn, conns) {
+	rs_list_for_each(conn, &iface->base.worker->conns, struct rs_rc_conn,
+			 base.link) {
 		const struct account *account;
 		long unspent;
 
@@ -71,21 +72,21 @@ static void check_buffers(const struct rs_worker *worker)
 		else
 			REQUIRE(unspent <= (long)sim_qp_posted(conn->qp.verbs));
 	}
-	if (worker->queues.srq)
+	if (iface->queues.srq)
 		REQUIRE(on_shared_queue <=
-			(long)sim_srq_posted(worker->queues.srq));
+			(long)sim_srq_posted(iface->queues.srq));
 }
 
 static int watch_post(struct ibv_qp *qp, struct ibv_send_wr *chain,
 		      struct ibv_send_wr **refused)
 {
-	const struct rs_conn *conn = qp->qp_context;
+	const struct rs_rc_conn *conn = qp->qp_context;
 
 	for (struct ibv_send_wr *wr = chain; wr; wr = wr->next)
 		if (wr->opcode == IBV_WR_SEND)
 			count(&account_of(qp->qp_num)->sent,
 			      (void *)(uintptr_t)wr->sg_list->addr);
-	check_buffers(conn->worker);
+	check_buffers(conn->iface);
 	return device_ops.post_send(qp, chain, refused);
 }
 
@@ -123,17 +124,17 @@ void ledger_stop(void)
 
 void ledger_watch(struct host *host)
 {
-	struct ibv_context_ops *ops = &host->domain.device.verbs->ops;
+	struct ibv_context_ops *ops = &host->domain.rail.device.verbs->ops;
 
 	device_ops = *ops;
 	ops->post_send = watch_post;
 	ops->poll_cq = watch_poll;
 }
 
-static void check_wire_credits(const struct rs_conn *conn)
+static void check_wire_credits(const struct rs_rc_conn *conn)
 {
 	const struct account *account = account_of(rs_qp_number(&conn->qp));
-	const struct rs_credits *credits = &conn->window.credits;
+	const struct rs_credits *credits = &conn->rx_credits.credits;
 
 	REQUIRE(credits->held == RS_MIN_RX_CREDITS + account->polled.grants -
 					 account->sent.frames -
@@ -144,45 +145,47 @@ static void check_wire_credits(const struct rs_conn *conn)
 	REQUIRE(credits->window ==
 		credits->granted + credits->consumed + credits->owed);
 	REQUIRE(credits->window >= RS_MIN_RX_CREDITS);
-	REQUIRE(credits->window <= conn->worker->options->rx_window);
+	REQUIRE(credits->window <= conn->base.worker->options->rx_window);
 }
 
-static void check_local_credits(const struct rs_conn *conn)
+static void check_local_credits(const struct rs_rc_conn *conn)
 {
-	const struct rs_worker *worker = conn->worker;
+	const struct rs_rc_iface *iface = conn->iface;
 	unsigned int transfers = 0, reads = 0;
 
-	for (unsigned int i = 0; i < conn->sends + conn->rdmas; i++) {
+	for (unsigned int i = 0; i < conn->base.sends + conn->base.rdmas; i++) {
 		enum rs_wqe_kind kind =
-			conn->ring[(conn->oldest + i) % worker->send_depth]
-				.kind;
+			conn->sq[(conn->head + i) % iface->send_depth].kind;
 
 		transfers += kind != RS_WQE_RESPONSE;
 		reads += kind == RS_WQE_RDMA;
 	}
-	REQUIRE(reads == conn->rdmas);
-	REQUIRE(transfers == conn->tx_credits.used);
-	REQUIRE(transfers <= worker->options->peer_credits);
-	REQUIRE(conn->sends <= worker->options->conn_sends);
+	REQUIRE(reads == conn->base.rdmas);
+	REQUIRE(transfers == conn->base.tx_credits.used);
+	REQUIRE(transfers <= iface->base.worker->options->peer_credits);
+	REQUIRE(conn->base.sends <= iface->base.worker->options->conn_sends);
 }
 
 void ledger_check(struct host *host)
 {
-	const struct rs_worker *worker = &host->proto.worker;
+	const struct rs_rc_iface *iface = host_iface(host);
 	size_t windows = 0, borrowed = 0, counted = 0;
-	const struct rs_conn *conn;
+	const struct rs_rc_conn *conn;
 
-	rs_list_for_each(conn, &worker->conns, struct rs_conn, conns) {
+	rs_list_for_each(conn, &iface->base.worker->conns, struct rs_rc_conn,
+			 base.link) {
 		if (!conn->qp.verbs)
 			continue;
 		check_wire_credits(conn);
 		check_local_credits(conn);
-		windows += conn->window.credits.window;
-		borrowed += conn->window.credits.window - RS_MIN_RX_CREDITS;
-		counted += conn->tx_credits.overdue ? 0 : conn->tx_credits.used;
+		windows += conn->rx_credits.credits.window;
+		borrowed += conn->rx_credits.credits.window - RS_MIN_RX_CREDITS;
+		counted += conn->base.tx_credits.overdue ?
+				   0 :
+				   conn->base.tx_credits.used;
 	}
-	REQUIRE(windows == worker->srq.promised);
-	REQUIRE(borrowed <= worker->options->rx_reserve);
-	REQUIRE(counted == worker->tx_credits.used);
-	check_buffers(worker);
+	REQUIRE(windows == iface->srq.promised);
+	REQUIRE(borrowed <= iface->base.worker->options->rx_reserve);
+	REQUIRE(counted == iface->base.tx_credits.used);
+	check_buffers(iface);
 }

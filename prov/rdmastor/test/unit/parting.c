@@ -53,8 +53,8 @@ Test(parting, a_sender_that_is_held_back_closes_with_its_queue_full)
 				     FI_INJECT, NULL));
 		hosts_settle(a, b);
 	}
-	cr_assert(rs_channel_of(host_conn(a, b))->stopped);
-	cr_assert_gt(rs_channel_of(host_conn(a, b))->request_count, 1);
+	cr_assert(rs_proto_peer(host_conn(a, b)->peer)->tx.stopped);
+	cr_assert_gt(rs_proto_peer(host_conn(a, b)->peer)->tx.request_count, 1);
 	host_close(a);
 	host_close(b);
 	sim_stop();
@@ -78,7 +78,7 @@ Test(parting, peers_that_await_each_other_reconnect_once)
 		hosts_settle(a, b);
 		host_recv(a, b, bytes, sizeof(bytes), NULL);
 		host_recv(b, a, bytes, sizeof(bytes), NULL);
-		sim_break(a->domain.device.verbs);
+		sim_break(a->domain.rail.device.verbs);
 		expect_nothing(a);
 		expect_nothing(b);
 		cr_assert_eq(a->proto.worker.stats.connections, 2);

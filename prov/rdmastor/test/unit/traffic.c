@@ -134,7 +134,7 @@ static void random_step(void)
 	} else if (choice < 45) {
 		poll_host(from);
 	} else if (choice == 45 && run.faults && !sim_random(8)) {
-		sim_break(run.hosts[from]->domain.device.verbs);
+		sim_break(run.hosts[from]->domain.rail.device.verbs);
 	} else if (!sim_step()) {
 		sim_idle();
 	}
@@ -176,11 +176,11 @@ static void check_rest(struct host *host)
 {
 	const struct rs_conn *conn;
 
-	rs_list_for_each(conn, &host->proto.worker.conns, struct rs_conn, conns)
+	rs_list_for_each(conn, &host->proto.worker.conns, struct rs_conn, link)
 		if (conn->sends || conn->rdmas || conn->tx_credits.used ||
-		    conn->pending)
+		    conn->peer->pending)
 			sim_fail("a connection never came to rest");
-	cr_assert_eq(host->proto.worker.tx_credits.used, 0);
+	cr_assert_eq(host_iface(host)->base.tx_credits.used, 0);
 }
 
 /* Returns how many receive buffers dying queue pairs swallowed. */

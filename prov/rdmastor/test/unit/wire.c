@@ -3,10 +3,10 @@
 #include <criterion/criterion.h>
 #include <criterion/redirect.h>
 
-#include "conn/cm_data.h"
-#include "conn/frame.h"
 #include "mr/region.h"
 #include "proto/atomic.h"
+#include "rc/cm_data.h"
+#include "rc/frame.h"
 #include "unit/cluster.h"
 
 #define MESSAGES 8
@@ -360,11 +360,11 @@ static int fetch_through(sim_send_tap *tap, const void *arg, size_t failures)
 	a = host_open();
 	b = host_open();
 	hosts_transfer(a, b, 10);
-	rs_lock(&b->domain.pools.lock);
-	cr_assert(!rs_region_open(&b->domain.pools, &region,
+	rs_lock(&b->domain.rail.pools.lock);
+	cr_assert(!rs_region_open(&b->domain.rail.pools, &region,
 				  &(struct iovec){ words, sizeof(words) }, 1,
 				  IBV_ACCESS_REMOTE_READ));
-	rs_unlock(&b->domain.pools.lock);
+	rs_unlock(&b->domain.rail.pools.lock);
 	target.key = region.key;
 	call.ep = &a->ep;
 	call.peer = host_conn(a, b)->peer;
@@ -373,9 +373,9 @@ static int fetch_through(sim_send_tap *tap, const void *arg, size_t failures)
 	err = host_await(a, b).err;
 	cr_assert(!result[0] && !result[1]);
 	cr_assert_eq(a->proto.worker.stats.connections_failed, failures);
-	rs_lock(&b->domain.pools.lock);
-	rs_region_close(&b->domain.pools, &region);
-	rs_unlock(&b->domain.pools.lock);
+	rs_lock(&b->domain.rail.pools.lock);
+	rs_region_close(&b->domain.rail.pools, &region);
+	rs_unlock(&b->domain.rail.pools.lock);
 	sim_tap_sends(NULL, NULL);
 	hosts_transfer(a, b, 10);
 	host_close(a);
@@ -449,7 +449,7 @@ static bool survive_damage(uint64_t seed)
 	b = host_open();
 	bystander = host_open();
 	hosts_transfer(bystander, b, 1);
-	vandal = (struct vandal){ bystander->domain.device.verbs,
+	vandal = (struct vandal){ bystander->domain.rail.device.verbs,
 				  sim_random(16) };
 	sim_tap_sends(damage_frame, &vandal);
 

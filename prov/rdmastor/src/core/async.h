@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * How the progress thread notices that the application has stopped polling a
+ * worker.
+ *
+ * The data path must not pay for this, so it only counts its polls. The thread
+ * checks that count from time to time. If it has not moved, the thread arms the
+ * worker's ifaces and makes progress itself, until the application is back. It
+ * checks rarely, unless work is waiting or progress is automatic. An
+ * application that goes to sleep says so, and the thread takes over at once.
+ */
+#ifndef RS_CORE_ASYNC_H
+#define RS_CORE_ASYNC_H
+
+#include "core/timer.h"
+
+struct rs_async {
+	struct rs_timer check;
+	/* The worker's count of polls at the last check. */
+	uint64_t polls_seen;
+	/* Checks come at the short interval. */
+	bool is_hurried;
+	/* Work has had to wait since the last check. */
+	bool saw_backlog;
+	/* The thread is making progress in the application's place. */
+	bool is_active;
+	/* The next completion will wake the thread. */
+	bool is_armed;
+	/* An iface's descriptor is readable. Under the domain's lock. */
+	bool has_input;
+};
+
+/* Work is waiting for a poll, which the application may never make. */
+static inline void rs_async_hurry(struct rs_async *async)
+{
+	async->saw_backlog = true;
+	if (async->is_hurried)
+		return;
+	async->is_hurried = true;
+	rs_timer_set(&async->check, 0);
+}
+
+#endif

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* An endpoint, as far as making and ending connections is concerned. */
+#ifndef RS_CORE_CM_EP_H
+#define RS_CORE_CM_EP_H
+
+#include "base/addr.h"
+
+/* The most private data that any connection event carries. */
+#define RS_MAX_PRIVATE_DATA 196
+
+/* The endpoint counts the reads and writes that it is the target of. */
+#define RS_FEATURE_RMA_EVENT 0x1U
+/* Its application chooses the keys, so an initiator has to look them up. */
+#define RS_FEATURE_CHOSEN_KEYS 0x2U
+
+enum rs_ep_type {
+	/* FI_EP_RDM. It listens at its name, and connects on first use. */
+	RS_EP_RDM,
+	/* FI_EP_MSG. The application connects or accepts, once. */
+	RS_EP_MSG,
+	/* The same without frames: a message is a bare SEND. */
+	RS_EP_RAW,
+};
+
+enum rs_cm_ep_event {
+	RS_EP_CONNECTED,
+	RS_EP_CONNECT_FAILED,
+	RS_EP_SHUTDOWN,
+};
+
+struct rs_private_data {
+	const void *bytes;
+	size_t len;
+};
+
+struct rs_peer;
+
+struct rs_cm_ep {
+	union rs_addr name;
+	/* RS_FEATURE_* bits, which the handshake tells the peer. */
+	unsigned int features;
+	uint8_t tos;
+	/* Sets @peer's fi_addr if the AV has its name, and so holds the peer.
+	 */
+	void (*find_fi_addr)(struct rs_cm_ep *ep, struct rs_peer *peer);
+
+	/* The rest is for connected endpoints. Others have no "peer". */
+	struct rs_peer *peer;
+	void (*notify)(struct rs_cm_ep *ep, enum rs_cm_ep_event event, int err);
+	/* Raw only: how many receives can be posted. */
+	unsigned int recv_depth;
+	/* The application's private data, and after an answer the peer's. */
+	uint8_t data[RS_MAX_PRIVATE_DATA];
+	size_t data_len;
+};
+
+#endif

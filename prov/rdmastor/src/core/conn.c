@@ -1,0 +1,325 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "core/conn.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/probe.h"
+
+/* How long one step of disconnecting may take. */
+#define BRIEF_DISCONNECT (500 * RS_MSEC)
+#define LONGEST_DISCONNECT (10000 * RS_MSEC)
+#define DISCONNECT_RETRANSMITS 4
+
+struct rs_conn *rs_conn_create(struct rs_iface *iface, struct rs_peer *peer,
+			       const struct rs_conn_ops *ops, size_t size)
+{
+	struct rs_worker *worker = iface->worker;
+	struct rs_conn *conn = calloc(1, size);
+
+	if (!conn)
+		return NULL;
+	conn->ops = ops;
+	conn->worker = worker;
+	conn->iface = iface;
+	conn->peer = rs_peer_hold(peer);
+	conn->stats.number = ++worker->conns_made;
+	conn->stats.stalled_on = RS_FOR_POLL;
+	conn->stats.rdma_waits_for = RS_FOR_POLL;
+	rs_timer_init(&conn->timer, &worker->timers, NULL);
+	rs_tx_credits_init(&conn->tx_credits);
+	rs_list_init(&conn->recvs);
+	rs_list_init(&conn->ready);
+	rs_list_append(&worker->conns, &conn->link);
+	peer->conn = conn;
+	return conn;
+}
+
+/* A connected endpoint may not send before FI_CONNECTED. */
+void rs_conn_connecting(struct rs_conn *conn)
+{
+	rs_assert(conn->state == RS_CONN_IDLE);
+	conn->state = RS_CONN_CONNECTING;
+	conn->peer->accepts_sends = rs_peer_is_rdm(conn->peer);
+}
+
+static void on_disconnect_timeout(struct rs_timer *timer)
+{
+	rs_conn_cut_short(rs_container_of(timer, struct rs_conn, timer));
+}
+
+void rs_conn_open(struct rs_conn *conn)
+{
+	struct rs_worker *worker = conn->worker;
+	struct rs_peer *peer = conn->peer;
+
+	rs_assert(conn->state == RS_CONN_CONNECTING);
+	conn->state = RS_CONN_OPEN;
+	conn->was_open = true;
+	rs_timer_cancel(&conn->timer);
+	conn->timer.fn = on_disconnect_timeout;
+	peer->accepts_sends = true;
+	peer->in_doubt = false;
+	peer->lost = 0;
+
+	worker->open_conns++;
+	worker->stats.connections++;
+	worker->domain->has_changed = true;
+	RS_PROBE(connect_done, conn, &peer->name);
+	rs_info("connected to %s\n", rs_peer_name(peer));
+	worker->upcalls->opened(peer);
+	if (!rs_peer_is_rdm(peer))
+		peer->ep->notify(peer->ep, RS_EP_CONNECTED, 0);
+}
+
+/* While any connection is backlogged, the progress thread checks often. */
+static void set_backlogged(struct rs_conn *conn, bool is_backlogged)
+{
+	struct rs_worker *worker = conn->worker;
+
+	if (conn->is_backlogged == is_backlogged)
+		return;
+	conn->is_backlogged = is_backlogged;
+	if (is_backlogged) {
+		worker->backlogged_conns++;
+		rs_async_hurry(&worker->async);
+	} else {
+		worker->backlogged_conns--;
+	}
+}
+
+/* A stall lasts for as long as work is left waiting for the same thing. */
+static enum rs_resource count_stall(struct rs_conn *conn)
+{
+	const struct rs_peer *peer = conn->peer;
+	enum rs_resource resource = RS_FOR_POLL;
+
+	if (peer->pending & RS_PENDING_REQUEST)
+		resource = conn->ops->waits_for(conn, RS_WQE_REQUEST);
+	else if (peer->pending & RS_PENDING_RESPONSE)
+		resource = conn->ops->waits_for(conn, RS_WQE_RESPONSE);
+	else if (peer->pending & RS_PENDING_RDMA)
+		resource = conn->ops->waits_for(conn, RS_WQE_RDMA);
+	else if (peer->pending && peer->remote_notices & RS_NOTICES_HOLDING)
+		resource = RS_FOR_ROOM;
+
+	if (resource != conn->stats.stalled_on && resource < RS_STALL_KINDS) {
+		conn->stats.stalls[resource]++;
+		conn->worker->stalls[resource]++;
+		RS_PROBE(credit_stall, conn, &peer->name,
+			 rs_resource_name(resource));
+	}
+	conn->stats.stalled_on = resource;
+	return resource;
+}
+
+void rs_conn_review_backlog(struct rs_conn *conn)
+{
+	struct rs_peer *peer = conn->peer;
+
+	if (rs_unlikely(conn->is_closing) && conn->state == RS_CONN_OPEN &&
+	    rs_conn_is_idle(conn))
+		rs_conn_disconnect(conn);
+	set_backlogged(conn, peer->pending || conn->is_closing);
+	if (rs_list_linked(&conn->tx_credits.waiting))
+		rs_timer_repeat(&conn->iface->tx_credit_review,
+				RS_TX_CREDIT_REVIEW_TIME);
+	if (count_stall(conn) == RS_FOR_ROOM && conn->state == RS_CONN_OPEN &&
+	    !(peer->notices & RS_NOTICE_BLOCKED)) {
+		peer->notices |= RS_NOTICE_BLOCKED;
+		conn->ops->transmit(conn);
+	}
+}
+
+void rs_worker_flush_ready(struct rs_worker *worker)
+{
+	while (!rs_list_empty(&worker->ready))
+		rs_conn_tx_progress(
+			rs_list_pop(&worker->ready, struct rs_conn, ready));
+}
+
+static void stop_sending(struct rs_conn *conn, enum rs_conn_state state)
+{
+	conn->state = state;
+	if (conn->peer->conn == conn)
+		conn->peer->accepts_sends = false;
+}
+
+void rs_conn_fail(struct rs_conn *conn, int err)
+{
+	rs_assert(err < 0);
+	if (conn->state == RS_CONN_FAILED)
+		return;
+	stop_sending(conn, RS_CONN_FAILED);
+	conn->err = err;
+	conn->ops->halt(conn);
+	rs_timer_cancel(&conn->timer);
+	rs_list_append(&conn->worker->failed, &conn->failed);
+	rs_async_hurry(&conn->worker->async);
+}
+
+/*
+ * After CLOSING, it is worth outlasting a few lost packets. Without it, the
+ * other end has probably been killed, and that should be known soon. A raw
+ * connection has no notices, so it always waits.
+ */
+static void set_disconnect_timer(struct rs_conn *conn, unsigned int notices)
+{
+	uint64_t span = BRIEF_DISCONNECT;
+
+	if (notices & RS_NOTICE_CLOSING || rs_conn_is_raw(conn))
+		span = rs_min(rs_max(DISCONNECT_RETRANSMITS *
+					     conn->limits.retransmit_time,
+				     2 * BRIEF_DISCONNECT),
+			      LONGEST_DISCONNECT);
+	rs_timer_set(&conn->timer, rs_now() + span);
+}
+
+/*
+ * The disconnection can overtake the ACK of a frame that the peer has long
+ * consumed. Halting at once would report that frame as lost.
+ */
+void rs_conn_on_disconnect(struct rs_conn *conn)
+{
+	if (conn->state != RS_CONN_OPEN || !rs_conn_has_wqes(conn)) {
+		rs_conn_fail(conn, -ECONNRESET);
+		return;
+	}
+	stop_sending(conn, RS_CONN_DRAINING);
+	set_disconnect_timer(conn, conn->peer->remote_notices);
+	set_backlogged(conn, true);
+}
+
+/*
+ * First a frame with CLOSING tells the peer that we have not died. Once that
+ * has completed, the transport disconnects.
+ */
+void rs_conn_disconnect(struct rs_conn *conn)
+{
+	struct rs_peer *peer = conn->peer;
+
+	rs_assert(conn->state == RS_CONN_OPEN && rs_conn_is_idle(conn));
+	if (peer->lookups)
+		return;
+	if (conn->notices_sent & RS_NOTICE_CLOSING || rs_conn_is_raw(conn)) {
+		stop_sending(conn, RS_CONN_DISCONNECTING);
+		set_disconnect_timer(conn, conn->notices_sent);
+		if (conn->ops->disconnect(conn))
+			rs_conn_fail(conn, -ECONNRESET);
+	} else if (!(peer->notices & RS_NOTICE_CLOSING)) {
+		peer->notices |= RS_NOTICE_CLOSING;
+		set_disconnect_timer(conn, peer->notices);
+		conn->ops->transmit(conn);
+	}
+}
+
+void rs_conn_cut_short(struct rs_conn *conn)
+{
+	bool has_delivered = conn->peer->notices & RS_NOTICE_CLOSING ||
+			     conn->state > RS_CONN_OPEN;
+
+	rs_conn_fail(conn, has_delivered ? -ECONNRESET : -ETIMEDOUT);
+}
+
+bool rs_conn_peer_has_left(const struct rs_conn *conn)
+{
+	if (!conn->was_open)
+		return conn->was_refused;
+	return conn->peer->remote_notices & RS_NOTICE_CLOSING ||
+	       (rs_conn_is_raw(conn) && conn->err == -ECONNRESET);
+}
+
+/* Decides what the end of @conn says about a connectionless endpoint's peer. */
+static void judge_peer(const struct rs_conn *conn, bool was_orderly)
+{
+	struct rs_worker *worker = conn->worker;
+	struct rs_peer *peer = conn->peer;
+
+	if (worker->is_closing || worker->fault || peer->source != peer)
+		return;
+	if (conn->was_open)
+		peer->in_doubt = !was_orderly;
+	if (conn->is_unreachable ||
+	    (conn->was_open && !was_orderly && conn->err == -ETIMEDOUT)) {
+		peer->in_doubt = true;
+		peer->lost = conn->err;
+	}
+	if (!peer->in_doubt)
+		return;
+	/* Or the doubt would be freed with the peer, before the next receive.
+	 */
+	peer->ep->find_fi_addr(peer->ep, peer);
+	if (!peer->directed_recvs)
+		return;
+	/* A probe that failed for a reason of our own has shown nothing. */
+	if (peer->lost)
+		worker->upcalls->peer_lost(worker, peer, conn->err);
+	else if (conn->was_open)
+		rs_peer_probe(peer);
+}
+
+static void notify_connected_ep(const struct rs_conn *conn)
+{
+	struct rs_cm_ep *ep = conn->peer->ep;
+
+	/* From here on, a receive that finds no message ends at once. */
+	conn->peer->in_doubt = true;
+	rs_peer_probe(conn->peer);
+
+	if (conn->was_open || conn->err != -ECONNREFUSED)
+		ep->data_len = 0;
+	ep->notify(ep, conn->was_open ? RS_EP_SHUTDOWN : RS_EP_CONNECT_FAILED,
+		   conn->err);
+}
+
+static void detach_from_peer(struct rs_conn *conn)
+{
+	const struct rs_upcalls *upcalls = conn->worker->upcalls;
+	struct rs_peer *peer = conn->peer;
+	bool was_orderly = peer->remote_notices & RS_NOTICE_CLOSING;
+	int err;
+
+	upcalls->closed(peer, conn->err);
+	peer->conn = NULL;
+	peer->notices = 0;
+	peer->remote_notices = 0;
+	if (rs_peer_is_rdm(peer))
+		judge_peer(conn, was_orderly);
+	else
+		notify_connected_ep(conn);
+
+	/* What was submitted while this connection drained is for the next. */
+	err = peer->pending && !peer->conn ? rs_peer_connect(peer) : 0;
+	if (err)
+		upcalls->closed(peer, err);
+}
+
+void rs_conn_destroy(struct rs_conn *conn)
+{
+	struct rs_worker *worker = conn->worker;
+	struct rs_peer *peer = conn->peer;
+
+	rs_assert(conn->state == RS_CONN_FAILED);
+	conn->ops->destroy(conn);
+	rs_assert(!rs_conn_has_wqes(conn) && !conn->tx_credits.used);
+	/* A connection that has been replaced takes nothing with it. */
+	if (peer->conn == conn)
+		detach_from_peer(conn);
+
+	RS_PROBE(connection_end, conn, &peer->name, -conn->err);
+	/* An orderly close ends with a reset too. */
+	if (conn->err != -ECONNRESET)
+		worker->stats.connections_failed++;
+	rs_info("connection to %s ended: %s\n", rs_peer_name(peer),
+		strerror(-conn->err));
+
+	worker->open_conns -= conn->was_open;
+	set_backlogged(conn, false);
+	rs_list_remove(&conn->tx_credits.waiting);
+	rs_list_remove(&conn->ready);
+	rs_list_unlink(&conn->failed);
+	rs_list_unlink(&conn->link);
+	rs_peer_put(peer);
+	free(conn);
+}

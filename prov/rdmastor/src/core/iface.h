@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What every transport's iface has in common. */
+#ifndef RS_CORE_IFACE_H
+#define RS_CORE_IFACE_H
+
+#include "core/conn.h"
+
+/* Adds @iface to @worker, whose close closes it. It needs the domain's lock. */
+void rs_iface_init(struct rs_iface *iface, struct rs_worker *worker,
+		   struct rs_rail *rail, const struct rs_iface_ops *ops);
+
+/* Call it once TX credits have returned, before any other connection sends. */
+static inline void rs_iface_serve_waiters(struct rs_iface *iface)
+{
+	struct rs_tx_credits *turn;
+
+	while ((turn = rs_tx_credits_next(&iface->tx_credits)))
+		rs_conn_tx_progress(
+			rs_container_of(turn, struct rs_conn, tx_credits));
+}
+
+/* The iface works no more, because of @cause. That ends its worker too. */
+void rs_iface_break(struct rs_iface *iface, const char *cause);
+
+#endif

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "core/keepalive.h"
+
+#include "base/log.h"
+#include "core/progress.h"
+
+#define TICKS_PER_TIMEOUT 10
+#define SEND_AFTER 3
+/* It may have died a tick before the first quiet one, and ticks may be late. */
+#define DEAD_AFTER (TICKS_PER_TIMEOUT - 2)
+
+static uint64_t tick_time(const struct rs_options *options)
+{
+	return options->peer_timeout * RS_MSEC / TICKS_PER_TIMEOUT;
+}
+
+/* The retries may start as late as the keepalive does. */
+uint64_t rs_keepalive_retry_time(const struct rs_options *options)
+{
+	return (TICKS_PER_TIMEOUT - SEND_AFTER - 1) * tick_time(options);
+}
+
+bool rs_keepalive_is_overdue(const struct rs_conn *conn)
+{
+	return conn->quiet_ticks > SEND_AFTER;
+}
+
+/* A raw peer may keep a SEND waiting, so there too the device decides. */
+static void check(struct rs_conn *conn)
+{
+	conn->quiet_ticks = conn->had_traffic ? 0 : conn->quiet_ticks + 1;
+	conn->had_traffic = false;
+	if (conn->quiet_ticks >= DEAD_AFTER && !conn->rdmas &&
+	    !rs_conn_is_raw(conn)) {
+		rs_warn("%s has not answered within FI_RDMASTOR_PEER_TIMEOUT\n",
+			rs_peer_name(conn->peer));
+		rs_conn_fail(conn, -ETIMEDOUT);
+	} else if (conn->quiet_ticks >= SEND_AFTER && !conn->sends) {
+		conn->worker->stats.keepalives++;
+		conn->ops->keepalive(conn);
+	}
+}
+
+static void on_tick(struct rs_timer *timer)
+{
+	struct rs_worker *worker = rs_container_of(timer, struct rs_worker,
+						   keepalive);
+	struct rs_conn *conn;
+
+	rs_timer_set(timer,
+		     rs_next_tick(timer->fired_at, tick_time(worker->options)));
+	/* An answer that nobody has polled is an answer all the same. */
+	rs_worker_drain(worker);
+	rs_list_for_each(conn, &worker->conns, struct rs_conn, link)
+		if (conn->state == RS_CONN_OPEN)
+			check(conn);
+}
+
+void rs_keepalive_start(struct rs_worker *worker)
+{
+	rs_timer_init(&worker->keepalive, &worker->timers, on_tick);
+	rs_timer_set(&worker->keepalive, 0);
+}

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "core/peer.h"
+
+#include <stdlib.h>
+
+struct rs_peer *rs_peer_create(struct rs_worker *worker, struct rs_cm_ep *ep)
+{
+	struct rs_peer *peer = calloc(1, worker->upcalls->peer_size);
+
+	if (!peer)
+		return NULL;
+	peer->worker = worker;
+	peer->ep = ep;
+	peer->fi_addr = FI_ADDR_NOTAVAIL;
+	peer->source = peer;
+	rs_list_init(&peer->node.link);
+	worker->upcalls->init_peer(peer);
+	return rs_peer_hold(peer);
+}
+
+struct rs_peer *rs_peer_lookup(struct rs_worker *worker,
+			       const union rs_addr *name)
+{
+	uint64_t key = rs_addr_hash(name);
+	struct rs_node *node = NULL;
+	struct rs_peer *peer;
+
+	while ((node = rs_table_find(&worker->peers, key, node))) {
+		peer = rs_container_of(node, struct rs_peer, node);
+		if (!rs_addr_compare(&peer->name, name))
+			return rs_peer_hold(peer);
+	}
+
+	peer = rs_peer_create(worker, worker->ep);
+	if (!peer)
+		return NULL;
+	peer->name = *name;
+	rs_table_insert(&worker->peers, &peer->node, key);
+	return peer;
+}
+
+struct rs_peer *rs_peer_create_loopback(struct rs_peer *self)
+{
+	struct rs_peer *peer = rs_peer_create(self->worker, self->ep);
+
+	if (!peer)
+		return NULL;
+	peer->name = self->name;
+	peer->source = rs_peer_hold(self);
+	return peer;
+}
+
+static void destroy(struct rs_peer *peer)
+{
+	rs_assert(!peer->conn && !peer->directed_recvs && !peer->unfinished);
+	if (rs_list_linked(&peer->node.link))
+		rs_table_remove(&peer->worker->peers, &peer->node);
+	free(peer);
+}
+
+void rs_peer_free(struct rs_peer *peer)
+{
+	if (peer->source != peer && !--peer->source->refs)
+		destroy(peer->source);
+	destroy(peer);
+}
+
+/* This is where a peer's transport is chosen. */
+int rs_peer_connect(struct rs_peer *peer)
+{
+	struct rs_iface *iface = peer->worker->ifaces;
+
+	if (peer->worker->fault)
+		return peer->worker->fault;
+	if (!rs_peer_is_rdm(peer))
+		return -ENOTCONN;
+	rs_assert(!peer->conn);
+	return iface->ops->connect(iface, peer);
+}
+
+void rs_peer_probe(struct rs_peer *peer)
+{
+	int err = -ECANCELED;
+
+	if (rs_peer_is_rdm(peer))
+		err = peer->conn ? 0 : rs_peer_connect(peer);
+	if (err)
+		peer->worker->upcalls->peer_lost(peer->worker, peer, err);
+}

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * A peer is a remote endpoint, and lasts while anything refers to it: an AV
+ * entry, a directed receive, an unexpected message or a connection. All
+ * protocol state hangs on the peer, and none on its connection.
+ *
+ * A peer has one connection at a time, and the old one is destroyed before the
+ * next is made. Nothing is replayed, so what was under way on the old one
+ * fails. Posted receives and the messages that had arrived stay.
+ *
+ * A connection that ends without the peer's CLOSING proves nothing, since a
+ * killed process looks the same as a refused access. The peer is then in doubt,
+ * and the next attempt to connect decides.
+ */
+#ifndef RS_CORE_PEER_H
+#define RS_CORE_PEER_H
+
+#include <rdma/fabric.h>
+
+#include "core/worker.h"
+
+/* What the protocol has queued for the transport to pull. */
+#define RS_PENDING_RESPONSE 0x1U
+#define RS_PENDING_REQUEST 0x2U
+#define RS_PENDING_RDMA 0x4U
+/* Operations wait for something else: an rkey, their order, or a notice. */
+#define RS_PENDING_LATER 0x8U
+
+struct rs_peer {
+	struct rs_worker *worker;
+	/* The local endpoint that talks to it. */
+	struct rs_cm_ep *ep;
+	size_t refs;
+	struct rs_node node;
+	union rs_addr name;
+	/* FI_ADDR_NOTAVAIL until it has been looked up in the AV. */
+	fi_addr_t fi_addr;
+	/*
+	 * The peer that its messages are matched as: itself, except for the
+	 * accepting end of a worker's connection to its own name.
+	 */
+	struct rs_peer *source;
+
+	/* From its creation until its destruction, or else NULL. */
+	struct rs_conn *conn;
+	/* New operations may be queued for that connection. */
+	bool accepts_sends;
+	/* RS_PENDING_* bits. */
+	unsigned int pending;
+	/* RS_NOTICE_* bits, for as long as the connection lasts. */
+	unsigned int notices;
+	unsigned int remote_notices;
+
+	/* From its latest handshake that we took up. */
+	unsigned int features;
+	uint64_t incarnation;
+	uint64_t serial;
+
+	bool in_doubt;
+	/* Why it was found dead, until it is heard from again. */
+	int lost;
+
+	/* The protocol counts these: the receives that only it can satisfy, */
+	size_t directed_recvs;
+	/* the operations to it that have not ended, */
+	size_t unfinished;
+	/* and those that will post more once it has answered a key lookup. */
+	size_t lookups;
+};
+
+#define rs_peer_name(peer) (rs_addr_format(&(peer)->name).text)
+
+/* These give a reference, or NULL. No lookup finds a peer that was created. */
+struct rs_peer *rs_peer_create(struct rs_worker *worker, struct rs_cm_ep *ep);
+struct rs_peer *rs_peer_lookup(struct rs_worker *worker,
+			       const union rs_addr *name);
+/* The accepting end of a connection to @self, which has the worker's name. */
+struct rs_peer *rs_peer_create_loopback(struct rs_peer *self);
+void rs_peer_free(struct rs_peer *peer);
+
+static inline struct rs_peer *rs_peer_hold(struct rs_peer *peer)
+{
+	peer->refs++;
+	return peer;
+}
+
+static inline void rs_peer_put(struct rs_peer *peer)
+{
+	rs_assert(peer->refs);
+	if (rs_unlikely(!--peer->refs))
+		rs_peer_free(peer);
+}
+
+/* Whether it is connected on demand, and not by the application. */
+static inline bool rs_peer_is_rdm(const struct rs_peer *peer)
+{
+	return peer->worker->type == RS_EP_RDM;
+}
+
+/*
+ * Gives @peer a connection, which takes operations at once and opens later.
+ * Fails with -ENOTCONN for the peer of a connected endpoint.
+ */
+int rs_peer_connect(struct rs_peer *peer);
+
+/* For a peer in doubt that a receive waits for: finds out whether it lives. */
+void rs_peer_probe(struct rs_peer *peer);
+
+#endif

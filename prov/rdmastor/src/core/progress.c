@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "core/progress.h"
+
+void rs_worker_poll_binds(struct rs_worker *worker)
+{
+	struct rs_mr_pools *pools = &worker->domain->rail.pools;
+
+	while (worker->bind_done.pending) {
+		struct rs_rkey *rkey;
+
+		rs_lock_inner(&pools->lock);
+		rkey = rs_bind_done_next(pools, &worker->bind_done);
+		rs_unlock_inner(&pools->lock);
+		if (!rkey)
+			return;
+		worker->upcalls->rkey_changed(rkey);
+	}
+}
+
+void rs_worker_drain(struct rs_worker *worker)
+{
+	for (struct rs_iface *iface = worker->ifaces; iface;
+	     iface = iface->next)
+		iface->ops->drain(iface);
+	rs_worker_flush_ready(worker);
+}
+
+void rs_worker_destroy_failed(struct rs_worker *worker)
+{
+	while (!rs_list_empty(&worker->failed))
+		rs_conn_destroy(
+			rs_list_first(&worker->failed, struct rs_conn, failed));
+}
+
+void rs_worker_finish_progress(struct rs_worker *worker)
+{
+	rs_worker_flush_ready(worker);
+	rs_worker_destroy_failed(worker);
+	/* The bind QP's CQ wakes nobody, and this may be the last poll. */
+	if (worker->bind_done.pending)
+		rs_async_hurry(&worker->async);
+}
+
+static bool arm(struct rs_worker *worker)
+{
+	for (struct rs_iface *iface = worker->ifaces; iface;
+	     iface = iface->next)
+		if (iface->ops->arm(iface))
+			return false;
+	return true;
+}
+
+/* In the other order, a completion could slip in unseen. */
+void rs_worker_arm_and_drain(struct rs_worker *worker)
+{
+	if (!worker->async.is_armed && !worker->fault)
+		worker->async.is_armed = arm(worker);
+	rs_worker_poll_binds(worker);
+	rs_worker_drain(worker);
+}
+
+void rs_worker_hand_over(struct rs_worker *worker)
+{
+	worker->async.polls_seen = worker->polls;
+	worker->async.is_active = true;
+	rs_worker_arm_and_drain(worker);
+	rs_worker_destroy_failed(worker);
+	if (worker->bind_done.pending)
+		rs_timers_wake(&worker->timers);
+}
+
+void rs_worker_pause(struct rs_worker *worker)
+{
+	rs_unlock(&worker->lock);
+	rs_pause();
+	rs_lock(&worker->lock);
+	rs_worker_poll_binds(worker);
+}

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Making progress on a worker, from the application's calls or the progress
+ * thread. No poll and no upcall may lead to these.
+ */
+#ifndef RS_CORE_PROGRESS_H
+#define RS_CORE_PROGRESS_H
+
+#include "core/conn.h"
+
+/* Hands the completed binds and unbinds to the protocol. */
+void rs_worker_poll_binds(struct rs_worker *worker);
+/* Handles all that has completed so far, however much follows. */
+void rs_worker_drain(struct rs_worker *worker);
+void rs_worker_destroy_failed(struct rs_worker *worker);
+/* The slow half of the next function. */
+void rs_worker_finish_progress(struct rs_worker *worker);
+
+/* One batch from each iface, on the application's behalf. */
+static inline void rs_worker_progress(struct rs_worker *worker)
+{
+	struct rs_iface *iface = worker->ifaces;
+
+	worker->polls++;
+	if (worker->bind_done.pending)
+		rs_worker_poll_binds(worker);
+	do {
+		iface->ops->poll(iface);
+	} while ((iface = iface->next));
+	if (worker->bind_done.pending || !rs_list_empty(&worker->ready) ||
+	    !rs_list_empty(&worker->failed))
+		rs_worker_finish_progress(worker);
+}
+
+/* Arms the ifaces, and then drains them; see async.h. */
+void rs_worker_arm_and_drain(struct rs_worker *worker);
+/* The application is about to sleep, so the progress thread takes over. */
+void rs_worker_hand_over(struct rs_worker *worker);
+/* Drops the lock for a moment, in which the progress thread can work. */
+void rs_worker_pause(struct rs_worker *worker);
+
+/* progress_thread.c; these need no lock. */
+int rs_progress_thread_start(struct rs_domain *domain);
+void rs_progress_thread_stop(struct rs_domain *domain);
+
+/*
+ * shutdown.c. Each delivers what is queued, until no operation has ended for
+ * FI_RDMASTOR_LINGER, and then disconnects. They drop the lock to wait.
+ */
+/* For a connected endpoint's peer. */
+void rs_peer_shut_down(struct rs_peer *peer);
+/* For every peer. The caller has set "is_closing". */
+void rs_worker_shut_down(struct rs_worker *worker);
+
+#endif

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * A domain's progress thread. It handles connection events, device events and
+ * timers, polls for an application that has stopped doing so (async.h), and
+ * publishes the snapshot for rdmastor-stat.
+ *
+ * A domain may have thousands of workers. The thread serves those that have
+ * woken it, have input or are due, and the rest only in a round once a second.
+ */
+#include "base/log.h"
+#include "core/wait.h"
+#include "hw/topology.h"
+
+#define IDLE_CHECK_TIME (250 * RS_MSEC)
+#define HURRIED_CHECK_TIME (2 * RS_MSEC)
+#define ROUND_TIME (1000 * RS_MSEC)
+#define SMALL_SNAPSHOT (8 * RS_KIB)
+
+static void unwatch_rail(struct rs_domain *domain, struct rs_rail *rail)
+{
+	if (!rail->is_gone)
+		rs_thread_unwatch(domain->thread, rs_device_fd(&rail->device));
+	rail->is_gone = true;
+}
+
+static void pass_on_event(struct rs_worker *worker, const struct rs_rail *rail,
+			  const struct rs_device_event *event)
+{
+	rs_lock_inner(&worker->lock);
+	for (struct rs_iface *iface = worker->ifaces; iface;
+	     iface = iface->next)
+		if (iface->rail == rail)
+			iface->ops->on_rail_event(iface, event);
+	rs_unlock_inner(&worker->lock);
+}
+
+static void serve_rail(struct rs_domain *domain, struct rs_rail *rail)
+{
+	struct rs_device_event event;
+	struct rs_worker *worker;
+
+	/* A large registration must not hold up the rest. */
+	if (rs_try_inner(&rail->pools.lock)) {
+		rs_pools_maintain(&rail->pools);
+		rs_unlock_inner(&rail->pools.lock);
+	}
+	while (rail->has_input && !rail->is_gone &&
+	       rs_device_next_event(&rail->device, &event)) {
+		if (event.broken == RS_EVENT_PORT)
+			rs_warn("port %u of %s is down\n", event.number,
+				rs_device_name(&rail->device));
+		rs_list_for_each(worker, &domain->workers, struct rs_worker,
+				 link)
+			if (worker->is_started)
+				pass_on_event(worker, rail, &event);
+		/* Its descriptor would stay readable for ever. */
+		if (event.broken == RS_EVENT_DEVICE)
+			unwatch_rail(domain, rail);
+	}
+	rail->has_input = false;
+}
+
+static void take_input(struct rs_worker *worker)
+{
+	struct rs_async *async = &worker->async;
+
+	async->has_input = false;
+	for (struct rs_iface *iface = worker->ifaces; iface;
+	     iface = iface->next) {
+		if (!iface->ops->on_input(iface))
+			continue;
+		async->is_armed = false;
+		if (worker->domain->auto_progress && !async->is_active)
+			rs_timer_set(&async->check, 0);
+	}
+}
+
+static bool should_hurry(const struct rs_worker *worker)
+{
+	/* While the ifaces stay armed, nothing has arrived that needs a poll.
+	 */
+	return worker->async.saw_backlog || worker->backlogged_conns ||
+	       worker->bind_done.pending ||
+	       (worker->domain->auto_progress && !worker->async.is_armed);
+}
+
+static void check_application(struct rs_worker *worker, uint64_t now)
+{
+	struct rs_async *async = &worker->async;
+	bool sleeps = rs_worker_has_sleeper(worker);
+	bool is_away = sleeps || worker->polls == async->polls_seen;
+
+	/* A return or a sleep counts at once, an absence only when it is due.
+	 */
+	if (now < async->check.deadline &&
+	    (is_away == async->is_active || (is_away && !sleeps)))
+		return;
+
+	async->polls_seen = worker->polls;
+	async->is_active = is_away;
+	async->is_hurried = !is_away && should_hurry(worker);
+	async->saw_backlog = false;
+	if (is_away)
+		rs_timer_set(&async->check, RS_NEVER);
+	else
+		rs_timer_set(&async->check,
+			     now + (async->is_hurried ? HURRIED_CHECK_TIME :
+							IDLE_CHECK_TIME));
+}
+
+static void serve_worker(struct rs_worker *worker, uint64_t now)
+{
+	struct rs_timers *timers = &worker->timers;
+	struct rs_async *async = &worker->async;
+
+	timers->due = 0;
+	atomic_store(&timers->woken, false);
+	if (async->has_input)
+		take_input(worker);
+	rs_timers_run(timers, now);
+	check_application(worker, now);
+	if (async->is_active)
+		rs_worker_arm_and_drain(worker);
+	rs_worker_destroy_failed(worker);
+
+	timers->due = rs_timers_next(timers);
+	/* Neither a bind's completion nor an unarmed iface would wake us. */
+	if (async->is_active &&
+	    (worker->bind_done.pending || (!async->is_armed && !worker->fault)))
+		timers->due = rs_min(timers->due, now + RS_MSEC);
+}
+
+/* Returns when the first of them is due again. */
+static uint64_t serve_workers(struct rs_domain *domain, uint64_t now,
+			      bool is_round)
+{
+	struct rs_worker *worker;
+	uint64_t next = RS_NEVER;
+
+	rs_list_for_each(worker, &domain->workers, struct rs_worker, link) {
+		if (!worker->is_started)
+			continue;
+		if (is_round || worker->timers.due <= now ||
+		    worker->async.has_input ||
+		    atomic_load(&worker->timers.woken)) {
+			rs_lock_inner(&worker->lock);
+			serve_worker(worker, now);
+			rs_unlock_inner(&worker->lock);
+		}
+		next = rs_min(next, worker->timers.due);
+	}
+	return next;
+}
+
+/*
+ * A process that is stopped in its first second should show its name and its
+ * peers. But dumping a thousand peers for each new one would slow a job's
+ * start.
+ */
+static bool snapshot_is_due(const struct rs_domain *domain, bool is_round)
+{
+	return domain->snapshot.fd >= 0 &&
+	       (is_round || (domain->has_changed &&
+			     domain->snapshot.size < SMALL_SNAPSHOT));
+}
+
+static uint64_t run(void *arg, bool readable)
+{
+	struct rs_domain *domain = arg;
+	bool is_round, dumps;
+	uint64_t now, next;
+
+	rs_mutex_lock(&domain->lock);
+	if (readable)
+		rs_thread_mark_readable(domain->thread);
+	now = rs_now();
+	is_round = domain->rail.has_input || now >= domain->next_round;
+	if (is_round)
+		domain->next_round = rs_next_tick(now, ROUND_TIME);
+	serve_rail(domain, &domain->rail);
+	next = rs_min(serve_workers(domain, now, is_round), domain->next_round);
+	dumps = snapshot_is_due(domain, is_round);
+	if (dumps)
+		domain->dump(domain, now);
+	rs_mutex_unlock(&domain->lock);
+	if (dumps)
+		rs_snapshot_publish(&domain->snapshot);
+	return next;
+}
+
+int rs_progress_thread_start(struct rs_domain *domain)
+{
+	struct rs_rail *rail = &domain->rail;
+	int err = rs_thread_start(&domain->thread, run, domain);
+	cpu_set_t cpus;
+
+	if (err)
+		return err;
+	if (rs_topology_near_cpus(&rail->device.locality, &cpus))
+		rs_thread_set_affinity(domain->thread, &cpus);
+	err = rs_thread_watch(domain->thread, rs_device_fd(&rail->device),
+			      &rail->has_input);
+	if (err)
+		rs_thread_stop(domain->thread);
+	return err;
+}
+
+void rs_progress_thread_stop(struct rs_domain *domain)
+{
+	rs_mutex_lock(&domain->lock);
+	unwatch_rail(domain, &domain->rail);
+	rs_mutex_unlock(&domain->lock);
+	rs_thread_stop(domain->thread);
+}

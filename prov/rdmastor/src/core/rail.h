@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* A rail: one open device, with its PD and its pools of registered memory. */
+#ifndef RS_CORE_RAIL_H
+#define RS_CORE_RAIL_H
+
+#include "mr/pools.h"
+
+struct rs_rail {
+	struct rs_device device;
+	struct rs_mr_pools pools;
+	/* The device's descriptor for asynchronous events is readable. */
+	bool has_input;
+	/* That descriptor is no longer watched. */
+	bool is_gone;
+};
+
+/* @shared is as for rs_lock_init(), and @addr is one of the device's. */
+int rs_rail_open(struct rs_rail *rail, const char *device_name,
+		 const union rs_addr *addr, const struct rs_options *options,
+		 struct rs_mutex *shared);
+void rs_rail_close(struct rs_rail *rail);
+
+/* Whether a device can serve @options. Logs the cause and the remedy if not. */
+bool rs_rail_suits(const struct rs_options *options, const char *device_name,
+		   const struct rs_device_limits *limits);
+
+/* Every frame and every RDMA operation that one connection may have out. */
+static inline unsigned int rs_send_depth(const struct rs_options *options)
+{
+	return options->conn_sends + options->peer_credits;
+}
+
+static inline bool rs_uses_srq(const struct rs_options *options,
+			       const struct rs_device_limits *limits)
+{
+	return options->srq && limits->srq_depth >= 2 * RS_MIN_RX_CREDITS;
+}
+
+#endif

@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The orderly end of one connection, or of all of a worker's. */
+#include "core/progress.h"
+
+/* Zeroed as a shutdown begins. */
+struct linger_state {
+	uint64_t deadline;
+	size_t unfinished;
+};
+
+/* Whether no operation has ended for FI_RDMASTOR_LINGER. */
+static bool linger_is_over(struct linger_state *linger,
+			   const struct rs_worker *worker, size_t unfinished)
+{
+	uint64_t now = rs_now();
+
+	if (!linger->deadline || unfinished < linger->unfinished)
+		linger->deadline = now + worker->options->linger * RS_MSEC;
+	linger->unfinished = unfinished;
+	return now >= linger->deadline;
+}
+
+/* Other threads and the progress thread carry it on, through is_closing. */
+static void begin_closing(struct rs_conn *conn)
+{
+	if (conn->state < RS_CONN_OPEN) {
+		rs_conn_fail(conn, -ECONNRESET);
+	} else if (conn->state == RS_CONN_OPEN && !conn->is_closing) {
+		conn->peer->accepts_sends = false;
+		conn->is_closing = true;
+		rs_conn_tx_progress(conn);
+	}
+}
+
+void rs_peer_shut_down(struct rs_peer *peer)
+{
+	struct rs_worker *worker = peer->worker;
+	struct linger_state linger = { 0 };
+
+	if (peer->conn)
+		begin_closing(peer->conn);
+	while (peer->conn) {
+		rs_worker_drain(worker);
+		/* From CLOSING on, the connection's own timer bounds the wait.
+		 */
+		if (peer->conn->state == RS_CONN_OPEN &&
+		    !(peer->notices & RS_NOTICE_CLOSING) &&
+		    linger_is_over(&linger, worker, peer->unfinished))
+			rs_conn_cut_short(peer->conn);
+		rs_worker_destroy_failed(worker);
+		if (peer->conn)
+			rs_worker_pause(worker);
+	}
+}
+
+static void disconnect_idle(struct rs_worker *worker)
+{
+	struct rs_conn *conn;
+
+	rs_list_for_each(conn, &worker->conns, struct rs_conn, link) {
+		const struct rs_peer *source = conn->peer->source;
+
+		/* Talking to ourselves, the end that sends closes first. */
+		if (!rs_conn_is_idle(conn) ||
+		    (source != conn->peer && source->accepts_sends))
+			continue;
+		if (conn->state == RS_CONN_OPEN)
+			rs_conn_disconnect(conn);
+		else if (conn->state < RS_CONN_OPEN)
+			rs_conn_fail(conn, -ECONNRESET);
+	}
+}
+
+static size_t count_unfinished(const struct rs_worker *worker)
+{
+	const struct rs_conn *conn;
+	size_t count = 0;
+
+	rs_list_for_each(conn, &worker->conns, struct rs_conn, link)
+		count += conn->peer->unfinished;
+	return count;
+}
+
+void rs_worker_shut_down(struct rs_worker *worker)
+{
+	struct linger_state linger = { 0 };
+	struct rs_conn *conn;
+
+	for (;;) {
+		rs_worker_drain(worker);
+		disconnect_idle(worker);
+		rs_worker_destroy_failed(worker);
+		if (rs_list_empty(&worker->conns) ||
+		    linger_is_over(&linger, worker, count_unfinished(worker)))
+			break;
+		rs_worker_pause(worker);
+	}
+
+	/* Destroying a draining connection may start its successor. */
+	while (!rs_list_empty(&worker->conns)) {
+		rs_list_for_each(conn, &worker->conns, struct rs_conn, link)
+			rs_conn_cut_short(conn);
+		rs_worker_destroy_failed(worker);
+	}
+	while (worker->bind_done.pending)
+		rs_worker_pause(worker);
+}

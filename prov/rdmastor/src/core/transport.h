@@ -1,0 +1,318 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The seam between protocols and transports.
+ *
+ * A transport carries frames to a peer, reliably and in order, and reads and
+ * writes the peer's memory. It knows nothing of messages. It provides an iface,
+ * which is its share of one worker, and connections. Each begins with the
+ * structure of that name below, and brings a table of operations.
+ *
+ * Sending is by pull. The protocol queues work on the peer, sets a bit in
+ * rs_peer.pending, and calls rs_conn_tx_progress(). The transport then pulls
+ * through struct rs_upcalls as much as its credits allow. So what need not wait
+ * leaves within the call, and what had to wait leaves together in one frame.
+ *
+ * All of it runs under the worker's lock.
+ */
+#ifndef RS_CORE_TRANSPORT_H
+#define RS_CORE_TRANSPORT_H
+
+#include "core/timer.h"
+#include "core/tx_credits.h"
+#include "mr/buffers.h"
+#include "mr/rkey.h"
+#include "stat/snapshot.h"
+
+/* What a frame holds after the transport's own header. */
+#define RS_FRAME_ROOM (RS_BUF_SIZE - 8)
+
+/*
+ * Notices are flow-control flags that one end of a connection shows the other.
+ * The transport carries the whole set with every frame. proto/budget.h says
+ * when FULL, STOP and CQ_FULL are given.
+ */
+#define RS_NOTICE_FULL 0x10U
+#define RS_NOTICE_STOP 0x20U
+/* The disconnection that follows is an orderly one. */
+#define RS_NOTICE_CLOSING 0x40U
+#define RS_NOTICE_CQ_FULL 0x80U
+/* The peer's STOP or CQ_FULL is holding one of our requests back. */
+#define RS_NOTICE_BLOCKED 0x100U
+#define RS_NOTICES_HOLDING (RS_NOTICE_STOP | RS_NOTICE_CQ_FULL)
+#define RS_NOTICES                                                 \
+	(RS_NOTICE_FULL | RS_NOTICE_CLOSING | RS_NOTICES_HOLDING | \
+	 RS_NOTICE_BLOCKED)
+
+enum rs_wqe_kind {
+	/* A frame without requests, or a keepalive. It takes no TX credit. */
+	RS_WQE_RESPONSE,
+	/* A frame with requests. */
+	RS_WQE_REQUEST,
+	/* What a struct rs_rdma describes. */
+	RS_WQE_RDMA,
+};
+
+/* One entry of a connection's send queue. The transport owns the memory. */
+struct rs_wqe {
+	struct rs_conn *conn;
+	enum rs_wqe_kind kind;
+	bool is_read;
+	/* Set if the device blamed this very WQE. */
+	int err;
+	/* A send buffer, which the transport takes back on completion. */
+	struct rs_buf *buf;
+	/* An rkey of the peer's for this frame to invalidate, or zero. */
+	uint32_t invalidate;
+	/* The protocol's. */
+	union {
+		/* The operations that complete with this frame. */
+		struct rs_list ops;
+		struct {
+			/* NULL for a bind. */
+			struct rs_rw_ctx *rw;
+			struct rs_bind *bind;
+			struct rs_mr_entry *mr;
+			size_t offset;
+			size_t len;
+		} rdma;
+	};
+};
+
+enum rs_rdma_opcode {
+	RS_OP_WRITE,
+	RS_OP_READ,
+	/* Completes once earlier writes are in the peer's memory. */
+	RS_OP_FLUSH,
+	/* Binds the type 2 MW of rs_wqe.rdma.bind to this connection. */
+	RS_OP_BIND_MW,
+	/* The rest are for raw endpoints. */
+	RS_OP_WRITE_IMM,
+	RS_OP_SEND,
+	RS_OP_SEND_IMM,
+	RS_OP_SEND_INV,
+};
+
+struct rs_sge {
+	void *addr;
+	uint32_t len;
+	uint32_t lkey;
+};
+
+/* An operation on registered memory, as the protocol hands it down. */
+struct rs_rdma {
+	enum rs_rdma_opcode opcode;
+	struct rs_sge local;
+	uint64_t remote_addr;
+	uint32_t rkey;
+	/* Immediate data, or the rkey to invalidate. */
+	uint32_t imm;
+};
+
+/* A type 2 MW that has to be bound on the connection which will use it. */
+struct rs_bind {
+	struct rs_list link;
+	struct rs_rkey *rkey;
+	/* Not called once the connection has failed. */
+	void (*done)(struct rs_bind *bind);
+};
+
+/* A raw endpoint's receive. Its completion fills in the rest. */
+struct rs_recv_wqe {
+	struct rs_list link;
+	struct rs_sge local;
+	uint32_t byte_len;
+	/* It was consumed by a WRITE with immediate data, and holds no bytes.
+	 */
+	bool is_write;
+	bool has_imm;
+	uint32_t imm;
+	uint32_t invalidated_rkey;
+};
+
+/* docs/architecture.md has the diagram. The order matters. */
+enum rs_conn_state {
+	/* A connected endpoint's, before fi_connect() or fi_accept(). */
+	RS_CONN_IDLE,
+	RS_CONN_CONNECTING,
+	RS_CONN_OPEN,
+	/* The peer has disconnected, and our last WQEs may yet complete. */
+	RS_CONN_DRAINING,
+	/* We have disconnected, and still acknowledge the peer's last WQEs. */
+	RS_CONN_DISCONNECTING,
+	/* Halted, and waiting for rs_conn_destroy(). */
+	RS_CONN_FAILED,
+};
+
+/* For rdmastor-stat. */
+struct rs_conn_stats {
+	uint32_t number;
+	enum rs_resource stalled_on;
+	/* Why next_rdma() last refused, unless that was for a buffer. */
+	enum rs_resource rdma_waits_for;
+	uint32_t stalls[RS_STALL_KINDS];
+	/* Frames, or raw messages. */
+	uint64_t received;
+	uint64_t rdmas_posted;
+};
+
+struct rs_conn {
+	const struct rs_conn_ops *ops;
+	struct rs_worker *worker;
+	struct rs_iface *iface;
+	/* Held. */
+	struct rs_peer *peer;
+	enum rs_conn_state state;
+	int err;
+	bool was_open;
+	/* It is to disconnect as soon as it has nothing more to send. */
+	bool is_closing;
+	bool is_backlogged;
+	/* Keepalive ticks since anything completed; see keepalive.c. */
+	unsigned int quiet_ticks;
+	/* The transport's while connecting, and then for disconnecting. */
+	struct rs_timer timer;
+
+	/* The transport keeps these up to date. */
+	struct rs_conn_limits {
+		size_t read_size;
+		size_t write_size;
+		/* READs that the peer lets us have outstanding. */
+		unsigned int reads;
+		/* How soon a lost packet is sent again, in nanoseconds. */
+		uint64_t retransmit_time;
+	} limits;
+	/* WQEs outstanding: frames, the rest, and the READs among the rest. */
+	unsigned int sends;
+	unsigned int rdmas;
+	unsigned int reads;
+	/* When "sends" last reached FI_RDMASTOR_CONN_SENDS. */
+	uint64_t sends_full_at;
+	struct rs_tx_credits tx_credits;
+	unsigned int notices_sent;
+	/* Our rkey that the frame being received has invalidated, or zero. */
+	uint32_t invalidated_rkey;
+	bool had_traffic;
+	/* Connecting was given up while somebody needed the peer. */
+	bool is_unreachable;
+	/* The last attempt found no listener at the peer's name. */
+	bool was_refused;
+	/* Raw only: the posted receives, oldest first. */
+	struct rs_list recvs;
+	size_t recv_count;
+	struct rs_conn_stats stats;
+
+	/* Places on the worker's lists. */
+	struct rs_list link;
+	struct rs_list ready;
+	struct rs_list failed;
+};
+
+struct rs_conn_ops {
+	/* Pulls the peer's pending work, and posts it. The state is OPEN. */
+	void (*transmit)(struct rs_conn *conn);
+	/*
+	 * A registered buffer for next_rdma() to copy through. After NULL, the
+	 * transport calls rs_conn_tx_progress() when one is free.
+	 */
+	struct rs_buf *(*get_buf)(struct rs_conn *conn);
+	/* Raw only: appends @recv to "recvs", and posts it as soon as it can.
+	 */
+	int (*post_recv)(struct rs_conn *conn, struct rs_recv_wqe *recv);
+	/* Posts a WQE that the peer's device completes without a credit. */
+	void (*keepalive)(struct rs_conn *conn);
+	/* Tells the peer. Its answer leads to rs_conn_on_disconnect(). */
+	int (*disconnect)(struct rs_conn *conn);
+	/* Stops all traffic. It makes no upcall, so it is safe anywhere. */
+	void (*halt)(struct rs_conn *conn);
+	/*
+	 * Once halted: delivers what had arrived, makes the halted() upcall,
+	 * fails the outstanding WQEs, and frees all but @conn's own memory.
+	 */
+	void (*destroy)(struct rs_conn *conn);
+
+	/* For rdmastor-stat: what keeps a WQE of @kind from being posted. */
+	enum rs_resource (*waits_for)(const struct rs_conn *conn,
+				      enum rs_wqe_kind kind);
+	void (*dump)(const struct rs_conn *conn, struct rs_snap_peer *record);
+};
+
+struct rs_iface {
+	const struct rs_iface_ops *ops;
+	/* The worker's next iface, or NULL. */
+	struct rs_iface *next;
+	struct rs_worker *worker;
+	/* NULL for a transport that needs no device. */
+	struct rs_rail *rail;
+	struct rs_tx_credit_pool tx_credits;
+	struct rs_timer tx_credit_review;
+};
+
+struct rs_iface_ops {
+	/* Lets peers connect. It has rs_worker_watch() its descriptors. */
+	int (*start)(struct rs_iface *iface);
+	/* No connection is left. It frees @iface. */
+	void (*close)(struct rs_iface *iface);
+	/* Starts a connection with rs_conn_create() and rs_conn_connecting().
+	 */
+	int (*connect)(struct rs_iface *iface, struct rs_peer *peer);
+
+	/*
+	 * Handles one batch of completions, and marks the connections that they
+	 * concern with rs_conn_set_ready(). Nothing is sent during a batch.
+	 */
+	void (*poll)(struct rs_iface *iface);
+	/* The same for all that have completed so far. */
+	void (*drain)(struct rs_iface *iface);
+	/* Has the next completion make a watched descriptor readable. */
+	int (*arm)(struct rs_iface *iface);
+
+	/* On the progress thread. Returns whether arm() has fired. */
+	bool (*on_input)(struct rs_iface *iface);
+	/* On the progress thread, for an event of the iface's rail. */
+	void (*on_rail_event)(struct rs_iface *iface,
+			      const struct rs_device_event *event);
+	void (*dump)(const struct rs_iface *iface,
+		     struct rs_snap_endpoint *record);
+};
+
+/*
+ * What the protocol provides. None of these may poll, and those that a poll
+ * leads to may not call rs_conn_tx_progress().
+ */
+struct rs_upcalls {
+	/* From transmit(): responses, and requests if @wqe is of that kind. */
+	size_t (*fill_frame)(struct rs_peer *peer, struct rs_wqe *wqe,
+			     char *to);
+	/* From transmit(): the responses filled in so far have been posted. */
+	void (*responses_posted)(struct rs_peer *peer);
+	/* From transmit(): returns false if the operation has to wait. */
+	bool (*next_rdma)(struct rs_peer *peer, struct rs_wqe *wqe,
+			  struct rs_rdma *rdma);
+
+	/* For each WQE that took a TX credit, in the order of posting. */
+	void (*complete)(struct rs_peer *peer, struct rs_wqe *wqe, int err);
+	/* The bytes are gone on return. An error ends the connection. */
+	int (*receive)(struct rs_peer *peer, const char *bytes, size_t len);
+	/* Raw only. @recv has left rs_conn.recvs. */
+	void (*recv_done)(struct rs_peer *peer, struct rs_recv_wqe *recv,
+			  int err);
+	/* The last chance to free the MWs that are bound to the connection. */
+	void (*halted)(struct rs_peer *peer);
+
+	/* The rest come from core/. The protocol's peer begins with rs_peer. */
+	size_t peer_size;
+	void (*init_peer)(struct rs_peer *peer);
+	/* The peer's features are now known. */
+	void (*opened)(struct rs_peer *peer);
+	/* The peer's connection has gone, and what was under way on it fails.
+	 */
+	void (*closed)(struct rs_peer *peer, int err);
+	/* Nothing more will arrive from @peer, or if that is NULL from anyone.
+	 */
+	void (*peer_lost)(struct rs_worker *worker, struct rs_peer *peer,
+			  int err);
+	/* A bind or an unbind on rs_worker.bind_done has completed. */
+	void (*rkey_changed)(struct rs_rkey *rkey);
+};
+
+#endif

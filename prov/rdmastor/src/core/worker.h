@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * A worker: one lock and one progress loop, over a set of peers and the ifaces
+ * that reach them. A connectionless endpoint has a worker to itself. Connected
+ * endpoints share one, so that a server's thousands cost one poll.
+ *
+ * Callers hold the worker's lock, except where a comment says otherwise.
+ */
+#ifndef RS_CORE_WORKER_H
+#define RS_CORE_WORKER_H
+
+#include "base/table.h"
+#include "core/async.h"
+#include "core/cm_ep.h"
+#include "core/domain.h"
+#include "core/transport.h"
+
+struct rs_worker {
+	struct rs_lock lock;
+	struct rs_domain *domain;
+	const struct rs_options *options;
+	const struct rs_upcalls *upcalls;
+	/* On the domain's list, under the domain's lock. */
+	struct rs_list link;
+	bool is_started;
+	bool is_closing;
+	/* Set once an iface has broken for good. */
+	int fault;
+
+	enum rs_ep_type type;
+	/* RS_EP_RDM only: its one endpoint, from when that is enabled. */
+	struct rs_cm_ep *ep;
+	union rs_addr name;
+	/* The name stands in for a loopback one, so other hosts are refused. */
+	bool is_host_only;
+	/* Random. Tells peers this worker from an earlier one of its name. */
+	uint64_t incarnation;
+
+	struct rs_iface *ifaces;
+	/* By name. The peer of a connected endpoint is not in it. */
+	struct rs_table peers;
+	struct rs_list conns;
+	/* Those to be sent on once the poll, or the FI_MORE burst, ends. */
+	struct rs_list ready;
+	struct rs_list failed;
+	/* How many have been open, and how many have work left waiting. */
+	size_t open_conns;
+	size_t backlogged_conns;
+	struct rs_bind_done bind_done;
+
+	/* How often the application has called for progress. */
+	uint64_t polls;
+	struct rs_timers timers;
+	struct rs_timer keepalive;
+	struct rs_async async;
+	/* The CQs and counters whose readers make its progress; see wait.h. */
+	struct rs_list bindings;
+
+	/* For rdmastor-stat. */
+	struct rs_stats stats;
+	uint32_t number;
+	uint32_t conns_made;
+	uint64_t stalls[RS_STALL_KINDS];
+};
+
+/*
+ * These need the domain's lock instead. The caller adds the ifaces between
+ * opening and starting. Starting lets peers connect, and may be repeated.
+ */
+int rs_worker_open(struct rs_worker *worker, struct rs_domain *domain,
+		   enum rs_ep_type type, const struct rs_upcalls *upcalls);
+int rs_worker_start(struct rs_worker *worker);
+/* It has no connection left, and nothing refers to a peer. */
+void rs_worker_close(struct rs_worker *worker);
+
+/* For a transport's start(): has the progress thread call its on_input(). */
+int rs_worker_watch(struct rs_worker *worker, int fd);
+void rs_worker_unwatch(struct rs_worker *worker, int fd);
+
+#endif

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Giving an endpoint its worker. Connected endpoints share that of their
+ * receive context, or else of their CQ, and so draw on one set of buffers.
+ *
+ * A write to a region may come through any worker, so a counter that has been
+ * bound to a region is bound to all of its domain's workers.
+ */
+#include "fi/ep.h"
+
+static int bind_cntr(struct rs_fi_cntr *cntr, struct rs_worker *worker)
+{
+	const struct rs_cq_binding *binding;
+
+	rs_lock_inner(&worker->lock);
+	binding = rs_cq_binding_get(&cntr->core.wait, worker);
+	rs_unlock_inner(&worker->lock);
+	return binding ? 0 : -FI_ENOMEM;
+}
+
+/* One of the two is closing, so no endpoint has them both. */
+static void unbind_cntr(struct rs_fi_cntr *cntr, struct rs_worker *worker)
+{
+	rs_lock_inner(&worker->lock);
+	rs_cq_binding_remove(&cntr->core.wait, worker);
+	rs_unlock_inner(&worker->lock);
+}
+
+int rs_fi_workers_bind(struct rs_fi_cntr *cntr)
+{
+	struct rs_fi_domain *domain = cntr->domain;
+	struct rs_worker *worker;
+	int err = 0;
+
+	rs_fi_lock(domain);
+	rs_list_append_once(&domain->region_cntrs, &cntr->on_domain);
+	rs_list_for_each(worker, &domain->core.workers, struct rs_worker, link)
+		if (bind_cntr(cntr, worker))
+			err = -FI_ENOMEM;
+	rs_fi_unlock(domain);
+	return err;
+}
+
+void rs_fi_workers_unbind(struct rs_fi_cntr *cntr)
+{
+	struct rs_fi_domain *domain = cntr->domain;
+	struct rs_worker *worker;
+
+	rs_fi_lock(domain);
+	if (rs_list_linked(&cntr->on_domain))
+		rs_list_for_each(worker, &domain->core.workers,
+				 struct rs_worker, link)
+			unbind_cntr(cntr, worker);
+	rs_list_remove(&cntr->on_domain);
+	rs_fi_unlock(domain);
+}
+
+/* This is where a worker gets its transports. */
+static int open_ifaces(struct rs_worker *worker, const union rs_addr *name)
+{
+	int err = rs_rc_open(worker, &worker->domain->rail);
+
+	worker->name = *name;
+	return err || worker->type != RS_EP_RDM ? err :
+						  rs_rc_bind(worker, name);
+}
+
+static int create(struct rs_fi_ep *ep, const union rs_addr *name)
+{
+	struct rs_proto *proto = calloc(1, sizeof(*proto));
+	struct rs_fi_cntr *cntr;
+	int err = proto ? rs_proto_open(proto, &ep->domain->core, ep->kind) :
+			  -FI_ENOMEM;
+
+	if (!err && (err = open_ifaces(&proto->worker, name)))
+		rs_proto_close(proto);
+	if (err) {
+		free(proto);
+		return err;
+	}
+	/* Without memory for a binding, the progress thread does the polling.
+	 */
+	rs_list_for_each(cntr, &ep->domain->region_cntrs, struct rs_fi_cntr,
+			 on_domain)
+		bind_cntr(cntr, &proto->worker);
+	ep->proto = proto;
+	return 0;
+}
+
+/*
+ * Unless the user has set FI_RDMASTOR_MAX_PEERS, a full worker is followed by
+ * another. A broken one is left to the endpoints that are on it.
+ */
+static bool takes_more(struct rs_proto *proto)
+{
+	const struct rs_options *options = proto->worker.options;
+	bool works;
+
+	if (!options->has_max_peers && proto->users >= options->max_peers)
+		return false;
+	rs_lock_inner(&proto->worker.lock);
+	works = !proto->worker.fault;
+	rs_unlock_inner(&proto->worker.lock);
+	return works;
+}
+
+static struct rs_proto *find(const struct rs_fi_ep *ep, const void *shared_by)
+{
+	struct rs_proto *proto;
+
+	if (ep->srx)
+		return ep->srx->proto;
+	rs_list_for_each(proto, &ep->domain->core.workers, struct rs_proto,
+			 worker.link)
+		if (shared_by && proto->shared_by == shared_by &&
+		    proto->worker.type == ep->kind && takes_more(proto))
+			return proto;
+	return NULL;
+}
+
+int rs_fi_worker_get(struct rs_fi_ep *ep, const void *shared_by,
+		     const union rs_addr *name)
+{
+	ep->proto = find(ep, shared_by);
+	if (!ep->proto) {
+		int err = create(ep, name);
+
+		if (err)
+			return err;
+		ep->proto->shared_by = shared_by;
+	}
+	ep->proto->users++;
+	return 0;
+}
+
+void rs_fi_worker_put(struct rs_fi_ep *ep)
+{
+	struct rs_worker *worker = &ep->proto->worker;
+	struct rs_fi_cntr *cntr;
+
+	if (--ep->proto->users)
+		return;
+	rs_list_for_each(cntr, &ep->domain->region_cntrs, struct rs_fi_cntr,
+			 on_domain)
+		unbind_cntr(cntr, worker);
+	if (worker->options->stats)
+		rs_stats_print(&worker->stats,
+			       rs_addr_format(&worker->name).text);
+	rs_proto_close(ep->proto);
+	free(ep->proto);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The eager protocol, at the sender: the payload travels in frames, an EAGER
+ * record and if need be MORE. rx.c receives it.
+ *
+ * The send completes with the frame that holds its last byte. With
+ * FI_DELIVERY_COMPLETE it waits for the receiver's ACK instead.
+ */
+#ifndef RS_PROTO_EAGER_H
+#define RS_PROTO_EAGER_H
+
+#include "proto/record.h"
+
+extern const struct rs_protocol rs_eager_protocol;
+
+/* Packs the plain sends at the front of the queue, while they fit whole. */
+static inline void rs_eager_pack_plain(struct rs_proto_peer *peer,
+				       struct rs_frame *frame)
+{
+	struct rs_list *requests = &peer->tx.requests, *node = requests->next;
+	char *at = frame->at;
+
+	for (; node != requests; node = node->next) {
+		struct rs_op *op = rs_container_of(node, struct rs_op, link);
+		struct rs_wire_eager *wire = (void *)at;
+		size_t len = op->iov.len, span = rs_eager_span(len);
+
+		if (!op->is_plain || span > (size_t)(frame->end - at))
+			break;
+		at += span;
+		rs_clear_padding(at);
+		*wire = rs_wire_envelope(op, rs_record_make(RS_RECORD_EAGER,
+							    op->send.flags, len,
+							    len));
+		op->send.offset = len;
+		peer->tx.request_count--;
+		memcpy(wire + 1, op->iov.piece->iov_base, len);
+	}
+	rs_list_move_front(&frame->wqe->ops, requests, node);
+	frame->at = at;
+}
+
+int rs_eager_on_ack(struct rs_proto_peer *peer, const struct rs_record *record);
+
+#endif

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Posted receives, and the ways in which one leaves without a message. */
+#ifndef RS_PROTO_POSTED_H
+#define RS_PROTO_POSTED_H
+
+#include "proto/complete.h"
+
+RS_ALWAYS_INLINE void rs_posted_add(struct rs_proto *proto, struct rs_op *op)
+{
+	struct rs_peer *peer = op->posted.pattern.source;
+
+	rs_match_post(rs_proto_matcher(proto, op->entry.flags & FI_TAGGED),
+		      &op->posted);
+	if (peer) {
+		rs_peer_hold(peer)->directed_recvs++;
+		if (rs_unlikely(peer->in_doubt))
+			rs_peer_probe(peer);
+	}
+}
+
+static inline void rs_posted_remove(struct rs_proto *proto, struct rs_op *op)
+{
+	struct rs_peer *peer = op->posted.pattern.source;
+
+	rs_match_unpost(rs_proto_matcher(proto, op->entry.flags & FI_TAGGED),
+			&op->posted);
+	if (peer) {
+		peer->directed_recvs--;
+		rs_peer_put(peer);
+	}
+}
+
+/* Cancels a receive that has not been matched. Does nothing otherwise. */
+int rs_posted_cancel(struct rs_proto *proto, const struct rs_ep *ep,
+		     const void *context);
+/* Ends the receives that are directed at @peer, or if that is NULL, all. */
+void rs_posted_fail(struct rs_proto *proto, const struct rs_peer *peer,
+		    int err);
+/* Ends those that take any source as well. Returns whether there were any. */
+bool rs_posted_fail_open_to(struct rs_proto *proto, const struct rs_peer *peer,
+			    int err);
+
+#endif

@@ -1,0 +1,233 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "proto/rx.h"
+
+#include "proto/budget.h"
+#include "proto/multi_recv.h"
+#include "proto/posted.h"
+#include "proto/unexpected.h"
+
+static inline struct rs_op *find_receive(const struct rs_proto_peer *peer,
+					 const struct rs_envelope *envelope)
+{
+	struct rs_posted *posted = rs_match_find(
+		rs_proto_matcher(rs_peer_proto(peer),
+				 envelope->flags & RS_FLAG_TAGGED),
+		envelope->tag, peer->base.source);
+
+	return posted ? rs_container_of(posted, struct rs_op, posted) : NULL;
+}
+
+/* Replaces *@found, which may be a multi-receive, with the message's own
+ * receive. */
+static int take_from_multi(struct rs_proto_peer *peer,
+			   const struct rs_envelope *envelope,
+			   struct rs_op **found)
+{
+	struct rs_ep *ep = rs_peer_ep(peer);
+
+	while (*found && (*found)->is_multi) {
+		struct rs_op *multi = *found, *op = NULL;
+		bool is_spent = true;
+		int err = 0;
+
+		if (!rs_multi_recv_is_too_full(multi, envelope->len)) {
+			op = rs_multi_recv_take(multi, ep, envelope->len,
+						&is_spent);
+			err = op ? 0 : -ENOMEM;
+		}
+		/* Empty messages never use a buffer up, but each takes a CQ
+		 * entry. */
+		if (op && op->whole && !envelope->len)
+			rs_budget_charge_cq(peer);
+		if (is_spent) {
+			rs_posted_remove(rs_peer_proto(peer), multi);
+			err = rs_multi_recv_release(multi, ep, 0);
+		}
+		*found = op;
+		if (op || err)
+			return err;
+		*found = find_receive(peer, envelope);
+	}
+	if (*found)
+		rs_posted_remove(rs_peer_proto(peer), *found);
+	return 0;
+}
+
+/* Gives the receive that takes a message, or NULL. */
+static inline int match(struct rs_proto_peer *peer,
+			const struct rs_envelope *envelope,
+			struct rs_op **found)
+{
+	struct rs_op *op = find_receive(peer, envelope);
+	int err = 0;
+
+	*found = op;
+	if (rs_likely(op && !op->is_multi))
+		rs_posted_remove(rs_peer_proto(peer), op);
+	/* An endpoint that is closing takes nothing from a shared context. */
+	else if (rs_peer_ep(peer)->is_closing)
+		*found = NULL;
+	else
+		err = take_from_multi(peer, envelope, found);
+	if (*found)
+		rs_rx_matched(*found, envelope, peer->base.source);
+	return err;
+}
+
+static inline struct rs_envelope read_envelope(const struct rs_wire_eager *wire,
+					       size_t len)
+{
+	unsigned int flags = wire->record.flags;
+
+	return (struct rs_envelope){
+		.tag = flags & RS_FLAG_TAGGED ? le64toh(wire->tag) : 0,
+		.data = le64toh(wire->data),
+		.len = len,
+		.flags = flags,
+	};
+}
+
+static inline bool awaits_more(const struct rs_proto_peer *peer)
+{
+	return peer->rx.eager.offset < peer->rx.eager.len;
+}
+
+static void copy_in(struct rs_proto_peer *peer, const void *payload,
+		    size_t size)
+{
+	struct rs_eager_rx *eager = &peer->rx.eager;
+
+	if (eager->recv)
+		rs_iov_scatter(&eager->recv->iov, eager->offset, payload, size);
+	else
+		memcpy(eager->unexpected->payload + eager->offset, payload,
+		       size);
+	eager->offset += size;
+	if (awaits_more(peer))
+		return;
+	if (eager->wants_ack) {
+		peer->tx.acks_due++;
+		peer->base.pending |= RS_PENDING_RESPONSE;
+	}
+	if (eager->recv)
+		rs_rx_complete(eager->recv, 0);
+	else
+		rs_unexpected_detach(eager->unexpected);
+}
+
+static inline bool is_whole_message(const struct rs_record *record)
+{
+	return record->type == RS_RECORD_EAGER &&
+	       !(record->flags & ~RS_ENVELOPE_FLAGS) &&
+	       rs_record_size(record) == le32toh(record->arg);
+}
+
+const char *rs_rx_plain_batch(struct rs_proto_peer *peer, const char *at,
+			      const char *end)
+{
+	struct rs_proto *proto = rs_peer_proto(peer);
+	const struct rs_ep *ep = rs_peer_ep(peer);
+	struct rs_list done;
+
+	if (rs_unlikely(awaits_more(peer) || ep->reports_src ||
+			!rs_ep_can_batch(ep, &ep->recvs, RS_COUNTS_RECV)))
+		return at;
+	rs_list_init(&done);
+	while (at != end) {
+		const struct rs_wire_eager *wire = (const void *)at;
+		size_t len = rs_record_size(&wire->record);
+		struct rs_envelope envelope;
+		struct rs_op *op;
+
+		if (rs_unlikely(!is_whole_message(&wire->record) ||
+				rs_eager_span(len) > (size_t)(end - at)))
+			break;
+		envelope = read_envelope(wire, len);
+		op = find_receive(peer, &envelope);
+		if (rs_unlikely(!op || !op->is_plain || len > op->iov.len))
+			break;
+		at += rs_eager_span(len);
+		proto->worker.stats.eager_received++;
+		rs_posted_remove(proto, op);
+		rs_rx_set_envelope(op, &envelope);
+		memcpy(op->iov.piece->iov_base, wire + 1, len);
+		if (rs_unlikely(op->quiet))
+			rs_op_put(ep->recvs.cq, op);
+		else
+			rs_list_append(&done, &op->link);
+	}
+	rs_ops_complete(ep->recvs.cq, &done, &done);
+	return at;
+}
+
+int rs_rx_on_eager(struct rs_proto_peer *peer, const struct rs_record *record)
+{
+	const struct rs_wire_eager *wire = (const void *)record;
+	struct rs_envelope envelope = read_envelope(wire, le32toh(record->arg));
+	struct rs_unexpected *unexpected = NULL;
+	size_t size = rs_record_size(record);
+	struct rs_op *op;
+
+	if (rs_unlikely(size > envelope.len ||
+			envelope.len > RS_MAX_EAGER_LIMIT || awaits_more(peer)))
+		return -EPROTO;
+	peer->base.worker->stats.eager_received++;
+
+	if (rs_unlikely(match(peer, &envelope, &op)))
+		return -ENOMEM;
+	if (!op) {
+		unexpected = rs_unexpected_add(peer, &envelope, NULL);
+		if (!unexpected)
+			return -ENOMEM;
+	}
+	peer->rx.eager = (struct rs_eager_rx){ op, unexpected, 0, envelope.len,
+					       envelope.flags & RS_FLAG_ACK };
+	copy_in(peer, wire + 1, size);
+	return 0;
+}
+
+int rs_rx_on_more(struct rs_proto_peer *peer, const struct rs_record *record)
+{
+	size_t size = rs_record_size(record);
+
+	if (!size || size > peer->rx.eager.len - peer->rx.eager.offset)
+		return -EPROTO;
+	copy_in(peer, record + 1, size);
+	return 0;
+}
+
+int rs_rx_on_rts(struct rs_proto_peer *peer, const struct rs_record *record)
+{
+	const struct rs_wire_rts *wire = (const void *)record;
+	struct rs_envelope envelope = read_envelope(&wire->envelope,
+						    le64toh(wire->len));
+	const struct rs_rndv_desc desc = { .id = le64toh(wire->id),
+					   .addr = le64toh(wire->addr),
+					   .rkey = le32toh(record->arg),
+					   .flags = record->flags };
+	struct rs_op *op;
+	int err;
+
+	if (awaits_more(peer))
+		return -EPROTO;
+	peer->base.worker->stats.rendezvous_received++;
+
+	if (rs_unlikely(match(peer, &envelope, &op)))
+		return -ENOMEM;
+	if (!op)
+		return rs_unexpected_add(peer, &envelope, &desc) ? 0 : -ENOMEM;
+	err = rs_rndv_rx_start(peer, op, &desc);
+	if (err)
+		rs_rx_complete(op, err);
+	return err;
+}
+
+void rs_rx_flush(struct rs_proto_peer *peer, int err)
+{
+	struct rs_op *op = peer->rx.eager.recv;
+
+	if (awaits_more(peer) && op) {
+		op->err_addr = peer->base.name;
+		rs_rx_complete(op, err);
+	}
+}

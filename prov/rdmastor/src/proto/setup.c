@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Opening and closing the protocols' state, and the endpoints on it. */
+#include "base/log.h"
+#include "proto/budget.h"
+#include "proto/posted.h"
+#include "proto/rma.h"
+#include "proto/rndv_rx.h"
+#include "proto/rndv_tx.h"
+#include "proto/unexpected.h"
+
+int rs_proto_open(struct rs_proto *proto, struct rs_domain *domain,
+		  enum rs_ep_type type)
+{
+	int err = rs_worker_open(&proto->worker, domain, type,
+				 &rs_proto_upcalls);
+
+	if (err)
+		return err;
+	rs_cq_open(&proto->no_cq, rs_domain_shared_mutex(domain), false);
+	rs_list_init(&proto->claimed);
+	rs_budget_init(proto);
+	rs_pool_init(&proto->unexpected_pool, sizeof(struct rs_unexpected));
+	rs_pool_init(&proto->rndv_tx_pool, sizeof(struct rs_rndv_tx));
+	rs_pool_init(&proto->rndv_rx_pool, sizeof(struct rs_rndv_rx));
+	rs_pool_init(&proto->rma_pool, sizeof(struct rs_rma));
+	rs_pool_init(&proto->copy_pool, RS_SMALL_COPY);
+	if (!rs_match_init(&proto->tagged) &&
+	    !rs_match_init(&proto->untagged) &&
+	    !rs_table_init(&proto->claims) &&
+	    !rs_table_init(&proto->rndv_txs) &&
+	    !rs_table_init(&proto->open_cts))
+		return 0;
+	rs_proto_close(proto);
+	return -ENOMEM;
+}
+
+void rs_proto_close(struct rs_proto *proto)
+{
+	rs_assert(!proto->budget.bytes && !proto->rndv_txs.count &&
+		  !proto->open_cts.count && !proto->rts_rkeys);
+	rs_worker_close(&proto->worker);
+	rs_match_destroy(&proto->tagged);
+	rs_match_destroy(&proto->untagged);
+	rs_table_destroy(&proto->claims);
+	rs_table_destroy(&proto->rndv_txs);
+	rs_table_destroy(&proto->open_cts);
+	rs_pool_destroy(&proto->unexpected_pool);
+	rs_pool_destroy(&proto->rndv_tx_pool);
+	rs_pool_destroy(&proto->rndv_rx_pool);
+	rs_pool_destroy(&proto->rma_pool);
+	rs_pool_destroy(&proto->copy_pool);
+	rs_cq_close(&proto->no_cq);
+}
+
+static void default_cq(struct rs_proto *proto, struct rs_ep_cq *ep_cq)
+{
+	ep_cq->is_muted = !ep_cq->cq;
+	if (!ep_cq->cq)
+		ep_cq->cq = &proto->no_cq;
+}
+
+void rs_ep_open(struct rs_proto *proto, struct rs_ep *ep)
+{
+	default_cq(proto, &ep->sends);
+	default_cq(proto, &ep->recvs);
+	rs_list_init(&ep->srx_users);
+	if (proto->worker.type == RS_EP_RDM)
+		proto->worker.ep = &ep->cm;
+	if (proto->worker.type == RS_EP_RDM || ep->is_srx)
+		ep->cm.name = proto->worker.name;
+}
+
+void rs_ep_shut_down(struct rs_proto *proto, struct rs_ep *ep)
+{
+	rs_peer_shut_down(ep->cm.peer);
+	/* A rendezvous outlives its connection until its rkey is revoked. */
+	while (ep->rndv_txs)
+		rs_worker_pause(&proto->worker);
+}
+
+/* A connected endpoint takes its one peer with it, and any other its worker's.
+ */
+void rs_ep_close(struct rs_proto *proto, struct rs_ep *ep)
+{
+	struct rs_peer *peer = ep->cm.peer;
+
+	ep->is_closing = true;
+	rs_list_remove(&ep->srx_users);
+	ep->sends.is_muted = true;
+	/* A shared buffer that a message has taken must go back to its owner.
+	 */
+	ep->recvs.is_muted |= !ep->uses_srx;
+	memset(ep->counters, 0, sizeof(ep->counters));
+
+	proto->worker.is_closing = !peer;
+	rs_posted_fail(proto, peer, -FI_ECANCELED);
+	if (peer)
+		rs_ep_shut_down(proto, ep);
+	else
+		rs_worker_shut_down(&proto->worker);
+	rs_unexpected_drop_from(proto, peer);
+
+	if (ep->undelivered)
+		rs_alert(
+			"%s closed with %zu messages that may not have arrived: their receivers had gone, or took none for FI_RDMASTOR_LINGER\n",
+			rs_addr_format(&ep->cm.name).text, ep->undelivered);
+	if (peer)
+		rs_peer_put(peer);
+	ep->cm.peer = NULL;
+}

@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "rc/cm_data.h"
+
+#include <string.h>
+
+_Static_assert(sizeof(struct rs_rdm_cm_wire) <= RS_CM_DATA_SIZE &&
+		       sizeof(struct rs_msg_cm_wire) <= RS_CM_DATA_SIZE,
+	       "the handshake must fit a REQ's private data");
+_Static_assert(sizeof(((struct rs_cm_event *)NULL)->data) <=
+		       RS_MAX_PRIVATE_DATA,
+	       "an endpoint keeps all of a REP's private data");
+
+uint8_t rs_cm_data_encode(enum rs_ep_type type, const struct rs_cm_data *data,
+			  struct rs_private_data user,
+			  uint8_t to[RS_CM_DATA_SIZE])
+{
+	const struct rs_rdm_cm_wire rdm = {
+		.magic = htole32(RS_RDM_CM_MAGIC),
+		.version = RS_WIRE_VERSION,
+		.reason = data->reason,
+		.port = htole16(data->port),
+		.incarnation = htole64(data->incarnation),
+		.serial = htole64(data->serial),
+		.flush_key = htole32(data->flush_key),
+		.features = htole32(data->features),
+	};
+	const struct rs_msg_cm_wire msg = {
+		.magic = htole32(RS_MSG_CM_MAGIC),
+		.version = RS_WIRE_VERSION,
+		.reason = data->reason,
+		.features = (uint8_t)data->features,
+		.data_len = (uint8_t)user.len,
+		.flush_key = htole32(data->flush_key),
+	};
+
+	if (type == RS_EP_RDM) {
+		memcpy(to, &rdm, sizeof(rdm));
+		return sizeof(rdm);
+	}
+	rs_assert(user.len <= rs_cm_user_data_size(type));
+	if (type == RS_EP_MSG) {
+		memcpy(to, &msg, sizeof(msg));
+		to += offsetof(struct rs_msg_cm_wire, data);
+	}
+	if (user.len)
+		memcpy(to, user.bytes, user.len);
+	return (uint8_t)(type == RS_EP_MSG ? sizeof(msg) : user.len);
+}
+
+static int identify(struct rs_cm_data *data, bool is_ours, uint8_t version)
+{
+	if (!is_ours)
+		return -EPROTO;
+	data->version = version;
+	return version == RS_WIRE_VERSION ? 0 : -EPROTONOSUPPORT;
+}
+
+static int decode_rdm(const uint8_t *from, struct rs_cm_data *data)
+{
+	struct rs_rdm_cm_wire wire;
+	int err;
+
+	memcpy(&wire, from, sizeof(wire));
+	err = identify(data, le32toh(wire.magic) == RS_RDM_CM_MAGIC,
+		       wire.version);
+	if (err)
+		return err;
+	data->reason = wire.reason;
+	data->port = le16toh(wire.port);
+	data->incarnation = le64toh(wire.incarnation);
+	data->serial = le64toh(wire.serial);
+	data->flush_key = le32toh(wire.flush_key);
+	data->features = le32toh(wire.features);
+	return data->port ? 0 : -EPROTO;
+}
+
+static int decode_msg(const uint8_t *from, struct rs_cm_data *data,
+		      struct rs_private_data *user)
+{
+	struct rs_msg_cm_wire wire;
+	int err;
+
+	memcpy(&wire, from, sizeof(wire));
+	err = identify(data, le32toh(wire.magic) == RS_MSG_CM_MAGIC,
+		       wire.version);
+	if (err || wire.data_len > RS_MSG_CM_USER_DATA)
+		return err ? err : -EPROTO;
+	data->reason = wire.reason;
+	data->features = wire.features;
+	data->flush_key = le32toh(wire.flush_key);
+	*user = (struct rs_private_data){
+		from + offsetof(struct rs_msg_cm_wire, data), wire.data_len
+	};
+	return 0;
+}
+
+int rs_cm_data_decode(enum rs_ep_type type, const struct rs_cm_event *event,
+		      struct rs_cm_data *data, struct rs_private_data *user)
+{
+	bool allows_reads = event->depths.ours &&
+			    (event->depths.theirs || type == RS_EP_MSG);
+	int err;
+
+	*data = (struct rs_cm_data){ 0 };
+	*user = (struct rs_private_data){ event->data, 0 };
+	if (type == RS_EP_RAW) {
+		user->len = event->data_len;
+		return 0;
+	}
+	err = type == RS_EP_RDM ? decode_rdm(event->data, data) :
+				  decode_msg(event->data, data, user);
+	if (!err && event->type != RS_CM_REJECTED && !allows_reads)
+		return -EPROTO;
+	return err;
+}
