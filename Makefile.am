@@ -30,12 +30,7 @@ include util/stat/Makefile.include
 include examples/Makefile.include
 include fabtests/Makefile.include
 include fabtests/package/Makefile.include
-include fabtests/counter/Makefile.include
-include fabtests/floor/Makefile.include
 include fabtests/hosts/Makefile.include
-include fabtests/interop/Makefile.include
-include fabtests/soak/Makefile.include
-include fabtests/storage/Makefile.include
 if WITH_TESTS
 include prov/rdmastor/test/Makefile.include
 endif

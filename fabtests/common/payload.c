@@ -1,9 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-#include "common/payload.h"
-
-#include <string.h>
-
-#include "common/program.h"
+#include "common/harness.h"
 
 /* Odd, and with no zero byte: every byte changes from one word to the next. */
 #define WORD_STEP UINT64_C(0x9e3779b97f4a7c15)
@@ -21,7 +17,6 @@ const size_t ft_thresholds[] = {
 	49152,	/* the eager limit */
 	FT_MIB, /* one READ */
 };
-const size_t ft_threshold_count = FT_ARRAY_SIZE(ft_thresholds);
 
 uint64_t ft_scramble(uint64_t number)
 {
@@ -32,7 +27,7 @@ uint64_t ft_scramble(uint64_t number)
 	return number;
 }
 
-void ft_payload_fill(void *buffer, size_t size, uint64_t seed)
+void ft_fill(void *buffer, size_t size, uint64_t seed)
 {
 	uint64_t word = ft_scramble(seed);
 	unsigned char *next = buffer;
@@ -45,7 +40,8 @@ void ft_payload_fill(void *buffer, size_t size, uint64_t seed)
 	memcpy(next, &word, size);
 }
 
-size_t ft_payload_mismatch(const void *buffer, size_t size, uint64_t seed)
+/* Returns the offset of the first wrong byte, or @size if there is none. */
+static size_t mismatch(const void *buffer, size_t size, uint64_t seed)
 {
 	uint64_t found, word = ft_scramble(seed);
 	const unsigned char *wanted = (const unsigned char *)&word;
@@ -64,13 +60,24 @@ size_t ft_payload_mismatch(const void *buffer, size_t size, uint64_t seed)
 	return offset;
 }
 
+void ft_verify(const void *buffer, size_t size, uint64_t seed,
+	       const char *format, ...)
+{
+	size_t wrong = mismatch(buffer, size, seed);
+	char name[256];
+
+	if (wrong == size)
+		return;
+	FT_FORMAT(name, format);
+	ft_fail("%s: byte %zu of %zu is wrong", name, wrong, size);
+}
+
 void ft_guard_set(void *guard)
 {
-	ft_payload_fill(guard, FT_GUARD_SIZE, GUARD_SEED);
+	ft_fill(guard, FT_GUARD_SIZE, GUARD_SEED);
 }
 
 bool ft_guard_intact(const void *guard)
 {
-	return ft_payload_mismatch(guard, FT_GUARD_SIZE, GUARD_SEED) ==
-	       FT_GUARD_SIZE;
+	return mismatch(guard, FT_GUARD_SIZE, GUARD_SEED) == FT_GUARD_SIZE;
 }

@@ -1,120 +1,125 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-#include "common/program.h"
+/* Failing, and the calls of the C library that must not fail. */
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 
-#include <ctype.h>
-#include <errno.h>
-#include <getopt.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
+#include "common/harness.h"
+
+#define MESSAGE_SIZE 2560
+
+void (*ft_failure_hook)(const char *message);
 
 /* One write, so that lines from several processes do not mix. */
-__attribute__((format(printf, 1, 0))) static void
-report(const char *format, va_list args, const char *suffix)
+void ft_warn(const char *format, ...)
 {
-	char message[2560];
+	char message[MESSAGE_SIZE];
 
-	vsnprintf(message, sizeof(message), format, args);
+	FT_FORMAT(message, format);
 	fflush(stdout);
-	fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, message,
-		suffix);
+	fprintf(stderr, "%s: %s\n", program_invocation_short_name, message);
 }
 
 void ft_fail(const char *format, ...)
 {
-	va_list args;
+	char message[MESSAGE_SIZE];
 
-	va_start(args, format);
-	report(format, args, "");
-	va_end(args);
+	FT_FORMAT(message, format);
+	if (ft_failure_hook)
+		ft_failure_hook(message);
+	else
+		ft_warn("%s", message);
 	/* exit() would unload the provider under the other threads. */
 	_exit(1);
 }
 
 void ft_usage_error(const char *format, ...)
 {
-	va_list args;
+	char message[MESSAGE_SIZE];
 
-	va_start(args, format);
-	report(format, args, " (try --help)");
-	va_end(args);
+	FT_FORMAT(message, format);
+	ft_warn("%s (try --help)", message);
 	exit(2);
 }
 
-void ft_option_error(int result, char **argv)
+void ft_call_failed(const char *call, const char *reason)
 {
-	const char *word = argv[optind - 1];
-
-	if (result == ':')
-		ft_usage_error("%s needs a value", word);
-	if (optopt && strncmp(word, "--", 2) != 0)
-		ft_usage_error("unknown option '-%c'", optopt);
-	ft_usage_error("unknown option '%s'", word);
+	ft_fail("%.*s: %s", (int)strcspn(call, "("), call, reason);
 }
 
-static size_t parse_unit(const char *suffix)
+int ft_check_sys(const char *call, int result)
 {
-	if (!*suffix)
-		return 1;
-	if (suffix[1])
-		return 0;
-	switch (tolower((unsigned char)*suffix)) {
-	case 'k':
-		return FT_KIB;
-	case 'm':
-		return FT_MIB;
-	case 'g':
-		return FT_KIB * FT_MIB;
-	default:
-		return 0;
-	}
+	if (result < 0)
+		ft_call_failed(call, strerror(errno));
+	return result;
 }
 
-size_t ft_parse_number(const char *option, const char *text, size_t min,
-		       size_t max)
+void *ft_check_nonnull(const char *call, void *result)
 {
-	size_t value, unit;
-	char *suffix;
+	if (!result)
+		ft_call_failed(call, strerror(errno));
+	return result;
+}
 
-	errno = 0;
-	value = strtoul(text, &suffix, 10);
-	unit = parse_unit(suffix);
-	if (!isdigit((unsigned char)*text) || errno || !unit ||
-	    value > max / unit || value * unit < min)
-		ft_usage_error("%s takes a number from %zu to %zu, not '%s'",
-			       option, min, max, text);
-	return value * unit;
+/* Some verbs drivers return -1 and set errno instead. */
+void ft_check_errno(const char *call, int result)
+{
+	if (result)
+		ft_call_failed(call, strerror(result > 0 ? result : errno));
 }
 
 void *ft_alloc(size_t count, size_t size)
 {
-	void *memory = calloc(count ? count : 1, size ? size : 1);
+	void *memory = calloc(MAX(count, 1), MAX(size, 1));
 
-	if (!memory)
-		ft_fail("out of memory for %zu times %zu bytes", count, size);
+	ft_expect(memory, "out of memory for %zu times %zu bytes", count, size);
 	return memory;
 }
 
-uint64_t ft_now_ns(void)
+void *ft_map(void *address, size_t size, int flags)
 {
-	struct timespec now;
+	void *memory = mmap(address, size, PROT_READ | PROT_WRITE,
+			    MAP_ANONYMOUS | flags, -1, 0);
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * FT_NS_PER_S + (uint64_t)now.tv_nsec;
+	if (memory == MAP_FAILED)
+		ft_fail("cannot map %zu bytes: %s", size, strerror(errno));
+	return memory;
 }
 
-static int compare_samples(const void *left, const void *right)
+pthread_t ft_start_thread(void *(*run)(void *), void *argument)
 {
-	double a = *(const double *)left, b = *(const double *)right;
+	pthread_t thread;
 
-	return (a > b) - (a < b);
+	FT_ERRNO(pthread_create(&thread, NULL, run, argument));
+	return thread;
 }
 
-double ft_median(double *samples, size_t count)
+pid_t ft_fork(void)
 {
-	qsort(samples, count, sizeof(*samples), compare_samples);
-	return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+	pid_t child;
+
+	fflush(stdout);
+	child = FT_SYS(fork());
+	if (!child)
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+	return child;
+}
+
+size_t ft_scan_lines(const char *path, const char *label, size_t *sum)
+{
+	FILE *file = ft_check_nonnull(path, fopen(path, "re"));
+	size_t room = 0, count = 0, length = strlen(label);
+	char *line = NULL;
+
+	while (getline(&line, &room, file) > 0) {
+		if (strncmp(line, label, length) != 0)
+			continue;
+		count++;
+		if (sum)
+			*sum += strtoul(line + length, NULL, 10);
+	}
+	free(line);
+	fclose(file);
+	ft_expect(count, "%s has no line '%s'", path, label);
+	return count;
 }

@@ -1,142 +1,378 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * rdmastor-floor: its command line and its cases. It samples and reports with
- * the code of rdmastor-bench, so that the figures of the two can be compared.
+ * rdmastor-floor: the least that rdmastor's protocol must do. Messages have one
+ * size and arrive in order, so there is no matching, and a count says how far
+ * each step has got.
+ *
+ * An eager message is copied through frames. For a larger one the sender binds
+ * a type 1 memory window on a QP of its own and sends an RTS. The receiver
+ * READs the message and sends a FIN, and the sender unbinds the window. Both
+ * first probe a userfaultfd, as an MR cache does before it trusts an entry.
  */
-#include <getopt.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
 
-#include "bench/measure.h"
-#include "bench/plan.h"
-#include "bench/report.h"
-#include "common/program.h"
-#include "floor/pair.h"
+#include "bench/sweep.h"
+#include "floor/verbs.h"
 
-static const char usage[] =
-	"Usage: rdmastor-floor -s ADDRESS [OPTION...]\n"
-	"\n"
-	"Prints the median cost of a message in raw verbs: the work that rdmastor's\n"
-	"protocol gives the device, and nothing else. One thread drives both ends.\n"
-	"\n"
-	"  -s ADDRESS      an address of the RDMA port\n"
-	"  --case NAME     run only this case; may be repeated\n" PLAN_USAGE
-	"  --json          print a JSON object for each result\n"
-	"  -h, --help      show this help\n"
-	"\n"
-	"Cases:\n";
+#ifndef UFFD_USER_MODE_ONLY
+#define UFFD_USER_MODE_ONLY 1
+#endif
 
-/* With no matching, the order of the receives is nothing to "reverse". */
-static const struct shape cases[] = {
-	{ SINGLE_SHAPE }, { STREAM_SHAPE }, { REVERSE_SHAPE },
-	{ MEDIUM_SHAPE }, { LARGE_SHAPE },
+#define EAGER_LIMIT (48 * FT_KIB)
+#define READ_SIZE FT_MIB
+#define MW_COUNT 64
+
+/* Precedes each piece of an eager message, or is an RTS. */
+struct header {
+	uint32_t size, rkey;
+	uint64_t address;
 };
 
-struct options {
-	const char *address;
-	unsigned int chosen; /* a bit for each of cases[] */
-	struct plan plan;
-	enum format format;
-};
+static struct workload work;
+static struct ibv_pd *pd;
+static struct conn tx_conn, rx_conn;
+static struct ibv_qp *bind_qp;
+static struct ibv_mw *mws[MW_COUNT];
+static int uffd;
 
-static struct floor_pair pair;
+/* Each MR holds a window of messages end to end, from this number on. */
+static uint32_t first;
 
-static _Noreturn void show_help(void)
+static struct sender {
+	struct ibv_mr *mr;
+	/* Messages that have reached each step. */
+	uint32_t posted, binding, bound, framed, unbinding, completed;
+	size_t offset; /* bytes of the next message that are in frames already
+			*/
+} tx;
+
+static struct receiver {
+	struct ibv_mr *mr;
+	struct header rts[MW_COUNT];
+	/* Messages that have reached each step. */
+	uint32_t announced, reading, completed;
+	uint32_t reads; /* READs that have been posted */
+	size_t offset; /* bytes of the next message that are copied or asked for
+			*/
+} rx;
+
+static char *message_at(const struct ibv_mr *mr, uint32_t number)
 {
-	fputs(usage, stdout);
-	for (size_t i = 0; i < FT_ARRAY_SIZE(cases); i++)
-		printf("  %-8s %zu bytes, %zu at a time\n", cases[i].name,
-		       cases[i].size, cases[i].window);
-	exit(0);
+	return (char *)mr->addr + (number - first) * work.size;
 }
 
-static unsigned int parse_case(const char *name)
+/* The kernel says EAGAIN for a pending event before it refuses the range. */
+static void probe_uffd(void)
 {
-	for (size_t i = 0; i < FT_ARRAY_SIZE(cases); i++)
-		if (!strcmp(name, cases[i].name))
-			return 1U << i;
-	ft_usage_error("there is no case '%s'", name);
+	struct uffdio_writeprotect nothing = { 0 };
+
+	if (!ioctl(uffd, UFFDIO_WRITEPROTECT, &nothing) || errno != EINVAL)
+		ft_fail("the kernel did not refuse an empty range");
 }
 
-static void parse_options(struct options *options, int argc, char **argv)
+/* Fills a frame with the messages that wait, and splits the last to fit. */
+static size_t pack_eager(char *frame)
 {
-	enum {
-		CASE = 256,
-		AS_JSON
-	};
-	static const struct option long_options[] = {
-		{ "case", required_argument, NULL, CASE },
-		{ "json", no_argument, NULL, AS_JSON },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	int option;
+	struct header header = { 0 };
+	size_t used = 0;
 
-	plan_init(&options->plan);
-	while ((option = getopt_long(argc, argv, ":s:h" PLAN_OPTIONS,
-				     long_options, NULL)) != -1) {
-		switch (option) {
-		case CASE:
-			options->chosen |= parse_case(optarg);
-			break;
-		case AS_JSON:
-			options->format = JSON;
-			break;
-		case 's':
-			options->address = optarg;
-			break;
-		case 'h':
-			show_help();
-		default:
-			if (!plan_take_option(&options->plan, option, optarg))
-				ft_option_error(option, argv);
+	while (tx.framed != tx.posted && used + sizeof(header) < FRAME_SIZE) {
+		char *message = message_at(tx.mr, tx.framed);
+		size_t room = FRAME_SIZE - used - sizeof(header);
+		size_t left = work.size - tx.offset;
+
+		header.size = (uint32_t)MIN(left, room);
+		memcpy(frame + used, &header, sizeof(header));
+		used += sizeof(header);
+		memcpy(frame + used, message + tx.offset, header.size);
+		used += header.size;
+		tx.offset += header.size;
+		if (header.size == left) {
+			tx.offset = 0;
+			tx.framed++;
 		}
 	}
-	if (optind < argc)
-		ft_usage_error("unexpected argument '%s'", argv[optind]);
-	if (!options->address)
-		ft_usage_error("name the port's address with -s");
+	return used;
 }
 
-static void transfer_window(struct run *run)
+static void send_eager(void)
 {
-	floor_pair_transfer(&pair);
+	char *frame;
+
+	while (tx.framed != tx.posted && (frame = next_frame(&tx_conn)))
+		add_send(&tx_conn, pack_eager(frame));
+	post_chain(&tx_conn, tx.framed);
 }
 
-static void run_case(const struct options *options, const struct shape *shape,
-		     const struct fi_info *label)
+static void take_eager(const char *frame, size_t size)
 {
-	const struct plan *plan = &options->plan;
+	struct header header;
 
-	for (size_t i = 0; i < plan->size_count; i++) {
-		struct run run = { .shape = plan_shape(plan, *shape,
-						       plan->sizes[i]) };
-		struct result result;
+	for (const char *end = frame + size; frame < end;
+	     frame += header.size) {
+		char *message = message_at(rx.mr, rx.completed);
 
-		run.shape.tails = options->format == JSON;
-		floor_pair_begin(&pair, run.shape.size, run.shape.window);
-		result = measure(&run, transfer_window, 1);
-		floor_pair_end(&pair);
-		report(options->format, label, &run.shape, &result);
+		memcpy(&header, frame, sizeof(header));
+		frame += sizeof(header);
+		memcpy(message + rx.offset, frame, header.size);
+		rx.offset += header.size;
+		if (rx.offset == work.size) {
+			rx.offset = 0;
+			rx.completed++;
+		}
 	}
 }
+
+/* Its completion advances @step. */
+static void post_bind(uint32_t number, struct ibv_mw_bind_info target,
+		      uint32_t *step)
+{
+	struct ibv_mw_bind bind = { (uintptr_t)step, IBV_SEND_SIGNALED,
+				    target };
+
+	FT_ERRNO(ibv_bind_mw(bind_qp, mws[number % MW_COUNT], &bind));
+}
+
+static void bind_mws(void)
+{
+	while (tx.binding != tx.posted &&
+	       tx.binding - tx.completed < MW_COUNT) {
+		struct ibv_mw_bind_info target = {
+			tx.mr, (uintptr_t)message_at(tx.mr, tx.binding),
+			work.size, IBV_ACCESS_REMOTE_READ
+		};
+
+		probe_uffd();
+		post_bind(tx.binding++, target, &tx.bound);
+	}
+}
+
+/* An rkey works only from its bind's completion on. */
+static void send_rts(void)
+{
+	char *frame = next_frame(&tx_conn);
+	size_t used = 0;
+
+	if (!frame || tx.framed == tx.bound)
+		return;
+	for (; tx.framed != tx.bound; tx.framed++) {
+		struct header rts = { (uint32_t)work.size,
+				      mws[tx.framed % MW_COUNT]->rkey,
+				      (uintptr_t)message_at(tx.mr, tx.framed) };
+
+		memcpy(frame + used, &rts, sizeof(rts));
+		used += sizeof(rts);
+	}
+	add_send(&tx_conn, used);
+	post_chain(&tx_conn, tx.framed);
+}
+
+/* Returns whether anything completed. */
+static bool progress_binds(void)
+{
+	struct ibv_wc wc[MW_COUNT];
+	int count = poll_cq(bind_qp->send_cq, wc, MW_COUNT);
+
+	for (int i = 0; i < count; i++)
+		++*(uint32_t *)(uintptr_t)wc[i].wr_id;
+	bind_mws();
+	send_rts();
+	return count;
+}
+
+static void take_rts(const char *frame, size_t size)
+{
+	for (size_t i = 0; i < size; i += sizeof(struct header))
+		memcpy(&rx.rts[rx.announced++ % MW_COUNT], frame + i,
+		       sizeof(struct header));
+}
+
+static void read_next_piece(void)
+{
+	const struct header *rts = &rx.rts[rx.reading % MW_COUNT];
+	size_t left = rts->size - rx.offset;
+	struct ibv_sge local = { (uintptr_t)message_at(rx.mr, rx.reading) +
+					 rx.offset,
+				 (uint32_t)MIN(left, READ_SIZE), rx.mr->lkey };
+
+	if (!rx.offset)
+		probe_uffd();
+	add_read(&rx_conn, local, rts->address + rx.offset, rts->rkey);
+	rx.reads++;
+	rx.offset += local.length;
+	if (local.length == left) {
+		rx.offset = 0;
+		rx.reading++;
+	}
+}
+
+/* A FIN says how many messages have been read. */
+static void add_fin(void)
+{
+	uint32_t read = rx_conn.mark / (uint32_t)howmany(work.size, READ_SIZE);
+	char *frame = next_frame(&rx_conn);
+
+	if (!frame || rx.completed == read)
+		return;
+	rx.completed = read;
+	memcpy(frame, &read, sizeof(read));
+	add_send(&rx_conn, sizeof(read));
+}
+
+static void take_fin(const char *frame, size_t size)
+{
+	struct ibv_mw_bind_info nothing = { .mr = tx.mr };
+	uint32_t read;
+
+	memcpy(&read, frame, sizeof(read));
+	while (tx.unbinding != read)
+		post_bind(tx.unbinding++, nothing, &tx.completed);
+}
+
+static void progress(void)
+{
+	bool busy;
+
+	if (work.size <= EAGER_LIMIT) {
+		busy = poll_conn(&rx_conn, take_eager);
+		busy |= poll_conn(&tx_conn, take_fin);
+		send_eager();
+		tx.completed = tx_conn.mark;
+	} else {
+		busy = poll_conn(&rx_conn, take_rts);
+		add_fin();
+		while (rx.reading != rx.announced &&
+		       rx.reads - rx_conn.mark < MAX_READS)
+			read_next_piece();
+		post_chain(&rx_conn, rx.reads);
+		busy |= poll_conn(&tx_conn, take_fin);
+		busy |= progress_binds();
+	}
+	/* A software device does its work in kernel threads. */
+	if (!busy)
+		sched_yield();
+}
+
+/* Sends a window of messages, and waits until both ends have completed it. */
+static void transfer_window(void)
+{
+	uint32_t end = tx.posted + (uint32_t)work.window;
+
+	first = tx.posted;
+	while (tx.posted != end) {
+		if (sweep.verify)
+			ft_fill(message_at(tx.mr, tx.posted), work.size,
+				tx.posted);
+		tx.posted++;
+		if (work.size <= EAGER_LIMIT) {
+			send_eager();
+		} else {
+			bind_mws();
+			progress_binds();
+		}
+	}
+	while (tx.completed != end || rx.completed != end)
+		progress();
+	for (uint32_t i = first; sweep.verify && i != end; i++)
+		ft_verify(message_at(rx.mr, i), work.size, i, "%s", work.name);
+}
+
+static struct ibv_mr *register_messages(void)
+{
+	/* An MR cannot be empty. */
+	size_t length = MAX(work.window * work.size, 1);
+	char *memory = ft_alloc(1, length);
+
+	/* Untouched memory is all one page of zeros, which flatters a cache. */
+	ft_fill(memory, length, UINT64_MAX);
+	return FT_NONNULL(
+		ibv_reg_mr(pd, memory, length,
+			   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND));
+}
+
+static void free_messages(struct ibv_mr *mr)
+{
+	void *memory = mr->addr;
+
+	FT_ERRNO(ibv_dereg_mr(mr));
+	free(memory);
+}
+
+static void run_size(void)
+{
+	struct result result;
+
+	tx = (struct sender){ .mr = register_messages() };
+	rx = (struct receiver){ .mr = register_messages() };
+	tx_conn.mark = rx_conn.mark = 0;
+	result = measure(&work, transfer_window, 1);
+	while (tx_conn.frames_sent != tx_conn.frames_posted ||
+	       rx_conn.frames_sent != rx_conn.frames_posted)
+		progress();
+	free_messages(tx.mr);
+	free_messages(rx.mr);
+	report(&work, &result);
+}
+
+static void open_all(const char *address)
+{
+	struct uffdio_api api = { UFFD_API,
+				  .features = UFFD_FEATURE_EVENT_UNMAP };
+
+	pd = open_port(address);
+	open_conns(&tx_conn, &rx_conn);
+	bind_qp = open_bind_qp(MW_COUNT);
+	for (size_t i = 0; i < MW_COUNT; i++)
+		mws[i] = FT_NONNULL(ibv_alloc_mw(pd, IBV_MW_TYPE_1));
+	uffd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
+	ft_check_sys("userfaultfd",
+		     uffd < 0 ? uffd : ioctl(uffd, UFFDIO_API, &api));
+}
+
+/* With no matching, the order of the receives is nothing to "reverse". */
+static const struct workload case_table[] = {
+	{ SINGLE }, { STREAM }, { REVERSE("") }, { MEDIUM }, { LARGE },
+};
+
+static struct ft_choices cases = FT_CHOICES("case", case_table);
+static const char *source;
+
+static const struct ft_option options[] = {
+	{ "-s", "ADDRESS", "an address of the RDMA port", .text = &source },
+	{ "--case", "NAME", "run only this case; may be repeated",
+	  .choices = &cases },
+	SWEEP_OPTIONS,
+	{ 0 },
+};
+
+static const struct ft_command command = {
+	"rdmastor-floor -s ADDRESS [OPTION...]\n\n"
+	"Prints the median cost of a message in raw verbs: the work that rdmastor's\n"
+	"protocol gives the device, and nothing else. One thread drives both ends.",
+	options,
+	.listed = &cases,
+};
 
 int main(int argc, char **argv)
 {
-	struct options options = { 0 };
-	struct fi_info label = {
-		.ep_attr = &(struct fi_ep_attr){ .type = FI_EP_MSG },
-		.domain_attr = &(struct fi_domain_attr){ 0 },
-		.fabric_attr = &(struct fi_fabric_attr){ .prov_name = "floor" },
-	};
-
-	parse_options(&options, argc, argv);
-	floor_pair_open(&pair, options.address, options.plan.verify);
-	label.domain_attr->name = pair.port.id->verbs->device->name;
-	report_heading(options.format, &label);
-	for (size_t i = 0; i < FT_ARRAY_SIZE(cases); i++)
-		if (!options.chosen || options.chosen & 1U << i)
-			run_case(&options, &cases[i], &label);
+	ft_parse_options(&command, argc, argv);
+	if (!source)
+		ft_usage_error("name the port's address with -s");
+	open_all(source);
+	sweep.provider = "floor";
+	sweep.connected = true;
+	sweep.tails = sweep.json;
+	report_heading(pd->context->device->name);
+	for (size_t row = 0; row < cases.count; row++) {
+		if (!ft_is_chosen(&cases, row))
+			continue;
+		for (size_t i = 0; i < sweep.size_count; i++) {
+			work = apply_options(case_table[row], sweep.sizes[i]);
+			run_size();
+		}
+	}
 	return 0;
 }

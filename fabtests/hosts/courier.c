@@ -5,18 +5,9 @@
  * receiver can check that none comes twice or late, and that each one which
  * was reported as sent has come.
  */
-#include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
-#include <rdma/fi_domain.h>
-#include <rdma/fi_tagged.h>
-
-#include "common/endpoint.h"
-#include "common/payload.h"
-#include "common/program.h"
+#include "common/fabric.h"
 
 /* A tag is a number, and below it these. */
 #define FOLLOWS_SUCCESS 1
@@ -26,13 +17,16 @@
 #define MAX_SIZE (96 * FT_KIB)
 #define NAP_USEC 50000
 
-static const char usage[] =
-	"Usage: rdmastor-courier receive ADDRESS PORT\n"
-	"       rdmastor-courier send ADDRESS PORT\n"
-	"\n"
-	"The sender goes on until SIGTERM, and then has the receiver end too.\n";
+static const struct ft_command command = {
+	"rdmastor-courier send|receive ADDRESS PORT\n\n"
+	"The sender goes on until SIGTERM, and then has the receiver end too.",
+	(const struct ft_option[]){ { 0 } },
+	.max_arguments = 3,
+};
 
 static volatile sig_atomic_t is_stopping;
+static struct ft_endpoint endpoint;
+static struct fi_context2 context;
 static char buffer[MAX_SIZE];
 
 static void stop(int number)
@@ -45,82 +39,66 @@ static size_t size_of(uint64_t number)
 	return ft_scramble(number) % MAX_SIZE;
 }
 
-/* Gives the one operation's completion, whose error number may be zero. */
-static struct fi_cq_err_entry await(struct fid_cq *cq)
+static struct fi_cq_err_entry await_completion(void)
 {
-	struct fi_cq_err_entry error = { 0 };
-	struct fi_cq_tagged_entry entry;
-	ssize_t result;
+	struct fi_cq_err_entry entry;
 
-	while ((result = fi_cq_read(cq, &entry, 1)) == -FI_EAGAIN)
+	while (!ft_next_completion(endpoint.cq, &entry))
 		usleep(NAP_USEC);
-	if (result > 0)
-		return (struct fi_cq_err_entry){ .tag = entry.tag,
-						 .len = entry.len };
-	if (result == -FI_EAVAIL)
-		result = fi_cq_readerr(cq, &error, 0);
-	ft_check("reading the CQ", result);
-	return error;
+	return entry;
 }
 
-static void send_all(struct ft_endpoint *own)
+static void send_all(void)
 {
+	fi_addr_t peer = ft_av_insert(&endpoint, endpoint.info->dest_addr);
 	uint64_t flags = 0, number = 0;
-	struct fi_context2 context;
-	int err = -1, earlier;
-	fi_addr_t peer;
+	int err = -1;
 
-	if (fi_av_insert(own->av, own->info->dest_addr, 1, &peer, 0, NULL) != 1)
-		ft_fail("fi_av_insert refused the peer's name");
 	signal(SIGTERM, stop);
 	while (!(flags & IS_LAST)) {
 		size_t size = size_of(++number);
+		int earlier = err;
 
 		flags = (err ? 0 : FOLLOWS_SUCCESS) |
 			(is_stopping ? IS_LAST : 0);
-		ft_payload_fill(buffer, size, number);
-		ft_check("fi_tsend",
-			 fi_tsend(own->ep, buffer, size, NULL, peer,
+		ft_fill(buffer, size, number);
+		FT_CHECK(fi_tsend(endpoint.ep, buffer, size, NULL, peer,
 				  number << FLAG_BITS | flags, &context));
-		earlier = err;
-		err = await(own->cq).err;
+		err = await_completion().err;
 		if (err != earlier)
 			printf("%s from message %" PRIu64 " on: %s\n",
 			       err ? "failing" : "delivering", number,
 			       fi_strerror(err));
 		usleep(NAP_USEC);
 	}
-	if (err)
-		ft_fail("the last message has failed");
+	ft_expect(!err, "the last message has failed");
 	printf("sent %" PRIu64 " messages\n", number);
 }
 
-static void receive_all(struct ft_endpoint *own)
+static void receive_all(void)
 {
 	struct fi_cq_err_entry got = { 0 };
 	uint64_t latest = 0, count = 0;
-	struct fi_context2 context;
 
 	puts("listening");
 	while (got.err || !(got.tag & IS_LAST)) {
 		uint64_t number;
 
-		ft_check("fi_trecv",
-			 fi_trecv(own->ep, buffer, sizeof(buffer), NULL,
+		FT_CHECK(fi_trecv(endpoint.ep, buffer, sizeof(buffer), NULL,
 				  FI_ADDR_UNSPEC, 0, UINT64_MAX, &context));
-		got = await(own->cq);
+		got = await_completion();
 		number = got.tag >> FLAG_BITS;
 		if (got.err) {
 			printf("a receive failed: %s\n", fi_strerror(got.err));
 			continue;
 		}
-		if (number <= latest ||
-		    (got.tag & FOLLOWS_SUCCESS && number != latest + 1))
-			ft_fail("message %" PRIu64 " follows %" PRIu64, number,
-				latest);
-		if (got.len != size_of(number) ||
-		    ft_payload_mismatch(buffer, got.len, number) < got.len)
-			ft_fail("message %" PRIu64 " is damaged", number);
+		ft_expect(got.tag & FOLLOWS_SUCCESS ? number == latest + 1 :
+						      number > latest,
+			  "message %" PRIu64 " follows %" PRIu64, number,
+			  latest);
+		ft_expect(got.len == size_of(number),
+			  "message %" PRIu64 " has the wrong length", number);
+		ft_verify(buffer, got.len, number, "message %" PRIu64, number);
 		latest = number;
 		count++;
 	}
@@ -129,25 +107,20 @@ static void receive_all(struct ft_endpoint *own)
 
 int main(int argc, char **argv)
 {
-	struct ft_endpoint_options options = { .threading = FI_THREAD_DOMAIN };
-	bool sends = argc == 4 && !strcmp(argv[1], "send");
-	struct fi_info *info, *hints;
-	struct ft_endpoint own;
+	char **words = ft_parse_options(&command, argc, argv);
+	const char *role = argv + argc - words == 3 ? words[0] : "";
+	bool sends = !strcmp(role, "send");
 
-	if (!sends && (argc != 4 || strcmp(argv[1], "receive") != 0)) {
-		fputs(usage, stderr);
-		return 2;
-	}
+	if (!sends && strcmp(role, "receive") != 0)
+		ft_usage_error("give send or receive, an address and a port");
 	setlinebuf(stdout);
-	hints = ft_hints(&options);
-	ft_check("fi_getinfo", fi_getinfo(FI_VERSION(1, 17), argv[2], argv[3],
-					  sends ? 0 : FI_SOURCE, hints, &info));
-	fi_freeinfo(hints);
-	ft_endpoint_open_as(&own, info, NULL);
+	endpoint = ft_open(ft_getinfo(words[1], words[2], sends ? 0 : FI_SOURCE,
+				      ft_hints(0, FI_THREAD_DOMAIN)),
+			   NULL, NULL);
 	if (sends)
-		send_all(&own);
+		send_all();
 	else
-		receive_all(&own);
-	ft_endpoint_close(&own);
+		receive_all();
+	ft_close(&endpoint);
 	return 0;
 }

@@ -1,126 +1,102 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The sections of rdmastor-mpi-check, and what they share. */
+/* What rdmastor-mpi-check's sections, and rdmastor-mpi-rate, share. */
 #ifndef FT_MPI_CHECK_H
 #define FT_MPI_CHECK_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
 #include <mpi.h>
 
-#include "common/program.h"
+#include "common/harness.h"
 
 /* Sizes for sections that need only one of each protocol. */
 #define SMALL_SIZE ((size_t)64)
 #define LARGE_SIZE (65 * FT_KIB)
 
-struct job {
+extern struct job {
 	MPI_Comm comm; /* each section has its own */
 	const char *section;
-	int rank;
-	int ranks;
-	int partner; /* MPI_PROC_NULL for the last of an odd number */
+	int rank, ranks;
+	int next, previous; /* in a ring of all ranks */
+	int partner;	    /* MPI_PROC_NULL for the last of an odd number */
 	bool quick;
-};
+} job;
 
-struct size_list {
-	size_t sizes[512];
-	size_t count;
-};
+/* Initialises MPI. From then on, a failure aborts the whole job. */
+void start_job(int thread_level);
 
-/* Every size worth trying, and a short list with each protocol in it. */
-struct size_list all_sizes(const struct job *job);
-struct size_list some_sizes(void);
+/* The two ranks of a pair take turns to send. */
+int sender_of_turn(size_t turn);
 
-/* Ends the whole job unless @condition holds. */
-void expect(const struct job *job, bool condition, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
+/* Empty messages that order the two ranks of a pair. */
+void signal_partner(void);
+void await_partner(void);
 
 /* A message's bytes follow from its section, its source and a number. */
 struct message {
-	int source;
-	int tag;
-	size_t size;
-	size_t number;
+	int source, tag;
+	size_t size, number;
 };
 
-void message_fill(const struct job *job, const struct message *message,
-		  char *buffer);
+void message_fill(struct message message, char *buffer);
+void expect_bytes(struct message message, const char *buffer);
+void expect_envelope(struct message message, const MPI_Status *status);
 
-/* Fills a new buffer, which the caller frees. */
-char *message_create(const struct job *job, const struct message *message);
-
-/* Sends it and waits. */
-void message_send(const struct job *job, const struct message *message,
-		  int destination);
-
-/* Returns a buffer for the caller to free, with a guard after @size bytes. */
+/* Both return a buffer to free: a filled one, or one with a guard behind. */
+char *message_create(struct message message);
 char *receive_buffer(size_t size);
 
-void expect_envelope(const struct job *job, const struct message *message,
-		     const MPI_Status *status);
-void expect_bytes(const struct job *job, const struct message *message,
-		  const char *buffer);
-
 /* Checks the envelope, the bytes and the guard, then frees the buffer. */
-void message_consume(const struct job *job, const struct message *message,
-		     char *buffer, const MPI_Status *status);
+void message_consume(struct message message, char *buffer,
+		     const MPI_Status *status);
 
-/* Receives it by its source and tag, and checks it. */
-void message_receive(const struct job *job, const struct message *message);
+/* These block. The second receives by source and tag, and checks. */
+void message_send(struct message message, int destination);
+void message_receive(struct message message);
 
-/* Empty messages that order the two ranks of a pair. */
-void signal_partner(const struct job *job);
-void await_partner(const struct job *job);
+/* The same without blocking. A receive's source and tag may be wildcards. */
+struct request {
+	struct message message;
+	char *buffer;
+	MPI_Request handle;
+};
 
-/* The two ranks of a pair take turns to send. */
-static inline int sender_of_turn(const struct job *job, size_t turn)
-{
-	return (job->rank & ~1) | (int)(turn & 1);
-}
+struct request start_send(struct message message, int destination);
+void finish_send(struct request *request);
+struct request start_receive(struct message message, int source, int tag);
+void finish_receive(struct request *request);
 
-/* All ranks form a ring. */
-static inline int next_rank(const struct job *job)
-{
-	return (job->rank + 1) % job->ranks;
-}
+/* Starts sending or receiving @count messages that lie end to end. */
+void start_window(bool sends, char *buffer, size_t size, size_t count,
+		  MPI_Request *requests);
 
-static inline int previous_rank(const struct job *job)
-{
-	return (job->rank + job->ranks - 1) % job->ranks;
-}
+/* The sections: transfer.c, matching.c, collectives.c and onesided.c. */
+void check_sizes(void), check_self(void), check_probe(void),
+	check_matched_probe(void), check_synchronous(void),
+	check_truncation(void), measure_latency(void), measure_bandwidth(void);
+void check_wildcards(void), check_posting_order(void), check_cancel(void),
+	check_unexpected(void);
+void check_collectives(void);
+void check_under_fence(void), check_under_lock(void),
+	check_dynamic_window(void), check_shared_window(void),
+	check_threads(void);
 
-/* transfer.c */
-void check_sizes(const struct job *job);
-void check_self(const struct job *job);
-void check_synchronous(const struct job *job);
-void check_truncation(const struct job *job);
+/* The window of a one-sided section. */
+extern MPI_Win win;
 
-/* probe.c */
-void check_probe(const struct job *job);
-void check_matched_probe(const struct job *job);
+/* The displacement of a byte in @rank's part. */
+MPI_Aint window_at(int rank, size_t offset);
 
-/* matching.c */
-void check_wildcards(const struct job *job);
-void check_posting_order(const struct job *job);
-void check_cancel(const struct job *job);
-void check_unexpected(const struct job *job);
+/* In an epoch a rank may reach any rank's part. At its end all has landed. */
+void epoch_begin(void);
+void epoch_end(void);
 
-/* collectives.c */
-void check_collectives(const struct job *job);
+/* These copy to and from the start of this rank's part, between epochs. */
+void window_store(const void *bytes, size_t size);
+void window_load(void *bytes, size_t size);
 
-/* onesided.c */
-void check_under_fence(const struct job *job);
-void check_under_lock(const struct job *job);
-void check_dynamic_window(const struct job *job);
-void check_shared_window(const struct job *job);
+/* updates.c: every rank updates every rank's part at once. */
+void check_updates(void);
 
-/* threads.c */
-void check_threads(const struct job *job);
-
-/* speed.c */
-void measure_latency(const struct job *job);
-void measure_bandwidth(const struct job *job);
+/* threads.c: threads share the communicator and a window of zeros. */
+void check_threads_on_window(void);
 
 #endif

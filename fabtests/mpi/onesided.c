@@ -1,10 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The sections on one-sided calls: puts, gets, and what locks promise. */
-#include <stdlib.h>
-#include <string.h>
-
-#include "common/payload.h"
-#include "mpi/window.h"
+#include "mpi/check.h"
 
 #define WINDOW_SIZE (2 * FT_MIB)
 
@@ -14,7 +10,118 @@
 
 #define EXCLUSIVE_TURNS 10
 
+enum window_kind {
+	CREATED,
+	ALLOCATED,
+	DYNAMIC,
+	WINDOW_KINDS
+};
+
+enum window_sync {
+	BY_FENCE,
+	BY_LOCK
+};
+
+MPI_Win win;
+
+static struct {
+	enum window_kind kind;
+	enum window_sync sync;
+	char *base;
+	MPI_Aint *starts; /* each rank's displacement of its first byte */
+} window;
+
 static const size_t sizes[] = { 1, SMALL_SIZE, 3000, LARGE_SIZE, FT_MIB + 1 };
+
+#define PAYLOADS FT_ARRAY_SIZE(sizes)
+
+/* Every rank runs @check on a new window of zeros. */
+static void with_window(enum window_kind kind, enum window_sync sync,
+			void (*check)(void))
+{
+	char *zeros = ft_alloc(1, WINDOW_SIZE);
+	MPI_Aint start = 0;
+	MPI_Info info;
+
+	window.kind = kind;
+	window.sync = sync;
+	window.base = kind == ALLOCATED ? NULL : ft_alloc(1, WINDOW_SIZE);
+	/* Without these MPICH sends its updates as messages, not as atomics. */
+	MPI_Info_create(&info);
+	MPI_Info_set(info, "disable_shm_accumulate", "true");
+	MPI_Info_set(info, "accumulate_ops", "same_op");
+	if (kind == ALLOCATED) {
+		MPI_Win_allocate(WINDOW_SIZE, 1, info, job.comm, &window.base,
+				 &win);
+	} else if (kind == CREATED) {
+		MPI_Win_create(window.base, WINDOW_SIZE, 1, info, job.comm,
+			       &win);
+	} else {
+		MPI_Win_create_dynamic(info, job.comm, &win);
+		MPI_Win_attach(win, window.base, WINDOW_SIZE);
+		MPI_Get_address(window.base, &start);
+	}
+	MPI_Info_free(&info);
+	window.starts = ft_alloc((size_t)job.ranks, sizeof(start));
+	MPI_Allgather(&start, 1, MPI_AINT, window.starts, 1, MPI_AINT,
+		      job.comm);
+	window_store(zeros, WINDOW_SIZE);
+	free(zeros);
+
+	check();
+
+	if (kind == DYNAMIC)
+		MPI_Win_detach(win, window.base);
+	MPI_Win_free(&win);
+	if (kind != ALLOCATED)
+		free(window.base);
+	free(window.starts);
+}
+
+MPI_Aint window_at(int rank, size_t offset)
+{
+	return window.starts[rank] + (MPI_Aint)offset;
+}
+
+void epoch_begin(void)
+{
+	if (window.sync == BY_FENCE) {
+		MPI_Win_fence(MPI_MODE_NOPRECEDE, win);
+		return;
+	}
+	MPI_Barrier(job.comm);
+	/* Open MPI's osc pt2pt hangs in an unlock while it holds another. */
+	MPI_Win_lock_all(0, win);
+}
+
+void epoch_end(void)
+{
+	if (window.sync == BY_FENCE) {
+		MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+		return;
+	}
+	MPI_Win_unlock_all(win);
+	MPI_Barrier(job.comm);
+}
+
+static void copy_locally(void *to, const void *from, size_t size)
+{
+	if (window.sync == BY_LOCK)
+		MPI_Win_lock(MPI_LOCK_EXCLUSIVE, job.rank, 0, win);
+	memcpy(to, from, size);
+	if (window.sync == BY_LOCK)
+		MPI_Win_unlock(job.rank, win);
+}
+
+void window_store(const void *bytes, size_t size)
+{
+	copy_locally(window.base, bytes, size);
+}
+
+void window_load(void *bytes, size_t size)
+{
+	copy_locally(bytes, window.base, size);
+}
 
 /* The payloads lie end to end in the window, with a guard after each. */
 static size_t offset_of(size_t index)
@@ -26,214 +133,176 @@ static size_t offset_of(size_t index)
 	return offset;
 }
 
-static struct message payload(const struct window *window, int source,
-			      size_t index)
+static struct message payload(int source, size_t index)
 {
 	return (struct message){ source, 0, sizes[index],
-				 index * WINDOW_KINDS + window->kind };
+				 index * WINDOW_KINDS + window.kind };
 }
 
-static char *guarded_image(void)
+static void put_payload(const char *bytes, size_t index)
 {
-	char *image = ft_alloc(1, offset_of(FT_ARRAY_SIZE(sizes)));
-
-	for (size_t i = 0; i < FT_ARRAY_SIZE(sizes); i++)
-		ft_guard_set(image + offset_of(i) + sizes[i]);
-	return image;
+	MPI_Put(bytes, (int)sizes[index], MPI_BYTE, job.next,
+		window_at(job.next, offset_of(index)), (int)sizes[index],
+		MPI_BYTE, win);
 }
 
-static void consume_image(const struct job *job, const struct window *window,
-			  int source, char *image)
+/* Puts this rank's payloads to the next rank, or gets the next rank's. */
+static void check_put_or_get(bool puts)
 {
-	for (size_t i = 0; i < FT_ARRAY_SIZE(sizes); i++) {
-		struct message message = payload(window, source, i);
+	size_t total = offset_of(PAYLOADS);
+	char *from = ft_alloc(1, total), *to = ft_alloc(1, total);
 
-		expect_bytes(job, &message, image + offset_of(i));
-		expect(job, ft_guard_intact(image + offset_of(i) + sizes[i]),
-		       "a transfer of %zu bytes went too far", sizes[i]);
+	for (size_t i = 0; i < PAYLOADS; i++) {
+		message_fill(payload(job.rank, i), from + offset_of(i));
+		ft_guard_set(to + offset_of(i) + sizes[i]);
 	}
-	free(image);
-}
-
-static void check_put(const struct job *job, const struct window *window)
-{
-	size_t total = offset_of(FT_ARRAY_SIZE(sizes));
-	char *image = guarded_image(), *out = ft_alloc(1, total);
-	int target = next_rank(job);
-
-	window_store(job, window, image, total);
-	epoch_begin(job, window);
-	for (size_t i = 0; i < FT_ARRAY_SIZE(sizes); i++) {
-		struct message message = payload(window, job->rank, i);
-
-		message_fill(job, &message, out + offset_of(i));
-		MPI_Put(out + offset_of(i), (int)sizes[i], MPI_BYTE, target,
-			window_at(window, target, offset_of(i)), (int)sizes[i],
-			MPI_BYTE, window->win);
+	window_store(puts ? to : from, total);
+	epoch_begin();
+	for (size_t i = 0; i < PAYLOADS; i++)
+		if (puts)
+			put_payload(from + offset_of(i), i);
+		else
+			MPI_Get(to + offset_of(i), (int)sizes[i], MPI_BYTE,
+				job.next, window_at(job.next, offset_of(i)),
+				(int)sizes[i], MPI_BYTE, win);
+	epoch_end();
+	if (puts)
+		window_load(to, total);
+	for (size_t i = 0; i < PAYLOADS; i++) {
+		expect_bytes(payload(puts ? job.previous : job.next, i),
+			     to + offset_of(i));
+		ft_expect(ft_guard_intact(to + offset_of(i) + sizes[i]),
+			  "a transfer of %zu bytes went too far", sizes[i]);
 	}
-	epoch_end(job, window);
-	window_load(job, window, image, total);
-	consume_image(job, window, previous_rank(job), image);
-	free(out);
-}
-
-static void check_get(const struct job *job, const struct window *window)
-{
-	size_t total = offset_of(FT_ARRAY_SIZE(sizes));
-	char *image = guarded_image(), *own = ft_alloc(1, total);
-	int target = next_rank(job);
-
-	for (size_t i = 0; i < FT_ARRAY_SIZE(sizes); i++) {
-		struct message message = payload(window, job->rank, i);
-
-		message_fill(job, &message, own + offset_of(i));
-	}
-	window_store(job, window, own, total);
-	epoch_begin(job, window);
-	for (size_t i = 0; i < FT_ARRAY_SIZE(sizes); i++)
-		MPI_Get(image + offset_of(i), (int)sizes[i], MPI_BYTE, target,
-			window_at(window, target, offset_of(i)), (int)sizes[i],
-			MPI_BYTE, window->win);
-	epoch_end(job, window);
-	consume_image(job, window, target, image);
-	free(own);
+	free(from);
+	free(to);
 }
 
 /* Scatters a payload into every other piece, and gathers it again. */
-static void check_strided(const struct job *job, const struct window *window)
+static void check_strided(void)
 {
 	static const char gap[PIECE_SIZE];
 	char pieces[PIECES][2][PIECE_SIZE] = { 0 };
 	char joined[PIECES * PIECE_SIZE];
-	struct message message = { job->rank, 0, sizeof(joined), PIECES };
-	int target = next_rank(job);
-	MPI_Aint start = window_at(window, target, 0);
+	struct message message = { job.rank, 0, sizeof(joined), PIECES };
+	MPI_Aint start = window_at(job.next, 0);
 	MPI_Datatype strided;
 
 	MPI_Type_vector(PIECES, PIECE_SIZE, 2 * PIECE_SIZE, MPI_BYTE, &strided);
 	MPI_Type_commit(&strided);
-	window_store(job, window, pieces, sizeof(pieces));
-	message_fill(job, &message, joined);
-	epoch_begin(job, window);
-	MPI_Put(joined, sizeof(joined), MPI_BYTE, target, start, 1, strided,
-		window->win);
-	epoch_end(job, window);
+	window_store(pieces, sizeof(pieces));
+	message_fill(message, joined);
+	epoch_begin();
+	MPI_Put(joined, sizeof(joined), MPI_BYTE, job.next, start, 1, strided,
+		win);
+	epoch_end();
 
 	memset(joined, 0, sizeof(joined));
-	epoch_begin(job, window);
-	MPI_Get(joined, sizeof(joined), MPI_BYTE, target, start, 1, strided,
-		window->win);
-	epoch_end(job, window);
-	expect_bytes(job, &message, joined);
+	epoch_begin();
+	MPI_Get(joined, sizeof(joined), MPI_BYTE, job.next, start, 1, strided,
+		win);
+	epoch_end();
+	expect_bytes(message, joined);
 	MPI_Type_free(&strided);
 
-	window_load(job, window, pieces, sizeof(pieces));
+	window_load(pieces, sizeof(pieces));
 	for (size_t i = 0; i < PIECES; i++) {
 		memcpy(joined + i * PIECE_SIZE, pieces[i][0], PIECE_SIZE);
-		expect(job, !memcmp(pieces[i][1], gap, PIECE_SIZE),
-		       "a strided put wrote into gap %zu", i);
+		ft_expect(!memcmp(pieces[i][1], gap, PIECE_SIZE),
+			  "a strided put wrote into gap %zu", i);
 	}
-	message.source = previous_rank(job);
-	expect_bytes(job, &message, joined);
+	message.source = job.previous;
+	expect_bytes(message, joined);
 }
 
 /* A get and a put lose increments unless the lock keeps the others out. */
-static void check_exclusion(const struct job *job, const struct window *window)
+static void check_exclusion(void)
 {
-	MPI_Aint counter = window_at(window, 0, 0);
+	MPI_Aint counter = window_at(0, 0);
 	int count = 0;
 
-	window_store(job, window, &count, sizeof(count));
-	MPI_Barrier(job->comm);
+	window_store(&count, sizeof(count));
+	MPI_Barrier(job.comm);
 	for (int turn = 0; turn < EXCLUSIVE_TURNS; turn++) {
-		MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window->win);
-		MPI_Get(&count, 1, MPI_INT, 0, counter, 1, MPI_INT,
-			window->win);
-		MPI_Win_flush(0, window->win);
+		MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+		MPI_Get(&count, 1, MPI_INT, 0, counter, 1, MPI_INT, win);
+		MPI_Win_flush(0, win);
 		count++;
-		MPI_Put(&count, 1, MPI_INT, 0, counter, 1, MPI_INT,
-			window->win);
-		MPI_Win_unlock(0, window->win);
+		MPI_Put(&count, 1, MPI_INT, 0, counter, 1, MPI_INT, win);
+		MPI_Win_unlock(0, win);
 	}
-	MPI_Barrier(job->comm);
-	window_load(job, window, &count, sizeof(count));
-	expect(job, job->rank || count == EXCLUSIVE_TURNS * job->ranks,
-	       "%d increments under an exclusive lock came to %d",
-	       EXCLUSIVE_TURNS * job->ranks, count);
+	MPI_Barrier(job.comm);
+	window_load(&count, sizeof(count));
+	ft_expect(job.rank || count == EXCLUSIVE_TURNS * job.ranks,
+		  "%d increments under an exclusive lock came to %d",
+		  EXCLUSIVE_TURNS * job.ranks, count);
 }
 
 /* What was flushed is in the target's memory before a later message comes. */
-static void check_flush(const struct job *job, const struct window *window)
+static void check_flush(void)
 {
-	int target = next_rank(job), source = previous_rank(job);
+	epoch_begin();
+	for (size_t i = 0; i < PAYLOADS; i++) {
+		struct message message = { job.rank, 0, sizes[i], ~i };
+		char *out = message_create(message);
 
-	epoch_begin(job, window);
-	for (size_t i = 0; i < FT_ARRAY_SIZE(sizes); i++) {
-		struct message message = { job->rank, 0, sizes[i], ~i };
-		char *out = message_create(job, &message);
-
-		MPI_Put(out, (int)sizes[i], MPI_BYTE, target,
-			window_at(window, target, offset_of(i)), (int)sizes[i],
-			MPI_BYTE, window->win);
-		MPI_Win_flush(target, window->win);
+		put_payload(out, i);
+		MPI_Win_flush(job.next, win);
 		free(out);
-		MPI_Sendrecv(NULL, 0, MPI_BYTE, target, 0, NULL, 0, MPI_BYTE,
-			     source, 0, job->comm, MPI_STATUS_IGNORE);
-		MPI_Win_sync(window->win);
-		message.source = source;
-		expect_bytes(job, &message, window->base + offset_of(i));
+		MPI_Sendrecv(NULL, 0, MPI_BYTE, job.next, 0, NULL, 0, MPI_BYTE,
+			     job.previous, 0, job.comm, MPI_STATUS_IGNORE);
+		MPI_Win_sync(win);
+		message.source = job.previous;
+		expect_bytes(message, window.base + offset_of(i));
 	}
-	epoch_end(job, window);
+	epoch_end();
 }
 
-static void check_window(const struct job *job, enum window_kind kind,
-			 enum window_sync sync)
+static void check_all_calls(void)
 {
-	struct window window = window_open(job, kind, sync, WINDOW_SIZE);
-
-	check_put(job, &window);
-	check_get(job, &window);
-	check_strided(job, &window);
-	check_accumulate(job, &window);
-	check_update_order(job, &window);
-	check_fetch_and_op(job, &window);
-	check_compare_and_swap(job, &window);
-	if (sync == BY_LOCK) {
-		check_exclusion(job, &window);
-		check_flush(job, &window);
+	check_put_or_get(true);
+	check_put_or_get(false);
+	check_strided();
+	check_updates();
+	if (window.sync == BY_LOCK) {
+		check_exclusion();
+		check_flush();
 	}
-	window_close(&window);
 }
 
-void check_under_fence(const struct job *job)
+void check_under_fence(void)
 {
-	check_window(job, WINDOW_CREATED, BY_FENCE);
-	if (!job->quick)
-		check_window(job, WINDOW_ALLOCATED, BY_FENCE);
+	with_window(CREATED, BY_FENCE, check_all_calls);
+	if (!job.quick)
+		with_window(ALLOCATED, BY_FENCE, check_all_calls);
 }
 
-void check_under_lock(const struct job *job)
+void check_under_lock(void)
 {
-	check_window(job, WINDOW_CREATED, BY_LOCK);
-	if (!job->quick)
-		check_window(job, WINDOW_ALLOCATED, BY_LOCK);
+	with_window(CREATED, BY_LOCK, check_all_calls);
+	if (!job.quick)
+		with_window(ALLOCATED, BY_LOCK, check_all_calls);
 }
 
 /* A section of its own, since Open MPI 4.1's osc rdma hangs in it. */
-void check_dynamic_window(const struct job *job)
+void check_dynamic_window(void)
 {
-	check_window(job, WINDOW_DYNAMIC, BY_LOCK);
+	with_window(DYNAMIC, BY_LOCK, check_all_calls);
+}
+
+void check_threads(void)
+{
+	with_window(CREATED, BY_LOCK, check_threads_on_window);
 }
 
 /* It needs no network, but flags that choose one can take it away. */
-void check_shared_window(const struct job *job)
+void check_shared_window(void)
 {
 	int *mine, *theirs, rank, ranks, next, unit;
 	MPI_Aint size;
 	MPI_Comm host;
-	MPI_Win win;
 
-	MPI_Comm_split_type(job->comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL,
+	MPI_Comm_split_type(job.comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL,
 			    &host);
 	MPI_Comm_rank(host, &rank);
 	MPI_Comm_size(host, &ranks);
@@ -244,7 +313,7 @@ void check_shared_window(const struct job *job)
 	MPI_Win_fence(0, win);
 	*mine = ~rank;
 	MPI_Win_fence(0, win);
-	expect(job, *theirs == ~next, "a neighbour's store did not show");
+	ft_expect(*theirs == ~next, "a neighbour's store did not show");
 	MPI_Win_free(&win);
 	MPI_Comm_free(&host);
 }

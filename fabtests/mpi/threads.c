@@ -1,155 +1,114 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The section in which threads share one communicator and one window. */
-#include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "mpi/window.h"
+/*
+ * The section in which threads share one communicator and one window. Each
+ * rank's part of it has three counters, and then an area for each thread. The
+ * previous rank's threads work on them.
+ */
+#include "mpi/check.h"
 
 #define THREADS 3
+#define ROUNDS (job.quick ? 8U : 16U)
 
-/* Each rank's part of the window. The previous rank's threads work on it. */
-struct board {
-	struct totals {
-		int64_t accumulated;
-		int64_t tickets;
-		int64_t swapped;
-	} totals;
-	char areas[THREADS][LARGE_SIZE];
+enum counter {
+	ACCUMULATED,
+	FETCHED,
+	SWAPPED,
+	COUNTERS
 };
 
-struct worker {
-	const struct job *job;
-	const struct window *window;
-	pthread_t thread;
-	int index;
-	size_t rounds;
-	int64_t ticket_sum;
-};
+/* Of all that this rank's threads have fetched. */
+static _Atomic int64_t ticket_sum;
 
-static struct message message_of(const struct worker *worker, int source,
-				 size_t round)
+static struct message message_of(int source, size_t thread, size_t round)
 {
 	static const size_t sizes[] = { SMALL_SIZE, LARGE_SIZE, 3000, 20000 };
-	size_t index = (size_t)worker->index;
 
-	return (struct message){ source, worker->index,
-				 sizes[(round + index) % FT_ARRAY_SIZE(sizes)],
-				 round * THREADS + index };
+	return (struct message){ source, (int)thread,
+				 sizes[(round + thread) % FT_ARRAY_SIZE(sizes)],
+				 round * THREADS + thread };
+}
+
+static MPI_Aint counter_at(enum counter counter)
+{
+	return window_at(job.next, counter * sizeof(int64_t));
 }
 
 /* With the threads of the same index on the neighbouring ranks. */
-static void exchange(const struct worker *worker, size_t round)
+static void exchange(size_t thread, size_t round)
 {
-	const struct job *job = worker->job;
-	struct message sent = message_of(worker, job->rank, round);
-	struct message received = message_of(worker, previous_rank(job), round);
-	char *out = message_create(job, &sent);
-	MPI_Request request;
+	struct request send = start_send(message_of(job.rank, thread, round),
+					 job.next);
 
-	MPI_Isend(out, (int)sent.size, MPI_BYTE, next_rank(job), sent.tag,
-		  job->comm, &request);
-	message_receive(job, &received);
-	MPI_Wait(&request, MPI_STATUS_IGNORE);
-	free(out);
+	message_receive(message_of(job.previous, thread, round));
+	finish_send(&send);
 }
 
-static void put_and_get_back(const struct worker *worker, size_t round)
+static void put_and_get_back(size_t thread, size_t round)
 {
-	const struct job *job = worker->job;
-	struct message message = message_of(worker, job->rank, round);
-	char *buffer = message_create(job, &message);
-	int target = next_rank(job), size = (int)message.size;
-	MPI_Aint area = window_at(worker->window, target,
-				  offsetof(struct board, areas) +
-					  (size_t)worker->index * LARGE_SIZE);
-	MPI_Win win = worker->window->win;
+	struct message message = message_of(job.rank, thread, round);
+	MPI_Aint area = counter_at(COUNTERS) + (MPI_Aint)(thread * LARGE_SIZE);
+	char *buffer = message_create(message);
+	int size = (int)message.size;
 
-	MPI_Put(buffer, size, MPI_BYTE, target, area, size, MPI_BYTE, win);
-	MPI_Win_flush(target, win);
+	MPI_Put(buffer, size, MPI_BYTE, job.next, area, size, MPI_BYTE, win);
+	MPI_Win_flush(job.next, win);
 	memset(buffer, 0, message.size);
-	MPI_Get(buffer, size, MPI_BYTE, target, area, size, MPI_BYTE, win);
-	MPI_Win_flush(target, win);
-	expect_bytes(job, &message, buffer);
+	MPI_Get(buffer, size, MPI_BYTE, job.next, area, size, MPI_BYTE, win);
+	MPI_Win_flush(job.next, win);
+	expect_bytes(message, buffer);
 	free(buffer);
 }
 
-/* Adds one to each total, in three ways. */
-static void count_round(struct worker *worker)
+/* Adds one to each counter, in three ways. */
+static void increment(size_t thread, size_t round)
 {
-	int target = next_rank(worker->job);
-	MPI_Aint totals = window_at(worker->window, target, 0);
-	MPI_Win win = worker->window->win;
 	int64_t one = 1, ticket, guess, next, found = 0;
 
-	MPI_Accumulate(&one, 1, MPI_INT64_T, target,
-		       totals + (MPI_Aint)offsetof(struct totals, accumulated),
+	MPI_Accumulate(&one, 1, MPI_INT64_T, job.next, counter_at(ACCUMULATED),
 		       1, MPI_INT64_T, MPI_SUM, win);
-	MPI_Fetch_and_op(&one, &ticket, MPI_INT64_T, target,
-			 totals + (MPI_Aint)offsetof(struct totals, tickets),
-			 MPI_SUM, win);
+	MPI_Fetch_and_op(&one, &ticket, MPI_INT64_T, job.next,
+			 counter_at(FETCHED), MPI_SUM, win);
 	do {
 		guess = found;
 		next = guess + 1;
-		MPI_Compare_and_swap(&next, &guess, &found, MPI_INT64_T, target,
-				     totals + (MPI_Aint)offsetof(struct totals,
-								 swapped),
-				     win);
-		MPI_Win_flush(target, win);
+		MPI_Compare_and_swap(&next, &guess, &found, MPI_INT64_T,
+				     job.next, counter_at(SWAPPED), win);
+		MPI_Win_flush(job.next, win);
 	} while (found != guess);
-	worker->ticket_sum += ticket;
+	ticket_sum += ticket;
 }
 
 /* The threads start at different steps, so that all kinds of call overlap. */
-static void *work(void *argument)
+static void *work(void *index)
 {
-	struct worker *worker = argument;
+	void (*const steps[])(size_t, size_t) = { exchange, put_and_get_back,
+						  increment };
+	size_t thread = (size_t)index, count = FT_ARRAY_SIZE(steps);
 
-	for (size_t step = 0; step < 3 * worker->rounds; step++) {
-		size_t kind = (step + (size_t)worker->index) % 3;
-
-		if (kind == 0)
-			exchange(worker, step / 3);
-		else if (kind == 1)
-			put_and_get_back(worker, step / 3);
-		else
-			count_round(worker);
-	}
+	for (size_t i = 0; i < ROUNDS * count; i++)
+		steps[(i + thread) % count](thread, i / count);
 	return NULL;
 }
 
-void check_threads(const struct job *job)
+void check_threads_on_window(void)
 {
-	struct window window = window_open(job, WINDOW_CREATED, BY_LOCK,
-					   sizeof(struct board));
-	size_t rounds = job->quick ? 8 : 16;
-	int64_t count = (int64_t)rounds * THREADS, ticket_sum = 0;
-	struct worker workers[THREADS];
-	struct totals totals;
+	int64_t count = ROUNDS * THREADS, counters[COUNTERS];
+	pthread_t threads[THREADS];
 
-	epoch_begin(job, &window);
-	for (int i = 0; i < THREADS; i++) {
-		workers[i] = (struct worker){ job, &window, .index = i,
-					      .rounds = rounds };
-		expect(job,
-		       !pthread_create(&workers[i].thread, NULL, work,
-				       &workers[i]),
-		       "cannot start a thread");
-	}
-	for (int i = 0; i < THREADS; i++) {
-		pthread_join(workers[i].thread, NULL);
-		ticket_sum += workers[i].ticket_sum;
-	}
-	epoch_end(job, &window);
+	ticket_sum = 0;
+	epoch_begin();
+	for (size_t i = 0; i < THREADS; i++)
+		threads[i] = ft_start_thread(work, (void *)i);
+	for (size_t i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+	epoch_end();
 
-	window_load(job, &window, &totals, sizeof(totals));
-	expect(job,
-	       totals.accumulated == count && totals.tickets == count &&
-		       totals.swapped == count,
-	       "%d increments came to %d accumulated, %d fetched and %d swapped",
-	       (int)count, (int)totals.accumulated, (int)totals.tickets,
-	       (int)totals.swapped);
-	expect(job, ticket_sum == count * (count - 1) / 2,
-	       "the threads did not draw each ticket once");
-	window_close(&window);
+	window_load(counters, sizeof(counters));
+	if (counters[ACCUMULATED] != count || counters[FETCHED] != count ||
+	    counters[SWAPPED] != count)
+		ft_fail("%d increments came to %d accumulated, %d fetched and %d swapped",
+			(int)count, (int)counters[ACCUMULATED],
+			(int)counters[FETCHED], (int)counters[SWAPPED]);
+	ft_expect(ticket_sum == count * (count - 1) / 2,
+		  "the threads did not draw each ticket once");
 }

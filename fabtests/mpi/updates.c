@@ -1,10 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The atomic one-sided calls, from every rank at once. */
-#include <stdlib.h>
-#include <string.h>
-
-#include "common/payload.h"
-#include "mpi/window.h"
+#include "mpi/check.h"
 
 /* Calls that each rank aims at each other rank. */
 #define ROUNDS ((size_t)8)
@@ -38,23 +34,23 @@ static void fill_operand(const struct update *update, int rank, void *operand)
 }
 
 /* Folds every rank's operand into @expected, which holds the first value. */
-static void expect_reduction(const struct job *job, const struct update *update,
-			     char *expected, const char *found)
+static void expect_reduction(const struct update *update, char *expected,
+			     const char *found)
 {
 	char *operand = ft_alloc(1, SLOT_SIZE);
 
-	for (int rank = 0; rank < job->ranks; rank++) {
+	for (int rank = 0; rank < job.ranks; rank++) {
 		fill_operand(update, rank, operand);
 		MPI_Reduce_local(operand, expected, (int)update->count,
 				 update->type, update->op);
 	}
-	expect(job, !memcmp(found, expected, SLOT_SIZE),
-	       "accumulating %zu values with %s went wrong", update->count,
-	       update->name);
+	ft_expect(!memcmp(found, expected, SLOT_SIZE),
+		  "accumulating %zu values with %s went wrong", update->count,
+		  update->name);
 	free(operand);
 }
 
-void check_accumulate(const struct job *job, const struct window *window)
+static void check_accumulate(void)
 {
 	/* The last is more than rdmastor takes in one atomic call. */
 	const struct update updates[] = {
@@ -71,132 +67,135 @@ void check_accumulate(const struct job *job, const struct window *window)
 	char *first = ft_alloc(1, total), *buffer = ft_alloc(1, total);
 
 	for (size_t i = 0; i < count; i++) {
-		fill_operand(&updates[i], ~job->rank, first + i * SLOT_SIZE);
-		fill_operand(&updates[i], job->rank, buffer + i * SLOT_SIZE);
+		fill_operand(&updates[i], ~job.rank, first + i * SLOT_SIZE);
+		fill_operand(&updates[i], job.rank, buffer + i * SLOT_SIZE);
 	}
-	window_store(job, window, first, total);
-	epoch_begin(job, window);
-	for (int target = 0; target < job->ranks; target++)
+	window_store(first, total);
+	epoch_begin();
+	for (int target = 0; target < job.ranks; target++)
 		for (size_t i = 0; i < count; i++)
 			MPI_Accumulate(buffer + i * SLOT_SIZE,
 				       (int)updates[i].count, updates[i].type,
-				       target,
-				       window_at(window, target, i * SLOT_SIZE),
+				       target, window_at(target, i * SLOT_SIZE),
 				       (int)updates[i].count, updates[i].type,
-				       updates[i].op, window->win);
-	epoch_end(job, window);
-	window_load(job, window, buffer, total);
+				       updates[i].op, win);
+	epoch_end();
+	window_load(buffer, total);
 	for (size_t i = 0; i < count; i++)
-		expect_reduction(job, &updates[i], first + i * SLOT_SIZE,
+		expect_reduction(&updates[i], first + i * SLOT_SIZE,
 				 buffer + i * SLOT_SIZE);
 	free(first);
 	free(buffer);
 }
 
 /* One origin's updates of one place happen in the order of the calls. */
-void check_update_order(const struct job *job, const struct window *window)
+static void check_update_order(void)
 {
 	int64_t values[ROUNDS], seen[ROUNDS] = { 0 }, zero = 0;
-	int target = next_rank(job);
-	MPI_Aint place = window_at(window, target, 0);
+	MPI_Aint place = window_at(job.next, 0);
 
-	epoch_begin(job, window);
+	epoch_begin();
 	for (size_t i = 0; i < ROUNDS; i++) {
 		values[i] = (int64_t)ft_scramble(i + 1);
-		MPI_Accumulate(&values[i], 1, MPI_INT64_T, target, place, 1,
-			       MPI_INT64_T, MPI_REPLACE, window->win);
+		MPI_Accumulate(&values[i], 1, MPI_INT64_T, job.next, place, 1,
+			       MPI_INT64_T, MPI_REPLACE, win);
 		MPI_Get_accumulate(&zero, 1, MPI_INT64_T, &seen[i], 1,
-				   MPI_INT64_T, target, place, 1, MPI_INT64_T,
-				   MPI_REPLACE, window->win);
+				   MPI_INT64_T, job.next, place, 1, MPI_INT64_T,
+				   MPI_REPLACE, win);
 	}
-	epoch_end(job, window);
+	epoch_end();
 	for (size_t i = 0; i < ROUNDS; i++)
-		expect(job, seen[i] == values[i],
-		       "swap %zu did not see the update before it", i);
+		ft_expect(seen[i] == values[i],
+			  "swap %zu did not see the update before it", i);
 }
 
 /* Every ticket of this rank's counter went to one rank, and in rising order. */
-static void expect_tickets(const struct job *job, const int64_t *tickets)
+static void expect_tickets(const int64_t *tickets)
 {
-	size_t total = (size_t)job->ranks * ROUNDS;
+	size_t total = (size_t)job.ranks * ROUNDS;
 	bool *drawn = ft_alloc(total, sizeof(*drawn));
 
 	for (size_t i = 0; i < total; i++) {
 		size_t ticket = (size_t)tickets[i];
 
-		expect(job, ticket < total && !drawn[ticket],
-		       "ticket %zu of %zu is wrong or was drawn twice", ticket,
-		       total);
-		expect(job, i % ROUNDS == 0 || tickets[i] > tickets[i - 1],
-		       "rank %zu drew its tickets out of order", i / ROUNDS);
+		ft_expect(ticket < total && !drawn[ticket],
+			  "ticket %zu of %zu is wrong or was drawn twice",
+			  ticket, total);
+		ft_expect(i % ROUNDS == 0 || tickets[i] > tickets[i - 1],
+			  "rank %zu drew its tickets out of order", i / ROUNDS);
 		drawn[ticket] = true;
 	}
 	free(drawn);
 }
 
 /* Gives each target what the ranks fetched from it, ROUNDS values from each. */
-static void return_to_targets(const struct job *job, int64_t *fetched)
+static void return_to_targets(int64_t *fetched)
 {
 	MPI_Alltoall(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, fetched, ROUNDS,
-		     MPI_INT64_T, job->comm);
+		     MPI_INT64_T, job.comm);
 }
 
-void check_fetch_and_op(const struct job *job, const struct window *window)
+static void check_fetch_and_op(void)
 {
-	size_t total = (size_t)job->ranks * ROUNDS;
+	size_t total = (size_t)job.ranks * ROUNDS;
 	int64_t *tickets = ft_alloc(total, sizeof(*tickets));
 	int64_t counter = 0, one = 1;
 
-	window_store(job, window, &counter, sizeof(counter));
-	epoch_begin(job, window);
+	window_store(&counter, sizeof(counter));
+	epoch_begin();
 	for (size_t i = 0; i < total; i++) {
 		int target = (int)(i / ROUNDS);
 
 		MPI_Fetch_and_op(&one, &tickets[i], MPI_INT64_T, target,
-				 window_at(window, target, 0), MPI_SUM,
-				 window->win);
+				 window_at(target, 0), MPI_SUM, win);
 	}
-	epoch_end(job, window);
-	window_load(job, window, &counter, sizeof(counter));
-	expect(job, (size_t)counter == total, "%zu increments came to %zu",
-	       total, (size_t)counter);
-	return_to_targets(job, tickets);
-	expect_tickets(job, tickets);
+	epoch_end();
+	window_load(&counter, sizeof(counter));
+	ft_expect((size_t)counter == total, "%zu increments came to %zu", total,
+		  (size_t)counter);
+	return_to_targets(tickets);
+	expect_tickets(tickets);
 	free(tickets);
 }
 
-/* All ranks claim each seat. One finds it vacant, and the others find that one.
- */
-void check_compare_and_swap(const struct job *job, const struct window *window)
+/* All claim each seat. One finds it vacant, and the others find that one. */
+static void check_compare_and_swap(void)
 {
-	size_t total = (size_t)job->ranks * ROUNDS;
+	size_t total = (size_t)job.ranks * ROUNDS;
 	int64_t *found = ft_alloc(total, sizeof(*found));
-	int64_t seats[ROUNDS], vacant = -1, claim = job->rank;
+	int64_t seats[ROUNDS], vacant = -1, claim = job.rank;
 
 	for (size_t i = 0; i < ROUNDS; i++)
 		seats[i] = vacant;
-	window_store(job, window, seats, sizeof(seats));
-	epoch_begin(job, window);
+	window_store(seats, sizeof(seats));
+	epoch_begin();
 	for (size_t i = 0; i < total; i++) {
 		int target = (int)(i / ROUNDS);
 		size_t offset = i % ROUNDS * sizeof(*seats);
 
 		MPI_Compare_and_swap(&claim, &vacant, &found[i], MPI_INT64_T,
-				     target, window_at(window, target, offset),
-				     window->win);
+				     target, window_at(target, offset), win);
 	}
-	epoch_end(job, window);
-	window_load(job, window, seats, sizeof(seats));
-	return_to_targets(job, found);
+	epoch_end();
+	window_load(seats, sizeof(seats));
+	return_to_targets(found);
 	for (size_t i = 0; i < total; i++) {
 		int64_t rank = (int64_t)(i / ROUNDS),
 			winner = seats[i % ROUNDS];
 
-		expect(job, winner >= 0 && winner < job->ranks,
-		       "nobody won seat %zu", i % ROUNDS);
-		expect(job, found[i] == (rank == winner ? vacant : winner),
-		       "rank %d found %d in a seat that rank %d won", (int)rank,
-		       (int)found[i], (int)winner);
+		ft_expect(winner >= 0 && winner < job.ranks,
+			  "nobody won seat %zu", i % ROUNDS);
+		ft_expect(found[i] == (rank == winner ? vacant : winner),
+			  "rank %d found %d in a seat that rank %d won",
+			  (int)rank, (int)found[i], (int)winner);
 	}
 	free(found);
+}
+
+void check_updates(void)
+{
+	check_accumulate();
+	check_update_order();
+	check_fetch_and_op();
+	check_compare_and_swap();
 }

@@ -1,235 +1,268 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* rdmastor-regbench: its command line, its cases and its tables. */
-#include <getopt.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+/* rdmastor-regbench: its cases, and the measuring of single ranges. */
+#include <sys/mman.h>
 
-#include "common/program.h"
-#include "regbench/mappings.h"
-#include "regbench/ranges.h"
+#include <infiniband/verbs.h>
 
-static const char usage[] =
-	"Usage: rdmastor-regbench [OPTION...]\n"
-	"\n"
+#include "regbench/regbench.h"
+
+#define WARM_UP_SAMPLES 2
+#define SAMPLES 9
+/* A prime, so that steps of it reach every range, and in no helpful order. */
+#define STRIDE 6173
+#define MAX_PAGES 256
+
+#define LOCAL_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE)
+#define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+const struct reg_case *test;
+struct ft_endpoint endpoint;
+const struct fi_rdmastor_pool_ops *pools;
+
+static struct ibv_pd *pd;
+static char **ranges;
+static size_t range_size, next_range, sample_calls;
+
+void open_domain(void)
+{
+	void *ops = NULL;
+	int result;
+
+	endpoint = ft_open_rdm(FI_RMA, FI_THREAD_DOMAIN);
+	result = fi_open_ops(&endpoint.domain->fid, FI_RDMASTOR_POOL_OPS, 0,
+			     &ops, NULL);
+	if (result != -FI_ENOSYS)
+		ft_check("fi_open_ops", result);
+	pools = ops;
+}
+
+struct fi_rdmastor_counters read_counters(void)
+{
+	struct fi_rdmastor_counters counters = { .size = sizeof(counters) };
+
+	if (pools)
+		FT_CHECK(pools->read_counters(endpoint.domain, &counters));
+	return counters;
+}
+
+void expect_count(const char *what, uint64_t counted, uint64_t expected)
+{
+	ft_expect(counted == expected,
+		  "%s: the provider counted %" PRIu64 " %s, not %" PRIu64
+		  "; check its settings and 'ulimit -l'",
+		  test->name, counted, what, expected);
+}
+
+char *map_pages(size_t size)
+{
+	char *pages = ft_map(NULL, size + PAGE, MAP_PRIVATE);
+
+	/* The inaccessible page keeps the next mapping from joining it. */
+	FT_SYS(mprotect(pages + size, PAGE, PROT_NONE));
+	/* This fails only where there are no huge pages to avoid. */
+	madvise(pages, size, MADV_NOHUGEPAGE);
+	for (size_t at = 0; at < size; at += PAGE)
+		pages[at] = 1;
+	return pages;
+}
+
+void unmap_pages(char *pages, size_t size)
+{
+	munmap(pages, size + PAGE);
+}
+
+static void open_verbs(const struct fi_info *info)
+{
+	const char *name = info->nic ? info->nic->device_attr->name :
+				       info->domain_attr->name;
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_context *context = NULL;
+
+	for (size_t i = 0; name && devices && devices[i]; i++)
+		if (!strcmp(ibv_get_device_name(devices[i]), name))
+			context = ibv_open_device(devices[i]);
+	pd = context ? ibv_alloc_pd(context) : NULL;
+	ft_expect(pd, "cannot open %s with verbs", info->domain_attr->name);
+	ibv_free_device_list(devices);
+}
+
+static void close_verbs(struct ibv_context *context)
+{
+	ibv_dealloc_pd(pd);
+	ibv_close_device(context);
+}
+
+static void cycle_verbs(char *range)
+{
+	FT_ERRNO(ibv_dereg_mr(FT_NONNULL(
+		ibv_reg_mr(pd, range, range_size, IBV_ACCESS_LOCAL_WRITE))));
+}
+
+static void cycle_mr(char *range, uint64_t access)
+{
+	struct fid_mr *mr;
+
+	FT_CHECK(fi_mr_reg(endpoint.domain, range, range_size, access, 0, 0, 0,
+			   &mr, NULL));
+	FT_CLOSE(mr);
+}
+
+static void cycle_local(char *range)
+{
+	cycle_mr(range, LOCAL_ACCESS);
+}
+
+static void cycle_remote(char *range)
+{
+	cycle_mr(range, LOCAL_ACCESS | REMOTE_ACCESS);
+}
+
+static void cycle_window(char *range)
+{
+	struct fi_rdmastor_window *window;
+
+	ft_expect(pools, "%s: only rdmastor has a window pool", test->name);
+	FT_CHECK(pools->grant(endpoint.domain, range, range_size, REMOTE_ACCESS,
+			      &window));
+	FT_CHECK(pools->revoke(window));
+}
+
+static void run_sample(void)
+{
+	size_t entries = test->entries;
+
+	for (size_t i = 0; i < sample_calls; i++) {
+		test->cycle(ranges[next_range]);
+		next_range = entries ? (next_range + STRIDE) % entries :
+				       next_range + 1;
+	}
+}
+
+static void check_counters(struct fi_rdmastor_counters before, size_t calls,
+			   size_t range_count)
+{
+	struct fi_rdmastor_counters now = read_counters();
+	size_t hits = test->entries ? calls : 0;
+
+	expect_count("hits", now.cache_hits - before.cache_hits, hits);
+	expect_count("misses", now.cache_misses - before.cache_misses,
+		     calls - hits);
+	expect_count("cached ranges", now.cache_entries, range_count);
+	expect_count("window grants", now.window_grants - before.window_grants,
+		     test->cycle == cycle_local ? 0 : calls);
+}
+
+static void measure_ranges(void)
+{
+	size_t calls = (WARM_UP_SAMPLES + SAMPLES) * sample_calls;
+	size_t count = test->entries ? test->entries : calls;
+	struct fi_rdmastor_counters before;
+	struct ft_cost cost;
+
+	open_domain();
+	if (test->cycle == cycle_verbs)
+		open_verbs(endpoint.info);
+	range_size = test->size ? test->size : PAGE;
+	next_range = 0;
+	ranges = ft_alloc(count, sizeof(*ranges));
+	for (size_t i = 0; i < count; i++)
+		ranges[i] = map_pages(range_size);
+	for (size_t i = 0; i < test->entries; i++)
+		test->cycle(ranges[i]);
+
+	before = read_counters();
+	ft_sample(run_sample, WARM_UP_SAMPLES, 1, sample_calls);
+	cost = ft_sample(run_sample, SAMPLES, 1, sample_calls);
+	if (test->cycle == cycle_verbs)
+		close_verbs(pd->context);
+	else if (pools)
+		check_counters(before, calls, count);
+
+	ft_close(&endpoint);
+	for (size_t i = 0; i < count; i++)
+		unmap_pages(ranges[i], range_size);
+	free(ranges);
+	printf("%-10s %10.0f\n", test->name, cost.ns);
+}
+
+static const struct reg_case case_table[] = {
+	{ "verbs", "ibv_reg_mr and ibv_dereg_mr of 1 MiB", cycle_verbs, FT_MIB,
+	  1, .calls = 32 },
+	{ "hit", "fi_mr_reg and fi_close of the same 1 MiB, for local access",
+	  cycle_local, FT_MIB, 1, .calls = 1000 },
+	{ "hit-10", "the same, of 10 pages in turn", cycle_local, 0, 10,
+	  .calls = 1000 },
+	{ "hit-10000", "the same, of 10,000 pages in turn", cycle_local, 0,
+	  10000, .calls = 1000 },
+	{ "miss", "the same, of a new 1 MiB each time", cycle_local, FT_MIB, 0,
+	  .calls = 8 },
+	{ "remote", "as hit, for remote access too", cycle_remote, FT_MIB, 1,
+	  .calls = 256 },
+	{ "grant", "grant and revoke of a window on the same 1 MiB",
+	  cycle_window, FT_MIB, 1, .calls = 256 },
+	{ "adjacent", "map and release of adjacent pages from the pool",
+	  .pooled = true },
+	{ "scattered", "the same, of scattered pages from the pool",
+	  .pooled = true, .scattered = true },
+	{ "private", "the same, of scattered private pages",
+	  .scattered = true },
+};
+
+static struct ft_choices cases = FT_CHOICES("case", case_table);
+static size_t max_pages = MAX_PAGES, calls_given;
+
+static const struct ft_option options[] = {
+	FT_FABRIC_OPTIONS,
+	{ "--case", "NAME", "run only this case; may be repeated",
+	  .choices = &cases },
+	{ "--max-pages", "COUNT",
+	  "page lists double from 1 page up to this (default: 256)",
+	  .number = { &max_pages, 1, MAX_PAGES } },
+	{ "-I", "COUNT", "calls in a sample (default: enough for each case)",
+	  .number = { &calls_given, 1, 1 << 30 } },
+	{ 0 },
+};
+
+static const struct ft_command command = {
+	"rdmastor-regbench [OPTION...]\n\n"
 	"Prints the median cost of registering memory and letting go of it. For page\n"
 	"lists it prints each way that applies: the client's cost, the whole cost with\n"
-	"a peer's read of the list, and how many mappings took which way.\n"
-	"\n"
-	"  -p PROVIDER        the provider (default: libfabric's first choice)\n"
-	"  -s ADDRESS         the source address\n"
-	"  --case NAME        run only this case; may be repeated\n"
-	"  --max-pages COUNT  page lists double from 1 page up to this (default: 256)\n"
-	"  -I COUNT           calls in a sample (default: enough for each case)\n"
-	"  -h, --help         show this help\n"
-	"\n"
+	"a peer's read of the list, and how many mappings took which way.",
+	options,
 	"With no --case, it runs all that the provider has calls for. Some pin up to\n"
-	"100 MiB, which 'ulimit -l' must allow.\n"
-	"\n"
-	"Cases:\n";
-
-static const struct range_case range_cases[] = {
-	{ "verbs", "ibv_reg_mr and ibv_dereg_mr of 1 MiB", RANGE_VERBS, FT_MIB,
-	  1, 32 },
-	{ "hit", "fi_mr_reg and fi_close of the same 1 MiB, for local access",
-	  RANGE_LOCAL, FT_MIB, 1, 1000 },
-	{ "hit-10", "the same, of 10 pages in turn", RANGE_LOCAL, 0, 10, 1000 },
-	{ "hit-10000", "the same, of 10,000 pages in turn", RANGE_LOCAL, 0,
-	  10000, 1000 },
-	{ "miss", "the same, of a new 1 MiB each time", RANGE_LOCAL, FT_MIB, 0,
-	  8 },
-	{ "remote", "as hit, for remote access too", RANGE_REMOTE, FT_MIB, 1,
-	  256 },
-	{ "grant", "grant and revoke of a window on the same 1 MiB",
-	  RANGE_GRANT, FT_MIB, 1, 256 },
+	"100 MiB, which 'ulimit -l' must allow.",
+	.listed = &cases,
 };
-
-static const struct list_layout list_cases[] = {
-	{ "adjacent", "map and release of adjacent pages from the pool", true,
-	  false },
-	{ "scattered", "the same, of scattered pages from the pool", true,
-	  true },
-	{ "private", "the same, of scattered private pages", false, true },
-};
-
-static const char *const way_names[WAY_COUNT] = {
-	[FI_RDMASTOR_WAY_AUTO] = "auto",
-	[FI_RDMASTOR_WAY_MERGE] = "merge",
-	[FI_RDMASTOR_WAY_ALIAS] = "alias",
-	[FI_RDMASTOR_WAY_BOUNCE] = "bounce",
-	[FI_RDMASTOR_WAY_CHUNKS] = "chunks",
-};
-
-struct options {
-	struct ft_endpoint_options endpoint;
-	unsigned int ranges; /* a bit for each of range_cases[] */
-	unsigned int lists;  /* a bit for each of list_cases[] */
-	size_t max_pages;
-	size_t calls;
-};
-
-static _Noreturn void show_help(void)
-{
-	fputs(usage, stdout);
-	for (size_t i = 0; i < FT_ARRAY_SIZE(range_cases); i++)
-		printf("  %-10s %s\n", range_cases[i].name,
-		       range_cases[i].summary);
-	for (size_t i = 0; i < FT_ARRAY_SIZE(list_cases); i++)
-		printf("  %-10s %s\n", list_cases[i].name,
-		       list_cases[i].summary);
-	exit(0);
-}
-
-static void choose_case(struct options *options, const char *name)
-{
-	for (size_t i = 0; i < FT_ARRAY_SIZE(range_cases); i++)
-		if (!strcmp(name, range_cases[i].name)) {
-			options->ranges |= 1U << i;
-			return;
-		}
-	for (size_t i = 0; i < FT_ARRAY_SIZE(list_cases); i++)
-		if (!strcmp(name, list_cases[i].name)) {
-			options->lists |= 1U << i;
-			return;
-		}
-	ft_usage_error("there is no case '%s'", name);
-}
-
-static void choose_all(struct options *options, bool has_pools)
-{
-	for (size_t i = 0; i < FT_ARRAY_SIZE(range_cases); i++)
-		if (has_pools || range_cases[i].call != RANGE_GRANT)
-			options->ranges |= 1U << i;
-	options->lists = has_pools ? ~0U : 0;
-}
-
-static void parse_options(struct options *options, int argc, char **argv)
-{
-	enum {
-		CASE = 256,
-		MAX_PAGES
-	};
-	static const struct option long_options[] = {
-		{ "case", required_argument, NULL, CASE },
-		{ "max-pages", required_argument, NULL, MAX_PAGES },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	int option;
-
-	while ((option = getopt_long(argc, argv, ":p:s:I:h", long_options,
-				     NULL)) != -1) {
-		switch (option) {
-		case CASE:
-			choose_case(options, optarg);
-			break;
-		case MAX_PAGES:
-			options->max_pages = ft_parse_number(
-				"--max-pages", optarg, 1, LIST_MAX_PAGES);
-			break;
-		case 'p':
-			options->endpoint.provider = optarg;
-			break;
-		case 's':
-			options->endpoint.source = optarg;
-			break;
-		case 'I':
-			options->calls = ft_parse_number("-I", optarg, 1,
-							 1 << 30);
-			break;
-		case 'h':
-			show_help();
-		default:
-			ft_option_error(option, argv);
-		}
-	}
-	if (optind < argc)
-		ft_usage_error("unexpected argument '%s'", argv[optind]);
-}
-
-/* Prints which provider this is, and returns whether it has the pools. */
-static bool introduce_provider(const struct ft_endpoint_options *options)
-{
-	struct ft_endpoint endpoint;
-	bool has_pools;
-
-	ft_endpoint_open(&endpoint, options);
-	printf("# %s on %s\n", endpoint.info->fabric_attr->prov_name,
-	       endpoint.info->domain_attr->name);
-	has_pools = pools_open(endpoint.domain).ops;
-	ft_endpoint_close(&endpoint);
-	return has_pools;
-}
-
-static void run_ranges(const struct options *options)
-{
-	printf("%-10s %10s\n", "# case", "ns/call");
-	for (size_t i = 0; i < FT_ARRAY_SIZE(range_cases); i++) {
-		struct range_case shape = range_cases[i];
-
-		if (!(options->ranges & 1U << i))
-			continue;
-		if (options->calls)
-			shape.calls = options->calls;
-		printf("%-10s %10.0f\n", shape.name,
-		       range_measure(&shape, &options->endpoint));
-	}
-}
-
-static void run_list(const struct options *options,
-		     const struct list_layout *layout, size_t length)
-{
-	struct mapping_result results[WAY_COUNT];
-
-	mappings_measure(layout, length, options->calls, &options->endpoint,
-			 results);
-	for (size_t way = 0; way < WAY_COUNT; way++) {
-		const struct mapping_result *result = &results[way];
-
-		if (way != FI_RDMASTOR_WAY_AUTO && !result->taken[way])
-			continue;
-		printf("%-10s %5zu %-6s %10.0f %10.0f", layout->name, length,
-		       way_names[way], result->client, result->whole);
-		for (size_t each = FI_RDMASTOR_WAY_MERGE; each < WAY_COUNT;
-		     each++)
-			printf(" %7zu", result->taken[each]);
-		putchar('\n');
-	}
-}
-
-static void run_lists(const struct options *options)
-{
-	printf("%-10s %5s %-6s %10s %10s", "# case", "pages", "way",
-	       "client ns", "whole ns");
-	for (size_t way = FI_RDMASTOR_WAY_MERGE; way < WAY_COUNT; way++)
-		printf(" %7s", way_names[way]);
-	putchar('\n');
-	for (size_t i = 0; i < FT_ARRAY_SIZE(list_cases); i++) {
-		if (!(options->lists & 1U << i))
-			continue;
-		for (size_t length = 1; length <= options->max_pages;
-		     length *= 2)
-			run_list(options, &list_cases[i], length);
-	}
-}
 
 int main(int argc, char **argv)
 {
-	struct options options = {
-		.endpoint = { .threading = FI_THREAD_DOMAIN, .rma = true },
-		.max_pages = LIST_MAX_PAGES,
-	};
-	bool has_pools;
+	size_t range_cases = 0, list_cases = 0;
 
 	/* Rows come slowly, and a reader may be following a file. */
 	setlinebuf(stdout);
-	parse_options(&options, argc, argv);
-	has_pools = introduce_provider(&options.endpoint);
-	if (!options.ranges && !options.lists)
-		choose_all(&options, has_pools);
-	if (options.ranges)
-		run_ranges(&options);
-	if (options.lists)
-		run_lists(&options);
+	ft_parse_options(&command, argc, argv);
+	open_domain();
+	printf("# %s on %s\n", endpoint.info->fabric_attr->prov_name,
+	       endpoint.info->domain_attr->name);
+	ft_close(&endpoint);
+
+	for (size_t row = 0; row < cases.count; row++) {
+		test = &case_table[row];
+		if (!ft_is_chosen(&cases, row) ||
+		    (!cases.chosen && !pools &&
+		     (!test->cycle || test->cycle == cycle_window)))
+			continue;
+		if (test->cycle) {
+			if (!range_cases++)
+				printf("%-10s %10s\n", "# case", "ns/call");
+			sample_calls = calls_given ? calls_given : test->calls;
+			measure_ranges();
+			continue;
+		}
+		if (!list_cases++)
+			print_list_heading();
+		for (size_t length = 1; length <= max_pages; length *= 2)
+			measure_lists(length, calls_given);
+	}
 	return 0;
 }

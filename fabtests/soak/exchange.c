@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * An exchange is a request and a burst of transfers. Both ends derive the kind,
- * the sizes and the bytes from its number.
+ * the sizes and the bytes from its id.
  *
  *	kind	the server				the client
  *	push	answers, then receives			sends once answered
@@ -13,19 +13,9 @@
  * races with the posting of its receive. That is posted even after an error, or
  * what a dead peer had sent would stay for ever and look like a leak.
  */
-#include "soak/exchange.h"
+#include "soak/soak.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <sys/param.h>
-
-#include <rdma/fi_domain.h>
-#include <rdma/fi_rma.h>
-#include <rdma/fi_tagged.h>
-
-#include "common/program.h"
-
-/* An exchange's number is even, and tags its burst. */
+/* An exchange's id is even, and tags its burst. */
 #define REQUEST_TAG 0
 #define ANSWER_BIT 1
 #define SIZE_BITS 24
@@ -38,343 +28,296 @@ enum kind {
 	KINDS
 };
 
-struct request {
+/* This thread's exchange. The supervisor sees the first part. */
+static _Thread_local struct exchange *ex;
+static _Thread_local enum kind kind;
+static _Thread_local fi_addr_t address;
+static _Thread_local bool is_broken;
+static _Thread_local struct request {
 	uint64_t id;
 	unsigned int member, generation;
 	struct fi_rma_iov ranges[BURST];
-};
-
-struct exchange {
-	struct worker *worker;
-	struct batch *batch;
-	struct port *port;
-	struct activity *plan;
-	enum kind kind;
-	fi_addr_t address;
-	bool is_broken;
-	struct request request;
-};
-
-static _Noreturn void fail(const struct exchange *ex, const char *what)
-{
-	ft_fail("member %u, in %s %#" PRIx64 " with member %u, %s: %s",
-		ex->port->index, ex->plan->kind, ex->plan->id, ex->plan->peer,
-		ex->plan->step, what);
-}
+} request;
 
 /* Mostly small, since the few large ones take nearly all the time. */
-static size_t draw_size(uint64_t *random, size_t max)
+static size_t draw_size(uint64_t *random)
 {
 	size_t bits = draw(random, SIZE_BITS), other = draw(random, SIZE_BITS);
 	size_t size = draw(random, (size_t)1 << MIN(bits, other + 6));
 
 	if (!draw(random, 8))
-		size = ft_thresholds[draw(random, ft_threshold_count)] - 1 +
+		size = ft_thresholds[draw(random, FT_THRESHOLDS)] - 1 +
 		       draw(random, 3);
-	return size % (max + 1);
+	return size % (options.max_size + 1);
 }
 
-static void begin(struct exchange *ex, unsigned int peer)
+static void begin(unsigned int peer)
 {
-	static const char *const names[KINDS] = { "push", "pull", "read",
-						  "write" };
-	struct activity *plan = ex->plan;
-	struct board *board = ex->port->board;
-	uint64_t random = ex->request.id;
+	static const char *const names[] = { "push", "pull", "read", "write" };
+	uint64_t random = request.id;
 
-	ex->kind = (enum kind)draw(&random, KINDS);
-	plan->kind = names[ex->kind];
-	plan->step = "preparing";
-	plan->peer = peer;
-	plan->id = ex->request.id;
-	plan->count = 1 + draw(&random, BURST);
-	for (size_t i = 0; i < plan->count; i++)
-		plan->sizes[i] = draw_size(&random, board->options.max_size);
-	plan->since = ft_now_ns();
-	for (size_t i = 0; i < plan->count; i++)
-		board->remaps += buffer_prepare(&ex->worker->buffers[i],
-						plan->sizes[i],
-						&ex->worker->random);
+	kind = (enum kind)draw(&random, KINDS);
+	is_broken = false;
+	ex->kind = names[kind];
+	ex->step = "preparing";
+	ex->peer = peer;
+	ex->id = request.id;
+	ex->count = 1 + draw(&random, BURST);
+	for (size_t i = 0; i < ex->count; i++)
+		ex->sizes[i] = draw_size(&random);
+	ex->since = ft_now_ns();
+	for (size_t i = 0; i < ex->count; i++)
+		shared->remaps += buffer_prepare(&worker->buffers[i],
+						 ex->sizes[i], &worker->random);
 }
 
-static void finish(struct exchange *ex)
+static void finish(void)
 {
-	ex->port->board->broken += ex->is_broken;
-	ex->plan->since = 0;
-	port_let_go(ex->port, ex->plan->peer);
-}
-
-static bool peer_is_up(const struct exchange *ex)
-{
-	return ex->port->board->seats[ex->plan->peer].is_up;
+	shared->broken += is_broken;
+	ex->since = 0;
 }
 
 /* Returns whether all went well. Only a kill excuses an error. */
-static bool judge(struct exchange *ex, int err)
+static bool judge(int err)
 {
-	if (err && peer_is_up(ex))
-		fail(ex, fi_strerror(err));
-	ex->is_broken |= err != 0;
+	ft_expect(!err || !shared->members[ex->peer].is_up, "%s",
+		  fi_strerror(err));
+	is_broken |= err != 0;
 	return !err;
 }
 
-static int await(struct exchange *ex, const char *step)
+static int await(const char *step)
 {
-	ex->plan->step = step;
-	return batch_await(ex->batch);
+	ex->step = step;
+	return await_ops();
 }
 
-static void post_send(struct exchange *ex, const void *data, size_t size,
-		      uint64_t tag)
+static void post_send(const void *data, size_t size, uint64_t tag)
 {
-	void *context = batch_add(ex->batch);
+	void *context = add_op();
 
-	while (!batch_posted(ex->batch,
-			     fi_tsend(ex->port->endpoint.ep, data, size, NULL,
-				      ex->address, tag, context)))
+	while (!op_posted(
+		fi_tsend(endpoint.ep, data, size, NULL, address, tag, context)))
 		;
 }
 
-static void post_receive(struct exchange *ex, void *data, size_t size,
-			 uint64_t tag)
+static void post_receive(void *data, size_t size, uint64_t tag)
 {
-	void *context = batch_add(ex->batch);
+	void *context = add_op();
 
-	while (!batch_posted(ex->batch,
-			     fi_trecv(ex->port->endpoint.ep, data, size, NULL,
-				      ex->address, tag, 0, context)))
+	while (!op_posted(fi_trecv(endpoint.ep, data, size, NULL, address, tag,
+				   0, context)))
 		;
 }
 
-static void post_access(struct exchange *ex, const struct buffer *buffer,
-			const struct fi_rma_iov *range)
+static void post_rma(const struct buffer *buffer,
+		     const struct fi_rma_iov *range)
 {
-	const struct iovec local = { buffer->data, buffer->size };
-	const struct fi_msg_rma access = { .msg_iov = &local,
-					   .iov_count = 1,
-					   .addr = ex->address,
-					   .rma_iov = range,
-					   .rma_iov_count = 1,
-					   .context = batch_add(ex->batch) };
-	struct fid_ep *ep = ex->port->endpoint.ep;
+	const struct fi_msg_rma msg = {
+		.msg_iov = &(struct iovec){ buffer->data, buffer->size },
+		.iov_count = 1,
+		.addr = address,
+		.rma_iov = range,
+		.rma_iov_count = 1,
+		.context = add_op(),
+	};
 
-	while (!batch_posted(ex->batch,
-			     ex->kind == READ ?
-				     fi_readmsg(ep, &access, 0) :
-				     fi_writemsg(ep, &access,
-						 FI_DELIVERY_COMPLETE)))
+	while (!op_posted(kind == READ ? fi_readmsg(endpoint.ep, &msg, 0) :
+					 fi_writemsg(endpoint.ep, &msg,
+						     FI_DELIVERY_COMPLETE)))
 		;
 }
 
-static void fill(struct exchange *ex)
+static void fill(void)
 {
-	const struct board *board = ex->port->board;
+	for (size_t i = 0; i < ex->count; i++) {
+		struct buffer *buffer = &worker->buffers[i];
 
-	for (size_t i = 0; i < ex->plan->count; i++) {
-		struct buffer *buffer = &ex->worker->buffers[i];
-
-		ft_payload_fill(buffer->data, buffer->size, ex->plan->id + i);
-		if (board->options.plant == PLANT_BYTE &&
-		    buffer->size > 64 * FT_KIB)
+		ft_fill(buffer->data, buffer->size, ex->id + i);
+		if (options.fault == WRONG_BYTE && buffer->size > 64 * FT_KIB)
 			buffer->data[buffer->size / 2] ^= 1;
 	}
 }
 
-static void verify(struct exchange *ex)
+static void verify(void)
 {
-	char what[96];
+	ex->step = "verifying";
+	for (size_t i = 0; i < ex->count; i++) {
+		const struct buffer *buffer = &worker->buffers[i];
 
-	ex->plan->step = "verifying";
-	for (size_t i = 0; i < ex->plan->count; i++) {
-		const struct buffer *buffer = &ex->worker->buffers[i];
-		size_t good = ft_payload_mismatch(buffer->data, buffer->size,
-						  ex->plan->id + i);
-
-		if (good < buffer->size) {
-			snprintf(what, sizeof(what),
-				 "byte %zu of %zu is wrong in transfer %zu",
-				 good, buffer->size, i);
-			fail(ex, what);
-		}
-		if (!buffer_guards_intact(buffer))
-			fail(ex, "bytes beside a buffer have changed");
-		ex->port->board->transfers++;
-		ex->port->board->bytes += buffer->size;
+		ft_verify(buffer->data, buffer->size, ex->id + i,
+			  "transfer %zu", i);
+		ft_expect(ft_guard_intact(buffer->data - FT_GUARD_SIZE) &&
+				  ft_guard_intact(buffer->data + buffer->size),
+			  "bytes beside a buffer have changed");
+		shared->transfers++;
+		shared->bytes += buffer->size;
 	}
 }
 
-static void send_burst(struct exchange *ex)
+static void send_burst(void)
 {
-	const struct buffer *buffers = ex->worker->buffers;
-
-	fill(ex);
-	for (size_t i = 0; i < ex->plan->count; i++)
-		post_send(ex, buffers[i].data, buffers[i].size, ex->plan->id);
-	judge(ex, await(ex, "sending"));
+	fill();
+	for (size_t i = 0; i < ex->count; i++)
+		post_send(worker->buffers[i].data, ex->sizes[i], ex->id);
+	judge(await("sending"));
 }
 
-static void receive_burst(struct exchange *ex)
+static void receive_burst(void)
 {
-	const struct buffer *buffers = ex->worker->buffers;
-
-	for (size_t i = 0; i < ex->plan->count; i++)
-		post_receive(ex, buffers[i].data,
-			     buffers[i].size + FT_GUARD_SIZE, ex->plan->id);
-	if (!judge(ex, await(ex, "receiving")))
+	for (size_t i = 0; i < ex->count; i++)
+		post_receive(worker->buffers[i].data,
+			     ex->sizes[i] + FT_GUARD_SIZE, ex->id);
+	if (!judge(await("receiving")))
 		return;
-	for (size_t i = 0; i < ex->plan->count; i++)
-		if (ex->batch->operations[i].received != buffers[i].size)
-			fail(ex, "a message has the wrong length");
-	verify(ex);
+	for (size_t i = 0; i < ex->count; i++)
+		ft_expect(worker->ops[i].received == ex->sizes[i],
+			  "a message has the wrong length");
+	verify();
 }
 
-static void access_burst(struct exchange *ex)
+static void access_burst(void)
 {
-	if (ex->kind == WRITE)
-		fill(ex);
-	for (size_t i = 0; i < ex->plan->count; i++)
-		post_access(ex, &ex->worker->buffers[i],
-			    &ex->request.ranges[i]);
-	if (judge(ex, await(ex, "accessing")) && ex->kind == READ)
-		verify(ex);
+	if (kind == WRITE)
+		fill();
+	for (size_t i = 0; i < ex->count; i++)
+		post_rma(&worker->buffers[i], &request.ranges[i]);
+	if (judge(await("accessing")) && kind == READ)
+		verify();
 }
 
-static void answer(struct exchange *ex)
+static void answer(void)
 {
-	if (ex->port->board->options.plant == PLANT_HANG && ex->kind == WRITE)
+	if (options.fault == HANG && kind == WRITE)
 		return;
-	post_send(ex, NULL, 0, ex->plan->id | ANSWER_BIT);
-	judge(ex, await(ex, "answering"));
+	post_send(NULL, 0, ex->id | ANSWER_BIT);
+	judge(await("answering"));
 }
 
-static bool await_answer(struct exchange *ex)
+static bool await_answer(void)
 {
-	post_receive(ex, NULL, 0, ex->plan->id | ANSWER_BIT);
-	return judge(ex, await(ex, "awaiting the answer"));
+	post_receive(NULL, 0, ex->id | ANSWER_BIT);
+	return judge(await("awaiting the answer"));
 }
 
 /* Returns whether the peer may have got it. */
-static bool send_request(struct exchange *ex)
+static bool send_request(void)
 {
-	bool has_served = ex->port->seat->served_by & 1U << ex->plan->peer;
+	bool has_served = self->served_by & 1U << ex->peer;
 	int err;
 
-	post_send(ex, &ex->request, sizeof(ex->request), REQUEST_TAG);
-	err = await(ex, "requesting");
+	post_send(&request, sizeof(request), REQUEST_TAG);
+	err = await("requesting");
 	/* It can have gone into the connection to the peer's predecessor. */
-	if (err == FI_ECONNRESET && !has_served && peer_is_up(ex)) {
-		ex->is_broken = true;
+	if (err == FI_ECONNRESET && !has_served &&
+	    shared->members[ex->peer].is_up) {
+		is_broken = true;
 		return false;
 	}
-	judge(ex, err);
+	judge(err);
 	return true;
 }
 
-static void lend_memory(struct exchange *ex)
+static void be_rma_target(void)
 {
-	uint64_t right = ex->kind == READ ? FI_REMOTE_READ : FI_REMOTE_WRITE;
-	struct fid_mr *regions[BURST];
-	size_t count = ex->plan->count;
+	uint64_t access = kind == READ ? FI_REMOTE_READ : FI_REMOTE_WRITE;
+	struct fid_mr *mrs[BURST];
+	size_t count = ex->count;
 
-	if (ex->kind == READ)
-		fill(ex);
+	if (kind == READ)
+		fill();
 	for (size_t i = 0; i < count; i++) {
-		const struct buffer *buffer = &ex->worker->buffers[i];
+		char *data = worker->buffers[i].data;
 
-		ft_check("fi_mr_reg",
-			 fi_mr_reg(ex->port->endpoint.domain, buffer->data,
-				   MAX(buffer->size, 1), right, 0, 0, 0,
-				   &regions[i], NULL));
-		ex->request.ranges[i] =
-			(struct fi_rma_iov){ (uintptr_t)buffer->data,
-					     buffer->size,
-					     fi_mr_key(regions[i]) };
+		mrs[i] = ft_mr_reg(&endpoint, data, ex->sizes[i], access);
+		request.ranges[i] = (struct fi_rma_iov){ (uintptr_t)data,
+							 ex->sizes[i],
+							 fi_mr_key(mrs[i]) };
 	}
-	if (send_request(ex) && await_answer(ex) && ex->kind == WRITE)
-		verify(ex);
-	ex->plan->step = "closing its keys";
+	if (send_request() && await_answer() && kind == WRITE)
+		verify();
+	ex->step = "closing its keys";
 	for (size_t i = 0; i < count; i++)
-		ft_check("closing a region", fi_close(&regions[i]->fid));
+		FT_CLOSE(mrs[i]);
 }
 
-static struct exchange exchange_of(struct worker *worker)
+static void start_exchange(unsigned int peer)
 {
-	return (struct exchange){ .worker = worker,
-				  .batch = &worker->batch,
-				  .port = worker->batch.port,
-				  .plan = worker->batch.activity,
-				  .address = FI_ADDR_UNSPEC };
-}
-
-bool exchange_start(struct worker *worker)
-{
-	unsigned int peer = (unsigned int)draw(&worker->random, MEMBERS);
-	struct exchange ex = exchange_of(worker);
-	struct port *port = ex.port;
-
-	if (!port_hold(port, peer, &ex.address))
-		return false;
-	/* Only now, since the supervisor pauses first and then counts holds. */
-	if (port->board->is_paused) {
-		port_let_go(port, peer);
-		return false;
+	request.id = ft_scramble(worker->random++) << 1;
+	request.member = self_index;
+	request.generation = self->generation;
+	begin(peer);
+	if (kind == READ || kind == WRITE) {
+		be_rma_target();
+	} else if (send_request()) {
+		if (kind == PULL)
+			receive_burst();
+		else if (await_answer())
+			send_burst();
 	}
-	ex.request.id = ft_scramble(worker->random++) << 1;
-	ex.request.member = port->index;
-	ex.request.generation = port->seat->generation;
-	begin(&ex, peer);
-	if (ex.kind == READ || ex.kind == WRITE) {
-		lend_memory(&ex);
-	} else if (send_request(&ex)) {
-		if (ex.kind == PULL)
-			receive_burst(&ex);
-		else if (await_answer(&ex))
-			send_burst(&ex);
-	}
-	if (!ex.is_broken)
-		port->seat->served_by |= 1U << peer;
-	finish(&ex);
-	return true;
+	if (!is_broken)
+		self->served_by |= 1U << peer;
+	finish();
 }
 
-static void serve(struct exchange *ex)
+void *run_client(void *own_worker)
 {
-	begin(ex, ex->request.member);
-	if (ex->kind == PUSH) {
-		answer(ex);
-		receive_burst(ex);
-	} else if (ex->kind == PULL) {
-		send_burst(ex);
+	worker = own_worker;
+	ex = worker->exchange;
+	while (!shared->is_over) {
+		unsigned int peer = (unsigned int)draw(&worker->random,
+						       MEMBERS);
+
+		if (get_peer(peer, &address)) {
+			/* The supervisor pauses first, and then counts refs. */
+			if (!shared->is_paused)
+				start_exchange(peer);
+			put_peer(peer);
+		}
+		if (shared->is_paused)
+			usleep(NAP_USEC);
+	}
+	return NULL;
+}
+
+static void serve_exchange(void)
+{
+	begin(request.member);
+	if (kind == PUSH) {
+		answer();
+		receive_burst();
+	} else if (kind == PULL) {
+		send_burst();
 	} else {
-		access_burst(ex);
-		answer(ex);
+		access_burst();
+		answer();
 	}
-	finish(ex);
+	finish();
 }
 
-bool exchange_serve(struct worker *worker)
+void *run_server(void *own_worker)
 {
-	struct exchange ex = exchange_of(worker);
-	const struct request *request = &ex.request;
-	struct port *port = ex.port;
-	int err;
+	worker = own_worker;
+	ex = worker->exchange;
+	for (;;) {
+		int err;
 
-	post_receive(&ex, &ex.request, sizeof(*request), REQUEST_TAG);
-	err = batch_await(ex.batch);
-	if (err == FI_ECANCELED && port->board->is_over)
-		return false;
-	ft_check("receiving a request", -err);
-	if (ex.batch->operations[0].received != sizeof(*request) ||
-	    request->member >= MEMBERS)
-		ft_fail("member %u got a damaged request", port->index);
+		address = FI_ADDR_UNSPEC;
+		post_receive(&request, sizeof(request), REQUEST_TAG);
+		err = await_ops();
+		if (err == FI_ECANCELED && shared->is_over)
+			return NULL;
+		ft_check("receiving a request", -err);
+		ft_expect(worker->ops[0].received == sizeof(request) &&
+				  request.member < MEMBERS,
+			  "a request is damaged");
 
-	/* A request can outlive its sender. */
-	if (!port_hold(port, request->member, &ex.address))
-		return true;
-	if (port->board->seats[request->member].generation ==
-	    request->generation)
-		serve(&ex);
-	else
-		port_let_go(port, request->member);
-	return true;
+		/* A request can outlive its sender. */
+		if (!get_peer(request.member, &address))
+			continue;
+		if (shared->members[request.member].generation ==
+		    request.generation)
+			serve_exchange();
+		put_peer(request.member);
+	}
 }

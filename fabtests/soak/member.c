@@ -1,118 +1,244 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-#include "soak/member.h"
-
+/*
+ * A member process. All its threads share one endpoint, and any may read any
+ * completion: one sleeps on the CQ, and those that wait poll for a while.
+ */
+#include <glob.h>
 #include <malloc.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-#include <rdma/fi_domain.h>
-#include <rdma/fi_endpoint.h>
+#include "soak/soak.h"
 
-#include "common/program.h"
-#include "soak/exchange.h"
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
 
+#define POLLS_BEFORE_SLEEP 4
 #define MMAP_THRESHOLD (1024 * 1024)
-#define PLANTED_LEAK (256 * FT_KIB)
+#define LEAK_SIZE (256 * FT_KIB)
 
-static void *start_exchanges(void *argument)
+struct ft_endpoint endpoint;
+unsigned int self_index;
+struct member *self;
+_Thread_local struct worker *worker;
+
+static struct worker workers[MAX_THREADS];
+static atomic_bool is_closing;
+
+static pthread_mutex_t peers_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct peer {
+	bool is_known;
+	struct ft_name name;
+	fi_addr_t address;
+} peers[MEMBERS];
+
+bool get_peer(unsigned int index, fi_addr_t *address)
 {
-	struct worker *worker = argument;
-	const struct board *board = worker->batch.port->board;
+	const struct ft_name *name = &shared->members[index].name;
+	struct peer *peer = &peers[index];
 
-	while (!board->is_over)
-		if (!exchange_start(worker) && board->is_paused)
-			usleep(NAP_USEC);
-	return NULL;
-}
-
-static void *serve_exchanges(void *worker)
-{
-	while (exchange_serve(worker))
-		;
-	return NULL;
-}
-
-static void plant_leak(enum plant plant)
-{
-	static void *volatile lost;
-
-	if (plant == PLANT_MEMORY) {
-		lost = ft_alloc(1, PLANTED_LEAK);
-		memset(lost, 1, PLANTED_LEAK);
+	self->refs[index]++;
+	if (!shared->members[index].is_up) {
+		put_peer(index);
+		return false;
 	}
-	if (plant == PLANT_DESCRIPTOR)
-		ft_check("dup", dup(STDERR_FILENO));
+	pthread_mutex_lock(&peers_lock);
+	/* A peer that is back under its old name needs nothing done. */
+	if (memcmp(&peer->name, name, sizeof(*name)) != 0) {
+		if (peer->is_known)
+			FT_CHECK(fi_av_remove(endpoint.av, &peer->address, 1,
+					      0));
+		*peer = (struct peer){ true, *name,
+				       ft_av_insert(&endpoint, name) };
+	}
+	*address = peer->address;
+	pthread_mutex_unlock(&peers_lock);
+	return true;
 }
 
-/* A cache need not drop unmapped memory until it is used, a moment later. */
-static void use_cache(struct port *port)
+void put_peer(unsigned int peer)
 {
-	static char byte;
-	struct fid_mr *region;
+	self->refs[peer]--;
+}
 
-	usleep(NAP_USEC);
-	ft_check("fi_mr_reg",
-		 fi_mr_reg(port->endpoint.domain, &byte, 1, FI_REMOTE_READ, 0,
-			   0, 0, &region, NULL));
-	ft_check("closing a region", fi_close(&region->fid));
+static void end_op(struct operation *op, size_t received, int err)
+{
+	struct worker *owner;
+	unsigned int bit;
+
+	ft_expect(op, "a completion has no context: %s", fi_strerror(err));
+	owner = op->worker;
+	bit = 1U << (op - owner->ops);
+	op->received = received;
+	op->err = err;
+	ft_expect(atomic_fetch_and(&owner->exchange->pending, ~bit) & bit,
+		  "an operation has completed twice");
+	sem_post(&owner->ended);
+}
+
+/* A sleep has no time-out, so that a lost wake-up shows as a hang. */
+static void read_cq(bool sleeps)
+{
+	struct fi_cq_msg_entry entries[BURST];
+	struct fi_cq_err_entry error = { 0 };
+	ssize_t result = sleeps ? fi_cq_sread(endpoint.cq, entries, BURST, NULL,
+					      -1) :
+				  fi_cq_read(endpoint.cq, entries, BURST);
+
+	for (ssize_t i = 0; i < result; i++)
+		end_op(entries[i].op_context, entries[i].len, 0);
+	if (result == -FI_EAVAIL) {
+		result = fi_cq_readerr(endpoint.cq, &error, 0);
+		if (result > 0)
+			end_op(error.op_context, 0, error.err);
+	}
+	/* Another thread may have been first, even to an error. */
+	if (result != -FI_EAGAIN && result != -FI_EINTR &&
+	    result != -FI_ECANCELED)
+		ft_check("reading the CQ", result);
+	if (!sleeps)
+		sched_yield();
+}
+
+static void *sleep_on_cq(void *unused)
+{
+	while (!is_closing)
+		read_cq(true);
+	return NULL;
+}
+
+void *add_op(void)
+{
+	struct operation *op = &worker->ops[worker->op_count];
+
+	*op = (struct operation){ .worker = worker };
+	worker->exchange->pending |= 1U << worker->op_count++;
+	return op;
+}
+
+bool op_posted(ssize_t result)
+{
+	if (result == -FI_EAGAIN)
+		read_cq(false);
+	else if (result)
+		end_op(&worker->ops[worker->op_count - 1], 0, (int)-result);
+	return result != -FI_EAGAIN;
+}
+
+int await_ops(void)
+{
+	int err = 0;
+
+	for (int i = 0; i < POLLS_BEFORE_SLEEP && worker->exchange->pending;
+	     i++)
+		read_cq(false);
+	for (unsigned int i = 0; i < worker->op_count;)
+		i += !sem_wait(&worker->ended);
+	while (worker->op_count)
+		if (worker->ops[--worker->op_count].err)
+			err = worker->ops[worker->op_count].err;
+	return err;
+}
+
+static void measure_footprint(size_t levels[GAUGES])
+{
+	struct mallinfo2 heap = mallinfo2();
+	glob_t found;
+
+	memset(levels, 0, GAUGES * sizeof(*levels));
+	/* Pages of files come in as new code runs, and cannot leak. */
+	ft_scan_lines("/proc/self/status", "RssAnon:", &levels[RESIDENT]);
+	ft_scan_lines("/proc/self/status", "RssShmem:", &levels[RESIDENT]);
+	ft_scan_lines("/proc/self/status", "VmPin:", &levels[PINNED]);
+	levels[HEAP] = ((size_t)heap.uordblks + (size_t)heap.hblkhd) / FT_KIB;
+	levels[MAPPINGS] = ft_scan_lines("/proc/self/maps", "", NULL);
+	ft_expect(!glob("/proc/self/fd/*", GLOB_NOSORT, NULL, &found),
+		  "cannot list /proc/self/fd");
+	levels[DESCRIPTORS] = found.gl_pathc;
+	globfree(&found);
 }
 
 /* With our own buffers gone, what is left is the provider's. */
-static void report_footprint(struct port *port, struct worker *workers,
-			     size_t count)
+static void report_footprint(void)
 {
-	for (size_t i = 0; i < count; i++)
+	static char byte;
+
+	for (size_t i = 0; i < MAX_THREADS; i++)
 		for (size_t slot = 0; slot < BURST; slot++)
 			buffer_release(&workers[i].buffers[slot]);
-	plant_leak(port->board->options.plant);
+	if (options.fault == MEMORY_LEAK)
+		ft_fill(ft_alloc(1, LEAK_SIZE), LEAK_SIZE, 0);
+	if (options.fault == DESCRIPTOR_LEAK)
+		FT_SYS(dup(STDERR_FILENO));
 	malloc_trim(0);
-	use_cache(port);
-	port->seat->footprint = footprint_of_self();
-	port->seat->owes_footprint = false;
+	/* An MR cache need not drop unmapped memory until its next use. */
+	usleep(NAP_USEC);
+	FT_CLOSE(ft_mr_reg(&endpoint, &byte, 1, FI_REMOTE_READ));
+	measure_footprint(self->footprint);
+	self->owes_footprint = false;
 }
 
-/* A server may be about to post the receive that is to be cancelled. */
-static void stop(struct worker *worker)
+static void open_endpoint(void)
 {
-	struct fid *ep = &worker->batch.port->endpoint.ep->fid;
+	struct fi_info *hints = ft_hints(FI_RMA | FI_DIRECTED_RECV,
+					 FI_THREAD_SAFE);
+	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_MSG,
+				      .wait_obj = FI_WAIT_UNSPEC };
+	char port[8];
 
-	while (pthread_tryjoin_np(worker->thread, NULL)) {
-		fi_cancel(ep, &worker->batch.operations[0]);
-		usleep(NAP_USEC);
-	}
+	snprintf(port, sizeof(port), "%zu", self->port);
+	endpoint = ft_open(ft_getinfo(ft_source, port, FI_SOURCE, hints), NULL,
+			   &cq_attr);
+	self->name = ft_getname(&endpoint);
 }
 
-void member_run(struct board *board, unsigned int index)
+static void name_exchange(const char *message)
 {
-	size_t count = 2 * board->options.threads;
-	struct worker *workers = ft_alloc(count, sizeof(*workers));
-	struct seat *seat = &board->seats[index];
-	uint64_t random = ft_scramble(ft_scramble(board->options.seed) +
-				      seat->generation * MEMBERS + index);
-	struct port port;
+	const struct exchange *ex = worker ? worker->exchange : NULL;
 
-	/* Otherwise malloc_trim() leaves megabytes of our own buffers behind.
-	 */
+	if (ex && ex->since)
+		ft_warn("member %u, in %s %#" PRIx64 " with member %u, %s: %s",
+			self_index, ex->kind, ex->id, ex->peer, ex->step,
+			message);
+	else
+		ft_warn("member %u: %s", self_index, message);
+}
+
+void run_member(unsigned int index)
+{
+	size_t count = 2 * options.threads;
+	pthread_t sleeper;
+	uint64_t random;
+
+	self_index = index;
+	self = &shared->members[index];
+	ft_failure_hook = name_exchange;
+	random = ft_scramble(ft_scramble(options.seed) +
+			     self->generation * MEMBERS + index);
+	/* Otherwise malloc_trim() leaves megabytes of our buffers behind. */
 	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
-	port_open(&port, board, index);
-	seat->is_up = true;
+	open_endpoint();
+	sleeper = ft_start_thread(sleep_on_cq, NULL);
+	self->is_up = true;
 	for (size_t i = 0; i < count; i++) {
 		workers[i].random = ft_scramble(random + i);
-		batch_init(&workers[i].batch, &port, &seat->activities[i]);
-		if (pthread_create(&workers[i].thread, NULL,
-				   i % 2 ? serve_exchanges : start_exchanges,
-				   &workers[i]))
-			ft_fail("cannot start a thread");
+		workers[i].exchange = &self->exchanges[i];
+		sem_init(&workers[i].ended, 0, 0);
+		workers[i].thread = ft_start_thread(
+			i % 2 ? run_server : run_client, &workers[i]);
 	}
-	while (!board->is_over) {
-		if (seat->owes_footprint)
-			report_footprint(&port, workers, count);
-		usleep(NAP_USEC);
-	}
+
+	for (; !shared->is_over; usleep(NAP_USEC))
+		if (self->owes_footprint)
+			report_footprint();
+
+	/* A server may be about to post the receive that is to be cancelled. */
 	for (size_t i = 0; i < count; i++)
-		stop(&workers[i]);
-	port_close(&port);
-	free(workers);
+		for (; pthread_tryjoin_np(workers[i].thread, NULL);
+		     usleep(NAP_USEC))
+			fi_cancel(&endpoint.ep->fid, &workers[i].ops[0]);
+	is_closing = true;
+	FT_CHECK(fi_cq_signal(endpoint.cq));
+	pthread_join(sleeper, NULL);
+	ft_close(&endpoint);
 }

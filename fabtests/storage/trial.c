@@ -1,227 +1,257 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-#include "storage/trial.h"
+/* Stalls some clients, and measures what the others keep of their rates. */
+#include "storage/storage.h"
 
-#include <pthread.h>
-#include <stdlib.h>
+#define TIMEOUT (60 * FT_NS_PER_S)
 
-#include "common/program.h"
-
-#define PATIENCE (60 * FT_NS_PER_S)
-
-struct run {
-	struct rig *rig;
-	const struct trial *trial;
-	struct span before;
-
-	/* The server's threads start the stalls. This guards all below. */
-	pthread_mutex_t lock;
-	bool stalling;
-	/* From the first victim's stall until the last one's has lasted. */
-	struct span during;
-	uint64_t completed_at_stall;
+struct span {
+	uint64_t start, end;
 };
 
-static uint64_t completed(const struct rig *rig)
+struct cluster cluster;
+const char *const server_mode_names[] = { "async", "waiting" };
+
+/* The server's threads start the stalls, so a lock guards what they share. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool stalling;
+static uint64_t stall_length, completed_at_stall;
+/* From the first victim's stall until the last one's has lasted. */
+static struct span during;
+
+static uint64_t completed(void)
 {
 	uint64_t sum = 0;
 
-	for (uint32_t i = 0; i < rig->threads; i++)
-		sum += server_completed_by(rig->server, i);
+	for (uint32_t i = 0; i < cluster.threads; i++)
+		sum += server_stats.completed[i];
 	return sum;
 }
 
-static double rate(uint64_t count, struct span span)
+static double rate(double count, struct span span)
 {
-	return (double)count * FT_NS_PER_S / (double)(span.end - span.start);
+	return count * FT_NS_PER_S / (double)(span.end - span.start);
 }
 
-static void run_for(struct rig *rig, uint64_t time)
+static void run_for(uint64_t time)
 {
-	for (uint64_t end = rig->now() + time; rig->now() < end;)
-		rig->turn(rig);
+	for (uint64_t end = cluster.now() + time; cluster.now() < end;)
+		cluster.step();
 }
 
-static void turn_until(struct rig *rig, uint64_t deadline, const char *what)
+static void step_until(uint64_t deadline, const char *what)
 {
-	if (rig->now() > deadline)
-		ft_fail("waited in vain for %s", what);
-	rig->turn(rig);
+	ft_expect(cluster.now() <= deadline, "waited in vain for %s", what);
+	cluster.step();
 }
 
 /* Runs until every client has finished a round after the present moment. */
-static void await_rounds(struct rig *rig, uint64_t period)
+static void await_rounds(uint64_t period)
 {
-	uint64_t start = rig->now();
+	uint64_t start = cluster.now();
 
-	for (uint32_t i = 0; i < rig->client_count; i++)
-		while (history_latest(&rig->clients[i].history) <= start)
-			turn_until(rig, start + period + PATIENCE,
+	for (uint32_t i = 0; i < cluster.client_count; i++) {
+		const struct client *client = &cluster.clients[i];
+
+		while (!client->rounds ||
+		       client->round_ends[client->rounds - 1] <= start)
+			step_until(start + period + TIMEOUT,
 				   "every client to be served");
+	}
 }
 
-static void drain(struct rig *rig)
+static void drain(void)
 {
-	uint64_t deadline = rig->now() + PATIENCE;
+	uint64_t deadline = cluster.now() + TIMEOUT;
 
-	for (uint32_t i = 0; i < rig->client_count; i++)
-		rig->clients[i].plan.depth = 0;
-	for (uint32_t i = 0; i < rig->client_count; i++)
-		while (rig->clients[i].unanswered)
-			turn_until(rig, deadline, "the last replies");
-	while (server_load(rig->server).requests)
-		turn_until(rig, deadline, "the server's last READs to end");
+	for (uint32_t i = 0; i < cluster.client_count; i++)
+		cluster.clients[i].plan.depth = 0;
+	for (uint32_t i = 0; i < cluster.client_count; i++)
+		while (cluster.clients[i].unanswered)
+			step_until(deadline, "the last replies");
+	while (server_stats.requests)
+		step_until(deadline, "the server's last READs to end");
 }
 
-static void start_clients(struct rig *rig, const struct trial *trial)
+static void start_clients(const struct trial *trial)
 {
-	uint64_t now = rig->now();
+	uint64_t now = cluster.now();
 
-	for (uint32_t i = 0; i < rig->client_count; i++) {
-		history_clear(&rig->clients[i].history);
-		rig->clients[i].plan = (struct client_plan){
+	for (uint32_t i = 0; i < cluster.client_count; i++) {
+		cluster.clients[i].rounds = 0;
+		cluster.clients[i].plan = (struct client_plan){
 			.depth = i < trial->victims ? trial->victim_depth :
 						      trial->depth,
 			.period = trial->period,
 			.next_start = now +
-				      trial->period * i / rig->client_count,
+				      trial->period * i / cluster.client_count,
 		};
 	}
 }
 
-static void extend_stall(struct run *run)
+static void extend_stall(void)
 {
-	uint64_t now = run->rig->now();
+	uint64_t now = cluster.now();
 
-	if (!run->during.end) {
-		run->during.start = now;
-		run->completed_at_stall = completed(run->rig);
+	if (!during.end) {
+		during.start = now;
+		completed_at_stall = completed();
 	}
-	run->during.end = now + run->trial->stall;
+	during.end = now + stall_length;
 }
 
-static void stall_client(void *arg, uint32_t client)
+static void stall_client(uint32_t client)
 {
-	struct run *run = arg;
-	struct rig *rig = run->rig;
-
-	pthread_mutex_lock(&run->lock);
-	if (run->stalling && !rig->clients[client].frozen) {
-		rig->clients[client].frozen = true;
-		rig->stall(rig, client);
-		extend_stall(run);
+	pthread_mutex_lock(&lock);
+	if (stalling && !cluster.clients[client].frozen) {
+		cluster.clients[client].frozen = true;
+		cluster.stall(client);
+		extend_stall();
 	}
-	pthread_mutex_unlock(&run->lock);
+	pthread_mutex_unlock(&lock);
 }
 
-static void begin_stall(struct run *run)
+static void run_stall(const struct trial *trial)
 {
-	pthread_mutex_lock(&run->lock);
-	run->stalling = true;
-	if (!run->trial->victims)
-		extend_stall(run);
-	pthread_mutex_unlock(&run->lock);
-	for (uint32_t i = 0; i < run->trial->victims; i++) {
-		run->rig->clients[i].plan.doomed = true;
-		run->rig->clients[i].plan.may_fail = true;
+	uint64_t deadline = cluster.now() + trial->period + trial->stall +
+			    TIMEOUT;
+
+	for (uint32_t i = 0; i < trial->victims; i++) {
+		cluster.clients[i].plan.stall_next = true;
+		cluster.clients[i].plan.may_fail = true;
 	}
-}
-
-static bool stall_goes_on(struct run *run)
-{
-	bool stalling;
-
-	pthread_mutex_lock(&run->lock);
-	stalling = !run->during.end || run->rig->now() < run->during.end;
-	run->stalling = stalling;
-	pthread_mutex_unlock(&run->lock);
-	return stalling;
+	pthread_mutex_lock(&lock);
+	stalling = true;
+	stall_length = trial->stall;
+	during.end = 0;
+	if (!trial->victims)
+		extend_stall();
+	while (!during.end || cluster.now() < during.end) {
+		pthread_mutex_unlock(&lock);
+		step_until(deadline, "a client to stall");
+		pthread_mutex_lock(&lock);
+	}
+	stalling = false;
+	pthread_mutex_unlock(&lock);
 }
 
 /* Runs until every client is served again. */
-static void recover(struct run *run, struct outcome *outcome)
+static void recover(const struct trial *trial, struct outcome *outcome)
 {
-	struct rig *rig = run->rig;
-	bool *stalled = ft_alloc(run->trial->victims, sizeof(*stalled));
+	uint32_t *stalled = ft_alloc(trial->victims, sizeof(*stalled));
 
-	for (uint32_t i = 0; i < run->trial->victims; i++) {
-		stalled[i] = rig->clients[i].frozen;
-		if (!stalled[i])
+	for (uint32_t i = 0; i < trial->victims; i++) {
+		if (!cluster.clients[i].frozen)
 			continue;
-		rig->resume(rig, i);
-		rig->clients[i].frozen = false;
-		client_abandon_round(&rig->clients[i]);
+		stalled[outcome->stalled_clients++] = i;
+		cluster.resume(i);
+		cluster.clients[i].frozen = false;
+		client_abandon_round(&cluster.clients[i]);
 	}
-	await_rounds(rig, run->trial->period);
-	drain(rig);
+	await_rounds(trial->period);
+	drain();
+	for (uint32_t i = 0; i < outcome->stalled_clients; i++) {
+		uint64_t time = server_longest_stalled_read(stalled[i]);
 
-	for (uint32_t i = 0; i < run->trial->victims; i++) {
-		uint64_t time = server_longest_doomed_read(rig->server, i);
-
-		if (stalled[i] && (!outcome->stalled_clients++ ||
-				   time < outcome->outstanding))
+		if (!i || time < outcome->outstanding)
 			outcome->outstanding = time;
 	}
 	free(stalled);
 }
 
-static void compare_others(const struct run *run, struct outcome *outcome)
+/*
+ * Rounds a second. One that crosses an edge of @span counts by the part of its
+ * time that is inside. Raises @longest to the longest that overlaps @span.
+ */
+static double round_rate(const struct client *client, struct span span,
+			 uint64_t *longest)
 {
-	const struct client *others = run->rig->clients + run->trial->victims;
-	size_t count = run->rig->client_count - run->trial->victims;
+	const uint64_t *ends = client->round_ends;
+	double rounds = 0;
+
+	for (size_t i = 1; i < client->rounds; i++) {
+		uint64_t start = MAX(ends[i - 1], span.start);
+		uint64_t end = MIN(ends[i], span.end),
+			 length = ends[i] - ends[i - 1];
+
+		if (end <= start)
+			continue;
+		rounds += (double)(end - start) / (double)length;
+		if (longest)
+			*longest = MAX(*longest, length);
+	}
+	return rate(rounds, span);
+}
+
+static void compare_others(const struct trial *trial, struct span before,
+			   struct outcome *outcome)
+{
+	const struct client *others = cluster.clients + trial->victims;
+	size_t count = cluster.client_count - trial->victims;
 	double *shares = ft_alloc(count, sizeof(*shares));
 
-	for (size_t i = 0; i < count; i++) {
-		const struct history *history = &others[i].history;
-		uint64_t gap = history_longest_gap(history, run->during);
-
-		shares[i] = history_rate(history, run->during) /
-			    history_rate(history, run->before);
-		if (gap > outcome->longest_gap)
-			outcome->longest_gap = gap;
-	}
+	for (size_t i = 0; i < count; i++)
+		shares[i] = round_rate(&others[i], during,
+				       &outcome->longest_gap) /
+			    round_rate(&others[i], before, NULL);
 	outcome->median_share = ft_median(shares, count);
 	outcome->least_share = shares[0];
 	free(shares);
 }
 
-struct outcome trial_run(struct rig *rig, const struct trial *trial)
+void trial_print_heading(void)
 {
-	struct run run = { .rig = rig,
-			   .trial = trial,
-			   .lock = PTHREAD_MUTEX_INITIALIZER };
+	puts("                    requests/s   others' share  longest           stalled");
+	puts("mode    victims  before during   least  median  gap, ms  clients READs  for, s");
+}
+
+struct outcome trial_run(const struct trial *trial)
+{
 	struct outcome outcome = { 0 };
-	uint64_t count, deadline;
+	struct span before;
+	uint64_t count;
 
-	server_begin(rig->server, trial->mode, stall_client, &run);
-	start_clients(rig, trial);
-	await_rounds(rig, trial->period);
-	run_for(rig, trial->warm_up);
+	server_begin(trial->mode, stall_client);
+	start_clients(trial);
+	await_rounds(trial->period);
+	run_for(trial->warm_up);
 
-	run.before.start = rig->now();
-	count = completed(rig);
-	run_for(rig, trial->before);
-	run.before.end = rig->now();
-	outcome.rate_before = rate(completed(rig) - count, run.before);
+	before.start = cluster.now();
+	count = completed();
+	run_for(trial->before);
+	before.end = cluster.now();
+	outcome.rate_before = rate((double)(completed() - count), before);
 
-	deadline = rig->now() + trial->period + trial->stall + PATIENCE;
-	begin_stall(&run);
-	while (stall_goes_on(&run))
-		turn_until(rig, deadline, "a client to stall");
-	outcome.rate_during = rate(completed(rig) - run.completed_at_stall,
-				   run.during);
-	outcome.stalled_reads = server_load(rig->server).doomed_reads;
+	run_stall(trial);
+	outcome.rate_during = rate((double)(completed() - completed_at_stall),
+				   during);
+	outcome.stalled_reads = server_stats.stalled_reads;
+	recover(trial, &outcome);
+	compare_others(trial, before, &outcome);
 
-	recover(&run, &outcome);
-	compare_others(&run, &outcome);
-	server_begin(rig->server, trial->mode, NULL, NULL);
+	printf("%-7s %7u %7.0f %6.0f %6.1f%% %6.1f%% %8" PRIu64
+	       " %8u %5zu %7.2f\n",
+	       server_mode_names[trial->mode], trial->victims,
+	       outcome.rate_before, outcome.rate_during,
+	       100 * outcome.least_share, 100 * outcome.median_share,
+	       outcome.longest_gap / NS_PER_MS, outcome.stalled_clients,
+	       outcome.stalled_reads,
+	       (double)outcome.outstanding / FT_NS_PER_S);
+	fflush(stdout);
 	return outcome;
 }
 
-void trial_run_single(struct rig *rig, enum server_mode mode, uint64_t time)
+void trial_run_single(enum server_mode mode, uint64_t time)
 {
-	server_begin(rig->server, mode, NULL, NULL);
-	rig->clients[0].plan =
+	server_begin(mode, NULL);
+	cluster.clients[0].plan =
 		(struct client_plan){ .depth = CLIENT_MAX_DEPTH };
-	run_for(rig, time);
-	drain(rig);
+	run_for(time);
+	drain();
+
+	printf("%s, single client: the threads completed",
+	       server_mode_names[mode]);
+	for (uint32_t i = 0; i < cluster.threads; i++)
+		printf(" %" PRIu64, server_stats.completed[i]);
+	printf(" requests; peer_room() put off %zu\n", server_stats.put_off);
+	fflush(stdout);
 }

@@ -22,8 +22,7 @@ struct listener {
 	uint32_t client;
 };
 
-struct simulation {
-	struct rig rig;
+static struct simulation {
 	struct host server;
 	struct host *hosts;
 	/* Sorted by context. */
@@ -32,12 +31,7 @@ struct simulation {
 	uint32_t *woken;
 	uint32_t woken_count;
 	uint64_t ticks;
-};
-
-static struct simulation *simulation_of(struct rig *rig)
-{
-	return (struct simulation *)rig;
-}
+} simulation;
 
 static int compare_contexts(const void *left, const void *right)
 {
@@ -47,54 +41,52 @@ static int compare_contexts(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-static void wake(struct simulation *simulation, uint32_t client)
+static void wake(uint32_t client)
 {
-	if (!simulation->hosts[client].woken)
-		simulation->woken[simulation->woken_count++] = client;
-	simulation->hosts[client].woken = true;
+	if (!simulation.hosts[client].woken)
+		simulation.woken[simulation.woken_count++] = client;
+	simulation.hosts[client].woken = true;
 }
 
 static void wake_receiver(void *arg, struct ibv_qp *from, struct ibv_qp *to,
 			  void *payload, size_t *len)
 {
-	struct simulation *simulation = arg;
 	const struct listener *listener =
 		bsearch(&(struct listener){ .context = to->context },
-			simulation->listeners, simulation->rig.client_count,
+			simulation.listeners, cluster.client_count,
 			sizeof(*listener), compare_contexts);
 
 	if (listener)
-		wake(simulation, listener->client);
+		wake(listener->client);
 }
 
-static void turn(struct rig *rig)
+static void step(void)
 {
-	struct simulation *simulation = simulation_of(rig);
-	uint32_t first = (uint32_t)sim_random(rig->threads);
+	uint32_t first = (uint32_t)sim_random(cluster.threads);
 
-	if (simulation->ticks++ % TICKS_PER_SWEEP == 0)
-		for (uint32_t i = 0; i < rig->client_count; i++)
-			wake(simulation, i);
-	while (simulation->woken_count) {
-		uint32_t client = simulation->woken[--simulation->woken_count];
+	if (simulation.ticks++ % TICKS_PER_SWEEP == 0)
+		for (uint32_t i = 0; i < cluster.client_count; i++)
+			wake(i);
+	while (simulation.woken_count) {
+		uint32_t client = simulation.woken[--simulation.woken_count];
 
-		simulation->hosts[client].woken = false;
-		client_step(&rig->clients[client], rs_now());
+		simulation.hosts[client].woken = false;
+		client_step(&cluster.clients[client], rs_now());
 	}
-	for (uint32_t i = 0; i < rig->threads; i++)
-		server_step(rig->server, (first + i) % rig->threads);
+	for (uint32_t i = 0; i < cluster.threads; i++)
+		server_step((first + i) % cluster.threads);
 	/* Workers add to the clock too, which must not slow the threads. */
 	sim_advance(SIMULATION_TICK - rs_now() % SIMULATION_TICK);
 }
 
-static void stall(struct rig *rig, uint32_t client)
+static void stall(uint32_t client)
 {
-	sim_stall(simulation_of(rig)->hosts[client].node->verbs);
+	sim_stall(simulation.hosts[client].node->verbs);
 }
 
-static void resume(struct rig *rig, uint32_t client)
+static void resume(uint32_t client)
 {
-	sim_resume(simulation_of(rig)->hosts[client].node->verbs);
+	sim_resume(simulation.hosts[client].node->verbs);
 }
 
 static void open_host(struct host *host, enum fi_threading threading)
@@ -135,54 +127,48 @@ static fi_addr_t insert(struct host *from, const struct host *to)
 	return addr;
 }
 
-struct rig *simulation_open(uint32_t clients)
+void simulation_open(uint32_t clients)
 {
-	struct simulation *simulation = bed_zeros(sizeof(*simulation));
 	fi_addr_t *addrs = bed_zeros(clients * sizeof(*addrs));
-	struct host *server = &simulation->server;
-	struct rig *rig = &simulation->rig;
+	struct host *server = &simulation.server;
 
-	*rig = (struct rig){
+	simulation = (struct simulation){ 0 };
+	cluster = (struct cluster){
 		.threads = SIMULATION_THREADS,
-		.clients = bed_zeros(clients * sizeof(*rig->clients)),
+		.clients = bed_zeros(clients * sizeof(*cluster.clients)),
 		.client_count = clients,
 		.now = rs_now,
-		.turn = turn,
+		.step = step,
 		.stall = stall,
 		.resume = resume,
 	};
 	raise_file_limit();
-	simulation->hosts = bed_zeros(clients * sizeof(*simulation->hosts));
-	simulation->listeners = bed_zeros(clients * sizeof(struct listener));
-	simulation->woken = bed_zeros(clients * sizeof(*simulation->woken));
+	simulation.hosts = bed_zeros(clients * sizeof(*simulation.hosts));
+	simulation.listeners = bed_zeros(clients * sizeof(struct listener));
+	simulation.woken = bed_zeros(clients * sizeof(*simulation.woken));
 	open_host(server, FI_THREAD_SAFE);
 	for (uint32_t i = 0; i < clients; i++) {
-		struct host *host = &simulation->hosts[i];
+		struct host *host = &simulation.hosts[i];
 
 		open_host(host, FI_THREAD_DOMAIN);
-		client_open(&rig->clients[i], i, &host->endpoint,
-			    insert(host, server));
+		client_open(i, &host->endpoint, insert(host, server));
 		addrs[i] = insert(server, host);
-		simulation->listeners[i] = (struct listener){ host->node->verbs,
-							      i };
+		simulation.listeners[i] = (struct listener){ host->node->verbs,
+							     i };
 	}
-	qsort(simulation->listeners, clients, sizeof(struct listener),
+	qsort(simulation.listeners, clients, sizeof(struct listener),
 	      compare_contexts);
-	rig->server = server_open(&(struct server_config){
-		&server->endpoint, addrs, clients, rig->threads, rs_now });
-	sim_tap_sends(wake_receiver, simulation);
-	return rig;
+	server_open(&server->endpoint, addrs);
+	sim_tap_sends(wake_receiver, NULL);
 }
 
-void simulation_close(struct rig *rig)
+void simulation_close(void)
 {
-	struct simulation *simulation = simulation_of(rig);
-
 	sim_tap_sends(NULL, NULL);
-	bed_close(simulation->server.node);
-	server_close(rig->server);
-	for (uint32_t i = 0; i < rig->client_count; i++) {
-		client_close(&rig->clients[i]);
-		bed_close(simulation->hosts[i].node);
+	bed_close(simulation.server.node);
+	server_close();
+	for (uint32_t i = 0; i < cluster.client_count; i++) {
+		client_close(&cluster.clients[i]);
+		bed_close(simulation.hosts[i].node);
 	}
 }

@@ -7,12 +7,13 @@
 #ifndef RS_SERVER_SIMULATION_H
 #define RS_SERVER_SIMULATION_H
 
-#include "storage/trial.h"
+#include "storage/storage.h"
 
 #define SIMULATION_THREADS 4
 #define SIMULATION_TICK NS_PER_MS
 
-struct rig *simulation_open(uint32_t clients);
-void simulation_close(struct rig *rig);
+/* Sets up the cluster. */
+void simulation_open(uint32_t clients);
+void simulation_close(void);
 
 #endif

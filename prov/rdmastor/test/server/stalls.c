@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* No stalled client harms another, unless the server's threads wait for it. */
 #include "bed/bed.h"
-#include "common/program.h"
 #include "server/simulation.h"
-#include "storage/report.h"
 
 #define CLIENTS 2048
 #define STALL (6 * FT_NS_PER_S)
@@ -11,8 +9,7 @@
 
 static const uint32_t victim_counts[] = { 0, 1, 16 };
 
-static struct outcome run(struct rig *rig, enum server_mode mode,
-			  uint32_t victims)
+static struct outcome run(enum server_mode mode, uint32_t victims)
 {
 	/* One victim has a request for each thread, and the others have one. */
 	struct trial trial = {
@@ -24,9 +21,8 @@ static struct outcome run(struct rig *rig, enum server_mode mode,
 		.before = FT_NS_PER_S,
 		.stall = STALL,
 	};
-	struct outcome outcome = trial_run(rig, &trial);
+	struct outcome outcome = trial_run(&trial);
 
-	report_trial(&trial, &outcome);
 	if (victims)
 		cr_assert_geq(outcome.outstanding, STALL);
 	return outcome;
@@ -48,12 +44,11 @@ static void expect_collapse(const struct outcome *outcome)
 
 BED_TEST(server, stalled_clients_harm_only_a_server_that_waits, 1)
 {
-	struct rig *rig = simulation_open(CLIENTS);
-
-	report_heading();
+	simulation_open(CLIENTS);
+	trial_print_heading();
 	for (size_t i = 0; i < BED_COUNT(victim_counts); i++) {
 		uint32_t victims = victim_counts[i];
-		struct outcome outcome = run(rig, SERVER_ASYNC, victims);
+		struct outcome outcome = run(SERVER_ASYNC, victims);
 
 		cr_expect_eq(outcome.stalled_clients, victims);
 		cr_expect_eq(outcome.stalled_reads,
@@ -62,30 +57,27 @@ BED_TEST(server, stalled_clients_harm_only_a_server_that_waits, 1)
 		if (!victims)
 			continue;
 
-		outcome = run(rig, SERVER_WAITING, victims);
+		outcome = run(SERVER_WAITING, victims);
 		expect_collapse(&outcome);
 	}
-	simulation_close(rig);
+	simulation_close();
 }
 
 BED_TEST(server, a_single_client_keeps_every_thread_busy, 1)
 {
-	struct rig *rig = simulation_open(1);
-
-	trial_run_single(rig, SERVER_ASYNC, FT_NS_PER_S);
-	report_single(rig, SERVER_ASYNC);
-	for (uint32_t i = 0; i < rig->threads; i++)
-		cr_expect_gt(server_completed_by(rig->server, i), 0);
-	simulation_close(rig);
+	simulation_open(1);
+	trial_run_single(SERVER_ASYNC, FT_NS_PER_S);
+	for (uint32_t i = 0; i < cluster.threads; i++)
+		cr_expect_gt(server_stats.completed[i], 0);
+	simulation_close();
 }
 
 static void serve_a_damaged_page(void)
 {
-	struct rig *rig = simulation_open(1);
-
-	rig->clients[0].pages[STORAGE_LIST_SIZE - 1] ^= 1;
-	trial_run_single(rig, SERVER_ASYNC, FT_NS_PER_S);
-	simulation_close(rig);
+	simulation_open(1);
+	cluster.clients[0].pages[STORAGE_LIST_SIZE - 1] ^= 1;
+	trial_run_single(SERVER_ASYNC, FT_NS_PER_S);
+	simulation_close();
 }
 
 static void run_damaged(void)
