@@ -68,15 +68,18 @@ struct host *host_open_on(void (*add_iface)(struct rs_worker *worker))
 	return host;
 }
 
-void host_close(struct host *host)
+int host_close(struct host *host)
 {
+	int err;
 	rs_lock(&host->proto.worker.lock);
 	rs_ep_close(&host->proto, &host->ep);
 	rs_unlock(&host->proto.worker.lock);
 	rs_proto_close(&host->proto);
 	rs_cq_close(&host->cq);
 	rs_domain_close(&host->domain);
+	err = host->ep.close_error;
 	free(host);
+	return err;
 }
 
 static struct rs_peer *hold_peer(struct host *host, struct host *other)

@@ -35,7 +35,8 @@ void set_minimum_credits(void);
 struct host *host_open(void);
 /* The same, with the transport that @add_iface adds in place of verbs. */
 struct host *host_open_on(void (*add_iface)(struct rs_worker *worker));
-void host_close(struct host *host);
+/* Returns what fi_close() would. */
+int host_close(struct host *host);
 
 /* Tagged. Without FI_INJECT in @flags, a send reports its completion. */
 int host_send(struct host *from, struct host *to, const void *buf, size_t len,
