@@ -40,7 +40,10 @@ struct rs_cm_ep {
 	/* RS_FEATURE_* bits, which the handshake tells the peer. */
 	unsigned int features;
 	uint8_t tos;
-	/* Sets @peer's fi_addr if the AV has its name, and so holds the peer.
+	/*
+	 * Sets @peer's fi_addr if the AV has its name, and so holds the peer.
+	 *
+	 *
 	 */
 	void (*find_fi_addr)(struct rs_cm_ep *ep, struct rs_peer *peer);
 

@@ -247,7 +247,10 @@ static void judge_peer(const struct rs_conn *conn, bool was_orderly)
 	}
 	if (!peer->in_doubt)
 		return;
-	/* Or the doubt would be freed with the peer, before the next receive.
+	/*
+	 * The AV then holds the peer, so the next receive sees the doubt.
+	 *
+	 *
 	 */
 	peer->ep->find_fi_addr(peer->ep, peer);
 	if (!peer->directed_recvs)

@@ -12,7 +12,11 @@
 
 #include "core/peer.h"
 
-/* For transports. @size is that of their structure, which is zeroed. */
+/*
+ * For transports. @size is that of their structure, which is zeroed. It becomes
+ * the peer's connection. If the peer had one, the peer's operations carry on
+ * over the new one, and the caller fails the old.
+ */
 struct rs_conn *rs_conn_create(struct rs_iface *iface, struct rs_peer *peer,
 			       const struct rs_conn_ops *ops, size_t size);
 void rs_conn_connecting(struct rs_conn *conn);

@@ -4,8 +4,7 @@
 #include "base/os.h"
 #include "core/progress.h"
 
-/* The progress thread may wait long for the lock, so the first is taken here.
- */
+/* The first snapshot is taken here, as the thread may wait for the lock. */
 static void open_snapshot(struct rs_domain *domain)
 {
 	rs_snapshot_open(&domain->snapshot);

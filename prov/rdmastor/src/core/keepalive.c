@@ -6,7 +6,10 @@
 
 #define TICKS_PER_TIMEOUT 10
 #define SEND_AFTER 3
-/* It may have died a tick before the first quiet one, and ticks may be late. */
+/*
+ * Two ticks are kept in hand: the peer may have died a whole tick before the
+ * first quiet one, and the timer may be late.
+ */
 #define DEAD_AFTER (TICKS_PER_TIMEOUT - 2)
 
 static uint64_t tick_time(const struct rs_options *options)
@@ -14,7 +17,7 @@ static uint64_t tick_time(const struct rs_options *options)
 	return options->peer_timeout * RS_MSEC / TICKS_PER_TIMEOUT;
 }
 
-/* The retries may start as late as the keepalive does. */
+/* What is left of the time-out once the keepalive, a tick late, is sent. */
 uint64_t rs_keepalive_retry_time(const struct rs_options *options)
 {
 	return (TICKS_PER_TIMEOUT - SEND_AFTER - 1) * tick_time(options);
@@ -25,7 +28,7 @@ bool rs_keepalive_is_overdue(const struct rs_conn *conn)
 	return conn->quiet_ticks > SEND_AFTER;
 }
 
-/* A raw peer may keep a SEND waiting, so there too the device decides. */
+/* A raw peer may answer with RNR NAKs for ever, so it is never timed out. */
 static void check(struct rs_conn *conn)
 {
 	conn->quiet_ticks = conn->had_traffic ? 0 : conn->quiet_ticks + 1;

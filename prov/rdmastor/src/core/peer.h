@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * A peer is a remote endpoint, and lasts while anything refers to it: an AV
- * entry, a directed receive, an unexpected message or a connection. All
- * protocol state hangs on the peer, and none on its connection.
+ * entry, a directed receive, an unexpected message or a connection. Queues and
+ * operations in flight hang on the peer, not on its connection.
  *
- * A peer has one connection at a time, and the old one is destroyed before the
- * next is made. Nothing is replayed, so what was under way on the old one
- * fails. Posted receives and the messages that had arrived stay.
+ * A peer has one connection at a time. When that is destroyed nothing is
+ * replayed, so what was under way fails. Posted receives and the messages that
+ * had arrived stay.
  *
  * A connection that ends without the peer's CLOSING proves nothing, since a
  * killed process looks the same as a refused access. The peer is then in doubt,
@@ -38,6 +38,8 @@ struct rs_peer {
 	/*
 	 * The peer that its messages are matched as: itself, except for the
 	 * accepting end of a worker's connection to its own name.
+	 *
+	 *
 	 */
 	struct rs_peer *source;
 
@@ -70,7 +72,7 @@ struct rs_peer {
 
 #define rs_peer_name(peer) (rs_addr_format(&(peer)->name).text)
 
-/* These give a reference, or NULL. No lookup finds a peer that was created. */
+/* These give a reference, or NULL. The first enters no name in the table. */
 struct rs_peer *rs_peer_create(struct rs_worker *worker, struct rs_cm_ep *ep);
 struct rs_peer *rs_peer_lookup(struct rs_worker *worker,
 			       const union rs_addr *name);

@@ -31,6 +31,7 @@ static void pass_on_event(struct rs_worker *worker, const struct rs_rail *rail,
 	     iface = iface->next)
 		if (iface->rail == rail)
 			iface->ops->on_rail_event(iface, event);
+	rs_worker_destroy_failed(worker);
 	rs_unlock_inner(&worker->lock);
 }
 
@@ -77,7 +78,10 @@ static void take_input(struct rs_worker *worker)
 
 static bool should_hurry(const struct rs_worker *worker)
 {
-	/* While the ifaces stay armed, nothing has arrived that needs a poll.
+	/*
+	 * While the ifaces stay armed, nothing has arrived that needs a poll.
+	 *
+	 *
 	 */
 	return worker->async.saw_backlog || worker->backlogged_conns ||
 	       worker->bind_done.pending ||
@@ -90,7 +94,10 @@ static void check_application(struct rs_worker *worker, uint64_t now)
 	bool sleeps = rs_worker_has_sleeper(worker);
 	bool is_away = sleeps || worker->polls == async->polls_seen;
 
-	/* A return or a sleep counts at once, an absence only when it is due.
+	/*
+	 * A return or a sleep counts at once, an absence only when it is due.
+	 *
+	 *
 	 */
 	if (now < async->check.deadline &&
 	    (is_away == async->is_active || (is_away && !sleeps)))

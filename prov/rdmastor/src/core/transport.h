@@ -63,7 +63,7 @@ struct rs_wqe {
 	struct rs_buf *buf;
 	/* An rkey of the peer's for this frame to invalidate, or zero. */
 	uint32_t invalidate;
-	/* The protocol's. */
+	/* The rest belongs to the protocol. */
 	union {
 		/* The operations that complete with this frame. */
 		struct rs_list ops;
@@ -121,7 +121,10 @@ struct rs_recv_wqe {
 	struct rs_list link;
 	struct rs_sge local;
 	uint32_t byte_len;
-	/* It was consumed by a WRITE with immediate data, and holds no bytes.
+	/*
+	 * It was consumed by a WRITE with immediate data, and holds no bytes.
+	 *
+	 *
 	 */
 	bool is_write;
 	bool has_imm;
@@ -213,9 +216,14 @@ struct rs_conn_ops {
 	/*
 	 * A registered buffer for next_rdma() to copy through. After NULL, the
 	 * transport calls rs_conn_tx_progress() when one is free.
+	 *
+	 *
 	 */
 	struct rs_buf *(*get_buf)(struct rs_conn *conn);
-	/* Raw only: appends @recv to "recvs", and posts it as soon as it can.
+	/*
+	 * Raw only: appends @recv to "recvs", and posts it as soon as it can.
+	 *
+	 *
 	 */
 	int (*post_recv)(struct rs_conn *conn, struct rs_recv_wqe *recv);
 	/* Posts a WQE that the peer's device completes without a credit. */
@@ -225,8 +233,11 @@ struct rs_conn_ops {
 	/* Stops all traffic. It makes no upcall, so it is safe anywhere. */
 	void (*halt)(struct rs_conn *conn);
 	/*
-	 * Once halted: delivers what had arrived, makes the halted() upcall,
-	 * fails the outstanding WQEs, and frees all but @conn's own memory.
+	 * Once halted: delivers what had arrived, makes the halted() upcall if
+	 * an MW could be bound, fails the outstanding WQEs, and frees all but
+	 * @conn's own memory.
+	 *
+	 *
 	 */
 	void (*destroy)(struct rs_conn *conn);
 
@@ -252,13 +263,18 @@ struct rs_iface_ops {
 	int (*start)(struct rs_iface *iface);
 	/* No connection is left. It frees @iface. */
 	void (*close)(struct rs_iface *iface);
-	/* Starts a connection with rs_conn_create() and rs_conn_connecting().
+	/*
+	 * Starts a connection with rs_conn_create() and rs_conn_connecting().
+	 *
+	 *
 	 */
 	int (*connect)(struct rs_iface *iface, struct rs_peer *peer);
 
 	/*
 	 * Handles one batch of completions, and marks the connections that they
 	 * concern with rs_conn_set_ready(). Nothing is sent during a batch.
+	 *
+	 *
 	 */
 	void (*poll)(struct rs_iface *iface);
 	/* The same for all that have completed so far. */
@@ -276,8 +292,8 @@ struct rs_iface_ops {
 };
 
 /*
- * What the protocol provides. None of these may poll, and those that a poll
- * leads to may not call rs_conn_tx_progress().
+ * What the protocol provides. None of these may poll, and those that an iface's
+ * poll() makes may not call rs_conn_tx_progress().
  */
 struct rs_upcalls {
 	/* From transmit(): responses, and requests if @wqe is of that kind. */
@@ -304,10 +320,19 @@ struct rs_upcalls {
 	void (*init_peer)(struct rs_peer *peer);
 	/* The peer's features are now known. */
 	void (*opened)(struct rs_peer *peer);
-	/* The peer's connection has gone, and what was under way on it fails.
+	/*
+	 * The peer's connection has been destroyed, though peer->conn is still
+	 * set, and what was under way fails. If operations are then left
+	 * pending and no new connection can be made, it is called again with
+	 * peer->conn NULL.
+	 *
+	 *
 	 */
 	void (*closed)(struct rs_peer *peer, int err);
-	/* Nothing more will arrive from @peer, or if that is NULL from anyone.
+	/*
+	 * Nothing more will arrive from @peer, or if that is NULL from anyone.
+	 *
+	 *
 	 */
 	void (*peer_lost)(struct rs_worker *worker, struct rs_peer *peer,
 			  int err);

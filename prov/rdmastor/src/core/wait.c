@@ -6,8 +6,7 @@
 
 #include "base/os.h"
 
-/* How long a signal stays for a watcher to see, and the least until the next.
- */
+/* How long a signal stays for a watcher, and the least until a repeat. */
 #define HOLD_TIME (10 * RS_MSEC)
 #define REPEAT_TIME (50 * RS_MSEC)
 

@@ -30,7 +30,10 @@
 struct rs_app_thread {
 	struct rs_list link;
 	pthread_t id;
-	/* For a watcher: the first signal that it has to see, and the latest.
+	/*
+	 * For a watcher: the first signal that it has to see, and the latest.
+	 *
+	 *
 	 */
 	uint64_t first_signal;
 	uint64_t last_signal;

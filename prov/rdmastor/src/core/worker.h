@@ -43,7 +43,7 @@ struct rs_worker {
 	/* Those to be sent on once the poll, or the FI_MORE burst, ends. */
 	struct rs_list ready;
 	struct rs_list failed;
-	/* How many have been open, and how many have work left waiting. */
+	/* How many of them have opened, and how many have work waiting. */
 	size_t open_conns;
 	size_t backlogged_conns;
 	struct rs_bind_done bind_done;

@@ -22,8 +22,7 @@ struct rs_atomic {
 	struct rs_wire_atomic wire;
 };
 
-/* The struct rs_call beside it has the buffer for results, and FI_READ if any.
- */
+/* The rs_call has the buffer for results, and FI_READ if there are any. */
 struct rs_atomic_call {
 	unsigned int type;
 	unsigned int op;

@@ -262,8 +262,7 @@ static size_t overdraft_allowed(const struct rs_proto *proto)
 	return rs_memory_available() > MEMORY_RESERVE ? SIZE_MAX : 0;
 }
 
-/* A CQ's reader does not hold our lock, and so cannot lift the notice itself.
- */
+/* A CQ's reader does not hold our lock, so it cannot lift the notice. */
 static void check_cqs(struct rs_proto *proto)
 {
 	const struct rs_cq *full = NULL;

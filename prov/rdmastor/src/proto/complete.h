@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * Where every operation ends. Nothing here starts another, so a completion only
- * ever travels upwards; dispatch.c starts what it has unblocked.
+ * ever travels upwards; the upcall that led here starts what it has unblocked,
+ * with rs_send_resume().
  */
 #ifndef RS_PROTO_COMPLETE_H
 #define RS_PROTO_COMPLETE_H

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The upcalls: all that comes up from a transport or from core/ enters proto/
- * here, and is handed to its protocol. Whatever ends an operation may unblock
- * one that is parked, so each such upcall ends by starting those.
+ * The table of upcalls, by which all that comes up from a transport or from
+ * core/ enters proto/. Whatever ends an operation may unblock one that is
+ * parked, so each such upcall ends by starting those.
  */
 #include "proto/atomic.h"
 #include "proto/posted.h"
@@ -19,7 +19,10 @@ static const struct record_rule {
 	uint8_t fixed;
 	uint8_t flags;
 	bool has_payload;
-	/* The record lies wholly in the frame. Fails with -EPROTO or -ENOMEM.
+	/*
+	 * The record lies wholly in the frame. Fails with -EPROTO or -ENOMEM.
+	 *
+	 *
 	 */
 	int (*handle)(struct rs_proto_peer *peer,
 		      const struct rs_record *record);
@@ -174,7 +177,10 @@ static void halted(struct rs_peer *base)
 	rs_mw2_abandon_all(rs_proto_peer(base));
 }
 
-/* Whatever is still linked has been freed. The deferred ones are now parked. */
+/*
+ * The lists may still link objects that have been freed, so they are emptied
+ * without being walked. Deferred operations become parked ones.
+ */
 static void reset_peer(struct rs_proto_peer *peer)
 {
 	struct rs_list *const lists[] = {

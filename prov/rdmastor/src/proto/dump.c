@@ -6,8 +6,7 @@
 #include "core/keepalive.h"
 #include "proto/peer.h"
 
-/* How many of the oldest receives are searched for one that takes any source.
- */
+/* How many receives are searched for one that takes any source. */
 #define RECEIVES_SEEN 8
 
 static enum rs_snap_state state_of(const struct rs_peer *peer)

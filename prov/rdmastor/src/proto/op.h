@@ -22,12 +22,16 @@ struct rs_protocol {
 	/*
 	 * It is first on the peer's queue of requests. Puts its next record in
 	 * @frame, and leaves the queue with its last. Returns whether it has.
+	 *
+	 *
 	 */
 	bool (*pack)(struct rs_proto_peer *peer, struct rs_op *op,
 		     struct rs_frame *frame);
 	/*
 	 * May be NULL. Frees its state, started or not, as it ends with @err.
 	 * Returns the error to report.
+	 *
+	 *
 	 */
 	int (*finish)(struct rs_proto *proto, struct rs_op *op, int err);
 };
@@ -83,6 +87,8 @@ struct rs_op {
 	 * Its buffer is one piece, and it asks for nothing special. A plain
 	 * send also has at most 4 KiB. Neighbours that are plain are packed,
 	 * matched and completed as a batch, by loops that know no other case.
+	 *
+	 *
 	 */
 	bool is_plain;
 	/* A receive that hands out others; see multi_recv.h. */

@@ -47,8 +47,7 @@ struct rs_tx_queues {
 	struct rs_list binds;
 };
 
-/* Our operations that wait for the peer. The first three are answered in order.
- */
+/* Our operations that await the peer. It answers the first three in order. */
 struct rs_in_flight {
 	/* Eager sends with FI_DELIVERY_COMPLETE. */
 	struct rs_list unacked;
@@ -63,7 +62,7 @@ struct rs_order_state {
 	struct rs_list parked;
 	/* Both of these count the deferred ones too. */
 	size_t parked_count;
-	/* That, and the RMA operations that have started. */
+	/* parked_count, plus the RMA operations that have started. */
 	size_t held;
 	size_t reads;
 	size_t unposted_reads;
@@ -135,8 +134,7 @@ static inline size_t rs_peer_backlog(const struct rs_proto_peer *peer)
 	return peer->tx.request_count + peer->order.held;
 }
 
-/* Whether the first request may go. A message that has begun must be finished.
- */
+/* Whether the first request may go. One that has begun must be finished. */
 static inline bool rs_peer_has_request(const struct rs_proto_peer *peer)
 {
 	const struct rs_op *op;
@@ -221,8 +219,7 @@ void rs_reply_flush(struct rs_proto_peer *peer);
 /* pack.c; see struct rs_upcalls. */
 size_t rs_pack_frame(struct rs_peer *base, struct rs_wqe *wqe, char *to);
 
-/* waits.c: adds to a snapshot what waits on @peer's connection, and for what.
- */
+/* waits.c: adds to a snapshot what waits on @peer, and for what. */
 void rs_peer_dump_waits(const struct rs_proto_peer *peer,
 			struct rs_snapshot *snapshot);
 

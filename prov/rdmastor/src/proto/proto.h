@@ -16,8 +16,7 @@
 /* Operations that may wait for one peer's credits before -FI_EAGAIN. */
 #define RS_SEND_BACKLOG 1024
 
-/* The largest inject on request. One send buffer holds it, so it needs no MR.
- */
+/* The largest inject on request. It fits a send buffer, so needs no MR. */
 #define RS_INJECT_CEILING (16 * RS_KIB)
 
 /* Payloads up to this size are kept without a call to malloc. */
@@ -58,7 +57,10 @@ struct rs_proto {
 	struct rs_list claimed;
 	struct rs_budget budget;
 
-	/* Rendezvous by id: all that we send, and those that await an answer.
+	/*
+	 * Rendezvous by id: all that we send, and those that await an answer.
+	 *
+	 *
 	 */
 	struct rs_table rndv_txs;
 	struct rs_table open_cts;

@@ -12,8 +12,7 @@
 
 #include "proto/peer.h"
 
-/* An application's type 2 MW on one connection, which the peer may invalidate.
- */
+/* A type 2 MW on one connection, which the peer may invalidate. */
 struct rs_mw2 {
 	/* NULL once the MW has gone. */
 	struct rs_proto_peer *peer;

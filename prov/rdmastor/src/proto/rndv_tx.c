@@ -279,8 +279,7 @@ bool rs_rndv_tx_pack_data(struct rs_op *op, struct rs_frame *frame)
 	return last;
 }
 
-/* The send that a CTS or a FIN names, if it is this peer's turn to speak of it.
- */
+/* The send that a CTS or a FIN names, if that record is in order now. */
 static struct rs_rndv_tx *find(struct rs_proto_peer *peer, uint64_t wire_id)
 {
 	struct rs_node *node = rs_table_find(&rs_peer_proto(peer)->rndv_txs,

@@ -12,12 +12,12 @@
  * The RTS carries an rkey while few others do. Otherwise the receiver sends a
  * CTS, and each answer is the next part: an RKEY to READ with, or if that part
  * cannot be registered, copies in DATA records. So nothing ever waits for
- *locked memory, and unmatched sends, which hold no credit, cannot hold up the
- *rest.
+ * locked memory, and unmatched sends, which hold no credit, cannot hold up the
+ * rest.
  *
  * An RTS waits for its MW to be bound only while no other message is ready
  * behind it. Otherwise it leaves without the rkey, which the CTS then finds
- *open.
+ * open.
  */
 #ifndef RS_PROTO_RNDV_TX_H
 #define RS_PROTO_RNDV_TX_H

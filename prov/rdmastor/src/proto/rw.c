@@ -82,7 +82,10 @@ static bool find_memory(struct rs_rw_ctx *rw, struct rs_wqe *wqe, size_t len)
 				   rw->writes ? 0 : RS_MR_WRITE, &wqe->rdma.mr);
 		if (!err)
 			return true;
-		/* An outstanding WQE will free its MR, and bring us back here.
+		/*
+		 * An outstanding WQE will free its MR, and bring us back here.
+		 *
+		 *
 		 */
 		if (err == -ENOMEM && conn->rdmas) {
 			conn->stats.rdma_waits_for = RS_FOR_MEMLOCK;

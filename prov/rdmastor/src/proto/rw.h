@@ -28,6 +28,8 @@ struct rs_rw_ctx {
 	 * The device checks one WQE at a time. So where a segment takes
 	 * several, its last byte goes first, and an overrun fails before it
 	 * changes anything. The second flag says that this has been done.
+	 *
+	 *
 	 */
 	bool checks_end;
 	bool end_is_checked;

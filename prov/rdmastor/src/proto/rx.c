@@ -17,8 +17,7 @@ static inline struct rs_op *find_receive(const struct rs_proto_peer *peer,
 	return posted ? rs_container_of(posted, struct rs_op, posted) : NULL;
 }
 
-/* Replaces *@found, which may be a multi-receive, with the message's own
- * receive. */
+/* Replaces a multi-receive in *@found with the message's own receive. */
 static int take_from_multi(struct rs_proto_peer *peer,
 			   const struct rs_envelope *envelope,
 			   struct rs_op **found)
@@ -35,8 +34,10 @@ static int take_from_multi(struct rs_proto_peer *peer,
 						&is_spent);
 			err = op ? 0 : -ENOMEM;
 		}
-		/* Empty messages never use a buffer up, but each takes a CQ
-		 * entry. */
+		/*
+		 * An empty message takes a CQ entry, and no room.
+		 *
+		 */
 		if (op && op->whole && !envelope->len)
 			rs_budget_charge_cq(peer);
 		if (is_spent) {

@@ -19,8 +19,7 @@
  * what the call lacked. Returns @err.
  */
 RS_COLD int rs_send_refuse(struct rs_proto *proto, int err);
-/* Takes any protocol. On failure, nothing has happened but that @op is freed.
- */
+/* For any protocol. On failure it frees @op, and does nothing else. */
 int rs_send_submit(struct rs_proto_peer *peer, struct rs_op *op,
 		   uint64_t flags);
 /* The same for a message, whose protocol it chooses. */
@@ -129,7 +128,10 @@ RS_ALWAYS_INLINE int rs_ep_send(struct rs_proto *proto,
 	peer->base.unfinished++;
 	if (peer->base.pending & RS_PENDING_REQUEST &&
 	    !rs_worker_holds_bursts(&proto->worker)) {
-		/* Those before it wait for a credit, and it leaves with them.
+		/*
+		 * Those before it wait for a credit, and it leaves with them.
+		 *
+		 *
 		 */
 		rs_list_append(&peer->tx.requests, &op->link);
 		peer->tx.request_count++;

@@ -78,8 +78,7 @@ void rs_ep_shut_down(struct rs_proto *proto, struct rs_ep *ep)
 		rs_worker_pause(&proto->worker);
 }
 
-/* A connected endpoint takes its one peer with it, and any other its worker's.
- */
+/* A connected endpoint disconnects its one peer, and any other all peers. */
 void rs_ep_close(struct rs_proto *proto, struct rs_ep *ep)
 {
 	struct rs_peer *peer = ep->cm.peer;
@@ -87,7 +86,10 @@ void rs_ep_close(struct rs_proto *proto, struct rs_ep *ep)
 	ep->is_closing = true;
 	rs_list_remove(&ep->srx_users);
 	ep->sends.is_muted = true;
-	/* A shared buffer that a message has taken must go back to its owner.
+	/*
+	 * A shared buffer that a message has taken must go back to its owner.
+	 *
+	 *
 	 */
 	ep->recvs.is_muted |= !ep->uses_srx;
 	memset(ep->counters, 0, sizeof(ep->counters));

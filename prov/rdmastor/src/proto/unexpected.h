@@ -10,13 +10,17 @@
 #define RS_TINY_PAYLOAD 64
 
 struct rs_unexpected {
-	/* It holds its source. Once claimed, its links serve the claims
-	 * instead. */
+	/*
+	 * It holds its source. Once claimed, it is linked as a claim.
+	 *
+	 */
 	struct rs_arrival arrival;
 	struct rs_envelope envelope;
 
-	/* Set while more of the message has to come over that peer's
-	 * connection. */
+	/*
+	 * Set while more of it has to come over that peer's connection.
+	 *
+	 */
 	struct rs_proto_peer *sender;
 	struct rs_list incomplete;
 	/* Why the rest will never come. */
@@ -50,8 +54,7 @@ void rs_unexpected_claim(struct rs_proto *proto, struct rs_unexpected *message,
 struct rs_unexpected *rs_unexpected_unclaim(struct rs_proto *proto,
 					    const void *context);
 
-/* Fails the messages whose rest was to come over the connection that has gone.
- */
+/* Fails the messages that were incomplete when the connection ended. */
 void rs_unexpected_flush(struct rs_proto_peer *peer, int err);
 /* Drops the messages of @peer, or without one, all. */
 void rs_unexpected_drop_from(struct rs_proto *proto,

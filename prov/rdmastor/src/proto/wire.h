@@ -64,8 +64,7 @@ static inline size_t rs_eager_span(size_t payload)
 			   RS_RECORD_ALIGN);
 }
 
-/* A message that stays with the sender. The argument is an rkey to all of it.
- */
+/* A message that stays with the sender. The argument is its rkey. */
 struct rs_wire_rts {
 	struct rs_wire_eager envelope;
 	uint64_t id;

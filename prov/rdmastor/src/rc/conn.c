@@ -195,8 +195,7 @@ void rs_rc_disconnect_qp(struct rs_rc_conn *conn)
 	conn->can_receive = false;
 }
 
-/* Our own port going down, or a path that has changed, looks like a dead peer.
- */
+/* Our own port being down, or a changed path, looks like a dead peer. */
 static void explain_timeout(struct rs_rc_conn *conn)
 {
 	if (!conn->base.was_open ||

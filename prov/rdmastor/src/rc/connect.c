@@ -563,6 +563,8 @@ void rs_rc_on_cm_event(struct rs_rc_iface *iface,
 		/*
 		 * A peer that has not had our RTU disconnects with a REJ. Its
 		 * CLOSING has come before either, but may not have been polled.
+		 *
+		 *
 		 */
 		rs_rc_drain(&iface->base);
 		rs_conn_on_disconnect(&conn->base);
@@ -571,6 +573,8 @@ void rs_rc_on_cm_event(struct rs_rc_iface *iface,
 		 * Linux calls an open connection unreachable when its neighbour
 		 * entry lapses, as in a port flap. The QP's retries decide
 		 * that.
+		 *
+		 *
 		 */
 		rs_conn_fail(&conn->base, event->err);
 	}

@@ -3,8 +3,8 @@
  * Wire credits: one connection's share of the receive buffers at both ends.
  *
  * Sending a frame spends a credit. The receiver earns it back by reposting the
- * buffer, and grants it anew in the header of its next frame. Its window is
- * the sum of the three stages that a credit passes through:
+ * buffer, and grants it anew in the header of its next frame. Its window is the
+ * sum of the three stages that a credit passes through:
  *
  *	granted --frame arrives--> consumed --repost--> owed --send--> granted
  *
@@ -13,8 +13,8 @@
  * most of the window is owed, which is always so when the peer is stuck, and
  * never so after a single NOOP.
  *
- * To shrink an idle peer's window, the receiver recalls it. The peer answers
- * by handing back what it holds beyond RS_MIN_RX_CREDITS.
+ * To shrink an idle peer's window, the receiver recalls it. The peer answers by
+ * handing back what it holds beyond RS_MIN_RX_CREDITS.
  *
  * This file is arithmetic only; a test searches all states of two peers.
  */
@@ -122,8 +122,7 @@ static inline bool rs_credits_plausible(const struct rs_credits *credits,
 	       credits->window - update.handback >= RS_MIN_RX_CREDITS;
 }
 
-/* For a frame that has arrived. Fails, changing nothing, if @update is false.
- */
+/* For a frame that has arrived. Fails, changing nothing, if it lies. */
 static inline int rs_credits_receive(struct rs_credits *credits,
 				     struct rs_credit_update update)
 {
@@ -149,8 +148,7 @@ static inline void rs_credits_reposted(struct rs_credits *credits)
 	credits->consumed = 0;
 }
 
-/* A recall freezes the window, so that the answer cannot go below the minimum.
- */
+/* A recall freezes the window, so the answer cannot take it too low. */
 static inline bool rs_credits_resizable(const struct rs_credits *credits)
 {
 	return credits->recall == RS_RECALL_NONE;

@@ -137,7 +137,10 @@ static void on_frame(struct rs_rc_iface *iface, struct ibv_wc *wc,
 
 	if (rs_unlikely(!conn))
 		return;
-	/* The buffer can be freed early, as nothing is posted during a batch.
+	/*
+	 * The buffer can be freed early, as nothing is posted during a batch.
+	 *
+	 *
 	 */
 	if (!iface->srq.is_shared)
 		rs_srq_recycle(&iface->srq, &conn->rx_credits);
@@ -221,8 +224,7 @@ void rs_rc_poll(struct rs_iface *base)
 	poll_batch(rs_rc_iface_of(base));
 }
 
-/* The CQ holds no more than is reserved in it, so what follows cannot keep us.
- */
+/* The CQ holds no more than is reserved, which bounds the loop under load. */
 void rs_rc_drain(struct rs_iface *base)
 {
 	struct rs_rc_iface *iface = rs_rc_iface_of(base);

@@ -50,7 +50,10 @@ enum rs_rc_cm_state {
 	RS_RC_RESOLVING_ADDR,
 	RS_RC_RESOLVING_ROUTE,
 	RS_RC_REQ_SENT,
-	/* We have accepted. The RTU opens it, or else the peer's first frame.
+	/*
+	 * We have accepted. The RTU opens it, or else the peer's first frame.
+	 *
+	 *
 	 */
 	RS_RC_REP_SENT,
 };
@@ -70,7 +73,10 @@ struct rs_rc_conn {
 	/* What RS_OP_FLUSH reads with. */
 	uint32_t flush_key;
 
-	/* Indexes into the send queue: the oldest WQE, and the next free one.
+	/*
+	 * Indexes into the send queue: the oldest WQE, and the next free one.
+	 *
+	 *
 	 */
 	unsigned int head;
 	unsigned int tail;
@@ -88,7 +94,10 @@ struct rs_rc_conn {
 
 	enum rs_rc_cm_state cm_state;
 	struct rdma_cm_id *id;
-	/* That holds a port of the application's choice, which a retry loses.
+	/*
+	 * It holds the application's own port, which a retry would lose.
+	 *
+	 *
 	 */
 	bool id_holds_port;
 	struct rs_route route;
@@ -111,8 +120,9 @@ rs_rc_find_conn(const struct rs_rc_iface *iface, uint32_t qp_num)
 }
 
 /*
- * A connection's end puts one of the peer's buffers in doubt, and only frames
- * clear that; see srq.h. So even a silent connected endpoint sends one.
+ * When this connection ends, the peer must audit its SRQ for a lost buffer, and
+ * only frames advance that audit; see srq.h. So even a silent connected
+ * endpoint sends one.
  */
 static inline void rs_rc_conn_open(struct rs_rc_conn *conn)
 {

@@ -153,7 +153,10 @@ void rs_routes_port_changed(struct rs_routes *routes, uint32_t number)
 			    SETTLE_TIME + rs_random() % SETTLE_TIME);
 	if (port->has_attrs && query_port(routes, port))
 		rs_path_cache_check(&port->cache, &port->attrs);
-	/* Kept, it would hold a descriptor, or if down would never be shared.
+	/*
+	 * Kept, it would hold a descriptor, or if down would never be shared.
+	 *
+	 *
 	 */
 	if (is_unused)
 		close_port(port);
@@ -189,7 +192,10 @@ int rs_route_resolve(struct rs_rc_conn *conn)
 		return -ENOMEM;
 	rs_cm_path_key(conn->id, key);
 	key->tos = peer->ep->tos;
-	/* A QoS policy may name a server's port, but not one picked by chance.
+	/*
+	 * A QoS policy may name a server's port, but not one picked by chance.
+	 *
+	 *
 	 */
 	key->service = rs_peer_is_rdm(peer) ? 0 : rs_addr_port(&peer->name);
 	conn->route.port = port;
@@ -278,7 +284,10 @@ void rs_routes_progress(struct rs_routes *routes, rs_route_error_fn *on_error)
 				request, struct rs_rc_conn, route.request);
 			int err = 0;
 
-			/* It may have failed since, and wait to be destroyed.
+			/*
+			 * It may have failed since, and wait to be destroyed.
+			 *
+			 *
 			 */
 			if (conn->base.state == RS_CONN_CONNECTING)
 				err = on_request_done(conn);
@@ -353,8 +362,7 @@ bool rs_route_take_event(struct rs_rc_conn *conn,
 	return false;
 }
 
-/* A record that is newer than the connect stays, or retries would flood the SA.
- */
+/* A record newer than the connect stays, or retries would flood the SA. */
 void rs_route_invalidate(struct rs_rc_conn *conn)
 {
 	struct rs_route *route = &conn->route;

@@ -34,14 +34,17 @@ struct rs_route {
 	struct rs_path_request request;
 	/* Set once the present attempt has submitted the request. */
 	struct rs_route_port *port;
-	/* rdma_cm is resolving the route for the resolver, which has no umad.
+	/*
+	 * rdma_cm is resolving the route for the resolver, which has no umad.
+	 *
+	 *
 	 */
 	bool cm_is_resolving;
 	/* When connecting began. A record from before then may be stale. */
 	uint64_t since;
 	/* The attempt goes by such a record. */
 	bool may_be_stale;
-	/* While that is asked for again: an identifier to ask with, and it. */
+	/* While asking again: an identifier to ask with, and the old record. */
 	struct rdma_cm_id *recheck_id;
 	struct ibv_path_record rechecked;
 };

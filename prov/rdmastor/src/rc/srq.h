@@ -7,9 +7,9 @@
  * borrows more from a reserve of FI_RDMASTOR_RX_RESERVE. Borrowers share that
  * evenly, and when it is spent the longest idle one is asked to hand back.
  *
- * Every buffer is posted, except between a poll and the repost that follows
- * it. Windows change only outside that gap, and together never exceed the
- * buffers, so each credit that a peer holds has a posted buffer behind it.
+ * Every buffer is posted, except between a poll and the repost that follows it.
+ * Windows change only outside that gap, and together never exceed the buffers,
+ * so each credit that a peer holds has a posted buffer behind it.
  *
  * On a device without SRQs the sharing is the same, but a buffer is posted only
  * once a window takes it, to that QP's own RQ. Only a frame takes it off again.
@@ -99,8 +99,7 @@ void rs_srq_destroy(struct rs_srq *srq);
 /* Opens a window of the minimum size. -ENOSPC means that a queue is full. */
 int rs_srq_join(struct rs_srq *srq, struct rs_rx_credits *window,
 		struct rs_qp *qp);
-/* Without an SRQ: fills the QP's RQ up to the window. Call it before granting.
- */
+/* Without an SRQ: fills the QP's RQ up to the window, before any grant. */
 int rs_srq_fill(struct rs_srq *srq, struct rs_rx_credits *window);
 /* Without an SRQ: the window's oldest buffer has completed. */
 void rs_srq_recycle(struct rs_srq *srq, struct rs_rx_credits *window);

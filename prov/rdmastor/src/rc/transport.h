@@ -31,8 +31,8 @@ int rs_rc_accept(struct rs_conn *conn, struct rs_cm_thread *cm_thread,
 		 struct rs_private_data data);
 
 /*
- * Takes the buffers and the QP of one more connection, to see whether they
- * fit. It never connects, and lasts until the worker shuts down.
+ * Takes the buffers and the QP of one more connection, to see whether they fit.
+ * It never connects, and lasts until the worker shuts down.
  */
 int rs_rc_try_conn(struct rs_worker *worker);
 

@@ -224,7 +224,7 @@ static inline bool is_frame_due(const struct rs_rc_conn *conn)
 	       conn->base.sends < conn->base.worker->options->conn_sends;
 }
 
-/* RDMA leaves the connection's last TX credit to frames, unless it has one. */
+/* RDMA leaves the last TX credit to frames, unless there is only one. */
 static inline bool is_rdma_due(const struct rs_rc_conn *conn)
 {
 	unsigned int rdmas = conn->base.rdmas;
