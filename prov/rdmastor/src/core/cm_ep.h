@@ -40,11 +40,7 @@ struct rs_cm_ep {
 	/* RS_FEATURE_* bits, which the handshake tells the peer. */
 	unsigned int features;
 	uint8_t tos;
-	/*
-	 * Sets @peer's fi_addr if the AV has its name, and so holds the peer.
-	 *
-	 *
-	 */
+	/* If the AV has @peer's name, sets its fi_addr, and holds it. */
 	void (*find_fi_addr)(struct rs_cm_ep *ep, struct rs_peer *peer);
 
 	/* The rest is for connected endpoints. Others have no "peer". */

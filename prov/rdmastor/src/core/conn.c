@@ -247,11 +247,7 @@ static void judge_peer(const struct rs_conn *conn, bool was_orderly)
 	}
 	if (!peer->in_doubt)
 		return;
-	/*
-	 * The AV then holds the peer, so the next receive sees the doubt.
-	 *
-	 *
-	 */
+	/* The AV then holds the peer, so the next receive sees the doubt. */
 	peer->ep->find_fi_addr(peer->ep, peer);
 	if (!peer->directed_recvs)
 		return;

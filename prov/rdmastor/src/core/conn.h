@@ -30,7 +30,7 @@ void rs_conn_disconnect(struct rs_conn *conn);
 /* Ends a connection whose closing has taken too long. */
 void rs_conn_cut_short(struct rs_conn *conn);
 void rs_conn_fail(struct rs_conn *conn, int err);
-/* It polls, so no poll and no upcall may lead to it. */
+/* It polls, so never call it from a poll or an upcall. */
 void rs_conn_destroy(struct rs_conn *conn);
 
 /* For one that has failed: whether that is because the peer has closed. */
@@ -82,7 +82,7 @@ static inline void rs_conn_set_ready(struct rs_conn *conn)
 
 void rs_worker_flush_ready(struct rs_worker *worker);
 
-/* Between polls, only FI_MORE leaves a connection on the ready list. */
+/* Whether FI_MORE has held work back. Between polls, only that is ready. */
 static inline bool rs_worker_holds_bursts(const struct rs_worker *worker)
 {
 	return !rs_list_empty(&worker->ready);

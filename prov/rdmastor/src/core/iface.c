@@ -22,16 +22,18 @@ static void review_tx_credits(struct rs_timer *timer)
 void rs_iface_init(struct rs_iface *iface, struct rs_worker *worker,
 		   struct rs_rail *rail, const struct rs_iface_ops *ops)
 {
-	*iface = (struct rs_iface){ .ops = ops,
-				    .next = worker->ifaces,
-				    .worker = worker,
-				    .rail = rail };
+	struct rs_iface **end = &worker->ifaces;
+
+	*iface =
+		(struct rs_iface){ .ops = ops, .worker = worker, .rail = rail };
 	rs_tx_credit_pool_init(&iface->tx_credits,
 			       worker->options->interface_credits,
 			       worker->options->peer_credits);
 	rs_timer_init(&iface->tx_credit_review, &worker->timers,
 		      review_tx_credits);
-	worker->ifaces = iface;
+	while (*end)
+		end = &(*end)->next;
+	*end = iface;
 }
 
 void rs_iface_break(struct rs_iface *iface, const char *cause)

@@ -5,7 +5,7 @@
 
 #include "core/conn.h"
 
-/* Adds @iface to @worker, whose close closes it. It needs the domain's lock. */
+/* Appends @iface to @worker, which closes it. It needs the domain's lock. */
 void rs_iface_init(struct rs_iface *iface, struct rs_worker *worker,
 		   struct rs_rail *rail, const struct rs_iface_ops *ops);
 

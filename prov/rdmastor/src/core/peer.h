@@ -38,8 +38,6 @@ struct rs_peer {
 	/*
 	 * The peer that its messages are matched as: itself, except for the
 	 * accepting end of a worker's connection to its own name.
-	 *
-	 *
 	 */
 	struct rs_peer *source;
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * Making progress on a worker, from the application's calls or the progress
- * thread. No poll and no upcall may lead to these.
+ * thread. Never call these from a poll or an upcall.
  */
 #ifndef RS_CORE_PROGRESS_H
 #define RS_CORE_PROGRESS_H

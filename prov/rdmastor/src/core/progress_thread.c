@@ -68,7 +68,7 @@ static void take_input(struct rs_worker *worker)
 	async->has_input = false;
 	for (struct rs_iface *iface = worker->ifaces; iface;
 	     iface = iface->next) {
-		if (!iface->ops->on_input(iface))
+		if (!iface->ops->on_input || !iface->ops->on_input(iface))
 			continue;
 		async->is_armed = false;
 		if (worker->domain->auto_progress && !async->is_active)
@@ -78,11 +78,7 @@ static void take_input(struct rs_worker *worker)
 
 static bool should_hurry(const struct rs_worker *worker)
 {
-	/*
-	 * While the ifaces stay armed, nothing has arrived that needs a poll.
-	 *
-	 *
-	 */
+	/* While the ifaces stay armed, nothing has arrived to be polled. */
 	return worker->async.saw_backlog || worker->backlogged_conns ||
 	       worker->bind_done.pending ||
 	       (worker->domain->auto_progress && !worker->async.is_armed);
@@ -94,11 +90,7 @@ static void check_application(struct rs_worker *worker, uint64_t now)
 	bool sleeps = rs_worker_has_sleeper(worker);
 	bool is_away = sleeps || worker->polls == async->polls_seen;
 
-	/*
-	 * A return or a sleep counts at once, an absence only when it is due.
-	 *
-	 *
-	 */
+	/* A return or a sleep counts at once, an absence only at a check. */
 	if (now < async->check.deadline &&
 	    (is_away == async->is_active || (is_away && !sleeps)))
 		return;

@@ -41,11 +41,7 @@ void rs_peer_shut_down(struct rs_peer *peer)
 		begin_closing(peer->conn);
 	while (peer->conn) {
 		rs_worker_drain(worker);
-		/*
-		 * From CLOSING on, the connection's own timer bounds the wait.
-		 *
-		 *
-		 */
+		/* From CLOSING on, the connection's timer bounds the wait. */
 		if (peer->conn->state == RS_CONN_OPEN &&
 		    !(peer->notices & RS_NOTICE_CLOSING) &&
 		    linger_is_over(&linger, worker, peer->unfinished))

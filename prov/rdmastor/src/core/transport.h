@@ -12,6 +12,12 @@
  * through struct rs_upcalls as much as its credits allow. So what need not wait
  * leaves within the call, and what had to wait leaves together in one frame.
  *
+ * Besides moving data, a transport accepts connections: it finds the peer with
+ * rs_peer_lookup(), and settles connects that cross or that go to itself. Its
+ * handshake checks a version, and gives the peer its features and incarnation.
+ * It sends rs_peer.notices with each frame and stores those it gets in
+ * remote_notices, and keeps the fields of rs_conn that are marked below.
+ *
  * All of it runs under the worker's lock.
  */
 #ifndef RS_CORE_TRANSPORT_H
@@ -121,18 +127,14 @@ struct rs_recv_wqe {
 	struct rs_list link;
 	struct rs_sge local;
 	uint32_t byte_len;
-	/*
-	 * It was consumed by a WRITE with immediate data, and holds no bytes.
-	 *
-	 *
-	 */
+	/* A WRITE with immediate data took it, so it holds no bytes. */
 	bool is_write;
 	bool has_imm;
 	uint32_t imm;
 	uint32_t invalidated_rkey;
 };
 
-/* docs/architecture.md has the diagram. The order matters. */
+/* docs/architecture.md has the diagram. States are compared with < and >. */
 enum rs_conn_state {
 	/* A connected endpoint's, before fi_connect() or fi_accept(). */
 	RS_CONN_IDLE,
@@ -162,7 +164,7 @@ struct rs_conn {
 	const struct rs_conn_ops *ops;
 	struct rs_worker *worker;
 	struct rs_iface *iface;
-	/* Held. */
+	/* The connection holds a reference. */
 	struct rs_peer *peer;
 	enum rs_conn_state state;
 	int err;
@@ -175,7 +177,7 @@ struct rs_conn {
 	/* The transport's while connecting, and then for disconnecting. */
 	struct rs_timer timer;
 
-	/* The transport keeps these up to date. */
+	/* The transport keeps these up to date, as far as "stats". */
 	struct rs_conn_limits {
 		size_t read_size;
 		size_t write_size;
@@ -216,28 +218,25 @@ struct rs_conn_ops {
 	/*
 	 * A registered buffer for next_rdma() to copy through. After NULL, the
 	 * transport calls rs_conn_tx_progress() when one is free.
-	 *
-	 *
 	 */
 	struct rs_buf *(*get_buf)(struct rs_conn *conn);
 	/*
-	 * Raw only: appends @recv to "recvs", and posts it as soon as it can.
-	 *
-	 *
+	 * Raw only, or else NULL: appends @recv to "recvs", and posts it as
+	 * soon as it can.
 	 */
 	int (*post_recv)(struct rs_conn *conn, struct rs_recv_wqe *recv);
-	/* Posts a WQE that the peer's device completes without a credit. */
+	/*
+	 * Posts a WQE that needs no receive buffer, nor the peer's processor.
+	 */
 	void (*keepalive)(struct rs_conn *conn);
 	/* Tells the peer. Its answer leads to rs_conn_on_disconnect(). */
 	int (*disconnect)(struct rs_conn *conn);
 	/* Stops all traffic. It makes no upcall, so it is safe anywhere. */
 	void (*halt)(struct rs_conn *conn);
 	/*
-	 * Once halted: delivers what had arrived, makes the halted() upcall if
-	 * an MW could be bound, fails the outstanding WQEs, and frees all but
-	 * @conn's own memory.
-	 *
-	 *
+	 * Once halted: delivers what had arrived, makes the halted() upcall
+	 * unless it never had a QP, fails the outstanding WQEs, and frees all
+	 * but @conn's own memory.
 	 */
 	void (*destroy)(struct rs_conn *conn);
 
@@ -263,28 +262,29 @@ struct rs_iface_ops {
 	int (*start)(struct rs_iface *iface);
 	/* No connection is left. It frees @iface. */
 	void (*close)(struct rs_iface *iface);
-	/*
-	 * Starts a connection with rs_conn_create() and rs_conn_connecting().
-	 *
-	 *
-	 */
+	/* Starts one with rs_conn_create() and rs_conn_connecting(). */
 	int (*connect)(struct rs_iface *iface, struct rs_peer *peer);
 
 	/*
 	 * Handles one batch of completions, and marks the connections that they
 	 * concern with rs_conn_set_ready(). Nothing is sent during a batch.
-	 *
-	 *
 	 */
 	void (*poll)(struct rs_iface *iface);
 	/* The same for all that have completed so far. */
 	void (*drain)(struct rs_iface *iface);
-	/* Has the next completion make a watched descriptor readable. */
+	/*
+	 * Asks that the next completion make a watched descriptor readable. If
+	 * that fails, the progress thread polls every millisecond instead.
+	 */
 	int (*arm)(struct rs_iface *iface);
 
-	/* On the progress thread. Returns whether arm() has fired. */
+	/*
+	 * The progress thread calls these two: when a watched descriptor is
+	 * readable, and for an event of the iface's rail. Without the one or
+	 * the other, each may be NULL. The first returns whether a completion
+	 * has used up arm().
+	 */
 	bool (*on_input)(struct rs_iface *iface);
-	/* On the progress thread, for an event of the iface's rail. */
 	void (*on_rail_event)(struct rs_iface *iface,
 			      const struct rs_device_event *event);
 	void (*dump)(const struct rs_iface *iface,
@@ -296,7 +296,10 @@ struct rs_iface_ops {
  * poll() makes may not call rs_conn_tx_progress().
  */
 struct rs_upcalls {
-	/* From transmit(): responses, and requests if @wqe is of that kind. */
+	/*
+	 * From transmit(): writes up to RS_FRAME_ROOM bytes, and returns how
+	 * many. It adds requests only if @wqe is of kind RS_WQE_REQUEST.
+	 */
 	size_t (*fill_frame)(struct rs_peer *peer, struct rs_wqe *wqe,
 			     char *to);
 	/* From transmit(): the responses filled in so far have been posted. */
@@ -305,7 +308,7 @@ struct rs_upcalls {
 	bool (*next_rdma)(struct rs_peer *peer, struct rs_wqe *wqe,
 			  struct rs_rdma *rdma);
 
-	/* For each WQE that took a TX credit, in the order of posting. */
+	/* For each WQE but RS_WQE_RESPONSE, in the order of posting. */
 	void (*complete)(struct rs_peer *peer, struct rs_wqe *wqe, int err);
 	/* The bytes are gone on return. An error ends the connection. */
 	int (*receive)(struct rs_peer *peer, const char *bytes, size_t len);
@@ -322,18 +325,12 @@ struct rs_upcalls {
 	void (*opened)(struct rs_peer *peer);
 	/*
 	 * The peer's connection has been destroyed, though peer->conn is still
-	 * set, and what was under way fails. If operations are then left
-	 * pending and no new connection can be made, it is called again with
+	 * set, and what was under way fails. Deferred operations stay, and
+	 * core/ reconnects for them. If it cannot, it calls this again with
 	 * peer->conn NULL.
-	 *
-	 *
 	 */
 	void (*closed)(struct rs_peer *peer, int err);
-	/*
-	 * Nothing more will arrive from @peer, or if that is NULL from anyone.
-	 *
-	 *
-	 */
+	/* Nothing more will come from @peer; with NULL, from anyone. */
 	void (*peer_lost)(struct rs_worker *worker, struct rs_peer *peer,
 			  int err);
 	/* A bind or an unbind on rs_worker.bind_done has completed. */

@@ -30,11 +30,7 @@
 struct rs_app_thread {
 	struct rs_list link;
 	pthread_t id;
-	/*
-	 * For a watcher: the first signal that it has to see, and the latest.
-	 *
-	 *
-	 */
+	/* For a watcher: the first signal that it has missed, and the last. */
 	uint64_t first_signal;
 	uint64_t last_signal;
 };

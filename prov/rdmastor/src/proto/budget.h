@@ -25,7 +25,7 @@
 void rs_budget_init(struct rs_proto *proto);
 
 void rs_budget_charge(struct rs_proto_peer *peer, size_t bytes);
-/* This may send, so no poll may lead to it. */
+/* This may send, so never call it from a poll. */
 void rs_budget_refund(struct rs_proto *proto, struct rs_proto_peer *peer,
 		      size_t bytes);
 /* A message has arrived, and there is no memory to keep it in. */

@@ -19,11 +19,7 @@ static const struct record_rule {
 	uint8_t fixed;
 	uint8_t flags;
 	bool has_payload;
-	/*
-	 * The record lies wholly in the frame. Fails with -EPROTO or -ENOMEM.
-	 *
-	 *
-	 */
+	/* All of @record is in the frame. Fails with -EPROTO or -ENOMEM. */
 	int (*handle)(struct rs_proto_peer *peer,
 		      const struct rs_record *record);
 } rules[RS_RECORD_TYPES] = {

@@ -17,21 +17,18 @@ struct rs_proto_peer;
 
 /* One way to carry out an operation that this end initiates. */
 struct rs_protocol {
-	/* Its order lets it begin. It queues its work, and sends nothing. */
+	/* Called once ordering allows. It queues work, and sends nothing. */
 	int (*start)(struct rs_proto_peer *peer, struct rs_op *op);
 	/*
-	 * It is first on the peer's queue of requests. Puts its next record in
-	 * @frame, and leaves the queue with its last. Returns whether it has.
-	 *
-	 *
+	 * Puts the next record of @op, which is first on the peer's queue of
+	 * requests, in @frame. After the last one, it dequeues @op and returns
+	 * true.
 	 */
 	bool (*pack)(struct rs_proto_peer *peer, struct rs_op *op,
 		     struct rs_frame *frame);
 	/*
 	 * May be NULL. Frees its state, started or not, as it ends with @err.
 	 * Returns the error to report.
-	 *
-	 *
 	 */
 	int (*finish)(struct rs_proto *proto, struct rs_op *op, int err);
 };
@@ -87,8 +84,6 @@ struct rs_op {
 	 * Its buffer is one piece, and it asks for nothing special. A plain
 	 * send also has at most 4 KiB. Neighbours that are plain are packed,
 	 * matched and completed as a batch, by loops that know no other case.
-	 *
-	 *
 	 */
 	bool is_plain;
 	/* A receive that hands out others; see multi_recv.h. */

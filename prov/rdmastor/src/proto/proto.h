@@ -57,11 +57,7 @@ struct rs_proto {
 	struct rs_list claimed;
 	struct rs_budget budget;
 
-	/*
-	 * Rendezvous by id: all that we send, and those that await an answer.
-	 *
-	 *
-	 */
+	/* Rendezvous by id: all that we send, and those with a CTS out. */
 	struct rs_table rndv_txs;
 	struct rs_table open_cts;
 	uint64_t last_rndv_id;

@@ -118,11 +118,7 @@ static void peek(struct rs_proto *proto, struct rs_op *op, bool claim)
 	struct rs_unexpected *message;
 
 	op->counts_as = RS_COUNTS_NOWHERE;
-	/*
-	 * In a loop of peeks the CQ is never empty, so reading it never polls.
-	 *
-	 *
-	 */
+	/* A loop of peeks never finds its CQ empty, and so would not poll. */
 	rs_worker_progress(worker);
 	message = rs_unexpected_find(proto, true, &op->posted.pattern);
 	if (!message) {

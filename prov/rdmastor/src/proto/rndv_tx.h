@@ -9,11 +9,11 @@
  *						       <- READ   /
  *						       <- FIN
  *
- * The RTS carries an rkey while few others do. Otherwise the receiver sends a
- * CTS, and each answer is the next part: an RKEY to READ with, or if that part
- * cannot be registered, copies in DATA records. So nothing ever waits for
- * locked memory, and unmatched sends, which hold no credit, cannot hold up the
- * rest.
+ * Up to FI_RDMASTOR_HEADER_KEYS RTSs carry an rkey. Otherwise the receiver
+ * sends a CTS, and each answer is the next part: an RKEY to READ with, or if
+ * that part cannot be registered, copies in DATA records. So nothing ever waits
+ * for locked memory, and unmatched sends, which hold no credit, cannot hold up
+ * the rest.
  *
  * An RTS waits for its MW to be bound only while no other message is ready
  * behind it. Otherwise it leaves without the rkey, which the CTS then finds
@@ -76,8 +76,9 @@ int rs_rndv_tx_on_fin(struct rs_proto_peer *peer,
 /* Returns the peer that may now have something to send, or NULL. */
 struct rs_proto_peer *rs_rndv_tx_on_rkey_change(struct rs_rkey *rkey);
 
-/* The connection has halted; and it has gone. */
+/* Frees the type 2 MWs of a connection that has halted. */
 void rs_rndv_tx_abandon_mws(struct rs_proto_peer *peer);
+/* Fails the sends of a connection that has gone. */
 void rs_rndv_tx_flush(struct rs_proto_peer *peer, int err);
 
 #endif

@@ -82,11 +82,7 @@ static bool find_memory(struct rs_rw_ctx *rw, struct rs_wqe *wqe, size_t len)
 				   rw->writes ? 0 : RS_MR_WRITE, &wqe->rdma.mr);
 		if (!err)
 			return true;
-		/*
-		 * An outstanding WQE will free its MR, and bring us back here.
-		 *
-		 *
-		 */
+		/* An outstanding WQE will free its MR, and bring us back. */
 		if (err == -ENOMEM && conn->rdmas) {
 			conn->stats.rdma_waits_for = RS_FOR_MEMLOCK;
 			return false;

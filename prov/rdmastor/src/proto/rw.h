@@ -28,8 +28,6 @@ struct rs_rw_ctx {
 	 * The device checks one WQE at a time. So where a segment takes
 	 * several, its last byte goes first, and an overrun fails before it
 	 * changes anything. The second flag says that this has been done.
-	 *
-	 *
 	 */
 	bool checks_end;
 	bool end_is_checked;
@@ -53,8 +51,8 @@ struct rs_rw_ctx {
 };
 
 /*
- * Goes on from the context's offset. Without any segment it flushes, and only
- * on a raw connection may one be empty.
+ * Goes on from the context's offset. With a @count of zero it only flushes. A
+ * segment may have no bytes only on a raw connection.
  */
 void rs_rw_start(struct rs_proto_peer *peer, struct rs_rw_ctx *rw,
 		 struct fi_rma_iov *segments, size_t count);

@@ -34,10 +34,7 @@ static int take_from_multi(struct rs_proto_peer *peer,
 						&is_spent);
 			err = op ? 0 : -ENOMEM;
 		}
-		/*
-		 * An empty message takes a CQ entry, and no room.
-		 *
-		 */
+		/* An empty message takes a CQ entry, and no room. */
 		if (op && op->whole && !envelope->len)
 			rs_budget_charge_cq(peer);
 		if (is_spent) {

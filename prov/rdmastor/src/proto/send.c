@@ -33,11 +33,7 @@ void rs_send_unpark(struct rs_proto_peer *peer)
 		rs_list_unlink(&op->link);
 		err = start(peer, op);
 		if (err) {
-			/*
-			 * Back to the front, to fail with all that follow it.
-			 *
-			 *
-			 */
+			/* Back to the front, to fail with all behind it. */
 			rs_list_append(order->parked.next, &op->link);
 			rs_tx_cancel_parked(peer, err, false);
 			break;

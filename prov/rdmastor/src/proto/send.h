@@ -4,8 +4,8 @@
  * and then the transport pulls. So one path serves one that leaves at once, one
  * that waits for credits, and one that waits for the connection to open.
  *
- * A plain send is inline, so that an entry point keeps its arguments in
- * registers, and tests only the flags that it can have.
+ * A plain send is compiled inline, so that an entry point keeps its arguments
+ * in registers, and tests only the flags that it can have.
  */
 #ifndef RS_PROTO_SEND_H
 #define RS_PROTO_SEND_H
@@ -27,7 +27,7 @@ int rs_send_message(struct rs_proto_peer *peer, struct rs_op *op,
 		    uint64_t flags);
 /* An inject, and a completion at once. A later failure has no context. */
 int rs_ep_send_and_complete(struct rs_proto *proto, const struct rs_call *call);
-/* All but @room->size. */
+/* Fills in all but @room->size. */
 void rs_peer_room(const struct rs_proto_peer *peer,
 		  struct fi_rdmastor_room *room);
 
@@ -128,11 +128,7 @@ RS_ALWAYS_INLINE int rs_ep_send(struct rs_proto *proto,
 	peer->base.unfinished++;
 	if (peer->base.pending & RS_PENDING_REQUEST &&
 	    !rs_worker_holds_bursts(&proto->worker)) {
-		/*
-		 * Those before it wait for a credit, and it leaves with them.
-		 *
-		 *
-		 */
+		/* It leaves with those before it, which await a credit. */
 		rs_list_append(&peer->tx.requests, &op->link);
 		peer->tx.request_count++;
 	} else {

@@ -86,11 +86,7 @@ void rs_ep_close(struct rs_proto *proto, struct rs_ep *ep)
 	ep->is_closing = true;
 	rs_list_remove(&ep->srx_users);
 	ep->sends.is_muted = true;
-	/*
-	 * A shared buffer that a message has taken must go back to its owner.
-	 *
-	 *
-	 */
+	/* A shared buffer that a message has taken goes back to its owner. */
 	ep->recvs.is_muted |= !ep->uses_srx;
 	memset(ep->counters, 0, sizeof(ep->counters));
 

@@ -10,17 +10,11 @@
 #define RS_TINY_PAYLOAD 64
 
 struct rs_unexpected {
-	/*
-	 * It holds its source. Once claimed, it is linked as a claim.
-	 *
-	 */
+	/* It holds its source. Once claimed, it is linked as a claim. */
 	struct rs_arrival arrival;
 	struct rs_envelope envelope;
 
-	/*
-	 * Set while more of it has to come over that peer's connection.
-	 *
-	 */
+	/* Set while more of it has to come over that peer's connection. */
 	struct rs_proto_peer *sender;
 	struct rs_list incomplete;
 	/* Why the rest will never come. */

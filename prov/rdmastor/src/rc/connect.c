@@ -433,6 +433,8 @@ static enum rs_reject_reason reason_to_reject(const struct rs_peer *peer,
 {
 	const struct rs_worker *worker = peer->worker;
 
+	/* Both ends choose the same transport for each other. */
+	rs_assert(!peer->conn || peer->conn->iface->rail);
 	if (theirs->incarnation == peer->incarnation &&
 	    theirs->serial < peer->serial)
 		return RS_REJECT_STALE;
@@ -563,8 +565,6 @@ void rs_rc_on_cm_event(struct rs_rc_iface *iface,
 		/*
 		 * A peer that has not had our RTU disconnects with a REJ. Its
 		 * CLOSING has come before either, but may not have been polled.
-		 *
-		 *
 		 */
 		rs_rc_drain(&iface->base);
 		rs_conn_on_disconnect(&conn->base);
@@ -573,8 +573,6 @@ void rs_rc_on_cm_event(struct rs_rc_iface *iface,
 		 * Linux calls an open connection unreachable when its neighbour
 		 * entry lapses, as in a port flap. The QP's retries decide
 		 * that.
-		 *
-		 *
 		 */
 		rs_conn_fail(&conn->base, event->err);
 	}

@@ -137,11 +137,7 @@ static void on_frame(struct rs_rc_iface *iface, struct ibv_wc *wc,
 
 	if (rs_unlikely(!conn))
 		return;
-	/*
-	 * The buffer can be freed early, as nothing is posted during a batch.
-	 *
-	 *
-	 */
+	/* It can be freed this early, as nothing is posted during a batch. */
 	if (!iface->srq.is_shared)
 		rs_srq_recycle(&iface->srq, &conn->rx_credits);
 	if (!check_receive(conn, wc))

@@ -50,11 +50,7 @@ enum rs_rc_cm_state {
 	RS_RC_RESOLVING_ADDR,
 	RS_RC_RESOLVING_ROUTE,
 	RS_RC_REQ_SENT,
-	/*
-	 * We have accepted. The RTU opens it, or else the peer's first frame.
-	 *
-	 *
-	 */
+	/* We have accepted. The RTU opens it, or the peer's first frame. */
 	RS_RC_REP_SENT,
 };
 
@@ -73,11 +69,7 @@ struct rs_rc_conn {
 	/* What RS_OP_FLUSH reads with. */
 	uint32_t flush_key;
 
-	/*
-	 * Indexes into the send queue: the oldest WQE, and the next free one.
-	 *
-	 *
-	 */
+	/* In the send queue: the oldest WQE, and the next free one. */
 	unsigned int head;
 	unsigned int tail;
 	unsigned int rdma_limit;
@@ -94,11 +86,7 @@ struct rs_rc_conn {
 
 	enum rs_rc_cm_state cm_state;
 	struct rdma_cm_id *id;
-	/*
-	 * It holds the application's own port, which a retry would lose.
-	 *
-	 *
-	 */
+	/* It holds the application's own port, which a retry would lose. */
 	bool id_holds_port;
 	struct rs_route route;
 	unsigned int attempts;

@@ -153,11 +153,7 @@ void rs_routes_port_changed(struct rs_routes *routes, uint32_t number)
 			    SETTLE_TIME + rs_random() % SETTLE_TIME);
 	if (port->has_attrs && query_port(routes, port))
 		rs_path_cache_check(&port->cache, &port->attrs);
-	/*
-	 * Kept, it would hold a descriptor, or if down would never be shared.
-	 *
-	 *
-	 */
+	/* Kept, it would hold an fd, or if down would never be shared. */
 	if (is_unused)
 		close_port(port);
 	rs_timer_set(&routes->timer, 0);
@@ -192,11 +188,7 @@ int rs_route_resolve(struct rs_rc_conn *conn)
 		return -ENOMEM;
 	rs_cm_path_key(conn->id, key);
 	key->tos = peer->ep->tos;
-	/*
-	 * A QoS policy may name a server's port, but not one picked by chance.
-	 *
-	 *
-	 */
+	/* A QoS policy may name a server's port, but not a random one. */
 	key->service = rs_peer_is_rdm(peer) ? 0 : rs_addr_port(&peer->name);
 	conn->route.port = port;
 	/* There will be no second attempt, so this one needs a fresh record. */
@@ -284,11 +276,7 @@ void rs_routes_progress(struct rs_routes *routes, rs_route_error_fn *on_error)
 				request, struct rs_rc_conn, route.request);
 			int err = 0;
 
-			/*
-			 * It may have failed since, and wait to be destroyed.
-			 *
-			 *
-			 */
+			/* It may have failed since it asked. */
 			if (conn->base.state == RS_CONN_CONNECTING)
 				err = on_request_done(conn);
 			if (err)

@@ -34,11 +34,7 @@ struct rs_route {
 	struct rs_path_request request;
 	/* Set once the present attempt has submitted the request. */
 	struct rs_route_port *port;
-	/*
-	 * rdma_cm is resolving the route for the resolver, which has no umad.
-	 *
-	 *
-	 */
+	/* rdma_cm is asking on behalf of a resolver that has no umad. */
 	bool cm_is_resolving;
 	/* When connecting began. A record from before then may be stale. */
 	uint64_t since;

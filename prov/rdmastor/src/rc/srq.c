@@ -14,10 +14,7 @@ void rs_srq_init(struct rs_srq *srq, struct rs_queues *queues,
 	size_t depth = (size_t)options->max_peers * RS_MIN_RX_CREDITS +
 		       options->rx_reserve;
 
-	/*
-	 * Hardware pins the SRQ too, so make it no deeper than we can fill.
-	 *
-	 */
+	/* Hardware pins the SRQ too, so make it no deeper than we can fill. */
 	depth = rs_min(depth, pools->limit / RS_BUF_SIZE) + DEPTH_SLACK;
 	*srq = (struct rs_srq){
 		.queues = queues,
