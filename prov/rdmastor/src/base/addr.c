@@ -45,15 +45,14 @@ int rs_addr_set(union rs_addr *addr, const void *from, size_t len)
 	return 0;
 }
 
-/* getaddrinfo() would keep the low bits of such a number. */
-static bool is_beyond_ports(const char *service)
+/* getaddrinfo() would silently truncate such a port number. */
+static bool port_overflows(const char *service)
 {
 	char *end;
 
 	return strtoull(service, &end, 10) > UINT16_MAX && !*end;
 }
 
-/* What is to be looked up. */
 struct query {
 	const char *node;
 	const char *service;
@@ -62,7 +61,7 @@ struct query {
 	char parts[NI_MAXHOST + NI_MAXSERV];
 };
 
-static bool take_format(struct query *query, const char *format)
+static bool parse_format(struct query *query, const char *format)
 {
 	sa_family_t family;
 
@@ -78,7 +77,7 @@ static bool take_format(struct query *query, const char *format)
 	return query->family == family;
 }
 
-/* Splits FORMAT://[NODE][:SERVICE][/FIELDS][?KEYS], if the node is such. */
+/* If the node is FORMAT://[NODE][:SERVICE][/FIELDS][?KEYS], splits it. */
 static bool split_string(struct query *query)
 {
 	char *node, *rest;
@@ -109,7 +108,7 @@ static bool split_string(struct query *query)
 	query->node = *node ? node : NULL;
 	if (*rest)
 		query->service = rest;
-	return take_format(query, query->parts);
+	return parse_format(query, query->parts);
 }
 
 static void collect(struct rs_addrs *addrs, const struct addrinfo *found,
@@ -138,7 +137,7 @@ static int look_up(struct rs_addrs *addrs, const struct query *query,
 	struct addrinfo *found;
 	int err;
 
-	if (is_beyond_ports(service))
+	if (port_overflows(service))
 		return -EADDRNOTAVAIL;
 	do {
 		err = getaddrinfo(query->node, service, &hints, &found);
@@ -193,7 +192,7 @@ static int add_to_name(char name[NI_MAXHOST], const char *node, size_t count)
 
 	while (stem && isdigit((unsigned char)node[stem - 1]))
 		stem--;
-	/* One that is too large reads as the largest. */
+	/* On overflow this gives ULLONG_MAX, which is refused below. */
 	first = strtoull(node + stem, NULL, 10);
 	if (stem == len || first > ULLONG_MAX - count ||
 	    snprintf(name, NI_MAXHOST, "%.*s%0*llu", stem, node, len - stem,
@@ -300,31 +299,23 @@ uint64_t rs_addr_hash(const union rs_addr *addr)
 			    rs_hash_pair(words[0], words[1]));
 }
 
-static void format_host(const union rs_addr *addr, char to[INET6_ADDRSTRLEN])
-{
-	size_t len;
-
-	if (!inet_ntop(addr->sa.sa_family, host_bytes(addr, &len), to,
-		       INET6_ADDRSTRLEN))
-		snprintf(to, INET6_ADDRSTRLEN, "?");
-}
-
 struct rs_addr_text rs_addr_format_host(const union rs_addr *addr)
 {
-	struct rs_addr_text out;
+	struct rs_addr_text out = { "?" };
+	size_t len;
 
-	format_host(addr, out.text);
+	inet_ntop(addr->sa.sa_family, host_bytes(addr, &len), out.text,
+		  sizeof(out.text));
 	return out;
 }
 
 struct rs_addr_text rs_addr_format(const union rs_addr *addr)
 {
-	char host[INET6_ADDRSTRLEN];
 	struct rs_addr_text out;
 
-	format_host(addr, host);
 	snprintf(out.text, sizeof(out.text),
-		 addr->sa.sa_family == AF_INET6 ? "[%s]:%u" : "%s:%u", host,
+		 addr->sa.sa_family == AF_INET6 ? "[%.*s]:%u" : "%.*s:%u",
+		 INET6_ADDRSTRLEN - 1, rs_addr_format_host(addr).text,
 		 rs_addr_port(addr));
 	return out;
 }
@@ -333,7 +324,6 @@ struct rs_addr_text rs_addr_format_subnet(const union rs_addr *addr,
 					  const union rs_addr *mask)
 {
 	union rs_addr network = *addr;
-	char host[INET6_ADDRSTRLEN];
 	struct rs_addr_text out;
 	uint8_t prefix = 0;
 	size_t len;
@@ -344,7 +334,7 @@ struct rs_addr_text rs_addr_format_subnet(const union rs_addr *addr,
 		bytes[i] &= keep[i];
 		prefix = (uint8_t)(prefix + __builtin_popcount(keep[i]));
 	}
-	format_host(&network, host);
-	snprintf(out.text, sizeof(out.text), "%s/%u", host, prefix);
+	snprintf(out.text, sizeof(out.text), "%.*s/%u", INET6_ADDRSTRLEN - 1,
+		 rs_addr_format_host(&network).text, prefix);
 	return out;
 }

@@ -18,10 +18,10 @@ struct rs_addr_text {
 	char text[INET6_ADDRSTRLEN + sizeof("[]:65535")];
 };
 
-/* Zero for a family that we do not speak. */
+/* Zero for a family other than IPv4 and IPv6. */
 size_t rs_addr_size(sa_family_t family);
 
-/* Copies from memory of any alignment. Fails on a short or foreign address. */
+/* @from may be unaligned. Fails if it is too short, or of another family. */
 int rs_addr_set(union rs_addr *addr, const void *from, size_t len);
 
 /* The addresses of one name, in the resolver's order but with loopback last. */
@@ -40,7 +40,10 @@ int rs_addr_resolve_all(struct rs_addrs *addrs, const char *node,
 int rs_addr_resolve(union rs_addr *addr, const char *node, const char *service,
 		    sa_family_t family, bool numeric);
 
-/* Those @hosts and @ports further on. A host name must then end in a number. */
+/*
+ * For fi_av_insertsym(): adds @hosts to the address, or to the number that ends
+ * the host name, and @ports to the port.
+ */
 int rs_addr_resolve_nth(struct rs_addrs *addrs, const char *node, size_t hosts,
 			const char *service, size_t ports, sa_family_t family);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* An application's buffer: a few pieces, addressed as one run of bytes. */
+/* An application's buffer: a short iovec, addressed by byte offset. */
 #ifndef RS_BASE_IOV_H
 #define RS_BASE_IOV_H
 
@@ -29,7 +29,7 @@ static inline void rs_iov_set(struct rs_iov *iov, const struct iovec *pieces,
 	iov->count = count;
 }
 
-/* One piece, which memcpy() may be given even if it is empty. */
+/* Whether it is one piece that is not NULL, and so safe for memcpy(). */
 static inline bool rs_iov_is_plain(const struct iovec *pieces, size_t count)
 {
 	return count == 1 && pieces->iov_base;

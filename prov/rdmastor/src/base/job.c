@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 /*
- * Reads the first of @names that holds a number. One launcher may run within a
- * job of another, so the innermost come first.
+ * Reads the first of @names that holds a number. One launcher may run inside
+ * another's job, so the innermost are listed first.
  */
 static bool read_first(const char *const *names, size_t *value)
 {
@@ -20,38 +20,26 @@ static bool read_first(const char *const *names, size_t *value)
 	return false;
 }
 
-size_t rs_job_size(void)
-{
-	static const char *const names[] = { "OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-					     "FLUX_JOB_SIZE", "SLURM_NTASKS",
-					     NULL };
-	size_t size;
+#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-	read_first(names, &size);
-	return size;
+bool rs_job_size(size_t *size)
+{
+	return read_first(NAMES("OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
+				"FLUX_JOB_SIZE", "SLURM_NTASKS"),
+			  size);
 }
 
-size_t rs_job_rank(void)
+bool rs_job_rank(size_t *rank)
 {
-	static const char *const names[] = { "PMIX_RANK",    "PMI_RANK",
-					     "PALS_RANKID",  "FLUX_TASK_RANK",
-					     "SLURM_PROCID", NULL };
-	size_t rank;
-
-	read_first(names, &rank);
-	return rank;
+	return read_first(NAMES("PMIX_RANK", "PMI_RANK", "PALS_RANKID",
+				"FLUX_TASK_RANK", "SLURM_PROCID"),
+			  rank);
 }
 
 bool rs_job_local_rank(size_t *rank)
 {
-	static const char *const names[] = {
-		"OMPI_COMM_WORLD_LOCAL_RANK",
-		"MPI_LOCALRANKID",
-		"PALS_LOCAL_RANKID",
-		"FLUX_TASK_LOCAL_ID",
-		"SLURM_LOCALID",
-		NULL,
-	};
-
-	return read_first(names, rank);
+	return read_first(NAMES("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+				"PALS_LOCAL_RANKID", "FLUX_TASK_LOCAL_ID",
+				"SLURM_LOCALID"),
+			  rank);
 }

@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What the environment says of the parallel job that this process is in. */
+/* What the launcher's environment says of this process's parallel job. */
 #ifndef RS_BASE_JOB_H
 #define RS_BASE_JOB_H
 
 #include "base/util.h"
 
-/* Each is zero if nothing tells. */
-size_t rs_job_size(void);
-size_t rs_job_rank(void);
-
+/* Each returns whether a launcher has set it. If none has, it is zero. */
+bool rs_job_size(size_t *size);
+bool rs_job_rank(size_t *rank);
 bool rs_job_local_rank(size_t *rank);
 
 #endif

@@ -36,7 +36,7 @@ static inline void rs_list_append(struct rs_list *head, struct rs_list *node)
 	head->prev = node;
 }
 
-/* For a node that goes straight on to another list, or is freed. */
+/* Leaves @node's own pointers stale: it must be freed or appended next. */
 static inline void rs_list_unlink(struct rs_list *node)
 {
 	node->prev->next = node->next;
@@ -59,7 +59,7 @@ static inline size_t rs_list_length(const struct rs_list *head)
 	return length;
 }
 
-/* Forgets the nodes before @end, which may have been freed already. */
+/* Drops the nodes before @end without touching them: they may be freed. */
 static inline void rs_list_drop_front(struct rs_list *head, struct rs_list *end)
 {
 	head->next = end;
@@ -72,7 +72,7 @@ static inline void rs_list_move(struct rs_list *head, struct rs_list *node)
 	rs_list_append(head, node);
 }
 
-/* Moves all that comes before @end on @from, if anything, to @head's end. */
+/* Moves the nodes of @from that precede @end to the tail of @head. */
 static inline void rs_list_move_front(struct rs_list *head,
 				      struct rs_list *from, struct rs_list *end)
 {
@@ -98,6 +98,8 @@ static inline void rs_list_append_once(struct rs_list *head,
 static inline struct rs_list *rs_list_take(struct rs_list *head)
 {
 	struct rs_list *node = head->next;
+
+	rs_assert(node != head);
 
 	head->next = node->next;
 	node->next->prev = head;

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The lock of an endpoint, a completion queue or a domain's memory.
+ * The lock of a worker, a CQ or a device's MR pools.
  *
- * Where threads may work in parallel each has a mutex of its own, taken in the
- * order domain, endpoint, and then memory or completion queue. Under
- * FI_THREAD_DOMAIN only the service thread competes, so all stand for the
- * domain's mutex, and a call takes that once however many objects it touches.
+ * Where the threading model lets calls run in parallel, each has its own mutex.
+ * The order is domain, worker, and then pools or CQ. Under FI_THREAD_DOMAIN
+ * only the progress thread competes with the application, so every lock is an
+ * alias of the domain's mutex: a call takes it once, and the inner locks cost
+ * nothing.
  */
 #ifndef RS_BASE_LOCK_H
 #define RS_BASE_LOCK_H

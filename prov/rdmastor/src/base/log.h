@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Log lines go through libfabric, so FI_LOG_LEVEL and its kin apply. */
+/* Logging goes through libfabric, so the FI_LOG_* variables apply. */
 #ifndef RS_BASE_LOG_H
 #define RS_BASE_LOG_H
 
@@ -13,9 +13,9 @@
 extern struct fi_provider rs_provider;
 
 /*
- * For faults that only the user can mend; the line names cause and remedy. It
- * is printed at any log level, since libfabric is silent by default and the
- * application sees no more than an error number.
+ * For faults that only the user can fix: give the cause and the remedy. It
+ * prints at any log level, because libfabric is silent by default and the
+ * application sees only an error number.
  */
 #define rs_alert(...)                                                      \
 	fi_log(&rs_provider, FI_LOG_WARN, FI_LOG_CORE, __func__, __LINE__, \

@@ -37,13 +37,13 @@ static const struct cgroup_version cgroup_versions[] = {
 };
 
 /* Copies what follows @key, on the first line where it starts a word. */
-static bool read_line(const char *folder, const char *name, const char *key,
+static bool read_line(const char *dir, const char *name, const char *key,
 		      char rest[LINE_SIZE])
 {
 	const char *found = NULL;
 	FILE *file;
 
-	if (snprintf(rest, LINE_SIZE, "%s/%s", folder, name) >= LINE_SIZE)
+	if (snprintf(rest, LINE_SIZE, "%s/%s", dir, name) >= LINE_SIZE)
 		return false;
 	file = fopen(rest, "re");
 	if (!file)
@@ -62,12 +62,12 @@ static bool read_line(const char *folder, const char *name, const char *key,
 	return true;
 }
 
-static bool read_number(const char *folder, const char *name, const char *key,
+static bool read_number(const char *dir, const char *name, const char *key,
 			size_t *number)
 {
 	char text[LINE_SIZE], *end;
 
-	if (!read_line(folder, name, key, text))
+	if (!read_line(dir, name, key, text))
 		return false;
 	*number = strtoull(text, &end, 10);
 	return end != text;
@@ -83,7 +83,7 @@ static size_t available_on_host(void)
 	return (kib + swap_kib) * RS_KIB;
 }
 
-/* The kernel drops cached files before it kills, so those count as free. */
+/* The page cache is reclaimed before an OOM kill, so it counts as free. */
 static size_t available_in(const struct cgroup_version *version,
 			   const char *cgroup)
 {

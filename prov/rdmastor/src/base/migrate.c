@@ -27,7 +27,7 @@ static bool parse_number(const char *text, unsigned int *value)
 	return true;
 }
 
-/* Ours is userfaultfd, or none. */
+/* Only these two of libfabric's monitors have a counterpart. */
 static bool parse_monitor(const char *text, unsigned int *is_on)
 {
 	if (strcmp(text, "userfaultfd") != 0 && strcmp(text, "disabled") != 0)
@@ -65,7 +65,7 @@ static const struct {
 			    rs_options_parse_switch },
 };
 
-static bool take(enum old old, unsigned int *value)
+static bool read_old(enum old old, unsigned int *value)
 {
 	const char *text = getenv(obeyed[old].name);
 
@@ -73,14 +73,14 @@ static bool take(enum old old, unsigned int *value)
 }
 
 /* The largest message that ofi_rxm would copy. */
-static void take_eager_limit(unsigned int *limit)
+static void read_eager_limit(unsigned int *limit)
 {
 	unsigned int buffer = RXM_BUFFER_SIZE, segmented;
-	bool has_buffer = take(BUFFER_SIZE, &buffer);
+	bool has_buffer = read_old(BUFFER_SIZE, &buffer);
 
 	if (buffer > UINT16_MAX)
 		*limit = buffer;
-	else if (take(SAR_LIMIT, &segmented))
+	else if (read_old(SAR_LIMIT, &segmented))
 		*limit = (unsigned int)rs_max(buffer, segmented);
 	else if (has_buffer)
 		*limit = RXM_SEGMENTS * buffer;
@@ -90,12 +90,12 @@ void rs_migrate_settings(struct rs_options *options)
 {
 	unsigned int has_monitor;
 
-	take(MAX_COUNT, &options->mr_cache_size);
-	if (take(MONITOR, &has_monitor) && !has_monitor)
+	read_old(MAX_COUNT, &options->mr_cache_size);
+	if (read_old(MONITOR, &has_monitor) && !has_monitor)
 		options->mr_cache_size = 0;
-	take_eager_limit(&options->eager_limit);
-	take(USE_SRX, &options->srq);
-	take(AUTO_PROGRESS, &options->auto_progress);
+	read_eager_limit(&options->eager_limit);
+	read_old(USE_SRX, &options->srq);
+	read_old(AUTO_PROGRESS, &options->auto_progress);
 }
 
 static struct rs_names names_in(enum old old)
@@ -112,7 +112,7 @@ unsigned int rs_migrate_peers(void)
 {
 	unsigned int peers = 0;
 
-	take(UNIVERSE_SIZE, &peers);
+	read_old(UNIVERSE_SIZE, &peers);
 	return peers;
 }
 
@@ -131,7 +131,7 @@ static bool is_ignored(const char *entry, size_t len)
 	for (enum old old = 0; old < RS_ARRAY_SIZE(obeyed); old++)
 		if (strlen(obeyed[old].name) == len &&
 		    starts_with(entry, obeyed[old].name))
-			return obeyed[old].parse && !take(old, &value);
+			return obeyed[old].parse && !read_old(old, &value);
 	return starts_with(entry, "FI_VERBS_") ||
 	       starts_with(entry, "FI_OFI_RXM_") ||
 	       starts_with(entry, "FI_MR_CACHE_");
@@ -141,9 +141,9 @@ void rs_migrate_name_ignored(void)
 {
 	static atomic_flag is_done = ATOMIC_FLAG_INIT;
 	char list[768];
-	size_t used = 0;
+	size_t used = 0, rank;
 
-	if (atomic_flag_test_and_set(&is_done) || rs_job_rank())
+	if (atomic_flag_test_and_set(&is_done) || (rs_job_rank(&rank) && rank))
 		return;
 	for (char **at = environ; at && *at && used < sizeof(list); at++)
 		if (is_ignored(*at, strcspn(*at, "=")))

@@ -14,15 +14,15 @@ static void futex(struct rs_mutex *mutex, int operation, unsigned int value)
 	errno = callers_errno;
 }
 
-/* We cannot know whether others still sleep, so we leave it marked. */
+/* Others may still be asleep, so we take it as contended. */
 void rs_mutex_await(struct rs_mutex *mutex)
 {
-	while (atomic_exchange_explicit(&mutex->state, RS_MUTEX_AWAITED,
+	while (atomic_exchange_explicit(&mutex->state, RS_MUTEX_CONTENDED,
 					memory_order_acquire) != RS_MUTEX_FREE)
-		futex(mutex, FUTEX_WAIT_PRIVATE, RS_MUTEX_AWAITED);
+		futex(mutex, FUTEX_WAIT_PRIVATE, RS_MUTEX_CONTENDED);
 }
 
-/* Its next holder may have freed it by now. The kernel does not touch it. */
+/* The next holder may have freed @mutex: FUTEX_WAKE does not dereference it. */
 void rs_mutex_wake(struct rs_mutex *mutex)
 {
 	futex(mutex, FUTEX_WAKE_PRIVATE, 1);

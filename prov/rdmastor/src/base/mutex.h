@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The data path's mutex. Uncontended, it is one atomic instruction each way,
- * inline; that of the C library costs a small message a fifth of all that it
- * runs in user space. A thread that has to wait sleeps on a futex.
+ * The data path's mutex: a futex that costs one inline atomic instruction each
+ * way when uncontended. A pthread mutex would be a fifth of the user-space
+ * instructions of a small message.
  */
 #ifndef RS_BASE_MUTEX_H
 #define RS_BASE_MUTEX_H
@@ -23,7 +23,7 @@ enum {
 	RS_MUTEX_FREE,
 	RS_MUTEX_HELD,
 	/* Held, and someone may be asleep on it. */
-	RS_MUTEX_AWAITED
+	RS_MUTEX_CONTENDED
 };
 
 /* A zeroed one is free, and it needs no destroying. */
@@ -70,7 +70,8 @@ static inline void rs_mutex_unlock(struct rs_mutex *mutex)
 {
 	RS_TELL_TSAN(pre_unlock, mutex, 0);
 	if (atomic_exchange_explicit(&mutex->state, RS_MUTEX_FREE,
-				     memory_order_release) == RS_MUTEX_AWAITED)
+				     memory_order_release) ==
+	    RS_MUTEX_CONTENDED)
 		rs_mutex_wake(mutex);
 	RS_TELL_TSAN(post_unlock, mutex, 0);
 }

@@ -11,7 +11,7 @@
 
 #define PREFIX "FI_RDMASTOR_"
 #define ANY "any"
-#define MOST_PEERS (1U << 20)
+#define PEERS_LIMIT (1U << 20)
 
 enum unit {
 	COUNT,
@@ -40,7 +40,7 @@ static const struct option {
 	  "Receive buffers that busy peers share, beyond the three that each has" },
 	{ FIELD(srq), SWITCH, 1, 0, 1,
 	  "Share one receive queue among connections, where the device can" },
-	{ FIELD(max_peers), COUNT, RS_DEFAULT_MAX_PEERS, 2, MOST_PEERS,
+	{ FIELD(max_peers), COUNT, RS_DEFAULT_MAX_PEERS, 2, PEERS_LIMIT,
 	  "The most connections of one endpoint; unless set, it rises to suit a larger job" },
 	{ FIELD(eager_limit), BYTES, 48 * 1024, RS_INJECT_SIZE,
 	  RS_MAX_EAGER_LIMIT,
@@ -103,7 +103,7 @@ static const struct {
 #define NUMBERS RS_ARRAY_SIZE(table)
 #define SETTINGS (NUMBERS + RS_ARRAY_SIZE(texts))
 
-/* What may follow a number, or for a switch stand in its place. */
+/* Suffixes of numbers, and the words that a switch accepts. */
 static const struct word {
 	enum unit unit;
 	const char *text;
@@ -133,16 +133,16 @@ static const struct {
 };
 
 /* In a Turkish locale, toupper() would not turn an i into an I. */
-static char upper(char c)
+static char ascii_upper(char c)
 {
 	return (char)(c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c);
 }
 
-/* What follows @capitals in @text, which may be in any case; or NULL. */
-static const char *after(const char *text, const char *capitals)
+/* If @text starts with @capitals, in any case, returns the rest; else NULL. */
+static const char *skip_prefix(const char *text, const char *capitals)
 {
 	for (; *capitals; text++, capitals++)
-		if (upper(*text) != *capitals)
+		if (ascii_upper(*text) != *capitals)
 			return NULL;
 	return text;
 }
@@ -155,11 +155,11 @@ static struct rs_variable variable_of(size_t index)
 		 index < NUMBERS ? table[index].name :
 				   texts[index - NUMBERS].name);
 	for (char *at = variable.name; *at; at++)
-		*at = upper(*at);
+		*at = ascii_upper(*at);
 	return variable;
 }
 
-/* In capitals already, since libfabric would use toupper(). */
+/* In capitals already, since libfabric would use the locale's toupper(). */
 #define PARAM(index) (variable_of(index).name + strlen(PREFIX))
 
 void rs_options_define(void)
@@ -198,7 +198,7 @@ static const char *text_of(size_t index)
 static const struct word *find_word(enum unit unit, const char *text)
 {
 	for (size_t i = 0; i < RS_ARRAY_SIZE(words); i++) {
-		const char *rest = after(text, words[i].text);
+		const char *rest = skip_prefix(text, words[i].text);
 
 		if (words[i].unit == unit && rest && !*skip_space(rest))
 			return &words[i];
@@ -207,19 +207,19 @@ static const struct word *find_word(enum unit unit, const char *text)
 }
 
 /* Moves *@text past the digits. A value beyond 32 bits becomes 2^32. */
-static uint64_t take_digits(const char **text, size_t base)
+static uint64_t parse_digits(const char **text, size_t base)
 {
 	static const char digits[] = "0123456789ABCDEF";
 	const char *digit;
 	uint64_t value = 0;
 
-	for (; (digit = memchr(digits, upper(**text), base)); ++*text)
+	for (; (digit = memchr(digits, ascii_upper(**text), base)); ++*text)
 		value = rs_min(value * base + (size_t)(digit - digits),
 			       UINT64_C(1) << 32);
 	return value;
 }
 
-/* That part of @unit, rounded up. The digits are from @first up to @end. */
+/* @unit times the decimal fraction in [@first, @end), rounded up. */
 static uint64_t fraction_of(uint64_t unit, const char *first, const char *end)
 {
 	uint64_t value = 0;
@@ -232,7 +232,7 @@ static uint64_t fraction_of(uint64_t unit, const char *first, const char *end)
 /* A fraction needs a unit, since 1.000 may also mean a thousand. */
 static bool parse(enum unit unit, const char *text, uint64_t *value)
 {
-	const char *start = skip_space(text), *hex = after(start, "0X");
+	const char *start = skip_space(text), *hex = skip_prefix(start, "0X");
 	const char *end = hex ? hex : start, *point, *fraction;
 	const struct word *word = find_word(unit, start);
 
@@ -240,7 +240,7 @@ static bool parse(enum unit unit, const char *text, uint64_t *value)
 		*value = word->value;
 		return true;
 	}
-	*value = take_digits(&end, hex ? 16 : 10);
+	*value = parse_digits(&end, hex ? 16 : 10);
 	if (!*skip_space(end))
 		return end != (hex ? hex : start);
 	if (hex || unit == SWITCH)
@@ -249,7 +249,7 @@ static bool parse(enum unit unit, const char *text, uint64_t *value)
 	point = end;
 	end += *point == '.';
 	fraction = end;
-	take_digits(&end, 10);
+	parse_digits(&end, 10);
 	word = find_word(unit, skip_space(end));
 	if (!word || (point == start && end == fraction))
 		return false;
@@ -297,29 +297,30 @@ static const char *read_path_dir(void)
 	return text ? text : texts[PATH_DIR].preset;
 }
 
-/* The margin is for the connection to itself, and for requests that cross. */
+/* The extra eighth is for the loopback connection and simultaneous connects. */
 void rs_options_expect_peers(struct rs_options *options, size_t peers)
 {
-	peers = rs_min(peers, MOST_PEERS);
+	peers = rs_min(peers, PEERS_LIMIT);
 	if (!options->has_max_peers)
 		options->max_peers = (unsigned int)rs_max(
 			options->max_peers,
-			rs_min(peers + peers / 8, MOST_PEERS));
+			rs_min(peers + peers / 8, PEERS_LIMIT));
 }
 
-/* What holds where no FI_RDMASTOR_* number is set. */
+/* The values that apply where no FI_RDMASTOR_* number is set. */
 static void load_defaults(struct rs_options *options)
 {
+	size_t job_size;
+
 	*options = (struct rs_options){ .path_dir = read_path_dir() };
 	for (size_t i = 0; i < NUMBERS; i++)
 		*field_of(options, i) = table[i].preset;
 	rs_migrate_settings(options);
 	for (size_t i = 0; i < NUMBERS; i++)
-		*field_of(options, i) = (unsigned int)rs_max(
-			table[i].min,
-			rs_min(*field_of(options, i), table[i].max));
-	rs_options_expect_peers(options,
-				rs_max(rs_job_size(), rs_migrate_peers()));
+		*field_of(options, i) = (unsigned int)rs_clamp(
+			*field_of(options, i), table[i].min, table[i].max);
+	rs_job_size(&job_size);
+	rs_options_expect_peers(options, rs_max(job_size, rs_migrate_peers()));
 }
 
 int rs_options_load(struct rs_options *options)
@@ -344,8 +345,9 @@ int rs_options_load(struct rs_options *options)
 
 static const char *unless_any(const char *list)
 {
-	const char *rest = unless_blank(list) ? after(skip_space(list), "ANY") :
-						"";
+	const char *rest = unless_blank(list) ?
+				   skip_prefix(skip_space(list), "ANY") :
+				   "";
 
 	return rest && !*skip_space(rest) ? NULL : list;
 }
@@ -365,7 +367,7 @@ struct rs_selection rs_options_selection(void)
 	return selection;
 }
 
-static const char *text_in_force(size_t option)
+static const char *effective_text(size_t option)
 {
 	struct rs_selection selection = rs_options_selection();
 	const char *list = option == IFACE ? selection.iface.list :
@@ -384,7 +386,7 @@ bool rs_options_get(size_t index, struct rs_setting *setting)
 		return false;
 	*setting = (struct rs_setting){ .variable = variable_of(index) };
 	if (index >= NUMBERS) {
-		setting->text = text_in_force(index - NUMBERS);
+		setting->text = effective_text(index - NUMBERS);
 		setting->is_default = !strcmp(setting->text,
 					      texts[index - NUMBERS].preset);
 	} else {
@@ -396,9 +398,9 @@ bool rs_options_get(size_t index, struct rs_setting *setting)
 	return true;
 }
 
-/* The edits, of one character each, from @len of @typed to @known. */
-static size_t distance(const char *typed, size_t len,
-		       const struct rs_variable *known)
+/* The Levenshtein distance between @known and @len characters of @typed. */
+static size_t edit_distance(const char *typed, size_t len,
+			    const struct rs_variable *known)
 {
 	size_t row[sizeof(known->name)], end = strlen(known->name);
 
@@ -408,7 +410,7 @@ static size_t distance(const char *typed, size_t len,
 		size_t diagonal = row[0]++;
 
 		for (size_t j = 1; j <= end; j++) {
-			size_t replace = diagonal + (upper(typed[i]) !=
+			size_t replace = diagonal + (ascii_upper(typed[i]) !=
 						     known->name[j - 1]);
 
 			diagonal = row[j];
@@ -423,11 +425,11 @@ bool rs_options_check_name(const char *entry)
 {
 	size_t len = strcspn(entry, "="), least = SIZE_MAX, nearest = 0;
 
-	if (!after(entry, PREFIX))
+	if (!skip_prefix(entry, PREFIX))
 		return true;
 	for (size_t i = 0; i < SETTINGS; i++) {
 		struct rs_variable known = variable_of(i);
-		size_t edits = distance(entry, len, &known);
+		size_t edits = edit_distance(entry, len, &known);
 
 		if (!edits && !strncmp(entry, known.name, len))
 			return true;

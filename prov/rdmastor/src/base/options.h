@@ -13,10 +13,10 @@
 
 #define RS_DEFAULT_MAX_PEERS 4096U
 
-/* Whatever the locale. */
+/* White space, independent of the locale. */
 #define RS_SPACES " \t\n\v\f\r"
 
-/* The default of unexpected_limit. */
+/* The default of unexpected_limit: as much as there is free memory. */
 #define RS_LIMIT_AUTO UINT32_MAX
 
 struct rs_options {
@@ -57,7 +57,7 @@ void rs_options_define(void);
 /* Reads the environment. Logs every bad value, and then fails. */
 int rs_options_load(struct rs_options *options);
 
-/* Raises max_peers to hold so many, unless the user has set it. */
+/* Raises max_peers to hold @peers, unless the user has set it. */
 void rs_options_expect_peers(struct rs_options *options, size_t peers);
 
 /* On failure *@value is as it was. */
@@ -77,7 +77,7 @@ struct rs_selection {
 
 struct rs_selection rs_options_selection(void);
 
-/* Logs every variable that looks like a setting, and is none. */
+/* Logs each FI_RDMASTOR_* variable that is not a setting. */
 void rs_options_check_names(void);
 /* The same, for one NAME=VALUE. Returns false if it has logged. */
 bool rs_options_check_name(const char *entry);
@@ -88,7 +88,7 @@ struct rs_variable {
 
 struct rs_setting {
 	struct rs_variable variable;
-	/* Its value is the text, or if that is NULL the number. */
+	/* The value is @text, or @number if that is NULL. */
 	const char *text;
 	uint64_t number;
 	bool is_default;

@@ -5,7 +5,6 @@
 #include <linux/capability.h>
 #include <poll.h>
 #include <sched.h>
-#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -14,8 +13,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/util.h"
+
 #define PAUSE_NSEC 50000
-#define FIRST_USER_NAMESPACE_INODE 0xeffffffdU
+#define INITIAL_USER_NAMESPACE_INODE 0xeffffffdU
 
 static uint64_t read_clock(clockid_t clock)
 {
@@ -45,7 +46,7 @@ void rs_yield(void)
 int rs_await_fd(int fd, uint64_t deadline)
 {
 	struct pollfd watched = { .fd = fd, .events = POLLIN };
-	uint64_t now = rs_now(), left = deadline > now ? deadline - now : 0;
+	uint64_t left = rs_sub_sat(deadline, rs_now());
 	const struct timespec span = { (time_t)(left / (1000 * RS_MSEC)),
 				       (long)(left % (1000 * RS_MSEC)) };
 	int ready = ppoll(&watched, 1, deadline == RS_NEVER ? NULL : &span,
@@ -65,13 +66,13 @@ uint64_t rs_random(void)
 	return read_clock(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40;
 }
 
-/* The kernel heeds a capability only there. A container's root has none. */
-static bool in_first_user_namespace(void)
+/* CAP_IPC_LOCK lifts the limit only there, so not for a container's root. */
+static bool in_initial_user_namespace(void)
 {
 	struct stat space;
 
 	return stat("/proc/self/ns/user", &space) ||
-	       space.st_ino == FIRST_USER_NAMESPACE_INODE;
+	       space.st_ino == INITIAL_USER_NAMESPACE_INODE;
 }
 
 static bool exempt_from_lock_limit(void)
@@ -83,7 +84,7 @@ static bool exempt_from_lock_limit(void)
 
 	return !syscall(SYS_capget, &self, caps) &&
 	       caps[0].effective & 1U << CAP_IPC_LOCK &&
-	       in_first_user_namespace();
+	       in_initial_user_namespace();
 }
 
 size_t rs_memlock_limit(void)

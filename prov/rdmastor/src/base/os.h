@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * What the provider asks of the operating system. The simulated fabric
- * replaces os.c and worker.c, which makes time virtual and runs repeatable.
+ * What the provider asks of the operating system. The simulated fabric replaces
+ * os.c and thread.c, which makes time virtual and runs repeatable.
  */
 #ifndef RS_BASE_OS_H
 #define RS_BASE_OS_H
@@ -16,8 +16,8 @@
 uint64_t rs_now(void);
 
 /*
- * The multiple of @period that is nearest to one period from @now. Timers that
- * use it fire together, and so interrupt a node's work once.
+ * The multiple of @period nearest to @now + @period. Timers that use it fire
+ * together in all processes, and so disturb a node's computation only once.
  */
 static inline uint64_t rs_next_tick(uint64_t now, uint64_t period)
 {
@@ -30,7 +30,7 @@ static inline uint64_t rs_next_tick(uint64_t now, uint64_t period)
  */
 int rs_pause(void);
 
-/* Lets them run during a wait of microseconds on our own device. */
+/* sched_yield(), for a wait of microseconds on the local device. */
 void rs_yield(void);
 
 /*

@@ -6,6 +6,7 @@
 
 void rs_pool_init(struct rs_pool *pool, size_t object_size)
 {
+	rs_assert(object_size <= SLAB_SIZE - CACHE_LINE);
 	*pool = (struct rs_pool){
 		.object_size = rs_round_up(object_size, CACHE_LINE),
 	};

@@ -17,7 +17,7 @@
 #define RS_POOL_RECYCLES true
 #endif
 
-/* Overlays an object whose last user saw it as another type. */
+/* Overlays a free object, hence may_alias. */
 struct __attribute__((may_alias)) rs_pool_link {
 	struct rs_pool_link *next;
 };

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <search.h>
 
-/* Among ranges that do not overlap, this is a total order. */
+/* Overlapping ranges compare equal. Among others this is a total order. */
 static int compare(const void *first, const void *second)
 {
 	const struct rs_range *a = first, *b = second;
@@ -22,6 +22,7 @@ struct rs_range *rs_range_search(const struct rs_range_index *index,
 
 int rs_range_insert(struct rs_range_index *index, struct rs_range *range)
 {
+	rs_assert(range->start < range->end && !rs_range_find(index, *range));
 	return tsearch(range, &index->root, compare) ? 0 : -ENOMEM;
 }
 

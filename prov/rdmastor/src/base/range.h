@@ -13,15 +13,22 @@ struct rs_range {
 	uintptr_t end;
 };
 
-/* Zeroed, it is empty. It refers to ranges that their owners keep. */
+/* A tsearch() tree of pointers to its users' ranges. Zeroed, it is empty. */
 struct rs_range_index {
 	void *root;
 };
 
+#define RS_EVERY_ADDRESS ((struct rs_range){ 0, UINTPTR_MAX })
+
+static inline struct rs_range rs_range_at(const volatile void *start,
+					  size_t len)
+{
+	return (struct rs_range){ (uintptr_t)start, (uintptr_t)start + len };
+}
+
 static inline struct rs_range rs_range_of(struct iovec iov)
 {
-	return (struct rs_range){ (uintptr_t)iov.iov_base,
-				  (uintptr_t)iov.iov_base + iov.iov_len };
+	return rs_range_at(iov.iov_base, iov.iov_len);
 }
 
 static inline size_t rs_range_len(struct rs_range range)

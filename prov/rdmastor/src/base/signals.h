@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Threads and signals, inside somebody else's process. */
+/* Keeping the application's signals away from the provider's threads. */
 #ifndef RS_BASE_SIGNALS_H
 #define RS_BASE_SIGNALS_H
 
@@ -20,8 +20,8 @@ static inline void rs_restore_signals(const sigset_t *before)
 }
 
 /*
- * The thread takes no signals. They belong to the application's threads, and a
- * handler that unmapped memory on the monitor's would wait for itself.
+ * Starts a thread with all signals blocked. They are the application's, and a
+ * handler that unmapped memory on the monitor's thread would deadlock.
  */
 static inline int rs_pthread_create(pthread_t *thread, void *(*run)(void *),
 				    void *arg)

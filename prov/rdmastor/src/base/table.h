@@ -50,6 +50,7 @@ static inline void rs_table_insert(struct rs_table *table, struct rs_node *node,
 
 static inline void rs_table_remove(struct rs_table *table, struct rs_node *node)
 {
+	rs_assert(table->count);
 	rs_list_unlink(&node->link);
 	table->count--;
 }

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -13,8 +12,9 @@
 
 #include "base/os.h"
 #include "base/signals.h"
+#include "base/util.h"
 
-/* The kernel puts those that it has reported behind the others. */
+/* epoll reports round-robin, so any beyond this many come next time. */
 #define FLAG_BATCH 64
 
 struct rs_thread {
@@ -30,14 +30,11 @@ struct rs_thread {
 
 static int msec_until(uint64_t deadline)
 {
-	uint64_t now = rs_now(), msec;
+	uint64_t left = rs_sub_sat(deadline, rs_now());
 
 	if (deadline == RS_NEVER)
 		return -1;
-	if (deadline <= now)
-		return 0;
-	msec = (deadline - now + RS_MSEC - 1) / RS_MSEC;
-	return msec > INT_MAX ? INT_MAX : (int)msec;
+	return (int)rs_min((left + RS_MSEC - 1) / RS_MSEC, INT_MAX);
 }
 
 /* Returns whether a watched descriptor has input. */

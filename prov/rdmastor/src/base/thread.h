@@ -25,15 +25,15 @@ void rs_thread_set_affinity(struct rs_thread *thread, const cpu_set_t *cpus);
 void rs_thread_stop(struct rs_thread *thread);
 
 /*
- * Makes @fd non-blocking, and wakes the worker while it has input. @flag, which
- * may be NULL, is for rs_thread_mark_readable().
+ * Makes @fd non-blocking, and wakes the thread while it is readable. @flag,
+ * which may be NULL, is for rs_thread_mark_readable().
  */
 int rs_thread_watch(struct rs_thread *thread, int fd, bool *flag);
 void rs_thread_unwatch(struct rs_thread *thread, int fd);
 
 /*
- * Sets the flags of descriptors that have input. It is for the worker's own
- * function to call, under a lock that keeps the flags from being freed.
+ * Sets the flag of each readable descriptor. Only @run may call it, under a
+ * lock that keeps the flags from being freed.
  */
 void rs_thread_mark_readable(struct rs_thread *thread);
 

@@ -39,6 +39,11 @@ static inline size_t rs_max(size_t a, size_t b)
 	return a > b ? a : b;
 }
 
+static inline size_t rs_clamp(size_t value, size_t min, size_t max)
+{
+	return rs_min(rs_max(value, min), max);
+}
+
 /* @a - @b, or zero where that would be negative. */
 static inline size_t rs_sub_sat(size_t a, size_t b)
 {

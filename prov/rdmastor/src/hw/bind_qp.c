@@ -1,19 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "hw/bind_qp.h"
 
-#include <string.h>
-
 #include "base/log.h"
 #include "hw/path.h"
 
-/* The code for 67 ms. */
+/* 4.096 us << 14 is 67 ms. */
 #define ACK_TIMEOUT 14
-
-/* How a port reaches itself. */
-struct way {
-	struct ibv_ah_attr path;
-	uint16_t pkey_index;
-};
 
 static union ibv_gid roce_gid(const union rs_addr *addr)
 {
@@ -26,66 +18,66 @@ static union ibv_gid roce_gid(const union rs_addr *addr)
 	return gid;
 }
 
-static bool route_by_gid(struct ibv_context *verbs, int index,
-			 struct ibv_ah_attr *path)
+static bool set_grh(struct ibv_context *verbs, int index,
+		    struct ibv_ah_attr *ah)
 {
-	path->is_global = 1;
-	path->grh.sgid_index = (uint8_t)index;
-	path->grh.hop_limit = 1;
-	return !ibv_query_gid(verbs, path->port_num, index, &path->grh.dgid);
+	ah->is_global = 1;
+	ah->grh.sgid_index = (uint8_t)index;
+	ah->grh.hop_limit = 1;
+	return !ibv_query_gid(verbs, ah->port_num, index, &ah->grh.dgid);
 }
 
 /* Any version of RoCE will do, since nothing leaves the port. */
-static bool find_on_roce(struct ibv_context *verbs,
-			 const struct ibv_port_attr *port,
-			 const union rs_addr *addr, struct ibv_ah_attr *path)
+static bool find_roce_gid(struct ibv_context *verbs,
+			  const struct ibv_port_attr *port,
+			  const union rs_addr *addr, struct ibv_ah_attr *ah)
 {
 	union ibv_gid own = roce_gid(addr);
 
 	for (int i = 0; i < port->gid_tbl_len && i <= UINT8_MAX; i++)
-		if (route_by_gid(verbs, i, path) &&
-		    rs_gid_equal(&path->grh.dgid, &own))
+		if (set_grh(verbs, i, ah) && rs_gid_equal(&ah->grh.dgid, &own))
 			return true;
 	return false;
 }
 
-/* A limited member of a partition cannot reach another, and so not itself. */
-static bool find_partition(struct ibv_context *verbs,
-			   const struct ibv_port_attr *port, struct way *way)
+/* Limited members of a partition cannot talk, so we need full membership. */
+static bool find_full_pkey(struct ibv_context *verbs,
+			   const struct ibv_port_attr *port,
+			   struct ibv_qp_attr *attr)
 {
 	__be16 pkey;
 
-	for (uint16_t i = 0; i < port->pkey_tbl_len; i++) {
-		if (!ibv_query_pkey(verbs, way->path.port_num, i, &pkey) &&
-		    be16toh(pkey) > RS_PKEY_MASK + 1) {
-			way->pkey_index = i;
+	for (; attr->pkey_index < port->pkey_tbl_len; attr->pkey_index++)
+		if (!ibv_query_pkey(verbs, attr->port_num, attr->pkey_index,
+				    &pkey) &&
+		    be16toh(pkey) > RS_PKEY_MASK + 1)
 			return true;
-		}
-	}
 	return false;
 }
 
-static bool find_on_port(struct ibv_context *verbs, uint8_t number,
-			 const union rs_addr *addr, struct way *way)
+/* Sets the port, address and P_Key by which port @number reaches itself. */
+static bool find_loopback(struct ibv_context *verbs, uint8_t number,
+			  const union rs_addr *addr, struct ibv_qp_attr *attr)
 {
 	struct ibv_port_attr port;
 
-	*way = (struct way){ .path.port_num = number };
+	*attr = (struct ibv_qp_attr){ .port_num = number,
+				      .ah_attr.port_num = number };
 	if (ibv_query_port(verbs, number, &port) ||
 	    port.state != IBV_PORT_ACTIVE)
 		return false;
 	if (port.link_layer == IBV_LINK_LAYER_ETHERNET)
-		return find_on_roce(verbs, &port, addr, &way->path);
+		return find_roce_gid(verbs, &port, addr, &attr->ah_attr);
 
-	way->path.dlid = port.lid;
+	attr->ah_attr.dlid = port.lid;
 	/* Virtual functions share a LID. */
 	if (port.flags & IBV_QPF_GRH_REQUIRED &&
-	    !route_by_gid(verbs, 0, &way->path))
+	    !set_grh(verbs, 0, &attr->ah_attr))
 		return false;
-	return find_partition(verbs, &port, way);
+	return find_full_pkey(verbs, &port, attr);
 }
 
-static int connect_to_itself(struct ibv_qp *qp, const struct way *way,
+static int connect_to_itself(struct ibv_qp *qp, struct ibv_qp_attr *attr,
 			     uint8_t read_depth)
 {
 	static const struct {
@@ -102,24 +94,18 @@ static int connect_to_itself(struct ibv_qp *qp, const struct way *way,
 				       IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
 				       IBV_QP_MAX_QP_RD_ATOMIC },
 	};
-	struct ibv_qp_attr attr = {
-		.port_num = way->path.port_num,
-		.pkey_index = way->pkey_index,
-		.qp_access_flags = IBV_ACCESS_REMOTE_READ |
-				   IBV_ACCESS_REMOTE_WRITE,
-		.ah_attr = way->path,
-		.path_mtu = IBV_MTU_256,
-		.dest_qp_num = qp->qp_num,
-		.max_dest_rd_atomic = read_depth,
-		.max_rd_atomic = read_depth,
-		.timeout = ACK_TIMEOUT,
-		.retry_cnt = RS_RETRY_COUNT,
-	};
 	int err = 0;
 
+	attr->qp_access_flags = IBV_ACCESS_REMOTE_READ |
+				IBV_ACCESS_REMOTE_WRITE;
+	attr->path_mtu = IBV_MTU_256;
+	attr->dest_qp_num = qp->qp_num;
+	attr->max_dest_rd_atomic = attr->max_rd_atomic = read_depth;
+	attr->timeout = ACK_TIMEOUT;
+	attr->retry_cnt = RS_RETRY_COUNT;
 	for (size_t i = 0; !err && i < RS_ARRAY_SIZE(steps); i++) {
-		attr.qp_state = steps[i].state;
-		err = -ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask);
+		attr->qp_state = steps[i].state;
+		err = -ibv_modify_qp(qp, attr, IBV_QP_STATE | steps[i].mask);
 	}
 	return err;
 }
@@ -135,11 +121,11 @@ int rs_bind_qp_open(struct rs_bind_qp *bind_qp, struct rs_device *device,
 			 .max_recv_sge = 1 },
 		.qp_type = IBV_QPT_RC,
 	};
-	struct way way;
+	struct ibv_qp_attr path;
 	int err;
 
 	*bind_qp = (struct rs_bind_qp){ 0 };
-	for (uint8_t port = 1; !find_on_port(device->verbs, port, addr, &way);
+	for (uint8_t port = 1; !find_loopback(device->verbs, port, addr, &path);
 	     port++)
 		if (port >= device->limits.ports)
 			return -ENETDOWN;
@@ -151,7 +137,7 @@ int rs_bind_qp_open(struct rs_bind_qp *bind_qp, struct rs_device *device,
 	attr.send_cq = bind_qp->cq;
 	attr.recv_cq = bind_qp->cq;
 	bind_qp->qp.verbs = ibv_create_qp(device->pd, &attr);
-	err = bind_qp->qp.verbs ? connect_to_itself(bind_qp->qp.verbs, &way,
+	err = bind_qp->qp.verbs ? connect_to_itself(bind_qp->qp.verbs, &path,
 						    device->limits.read_depth) :
 				  rs_errno();
 	if (err)
@@ -193,7 +179,7 @@ static int post_bind(struct rs_qp *qp, struct ibv_mw *mw,
 	return 0;
 }
 
-/* The padding is an unbind, which works even while the port is down. */
+/* The padding (queues.h) is an unbind, which works with the port down. */
 int rs_bind_qp_post(struct rs_bind_qp *bind_qp, struct ibv_mw *mw,
 		    const struct ibv_mw_bind_info *target, uint64_t id)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Memory windows, and the side queue pair that binds them. It is connected to
- * itself and carries no data, so the fence that a bind brings holds up nothing.
+ * Memory windows (MWs), and the QP that binds those of type 1. That QP is
+ * connected to itself and carries no data, so a bind's fence delays no message.
  */
 #ifndef RS_HW_BIND_QP_H
 #define RS_HW_BIND_QP_H
@@ -17,7 +17,7 @@ struct rs_bind_qp {
 /* On RoCE, @addr is one of the device's own. */
 int rs_bind_qp_open(struct rs_bind_qp *bind_qp, struct rs_device *device,
 		    const union rs_addr *addr, unsigned int depth);
-/* Also accepts a loop that is not open. Nothing posted runs afterwards. */
+/* Harmless if it is not open. No posted bind executes afterwards. */
 void rs_bind_qp_close(struct rs_bind_qp *bind_qp);
 
 static inline int rs_bind_qp_poll(struct rs_bind_qp *bind_qp, struct ibv_wc *wc,
@@ -28,18 +28,18 @@ static inline int rs_bind_qp_poll(struct rs_bind_qp *bind_qp, struct ibv_wc *wc,
 
 /* NULL on failure. */
 struct ibv_mw *rs_mw_alloc(struct rs_device *device, enum ibv_mw_type type);
-/* Its key is dead on return, even if it was bound. */
+/* Its rkey is invalid on return, even if the MW was bound. */
 void rs_mw_free(struct ibv_mw *mw);
 
 /*
- * Binds a type 1 window, or with a length of zero unbinds it. Its new key is
- * in mw->rkey at once, and works from the completion on. A bind may skip a key.
+ * Binds a type 1 MW, or with a length of zero unbinds it. The new rkey is in
+ * mw->rkey at once, and is valid from the completion on. It may skip a value.
  */
 int rs_bind_qp_post(struct rs_bind_qp *bind_qp, struct ibv_mw *mw,
 		    const struct ibv_mw_bind_info *target, uint64_t id);
 
-/* The part of its key that no bind changes. */
-static inline uint32_t rs_mw_number(const struct ibv_mw *mw)
+/* The index part of the rkey, which no bind changes. */
+static inline uint32_t rs_mw_index(const struct ibv_mw *mw)
 {
 	return mw->rkey >> 8;
 }
@@ -49,7 +49,7 @@ static inline uint32_t rs_mw_next_key(const struct ibv_mw *mw)
 	return ibv_inc_rkey(mw->rkey);
 }
 
-/* Builds the bind of a type 2 window, and returns the key that it will have. */
+/* Builds the bind of a type 2 MW, and returns the rkey that it will have. */
 uint32_t rs_wr_set_bind(struct rs_send_wr *request, struct ibv_mw *mw,
 			const struct ibv_mw_bind_info *target);
 

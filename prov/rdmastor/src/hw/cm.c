@@ -4,14 +4,21 @@
 #include <string.h>
 
 #define BACKLOG 1024
+/* Reasons in an InfiniBand REJ. */
 #define REJECT_INVALID_SERVICE 8
 #define REJECT_BY_CONSUMER 28
 #define ACK_TIME_UNIT_NSEC UINT64_C(4096)
-/* The code for 20 ms; rdma_cm would choose 655 ms. */
+/* min_rnr_timer for 20 ms; rdma_cm would choose 655 ms. */
 #define RNR_TIMER 22
-/* The code for 0.64 ms, where a receiver that is not ready is no fault. */
+/* For 0.64 ms, where RNR NAKs are the only flow control. */
 #define BRIEF_RNR_TIMER 12
 #define RXE_WRITE_PACKETS 4
+
+/* rdma_cm's calls return -1, and set errno. */
+static int error_of(int result)
+{
+	return result ? rs_errno() : 0;
+}
 
 int rs_cm_open(struct rs_cm *cm)
 {
@@ -58,14 +65,14 @@ int rs_cm_create_bound_id(union rs_addr *addr, struct rdma_cm_id **id)
 int rs_cm_migrate_id(struct rs_cm *cm, struct rdma_cm_id *id, void *owner)
 {
 	rs_cm_set_owner(id, owner);
-	return id->channel != cm->channel && rdma_migrate_id(id, cm->channel) ?
-		       rs_errno() :
-		       0;
+	return id->channel == cm->channel ?
+		       0 :
+		       error_of(rdma_migrate_id(id, cm->channel));
 }
 
 int rs_cm_listen(struct rdma_cm_id *id)
 {
-	return rdma_listen(id, BACKLOG) ? rs_errno() : 0;
+	return error_of(rdma_listen(id, BACKLOG));
 }
 
 int rs_cm_bind(struct rs_cm *cm, const struct rs_device *device,
@@ -109,68 +116,62 @@ static void copy_params(struct rs_cm_event *event,
 						  sizeof(event->data));
 		memcpy(event->data, params->private_data, event->data_len);
 	}
-	/* rdma_cm has turned them round to our point of view. */
+	/* rdma_cm has already swapped them to our point of view. */
 	event->depths = (struct rs_read_depths){ params->initiator_depth,
 						 params->responder_resources };
 }
 
+static const struct {
+	enum rdma_cm_event_type raw;
+	enum rs_cm_event_type type;
+	int err;
+} event_types[] = {
+	{ RDMA_CM_EVENT_CONNECT_REQUEST, RS_CM_REQUEST, 0 },
+	{ RDMA_CM_EVENT_CONNECT_RESPONSE, RS_CM_REPLY, 0 },
+	{ RDMA_CM_EVENT_REJECTED, RS_CM_REJECTED, -ECONNREFUSED },
+	{ RDMA_CM_EVENT_ADDR_RESOLVED, RS_CM_ADDR_RESOLVED, 0 },
+	{ RDMA_CM_EVENT_ROUTE_RESOLVED, RS_CM_ROUTE_RESOLVED, 0 },
+	{ RDMA_CM_EVENT_ESTABLISHED, RS_CM_ESTABLISHED, 0 },
+	{ RDMA_CM_EVENT_DISCONNECTED, RS_CM_DISCONNECTED, -ECONNRESET },
+	{ RDMA_CM_EVENT_ROUTE_ERROR, RS_CM_ROUTE_FAILED, -EHOSTUNREACH },
+	{ RDMA_CM_EVENT_ADDR_ERROR, RS_CM_FAILED, -EHOSTUNREACH },
+	{ RDMA_CM_EVENT_UNREACHABLE, RS_CM_FAILED, -EHOSTUNREACH },
+	{ RDMA_CM_EVENT_CONNECT_ERROR, RS_CM_FAILED, -ECONNABORTED },
+	{ RDMA_CM_EVENT_DEVICE_REMOVAL, RS_CM_FAILED, -ECONNABORTED },
+};
+
+/* Returns false for an event that is of no interest. */
 static bool translate_event(const struct rs_cm *cm, struct rdma_cm_event *raw,
 			    struct rs_cm_event *event)
 {
-	*event = (struct rs_cm_event){ .type = RS_CM_FAILED,
-				       .id = raw->id,
+	size_t i = 0;
+
+	*event = (struct rs_cm_event){ .id = raw->id,
 				       .owner = raw->id->context };
 	if (raw->id == cm->listener) {
 		event->type = RS_CM_LISTENER_LOST;
 		return raw->event == RDMA_CM_EVENT_DEVICE_REMOVAL;
 	}
+	while (event_types[i].raw != raw->event)
+		if (++i == RS_ARRAY_SIZE(event_types))
+			return false;
+	event->type = event_types[i].type;
+	event->err = event_types[i].err;
 
-	switch (raw->event) {
-	case RDMA_CM_EVENT_CONNECT_REQUEST:
-		event->type = RS_CM_REQUEST;
+	if (event->type == RS_CM_REQUEST) {
 		event->err = rs_addr_set(&event->from,
 					 rdma_get_peer_addr(raw->id), SIZE_MAX);
 		copy_params(event, &raw->param.conn);
-		return true;
-	case RDMA_CM_EVENT_CONNECT_RESPONSE:
-		event->type = RS_CM_REPLY;
+	} else if (event->type == RS_CM_REPLY) {
 		copy_params(event, &raw->param.conn);
-		return true;
-	case RDMA_CM_EVENT_REJECTED:
-		event->type = RS_CM_REJECTED;
-		event->err = -ECONNREFUSED;
+	} else if (event->type == RS_CM_REJECTED) {
 		event->nobody_listens = raw->status == REJECT_INVALID_SERVICE;
 		event->is_consumer_reject = raw->status == REJECT_BY_CONSUMER;
 		copy_params(event, &raw->param.conn);
-		return true;
-	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		event->type = RS_CM_ADDR_RESOLVED;
-		return true;
-	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		event->type = RS_CM_ROUTE_RESOLVED;
-		return true;
-	case RDMA_CM_EVENT_ESTABLISHED:
-		event->type = RS_CM_ESTABLISHED;
-		return true;
-	case RDMA_CM_EVENT_DISCONNECTED:
-		event->type = RS_CM_DISCONNECTED;
-		event->err = -ECONNRESET;
-		return true;
-	case RDMA_CM_EVENT_ROUTE_ERROR:
-		event->type = RS_CM_ROUTE_FAILED;
-		event->err = raw->status < 0 ? raw->status : -EHOSTUNREACH;
-		return true;
-	case RDMA_CM_EVENT_ADDR_ERROR:
-	case RDMA_CM_EVENT_UNREACHABLE:
-		event->err = -EHOSTUNREACH;
-		return true;
-	case RDMA_CM_EVENT_CONNECT_ERROR:
-	case RDMA_CM_EVENT_DEVICE_REMOVAL:
-		event->err = -ECONNABORTED;
-		return true;
-	default:
-		return false;
+	} else if (event->type == RS_CM_ROUTE_FAILED && raw->status < 0) {
+		event->err = raw->status;
 	}
+	return true;
 }
 
 bool rs_cm_next_event(struct rs_cm *cm, struct rs_cm_event *event)
@@ -194,14 +195,13 @@ int rs_cm_resolve_addr(struct rs_cm *cm, const union rs_addr *source,
 	int err;
 
 	rs_addr_set_port(&from, 0);
-	/* A peer's scope numbers an interface of the peer's host. */
+	/* The peer's scope id is valid only on its own host: use ours. */
 	if (rs_addr_is_link_local(&to))
 		to.in6.sin6_scope_id = from.in6.sin6_scope_id;
 
 	if (*out)
-		return rdma_resolve_addr(*out, NULL, &to.sa, RS_RESOLVE_MSEC) ?
-			       rs_errno() :
-			       0;
+		return error_of(
+			rdma_resolve_addr(*out, NULL, &to.sa, RS_RESOLVE_MSEC));
 	if (rdma_create_id(cm->channel, &id, owner, RDMA_PS_TCP))
 		return rs_errno();
 	if (rdma_resolve_addr(id, &from.sa, &to.sa, RS_RESOLVE_MSEC)) {
@@ -213,7 +213,7 @@ int rs_cm_resolve_addr(struct rs_cm *cm, const union rs_addr *source,
 	return 0;
 }
 
-/* Zero is left to the system, whose administrator may have set a default. */
+/* Zero is not set, so that an administrator's default applies. */
 static int set_tos(struct rdma_cm_id *id, uint8_t tos)
 {
 	return tos && rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS,
@@ -222,9 +222,7 @@ static int set_tos(struct rdma_cm_id *id, uint8_t tos)
 
 int rs_cm_resolve_route(struct rdma_cm_id *id, uint8_t tos, unsigned int msec)
 {
-	return set_tos(id, tos) || rdma_resolve_route(id, (int)msec) ?
-		       rs_errno() :
-		       0;
+	return error_of(set_tos(id, tos) || rdma_resolve_route(id, (int)msec));
 }
 
 int rs_cm_set_path(struct rdma_cm_id *id, uint8_t tos,
@@ -236,11 +234,9 @@ int rs_cm_set_path(struct rdma_cm_id *id, uint8_t tos,
 		.path = *record,
 	};
 
-	return set_tos(id, tos) || rdma_set_option(id, RDMA_OPTION_IB,
-						   RDMA_OPTION_IB_PATH, &data,
-						   sizeof(data)) ?
-		       rs_errno() :
-		       0;
+	return error_of(set_tos(id, tos) ||
+			rdma_set_option(id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH,
+					&data, sizeof(data)));
 }
 
 void rs_cm_path_key(const struct rdma_cm_id *id, struct rs_path_key *key)
@@ -260,10 +256,7 @@ bool rs_cm_path(const struct rdma_cm_id *id, struct ibv_path_record *record)
 
 	if (id->route.num_paths < 1)
 		return false;
-	/*
-	 * On RoCE it spreads the load; without one, each queue pair makes its
-	 * own.
-	 */
+	/* On RoCE, leave it zero: each QP then gets its own, for ECMP. */
 	flow_label = path->dlid ? be32toh(path->flow_label) : 0;
 	*record = (struct ibv_path_record){
 		.dgid = path->dgid,
@@ -299,7 +292,7 @@ static struct rdma_conn_param conn_param(const struct rs_qp *qp,
 	};
 }
 
-/* A code stands for 4.096 us << code, and zero for no time-out at all. */
+/* A QP's timeout attribute means 4.096 us << code, and zero means none. */
 static uint8_t ack_timeout_code(const struct rs_cm_params *params,
 				uint8_t suggested)
 {
@@ -318,15 +311,14 @@ static uint8_t ack_timeout_code(const struct rs_cm_params *params,
 
 /*
  * Soft-RoCE mishandles long requests on a lossy link; see rxe_comp.c in Linux
- * 6.12. What the device sends to itself is never lost or late.
+ * 6.12. Traffic within one device is never lost or late, so it is exempt.
  *
- * If a late ACK arrives between the packets of a READ's response, it completes
- * the unfinished READ with "success" and then fails the QP. A response of one
- * packet has no in-between.
+ * If a late ACK arrives between the packets of a READ response, it completes
+ * the unfinished READ with "success" and then fails the QP. So a READ is one
+ * packet.
  *
- * Only an ACK restores its retry count, and within a WRITE it asks for one
- * every 64 packets. So a long WRITE can run out of retries while it makes
- * progress.
+ * Only an ACK restores the retry count, and a WRITE asks for one every 64
+ * packets. So a long WRITE can run out of retries while it makes progress.
  */
 static void limit_requests(struct rs_qp *qp, struct rdma_cm_id *id,
 			   enum ibv_mtu mtu, const struct rs_cm_params *params)
@@ -355,7 +347,7 @@ int rs_cm_start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
 		if (rdma_init_qp_attr(id, &attr, &mask))
 			return rs_errno();
 
-		/* The mask picks those that belong to this step. */
+		/* The mask selects those that belong to this transition. */
 		attr.max_dest_rd_atomic = params->depths.theirs;
 		attr.max_rd_atomic = params->depths.ours;
 		attr.min_rnr_timer = params->rnr_retry == RS_RNR_INFINITE ?
@@ -380,12 +372,12 @@ int rs_cm_connect(struct rdma_cm_id *id, struct rs_qp *qp,
 {
 	struct rdma_conn_param param = conn_param(qp, params);
 
-	return rdma_connect(id, &param) ? rs_errno() : 0;
+	return error_of(rdma_connect(id, &param));
 }
 
 int rs_cm_establish(struct rdma_cm_id *id)
 {
-	return rdma_establish(id) ? rs_errno() : 0;
+	return error_of(rdma_establish(id));
 }
 
 int rs_cm_accept(struct rdma_cm_id *id, struct rs_qp *qp,
@@ -393,7 +385,7 @@ int rs_cm_accept(struct rdma_cm_id *id, struct rs_qp *qp,
 {
 	struct rdma_conn_param param = conn_param(qp, params);
 
-	return rdma_accept(id, &param) ? rs_errno() : 0;
+	return error_of(rdma_accept(id, &param));
 }
 
 void rs_cm_reject(struct rdma_cm_id *id, const void *data, uint8_t len)
@@ -403,7 +395,7 @@ void rs_cm_reject(struct rdma_cm_id *id, const void *data, uint8_t len)
 
 int rs_cm_disconnect(struct rdma_cm_id *id)
 {
-	return rdma_disconnect(id) ? rs_errno() : 0;
+	return error_of(rdma_disconnect(id));
 }
 
 void rs_cm_destroy(struct rdma_cm_id *id)

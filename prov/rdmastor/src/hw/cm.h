@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Connection management through rdma_cm. Queue pairs are not attached to their
- * identifiers: we move them between states ourselves. So the reply is checked
- * before a queue pair goes live, and disconnecting leaves it able to
- * acknowledge what the peer still has in flight.
+ * Connection management through rdma_cm. A QP is not attached to its cm_id: we
+ * change its state ourselves. That lets us check the REP before the QP goes
+ * live, and keep acknowledging the peer's packets after a disconnect.
  */
 #ifndef RS_HW_CM_H
 #define RS_HW_CM_H
@@ -14,7 +13,7 @@
 #include "hw/path.h"
 #include "hw/queues.h"
 
-/* The private data that a request can carry, and the most that a reply can. */
+/* The private data of a REQ, and the most that a REP can carry. */
 #define RS_CM_DATA_SIZE 56
 #define RS_CM_REPLY_SIZE 196
 
@@ -30,7 +29,7 @@ enum rs_cm_event_type {
 	RS_CM_REQUEST,
 	RS_CM_ADDR_RESOLVED,
 	RS_CM_ROUTE_RESOLVED,
-	/* The identifier is as it was, and may try again. */
+	/* The cm_id is still usable, and may try again. */
 	RS_CM_ROUTE_FAILED,
 	RS_CM_REPLY,
 	RS_CM_ESTABLISHED,
@@ -40,24 +39,22 @@ enum rs_cm_event_type {
 	RS_CM_LISTENER_LOST,
 };
 
-/* The READs that may be outstanding: ours at the peer, and the peer's here. */
+/* Outstanding READs: initiator depth, and responder resources. */
 struct rs_read_depths {
 	uint8_t ours;
 	uint8_t theirs;
 };
 
-/* A copy that has been acknowledged, so its identifier may be destroyed. */
+/* A copy of an event that has been acked, so its cm_id may be destroyed. */
 struct rs_cm_event {
 	enum rs_cm_event_type type;
-	/* A request's identifier is new, and the receiver's to destroy. */
+	/* That of a request is new, and the receiver must destroy it. */
 	struct rdma_cm_id *id;
 	void *owner;
 	int err;
-	/* For a rejection: there is no endpoint at that name. */
+	/* For a rejection: nobody listens on that port. */
 	bool nobody_listens;
-	/*
-	 * For a rejection: it came from a program, and so the path was right.
-	 */
+	/* For a rejection: a program sent it, so the path works. */
 	bool is_consumer_reject;
 	union rs_addr from;
 	struct rs_read_depths depths;
@@ -72,8 +69,8 @@ struct rs_cm_params {
 	struct rs_read_depths depths;
 	uint8_t rnr_retry;
 	/*
-	 * In nanoseconds. Without an ACK time-out the QP gets rdma_cm's, cut to
-	 * the longest.
+	 * In nanoseconds. If the first is zero, the QP gets rdma_cm's
+	 * suggestion, capped at the second.
 	 */
 	uint64_t ack_timeout;
 	uint64_t longest_ack_timeout;
@@ -84,11 +81,11 @@ int rs_cm_open(struct rs_cm *cm);
 void rs_cm_close(struct rs_cm *cm);
 
 /*
- * Makes an identifier that holds @addr, and fills in a port of zero. It has no
- * events until it is adopted.
+ * Creates a cm_id bound to @addr, and writes back the port if that was zero. It
+ * has no event channel until rs_cm_migrate_id().
  */
 int rs_cm_create_bound_id(union rs_addr *addr, struct rdma_cm_id **id);
-/* From here on the events of @id come to @cm, and name @owner. */
+/* From now on the events of @id arrive on @cm, and carry @owner. */
 int rs_cm_migrate_id(struct rs_cm *cm, struct rdma_cm_id *id, void *owner);
 int rs_cm_listen(struct rdma_cm_id *id);
 
@@ -124,30 +121,30 @@ void rs_cm_local_addr(struct rdma_cm_id *id, union rs_addr *addr);
 bool rs_cm_next_event(struct rs_cm *cm, struct rs_cm_event *event);
 
 /*
- * The active side's steps. Each but the last is answered by an event. The first
- * makes *@id, unless that is one which was claimed and adopted.
+ * The active side's steps, in order. An event answers each but the last. The
+ * first creates *@id if that is NULL; otherwise it is bound and migrated.
  */
 int rs_cm_resolve_addr(struct rs_cm *cm, const union rs_addr *source,
 		       const union rs_addr *dest, void *owner,
 		       struct rdma_cm_id **id);
 int rs_cm_resolve_route(struct rdma_cm_id *id, uint8_t tos, unsigned int msec);
-/* In its place. */
+/* Instead of resolving the route, supplies a cached PathRecord. */
 int rs_cm_set_path(struct rdma_cm_id *id, uint8_t tos,
 		   const struct ibv_path_record *record);
 int rs_cm_connect(struct rdma_cm_id *id, struct rs_qp *qp,
 		  const struct rs_cm_params *params);
 int rs_cm_establish(struct rdma_cm_id *id);
 
-/* Once the address is resolved: fills in the GIDs and the partition. */
+/* After address resolution: fills in the GIDs and the P_Key. */
 void rs_cm_path_key(const struct rdma_cm_id *id, struct rs_path_key *key);
-/* Once the route is: gives its record, if there is one. */
+/* After route resolution: gives the PathRecord, if there is one. */
 bool rs_cm_path(const struct rdma_cm_id *id, struct ibv_path_record *record);
 
-/* Comes before establishing or accepting, with time to post receives. */
+/* Moves @qp to RTS. Call it, and post receives, before establish or accept. */
 int rs_cm_start_qp(struct rdma_cm_id *id, struct rs_qp *qp,
 		   const struct rs_cm_params *params);
 
-/* The passive side's answers. Rejecting leaves the identifier to destroy. */
+/* The passive side's answers. A rejected cm_id must still be destroyed. */
 int rs_cm_accept(struct rdma_cm_id *id, struct rs_qp *qp,
 		 const struct rs_cm_params *params);
 void rs_cm_reject(struct rdma_cm_id *id, const void *data, uint8_t len);

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 
-/* More would only enlarge every entry of every send queue. */
+/* More would enlarge every WQE of every send queue. */
 #define INLINE_WANTED 256
 #define READ_DEPTH_WANTED 16
 #define RXE_VENDOR_ID 0xffffff
@@ -40,18 +40,17 @@ static int open_by_name(const char *name, struct ibv_context **verbs)
 
 	if (!list)
 		return -ENODEV;
-	for (struct ibv_device **device = list; *device; device++) {
-		if (strcmp(ibv_get_device_name(*device), name) != 0)
-			continue;
-		*verbs = ibv_open_device(*device);
-		err = *verbs ? 0 : rs_errno();
-		break;
+	for (struct ibv_device **at = list; *at && err == -ENODEV; at++) {
+		if (!strcmp(ibv_get_device_name(*at), name)) {
+			*verbs = ibv_open_device(*at);
+			err = *verbs ? 0 : rs_errno();
+		}
 	}
 	ibv_free_device_list(list);
 	return err;
 }
 
-/* A device can be renamed, so its name counts only if sysfs is silent. */
+/* A device can be renamed, so its name is only a fallback for the driver's. */
 static bool is_driven_by(const struct rs_locality *locality, const char *prefix)
 {
 	return !strncmp(*locality->driver ? locality->driver : locality->device,

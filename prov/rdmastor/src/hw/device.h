@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * An open device and its protection domain. Each libfabric domain opens the
- * device for itself, instead of sharing rdma_cm's handle, so that it alone
- * reads its asynchronous events.
+ * An open device and its PD. We open the device ourselves, instead of sharing
+ * rdma_cm's context, so that nobody else reads our asynchronous events.
  */
 #ifndef RS_HW_DEVICE_H
 #define RS_HW_DEVICE_H
@@ -24,7 +23,7 @@ struct rs_device_limits {
 	unsigned int queue_pairs;
 	unsigned int send_depth;
 	unsigned int cq_depth;
-	/* Zero where the device has no shared receive queues. */
+	/* Zero if the device has no SRQs. */
 	unsigned int srq_depth;
 	/* READs outstanding on one connection, in each direction. */
 	uint8_t read_depth;
@@ -37,14 +36,13 @@ struct rs_device_limits {
 
 /* What verbs does not tell. docs/devices.md has the sources. */
 struct rs_device_quirks {
-	/* Its windows need no test, and it would log each refused access. */
+	/* It checks MW bounds and rights, and would log a test of them. */
 	bool enforces_windows;
-	/* Its library may corrupt a bind at the end of the send ring. */
+	/* Its library may corrupt a bind WQE; see queues.h. */
 	bool corrupts_binds;
-	/* The next MR gets the key that was freed last. */
+	/* The next MR gets the rkey that was freed last. */
 	bool repeats_keys;
-	/* A window's MR needs no right to bind, which read-only memory lacks.
-	 */
+	/* An MW's MR needs no IBV_ACCESS_MW_BIND, so it may be read-only. */
 	bool binds_any_region;
 	/* A CQ that is in use must not be resized. */
 	bool has_fixed_cq;
@@ -57,7 +55,7 @@ struct rs_device {
 	struct rs_device_quirks quirks;
 	struct rs_locality locality;
 	struct rs_quarantine quarantine;
-	/* The most inline bytes that a queue pair has not been refused. */
+	/* The largest inline size that ibv_create_qp() has not refused. */
 	atomic_uint inline_size;
 };
 
@@ -65,16 +63,17 @@ struct rs_device_event {
 	enum {
 		RS_EVENT_QP,
 		RS_EVENT_PORT,
-		/* Only its paths: it has a new LID, manager or partition. */
+		/*
+		 * The port has a new LID, GID, SM or P_Key: its paths are
+		 * stale.
+		 */
 		RS_EVENT_PATHS,
 		RS_EVENT_QUEUES,
 		RS_EVENT_DEVICE
 	} broken;
-	/* Of the queue pair or the port. */
+	/* The QP number, or the port number. */
 	uint32_t number;
-	/*
-	 * As given when the queues were made. It may be gone: only compare it.
-	 */
+	/* As given to rs_queues_open(). It may be freed: only compare it. */
 	const void *owner;
 	const char *text;
 };
@@ -113,11 +112,11 @@ static inline int rs_device_fd(const struct rs_device *device)
 	return device->verbs->async_fd;
 }
 
-/* Takes the next event that reports a breakage, if there is one. */
+/* Takes the next asynchronous event that matters to us, if there is one. */
 bool rs_device_next_event(struct rs_device *device,
 			  struct rs_device_event *event);
 
-/* @access is a set of IBV_ACCESS_* bits. Its keys address it from @iova. */
+/* @access is a set of IBV_ACCESS_* bits. The MR's addresses start at @iova. */
 int rs_mr_register(struct rs_device *device, void *addr, size_t len,
 		   uint64_t iova, unsigned int access, struct ibv_mr **region);
 /* Also accepts NULL. */

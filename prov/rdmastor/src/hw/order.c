@@ -15,8 +15,7 @@ struct candidate {
 	/* Its index in the list of all ports. */
 	size_t slot;
 	int nearness;
-	/* Its port's index among equally near ones, before and after rotation.
-	 */
+	/* Its port's index among equally near ones; the same once rotated. */
 	size_t index, turn;
 };
 

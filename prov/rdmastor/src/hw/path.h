@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What a path is asked for by. The answer is a struct ibv_path_record. */
+/* PathRecords (struct ibv_path_record), and the key of a query for one. */
 #ifndef RS_HW_PATH_H
 #define RS_HW_PATH_H
 
@@ -11,21 +11,19 @@
 #include "base/util.h"
 
 #define RS_PATH_REVERSIBLE 0x80U
-/* In the MTU, the rate and the lifetime, a selector stands above the value. */
+/* The top two bits of the MTU, rate and lifetime fields are a selector. */
 #define RS_PATH_VALUE_MASK 0x3fU
 #define RS_PATH_EXACTLY 0x80U
 #define RS_PATH_SL_MASK 0xfU
 /* The top bit only tells a full member from a limited one. */
 #define RS_PKEY_MASK 0x7fffU
 
-/* It has no padding. */
+/* It has no padding, so it can be hashed and compared as bytes. */
 struct rs_path_key {
 	union ibv_gid sgid;
 	union ibv_gid dgid;
 	uint16_t pkey;
-	/*
-	 * The class of service: a type of service, and a well-known port or 0.
-	 */
+	/* For the SA's QoS policy: a ToS, and a well-known port or 0. */
 	uint16_t tos;
 	uint32_t service;
 };
@@ -38,14 +36,10 @@ static inline bool rs_gid_equal(const union ibv_gid *a, const union ibv_gid *b)
 static inline bool rs_path_key_equal(const struct rs_path_key *a,
 				     const struct rs_path_key *b)
 {
-	return rs_gid_equal(&a->dgid, &b->dgid) &&
-	       rs_gid_equal(&a->sgid, &b->sgid) && a->pkey == b->pkey &&
-	       a->tos == b->tos && a->service == b->service;
+	return !memcmp(a, b, sizeof(*a));
 }
 
-/*
- * Whether a queue pair that was set up by one record would work by the other.
- */
+/* Whether a QP that was set up from one record is right by the other too. */
 static inline bool rs_path_equivalent(const struct ibv_path_record *a,
 				      const struct ibv_path_record *b)
 {

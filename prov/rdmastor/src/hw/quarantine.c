@@ -7,12 +7,12 @@
 #include "base/os.h"
 #include "hw/device.h"
 
-/* The budget for held keys. All processes share the device's MRs. */
-#define MOST_HELD_BYTES (256 * RS_MIB)
+/* Limits on held rkeys. All processes share the device's MRs. */
+#define MAX_HELD_BYTES (256 * RS_MIB)
 #define SHARE_OF_LOCK_LIMIT 16
 #define SHARE_OF_MRS 256
 
-#define MOST_ATTEMPTS 64
+#define MAX_ATTEMPTS 64
 
 struct rs_dead_key {
 	struct rs_node node;
@@ -21,7 +21,7 @@ struct rs_dead_key {
 	size_t bytes;
 };
 
-static int prepare(struct rs_quarantine *keys)
+static int init(struct rs_quarantine *keys)
 {
 	size_t page_size = (size_t)getpagesize();
 	struct rs_dead_key *ring = calloc(RS_QUARANTINE_KEYS, sizeof(*ring));
@@ -37,7 +37,7 @@ static int prepare(struct rs_quarantine *keys)
 	return 0;
 }
 
-static void let_go(struct rs_quarantine *keys, struct rs_dead_key *key)
+static void unhold(struct rs_quarantine *keys, struct rs_dead_key *key)
 {
 	if (!key->holder)
 		return;
@@ -53,7 +53,7 @@ static void forget_oldest(struct rs_quarantine *keys)
 		&keys->ring[keys->oldest++ % RS_QUARANTINE_KEYS];
 
 	rs_table_remove(&keys->by_key, &key->node);
-	let_go(keys, key);
+	unhold(keys, key);
 }
 
 void rs_quarantine_destroy(struct rs_quarantine *keys)
@@ -67,38 +67,37 @@ void rs_quarantine_destroy(struct rs_quarantine *keys)
 }
 
 /*
- * Reregistering keeps the key. Where the device cannot, the next MR is likely
- * to get its index. Returns NULL on failure, and @region is gone either way.
+ * Reregistering keeps the rkey. Where the device cannot do that, a new MR is
+ * likely to get the same index. Returns NULL on failure; @mr is consumed.
  */
-static struct ibv_mr *move_to_page(struct rs_device *device,
-				   struct ibv_mr *region)
+static struct ibv_mr *move_to_page(struct rs_device *device, struct ibv_mr *mr)
 {
 	const struct iovec *page = &device->quarantine.page;
 
-	if (!ibv_rereg_mr(region,
+	if (!ibv_rereg_mr(mr,
 			  IBV_REREG_MR_CHANGE_TRANSLATION |
 				  IBV_REREG_MR_CHANGE_ACCESS,
 			  NULL, page->iov_base, page->iov_len, 0))
-		return region;
-	rs_mr_deregister(region);
+		return mr;
+	rs_mr_deregister(mr);
 	rs_mr_register(device, page->iov_base, page->iov_len,
-		       (uintptr_t)page->iov_base, 0, &region);
-	return region;
+		       (uintptr_t)page->iov_base, 0, &mr);
+	return mr;
 }
 
 static void hold(struct rs_device *device, struct rs_dead_key *key,
-		 struct ibv_mr *region)
+		 struct ibv_mr *mr)
 {
 	struct rs_quarantine *keys = &device->quarantine;
 	size_t budget = rs_min(rs_memlock_limit() / SHARE_OF_LOCK_LIMIT,
-			       MOST_HELD_BYTES);
-	/* The device keeps the room for an address of each page. */
-	size_t addresses = region->length / keys->page.iov_len;
-	struct ibv_mr *holder = move_to_page(device, region);
+			       MAX_HELD_BYTES);
+	/* The device keeps the old translation table, with an entry a page. */
+	size_t addresses = mr->length / keys->page.iov_len;
+	struct ibv_mr *holder = move_to_page(device, mr);
 
 	if (!holder)
 		return;
-	let_go(keys, key);
+	unhold(keys, key);
 	key->holder = holder;
 	key->bytes = keys->page.iov_len + addresses * sizeof(uint64_t);
 	keys->held++;
@@ -108,30 +107,30 @@ static void hold(struct rs_device *device, struct rs_dead_key *key,
 		forget_oldest(keys);
 }
 
-int rs_quarantine_avoid(struct rs_device *device, struct ibv_mr **region,
+int rs_quarantine_avoid(struct rs_device *device, struct ibv_mr **mr,
 			uint64_t iova, unsigned int access)
 {
-	const struct iovec memory = { (*region)->addr, (*region)->length };
+	const struct iovec memory = { (*mr)->addr, (*mr)->length };
 	struct rs_quarantine *keys = &device->quarantine;
-	int err = keys->ring ? 0 : prepare(keys);
+	int err = keys->ring ? 0 : init(keys);
 
-	for (int attempt = 0; !err && attempt < MOST_ATTEMPTS; attempt++) {
-		struct rs_node *dead = rs_table_find(&keys->by_key,
-						     (*region)->rkey, NULL);
+	for (int attempt = 0; !err && attempt < MAX_ATTEMPTS; attempt++) {
+		struct rs_node *dead = rs_table_find(&keys->by_key, (*mr)->rkey,
+						     NULL);
 
 		if (!dead)
 			return 0;
 		hold(device, rs_container_of(dead, struct rs_dead_key, node),
-		     *region);
+		     *mr);
 		err = rs_mr_register(device, memory.iov_base, memory.iov_len,
-				     iova, access, region);
+				     iova, access, mr);
 	}
-	rs_mr_deregister(*region);
-	*region = NULL;
+	rs_mr_deregister(*mr);
+	*mr = NULL;
 	return err ? err : -ENOMEM;
 }
 
-void rs_quarantine_add(struct rs_device *device, struct ibv_mr *region)
+void rs_quarantine_add(struct rs_device *device, struct ibv_mr *mr)
 {
 	struct rs_quarantine *keys = &device->quarantine;
 	struct rs_dead_key *key;
@@ -139,9 +138,9 @@ void rs_quarantine_add(struct rs_device *device, struct ibv_mr *region)
 	if (keys->next - keys->oldest == RS_QUARANTINE_KEYS)
 		forget_oldest(keys);
 	key = &keys->ring[keys->next++ % RS_QUARANTINE_KEYS];
-	rs_table_insert(&keys->by_key, &key->node, region->rkey);
+	rs_table_insert(&keys->by_key, &key->node, mr->rkey);
 	if (device->quirks.repeats_keys)
-		hold(device, key, region);
+		hold(device, key, mr);
 	else
-		rs_mr_deregister(region);
+		rs_mr_deregister(mr);
 }

@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Keeps a region's rkey dead. The device chooses it, and mlx5 gives a freed one
- * to the next MR of that size, so a late access would reach the new memory.
+ * Keeps a revoked rkey of an MR invalid. The device chooses rkeys, and mlx5
+ * gives a freed one to the next MR of that size, so a peer's late access would
+ * reach the new memory.
  *
- * The latest dead keys are remembered. One that the device would hand out again
- * is held: it stays registered, over a page of our own and with no rights. Keys
- * of a device that is known to repeat them are held as they die, and others
- * only once they have come back.
+ * The latest revoked rkeys are remembered in a ring. One that the device would
+ * reuse is "held": its MR stays registered, moved to a page of ours and with no
+ * access rights. On a device that is known to reuse rkeys, each is held as it
+ * is revoked; elsewhere only once a new MR turns up with it.
  *
- * Held keys have a budget, and beyond it the oldest keys are forgotten early.
- * The caller has one lock for all of this.
+ * Holding takes pinned memory and MRs, so it is limited, and at the limit the
+ * oldest rkeys are forgotten early. The caller holds the pools' lock.
  */
 #ifndef RS_HW_QUARANTINE_H
 #define RS_HW_QUARANTINE_H
@@ -19,14 +20,14 @@
 
 #include "base/table.h"
 
-/* A dead key is not handed out again until so many more have died. */
+/* A revoked rkey is not used again until this many more have been revoked. */
 #define RS_QUARANTINE_KEYS 32768
 
 struct rs_device;
 
 /* Zeroed, it remembers nothing. */
 struct rs_quarantine {
-	/* A ring. These two count on, and never wrap. */
+	/* The two indexes only grow, and are used modulo the ring's size. */
 	struct rs_dead_key *ring;
 	size_t oldest, next;
 	struct rs_table by_key;
@@ -37,13 +38,13 @@ struct rs_quarantine {
 };
 
 /*
- * Registers *@region anew, with the same @iova and @access, until its rkey is
- * not a dead one. On failure it is deregistered, and NULL.
+ * Registers *@mr again, with the same @iova and @access, until its rkey is not
+ * in quarantine. On failure it is deregistered, and NULL.
  */
-int rs_quarantine_avoid(struct rs_device *device, struct ibv_mr **region,
+int rs_quarantine_avoid(struct rs_device *device, struct ibv_mr **mr,
 			uint64_t iova, unsigned int access);
-/* Takes the place of deregistering, for a region that has been through that. */
-void rs_quarantine_add(struct rs_device *device, struct ibv_mr *region);
+/* Deregisters or holds an MR that has been through the call above. */
+void rs_quarantine_add(struct rs_device *device, struct ibv_mr *mr);
 
 void rs_quarantine_destroy(struct rs_quarantine *keys);
 

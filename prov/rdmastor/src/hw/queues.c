@@ -6,8 +6,7 @@
 /* From 256 this reaches the 96 bytes of irdma and bnxt_re, and ends at zero. */
 #define INLINE_STEP 32
 
-/* In mlx5's send ring: a block, and what comes before a request's inline bytes.
- */
+/* mlx5's WQE block, and the bytes of a WQE that precede its inline data. */
 #define BLOCK_SIZE 64
 #define SEND_HEADER (16 + 4)
 #define WRITE_HEADER (32 + 4)
@@ -32,7 +31,7 @@ static int resize_cq(struct rs_queues *queues, size_t depth)
 	return 0;
 }
 
-/* No flag tells whether it can grow. */
+/* No capability says whether a CQ can be resized, so we try it. */
 static int open_cq(struct rs_queues *queues, size_t fixed_depth, void *owner)
 {
 	queues->cq_limit = queues->device->limits.cq_depth;
@@ -117,7 +116,7 @@ static int create_qp(struct rs_qp *qp, struct rs_queues *queues,
 {
 	struct rs_device *device = queues->device;
 
-	/* Verbs has no query for the inline limit: ask for less until heard. */
+	/* Verbs cannot report the inline limit: ask for less until it works. */
 	for (unsigned int size = device->inline_size;; size -= INLINE_STEP) {
 		struct ibv_qp_init_attr attr = {
 			.qp_context = owner,
@@ -170,7 +169,7 @@ static uint32_t blocks_for(size_t bytes)
 	return (uint32_t)(rs_round_up(bytes, BLOCK_SIZE) / BLOCK_SIZE);
 }
 
-/* The ring is a power of two, and holds @depth of the largest request. */
+/* mlx5's ring is a power of two that holds @depth of the largest WQE. */
 void rs_qp_count_blocks(struct rs_qp *qp, unsigned int depth)
 {
 	size_t largest = rs_max(blocks_for(WRITE_HEADER + qp->inline_size),
@@ -194,7 +193,7 @@ static uint32_t blocks_of(const struct ibv_send_wr *wr)
 			  wr->sg_list->length);
 }
 
-/* The padding is a WRITE of no bytes. If it fails, the bind is blamed. */
+/* The padding is a zero-length WRITE. If it fails, it has the bind's wr_id. */
 int rs_qp_post_padded(struct rs_qp *qp, struct ibv_send_wr *first)
 {
 	struct rs_send_wr padding;
@@ -220,9 +219,7 @@ void rs_qp_halt(struct rs_qp *qp)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 
-	/*
-	 * One that never started cannot be halted, and the kernel logs a try.
-	 */
+	/* RESET to ERR is not a valid transition, and the kernel logs it. */
 	if (qp->verbs->state != IBV_QPS_RESET)
 		ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE);
 }

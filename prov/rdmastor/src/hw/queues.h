@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The completion queue and the shared receive queue that all of an endpoint's
- * queue pairs use, and the queue pairs themselves.
+ * QPs, and the CQ and SRQ that a set of them shares.
  *
- * Before rdma-core 37.4, 39.2, 40.1 and 41, mlx5 corrupts a bind that starts
- * two blocks before the end of the send ring. No call tells the version. So
- * there a queue pair that binds counts its blocks, and pads that place with a
- * request that does nothing. The ring is longer than all that can be
- * outstanding, so one more entry is room enough for that.
+ * Before rdma-core 37.4, 39.2, 40.1 and 41, mlx5 corrupts a bind WQE that
+ * starts two 64-byte blocks before the end of the send queue's ring, and no
+ * call tells the version. So on mlx5 a QP that binds counts the blocks that it
+ * has posted, and fills that position with a no-op WQE. The ring is longer than
+ * all that can be outstanding, so one extra entry is enough for the padding.
  */
 #ifndef RS_HW_QUEUES_H
 #define RS_HW_QUEUES_H
@@ -20,13 +19,13 @@ struct rs_queues {
 	struct rs_device *device;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *cq;
-	/* NULL where each queue pair has a receive queue of its own. */
+	/* NULL if each QP has its own receive queue. */
 	struct ibv_srq *srq;
 	/* As asked for: bnxt_re reports entries that it keeps for itself. */
 	size_t cq_depth;
 	size_t cq_reserved;
 	size_t cq_limit;
-	/* The owner sets this if its queue pairs may bind windows. */
+	/* The owner sets this if its QPs may bind MWs. */
 	bool has_binds;
 };
 
@@ -36,38 +35,37 @@ struct rs_queues {
 struct rs_qp {
 	struct ibv_qp *verbs;
 	unsigned int inline_size;
-	/* Once it has started: how soon it repeats a request, in nanoseconds.
-	 */
+	/* Its ACK timeout in nanoseconds, from rs_cm_start_qp() on. */
 	uint64_t resend_time;
 	/* In bytes; see limit_requests() in cm.c. */
 	size_t largest_read;
 	size_t largest_write;
-	/* Zero unless binds are padded. The ring is a multiple of it. */
+	/* Zero unless binds are padded. The real ring is a multiple of it. */
 	uint32_t ring_blocks;
 	uint32_t blocks_posted;
-	/* Where a completion is reserved for the padding, or NULL. */
+	/* The queues whose CQ has an entry reserved for padding, or NULL. */
 	struct rs_queues *queues;
 };
 
-/* A block of mlx5's send ring has 64 bytes. */
+/* The sizes of mlx5's WQEs, in blocks. */
 #define RS_BIND_BLOCKS 3
 #define RS_UNBIND_BLOCKS 2
 
 struct rs_send_wr {
-	/* First, so that it can be pointed at just past an array's end. */
+	/* First, since wr.next may point just past an array's end. */
 	struct ibv_send_wr wr;
 	struct ibv_sge sge;
 };
 
 struct rs_recv_wr {
-	/* First, so that it can be pointed at just past an array's end. */
+	/* First, since wr.next may point just past an array's end. */
 	struct ibv_recv_wr wr;
 	struct ibv_sge sge;
 };
 
 /*
- * With an @srq_depth of zero, there is no shared receive queue. A completion
- * queue that the device cannot resize has @fixed_cq_depth entries.
+ * With an @srq_depth of zero there is no SRQ. A CQ that the device cannot
+ * resize gets @fixed_cq_depth entries.
  */
 int rs_queues_open(struct rs_queues *queues, struct rs_device *device,
 		   size_t srq_depth, size_t fixed_cq_depth, void *owner);
@@ -75,13 +73,14 @@ int rs_queues_open(struct rs_queues *queues, struct rs_device *device,
 void rs_queues_close(struct rs_queues *queues);
 
 /*
- * Sets room aside in the completion queue, which grows to suit, so that it
- * cannot overrun. Fails with -ENOSPC at the device's limit.
+ * Reserves CQ entries, growing the CQ if need be, so that it can never overrun.
+ * Fails with -ENOSPC at the device's limit.
  */
 int rs_queues_reserve(struct rs_queues *queues, size_t entries);
 
 static inline void rs_queues_release(struct rs_queues *queues, size_t entries)
 {
+	rs_assert(entries <= queues->cq_reserved);
 	queues->cq_reserved -= entries;
 }
 
@@ -111,10 +110,7 @@ static inline void rs_recv_wr_set(struct rs_recv_wr *request, uint64_t id,
 					    .num_sge = local.length != 0 };
 }
 
-/*
- * Posts an array as one chain, to @qp or without one to the shared queue.
- * Returns how many the queue took.
- */
+/* Posts to @qp, or if that is NULL to the SRQ. Returns how many it took. */
 static inline size_t rs_queues_post_recv(struct rs_queues *queues,
 					 struct rs_qp *qp,
 					 struct rs_recv_wr *chain, size_t count)
@@ -130,10 +126,10 @@ static inline size_t rs_queues_post_recv(struct rs_queues *queues,
 			chain);
 }
 
-/* @recv_depth counts only without a shared receive queue. */
+/* @recv_depth is ignored if there is an SRQ. */
 int rs_qp_create(struct rs_qp *qp, struct rs_queues *queues,
 		 unsigned int send_depth, unsigned int recv_depth, void *owner);
-/* After this the queue pair neither sends, receives nor acknowledges. */
+/* Moves it to the error state: it no longer sends, receives or acknowledges. */
 void rs_qp_halt(struct rs_qp *qp);
 /* After this the device touches none of its buffers. */
 void rs_qp_destroy(struct rs_qp *qp);
@@ -163,10 +159,7 @@ static inline void rs_wr_set_remote(struct rs_send_wr *request, uint64_t addr,
 	request->wr.wr.rdma.rkey = key;
 }
 
-/*
- * Changes the opcode, to one that may carry immediate data or a key to
- * invalidate.
- */
+/* Sets an opcode that may carry immediate data or an rkey to invalidate. */
 static inline void rs_wr_set_imm_or_inv(struct rs_send_wr *request,
 					enum ibv_wr_opcode opcode,
 					uint32_t extra)
@@ -178,7 +171,7 @@ static inline void rs_wr_set_imm_or_inv(struct rs_send_wr *request,
 		request->wr.imm_data = htobe32(extra);
 }
 
-/* For a new queue pair with @depth entries, one of them for the padding. */
+/* Turns padding on, for a new QP whose @depth includes the extra entry. */
 void rs_qp_count_blocks(struct rs_qp *qp, unsigned int depth);
 
 static inline bool rs_qp_bind_needs_padding(const struct rs_qp *qp)
@@ -202,9 +195,9 @@ static inline int rs_qp_post(struct rs_qp *qp, struct rs_send_wr *chain,
 }
 
 /*
- * The key that a received SEND has invalidated, or zero. Soft-RoCE omits the
- * flag that says so, and other devices leave the field as they found it. So it
- * must be zero before each poll, and this makes it so again.
+ * The rkey that a received SEND has invalidated, or zero. Soft-RoCE omits
+ * IBV_WC_WITH_INV, and other devices leave the field unwritten without it. So
+ * the field must be zero before each poll, and this call clears it again.
  */
 static inline uint32_t rs_wc_take_invalidated(struct ibv_wc *wc)
 {
@@ -215,7 +208,7 @@ static inline uint32_t rs_wc_take_invalidated(struct ibv_wc *wc)
 	return key;
 }
 
-/* For a failed receive. Soft-RoCE has its own word for it. */
+/* Whether a receive failed by being too short. Soft-RoCE reports the second. */
 static inline bool rs_wc_is_overlong(const struct ibv_wc *wc)
 {
 	return wc->status == IBV_WC_LOC_LEN_ERR ||

@@ -17,7 +17,7 @@
 #define DEFAULT_PARTITION 0x7fffU
 #define SA_GUID UINT64_C(0x0200000000000002)
 
-/* The components of a path record that a query can give. */
+/* The bits of a PathRecord query's component mask. */
 #define BY_SERVICE UINT64_C(0x3)
 #define BY_DGID (UINT64_C(1) << 2)
 #define BY_SGID (UINT64_C(1) << 3)
@@ -77,7 +77,7 @@ int rs_sa_open(struct rs_sa *sa, const struct rs_sa_port *port)
 	sa->id = umad_open_port(port->device, port->number);
 	if (sa->id < 0)
 		return sa->id;
-	/* With an RMPP version, the kernel puts a table's segments together. */
+	/* With an RMPP version, the kernel reassembles a table's segments. */
 	sa->agent = umad_register(sa->id, UMAD_CLASS_SUBN_ADM,
 				  UMAD_SA_CLASS_VERSION, UMAD_RMPP_VERSION,
 				  NULL);
@@ -94,7 +94,7 @@ void rs_sa_close(struct rs_sa *sa)
 	free(sa->buffer);
 }
 
-/* What the kernel would ask for the same connection. */
+/* The same query that the kernel would send for this connection. */
 static void write_query(struct umad_sa_packet *mad,
 			const struct rs_path_key *key, uint32_t id)
 {
@@ -126,15 +126,6 @@ static void write_query(struct umad_sa_packet *mad,
 	memcpy(mad->data, &wanted, sizeof(wanted));
 }
 
-static int send_query(struct rs_sa *sa, ib_user_mad_t *request,
-		      unsigned int msec)
-{
-	return umad_send(sa->id, sa->agent, request, (int)MAD_SIZE, (int)msec,
-			 0) ?
-		       -EIO :
-		       0;
-}
-
 int rs_sa_ask(struct rs_sa *sa, const struct rs_path_key *key, uint32_t id,
 	      unsigned int msec)
 {
@@ -144,23 +135,24 @@ int rs_sa_ask(struct rs_sa *sa, const struct rs_path_key *key, uint32_t id,
 	} request = { .bytes = { 0 } };
 	ib_mad_addr_t *to = &request.head.addr;
 	struct umad_sa_packet mad = { 0 };
-	int err;
 
 	write_query(&mad, key, id);
 	memcpy(umad_get_mad(&request), &mad, sizeof(mad));
 	umad_set_addr(&request, sa->port->sm_lid, SA_QP, sa->port->sm_sl,
 		      (int)UMAD_QKEY);
 	to->pkey_index = sa->port->sm_pkey_index;
-	err = send_query(sa, &request.head, msec);
-	if (!err || errno != EINVAL)
-		return err;
+	if (!umad_send(sa->id, sa->agent, &request, MAD_SIZE, (int)msec, 0))
+		return 0;
+	if (errno != EINVAL)
+		return -EIO;
 
-	/* A virtual function needs a global route, and umad has no flag for it.
-	 */
+	/* A virtual function needs a GRH, and only EINVAL tells us so. */
 	to->grh_present = 1;
 	to->ib_gid.global.subnet_prefix = sa->port->gid.global.subnet_prefix;
 	to->ib_gid.global.interface_id = htobe64(SA_GUID);
-	return send_query(sa, &request.head, msec);
+	return umad_send(sa->id, sa->agent, &request, MAD_SIZE, (int)msec, 0) ?
+		       -EIO :
+		       0;
 }
 
 static enum rs_sa_status status_of(uint16_t status)
@@ -187,7 +179,7 @@ bool rs_sa_parse(struct rs_sa_answer *answer, const void *mad, size_t len)
 	    common->mgmt_class != UMAD_CLASS_SUBN_ADM ||
 	    be16toh(common->attr_id) != UMAD_SA_ATTR_PATH_REC)
 		return false;
-	/* The upper half of the id is the kernel's. */
+	/* The kernel owns the upper half of the TID. */
 	*answer = (struct rs_sa_answer){
 		.id = (uint32_t)be64toh(common->tid),
 		.status = status_of(be16toh(common->status)),
@@ -207,7 +199,7 @@ bool rs_sa_parse(struct rs_sa_answer *answer, const void *mad, size_t len)
 	answer->count = rs_sub_sat(len, HEADER_SIZE) / answer->stride;
 	if (common->method != UMAD_SA_METHOD_GET_TABLE_RESP)
 		answer->count = rs_min(answer->count, 1);
-	/* Where a table has been cut, its last record may have been too. */
+	/* If a table was truncated, its last record may be damaged. */
 	else if (answer->count &&
 		 (len <= MAD_SIZE || (len - HEADER_SIZE) % answer->stride))
 		answer->count--;
@@ -252,7 +244,7 @@ static int receive(struct rs_sa *sa)
 	if (agent != -ENOSPC || (size_t)len <= sa->room)
 		return agent;
 
-	/* It is still there, and now we know its length. */
+	/* The MAD is still queued, and now we know its length. */
 	larger = realloc(sa->buffer, sizeof(ib_user_mad_t) + (size_t)len);
 	if (!larger)
 		return -ENOMEM;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Path queries to a subnet administrator, through libibumad. No call waits. */
+/* PathRecord queries to the subnet administrator (SA), as MADs through umad. */
 #ifndef RS_HW_SA_H
 #define RS_HW_SA_H
 
@@ -9,23 +9,23 @@ struct rs_sa_port {
 	char device[IBV_SYSFS_NAME_MAX];
 	int number;
 	union ibv_gid gid;
-	/* Its first partition. */
+	/* Its first P_Key. */
 	uint16_t pkey;
 	uint16_t lid;
 	uint16_t sm_lid;
 	uint8_t sm_sl;
-	/* That of the default partition, where the administrator is. */
+	/* The index of the default P_Key, by which the SA is reached. */
 	uint16_t sm_pkey_index;
-	/* It changes with the LID, the manager and the partitions. */
+	/* A hash of the LID, the SM's LID and the P_Keys. */
 	uint64_t fingerprint;
 };
 
 struct rs_sa {
-	/* The caller keeps it, and keeps it up to date. */
+	/* The caller owns it, and keeps it up to date. */
 	const struct rs_sa_port *port;
 	int id;
 	int agent;
-	/* For answers, which may be whole tables. */
+	/* For replies, which may be whole tables; it grows to fit. */
 	void *buffer;
 	size_t room;
 };
@@ -33,12 +33,12 @@ struct rs_sa {
 enum rs_sa_status {
 	RS_SA_ANSWERED,
 	RS_SA_NO_PATH,
-	/* Dropped, or told to try again. */
+	/* Timed out, or told to try again. */
 	RS_SA_BUSY,
 	RS_SA_REFUSED,
 };
 
-/* The records last until the next answer is taken. */
+/* The records are valid until the next rs_sa_next_answer(). */
 struct rs_sa_answer {
 	uint32_t id;
 	enum rs_sa_status status;
@@ -54,24 +54,20 @@ struct rs_sa_answer {
  */
 int rs_sa_query_port(struct rs_sa_port *port, const char *device, int number);
 
-/* Usually only root may. */
+/* Needs access to /dev/infiniband/umad*, which usually only root has. */
 int rs_sa_open(struct rs_sa *sa, const struct rs_sa_port *port);
 void rs_sa_close(struct rs_sa *sa);
 
-/* A @key with a destination of zero asks for the table of all destinations. */
+/* Sends a Get, or for a DGID of zero a GetTable of all destinations. */
 int rs_sa_ask(struct rs_sa *sa, const struct rs_path_key *key, uint32_t id,
 	      unsigned int msec);
 bool rs_sa_next_answer(struct rs_sa *sa, struct rs_sa_answer *answer);
 /* For a program with nothing else to do: sleeps until an answer, or @msec. */
 void rs_sa_await(struct rs_sa *sa, int msec);
 
-/*
- * Reads a MAD of @len bytes, which may be anything. False if it is no answer.
- */
+/* Parses an untrusted MAD. Returns false unless it is about PathRecords. */
 bool rs_sa_parse(struct rs_sa_answer *answer, const void *mad, size_t len);
-/*
- * Gives a record of @answer, if that is a sound one for @key or for its table.
- */
+/* Copies a record of @answer, and returns whether it is valid for @key. */
 bool rs_sa_record(const struct rs_sa_answer *answer, size_t index,
 		  const struct rs_path_key *key,
 		  struct ibv_path_record *record);

@@ -13,7 +13,7 @@
 /* NULL if it could not be loaded. */
 static hwloc_topology_t machine;
 
-static void choose_parts(hwloc_topology_t topology)
+static void configure(hwloc_topology_t topology)
 {
 	static const hwloc_obj_type_t kept[] = { HWLOC_OBJ_PACKAGE,
 						 HWLOC_OBJ_GROUP,
@@ -24,11 +24,11 @@ static void choose_parts(hwloc_topology_t topology)
 	for (size_t i = 0; i < RS_ARRAY_SIZE(kept); i++)
 		hwloc_topology_set_type_filter(
 			topology, kept[i], HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
-	/* From a file, devices cost no scan. */
+	/* With an XML file, keeping I/O devices costs no PCI scan. */
 	if (getenv("HWLOC_XMLFILE"))
 		hwloc_topology_set_io_types_filter(topology,
 						   HWLOC_TYPE_FILTER_KEEP_ALL);
-	/* It would move the application's thread to every CPU in turn. */
+	/* The x86 backend would bind the calling thread to each CPU in turn. */
 	hwloc_topology_set_components(
 		topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
 	/* A device may be on a node that our cgroup has no part of. */
@@ -42,7 +42,7 @@ static void load(void)
 
 	if (hwloc_topology_init(&topology))
 		return;
-	choose_parts(topology);
+	configure(topology);
 	if (!hwloc_topology_load(topology)) {
 		machine = topology;
 		return;
@@ -60,8 +60,8 @@ static bool loaded(void)
 	return machine;
 }
 
-/* Spares a machine of one node, or a device with none, the loading. */
-static bool may_be_near_some(const struct rs_locality *locality)
+/* Avoids loading hwloc on a machine of one node, or for a device with none. */
+static bool placement_matters(const struct rs_locality *locality)
 {
 	if (getenv("HWLOC_XMLFILE"))
 		return true;
@@ -69,24 +69,24 @@ static bool may_be_near_some(const struct rs_locality *locality)
 	       (getenv("HWLOC_SYNTHETIC") || rs_has_numa());
 }
 
-/* A file that names the device overrules the kernel, and so the firmware. */
-static hwloc_obj_t home_of(const struct rs_locality *locality)
+/* The object that a device hangs from. An XML file overrules the kernel. */
+static hwloc_obj_t object_of(const struct rs_locality *locality)
 {
-	hwloc_obj_t part = NULL;
+	hwloc_obj_t obj = NULL;
 
-	if (!may_be_near_some(locality) || !loaded())
+	if (!placement_matters(locality) || !loaded())
 		return NULL;
-	while ((part = hwloc_get_next_osdev(machine, part)))
-		if (part->name && !strcmp(part->name, locality->device))
-			return hwloc_get_non_io_ancestor_obj(machine, part);
+	while ((obj = hwloc_get_next_osdev(machine, obj)))
+		if (obj->name && !strcmp(obj->name, locality->device))
+			return hwloc_get_non_io_ancestor_obj(machine, obj);
 	if (locality->node == RS_NO_NODE)
 		return NULL;
-	part = hwloc_get_numanode_obj_by_os_index(machine,
-						  (unsigned int)locality->node);
-	return part ? part->parent : NULL;
+	obj = hwloc_get_numanode_obj_by_os_index(machine,
+						 (unsigned int)locality->node);
+	return obj ? obj->parent : NULL;
 }
 
-/* Of a thread, or with 0 of the caller. Empty if it is not known. */
+/* The CPUs of a thread, or with 0 of the caller. Empty if unknown. */
 static cpu_set_t binding_of(pid_t thread)
 {
 	cpu_set_t cpus;
@@ -96,36 +96,36 @@ static cpu_set_t binding_of(pid_t thread)
 	return cpus;
 }
 
-static cpu_set_t cpus_within(hwloc_const_cpuset_t part, const cpu_set_t *cpus)
+static cpu_set_t cpus_within(hwloc_const_cpuset_t obj, const cpu_set_t *cpus)
 {
 	cpu_set_t common;
 
 	CPU_ZERO(&common);
 	for (unsigned int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, cpus) && hwloc_bitmap_isset(part, cpu))
+		if (CPU_ISSET(cpu, cpus) && hwloc_bitmap_isset(obj, cpu))
 			CPU_SET(cpu, &common);
 	return common;
 }
 
-static int count_within(hwloc_const_cpuset_t part, const cpu_set_t *cpus)
+static int count_within(hwloc_const_cpuset_t obj, const cpu_set_t *cpus)
 {
-	cpu_set_t common = cpus_within(part, cpus);
+	cpu_set_t common = cpus_within(obj, cpus);
 
 	return CPU_COUNT(&common);
 }
 
-/* The smallest part that holds @part and one of @cpus. */
-static hwloc_obj_t widen_to(hwloc_obj_t part, const cpu_set_t *cpus)
+/* The smallest object that holds both @obj and one of @cpus. */
+static hwloc_obj_t common_ancestor(hwloc_obj_t obj, const cpu_set_t *cpus)
 {
-	while (part && !count_within(part->cpuset, cpus))
-		part = part->parent;
-	return part;
+	while (obj && !count_within(obj->cpuset, cpus))
+		obj = obj->parent;
+	return obj;
 }
 
 int rs_topology_nearness(const struct rs_locality *locality)
 {
 	cpu_set_t cpus = binding_of(0);
-	hwloc_obj_t shared = widen_to(home_of(locality), &cpus);
+	hwloc_obj_t shared = common_ancestor(object_of(locality), &cpus);
 
 	return shared ? shared->depth : 0;
 }
@@ -167,14 +167,14 @@ bool rs_topology_own_cores(unsigned int *index)
 	return count;
 }
 
-/* A server may have pinned the calling thread, and left its first one free. */
+/* The caller may be bound while the main thread is not, so use both. */
 bool rs_topology_near_cpus(const struct rs_locality *locality, cpu_set_t *cpus)
 {
 	cpu_set_t allowed = binding_of(getpid()), own = binding_of(0);
 	hwloc_obj_t shared;
 
 	CPU_OR(&allowed, &allowed, &own);
-	shared = widen_to(home_of(locality), &allowed);
+	shared = common_ancestor(object_of(locality), &allowed);
 	if (!shared)
 		return false;
 	*cpus = cpus_within(shared->cpuset, &allowed);
@@ -198,14 +198,17 @@ static bool user_has_set_policy(void)
 
 int rs_topology_near_node(const struct rs_locality *locality)
 {
-	hwloc_obj_t home = home_of(locality);
+	hwloc_obj_t home = object_of(locality);
 
 	if (!home ||
 	    hwloc_bitmap_isequal(home->nodeset,
 				 hwloc_get_root_obj(machine)->nodeset) ||
 	    user_has_set_policy())
 		return RS_NO_NODE;
-	/* Ordinary memory has a lower number than any other kind beside it. */
+	/*
+	 * Ordinary memory is numbered before HBM or CXL memory at the same
+	 * place.
+	 */
 	return hwloc_bitmap_first(home->nodeset);
 }
 

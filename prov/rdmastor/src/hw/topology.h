@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The machine's sockets, cores and NUMA nodes, from hwloc. They are loaded by
- * the first call that needs them, and kept for the life of the process. No call
- * fails: what is not known makes no difference.
+ * The machine's sockets, cores and NUMA nodes, from hwloc. They are loaded on
+ * first use, and kept for the life of the process. No call fails: where the
+ * topology is unknown, everything is equally near.
  */
 #ifndef RS_HW_TOPOLOGY_H
 #define RS_HW_TOPOLOGY_H
@@ -12,24 +12,23 @@
 #include "hw/locality.h"
 
 /*
- * How near @locality is to the CPUs of the calling thread: the depth of the
- * smallest part of the machine that holds it and one of them.
+ * How near a device is to the calling thread: the depth of the smallest hwloc
+ * object that holds both it and one of the thread's CPUs. Higher is nearer.
  */
 int rs_topology_nearness(const struct rs_locality *locality);
 
 /*
- * Whether the process is bound to some of a NUMA node's cores only. If so,
- * @index counts how many bindings of that size would come before it.
+ * Whether the process is bound to only part of a NUMA node. If so, @index is
+ * its position among bindings of that size, and can stand in for a local rank.
  */
 bool rs_topology_own_cores(unsigned int *index);
 
-/* Those of the process's CPUs that are nearest to @locality, if that is known.
- */
+/* Those of the process's CPUs that are nearest to a device, if known. */
 bool rs_topology_near_cpus(const struct rs_locality *locality, cpu_set_t *cpus);
 
 /*
- * The node for the buffers of a device at @locality. RS_NO_NODE if any will do,
- * or if the user has set a memory policy.
+ * The NUMA node for a device's buffers. RS_NO_NODE if any will do, or if the
+ * user has set a memory policy.
  */
 int rs_topology_near_node(const struct rs_locality *locality);
 

@@ -9,10 +9,13 @@
 /* A quarter of the 65,530 mappings that Linux lets a process have. */
 #define MAX_RUNS 16384
 #define EVICTED_RUNS (MAX_RUNS / 8)
-#define SIGHTINGS_NEEDED 3
+#define MISSES_NEEDED 3
 
-int rs_aliases_init(struct rs_aliases *aliases)
+int rs_aliases_init(struct rs_aliases *aliases, struct rs_mr_pools *pools,
+		    const struct rs_pages *pages)
 {
+	aliases->pools = pools;
+	aliases->pages = pages;
 	rs_list_init(&aliases->idle);
 	return rs_table_init(&aliases->table);
 }
@@ -23,8 +26,7 @@ static void destroy(struct rs_mr_pools *pools, struct rs_alias *alias)
 	free(alias);
 }
 
-static void evict_down_to(struct rs_mr_pools *pools, struct rs_aliases *aliases,
-			  size_t runs)
+static void evict_down_to(struct rs_aliases *aliases, size_t runs)
 {
 	struct rs_alias *alias;
 
@@ -34,31 +36,31 @@ static void evict_down_to(struct rs_mr_pools *pools, struct rs_aliases *aliases,
 		rs_list_unlink(&alias->idle);
 		rs_table_remove(&aliases->table, &alias->node);
 		aliases->runs -= alias->count;
-		destroy(pools, alias);
+		destroy(aliases->pools, alias);
 	}
 }
 
-void rs_aliases_destroy(struct rs_mr_pools *pools, struct rs_aliases *aliases)
+void rs_aliases_destroy(struct rs_aliases *aliases)
 {
-	evict_down_to(pools, aliases, 0);
+	evict_down_to(aliases, 0);
 	rs_table_destroy(&aliases->table);
 }
 
 bool rs_alias_fits(const struct rs_mr_pools *pools, struct rs_run_list *list)
 {
 	uint64_t hash = 0;
-	uintptr_t seams = 0;
+	uintptr_t inner_ends = 0;
 
 	for (size_t i = 0; i < list->count; i++) {
 		struct rs_range run = rs_range_of(list->runs[i]);
 
-		seams |= (i ? run.start : 0) |
-			 (i + 1 < list->count ? run.end : 0);
+		inner_ends |= (i ? run.start : 0) |
+			      (i + 1 < list->count ? run.end : 0);
 		hash = rs_hash_pair(rs_hash_pair(run.start, run.end),
 				    hash ^ hash >> 32);
 	}
 	list->hash = hash;
-	return !(seams & (pools->page_size - 1));
+	return !(inner_ends & (pools->page_size - 1));
 }
 
 struct rs_alias *rs_alias_find(struct rs_aliases *aliases,
@@ -93,21 +95,19 @@ static bool is_from_pool(const struct rs_pages *pool,
 	return true;
 }
 
-bool rs_alias_would_pay(struct rs_aliases *aliases, const struct rs_pages *pool,
+bool rs_alias_would_pay(struct rs_aliases *aliases,
 			const struct rs_run_list *list)
 {
-	struct rs_sighting *sighting =
-		&aliases->sightings[(list->hash >> 32) % RS_ALIAS_SIGHTINGS];
+	struct rs_alias_miss *miss =
+		&aliases->misses[(list->hash >> 32) % RS_ALIAS_MISSES];
 
-	if (sighting->hash != list->hash)
-		*sighting = (struct rs_sighting){ .hash = list->hash };
-	if (++sighting->count < SIGHTINGS_NEEDED)
+	if (miss->hash != list->hash)
+		*miss = (struct rs_alias_miss){ .hash = list->hash };
+	if (++miss->count < MISSES_NEEDED)
 		return false;
-	/*
-	 * If it is evicted, or was never made, it has to earn its place anew.
-	 */
-	sighting->count = 0;
-	return is_from_pool(pool, list);
+	/* After an eviction it must miss as often again. */
+	miss->count = 0;
+	return is_from_pool(aliases->pages, list);
 }
 
 /*
@@ -137,7 +137,7 @@ static int map_runs(const struct rs_mr_pools *pools,
 	return 0;
 }
 
-/* Asked first, since a refused mremap() may leave a hole at its target. */
+/* Checked first, since a refused mremap() may leave a hole at its target. */
 static bool is_shared(const struct rs_run_list *list)
 {
 	struct rs_maps_span span;
@@ -149,14 +149,14 @@ static bool is_shared(const struct rs_run_list *list)
 	return true;
 }
 
-int rs_alias_create(struct rs_mr_pools *pools, struct rs_aliases *aliases,
-		    const struct rs_pages *pool, const struct rs_run_list *list,
+int rs_alias_create(struct rs_aliases *aliases, const struct rs_run_list *list,
 		    struct rs_alias **out)
 {
+	struct rs_mr_pools *pools = aliases->pools;
 	size_t lead = (uintptr_t)list->runs[0].iov_base &
 		      (pools->page_size - 1);
 	size_t runs_size = list->count * sizeof(*list->runs);
-	bool cached = is_from_pool(pool, list);
+	bool cached = is_from_pool(aliases->pages, list);
 	struct rs_alias *alias;
 	int err;
 
@@ -164,7 +164,7 @@ int rs_alias_create(struct rs_mr_pools *pools, struct rs_aliases *aliases,
 		return -EOPNOTSUPP;
 
 	if (aliases->runs + list->count > MAX_RUNS)
-		evict_down_to(pools, aliases, MAX_RUNS - EVICTED_RUNS);
+		evict_down_to(aliases, MAX_RUNS - EVICTED_RUNS);
 	alias = malloc(sizeof(*alias) + runs_size);
 	if (!alias || rs_mr_cache_map(pools, &alias->area,
 				      rs_round_up(lead + list->bytes,
@@ -181,7 +181,7 @@ int rs_alias_create(struct rs_mr_pools *pools, struct rs_aliases *aliases,
 
 	err = map_runs(pools, alias);
 	if (err) {
-		destroy(pools, alias);
+		destroy(aliases->pools, alias);
 		return err;
 	}
 	if (alias->cached) {
@@ -192,13 +192,13 @@ int rs_alias_create(struct rs_mr_pools *pools, struct rs_aliases *aliases,
 	return 0;
 }
 
-void rs_alias_put(struct rs_mr_pools *pools, struct rs_aliases *aliases,
-		  struct rs_alias *alias)
+void rs_alias_put(struct rs_aliases *aliases, struct rs_alias *alias)
 {
+	rs_assert(alias->refs);
 	if (--alias->refs)
 		return;
 	if (alias->cached)
 		rs_list_append(&aliases->idle, &alias->idle);
 	else
-		destroy(pools, alias);
+		destroy(aliases->pools, alias);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The provider's own pinned buffers, each of which holds one frame. */
+/* Pools of the provider's own registered buffers, each holding one frame. */
 #ifndef RS_MR_BUFFERS_H
 #define RS_MR_BUFFERS_H
 
@@ -27,8 +27,8 @@ void rs_buffers_init(struct rs_buffers *pool, struct rs_mr_pools *pools);
 /* Frees every buffer, also those that were never put back. */
 void rs_buffers_destroy(struct rs_buffers *pool);
 
-/* Pins @count more. Those that are not @vital yield to the lock limit early. */
-int rs_buffers_grow(struct rs_buffers *pool, size_t count, bool vital);
+/* Adds @count. Unless @required, it stops at half of RLIMIT_MEMLOCK. */
+int rs_buffers_grow(struct rs_buffers *pool, size_t count, bool required);
 
 static inline struct rs_buf *rs_buffers_get(struct rs_buffers *pool)
 {

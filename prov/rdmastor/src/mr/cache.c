@@ -1,33 +1,47 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include <sys/mman.h>
+
 #include "base/probe.h"
 #include "mr/pools.h"
 
 /* Evicting frees this fraction more than is needed, to do it less often. */
 #define EVICTION_SHARE 8
 
+/* RLIMIT_MEMLOCK is per process, so these are shared by all domains. */
+static atomic_uint pressure;
+static atomic_size_t domains_with_pins;
+
 void rs_mr_cache_init(struct rs_mr_pools *pools)
 {
 	struct rs_mr_cache *cache = &pools->cache;
 
 	rs_list_init(&cache->idle);
-	rs_pool_init(&cache->pins, sizeof(struct rs_mr_entry));
+	rs_pool_init(&cache->allocator, sizeof(struct rs_mr_entry));
 	cache->monitored = pools->options->mr_cache_size && rs_monitor_start();
 	if (cache->monitored)
 		cache->cursor = rs_monitor_cursor();
 }
 
-void rs_mr_cache_destroy(struct rs_mr_pools *pools)
+static void account(struct rs_mr_pools *pools, ptrdiff_t bytes)
 {
-	rs_mr_cache_flush(pools);
-	rs_pool_destroy(&pools->cache.pins);
+	if (!pools->pinned_bytes)
+		atomic_fetch_add(&domains_with_pins, 1);
+	pools->pinned_bytes += (size_t)bytes;
+	if (!pools->pinned_bytes)
+		atomic_fetch_sub(&domains_with_pins, 1);
 }
 
-static void unpin(struct rs_mr_pools *pools, struct rs_mr_entry *mr)
+bool rs_pools_any_pinned(void)
 {
+	return atomic_load(&domains_with_pins);
+}
+
+static void destroy(struct rs_mr_pools *pools, struct rs_mr_entry *mr)
+{
+	rs_assert(!mr->refs);
 	rs_mr_deregister(mr->verbs);
-	rs_pools_account(pools,
-			 -(ptrdiff_t)rs_pools_footprint(pools, mr->range));
-	rs_pool_put(&pools->cache.pins, mr);
+	account(pools, -(ptrdiff_t)rs_pools_footprint(pools, mr->range));
+	rs_pool_put(&pools->cache.allocator, mr);
 }
 
 static void detach(struct rs_mr_pools *pools, struct rs_mr_entry *mr)
@@ -38,7 +52,7 @@ static void detach(struct rs_mr_pools *pools, struct rs_mr_entry *mr)
 	if (!mr->refs) {
 		rs_list_unlink(&mr->idle);
 		pools->cache.idle_count--;
-		unpin(pools, mr);
+		destroy(pools, mr);
 	}
 }
 
@@ -72,7 +86,7 @@ static RS_NEVER_INLINE bool drop_changed(struct rs_mr_pools *pools,
 }
 
 /* Returns whether that changed the cache. */
-RS_ALWAYS_INLINE bool take_news(struct rs_mr_pools *pools)
+RS_ALWAYS_INLINE bool apply_changes(struct rs_mr_pools *pools)
 {
 	struct rs_range gone;
 
@@ -85,7 +99,7 @@ void rs_mr_cache_sync(struct rs_mr_pools *pools)
 	if (!pools->cache.monitored)
 		return;
 	rs_monitor_tidy();
-	take_news(pools);
+	apply_changes(pools);
 }
 
 static bool evict_one(struct rs_mr_pools *pools)
@@ -98,13 +112,51 @@ static bool evict_one(struct rs_mr_pools *pools)
 	return true;
 }
 
-bool rs_mr_cache_flush(struct rs_mr_pools *pools)
+static bool evict_all(struct rs_mr_pools *pools)
 {
 	bool any = false;
 
 	while (evict_one(pools))
 		any = true;
 	return any;
+}
+
+void rs_mr_cache_destroy(struct rs_mr_pools *pools)
+{
+	evict_all(pools);
+	rs_assert(!pools->pinned_bytes);
+	rs_pool_destroy(&pools->cache.allocator);
+}
+
+void rs_mr_cache_trim(struct rs_mr_pools *pools)
+{
+	unsigned int now = atomic_load(&pressure);
+
+	rs_mr_cache_sync(pools);
+	if (now != pools->pressure_seen)
+		evict_all(pools);
+	pools->pressure_seen = now;
+}
+
+bool rs_pools_reclaim(struct rs_mr_pools *pools)
+{
+	pools->shortages += pools->limit != SIZE_MAX;
+	if (evict_all(pools))
+		return true;
+	atomic_fetch_add(&pressure, 1);
+	return false;
+}
+
+int rs_pools_register(struct rs_mr_pools *pools, struct rs_range range,
+		      uint64_t iova, unsigned int access, struct ibv_mr **mr)
+{
+	int err;
+
+	do {
+		err = rs_mr_register(pools->device, (void *)range.start,
+				     rs_range_len(range), iova, access, mr);
+	} while (err == -ENOMEM && rs_pools_reclaim(pools));
+	return err;
 }
 
 static bool make_room_for_bytes(struct rs_mr_pools *pools, size_t bytes)
@@ -122,15 +174,16 @@ static bool make_room_for_bytes(struct rs_mr_pools *pools, size_t bytes)
 
 void rs_mr_put(struct rs_mr_pools *pools, struct rs_mr_entry *mr)
 {
+	rs_assert(mr->refs);
 	if (--mr->refs)
 		return;
 	if (mr->kind > RS_MR_OWNED) {
-		unpin(pools, mr);
+		destroy(pools, mr);
 		return;
 	}
 	rs_list_append(&pools->cache.idle, &mr->idle);
 	pools->cache.idle_count++;
-	/* What was vital may have gone over the budget. */
+	/* RS_MR_REQUIRED may have taken us over the budget. */
 	make_room_for_bytes(pools, 0);
 }
 
@@ -150,27 +203,27 @@ static int create(struct rs_mr_pools *pools, struct rs_range range,
 		  struct rs_mr_entry **out)
 {
 	size_t bytes = rs_pools_footprint(pools, range);
-	struct ibv_mr *region;
+	struct ibv_mr *verbs;
 	struct rs_mr_entry *mr;
 	int err;
 
 	if (!make_room_for_bytes(pools, bytes) && !(flags & RS_MR_REQUIRED))
 		return -ENOMEM;
-	err = rs_pools_register(pools, range, range.start, access, &region);
+	err = rs_pools_register(pools, range, range.start, access, &verbs);
 	if (err)
 		return err;
-	mr = rs_pool_get(&pools->cache.pins);
+	mr = rs_pool_get(&pools->cache.allocator);
 	if (!mr) {
-		rs_mr_deregister(region);
+		rs_mr_deregister(verbs);
 		return -ENOMEM;
 	}
 	*mr = (struct rs_mr_entry){ .range = range,
-				    .verbs = region,
+				    .verbs = verbs,
 				    .refs = 1,
 				    .kind = RS_MR_UNCACHED,
 				    .writable = access &
 						IBV_ACCESS_LOCAL_WRITE };
-	rs_pools_account(pools, (ptrdiff_t)bytes);
+	account(pools, (ptrdiff_t)bytes);
 	RS_PROBE(mr_miss, range.start, rs_range_len(range));
 	*out = mr;
 	return 0;
@@ -186,9 +239,9 @@ int rs_mr_get_uncached(struct rs_mr_pools *pools, struct rs_range range,
 	return err;
 }
 
-/* Detaches the entries that overlap @range, and returns what should follow. */
-static struct rs_range absorb(struct rs_mr_pools *pools, struct rs_range range,
-			      bool exact)
+/* Detaches the entries that overlap @range. Returns what to register. */
+static struct rs_range merge_overlaps(struct rs_mr_pools *pools,
+				      struct rs_range range, bool exact)
 {
 	size_t ceiling = rs_min(rs_pools_transfer_budget(pools) / 2,
 				RS_MAX_MR_SIZE);
@@ -199,10 +252,7 @@ static struct rs_range absorb(struct rs_mr_pools *pools, struct rs_range range,
 		struct rs_range both = { rs_min(merged.start, mr->range.start),
 					 rs_max(merged.end, mr->range.end) };
 
-		/*
-		 * One that is in use stays pinned, and would be pinned again
-		 * and again.
-		 */
+		/* One in use stays pinned, so merging would pin it twice. */
 		if (!exact && !mr->refs &&
 		    (rs_range_len(both) <= ceiling ||
 		     rs_range_covers(merged, both))) {
@@ -218,12 +268,14 @@ static int add_entry(struct rs_mr_pools *pools, struct rs_range range,
 		     unsigned int flags, enum rs_mr_kind kind,
 		     struct rs_mr_entry **mr)
 {
-	/* Always writable: that also breaks any sharing of the pages. */
-	unsigned int access = IBV_ACCESS_LOCAL_WRITE |
-			      (rs_mw_supported(pools) ? IBV_ACCESS_MW_BIND : 0);
-	struct rs_range merged = absorb(pools, range, flags & RS_MR_EXACT);
+	/* Always writable: that also breaks copy-on-write sharing. */
+	unsigned int access = IBV_ACCESS_LOCAL_WRITE;
+	struct rs_range merged = merge_overlaps(pools, range,
+						flags & RS_MR_EXACT);
 	int err;
 
+	if (pools->windows.type || rs_pools_allow_mw2(pools))
+		access |= IBV_ACCESS_MW_BIND;
 	if (!make_room_for_entry(pools))
 		return -ENOSPC;
 	err = create(pools, merged, flags, access, mr);
@@ -248,8 +300,8 @@ static bool serves(const struct rs_mr_entry *mr, struct rs_range range,
 	       (!(flags & RS_MR_EXACT) || rs_range_covers(range, mr->range));
 }
 
-static int take(struct rs_mr_pools *pools, struct rs_mr_entry *hit,
-		struct rs_mr_entry **mr)
+static int use_hit(struct rs_mr_pools *pools, struct rs_mr_entry *hit,
+		   struct rs_mr_entry **mr)
 {
 	if (!hit->refs++) {
 		rs_list_unlink(&hit->idle);
@@ -261,17 +313,17 @@ static int take(struct rs_mr_pools *pools, struct rs_mr_entry *hit,
 }
 
 /* For a miss, and for a hit that the monitor could not confirm. */
-static RS_NEVER_INLINE int watch_and_pin(struct rs_mr_pools *pools,
-					 struct rs_range range,
-					 unsigned int flags,
-					 struct rs_mr_entry **mr)
+static RS_NEVER_INLINE int watch_and_register(struct rs_mr_pools *pools,
+					      struct rs_range range,
+					      unsigned int flags,
+					      struct rs_mr_entry **mr)
 {
 	struct rs_seams seams = { 0 };
 	struct rs_mr_entry *hit;
 	int err;
 
 	if (!rs_monitor_watch(range, &seams)) {
-		/* Unless it is only busy, what we hold there is stale. */
+		/* Unless the monitor is merely busy, our entry is stale. */
 		if (find(&pools->cache, range) && rs_monitor_settled())
 			pools->counters.cache_invalidations +=
 				invalidate(pools, range);
@@ -279,10 +331,10 @@ static RS_NEVER_INLINE int watch_and_pin(struct rs_mr_pools *pools,
 	}
 	if (!rs_monitor_settled())
 		return -EOPNOTSUPP;
-	take_news(pools);
+	apply_changes(pools);
 	hit = find(&pools->cache, range);
 	err = serves(hit, range, flags) ?
-		      take(pools, hit, mr) :
+		      use_hit(pools, hit, mr) :
 		      add_entry(pools, range, flags, RS_MR_WATCHED, mr);
 	if (!err && seams.count)
 		(*mr)->seams = seams;
@@ -297,11 +349,11 @@ int rs_mr_get_cached(struct rs_mr_pools *pools, struct rs_range range,
 	const struct rs_range *area;
 
 	if (serves(hit, range, flags) && hit->kind == RS_MR_OWNED)
-		return take(pools, hit, mr);
+		return use_hit(pools, hit, mr);
 
 	area = rs_range_find(&cache->areas, range);
 	if (area && rs_range_covers(*area, range)) {
-		/* The rest of it will be wanted too. */
+		/* The rest of the area will be wanted too. */
 		if (!(flags & RS_MR_EXACT) &&
 		    rs_range_len(*area) <= rs_pools_chunk_size(pools))
 			range = *area;
@@ -310,12 +362,12 @@ int rs_mr_get_cached(struct rs_mr_pools *pools, struct rs_range range,
 
 	if (area || !cache->monitored)
 		return -EOPNOTSUPP;
-	if (take_news(pools))
+	if (apply_changes(pools))
 		hit = find(cache, range);
 	if (serves(hit, range, flags) &&
-	    rs_monitor_confirm(range, &hit->seams) && !take_news(pools))
-		return take(pools, hit, mr);
-	return watch_and_pin(pools, range, flags, mr);
+	    rs_monitor_confirm(range, &hit->seams) && !apply_changes(pools))
+		return use_hit(pools, hit, mr);
+	return watch_and_register(pools, range, flags, mr);
 }
 
 int rs_mr_get(struct rs_mr_pools *pools, struct rs_range range,
@@ -328,15 +380,57 @@ int rs_mr_get(struct rs_mr_pools *pools, struct rs_range range,
 		flags & RS_MR_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0, mr);
 }
 
+int rs_map_pages(struct rs_range *pages, size_t bytes, bool shared)
+{
+	void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+			   MAP_ANONYMOUS | (shared ? MAP_SHARED : MAP_PRIVATE),
+			   -1, 0);
+
+	if (start == MAP_FAILED)
+		return -ENOMEM;
+	madvise(start, bytes, MADV_DONTFORK);
+	*pages = rs_range_at(start, bytes);
+	return 0;
+}
+
+void rs_unmap_pages(struct rs_range pages)
+{
+	munmap((void *)pages.start, rs_range_len(pages));
+}
+
+int rs_pools_alloc_mr(struct rs_mr_pools *pools, size_t bytes,
+		      unsigned int flags, unsigned int access,
+		      struct ibv_mr **mr)
+{
+	struct rs_range pages;
+	int err = rs_map_pages(&pages, bytes, false);
+
+	if (err)
+		return err;
+	if (flags & RS_MR_NEAR)
+		rs_pools_place(pools, pages);
+	err = rs_pools_register(pools, pages,
+				flags & RS_MR_ZERO_BASED ? 0 : pages.start,
+				access, mr);
+	if (err)
+		rs_unmap_pages(pages);
+	return err;
+}
+
+void rs_pools_free_mr(struct ibv_mr *mr)
+{
+	struct rs_range pages = rs_range_at(mr->addr, mr->length);
+
+	rs_mr_deregister(mr);
+	rs_unmap_pages(pages);
+}
+
 int rs_mr_cache_map(struct rs_mr_pools *pools, struct rs_range *area,
 		    size_t bytes)
 {
-	const struct iovec pages = { rs_map_pages(bytes, true), bytes };
-
-	if (!pages.iov_base)
+	if (rs_map_pages(area, bytes, true))
 		return -ENOMEM;
-	*area = rs_range_of(pages);
-	/* The monitor may not have told us yet of what was here before. */
+	/* The monitor may not have reported yet what was here before. */
 	pools->counters.cache_invalidations += invalidate(pools, *area);
 	if (!rs_range_insert(&pools->cache.areas, area))
 		return 0;

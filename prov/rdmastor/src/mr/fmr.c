@@ -21,7 +21,7 @@ struct request {
 	unsigned int access;
 	/* The bits of the ways that its shape allows. */
 	unsigned int ways;
-	/* Its alias, if one is cached. Good until the lock is next dropped. */
+	/* Its cached alias, or NULL. Valid until the lock is next dropped. */
 	struct rs_alias *alias;
 };
 
@@ -29,7 +29,7 @@ struct rs_fmr *rs_fmr_create(struct rs_mr_pools *pools)
 {
 	struct rs_fmr *fmr = calloc(1, sizeof(*fmr));
 
-	if (!fmr || rs_aliases_init(&fmr->aliases)) {
+	if (!fmr || rs_aliases_init(&fmr->aliases, pools, &fmr->pages)) {
 		free(fmr);
 		return NULL;
 	}
@@ -61,10 +61,11 @@ void rs_fmr_destroy(struct rs_fmr *fmr)
 {
 	struct rs_bounce *bounce;
 
+	rs_assert(!fmr->open);
 	for (size_t order = 0; order < RS_BOUNCE_ORDERS; order++)
 		while ((bounce = take_spare(fmr, order)))
 			bounce_free(fmr, bounce);
-	rs_aliases_destroy(fmr->pools, &fmr->aliases);
+	rs_aliases_destroy(&fmr->aliases);
 	rs_pages_destroy(fmr->pools, &fmr->pages);
 	fmr->pools->fmr = NULL;
 	free(fmr);
@@ -106,7 +107,7 @@ static void bounce_put(struct rs_fmr *fmr, struct rs_bounce *bounce)
 	fmr->spare_bytes += bytes;
 }
 
-/* Also where peers only write: what they leave out must come back unchanged. */
+/* Even if peers only write: bytes that they skip must be copied back intact. */
 static int copy_in(struct rs_fmr_mapping *mapping,
 		   const struct request *request, struct iovec *view)
 {
@@ -148,12 +149,10 @@ static int take_alias(struct rs_fmr_mapping *mapping,
 		rs_alias_hold(mapping->alias);
 		fmr->pools->counters.alias_hits++;
 	} else {
-		/*
-		 * Making it is an investment, and says nothing about using it.
-		 */
+		/* Creation is paid once, so it is not a cost of this way. */
 		mapping->costs = NULL;
-		err = rs_alias_create(fmr->pools, &fmr->aliases, &fmr->pages,
-				      &request->list, &mapping->alias);
+		err = rs_alias_create(&fmr->aliases, &request->list,
+				      &mapping->alias);
 	}
 	if (!err)
 		*view = mapping->alias->view;
@@ -199,7 +198,7 @@ static void mapping_free(struct rs_fmr_mapping *mapping)
 	if (mapping->bounce)
 		bounce_put(fmr, mapping->bounce);
 	if (mapping->alias)
-		rs_alias_put(fmr->pools, &fmr->aliases, mapping->alias);
+		rs_alias_put(&fmr->aliases, mapping->alias);
 	free(mapping);
 }
 
@@ -231,7 +230,7 @@ static int map_by(struct rs_fmr *fmr, const struct request *request,
 	for (size_t i = 0; i < count; i++)
 		((struct fi_rma_iov *)mapping->public.chunks)[i] =
 			rs_rkey_rma_iov(&mapping->rkeys[i]);
-	/* Each further chunk costs the peer a request. */
+	/* Each further chunk costs the peer one more READ or WRITE. */
 	mapping->cost = rs_now() - start +
 			(count - 1) * fmr->pools->windows.read_cost;
 	*out = mapping;
@@ -246,11 +245,11 @@ static int map_cheapest(struct rs_fmr *fmr, const struct request *request,
 	enum fi_rdmastor_way way;
 	int err;
 
-	/* For one run, these two are merging with more steps. */
+	/* For one run, these two are only slower ways to merge. */
 	if (list->count == 1)
 		ways &= ~(WAY(ALIAS) | WAY(CHUNKS));
 	if (ways & WAY(ALIAS) && !request->alias &&
-	    !rs_alias_would_pay(&fmr->aliases, &fmr->pages, list))
+	    !rs_alias_would_pay(&fmr->aliases, list))
 		ways &= ~WAY(ALIAS);
 
 	way = rs_map_policy_pick(rs_map_policy_costs(&fmr->policy, list->count,
@@ -262,8 +261,8 @@ static int map_cheapest(struct rs_fmr *fmr, const struct request *request,
 	return err;
 }
 
-static void size_up(struct rs_fmr *fmr, struct request *request,
-		    const struct fi_rdmastor_map_attr *attr)
+static void find_ways(struct rs_fmr *fmr, struct request *request,
+		      const struct fi_rdmastor_map_attr *attr)
 {
 	struct rs_run_list *list = &request->list;
 	bool may_alias = attr->way == FI_RDMASTOR_WAY_ALIAS ||
@@ -300,13 +299,13 @@ int rs_fmr_map(struct rs_fmr *fmr, const struct fi_rdmastor_map_attr *attr,
 
 	request.list.count = rs_join_pieces(runs, attr->pieces,
 					    attr->piece_count);
-	size_up(fmr, &request, attr);
+	find_ways(fmr, &request, attr);
 	if (attr->way && !(request.ways & 1U << attr->way))
 		return -EOPNOTSUPP;
 	if (fmr->open >= pools->options->fmr_mappings)
 		return -EAGAIN;
 
-	/* Counted already, since other threads come by while it binds. */
+	/* Count it first: binding drops the lock. */
 	fmr->open++;
 	err = attr->way ? map_by(fmr, &request, (enum fi_rdmastor_way)attr->way,
 				 mapping) :
@@ -315,6 +314,7 @@ int rs_fmr_map(struct rs_fmr *fmr, const struct fi_rdmastor_map_attr *attr,
 		count_way(&pools->counters, (*mapping)->public.way);
 		return 0;
 	}
+	/* If other mappings are in the way, releasing them will help. */
 	if (--fmr->open && err == -ENOMEM &&
 	    request.list.bytes <= rs_sub_sat(pools->limit, pools->buffer_bytes))
 		return -EAGAIN;

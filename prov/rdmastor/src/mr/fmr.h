@@ -1,9 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The FMR pool: a page list in, and one key or a few out. It does the job of
- * Linux's fast memory regions, whose keys outlived their release, with grants.
- * Releasing a mapping revokes its keys at once. Only its pins, its alias and
- * its bounce buffer linger, and nobody can reach those.
+ * The FMR pool: turns a page list into one rkey, or a few. It does the job of
+ * Linux's old fast memory regions, in one of four ways:
+ *
+ *   merge   the pieces are adjacent, and need only an rkey
+ *   alias   map them again side by side; see alias.h
+ *   bounce  copy them through a contiguous buffer
+ *   chunks  an rkey for each run of adjacent pieces
+ *
+ * map_policy.h picks the cheapest. Unlike an FMR's, a mapping's rkeys are
+ * revoked as it is released. Only its MRs, alias and bounce buffer are cached.
  */
 #ifndef RS_MR_FMR_H
 #define RS_MR_FMR_H
@@ -32,11 +38,11 @@ struct rs_fmr_mapping {
 	struct rs_alias *alias;
 
 	struct rs_bounce *bounce;
-	/* What a bounce buffer is copied back to; none if peers only read. */
+	/* Where to copy the bounce buffer back to; none if peers only read. */
 	struct iovec *runs;
 	size_t run_count;
 
-	/* Where to book the cost, and what it is so far. NULL if untypical. */
+	/* Where to record its cost, or NULL not to; and the cost so far. */
 	struct rs_costs *costs;
 	uint64_t cost;
 };
@@ -46,8 +52,8 @@ struct rs_fmr *rs_fmr_create(struct rs_mr_pools *pools);
 void rs_fmr_destroy(struct rs_fmr *fmr);
 
 /*
- * @attr has been checked, and @access is a set of IBV_ACCESS_REMOTE_* bits.
- * Both calls may drop the lock.
+ * @attr has been checked, and @access is a set of RS_ACCESS_REMOTE_* bits. Both
+ * calls may drop the lock.
  */
 int rs_fmr_map(struct rs_fmr *fmr, const struct fi_rdmastor_map_attr *attr,
 	       unsigned int access, struct rs_fmr_mapping **mapping);

@@ -22,11 +22,9 @@ struct rs_got_slot {
 };
 
 struct object {
-	const char *path;
+	const struct dl_phdr_info *info;
 	uintptr_t base;
 	struct rs_range image;
-	const Elf64_Phdr *headers;
-	size_t header_count;
 	/* What the loader makes read-only once it has relocated it. */
 	struct rs_range relro;
 	const Elf64_Dyn *dynamic;
@@ -41,11 +39,8 @@ struct scan {
 
 static struct object object_of(const struct dl_phdr_info *info)
 {
-	struct object object = { .path = *info->dlpi_name ? info->dlpi_name :
-							    "/proc/self/exe",
+	struct object object = { .info = info,
 				 .base = info->dlpi_addr,
-				 .headers = info->dlpi_phdr,
-				 .header_count = info->dlpi_phnum,
 				 .image.start = UINTPTR_MAX };
 
 	for (size_t i = 0; i < info->dlpi_phnum; i++) {
@@ -90,14 +85,16 @@ static bool holds(struct rs_range range, uintptr_t addr)
 /* What the object's file has for the word at @addr, or 0. */
 static uintptr_t word_in_file(const struct object *object, uintptr_t addr)
 {
-	int fd = (int)TEMP_FAILURE_RETRY(
-		open(object->path, O_RDONLY | O_CLOEXEC));
+	const struct dl_phdr_info *info = object->info;
+	const char *path = *info->dlpi_name ? info->dlpi_name :
+					      "/proc/self/exe";
+	int fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC));
 	uintptr_t word = 0;
 
 	if (fd < 0)
 		return 0;
-	for (size_t i = 0; i < object->header_count; i++) {
-		const Elf64_Phdr *header = &object->headers[i];
+	for (size_t i = 0; i < info->dlpi_phnum; i++) {
+		const Elf64_Phdr *header = &info->dlpi_phdr[i];
 		uintptr_t offset = addr - object->base - header->p_vaddr;
 
 		if (header->p_type == PT_LOAD && offset < header->p_filesz &&
@@ -153,18 +150,18 @@ static void *hook_for(struct rs_got_symbol *symbol, void *function)
 	return symbol->hooks[i];
 }
 
-/* It leaves the page's rights as they were: other hookers leave it writable. */
+/* Leaves the page's protection as it was: other hooks may need to write. */
 static int store(struct rs_got_slot slot)
 {
 	size_t len = (size_t)sysconf(_SC_PAGESIZE);
 	void *page = (void *)((uintptr_t)slot.addr & ~(len - 1));
-	struct rs_vma mapping;
-	int err = rs_maps_next((uintptr_t)page, &mapping);
+	struct rs_vma vma;
+	int err = rs_maps_next((uintptr_t)page, &vma);
 	bool read_only;
 
 	if (err)
 		return err;
-	read_only = !(mapping.traits & RS_MAPS_WRITABLE);
+	read_only = !(vma.traits & RS_MAPS_WRITABLE);
 	if (read_only && mprotect(page, len, PROT_READ | PROT_WRITE))
 		return -errno;
 	*slot.addr = slot.hook;
@@ -315,8 +312,8 @@ bool rs_got_is_intact(struct rs_got *got)
 }
 
 /*
- * A program that is not position-independent and takes a function's address
- * gives its own PLT entry for it, which would lead back to our hook.
+ * In a program that is not position-independent and takes a function's address,
+ * dlsym() gives the program's own PLT entry, which would lead back to our hook.
  */
 static void *find_definition(const char *name)
 {
@@ -339,7 +336,7 @@ void rs_got_resolve(struct rs_got *got)
 			find_definition(got->symbols[i].name);
 }
 
-/* Its owner cannot take it out of a slot that we have taken over. */
+/* Its library cannot unhook a slot that we have taken, so must stay loaded. */
 static void keep_loaded(const void *function)
 {
 	Dl_info info;

@@ -14,7 +14,7 @@
 #define RS_GOT_CHAINS 4
 
 /*
- * Slots differ in what they hold: libc's function, or another library's hook.
+ * The slots of one symbol may hold libc's function, or other libraries' hooks.
  * So there is a copy of our hook for each, and hooks[i] calls next[i].
  */
 struct rs_got_symbol {
@@ -29,8 +29,7 @@ struct rs_got_symbol {
 struct rs_got {
 	struct rs_got_symbol *symbols;
 	size_t symbol_count;
-	/* The loader's count of loads and unloads, when all was last patched.
-	 */
+	/* The count of loads and unloads at the last successful patch. */
 	uint64_t generation;
 	struct rs_got_slot *slots;
 	size_t slot_count;
@@ -43,13 +42,13 @@ struct rs_got {
 void rs_got_resolve(struct rs_got *got);
 void rs_got_keep_chained(struct rs_got *got);
 
-/* Calls of the rest must not overlap each other, or fork(). */
+/* The rest must not run concurrently with each other, or with fork(). */
 
 uint64_t rs_got_generation(void);
 
 /*
  * @generation was read before rs_got_resolve(). Fails with -EAGAIN if it has
- * passed, since the loader may then be relocating an object.
+ * changed, since the loader may then be relocating an object.
  */
 int rs_got_patch(struct rs_got *got, uint64_t generation);
 

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Each hook calls what its slot held before, and then reports to the monitor.
+ * Each hook calls what its GOT slot held before, and then reports to the
+ * monitor.
  *
- * A library may be loaded at any time, and another hooker may take a slot from
- * us. Calls may then have gone unseen, so once the hooks are back in place we
- * report that everything has changed. dlopen() itself is not hooked: it finds
- * a library by the search path of its caller.
+ * A library may be loaded at any time, and another library's hook may replace
+ * ours. Calls may then have gone unseen, so once the hooks are back in place we
+ * report that everything has changed. dlopen() itself is not hooked, because it
+ * uses the search path of its caller.
  *
- * Looking at the slots takes the loader's lock. A profiler's signal handler
- * takes that too, to unwind, so we hold it only with signals blocked. And a
- * child would inherit it locked, so we leave it alone while fork() is under
- * way.
+ * Looking at the slots takes the dynamic loader's lock. A profiler's signal
+ * handler takes that too, to unwind, so we hold it only with signals blocked. A
+ * forked child would inherit it locked, so we leave it alone during fork().
  */
 #include "mr/hooks.h"
 
@@ -32,7 +32,7 @@
 #define MADV_GUARD_INSTALL 102
 #endif
 
-#define INSTALL_PATIENCE_SEC 1
+#define INSTALL_TIMEOUT_SEC 1
 
 enum {
 	SHMAT,
@@ -46,7 +46,7 @@ static struct rs_got_symbol symbols[SYMBOL_COUNT];
 
 static struct {
 	struct rs_mutex lock;
-	/* Raised under the lock. */
+	/* Forks that are under way. It is raised under the lock. */
 	atomic_uint forks;
 	bool kernel_has_guards;
 	struct rs_got got;
@@ -66,7 +66,7 @@ static void report_pages(const void *addr, size_t len)
 		rs_monitor_report((struct rs_range){ start, end });
 }
 
-/* A hit would notice by itself, unless a watched mapping grew there first. */
+/* A cache hit would notice this too, unless a watched VMA grew there first. */
 static void *hook_shmat(void *(*next)(int, const void *, int), int id,
 			const void *addr, int flags)
 {
@@ -101,54 +101,48 @@ static ssize_t hook_process_madvise(ssize_t (*next)(int, const struct iovec *,
 	return result;
 }
 
-/* Growing in place raises no event, and spreads the watch. */
-static void *hook_mremap(struct rs_remap call, va_list rest)
+/* Growing in place raises no event, and extends the watch. */
+static void *hook_mremap(struct rs_remap call)
 {
-	void *result;
+	void *result = rs_remap(call);
 
-	call.to = va_arg(rest, char *);
-	result = rs_remap(call);
 	if (result == call.from && call.new_len > call.old_len)
 		report_pages(call.from + call.old_len,
 			     call.new_len - call.old_len);
 	return result;
 }
 
-#define DEFINE_CHAIN(n)                                                       \
-	static void *shmat_##n(int id, const void *addr, int flags)           \
-	{                                                                     \
-		return hook_shmat(symbols[SHMAT].next[n], id, addr, flags);   \
-	}                                                                     \
-	static int madvise_##n(void *addr, size_t len, int advice)            \
-	{                                                                     \
-		return hook_madvise(symbols[MADVISE].next[n], addr, len,      \
-				    advice);                                  \
-	}                                                                     \
-	static ssize_t process_madvise_##n(int pidfd,                         \
-					   const struct iovec *ranges,        \
-					   size_t count, int advice,          \
-					   unsigned int flags)                \
-	{                                                                     \
-		return hook_process_madvise(symbols[PROCESS_MADVISE].next[n], \
-					    pidfd, ranges, count, advice,     \
-					    flags);                           \
-	}                                                                     \
-	static void *mremap_##n(void *from, size_t old_len, size_t new_len,   \
-				int flags, ...)                               \
-	{                                                                     \
-		struct rs_remap call = { symbols[MREMAP].next[n],             \
-					 from,                                \
-					 old_len,                             \
-					 new_len,                             \
-					 flags,                               \
-					 NULL };                              \
-		va_list rest;                                                 \
-		void *result;                                                 \
-                                                                              \
-		va_start(rest, flags);                                        \
-		result = hook_mremap(call, rest);                             \
-		va_end(rest);                                                 \
-		return result;                                                \
+#define DEFINE_CHAIN(n)                                                        \
+	static void *shmat_##n(int id, const void *addr, int flags)            \
+	{                                                                      \
+		return hook_shmat(symbols[SHMAT].next[n], id, addr, flags);    \
+	}                                                                      \
+	static int madvise_##n(void *addr, size_t len, int advice)             \
+	{                                                                      \
+		return hook_madvise(symbols[MADVISE].next[n], addr, len,       \
+				    advice);                                   \
+	}                                                                      \
+	static ssize_t process_madvise_##n(int pidfd,                          \
+					   const struct iovec *ranges,         \
+					   size_t count, int advice,           \
+					   unsigned int flags)                 \
+	{                                                                      \
+		return hook_process_madvise(symbols[PROCESS_MADVISE].next[n],  \
+					    pidfd, ranges, count, advice,      \
+					    flags);                            \
+	}                                                                      \
+	static void *mremap_##n(void *from, size_t old_len, size_t new_len,    \
+				int flags, ...)                                \
+	{                                                                      \
+		va_list rest;                                                  \
+		char *to;                                                      \
+                                                                               \
+		va_start(rest, flags);                                         \
+		to = va_arg(rest, char *);                                     \
+		va_end(rest);                                                  \
+		return hook_mremap((struct rs_remap){ symbols[MREMAP].next[n], \
+						      from, old_len, new_len,  \
+						      flags, to });            \
 	}
 
 DEFINE_CHAIN(0)
@@ -188,8 +182,7 @@ static void unlock(const sigset_t *signals)
 	rs_restore_signals(signals);
 }
 
-/* The lock is not kept: the next handler may wait for a thread that needs it.
- */
+/* It drops the lock again: the next handler may wait for a user of it. */
 static void before_fork(void)
 {
 	sigset_t signals;
@@ -282,9 +275,9 @@ static void *installer_main(void *arg)
 }
 
 /*
- * Installing waits for a dlopen() that is under way, whose constructors may in
- * turn be waiting for our caller's locks. So another thread does it, and we
- * give up on that one after a while.
+ * Installing waits for any dlopen() that is under way, whose constructors may
+ * in turn wait for our caller's locks. So another thread does it, and we wait
+ * for that one only so long.
  */
 static RS_COLD bool reinstall(void)
 {
@@ -299,7 +292,7 @@ static RS_COLD bool reinstall(void)
 		return false;
 	}
 	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_sec += INSTALL_PATIENCE_SEC;
+	deadline.tv_sec += INSTALL_TIMEOUT_SEC;
 	if (pthread_timedjoin_np(installer, NULL, &deadline))
 		pthread_detach(installer);
 	return are_intact();

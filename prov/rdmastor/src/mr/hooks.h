@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The monitor's second source: hooks on the calls that raise no event. */
+/* The monitor's hooks on calls that raise no userfaultfd event. */
 #ifndef RS_MR_HOOKS_H
 #define RS_MR_HOOKS_H
 
@@ -18,8 +18,9 @@ bool rs_hooks_install(void);
 bool rs_hooks_check(void);
 
 /*
- * The same, where the kernel has guard regions. Elsewhere no one unhooked call
- * can fool a hit, so the check is left to misses and to the service thread.
+ * The same, for a cache hit. Only guard regions (Linux 6.13) let one unhooked
+ * call fool a hit, so without them the check is left to misses and to
+ * rs_monitor_tidy().
  */
 bool rs_hooks_check_for_hit(void);
 

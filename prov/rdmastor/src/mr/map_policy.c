@@ -6,20 +6,20 @@
 #define RETRY_FACTOR 100
 #define SMALLEST_CLASS (4 * RS_KIB)
 
-static size_t doublings(size_t value, size_t classes)
+/* log2(@value), rounded up, and at most @classes - 1. */
+static size_t class_of(size_t value, size_t classes)
 {
-	size_t count = 0;
-
-	while (count + 1 < classes && (size_t)1 << count < value)
-		count++;
-	return count;
+	return value < 2 ? 0 :
+			   rs_min(64 - (size_t)__builtin_clzl(value - 1),
+				  classes - 1);
 }
 
 struct rs_costs *rs_map_policy_costs(struct rs_map_policy *policy, size_t runs,
 				     size_t bytes)
 {
-	return &policy->by_shape[doublings(runs, RS_RUN_CLASSES)][doublings(
-		bytes / SMALLEST_CLASS, RS_SIZE_CLASSES)];
+	size_t size = class_of(bytes / SMALLEST_CLASS, RS_SIZE_CLASSES);
+
+	return &policy->by_shape[class_of(runs, RS_RUN_CLASSES)][size];
 }
 
 static bool is_due(const struct rs_costs *costs, const struct rs_way_cost *way)
@@ -46,7 +46,7 @@ enum fi_rdmastor_way rs_map_policy_pick(struct rs_costs *costs,
 		    costs->way[way].estimate < costs->way[best].estimate)
 			best = way;
 	}
-	/* Now, since many more may be mapped before this one is released. */
+	/* Set now: many more may be mapped before this one is released. */
 	costs->way[best].spent_at_last_try = costs->spent;
 	return best;
 }
@@ -61,7 +61,7 @@ void rs_map_policy_learn(struct rs_costs *costs, enum fi_rdmastor_way way,
 					  rs_min(known->estimate, cost) :
 					  cost;
 	} else {
-		/* An interruption can only add, so good news is believed. */
+		/* Noise only adds, so fall at once and rise slowly. */
 		cost = rs_min(cost, 2 * known->estimate + 8);
 		known->estimate = cost < known->estimate ?
 					  cost :

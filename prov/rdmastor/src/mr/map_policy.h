@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Picks the way to map a page list, from what each way has cost for lists of
- * about that shape. Costs depend on the device, the kernel and the caches, so
- * they are measured on the application's own calls.
+ * Picks the way to map a page list (fmr.h), by what each way has cost for lists
+ * of about the same size and number of runs. Costs depend on the device, the
+ * kernel and the CPU's caches, so they are measured on the application's calls.
  *
  * Each way is tried a few times at first. After that the cheapest is taken, and
- * another is tried again once many times its own cost has been spent. That
- * bounds the price of staying informed, however dear a way is.
+ * another is retried once a hundred times its own cost has been spent. That
+ * bounds the overhead of retrying, however slow a way is.
  */
 #ifndef RS_MR_MAP_POLICY_H
 #define RS_MR_MAP_POLICY_H

@@ -41,18 +41,13 @@ struct vma_query {
 /* Enough for all of a line's fields, but for the end of a long name. */
 #define LINE_HEAD 128
 
-struct text {
-	int fd;
+struct walk {
+	/* One of the two is negative. */
+	int query_fd, text_fd;
+	struct rs_vma latest;
 	size_t next, len;
 	/* Small, since the kernel formats as many lines as it takes to fill. */
 	char bytes[1024];
-};
-
-struct walk {
-	/* Negative if the text has to be read. */
-	int query_fd;
-	struct text text;
-	struct rs_vma latest;
 };
 
 static atomic_int query_fd = -1;
@@ -70,7 +65,7 @@ static unsigned int traits_of(bool writable, bool shared, bool has_file)
 	       (shared || has_file ? 0U : RS_MAPS_ANONYMOUS);
 }
 
-static int ask_kernel(int fd, uintptr_t addr, struct rs_vma *mapping)
+static int ask_kernel(int fd, uintptr_t addr, struct rs_vma *vma)
 {
 	struct vma_query query = { .size = sizeof(query),
 				   .query_flags = VMA_COVERING_OR_NEXT,
@@ -78,32 +73,33 @@ static int ask_kernel(int fd, uintptr_t addr, struct rs_vma *mapping)
 
 	if (TEMP_FAILURE_RETRY(ioctl(fd, VMA_QUERY, &query)))
 		return errno == ENOENT ? -EFAULT : -errno;
-	mapping->range = (struct rs_range){ query.start, query.end };
-	mapping->traits =
+	vma->range = (struct rs_range){ query.start, query.end };
+	vma->traits =
 		traits_of(query.flags & VMA_WRITABLE, query.flags & VMA_SHARED,
 			  query.inode || query.dev_major || query.dev_minor);
-	mapping->is_hugetlb = query.page_size > (uint64_t)getpagesize();
+	vma->is_hugetlb = query.page_size > (uint64_t)getpagesize();
 	return 0;
 }
 
 /* The end of the text is -EFAULT, since nothing is mapped beyond it. */
-static int read_line_head(struct text *text, char head[LINE_HEAD])
+static int read_line_head(struct walk *walk, char head[LINE_HEAD])
 {
 	size_t kept = 0;
 
 	for (;;) {
 		char byte;
 
-		if (text->next == text->len) {
-			ssize_t len = TEMP_FAILURE_RETRY(read(
-				text->fd, text->bytes, sizeof(text->bytes)));
+		if (walk->next == walk->len) {
+			ssize_t len = TEMP_FAILURE_RETRY(
+				read(walk->text_fd, walk->bytes,
+				     sizeof(walk->bytes)));
 
 			if (len <= 0)
 				return len ? -EIO : -EFAULT;
-			text->next = 0;
-			text->len = (size_t)len;
+			walk->next = 0;
+			walk->len = (size_t)len;
 		}
-		byte = text->bytes[text->next++];
+		byte = walk->bytes[walk->next++];
 		if (byte == '\n')
 			break;
 		if (kept < LINE_HEAD - 1)
@@ -114,25 +110,24 @@ static int read_line_head(struct text *text, char head[LINE_HEAD])
 }
 
 /* A line is "start-end rwxp offset major:minor inode name". */
-static int parse_line(const char *line, struct rs_vma *mapping)
+static int parse_line(const char *line, struct rs_vma *vma)
 {
 	static const char no_file[] = " 00:00 0 ";
 	char *rights, *device;
 	bool has_file;
 
-	mapping->range.start = strtoul(line, &rights, 16);
+	vma->range.start = strtoul(line, &rights, 16);
 	if (*rights != '-')
 		return -EIO;
-	mapping->range.end = strtoul(rights + 1, &rights, 16);
+	vma->range.end = strtoul(rights + 1, &rights, 16);
 	if (strlen(rights) < sizeof(" rwxp "))
 		return -EIO;
 	device = strchr(rights + strlen(" rwxp "), ' ');
 	if (!device)
 		return -EIO;
 	has_file = strncmp(device, no_file, strlen(no_file)) != 0;
-	mapping->traits = traits_of(rights[2] == 'w', rights[4] == 's',
-				    has_file);
-	mapping->is_hugetlb = strstr(device, " /anon_hugepage");
+	vma->traits = traits_of(rights[2] == 'w', rights[4] == 's', has_file);
+	vma->is_hugetlb = strstr(device, " /anon_hugepage");
 	return 0;
 }
 
@@ -141,19 +136,18 @@ static int begin_walk(struct walk *walk)
 {
 	walk->query_fd = atomic_load(&query_fd);
 	walk->latest.range.end = 0;
-	walk->text.next = walk->text.len = 0;
-	walk->text.fd = walk->query_fd < 0 ? open_maps() : -1;
-	return walk->query_fd < 0 && walk->text.fd < 0 ? -errno : 0;
+	walk->next = walk->len = 0;
+	walk->text_fd = walk->query_fd < 0 ? open_maps() : -1;
+	return walk->query_fd < 0 && walk->text_fd < 0 ? -errno : 0;
 }
 
 static void end_walk(struct walk *walk)
 {
-	if (walk->text.fd >= 0)
-		close(walk->text.fd);
+	if (walk->text_fd >= 0)
+		close(walk->text_fd);
 }
 
-/* Makes the first mapping that ends above @addr the latest. Addresses must
- * rise. */
+/* Advances to the first VMA that ends above @addr. Addresses must rise. */
 static int walk_to(struct walk *walk, uintptr_t addr)
 {
 	char line[LINE_HEAD];
@@ -161,7 +155,7 @@ static int walk_to(struct walk *walk, uintptr_t addr)
 	if (walk->query_fd >= 0)
 		return ask_kernel(walk->query_fd, addr, &walk->latest);
 	while (walk->latest.range.end <= addr) {
-		int err = read_line_head(&walk->text, line);
+		int err = read_line_head(walk, line);
 
 		if (!err)
 			err = parse_line(line, &walk->latest);
@@ -194,7 +188,7 @@ int rs_maps_query(struct rs_range range, struct rs_maps_span *span)
 	return err;
 }
 
-int rs_maps_next(uintptr_t addr, struct rs_vma *mapping)
+int rs_maps_next(uintptr_t addr, struct rs_vma *vma)
 {
 	struct walk walk;
 	int err = begin_walk(&walk);
@@ -202,17 +196,17 @@ int rs_maps_next(uintptr_t addr, struct rs_vma *mapping)
 	if (!err)
 		err = walk_to(&walk, addr);
 	if (!err)
-		*mapping = walk.latest;
+		*vma = walk.latest;
 	end_walk(&walk);
 	return err;
 }
 
 bool rs_maps_open(void)
 {
-	struct rs_vma mapping;
+	struct rs_vma vma;
 	int fd = open_maps();
 
-	if (fd >= 0 && ask_kernel(fd, (uintptr_t)&query_fd, &mapping)) {
+	if (fd >= 0 && ask_kernel(fd, (uintptr_t)&query_fd, &vma)) {
 		close(fd);
 		fd = -1;
 	}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What kind of memory lies at an address, according to /proc/self/maps. */
+/* The VMAs at an address and their kind, according to /proc/self/maps. */
 #ifndef RS_MR_MAPS_H
 #define RS_MR_MAPS_H
 
@@ -19,26 +19,24 @@ struct rs_vma {
 	bool is_hugetlb;
 };
 
-/* One or more whole mappings, with no hole between them. */
+/* One or more whole VMAs, with no hole between them. */
 struct rs_maps_span {
 	struct rs_range range;
-	/* Those that all of the mappings have. */
+	/* Those that all of the VMAs have. */
 	unsigned int traits;
 };
 
 /*
- * Finds the mappings that hold @range, which is not empty. A hole is -EFAULT.
- * Any thread may call it, and it does not allocate.
+ * Finds the VMAs that hold @range, which is not empty. A hole is -EFAULT. Any
+ * thread may call it, and it does not allocate.
  */
 int rs_maps_query(struct rs_range range, struct rs_maps_span *span);
-/* The same for the first mapping that ends above @addr; -EFAULT if none does.
- */
-int rs_maps_next(uintptr_t addr, struct rs_vma *mapping);
+/* The same for the first VMA that ends above @addr; -EFAULT if none does. */
+int rs_maps_next(uintptr_t addr, struct rs_vma *vma);
 
 /*
- * Keeps a descriptor that makes queries quick, and returns whether the kernel
- * has the means. A forked child must close it, since it describes the parent.
- * The monitor does both.
+ * Keeps a descriptor for PROCMAP_QUERY, and returns whether the kernel has
+ * that. A forked child must close it, since it describes the parent.
  */
 bool rs_maps_open(void);
 void rs_maps_close(void);

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The kernel reports when a watched mapping is unmapped, moved or emptied, and
- * holds the thread that did it until the event has been read. That thread may
- * be inside free(), with any lock held, so our reader never allocates, and
- * takes no lock but the ring's.
+ * Through a userfaultfd, the kernel reports when a watched VMA is unmapped,
+ * moved or emptied, and blocks the thread that did it until the event has been
+ * read. That thread may be inside free(), with any lock held, so our reader
+ * thread never allocates, and takes no lock but the ring's.
  *
- * A change is in plain sight from before its address can be reused:
+ * A change is visible to a cache from before its address can be reused:
  *
- *   1. The kernel counts it as pending, under the lock of the address space.
- *   2. The reader counts itself as a writer, and reads the event.
+ *   1. The kernel counts it as pending, under the mmap lock.
+ *   2. The reader counts itself in "writers", and reads the event.
  *   3. The thread that made the change wakes, and ends the kernel's count.
- *   4. The reader publishes it, before or after step 3, and ends its own.
+ *   4. The reader publishes it, before or after step 3, and leaves "writers".
  *
  * Whoever sees nothing pending, and then no writer, thus finds it in the ring.
  *
@@ -19,15 +19,14 @@
  * using, or what a trusted entry holds already.
  *
  * A watch can also end with no event: by shmat(SHM_REMAP), or when another
- * userfaultfd unregisters the range. So each hit asks whether the range is
- * still ours. That answer would mislead once the range was watched again, so
- * whatever comes under watch is published as changed. The hooks report what
- * leaves the watch in place.
+ * userfaultfd unregisters the range. So each cache hit asks the kernel whether
+ * the range is still ours. That answer would mislead once the range was watched
+ * again, so whatever comes under watch is published as changed. hooks.c reports
+ * the changes that raise no event and leave the watch in place.
  */
 #include "mr/monitor.h"
 
 #include <linux/userfaultfd.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
@@ -36,9 +35,10 @@
 #include "base/signals.h"
 #include "mr/hooks.h"
 #include "mr/maps.h"
+#include "mr/remap.h"
 #include "mr/uffd.h"
 
-/* Memory that is registered once and kept loses nothing by being refused. */
+/* Memory that is registered only once loses nothing, so do not warn at once. */
 #define HUGETLB_REFUSALS_TO_ALERT 64
 
 static struct {
@@ -46,25 +46,11 @@ static struct {
 	uintptr_t page_size;
 	/* Threads that may know of a change that is not yet in the ring. */
 	atomic_uint writers;
-	/* How many changes have been published. */
-	_Atomic uint64_t head;
-	/* Held with signals blocked, since a handler may wait for the reader.
-	 */
-	pthread_mutex_t ring_lock;
-	/* Threads that begin a watch, and those that keep them from it. */
-	atomic_uint watchers, pauses;
 
 	pthread_mutex_t start_lock;
 	/* The process that has tried to start it, with or without success. */
 	pid_t tried_by;
-} monitor = { .fd = -1,
-	      .ring_lock = PTHREAD_MUTEX_INITIALIZER,
-	      .start_lock = PTHREAD_MUTEX_INITIALIZER };
-
-static struct {
-	atomic_uintptr_t start;
-	atomic_uintptr_t end;
-} ring[RS_MONITOR_RING];
+} monitor = { .fd = -1, .start_lock = PTHREAD_MUTEX_INITIALIZER };
 
 static struct rs_range pages_of(struct rs_range range)
 {
@@ -72,65 +58,19 @@ static struct rs_range pages_of(struct rs_range range)
 				  rs_round_up(range.end, monitor.page_size) };
 }
 
-/* The ring and its writers */
-
-static void publish(struct rs_range gone)
-{
-	uint64_t head;
-
-	pthread_mutex_lock(&monitor.ring_lock);
-	head = atomic_load(&monitor.head);
-	atomic_store(&ring[head % RS_MONITOR_RING].start, gone.start);
-	atomic_store(&ring[head % RS_MONITOR_RING].end, gone.end);
-	atomic_store(&monitor.head, head + 1);
-	pthread_mutex_unlock(&monitor.ring_lock);
-}
-
-void rs_monitor_report(struct rs_range gone)
-{
-	sigset_t signals;
-
-	rs_block_signals(&signals);
-	publish(gone);
-	rs_restore_signals(&signals);
-}
-
-uint64_t rs_monitor_cursor(void)
-{
-	return atomic_load(&monitor.head);
-}
-
-bool rs_monitor_next(uint64_t *cursor, struct rs_range *gone)
-{
-	uint64_t head = atomic_load(&monitor.head);
-
-	if (rs_likely(*cursor == head))
-		return false;
-	gone->start = atomic_load(&ring[*cursor % RS_MONITOR_RING].start);
-	gone->end = atomic_load(&ring[*cursor % RS_MONITOR_RING].end);
-
-	/* After the copy, and the slot at the head may be half written. */
-	head = atomic_load(&monitor.head);
-	if (head - *cursor < RS_MONITOR_RING) {
-		++*cursor;
-	} else {
-		*gone = RS_EVERY_ADDRESS;
-		*cursor = head;
-	}
-	return true;
-}
+/* The reader thread */
 
 /* A mapping that moves brings its watch along, and may have grown. */
 static void publish_move(uintptr_t from, uintptr_t to, size_t len)
 {
 	struct rs_vma moved;
 
-	publish((struct rs_range){ from, from + len });
+	rs_monitor_publish((struct rs_range){ from, from + len });
 	if (rs_maps_next(to + len - 1, &moved))
 		moved.range.end = UINTPTR_MAX;
 	else if (moved.range.start >= to + len)
 		moved.range.end = to + len;
-	publish((struct rs_range){ to, moved.range.end });
+	rs_monitor_publish((struct rs_range){ to, moved.range.end });
 }
 
 static void publish_event(const struct uffd_msg *event)
@@ -139,8 +79,8 @@ static void publish_event(const struct uffd_msg *event)
 		publish_move(event->arg.remap.from, event->arg.remap.to,
 			     event->arg.remap.len);
 	else
-		publish((struct rs_range){ event->arg.remove.start,
-					   event->arg.remove.end });
+		rs_monitor_publish((struct rs_range){ event->arg.remove.start,
+						      event->arg.remove.end });
 }
 
 /*
@@ -159,7 +99,7 @@ static void *reader_main(void *arg)
 			continue;
 		atomic_fetch_add(&monitor.writers, 1);
 		len = read(fd, events, sizeof(events));
-		/* The application closed it. We stay a writer for good. */
+		/* The application closed it. Staying a writer ends caching. */
 		if (len < 0 && errno == EBADF)
 			return NULL;
 		for (ssize_t i = 0; i < len / (ssize_t)sizeof(*events); i++)
@@ -205,25 +145,25 @@ void rs_monitor_tidy(void)
  * Registering part of a mapping would split it, so all of it is watched. It
  * may still be split, if another thread has just changed it; see remap.c.
  */
-static bool begin_watch(int fd, struct rs_range mapping)
+static bool begin_watch(int fd, struct rs_range vma)
 {
 	sigset_t signals;
 	bool watched;
 
 	rs_block_signals(&signals);
 	atomic_fetch_add(&monitor.writers, 1);
-	atomic_fetch_add(&monitor.watchers, 1);
-	watched = !atomic_load(&monitor.pauses) &&
-		  rs_uffd_register(fd, mapping);
-	atomic_fetch_sub(&monitor.watchers, 1);
+	atomic_fetch_add(&rs_remap_gate.watchers, 1);
+	watched = !atomic_load(&rs_remap_gate.remaps) &&
+		  rs_uffd_register(fd, vma);
+	atomic_fetch_sub(&rs_remap_gate.watchers, 1);
 	if (watched)
-		publish(mapping);
+		rs_monitor_publish(vma);
 	atomic_fetch_sub(&monitor.writers, 1);
 	rs_restore_signals(&signals);
 	return watched;
 }
 
-/* A cached pin would make fork() copy the page, and fail if none is spare. */
+/* A cached MR would make fork() copy the huge page, which can fail. */
 static void note_hugetlb(void)
 {
 	static _Atomic uint64_t refusals;
@@ -235,20 +175,19 @@ static void note_hugetlb(void)
 			"FI_RDMASTOR_MR_CACHE_SIZE=0 silences this\n");
 }
 
-static bool watch_mapping(int fd, const struct rs_vma *mapping,
-			  struct rs_range used)
+static bool watch_vma(int fd, const struct rs_vma *vma, struct rs_range used)
 {
 	const unsigned int needed = RS_MAPS_ANONYMOUS | RS_MAPS_WRITABLE;
 
-	if (mapping->is_hugetlb)
+	if (vma->is_hugetlb)
 		note_hugetlb();
-	if ((mapping->traits & needed) != needed)
+	if ((vma->traits & needed) != needed)
 		return false;
 	switch (rs_uffd_probe(fd, used)) {
 	case RS_UFFD_REGISTERED:
 		return rs_uffd_register(fd, used);
 	case RS_UFFD_UNREGISTERED:
-		return begin_watch(fd, mapping->range);
+		return begin_watch(fd, vma->range);
 	default:
 		return false;
 	}
@@ -258,34 +197,22 @@ bool rs_monitor_watch(struct rs_range range, struct rs_seams *seams)
 {
 	int fd = atomic_load(&monitor.fd);
 	struct rs_range pages = pages_of(range), used = pages;
-	struct rs_vma mapping;
+	struct rs_vma vma;
 
 	if (fd < 0 || pages.end <= pages.start)
 		return false;
 	for (; used.start < pages.end; used.start = used.end) {
-		if (rs_maps_next(used.start, &mapping) ||
-		    mapping.range.start > used.start)
+		if (rs_maps_next(used.start, &vma) ||
+		    vma.range.start > used.start)
 			return false;
-		used.end = rs_min(mapping.range.end, pages.end);
-		if (!watch_mapping(fd, &mapping, used))
+		used.end = rs_min(vma.range.end, pages.end);
+		if (!watch_vma(fd, &vma, used))
 			return false;
 		if (used.end < pages.end &&
 		    seams->count < RS_ARRAY_SIZE(seams->at))
 			seams->at[seams->count++] = used.end;
 	}
 	return true;
-}
-
-void rs_monitor_pause(void)
-{
-	atomic_fetch_add(&monitor.pauses, 1);
-	while (atomic_load(&monitor.watchers))
-		sched_yield();
-}
-
-void rs_monitor_resume(void)
-{
-	atomic_fetch_sub(&monitor.pauses, 1);
 }
 
 /* Starting, and starting again after fork() */
@@ -327,15 +254,14 @@ static void launch(void)
 	atomic_store(&monitor.fd, fd);
 }
 
-/* A child has no reader and nothing watched, so every cursor is lapped. */
+/* A child has no reader thread, and nothing is watched. */
 static void forget_parent(void)
 {
 	atomic_store(&monitor.fd, -1);
 	atomic_store(&monitor.writers, 0);
-	atomic_store(&monitor.watchers, 0);
-	atomic_store(&monitor.pauses, 0);
-	pthread_mutex_init(&monitor.ring_lock, NULL);
-	atomic_fetch_add(&monitor.head, RS_MONITOR_RING);
+	atomic_store(&rs_remap_gate.watchers, 0);
+	atomic_store(&rs_remap_gate.remaps, 0);
+	rs_monitor_reset_ring();
 	monitor.tried_by = 0;
 }
 
@@ -378,7 +304,7 @@ bool rs_monitor_start(void)
 		if (monitor.tried_by)
 			forget_parent();
 		monitor.tried_by = self;
-		/* First, since it may take the place of a parent's. */
+		/* First, to replace a descriptor inherited from the parent. */
 		rs_maps_open();
 		launch();
 		if (atomic_load(&monitor.fd) < 0)

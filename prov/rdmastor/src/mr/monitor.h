@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The monitor tells registration caches which ranges have lost their pages.
- * There is one in a process, since a mapping can have only one watcher, and it
- * runs until the process ends. Any thread may call these, and none waits for an
+ * The memory monitor tells MR caches which ranges have lost their pages,
+ * through a ring of changes that each cache reads with its own cursor. There is
+ * one in a process, since a mapping can have only one userfaultfd, and it runs
+ * until the process ends. Any thread may call these, and none waits for an
  * event.
  *
  * A cache may trust an entry for a range only after these, in this order:
  *
  *   1. rs_monitor_confirm() says yes; or rs_monitor_watch() does, and then
  *      rs_monitor_settled().
- *   2. rs_monitor_next() runs dry.
+ *   2. rs_monitor_next() returns false.
  */
 #ifndef RS_MR_MONITOR_H
 #define RS_MR_MONITOR_H
@@ -19,11 +20,9 @@
 /* A reader must stay fewer than this many changes behind. */
 #define RS_MONITOR_RING 1024
 
-#define RS_EVERY_ADDRESS ((struct rs_range){ 0, UINTPTR_MAX })
-
 /*
- * Where a range passed from one mapping to the next, in rising order. It is a
- * hint: with one missing, rs_monitor_confirm() says no.
+ * The boundaries between the VMAs of a range, in rising order. It is only a
+ * hint: if one is missing, rs_monitor_confirm() says no.
  */
 struct rs_seams {
 	size_t count;
@@ -34,9 +33,9 @@ struct rs_seams {
 bool rs_monitor_start(void);
 
 /*
- * Watches the whole mappings that hold @range, and fills @seams, which is
- * empty; call it before pinning. Fails unless all of the range is private,
- * anonymous and writable, since the pages of other memory can change with no
+ * Watches the whole VMAs that hold @range, and fills @seams, which is empty.
+ * Call it before registering. Fails unless all of the range is private,
+ * anonymous and writable, since other memory can change its pages with no
  * event.
  */
 bool rs_monitor_watch(struct rs_range range, struct rs_seams *seams);
@@ -59,13 +58,12 @@ bool rs_monitor_next(uint64_t *cursor, struct rs_range *gone);
 /* Hooks the libraries that have been loaded since. Call it now and then. */
 void rs_monitor_tidy(void);
 
-/* The rest is for the hooks, and is safe in a signal handler or in malloc(). */
+/* changes.c, for the monitor's own files. None of these allocates. */
 
-/* Publishes a change that has happened with no event. */
+/* Adds a change to the ring. The first needs signals to be blocked. */
+void rs_monitor_publish(struct rs_range gone);
 void rs_monitor_report(struct rs_range gone);
-
-/* No watch begins between these two, so none splits a mapping. They nest. */
-void rs_monitor_pause(void);
-void rs_monitor_resume(void);
+/* In a forked child: tells every reader that everything has changed. */
+void rs_monitor_reset_ring(void);
 
 #endif

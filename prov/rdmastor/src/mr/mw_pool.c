@@ -2,8 +2,8 @@
 #include "base/log.h"
 #include "mr/pools.h"
 
-/* A type 1 window spends up to two keys on its bind, and one on its unbind. */
-#define KEYS_PER_WINDOW (255 - 3)
+/* One more use of a type 1 MW takes up to three: padding, bind and unbind. */
+#define KEYS_PER_MW (255 - 3)
 
 static void make_free(struct rs_mw_pool *windows, struct rs_mw *mw)
 {
@@ -11,8 +11,8 @@ static void make_free(struct rs_mw_pool *windows, struct rs_mw *mw)
 	windows->free_count++;
 }
 
-/* @verbs may be NULL, and is then made up for later. */
-static bool adopt(struct rs_mw *mw, struct ibv_mw *verbs)
+/* If @verbs is NULL, rs_mw_pools_repair() tries again later. */
+static bool install(struct rs_mw *mw, struct ibv_mw *verbs)
 {
 	mw->verbs = verbs;
 	mw->keys_used = 0;
@@ -23,7 +23,7 @@ static bool adopt(struct rs_mw *mw, struct ibv_mw *verbs)
 
 static bool renew(struct rs_mr_pools *pools, struct rs_mw *mw)
 {
-	return adopt(mw, rs_mw_alloc(pools->device, mw->pool->type));
+	return install(mw, rs_mw_alloc(pools->device, mw->pool->type));
 }
 
 static bool add(struct rs_mr_pools *pools, struct rs_mw_pool *windows)
@@ -61,7 +61,7 @@ static void fill(struct rs_mr_pools *pools, struct rs_mw_pool *windows)
 	windows->depth = windows->count;
 }
 
-static void empty(struct rs_mw_pool *windows)
+static void destroy(struct rs_mw_pool *windows)
 {
 	rs_bind_qp_close(&windows->bind_qp);
 	while (windows->all) {
@@ -72,7 +72,8 @@ static void empty(struct rs_mw_pool *windows)
 			rs_mw_free(mw->verbs);
 		free(mw);
 	}
-	for (size_t i = 0; i < rs_min(windows->deaths, RS_QUARANTINE_KEYS); i++)
+	for (size_t i = 0; i < rs_min(windows->revocations, RS_QUARANTINE_KEYS);
+	     i++)
 		if (windows->retired[i])
 			rs_mw_free(windows->retired[i]);
 	free(windows->retired);
@@ -109,7 +110,7 @@ void rs_mw_pools_open(struct rs_mr_pools *pools, const union rs_addr *addr)
 	    (windows->type == IBV_MW_TYPE_1 &&
 	     rs_bind_qp_open(&windows->bind_qp, pools->device, addr,
 			     windows->depth))) {
-		empty(windows);
+		destroy(windows);
 		rs_info("no usable memory windows: every key is a region of its own\n");
 		return;
 	}
@@ -119,18 +120,8 @@ void rs_mw_pools_open(struct rs_mr_pools *pools, const union rs_addr *addr)
 
 void rs_mw_pools_close(struct rs_mr_pools *pools)
 {
-	empty(&pools->windows);
-	empty(&pools->mw2_pool);
-}
-
-static bool may_lease(const struct rs_mr_pools *pools)
-{
-	return pools->options->window_type && pools->device->limits.has_type_2;
-}
-
-bool rs_mw_supported(const struct rs_mr_pools *pools)
-{
-	return pools->windows.type || may_lease(pools);
+	destroy(&pools->windows);
+	destroy(&pools->mw2_pool);
 }
 
 struct rs_mw_pool *rs_mw2_pool(struct rs_mr_pools *pools)
@@ -139,8 +130,8 @@ struct rs_mw_pool *rs_mw2_pool(struct rs_mr_pools *pools)
 
 	if (pools->windows.type == IBV_MW_TYPE_2)
 		return &pools->windows;
-	if (!windows->count && may_lease(pools)) {
-		empty(windows);
+	if (!windows->count && rs_pools_allow_mw2(pools)) {
+		destroy(windows);
 		windows->type = IBV_MW_TYPE_2;
 		fill(pools, windows);
 	}
@@ -181,44 +172,44 @@ struct rs_mw *rs_mw_get(struct rs_mw_pool *windows)
 	return rs_list_pop(&windows->free, struct rs_mw, link);
 }
 
-/* A key has died. @retired, unless it is NULL, keeps its number taken. */
-static void note_death(struct rs_mw_pool *windows, struct ibv_mw *retired)
+/* Counts a revoked rkey. If @retired is set, it keeps its index taken. */
+static void note_revocation(struct rs_mw_pool *windows, struct ibv_mw *retired)
 {
-	struct ibv_mw **place =
-		&windows->retired[windows->deaths++ % RS_QUARANTINE_KEYS];
+	struct ibv_mw **slot =
+		&windows->retired[windows->revocations++ % RS_QUARANTINE_KEYS];
 
-	if (*place)
-		rs_mw_free(*place);
-	/* Most pages of the ring are then never touched. */
-	if (*place || retired)
-		*place = retired;
+	if (*slot)
+		rs_mw_free(*slot);
+	/* Without needless stores, most of the ring is never paged in. */
+	if (*slot || retired)
+		*slot = retired;
 }
 
 void rs_mw_put(struct rs_mr_pools *pools, struct rs_mw *mw)
 {
-	if (mw->keys_used <= KEYS_PER_WINDOW) {
-		note_death(mw->pool, NULL);
+	if (mw->keys_used <= KEYS_PER_MW) {
+		note_revocation(mw->pool, NULL);
 		make_free(mw->pool, mw);
 		return;
 	}
-	note_death(mw->pool, mw->verbs);
+	note_revocation(mw->pool, mw->verbs);
 	pools->counters.windows_retired++;
 	renew(pools, mw);
 }
 
 void rs_mw_replace(struct rs_mr_pools *pools, struct rs_mw *mw)
 {
-	uint32_t number = rs_mw_number(mw->verbs);
-	struct ibv_mw *heir;
+	uint32_t index = rs_mw_index(mw->verbs);
+	struct ibv_mw *next;
 
-	/* If its number goes to the next window, that one is never used. */
+	/* If the next MW gets the same index, it only serves to block that. */
 	rs_mw_free(mw->verbs);
-	heir = rs_mw_alloc(pools->device, mw->pool->type);
-	if (heir && rs_mw_number(heir) != number) {
-		note_death(mw->pool, NULL);
-		adopt(mw, heir);
+	next = rs_mw_alloc(pools->device, mw->pool->type);
+	if (next && rs_mw_index(next) != index) {
+		note_revocation(mw->pool, NULL);
+		install(mw, next);
 		return;
 	}
-	note_death(mw->pool, heir);
+	note_revocation(mw->pool, next);
 	renew(pools, mw);
 }

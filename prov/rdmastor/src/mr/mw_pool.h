@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The window pool. Binding a window is cheap, and allocating one is not, so
- * they are made once.
+ * Pools of memory windows (MWs). Binding an MW is cheap and allocating one is
+ * not, so they are allocated up front.
  *
- * Only eight bits of a key change from bind to bind. Windows are therefore
- * reused oldest first, and one is retired before its key comes round. Even then
- * it stays allocated until RS_QUARANTINE_KEYS more keys have died, since some
- * devices would give its number straight to its successor.
+ * Only eight bits of an rkey change from bind to bind, and a revoked rkey must
+ * not become valid again soon. So MWs are reused oldest first, and one is
+ * retired before its rkey wraps. It then stays allocated until
+ * RS_QUARANTINE_KEYS more rkeys have been revoked, since some devices would
+ * give its index to the next MW.
  *
- * Where a region's key is costly to keep dead, the pool of type 1 grows instead
- * of running out.
+ * With no free MW, an rkey is that of an MR. Where those are costly to keep in
+ * quarantine (hw/quarantine.h), the type 1 pool grows instead.
  */
 #ifndef RS_MR_MW_POOL_H
 #define RS_MR_MW_POOL_H
@@ -20,22 +21,22 @@
 struct rs_mr_pools;
 
 struct rs_mw {
-	/* On the free, waiting or busy list; or, completed, in an inbox. */
+	/* On the free, waiting or busy list, or in an rs_bind_done. */
 	struct rs_list link;
 	struct rs_mw_pool *pool;
 	struct rs_mw *next_in_pool;
+	/* NULL if it could not be replaced; see rs_mw_pools_repair(). */
 	struct ibv_mw *verbs;
 	unsigned int keys_used;
+	/* For a bind or unbind on the bind QP: its owner, and its outcome. */
 	struct rs_rkey *rkey;
 	bool succeeded;
 };
 
 struct rs_mw_pool {
-	/* IBV_MW_TYPE_1 or IBV_MW_TYPE_2; zero if there are no windows. */
+	/* IBV_MW_TYPE_1 or IBV_MW_TYPE_2; zero if there are no MWs. */
 	unsigned int type;
-	/*
-	 * The device stops an access at a window's end, not just its region's.
-	 */
+	/* The device enforces an MW's bounds, not just those of its MR. */
 	bool bounded;
 	/* What one more small READ costs, in nanoseconds. */
 	uint64_t read_cost;
@@ -44,49 +45,46 @@ struct rs_mw_pool {
 	unsigned int count;
 	struct rs_list free;
 	unsigned int free_count;
-	/* A ring with a place for each key that dies. Most places are NULL. */
+	/* A ring with a slot for each revoked rkey: its MW, if retired. */
 	struct ibv_mw **retired;
-	size_t deaths;
+	size_t revocations;
 
 	struct rs_bind_qp bind_qp;
 	union rs_addr addr;
-	/* The windows that it began with, and the side queue's depth. */
+	/* The initial number of MWs, and the depth of the bind QP. */
 	unsigned int depth;
+	/* Posted to the bind QP. */
 	struct rs_list busy;
 	unsigned int busy_count;
-	/* For room in the side queue. */
+	/* Waiting for room in the bind QP. */
 	struct rs_list waiting;
-	/* When the side queue counts as stuck, unless something completes. */
+	/* When the bind QP counts as stuck, unless something completes. */
 	uint64_t deadline;
 };
 
-/* Tests the device, and makes what windows it can. There may be none. */
+/* Tests the device, and allocates what MWs it can. There may be none. */
 void rs_mw_pools_open(struct rs_mr_pools *pools, const union rs_addr *addr);
 void rs_mw_pools_close(struct rs_mr_pools *pools);
 
-/*
- * The pool of type 2 windows, which is made on first use. NULL if none can be.
- */
+/* The pool of type 2 MWs, filled on first use. NULL if there is none. */
 struct rs_mw_pool *rs_mw2_pool(struct rs_mr_pools *pools);
-/* Whether one may ever be bound: leases can outlast the main pool. */
-bool rs_mw_supported(const struct rs_mr_pools *pools);
 
-/* Makes up for a side queue or windows that were lost, if it can. */
+/* Tries to replace a bind QP or MWs that were lost. */
 void rs_mw_pools_repair(struct rs_mr_pools *pools);
 
-/* Returns whether it has added a free window to the main pool. */
+/* Returns whether it has added a free MW to the main pool. */
 bool rs_mw_pool_grow(struct rs_mr_pools *pools);
 
 /* NULL if none is free. */
 struct rs_mw *rs_mw_get(struct rs_mw_pool *windows);
-/* For a window that is known to be unbound. */
+/* For an MW that is known to be unbound. */
 void rs_mw_put(struct rs_mr_pools *pools, struct rs_mw *mw);
-/* For any other: frees it, which kills its key, and makes a new one. */
+/* For any other: frees it, to invalidate its rkey, and allocates another. */
 void rs_mw_replace(struct rs_mr_pools *pools, struct rs_mw *mw);
 
 /*
- * selftest.c: sets read_cost and bounded, and returns whether type 1 windows
- * are safe. It frees @type_1, the window to try, which may be NULL.
+ * selftest.c: sets read_cost and bounded, and returns whether type 1 MWs are
+ * safe. It frees @type_1, the MW to test, which may be NULL.
  */
 bool rs_mw_selftest(struct rs_mr_pools *pools, struct ibv_mw *type_1);
 

@@ -6,29 +6,26 @@
 #define ARENA_PAGES 512
 
 struct rs_arena {
-	/* One for our index, and one for the cache's. */
+	/* Both our index and the MR cache's point to it. */
 	struct rs_range range;
-	struct rs_range area;
-	struct rs_arena *next;
 	bool taken[ARENA_PAGES];
 };
 
 static void arena_free(struct rs_mr_pools *pools, struct rs_pages *pool,
 		       struct rs_arena *arena)
 {
-	rs_range_remove(&pool->index, &arena->range);
-	rs_mr_cache_unmap(pools, &arena->area);
+	rs_range_remove(&pool->arenas, &arena->range);
+	rs_mr_cache_unmap(pools, &arena->range);
 	free(arena);
 }
 
 void rs_pages_destroy(struct rs_mr_pools *pools, struct rs_pages *pool)
 {
-	while (pool->arenas) {
-		struct rs_arena *arena = pool->arenas;
+	struct rs_range *range;
 
-		pool->arenas = arena->next;
-		arena_free(pools, pool, arena);
-	}
+	while ((range = rs_range_find(&pool->arenas, RS_EVERY_ADDRESS)))
+		arena_free(pools, pool,
+			   rs_container_of(range, struct rs_arena, range));
 	free(pool->free);
 }
 
@@ -42,23 +39,18 @@ static int grow(struct rs_mr_pools *pools, struct rs_pages *pool)
 		return -ENOMEM;
 	pool->free = stack;
 	arena = calloc(1, sizeof(*arena));
-	if (!arena || rs_mr_cache_map(pools, &arena->area,
+	if (!arena || rs_mr_cache_map(pools, &arena->range,
 				      ARENA_PAGES * pools->page_size)) {
 		free(arena);
 		return -ENOMEM;
 	}
-	rs_pools_place(pools, arena->area);
-	arena->range = arena->area;
-	if (rs_range_insert(&pool->index, &arena->range)) {
+	rs_pools_place(pools, arena->range);
+	if (rs_range_insert(&pool->arenas, &arena->range)) {
 		arena_free(pools, pool, arena);
 		return -ENOMEM;
 	}
-	arena->next = pool->arenas;
-	pool->arenas = arena;
 
-	/*
-	 * Underneath those that are warm, and so that they come out ascending.
-	 */
+	/* Below the pages that are cache-warm, and to be popped in order. */
 	memmove(stack + ARENA_PAGES, stack, pool->free_count * sizeof(*stack));
 	for (size_t i = 0; i < ARENA_PAGES; i++)
 		stack[i] =
@@ -68,13 +60,13 @@ static int grow(struct rs_mr_pools *pools, struct rs_pages *pool)
 	return 0;
 }
 
-/* Changes a page's state. Fails if it is no page of ours, or is so already. */
+/* Fails if @page is not from the pool, or is in that state already. */
 static bool mark(const struct rs_mr_pools *pools, struct rs_pages *pool,
 		 const void *page, bool taken)
 {
 	uintptr_t addr = (uintptr_t)page;
-	struct rs_range *found = rs_range_find(
-		&pool->index, (struct rs_range){ addr, addr + 1 });
+	struct rs_range *found = rs_range_find(&pool->arenas,
+					       rs_range_at(page, 1));
 	bool *state;
 
 	if (!found || addr % pools->page_size)
@@ -119,7 +111,7 @@ int rs_pages_free(struct rs_mr_pools *pools, struct rs_pages *pool,
 
 bool rs_pages_hold(const struct rs_pages *pool, struct rs_range range)
 {
-	const struct rs_range *arena = rs_range_find(&pool->index, range);
+	const struct rs_range *arena = rs_range_find(&pool->arenas, range);
 
 	return arena && rs_range_covers(*arena, range);
 }

@@ -1,72 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "mr/pools.h"
 
-#include <stdatomic.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/os.h"
-#include "hw/topology.h"
+#include "mr/fmr.h"
 
-#define PIECES_IN_BUDGET 8
-#define MEND_MSEC 1000
-
-/* The lock limit is the process's, so domains have to hear of each other. */
-static atomic_uint pressure;
-static atomic_size_t domains_with_pins;
-
-void *rs_map_pages(size_t bytes, bool shared)
-{
-	void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-			   MAP_ANONYMOUS | (shared ? MAP_SHARED : MAP_PRIVATE),
-			   -1, 0);
-
-	if (pages == MAP_FAILED)
-		return NULL;
-	madvise(pages, bytes, MADV_DONTFORK);
-	return pages;
-}
-
-void rs_unmap_pages(struct rs_range range)
-{
-	munmap((void *)range.start, rs_range_len(range));
-}
-
-void rs_pools_place(const struct rs_mr_pools *pools, struct rs_range pages)
-{
-	rs_topology_prefer_node(pools->node, (void *)pages.start,
-				rs_range_len(pages));
-}
-
-static int open_flush_page(struct rs_mr_pools *pools)
-{
-	struct iovec page = { rs_map_pages(pools->page_size, false),
-			      pools->page_size };
-	int err;
-
-	if (!page.iov_base)
-		return -ENOMEM;
-	err = rs_pools_register(pools, rs_range_of(page), 0,
-				IBV_ACCESS_REMOTE_READ, &pools->flush_page);
-	if (err)
-		rs_unmap_pages(rs_range_of(page));
-	else
-		pools->buffer_bytes = pools->page_size;
-	return err;
-}
-
-static void close_directory(struct rs_mr_pools *pools)
-{
-	rs_table_destroy(&pools->device_keys);
-	rs_table_destroy(&pools->chosen_keys);
-}
+#define REPAIR_PERIOD (1000 * RS_MSEC)
 
 int rs_pools_open(struct rs_mr_pools *pools, struct rs_device *device,
 		  const struct rs_options *options, struct rs_mutex *shared,
 		  const union rs_addr *addr)
 {
-	int err;
+	int err = -ENOMEM;
 
 	pools->device = device;
 	pools->options = options;
@@ -75,94 +22,99 @@ int rs_pools_open(struct rs_mr_pools *pools, struct rs_device *device,
 	pools->node = rs_topology_near_node(&device->locality);
 	pools->limit = rs_memlock_limit();
 	if (rs_table_init(&pools->device_keys) ||
-	    rs_table_init(&pools->chosen_keys)) {
-		close_directory(pools);
-		return -ENOMEM;
-	}
+	    rs_table_init(&pools->chosen_keys))
+		goto fail;
 	rs_mr_cache_init(pools);
-	err = open_flush_page(pools);
+	err = rs_pools_alloc_mr(pools, pools->page_size, RS_MR_ZERO_BASED,
+				IBV_ACCESS_REMOTE_READ, &pools->flush_page);
 	if (err) {
 		rs_alert(
 			"cannot pin a single page on %s: raise RLIMIT_MEMLOCK with \"ulimit -l\"\n",
 			rs_device_name(device));
-		close_directory(pools);
-		return err;
+		goto fail;
 	}
+	pools->buffer_bytes = pools->page_size;
 	rs_mw_pools_open(pools, addr);
 	return 0;
+
+fail:
+	rs_table_destroy(&pools->device_keys);
+	rs_table_destroy(&pools->chosen_keys);
+	return err;
 }
 
 void rs_pools_close(struct rs_mr_pools *pools)
 {
-	struct iovec page = { pools->flush_page->addr, pools->page_size };
-
 	rs_mw_pools_close(pools);
 	rs_mr_cache_destroy(pools);
-	close_directory(pools);
-	rs_mr_deregister(pools->flush_page);
-	rs_unmap_pages(rs_range_of(page));
-}
-
-size_t rs_pools_chunk_size(const struct rs_mr_pools *pools)
-{
-	size_t share = rs_pools_transfer_budget(pools) / PIECES_IN_BUDGET;
-
-	return rs_min(rs_round_up(share + 1, pools->page_size), RS_MAX_MR_SIZE);
-}
-
-size_t rs_pools_footprint(const struct rs_mr_pools *pools,
-			  struct rs_range range)
-{
-	return rs_round_up(range.end, pools->page_size) -
-	       (range.start & ~(pools->page_size - 1));
-}
-
-bool rs_pools_reclaim(struct rs_mr_pools *pools)
-{
-	pools->shortages += pools->limit != SIZE_MAX;
-	if (rs_mr_cache_flush(pools))
-		return true;
-	atomic_fetch_add(&pressure, 1);
-	return false;
-}
-
-int rs_pools_register(struct rs_mr_pools *pools, struct rs_range range,
-		      uint64_t iova, unsigned int access,
-		      struct ibv_mr **region)
-{
-	int err;
-
-	do {
-		err = rs_mr_register(pools->device, (void *)range.start,
-				     rs_range_len(range), iova, access, region);
-	} while (err == -ENOMEM && rs_pools_reclaim(pools));
-	return err;
-}
-
-void rs_pools_account(struct rs_mr_pools *pools, ptrdiff_t bytes)
-{
-	if (!pools->pinned_bytes)
-		atomic_fetch_add(&domains_with_pins, 1);
-	pools->pinned_bytes += (size_t)bytes;
-	if (!pools->pinned_bytes)
-		atomic_fetch_sub(&domains_with_pins, 1);
-}
-
-bool rs_pools_any_pinned(void)
-{
-	return atomic_load(&domains_with_pins);
+	rs_table_destroy(&pools->device_keys);
+	rs_table_destroy(&pools->chosen_keys);
+	rs_pools_free_mr(pools->flush_page);
 }
 
 void rs_pools_maintain(struct rs_mr_pools *pools)
 {
-	unsigned int now = atomic_load(&pressure);
-
-	rs_mr_cache_sync(pools);
-	if (now != pools->pressure_seen)
-		rs_mr_cache_flush(pools);
-	pools->pressure_seen = now;
-	if (pools->mend_at < rs_now()) {
-		pools->mend_at = rs_now() + MEND_MSEC * RS_MSEC;
+	rs_mr_cache_trim(pools);
+	if (pools->repair_at < rs_now()) {
+		pools->repair_at = rs_now() + REPAIR_PERIOD;
 		rs_mw_pools_repair(pools);
 	}
+}
+
+static void dump_fmr(const struct rs_fmr *fmr, struct rs_snap_pool *records)
+{
+	const struct fi_rdmastor_counters *counters = &fmr->pools->counters;
+	const struct rs_pages *pages = &fmr->pages;
+	/* A list that merges into one range has no use for an alias. */
+	uint64_t lookups = counters->maps_aliased + counters->maps_bounced +
+			   counters->maps_chunked;
+
+	records[RS_POOL_FMR] = (struct rs_snap_pool){
+		.hits = counters->alias_hits,
+		.misses = rs_sub_sat(lookups, counters->alias_hits),
+		.size = fmr->aliases.table.count,
+		.used = fmr->open,
+	};
+	records[RS_POOL_PAGE] = (struct rs_snap_pool){
+		.hits = pages->hits,
+		.misses = pages->misses,
+		.size = pages->count,
+		.used = pages->count - pages->free_count,
+	};
+}
+
+void rs_pools_dump(struct rs_mr_pools *pools, struct rs_snap_memory *record,
+		   uint64_t now)
+{
+	const struct fi_rdmastor_counters *counters = &pools->counters;
+	uint64_t shortages = atomic_load(&pools->shortages);
+	size_t mws;
+
+	if (shortages != record->shortages)
+		record->short_at = now;
+	record->shortages = shortages;
+	record->lock_limit = pools->limit;
+	record->buffer_bytes = pools->buffer_bytes;
+	if (!rs_try_inner(&pools->lock))
+		return;
+
+	record->taken_at = now;
+	record->pinned_bytes = pools->pinned_bytes;
+	record->pools[RS_POOL_MR] = (struct rs_snap_pool){
+		.hits = counters->cache_hits,
+		.misses = counters->cache_misses + counters->cache_bypasses,
+		.size = pools->cache.count,
+		.used = pools->cache.count - pools->cache.idle_count,
+	};
+	mws = pools->windows.count + pools->mw2_pool.count;
+	record->pools[RS_POOL_WINDOW] = (struct rs_snap_pool){
+		.hits = counters->window_grants,
+		.misses = counters->region_grants,
+		.size = mws,
+		.used = rs_sub_sat(mws, pools->windows.free_count +
+						pools->mw2_pool.free_count),
+	};
+	if (pools->fmr)
+		dump_fmr(pools->fmr, record->pools);
+	rs_unlock_inner(&pools->lock);
 }

@@ -1,124 +1,117 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * A domain's registered memory, and how it shares out the lock limit.
+ * The registered memory of one device: its MR cache, MW pools and rkeys.
  *
- * Pinning and permission are separate things. A pin (cache.h) lets our own
- * device reach a range; it is expensive, and may be cached. A grant (grant.h)
- * lets peers reach one; it is cheap, and is never cached.
+ * Pinning and permission are separate. An MR entry (cache.h) lets our own
+ * device reach a range; it is expensive, and is cached. An rkey (rkey.h) lets
+ * peers reach a range; it is cheap where there are MWs, and is never cached.
  *
- * Connections and the application's registrations may take all of the limit,
- * since they cannot work otherwise. Buffers that only add speed stop at half of
- * it, and other pins at half of what the buffers have left. A transfer that is
- * refused a pin is copied through the buffers, so none ever waits for one.
+ * RLIMIT_MEMLOCK is shared out as follows. Connections and the application's
+ * own registrations may use all of it, since they cannot work otherwise.
+ * Buffers that only add speed stop at half of it. MRs for transfers stop at
+ * half of what the buffers have left: the "transfer budget". A transfer that is
+ * refused an MR is copied through the buffers, so none ever waits for one.
  */
 #ifndef RS_MR_POOLS_H
 #define RS_MR_POOLS_H
-
-#include <stdatomic.h>
 
 #include <rdma/fi_ext_rdmastor.h>
 
 #include "base/lock.h"
 #include "base/options.h"
 #include "base/table.h"
+#include "hw/topology.h"
 #include "mr/cache.h"
 #include "mr/mw_pool.h"
 #include "stat/records.h"
 
-/* Larger transfers go in pieces: devices limit the size of a region. */
+/* Larger transfers go in chunks, since devices limit the size of an MR. */
 #define RS_MAX_MR_SIZE (64 * RS_MIB)
 
 struct rs_mr_pools {
 	struct rs_device *device;
 	const struct rs_options *options;
-	/*
-	 * Callers hold it, except for the inline calls and those of buffers.h.
-	 */
+	/* Callers hold it, except for inline functions and buffers.h. */
 	struct rs_lock lock;
 	size_t page_size;
 	/* The NUMA node for our own memory, or RS_NO_NODE. */
 	int node;
 
+	/* RLIMIT_MEMLOCK, and what buffers and MR entries have pinned of it. */
 	size_t limit;
 	atomic_size_t buffer_bytes;
 	size_t pinned_bytes;
-	/* How often the limit has had a pin refused, cut short or evicted. */
+	/* How often the limit has refused, shortened or evicted an MR. */
 	_Atomic uint64_t shortages;
 	unsigned int pressure_seen;
-	uint64_t mend_at;
+	uint64_t repair_at;
 
 	struct rs_mr_cache cache;
 	struct rs_mw_pool windows;
-	/* For raw endpoints, where those above are not of type 2. */
+	/* Type 2 MWs for raw endpoints, if those above are of type 1. */
 	struct rs_mw_pool mw2_pool;
 	/* NULL unless the domain has one. */
 	struct rs_fmr *fmr;
-	/* The application's keys; see directory.h. */
+	/* The application's keys; see rkey_table.h. */
 	struct rs_table device_keys;
 	struct rs_table chosen_keys;
 	/* The application chooses its keys, and their addresses are offsets. */
 	bool has_chosen_keys;
 	uint64_t writes_counted;
-	/* A page of zeros at address 0, which any peer may read. */
+	/* Zeros at address 0. Peers READ it to flush their earlier WRITEs. */
 	struct ibv_mr *flush_page;
 	struct fi_rdmastor_counters counters;
 };
 
-/*
- * @pools is zeroed, and @shared is as for rs_lock_init(). On RoCE, @addr is the
- * device's.
- */
+/* @pools is zeroed, @shared is as for rs_lock_init(), and @addr is local. */
 int rs_pools_open(struct rs_mr_pools *pools, struct rs_device *device,
 		  const struct rs_options *options, struct rs_mutex *shared,
 		  const union rs_addr *addr);
 void rs_pools_close(struct rs_mr_pools *pools);
 
-/* What pins that are not vital may take together. */
+/* What MR entries without RS_MR_REQUIRED may pin together. */
 static inline size_t rs_pools_transfer_budget(const struct rs_mr_pools *pools)
 {
 	return rs_sub_sat(pools->limit, pools->buffer_bytes) / 2;
 }
 
-/* What one transfer should pin at a time, so that several can run. No lock. */
-size_t rs_pools_chunk_size(const struct rs_mr_pools *pools);
+/* What one transfer should pin at a time, so that eight fit in the budget. */
+static inline size_t rs_pools_chunk_size(const struct rs_mr_pools *pools)
+{
+	size_t share = rs_pools_transfer_budget(pools) / 8;
 
-/* What pinning @range counts against the limit. */
-size_t rs_pools_footprint(const struct rs_mr_pools *pools,
-			  struct rs_range range);
+	return rs_min(rs_round_up(share + 1, pools->page_size), RS_MAX_MR_SIZE);
+}
 
-/*
- * For when the kernel has no room: idle pins make way, ours at once and other
- * domains' shortly. Returns whether trying again now could help.
- */
-bool rs_pools_reclaim(struct rs_mr_pools *pools);
+/* The size of the pages that @range touches. */
+static inline size_t rs_pools_footprint(const struct rs_mr_pools *pools,
+					struct rs_range range)
+{
+	return rs_round_up(range.end, pools->page_size) -
+	       (range.start & ~(pools->page_size - 1));
+}
 
-/* Registers a region that peers address from @iova. */
-int rs_pools_register(struct rs_mr_pools *pools, struct rs_range range,
-		      uint64_t iova, unsigned int access,
-		      struct ibv_mr **region);
+/* Asks that @pages, which are ours and untouched, be near the device. */
+static inline void rs_pools_place(const struct rs_mr_pools *pools,
+				  struct rs_range pages)
+{
+	rs_topology_prefer_node(pools->node, (void *)pages.start,
+				rs_range_len(pages));
+}
 
-/* Books a change in our pins. */
-void rs_pools_account(struct rs_mr_pools *pools, ptrdiff_t bytes);
-/* Whether a shortage may pass, because some domain here holds a pin. */
-bool rs_pools_any_pinned(void);
+static inline bool rs_pools_allow_mw2(const struct rs_mr_pools *pools)
+{
+	return pools->options->window_type && pools->device->limits.has_type_2;
+}
 
-/*
- * Unpins what has been unmapped or is wanted elsewhere. Call it now and then.
- */
+/* Periodic work: drops stale and surplus MRs, and replaces lost MWs. */
 void rs_pools_maintain(struct rs_mr_pools *pools);
 
 /*
- * For a caller that holds the domain's lock instead. It does not wait for ours,
- * and without that leaves most of @record as the last call did.
+ * For rdmastor-stat. The caller holds the domain's lock instead of ours. If
+ * ours is busy, most of @record keeps the values of the previous call.
  */
 void rs_pools_dump(struct rs_mr_pools *pools, struct rs_snap_memory *record,
 		   uint64_t now);
-
-/* Asks that @pages, which are ours and untouched, be near the device. */
-void rs_pools_place(const struct rs_mr_pools *pools, struct rs_range pages);
-
-/* Maps zeroed pages that a forked child does not get. NULL on failure. */
-void *rs_map_pages(size_t bytes, bool shared);
-void rs_unmap_pages(struct rs_range range);
 
 #endif

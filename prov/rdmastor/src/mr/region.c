@@ -33,17 +33,16 @@ void rs_piece_table_fill(struct rs_piece_entry *table,
 		};
 }
 
-/* Pages of its own, since a region at address 0 must start on one. */
+/* It gets pages of its own, since a zero-based MR must be page-aligned. */
 static int publish_table(struct rs_mr_pools *pools, struct rs_region *region)
 {
-	size_t len = region->count * sizeof(struct rs_piece_entry);
-	struct rs_piece_entry *table = rs_map_pages(len, false);
-	struct rs_range range = rs_range_of((struct iovec){ table, len });
-	int err;
+	struct rs_range range;
+	int err = rs_map_pages(
+		&range, region->count * sizeof(struct rs_piece_entry), false);
 
-	if (!table)
-		return -ENOMEM;
-	rs_piece_table_fill(table, region->rkeys, region->count);
+	if (err)
+		return err;
+	rs_piece_table_fill((void *)range.start, region->rkeys, region->count);
 	err = rs_rkey_open_table(pools, &region->rkeys[region->count], range);
 	if (err) {
 		rs_unmap_pages(range);
@@ -56,7 +55,7 @@ static int publish_table(struct rs_mr_pools *pools, struct rs_region *region)
 	return 0;
 }
 
-/* Devices limit the size of a region, and peers ask for the pieces anyway. */
+/* Devices limit an MR's size. With chosen keys, peers ask for the pieces. */
 static size_t split_large(struct iovec *runs, size_t count)
 {
 	for (size_t i = 0; i < count && count < RS_REGION_PIECES; i++) {
@@ -70,7 +69,7 @@ static size_t split_large(struct iovec *runs, size_t count)
 	return count;
 }
 
-static void lend(struct rs_region *region, struct rs_mr_entry *mr)
+static void offer_to_transfers(struct rs_region *region, struct rs_mr_entry *mr)
 {
 	if (mr->kind == RS_MR_UNCACHED)
 		region->local_mr = mr;
@@ -92,7 +91,7 @@ int rs_region_open(struct rs_mr_pools *pools, struct rs_region *region,
 	if (!access) {
 		if (!rs_mr_get(pools, rs_range_of(runs[0]), RS_MR_WRITE,
 			       &region->mr))
-			lend(region, region->mr);
+			offer_to_transfers(region, region->mr);
 		return 0;
 	}
 
@@ -106,12 +105,9 @@ int rs_region_open(struct rs_mr_pools *pools, struct rs_region *region,
 		err = publish_table(pools, region);
 	if (err)
 		rs_region_close(pools, region);
-	/*
-	 * Not a pin that is itself the key, which would then outlive the
-	 * region.
-	 */
+	/* Without an MW the MR is the rkey, which must end with the region. */
 	else if (region->rkeys[0].mw)
-		lend(region, region->rkeys[0].mr);
+		offer_to_transfers(region, region->rkeys[0].mr);
 	return err;
 }
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Memory that the application has registered.
+ * Memory that the application has registered with fi_mr_reg().
  *
- * One run of bytes gets a grant, and its key is the device's. Scattered pieces
- * get a grant each, and a table of those that peers can READ. The key is then
- * the table's, with the number of pieces in its upper half.
+ * A contiguous range gets one rkey, which is its key. Scattered pieces get an
+ * rkey each, and a "piece table" of those, which peers READ. The key is then
+ * the table's rkey, with the number of pieces in its upper 32 bits.
  */
 #ifndef RS_MR_REGION_H
 #define RS_MR_REGION_H
@@ -24,16 +24,13 @@ struct rs_region {
 	uint64_t key;
 	/* For local access only. */
 	struct rs_mr_entry *mr;
-	/*
-	 * For transfers: a pin of the first piece that the cache lacks, or
-	 * NULL.
-	 */
+	/* An uncached MR of the first piece, for transfers to use; or NULL. */
 	struct rs_mr_entry *local_mr;
 	struct rs_rkey *rkeys;
 	size_t count;
-	/* NULL, or the one after those. */
+	/* The piece table's rkey, which is rkeys[count]; or NULL. */
 	struct rs_rkey *table;
-	/* Of the table's key, or of one that the application has chosen. */
+	/* For the piece table's key, or one that the application has chosen. */
 	struct rs_rkey_entry entry;
 };
 
@@ -50,8 +47,8 @@ size_t rs_join_pieces(struct iovec *runs, const struct iovec *pieces,
 		      size_t count);
 
 /*
- * @access is a set of IBV_ACCESS_REMOTE_* bits. With none there is no key, and
- * pinning is only worth a try. Both calls may drop the lock.
+ * @access is a set of RS_ACCESS_REMOTE_* bits. With none there is no key, and
+ * failing to pin is not an error. Both calls may drop the lock.
  */
 int rs_region_open(struct rs_mr_pools *pools, struct rs_region *region,
 		   const struct iovec *pieces, size_t count,

@@ -1,27 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The kernel joins neighbouring mappings that are alike, and mremap() refuses a
- * range that spans two. A watched mapping is unlike what the application adds
- * to it, and once both have pages, nothing can join them any more. So we move
- * them one at a time.
+ * The kernel merges neighbouring VMAs that are alike, and mremap() refuses a
+ * range that spans two. A watched VMA differs from memory that the application
+ * adds next to it, and once both have pages they can never be merged. A call
+ * that would have worked without the monitor then fails, so we move the pieces
+ * one at a time.
  */
 #include "mr/remap.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "mr/maps.h"
-#include "mr/monitor.h"
 
-/* The part of the old range that lives on. */
-static struct rs_range kept_by(const struct rs_remap *call)
-{
-	return rs_range_of((struct iovec){
-		call->from, rs_min(call->old_len, call->new_len) });
-}
+struct rs_remap_gate rs_remap_gate;
 
 /* The first mapping within @range, cut to it. */
 static bool first_piece(struct rs_range range, struct rs_vma *piece)
@@ -35,16 +31,17 @@ static bool first_piece(struct rs_range range, struct rs_vma *piece)
 }
 
 /*
- * Whether a watch may be all that is in the call's way; if so, finds the last
- * piece. A forked child has the seams without the watch, so we do not ask for
- * one. Where only the address changes, Linux 6.17 takes any mappings and holes,
- * but none that is watched.
+ * Whether a split by the monitor may be all that stops the call; if so, finds
+ * the last piece. A forked child inherits the splits but not the watch, so we
+ * do not ask for a watch. For a plain move, Linux 6.17 accepts any VMAs and
+ * holes, unless one is watched.
  */
 static bool is_split(const struct rs_remap *call, struct rs_range *last)
 {
 	bool only_moves = call->flags & MREMAP_FIXED &&
 			  call->old_len == call->new_len;
-	struct rs_range rest = kept_by(call);
+	struct rs_range rest =
+		rs_range_at(call->from, rs_min(call->old_len, call->new_len));
 	struct rs_vma first, piece;
 	bool alike = true;
 
@@ -71,8 +68,7 @@ static bool move_piece(const struct rs_remap *call, struct rs_range piece,
 	       MAP_FAILED;
 }
 
-/* @last goes first: it takes the growth, so it is the one that may be refused.
- */
+/* @last goes first: it takes the growth, so it is the one that may fail. */
 static void *move(const struct rs_remap *call, struct rs_range last)
 {
 	struct rs_range rest = { (uintptr_t)call->from, last.start };
@@ -103,8 +99,8 @@ static void *raw_mremap(void *from, size_t old_len, size_t new_len, int flags,
 }
 
 /*
- * Other hooks have seen the whole call by now. We go round them, since some
- * drop the argument that MREMAP_FIXED needs.
+ * Other libraries' hooks have seen the whole call by now. We bypass them, since
+ * some drop the argument that MREMAP_FIXED needs.
  */
 static void *resize(struct rs_remap call, struct rs_range last)
 {
@@ -126,18 +122,10 @@ static void *resize(struct rs_remap call, struct rs_range last)
 	if (call.to == MAP_FAILED)
 		return MAP_FAILED;
 	result = move(&call, last);
-	/* A refused move may have unmapped its target, which is then not ours.
-	 */
+	/* A failed move may have unmapped its target: that part is not ours. */
 	if (result == MAP_FAILED && last.start > (uintptr_t)call.from)
 		munmap(call.to, last.start - (uintptr_t)call.from);
 	return result;
-}
-
-static struct rs_remap in_whole_pages(struct rs_remap call)
-{
-	call.old_len = rs_round_up(call.old_len, (size_t)getpagesize());
-	call.new_len = rs_round_up(call.new_len, (size_t)getpagesize());
-	return call;
 }
 
 static void *pass_on(const struct rs_remap *call)
@@ -146,7 +134,7 @@ static void *pass_on(const struct rs_remap *call)
 			    call->flags, call->to);
 }
 
-/* It must not be tried first: it does part of its work before it is refused. */
+/* The plain call must not be tried first: it may fail half done. */
 static void *remap_fixed(struct rs_remap call)
 {
 	uintptr_t from = (uintptr_t)call.from, to = (uintptr_t)call.to;
@@ -160,17 +148,10 @@ static void *remap_fixed(struct rs_remap call)
 	return move(&call, last);
 }
 
-/* A watch that began meanwhile may have joined the pieces. */
-static void *remap_again(struct rs_remap call)
-{
-	struct rs_range last;
-
-	return is_split(&call, &last) ? resize(call, last) : pass_on(&call);
-}
-
 void *rs_remap(struct rs_remap call)
 {
 	int errno_before = errno;
+	struct rs_range last;
 	void *result;
 
 	if (!(call.flags & MREMAP_FIXED)) {
@@ -178,11 +159,18 @@ void *rs_remap(struct rs_remap call)
 		if (result != MAP_FAILED || errno != EFAULT)
 			return result;
 	}
-	call = in_whole_pages(call);
-	rs_monitor_pause();
-	result = call.flags & MREMAP_FIXED ? remap_fixed(call) :
-					     remap_again(call);
-	rs_monitor_resume();
+	call.old_len = rs_round_up(call.old_len, (size_t)getpagesize());
+	call.new_len = rs_round_up(call.new_len, (size_t)getpagesize());
+	atomic_fetch_add(&rs_remap_gate.remaps, 1);
+	while (atomic_load(&rs_remap_gate.watchers))
+		sched_yield();
+	if (call.flags & MREMAP_FIXED)
+		result = remap_fixed(call);
+	else if (is_split(&call, &last))
+		result = resize(call, last);
+	else /* A watch that began meanwhile may have merged the pieces. */
+		result = pass_on(&call);
+	atomic_fetch_sub(&rs_remap_gate.remaps, 1);
 	if (result != MAP_FAILED)
 		errno = errno_before;
 	return result;

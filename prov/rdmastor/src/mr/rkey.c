@@ -6,10 +6,10 @@
 
 #define POLL_BATCH 16
 #define STUCK_MSEC 5000
-/* mlx5 takes up to twice this. */
-#define LARGEST_WINDOW (1024 * RS_MIB)
+/* mlx5 allows up to twice this. */
+#define MAX_MW_SIZE (1024 * RS_MIB)
 
-static unsigned int pin_flags(const struct rs_rkey *rkey)
+static unsigned int mr_flags(const struct rs_rkey *rkey)
 {
 	return rkey->use == RS_RKEY_FOR_TRANSFER ? 0 : RS_MR_REQUIRED;
 }
@@ -19,22 +19,22 @@ static uint64_t iova_of(const struct rs_rkey *rkey)
 	return rkey->use == RS_RKEY_FOR_TABLE ? 0 : rkey->range.start;
 }
 
-static struct ibv_mr **region_of(struct rs_rkey *rkey)
+static struct ibv_mr **mr_of(struct rs_rkey *rkey)
 {
 	return rkey->mr ? &rkey->mr->verbs : &rkey->table;
 }
 
-static int pin_privately(struct rs_mr_pools *pools, struct rs_rkey *rkey,
-			 unsigned int access)
+static int register_uncached(struct rs_mr_pools *pools, struct rs_rkey *rkey,
+			     unsigned int access)
 {
 	if (rkey->use == RS_RKEY_FOR_TABLE)
 		return rs_pools_register(pools, rkey->range, 0, access,
 					 &rkey->table);
-	return rs_mr_get_uncached(pools, rkey->range, pin_flags(rkey), access,
+	return rs_mr_get_uncached(pools, rkey->range, mr_flags(rkey), access,
 				  &rkey->mr);
 }
 
-static void unpin(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+static void put_mr(struct rs_mr_pools *pools, struct rs_rkey *rkey)
 {
 	if (rkey->mr)
 		rs_mr_put(pools, rkey->mr);
@@ -43,47 +43,48 @@ static void unpin(struct rs_mr_pools *pools, struct rs_rkey *rkey)
 	rkey->table = NULL;
 }
 
-static int open_region(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+static int open_on_mr(struct rs_mr_pools *pools, struct rs_rkey *rkey)
 {
 	unsigned int access = rkey->access;
 
 	if (access & IBV_ACCESS_REMOTE_WRITE)
 		access |= IBV_ACCESS_LOCAL_WRITE;
-	rkey->err = pin_privately(pools, rkey, access);
+	rkey->err = register_uncached(pools, rkey, access);
 	if (rkey->err)
 		return rkey->err;
-	rkey->err = rs_quarantine_avoid(pools->device, region_of(rkey),
+	rkey->err = rs_quarantine_avoid(pools->device, mr_of(rkey),
 					iova_of(rkey), access);
 	if (rkey->err) {
-		unpin(pools, rkey);
+		put_mr(pools, rkey);
 		return rkey->err;
 	}
-	rkey->key = (*region_of(rkey))->rkey;
+	rkey->key = (*mr_of(rkey))->rkey;
 	rkey->state = RS_RKEY_OPEN;
 	pools->counters.region_grants += rkey->use != RS_RKEY_FOR_TABLE;
 	return 0;
 }
 
-/* The window goes first: a region cannot go while one is bound to it. */
+/* The MW goes first: an MR cannot be deregistered while one is bound to it. */
 static void release(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 		    bool unbound)
 {
+	rs_assert(rkey->state != RS_RKEY_DEAD);
 	if (!rkey->mw) {
-		rs_quarantine_add(pools->device, *region_of(rkey));
-		*region_of(rkey) = NULL;
+		rs_quarantine_add(pools->device, *mr_of(rkey));
+		*mr_of(rkey) = NULL;
 	} else if (unbound) {
 		rs_mw_put(pools, rkey->mw);
 	} else {
 		rs_mw_replace(pools, rkey->mw);
 	}
-	unpin(pools, rkey);
+	put_mr(pools, rkey);
 	rkey->mw = NULL;
 	rkey->state = RS_RKEY_DEAD;
 }
 
 static struct ibv_mw_bind_info bind_target(struct rs_rkey *rkey)
 {
-	return (struct ibv_mw_bind_info){ *region_of(rkey), iova_of(rkey),
+	return (struct ibv_mw_bind_info){ *mr_of(rkey), iova_of(rkey),
 					  rs_range_len(rkey->range),
 					  rkey->access };
 }
@@ -94,8 +95,8 @@ static void deliver(struct rs_mw *mw, bool succeeded)
 	rs_list_move(&mw->rkey->bind_done->completed, &mw->link);
 }
 
-/* Whatever the side queue still had is settled without it. */
-static void restart_loop(struct rs_mr_pools *pools)
+/* Fails every bind and unbind that is outstanding, and opens a new QP. */
+static void restart_bind_qp(struct rs_mr_pools *pools)
 {
 	struct rs_mw_pool *windows = &pools->windows;
 
@@ -127,14 +128,14 @@ static void post_waiting(struct rs_mr_pools *pools)
 		rs_list_move(&windows->busy, &mw->link);
 		if (rs_bind_qp_post(&windows->bind_qp, mw->verbs, &target,
 				    (uintptr_t)mw))
-			restart_loop(pools);
+			restart_bind_qp(pools);
 		mw->keys_used += (uint8_t)(mw->verbs->rkey - before);
 		if (target.length)
 			mw->rkey->key = mw->verbs->rkey;
 	}
 }
 
-/* Binds or unbinds on the side queue, as @state says. */
+/* Binds or unbinds on the bind QP, as @state says. */
 static void post(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 		 enum rs_rkey_state state)
 {
@@ -145,46 +146,47 @@ static void post(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 	post_waiting(pools);
 }
 
-static int pin_for_window(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+static int get_mr_for_mw(struct rs_mr_pools *pools, struct rs_rkey *rkey)
 {
-	unsigned int flags = pin_flags(rkey);
+	unsigned int flags = mr_flags(rkey);
 	int err;
 
-	/* Then the region's end has to do the window's job. */
+	/* If the MW's bounds are not enforced, the MR's must be the same. */
 	if (!pools->windows.bounded)
 		flags |= RS_MR_EXACT;
 	if (rkey->use != RS_RKEY_FOR_TABLE &&
 	    !rs_mr_get_cached(pools, rkey->range, flags, &rkey->mr))
 		return 0;
-	/* Even so a window is better: its key is cheap to keep dead. */
-	err = pin_privately(pools, rkey,
-			    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
+	/* An MW still pays: its rkey is cheap to keep from being reused. */
+	err = register_uncached(pools, rkey,
+				IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
 	if (err == -EFAULT && pools->device->quirks.binds_any_region &&
 	    !(rkey->access & IBV_ACCESS_REMOTE_WRITE))
-		err = pin_privately(pools, rkey, 0);
+		err = register_uncached(pools, rkey, 0);
 	return err;
 }
 
-static bool gets_window(struct rs_mr_pools *pools, const struct rs_rkey *rkey)
+static bool mw_is_available(struct rs_mr_pools *pools,
+			    const struct rs_rkey *rkey)
 {
 	const struct rs_mw_pool *windows = &pools->windows;
 	bool is_transfer = rkey->use == RS_RKEY_FOR_TRANSFER;
-	/* Other keys may be held for good, so they leave some to transfers. */
-	unsigned int spared = is_transfer ? 0 : windows->depth / 4;
+	/* The application may keep its rkeys for good, so reserve some MWs. */
+	unsigned int reserved = is_transfer ? 0 : windows->depth / 4;
 
-	if (rs_range_len(rkey->range) > LARGEST_WINDOW ||
+	if (rs_range_len(rkey->range) > MAX_MW_SIZE ||
 	    (rkey->use == RS_RKEY_FOR_TABLE &&
 	     !pools->device->quirks.repeats_keys))
 		return false;
 	if (windows->type == IBV_MW_TYPE_2 ? !is_transfer :
 					     !windows->bind_qp.cq)
 		return false;
-	return windows->free_count > spared || rs_mw_pool_grow(pools);
+	return windows->free_count > reserved || rs_mw_pool_grow(pools);
 }
 
-static bool open_window(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+static bool open_on_mw(struct rs_mr_pools *pools, struct rs_rkey *rkey)
 {
-	if (!gets_window(pools, rkey) || pin_for_window(pools, rkey))
+	if (!mw_is_available(pools, rkey) || get_mr_for_mw(pools, rkey))
 		return false;
 	rkey->mw = rs_mw_get(&pools->windows);
 	if (pools->windows.type == IBV_MW_TYPE_2)
@@ -199,11 +201,12 @@ int rs_rkey_open(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 		 struct rs_range range, unsigned int access,
 		 enum rs_rkey_use use)
 {
+	rs_assert(rkey->state == RS_RKEY_DEAD && rkey->bind_done);
 	*rkey = (struct rs_rkey){ .use = use,
 				  .range = range,
 				  .access = access,
 				  .bind_done = rkey->bind_done };
-	return open_window(pools, rkey) ? 0 : open_region(pools, rkey);
+	return open_on_mw(pools, rkey) ? 0 : open_on_mr(pools, rkey);
 }
 
 int rs_rkey_open_mw2(struct rs_mr_pools *pools, struct rs_rkey *rkey,
@@ -215,9 +218,9 @@ int rs_rkey_open_mw2(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 	*rkey = (struct rs_rkey){ .use = RS_RKEY_FOR_APPLICATION,
 				  .range = range,
 				  .access = access };
-	if (!windows || rs_range_len(range) > LARGEST_WINDOW)
+	if (!windows || rs_range_len(range) > MAX_MW_SIZE)
 		return -EOPNOTSUPP;
-	err = windows->free_count ? pin_for_window(pools, rkey) : -EAGAIN;
+	err = windows->free_count ? get_mr_for_mw(pools, rkey) : -EAGAIN;
 	if (err)
 		return err;
 	rkey->mw = rs_mw_get(windows);
@@ -227,8 +230,11 @@ int rs_rkey_open_mw2(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 	return 0;
 }
 
-/* A lease's key is out before its bind, and the next bind would revive it. */
-static bool is_untouched(const struct rs_rkey *rkey)
+/*
+ * Whether an unbound MW can be reused as it is. The application learns its rkey
+ * before the bind, and the MW's next bind would make that rkey valid.
+ */
+static bool is_reusable(const struct rs_rkey *rkey)
 {
 	return rkey->state == RS_RKEY_AWAITS_QP &&
 	       rkey->use == RS_RKEY_FOR_TRANSFER;
@@ -238,7 +244,7 @@ void rs_rkey_revoke(struct rs_mr_pools *pools, struct rs_rkey *rkey)
 {
 	rkey->revoked = true;
 	if (rkey->state == RS_RKEY_AWAITS_QP)
-		release(pools, rkey, is_untouched(rkey));
+		release(pools, rkey, is_reusable(rkey));
 	if (rkey->state != RS_RKEY_OPEN)
 		return;
 	if (!rkey->mw || rs_rkey_is_mw2(rkey))
@@ -251,6 +257,7 @@ void rs_rkey_build_bind(struct rs_rkey *rkey, struct rs_send_wr *wr)
 {
 	struct ibv_mw_bind_info target = bind_target(rkey);
 
+	rs_assert(rkey->state == RS_RKEY_AWAITS_QP);
 	rkey->key = rs_wr_set_bind(wr, rkey->mw->verbs, &target);
 	rkey->mw->keys_used++;
 	rkey->state = RS_RKEY_AWAITS_BIND;
@@ -258,10 +265,8 @@ void rs_rkey_build_bind(struct rs_rkey *rkey, struct rs_send_wr *wr)
 
 void rs_rkey_bound(struct rs_mr_pools *pools, struct rs_rkey *rkey)
 {
-	/*
-	 * Verbs leaves this to the caller for type 2, and the next bind needs
-	 * it.
-	 */
+	rs_assert(rkey->state == RS_RKEY_AWAITS_BIND);
+	/* For type 2, verbs leaves this to us, and the next bind needs it. */
 	rkey->mw->verbs->rkey = rkey->key;
 	rkey->state = RS_RKEY_OPEN;
 	if (rkey->revoked)
@@ -276,10 +281,10 @@ void rs_rkey_invalidated(struct rs_mr_pools *pools, struct rs_rkey *rkey)
 
 void rs_rkey_abandon(struct rs_mr_pools *pools, struct rs_rkey *rkey)
 {
-	release(pools, rkey, is_untouched(rkey));
+	release(pools, rkey, is_reusable(rkey));
 }
 
-/* The clock starts at the first empty poll, since nobody may have looked. */
+/* The timeout starts at the first empty poll, since polls may be far apart. */
 static bool is_stuck(struct rs_mw_pool *windows)
 {
 	if (!windows->deadline)
@@ -287,7 +292,7 @@ static bool is_stuck(struct rs_mw_pool *windows)
 	return rs_now() > windows->deadline;
 }
 
-static void poll_loop(struct rs_mr_pools *pools)
+static void poll_bind_qp(struct rs_mr_pools *pools)
 {
 	struct rs_mw_pool *windows = &pools->windows;
 	struct ibv_wc wc[POLL_BATCH];
@@ -300,7 +305,7 @@ static void poll_loop(struct rs_mr_pools *pools)
 		deliver((struct rs_mw *)(uintptr_t)wc[done].wr_id, true);
 	windows->busy_count -= (unsigned int)done;
 	if (done != count || (!count && is_stuck(windows)))
-		restart_loop(pools);
+		restart_bind_qp(pools);
 	else if (count)
 		windows->deadline = 0;
 	post_waiting(pools);
@@ -310,7 +315,7 @@ struct rs_rkey *rs_bind_done_next(struct rs_mr_pools *pools,
 				  struct rs_bind_done *bind_done)
 {
 	if (rs_list_empty(&bind_done->completed))
-		poll_loop(pools);
+		poll_bind_qp(pools);
 	while (!rs_list_empty(&bind_done->completed)) {
 		struct rs_mw *mw = rs_list_pop(&bind_done->completed,
 					       struct rs_mw, link);
@@ -322,7 +327,7 @@ struct rs_rkey *rs_bind_done_next(struct rs_mr_pools *pools,
 		} else {
 			release(pools, rkey, mw->succeeded);
 			if (!rkey->revoked)
-				open_region(pools, rkey);
+				open_on_mr(pools, rkey);
 		}
 		if (!rs_rkey_busy(rkey))
 			return rkey;
@@ -330,8 +335,10 @@ struct rs_rkey *rs_bind_done_next(struct rs_mr_pools *pools,
 	return NULL;
 }
 
-/* Returns the error of a grant that has died unasked, if any has. */
-static int settle(struct rs_mr_pools *pools, struct rs_bind_done *bind_done)
+/* Waits for the binds of @rkeys. Returns an error if any of them has failed. */
+static int wait_for_binds(struct rs_mr_pools *pools,
+			  struct rs_bind_done *bind_done, struct rs_rkey *rkeys,
+			  size_t count)
 {
 	int err = 0;
 
@@ -347,6 +354,8 @@ static int settle(struct rs_mr_pools *pools, struct rs_bind_done *bind_done)
 			err = rkey->err;
 		}
 	}
+	for (size_t i = 0; i < count; i++)
+		rkeys[i].bind_done = NULL;
 	return err;
 }
 
@@ -362,9 +371,7 @@ int rs_rkeys_open(struct rs_mr_pools *pools, struct rs_rkey *rkeys,
 		err = rs_rkey_open(pools, &rkeys[i], rs_range_of(pieces[i]),
 				   access, RS_RKEY_FOR_APPLICATION);
 	}
-	late_err = settle(pools, &bind_done);
-	for (size_t i = 0; i < count; i++)
-		rkeys[i].bind_done = NULL;
+	late_err = wait_for_binds(pools, &bind_done, rkeys, count);
 	if (err || late_err) {
 		rs_rkeys_close(pools, rkeys, count);
 		return err ? err : late_err;
@@ -379,16 +386,14 @@ int rs_rkey_open_table(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 		       struct rs_range range)
 {
 	struct rs_bind_done bind_done;
-	int err;
+	int err, late_err;
 
 	rs_bind_done_init(&bind_done);
 	rkey->bind_done = &bind_done;
 	err = rs_rkey_open(pools, rkey, range, IBV_ACCESS_REMOTE_READ,
 			   RS_RKEY_FOR_TABLE);
-	if (!err)
-		err = settle(pools, &bind_done);
-	rkey->bind_done = NULL;
-	return err;
+	late_err = wait_for_binds(pools, &bind_done, rkey, 1);
+	return err ? err : late_err;
 }
 
 void rs_rkeys_close(struct rs_mr_pools *pools, struct rs_rkey *rkeys,
@@ -402,7 +407,5 @@ void rs_rkeys_close(struct rs_mr_pools *pools, struct rs_rkey *rkeys,
 		rs_rkey_table_remove(&rkeys[i].entry);
 		rs_rkey_revoke(pools, &rkeys[i]);
 	}
-	settle(pools, &bind_done);
-	for (size_t i = 0; i < count; i++)
-		rkeys[i].bind_done = NULL;
+	wait_for_binds(pools, &bind_done, rkeys, count);
 }

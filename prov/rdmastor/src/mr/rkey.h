@@ -1,15 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Grants: a key that lets peers reach one range, with just the rights asked
- * for, until it is revoked.
+ * An rkey that lets peers reach one range, with just the rights asked for,
+ * until it is revoked.
  *
- * A grant is a window over a pin where it can be, and otherwise a region
- * of the exact range. So opening one never waits for a window, and a bind that
- * fails costs only time.
+ * Where possible it is that of an MW bound to a cached MR, and otherwise that
+ * of an MR of exactly the range. So opening one never waits for a free MW, and
+ * a failed bind only costs time: it falls back to an MR.
  *
- * Binds and unbinds complete later. Whoever polls the side queue only sorts its
- * completions into their owners' inboxes. A grant thus changes only in its
- * owner's own calls, and the owner must keep it until it is dead.
+ *   type 1 MW:  DEAD > AWAITS_BIND > OPEN > AWAITS_UNBIND > DEAD
+ *   type 2 MW:  DEAD > AWAITS_QP > AWAITS_BIND > OPEN > DEAD
+ *   MR:         DEAD > OPEN > DEAD
+ *
+ * Type 1 binds and unbinds run on the device's shared bind QP. Whoever polls
+ * that only sorts the completions into each owner's rs_bind_done. An rkey thus
+ * changes only within its owner's calls. The owner must keep it until it is
+ * DEAD.
  */
 #ifndef RS_MR_RKEY_H
 #define RS_MR_RKEY_H
@@ -19,39 +24,39 @@
 enum rs_rkey_state {
 	RS_RKEY_DEAD,
 	RS_RKEY_OPEN,
-	/* A type 2 window, which its owner has to bind on a data queue pair. */
+	/* A type 2 MW, which its owner has to bind on a connection's QP. */
 	RS_RKEY_AWAITS_QP,
 	RS_RKEY_AWAITS_BIND,
 	RS_RKEY_AWAITS_UNBIND,
 };
 
 enum rs_rkey_use {
-	/* One peer reads one message. It may be copied instead. */
+	/* One peer READs one message, which can be copied if this fails. */
 	RS_RKEY_FOR_TRANSFER,
-	/* The key must work from any connection. */
+	/* The rkey must work on any connection. */
 	RS_RKEY_FOR_APPLICATION,
-	/* The same, for pages of our own that peers address from 0. */
+	/* The same, for a zero-based piece table; see region.h. */
 	RS_RKEY_FOR_TABLE,
 };
 
 struct rs_bind_done {
 	struct rs_list completed;
-	/* Binds and unbinds that its owner has yet to take. */
+	/* Binds and unbinds that are outstanding, or on @completed. */
 	size_t pending;
 };
 
-/* Zeroed, it is dead. It needs an inbox before it is opened. */
+/* Zeroed, it is DEAD. Set @bind_done before rs_rkey_open(). */
 struct rs_rkey {
 	enum rs_rkey_state state;
 	enum rs_rkey_use use;
 	struct rs_range range;
 	unsigned int access;
 	uint32_t key;
-	/* Why it died without being revoked. */
+	/* Why it is DEAD without having been revoked. */
 	int err;
 	bool revoked;
 	struct rs_mr_entry *mr;
-	/* A table has this instead. */
+	/* For RS_RKEY_FOR_TABLE, instead of @mr. */
 	struct ibv_mr *table;
 	struct rs_mw *mw;
 	struct rs_bind_done *bind_done;
@@ -69,30 +74,30 @@ static inline struct fi_rma_iov rs_rkey_rma_iov(const struct rs_rkey *rkey)
 				    rs_range_len(rkey->range), rkey->key };
 }
 
-/* Whether the peer can revoke it, with a send that invalidates. */
+/* Whether the peer can revoke it, by Send with Invalidate. */
 static inline bool rs_rkey_is_mw2(const struct rs_rkey *rkey)
 {
 	return rkey->mw && rkey->mw->verbs->type == IBV_MW_TYPE_2;
 }
 
-/* @access is a set of IBV_ACCESS_REMOTE_* bits. Fails as pinning does. */
+/* @access is a set of RS_ACCESS_REMOTE_* bits. Fails as rs_mr_get() does. */
 int rs_rkey_open(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 		 struct rs_range range, unsigned int access,
 		 enum rs_rkey_use use);
 /*
- * Opens a type 2 window and nothing else. Its key is known at
- * once. Also fails with -EOPNOTSUPP without such windows, or -EAGAIN.
+ * Takes a type 2 MW, with no fallback, so the rkey is known before the bind.
+ * Also fails with -EOPNOTSUPP without such MWs, or -EAGAIN if none is free.
  */
 int rs_rkey_open_mw2(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 		     struct rs_range range, unsigned int access);
-/* Harmless in any state. The grant is dead on return, or busy. */
+/* Harmless in any state. On return the rkey is DEAD, or busy. */
 void rs_rkey_revoke(struct rs_mr_pools *pools, struct rs_rkey *rkey);
 
-/* The steps of a type 2 window, which need no inbox. */
+/* The steps of a type 2 MW, which need no rs_bind_done. */
 void rs_rkey_build_bind(struct rs_rkey *rkey, struct rs_send_wr *wr);
 void rs_rkey_bound(struct rs_mr_pools *pools, struct rs_rkey *rkey);
 void rs_rkey_invalidated(struct rs_mr_pools *pools, struct rs_rkey *rkey);
-/* Its queue pair is halted, and cannot be destroyed while it is bound. */
+/* Its QP has failed, and cannot be destroyed while the MW is bound to it. */
 void rs_rkey_abandon(struct rs_mr_pools *pools, struct rs_rkey *rkey);
 
 static inline void rs_bind_done_init(struct rs_bind_done *bind_done)
@@ -101,18 +106,19 @@ static inline void rs_bind_done_init(struct rs_bind_done *bind_done)
 	bind_done->pending = 0;
 }
 
-/* The next grant that has become open or dead, or NULL. */
+/* The next rkey that has become OPEN or DEAD, or NULL. */
 struct rs_rkey *rs_bind_done_next(struct rs_mr_pools *pools,
 				  struct rs_bind_done *bind_done);
 
 /*
- * For the application, which expects an answer. These wait, dropping the
- * lock. The first opens zeroed grants for all of @pieces, or none.
+ * These wait for their binds, and drop the lock meanwhile. The first opens
+ * zeroed @rkeys for all of @pieces or for none, and adds them to the rkey
+ * table.
  */
 int rs_rkeys_open(struct rs_mr_pools *pools, struct rs_rkey *rkeys,
 		  const struct iovec *pieces, size_t count,
 		  unsigned int access);
-/* The key of a table may be read, and is not listed. */
+/* Read-only, and not added to the rkey table. */
 int rs_rkey_open_table(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 		       struct rs_range range);
 void rs_rkeys_close(struct rs_mr_pools *pools, struct rs_rkey *rkeys,

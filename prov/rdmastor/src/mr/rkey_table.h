@@ -1,22 +1,22 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The keys that the application has been given, for accesses that our own
- * processor carries out or counts. A key leaves the directory before it is
- * revoked, and under the same lock as those accesses, so none outlives it.
+ * The keys that the application has been given, for accesses that our own CPU
+ * executes (atomics) or counts. A key leaves the table before it is revoked,
+ * under the same lock as those accesses, so none can outlive it.
  *
- * In a domain where the application chooses its keys, those are listed apart
- * from the device's, and come first.
+ * Keys that the application has chosen are in a table of their own, which is
+ * searched before that of the device's rkeys.
  */
 #ifndef RS_MR_RKEY_TABLE_H
 #define RS_MR_RKEY_TABLE_H
 
 #include "mr/pools.h"
 
-/* Zeroed, it is not listed. */
+/* Zeroed, it is in no table. */
 struct rs_rkey_entry {
 	struct rs_node node;
 	struct rs_table *table;
-	/* Its addresses start here, and run on through the grants. */
+	/* The address of its first byte. The ranges of @rkeys follow on. */
 	uint64_t base;
 	const struct rs_rkey *rkeys;
 	size_t count;
@@ -26,18 +26,18 @@ struct rs_rkey_entry {
 
 void rs_rkey_table_add(struct rs_rkey_entry *entry, struct rs_table *table,
 		       uint64_t key, const struct rs_rkey *rkeys, size_t count);
-/* Harmless if it is not listed. */
+/* Harmless if it is in no table. */
 void rs_rkey_table_remove(struct rs_rkey_entry *entry);
 struct rs_rkey_entry *rs_rkey_table_find(const struct rs_table *table,
 					 uint64_t key);
 
-/* The listing of a key as the application passes it on, or NULL. */
+/* Searches both tables. */
 struct rs_rkey_entry *rs_rkey_lookup(const struct rs_mr_pools *pools,
 				     uint64_t key);
 
 /*
- * The contiguous memory from @addr on. It is empty unless the key reaches that
- * with all of @access, a set of IBV_ACCESS_REMOTE_* bits.
+ * The contiguous memory from @addr on. It is empty unless the key covers @addr
+ * with all of @access, a set of RS_ACCESS_REMOTE_* bits.
  */
 struct iovec rs_rkey_entry_at(const struct rs_rkey_entry *entry, uint64_t addr,
 			      unsigned int access);

@@ -1,38 +1,38 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Finds out what a device's windows protect, by trespassing on one over a
- * queue pair that is connected to itself. A refused access breaks that queue
- * pair, so each trial gets a new one. A device that is known to enforce its
- * windows has only to show that they work.
+ * Finds out what a device's MWs protect, by making forbidden accesses to one of
+ * our own over a QP that is connected to itself. A refused access breaks that
+ * QP, so each trial gets a new one. A device that is known to enforce its MWs
+ * only has to show that they work.
  */
 #include "base/log.h"
 #include "base/os.h"
 #include "mr/pools.h"
 
 #define WINDOW_SIZE 64
-/* Where in the page a trial's own byte lies. */
-#define OWN_BYTE (2 * WINDOW_SIZE)
-#define PATIENCE_MSEC 2000
+/* The offset in the page of the local buffer, which is one byte. */
+#define LOCAL_BYTE (2 * WINDOW_SIZE)
+#define TIMEOUT_MSEC 2000
 #define TIMED_READS 8
 /* If it cannot be measured: about a round trip on hardware. */
 #define USUAL_READ_NSEC 1000
 
-/* The window covers the page's first bytes. */
-struct bench {
+/* The MW covers the start of the page. */
+struct test {
 	struct rs_mr_pools *pools;
 	struct rs_bind_qp bind_qp;
 	struct ibv_mr *page;
 	struct ibv_mw *mw;
 };
 
-/* Devices have many names for a refusal, where one end is also the other. */
-static int await(struct bench *bench)
+/* On a loopback QP, devices report a refusal with many different statuses. */
+static int await(struct test *test)
 {
-	uint64_t deadline = rs_now() + PATIENCE_MSEC * RS_MSEC;
+	uint64_t deadline = rs_now() + TIMEOUT_MSEC * RS_MSEC;
 	struct ibv_wc wc;
 	int count;
 
-	while (!(count = rs_bind_qp_poll(&bench->bind_qp, &wc, 1)) &&
+	while (!(count = rs_bind_qp_poll(&test->bind_qp, &wc, 1)) &&
 	       rs_now() < deadline)
 		rs_yield();
 	if (count <= 0 || wc.status == IBV_WC_RETRY_EXC_ERR)
@@ -41,122 +41,115 @@ static int await(struct bench *bench)
 }
 
 /* Accesses one byte @count times over, and waits for the last. */
-static int touch(struct bench *bench, enum ibv_wr_opcode opcode, uint64_t addr,
-		 uint32_t key, size_t count)
+static int access_byte(struct test *test, enum ibv_wr_opcode opcode,
+		       uint64_t addr, uint32_t key, size_t count)
 {
-	const struct ibv_sge local = { (uintptr_t)bench->page->addr + OWN_BYTE,
-				       1, bench->page->lkey };
+	const struct ibv_sge local = { (uintptr_t)test->page->addr + LOCAL_BYTE,
+				       1, test->page->lkey };
 	struct rs_send_wr chain[TIMED_READS] = { 0 };
 	int err;
 
-	if (!bench->bind_qp.qp.verbs)
+	if (!test->bind_qp.qp.verbs)
 		return -EIO;
 	for (size_t i = 0; i < count; i++) {
 		rs_wr_set(&chain[i], opcode, local);
 		rs_wr_set_remote(&chain[i], addr, key);
 	}
 	chain[count - 1].wr.send_flags = IBV_SEND_SIGNALED;
-	err = rs_qp_post(&bench->bind_qp.qp, chain, count);
-	return err ? err : await(bench);
+	err = rs_qp_post(&test->bind_qp.qp, chain, count);
+	return err ? err : await(test);
 }
 
-static int bind_window(struct bench *bench, size_t len)
+static int bind_window(struct test *test, size_t len)
 {
-	const struct ibv_mw_bind_info target = { bench->page,
-						 (uintptr_t)bench->page->addr,
+	const struct ibv_mw_bind_info target = { test->page,
+						 (uintptr_t)test->page->addr,
 						 len, IBV_ACCESS_REMOTE_READ };
-	int err = rs_bind_qp_post(&bench->bind_qp, bench->mw, &target, 0);
+	int err = rs_bind_qp_post(&test->bind_qp, test->mw, &target, 0);
 
-	return err ? err : await(bench);
+	return err ? err : await(test);
 }
 
-static int reopen(struct bench *bench)
+static int reopen(struct test *test)
 {
-	rs_bind_qp_close(&bench->bind_qp);
-	return rs_bind_qp_open(&bench->bind_qp, bench->pools->device,
-			       &bench->pools->windows.addr, TIMED_READS);
+	rs_bind_qp_close(&test->bind_qp);
+	return rs_bind_qp_open(&test->bind_qp, test->pools->device,
+			       &test->pools->windows.addr, TIMED_READS);
 }
 
 /* An error is not enough: the byte must not have moved. */
-static bool refuses(struct bench *bench, enum ibv_wr_opcode opcode,
-		    size_t offset, uint32_t key)
+static bool refuses(struct test *test, enum ibv_wr_opcode opcode, size_t offset,
+		    uint32_t key)
 {
-	volatile char *page = bench->page->addr;
+	volatile char *page = test->page->addr;
 	int err;
 
 	page[offset] = 't';
-	page[OWN_BYTE] = 'o';
-	err = touch(bench, opcode, (uintptr_t)page + offset, key, 1);
-	return err == -EACCES && page[offset] != page[OWN_BYTE] &&
-	       !reopen(bench);
+	page[LOCAL_BYTE] = 'o';
+	err = access_byte(test, opcode, (uintptr_t)page + offset, key, 1);
+	return err == -EACCES && page[offset] != page[LOCAL_BYTE] &&
+	       !reopen(test);
 }
 
-static bool test_window(struct bench *bench)
+static bool test_window(struct test *test)
 {
 	uint32_t key;
 
-	if (bind_window(bench, WINDOW_SIZE))
+	if (bind_window(test, WINDOW_SIZE))
 		return false;
-	key = bench->mw->rkey;
-	if (touch(bench, IBV_WR_RDMA_READ, (uintptr_t)bench->page->addr, key,
-		  1))
+	key = test->mw->rkey;
+	if (access_byte(test, IBV_WR_RDMA_READ, (uintptr_t)test->page->addr,
+			key, 1))
 		return false;
-	if (bench->pools->device->quirks.enforces_windows)
-		return !bind_window(bench, 0);
-	bench->pools->windows.bounded = refuses(bench, IBV_WR_RDMA_READ,
-						WINDOW_SIZE, key);
-	return refuses(bench, IBV_WR_RDMA_WRITE, 0, key) &&
-	       !bind_window(bench, 0) &&
-	       refuses(bench, IBV_WR_RDMA_READ, 0, key);
+	if (test->pools->device->quirks.enforces_windows)
+		return !bind_window(test, 0);
+	test->pools->windows.bounded = refuses(test, IBV_WR_RDMA_READ,
+					       WINDOW_SIZE, key);
+	return refuses(test, IBV_WR_RDMA_WRITE, 0, key) &&
+	       !bind_window(test, 0) && refuses(test, IBV_WR_RDMA_READ, 0, key);
 }
 
 /* The best of a few, since the first is cold and any may be interrupted. */
-static void time_reads(struct bench *bench)
+static void time_reads(struct test *test)
 {
 	size_t count = rs_min(TIMED_READS,
-			      bench->pools->device->limits.read_depth);
+			      test->pools->device->limits.read_depth);
 	uint64_t best = RS_NEVER;
 
 	for (int round = 0; round < 3; round++) {
 		uint64_t start = rs_now();
 
-		if (touch(bench, IBV_WR_RDMA_READ, 0,
-			  bench->pools->flush_page->rkey, count))
+		if (access_byte(test, IBV_WR_RDMA_READ, 0,
+				test->pools->flush_page->rkey, count))
 			return;
 		best = rs_min(best, rs_now() - start);
 	}
-	bench->pools->windows.read_cost = best / count;
+	test->pools->windows.read_cost = best / count;
 }
 
 bool rs_mw_selftest(struct rs_mr_pools *pools, struct ibv_mw *type_1)
 {
-	const struct iovec page = { rs_map_pages(pools->page_size, false),
-				    pools->page_size };
 	unsigned int access = IBV_ACCESS_LOCAL_WRITE |
 			      (type_1 ? IBV_ACCESS_MW_BIND : 0);
-	struct bench bench = { .pools = pools, .mw = type_1 };
-	struct rs_range range = rs_range_of(page);
+	struct test test = { .pools = pools, .mw = type_1 };
 	bool safe = false;
 
 	pools->windows.read_cost = USUAL_READ_NSEC;
 	pools->windows.bounded = pools->device->quirks.enforces_windows;
-	if (page.iov_base &&
-	    !rs_pools_register(pools, range, range.start, access,
-			       &bench.page) &&
-	    !reopen(&bench)) {
-		time_reads(&bench);
-		safe = type_1 && test_window(&bench);
+	if (!rs_pools_alloc_mr(pools, pools->page_size, 0, access,
+			       &test.page) &&
+	    !reopen(&test)) {
+		time_reads(&test);
+		safe = type_1 && test_window(&test);
 	}
 	if (type_1 && !safe)
 		rs_warn("the memory windows of %s failed their self-test, and are not used\n",
 			rs_device_name(pools->device));
 
-	rs_bind_qp_close(&bench.bind_qp);
+	rs_bind_qp_close(&test.bind_qp);
 	if (type_1)
 		rs_mw_free(type_1);
-	if (bench.page)
-		rs_mr_deregister(bench.page);
-	if (page.iov_base)
-		rs_unmap_pages(range);
+	if (test.page)
+		rs_pools_free_mr(test.page);
 	return safe;
 }

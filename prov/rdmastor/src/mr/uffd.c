@@ -19,9 +19,8 @@
 #include "base/signals.h"
 #include "mr/maps.h"
 
-#define SELF_TEST_PATIENCE (10000 * RS_MSEC)
-/* As much as one transfer pins at a time. It is only address space, unless
- * mlockall() follows. */
+#define SELF_TEST_TIMEOUT (10000 * RS_MSEC)
+/* RS_MAX_MR_SIZE. It is only address space, unless mlockall() follows. */
 #define SOURCE_BYTES (64 * RS_MIB)
 
 /* What older headers lack. */
@@ -52,7 +51,7 @@ struct uffdio_move {
 /* Untouched memory for UFFDIO_MOVE to move from; empty before Linux 6.8. */
 static struct rs_range source;
 
-/* Since Linux 6.1, an administrator can grant a device in place of the call. */
+/* Since Linux 6.1, /dev/userfaultfd can be allowed where the call is not. */
 static int create(int flags)
 {
 	int fd = (int)syscall(SYS_userfaultfd, flags);
@@ -98,9 +97,9 @@ bool rs_uffd_register(int fd, struct rs_range range)
 }
 
 /*
- * UFFDIO_CONTINUE does nothing to anonymous memory, and the order of its
- * refusals tells us what we need: EAGAIN for a pending event, ENOENT unless one
- * registered mapping holds the range, and only then EINVAL.
+ * UFFDIO_CONTINUE always fails on anonymous memory, and the order of its checks
+ * tells us what we need: EAGAIN for a pending event, ENOENT unless one
+ * registered VMA holds the range, and only then EINVAL.
  */
 enum rs_uffd_state rs_uffd_probe(int fd, struct rs_range range)
 {
@@ -116,8 +115,8 @@ enum rs_uffd_state rs_uffd_probe(int fd, struct rs_range range)
 }
 
 /*
- * UFFDIO_MOVE checks all that rs_uffd_owns() asks, and only then finds that
- * the first page of its destination is taken. There is never a page to move.
+ * UFFDIO_MOVE checks all that rs_uffd_owns() asks, and only then fails with
+ * EEXIST, because the destination has a page. The source never has one to move.
  */
 static bool move_finds_a_page(int fd, struct rs_range range)
 {
@@ -130,8 +129,8 @@ static bool move_finds_a_page(int fd, struct rs_range range)
 }
 
 /*
- * The second way serves any kernel and any mapping, but locks the address
- * space. Registering again fails if the range is another's.
+ * The fallback works on any kernel and any VMA, but takes the mmap lock.
+ * Registering again fails if another userfaultfd has the range.
  */
 bool rs_uffd_owns(int fd, struct rs_range range)
 {
@@ -147,7 +146,7 @@ bool rs_uffd_await(int fd, int msec)
 	return poll(&input, 1, msec) > 0;
 }
 
-/* The self-test, which plays the reader before there is one */
+/* The self-test, which reads the events itself */
 
 /* A watched page, and the thread that maps another over it. */
 struct trial {
@@ -169,7 +168,7 @@ static void *replace_page(void *arg)
 /* Returns whether the page has gone, which leaves its event pending. */
 static bool begin_trial(struct trial *trial)
 {
-	uint64_t deadline = rs_now() + SELF_TEST_PATIENCE;
+	uint64_t deadline = rs_now() + SELF_TEST_TIMEOUT;
 
 	*trial->page = 1;
 	trial->running = !rs_pthread_create(&trial->thread, replace_page,
@@ -191,7 +190,7 @@ static void end_trial(struct trial *trial)
 /* Reads one event, which must be that of a trial, and ends that trial. */
 static bool read_trial(int fd, struct trial trials[2])
 {
-	uint64_t deadline = rs_now() + SELF_TEST_PATIENCE;
+	uint64_t deadline = rs_now() + SELF_TEST_TIMEOUT;
 	struct uffd_msg event;
 
 	while (read(fd, &event, sizeof(event)) < 0) {
@@ -221,8 +220,7 @@ static const char *try_registering(int fd, struct rs_range range)
 	return NULL;
 }
 
-/* @page is registered. The source is kept only if the kernel tells them apart.
- */
+/* Sets up the source, if UFFDIO_MOVE tells the registered @page from others. */
 static void try_moving(int fd, volatile char *page, size_t len)
 {
 	size_t bytes = SOURCE_BYTES + 2 * len;
@@ -238,15 +236,11 @@ static void try_moving(int fd, volatile char *page, size_t len)
 	madvise(area, bytes, MADV_NOHUGEPAGE);
 	madvise(area, bytes, MADV_DONTFORK);
 	if (!mprotect(area, bytes, PROT_READ | PROT_WRITE)) {
-		/* The kernel looks no further unless the source has a page
-		 * table. */
+		/* The kernel stops early if the source has no page table. */
 		*page = (char)(around[0] | around[2 * len]);
-		source =
-			rs_range_of((struct iovec){ area + len, SOURCE_BYTES });
-		if (move_finds_a_page(fd, rs_range_of((struct iovec){
-						  (void *)page, len })) &&
-		    !move_finds_a_page(
-			    fd, rs_range_of((struct iovec){ area, len })))
+		source = rs_range_at(area + len, SOURCE_BYTES);
+		if (move_finds_a_page(fd, rs_range_at(page, len)) &&
+		    !move_finds_a_page(fd, rs_range_at(area, len)))
 			return;
 	}
 	source = (struct rs_range){ 0 };
@@ -277,7 +271,7 @@ const char *rs_uffd_self_test(int fd)
 	size_t len = (size_t)sysconf(_SC_PAGESIZE);
 	char *pages = mmap(NULL, 2 * len, PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct rs_range range = rs_range_of((struct iovec){ pages, 2 * len });
+	struct rs_range range = rs_range_at(pages, 2 * len);
 	struct trial trials[2] = { { .page = pages, .len = len },
 				   { .page = pages + len, .len = len } };
 	struct rs_maps_span span;
@@ -295,7 +289,7 @@ const char *rs_uffd_self_test(int fd)
 		try_moving(fd, pages, len);
 		fault = run_trials(fd, trials);
 	}
-	/* That frees the threads. */
+	/* Closing it wakes the threads whose events are unread. */
 	if (fault)
 		close(fd);
 	end_trial(&trials[0]);

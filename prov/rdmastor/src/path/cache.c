@@ -1,20 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The slots: an open-addressed hash table, in which the oldest entry yields. */
 #include "path/cache.h"
 
 #include "base/os.h"
 
-/* A key has this many slots to choose from, one after another. */
+/* A key may be in any of this many consecutive slots. */
 #define PROBES 16
 /* A port that was absent may be just coming up. */
 #define ABSENT_LIFETIME (2000 * RS_MSEC)
-#define LONGEST_PAUSE (1000 * RS_MSEC)
 
 union slot {
 	uint64_t words[RS_PATH_SLOT_WORDS];
 	struct {
-		/*
-		 * Of the key, so that most slots are passed over at a glance.
-		 */
+		/* Of the key. Zero marks a free slot. */
 		uint64_t hash;
 		uint64_t born;
 		uint16_t pkey;
@@ -56,7 +54,7 @@ static uint64_t checksum_of(const union slot *slot)
 	return sum;
 }
 
-/* From three quarters of the lifetime up, so that no two expire together. */
+/* Jittered down by up to a quarter, so that entries do not expire together. */
 static uint64_t lifetime_of(const struct rs_path_cache *cache,
 			    const union slot *slot)
 {
@@ -67,21 +65,8 @@ static uint64_t lifetime_of(const struct rs_path_cache *cache,
 	return longest - slot->checksum % (longest / 4 + 1);
 }
 
-uint64_t rs_path_cache_valid_from(const struct rs_path_cache *cache)
-{
-	struct rs_path_segment *segment = cache->segment;
-
-	rs_segment_sync(segment);
-	/* No flush has set this. */
-	if (segment->valid_from > rs_now() + LONGEST_PAUSE) {
-		segment->valid_from = rs_now();
-		rs_segment_sync(segment);
-	}
-	return segment->valid_from;
-}
-
-static bool counts(const struct rs_path_cache *cache, const union slot *slot,
-		   struct rs_path_entry *entry)
+static bool decode_if_valid(const struct rs_path_cache *cache,
+			    const union slot *slot, struct rs_path_entry *entry)
 {
 	/* A birth in the future wraps round, to a great age. */
 	if (!slot->hash || slot->checksum != checksum_of(slot) ||
@@ -104,20 +89,20 @@ bool rs_path_cache_at(const struct rs_path_cache *cache, size_t index,
 	union slot slot;
 
 	rs_segment_read(cache->segment, index, 1, &slot);
-	return counts(cache, &slot, entry);
+	return decode_if_valid(cache, &slot, entry);
 }
 
-/* Zero marks a slot that is free. */
+/* Never zero. */
 static uint64_t hash_of(const struct rs_path_key *key)
 {
 	return rs_path_key_hash(key) | UINT64_C(1) << 63;
 }
 
-static bool holds(const struct rs_path_cache *cache, const union slot *slot,
-		  uint64_t hash, const struct rs_path_key *key,
-		  struct rs_path_entry *entry)
+static bool matches(const struct rs_path_cache *cache, const union slot *slot,
+		    uint64_t hash, const struct rs_path_key *key,
+		    struct rs_path_entry *entry)
 {
-	return slot->hash == hash && counts(cache, slot, entry) &&
+	return slot->hash == hash && decode_if_valid(cache, slot, entry) &&
 	       rs_path_key_equal(&entry->key, key);
 }
 
@@ -130,12 +115,12 @@ bool rs_path_cache_find(const struct rs_path_cache *cache,
 
 	read_probes(cache, hash, slots);
 	for (size_t probe = 0; probe < PROBES; probe++)
-		if (holds(cache, &slots[probe], hash, key, entry))
+		if (matches(cache, &slots[probe], hash, key, entry))
 			return true;
 	return false;
 }
 
-/* The key's own, or else one that is free, or else the oldest. */
+/* The slot that has the key, or else a free one, or else the oldest. */
 static size_t choose_probe(const struct rs_path_cache *cache, uint64_t hash)
 {
 	union slot slots[PROBES];
@@ -148,7 +133,7 @@ static size_t choose_probe(const struct rs_path_cache *cache, uint64_t hash)
 	for (size_t probe = 0; probe < PROBES; probe++) {
 		struct rs_path_entry entry;
 
-		if (!counts(cache, &slots[probe], &entry))
+		if (!decode_if_valid(cache, &slots[probe], &entry))
 			return probe;
 		if (entry.born < slots[oldest].born)
 			oldest = probe;
@@ -188,36 +173,11 @@ void rs_path_cache_drop(struct rs_path_cache *cache,
 	union slot slots[PROBES];
 
 	read_probes(cache, hash, slots);
-	/* Two writers may each have put it somewhere. */
+	/* Two racing writers may have put it in different slots. */
 	for (size_t probe = 0; probe < PROBES; probe++)
-		if (holds(cache, &slots[probe], hash, key, &entry) &&
+		if (matches(cache, &slots[probe], hash, key, &entry) &&
 		    entry.born < time)
 			rs_segment_write(cache->segment,
 					 index_of(cache, hash + probe),
 					 &free_slot);
-}
-
-void rs_path_cache_flush(struct rs_path_cache *cache, uint64_t pause)
-{
-	uint64_t from = rs_path_cache_valid_from(cache), now = rs_now();
-
-	if (now < from)
-		return;
-	cache->segment->valid_from = now +
-				     rs_max(rs_min(pause, LONGEST_PAUSE), 1);
-	rs_segment_sync(cache->segment);
-}
-
-void rs_path_cache_check(struct rs_path_cache *cache,
-			 const struct rs_sa_port *port)
-{
-	rs_segment_sync(cache->segment);
-	if (cache->segment->fingerprint == port->fingerprint)
-		return;
-	/*
-	 * In this order, so that one who dies in between leaves it to the next.
-	 */
-	rs_path_cache_flush(cache, 0);
-	cache->segment->fingerprint = port->fingerprint;
-	rs_segment_sync(cache->segment);
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * What the resolver's files share. An errand is the finding of one key's path.
+ * Internal to the resolver. A query is the search for one key's path, on behalf
+ * of every request for that key. It is "queued" until it gets a token, and then
+ * "sent" until it is answered or times out.
  */
 #ifndef RS_PATH_QUERY_H
 #define RS_PATH_QUERY_H
@@ -8,22 +10,22 @@
 #include "path/resolver.h"
 
 struct rs_path_query {
-	/* Its key is the hash of the one below. */
+	/* In the resolver's table, by the hash of @key. */
 	struct rs_node node;
 	struct rs_path_key key;
-	/* On the list of the queued or of the sent. */
+	/* On the resolver's "queued" or "sent" list. */
 	struct rs_list link;
 	struct rs_list requests;
-	/* Of its timeout. */
+	/* How often its timeout has been doubled. */
 	unsigned int doublings;
 
-	bool is_sent;
-	struct rs_ticket_hold ticket;
+	/* Held while it is sent. */
+	struct rs_sa_token token;
 	uint32_t id;
 	uint64_t sent_at;
 	uint64_t deadline;
-	/* The request that has been given the turn. It is not on the list. */
-	struct rs_path_request *runner;
+	/* Without umad: the request that asks rdma_cm. Not on @requests. */
+	struct rs_path_request *cm_request;
 };
 
 static inline struct rs_sa_window *
@@ -32,41 +34,41 @@ rs_resolver_window(const struct rs_resolver *resolver)
 	return &resolver->cache->segment->sa_window;
 }
 
-/* errand.c */
-struct rs_path_query *rs_path_query_find(const struct rs_resolver *resolver,
-					 const struct rs_path_key *key);
-/* It is on no list yet. */
-struct rs_path_query *rs_path_query_create(struct rs_resolver *resolver,
-					   const struct rs_path_key *key);
+static inline void rs_request_unlink(struct rs_path_request *request)
+{
+	if (request->link.next)
+		rs_list_unlink(&request->link);
+	request->link.next = NULL;
+}
+
+/* query.c */
+/* Adds @request to the query for its key, and queues that if it is new. */
+int rs_path_query_join(struct rs_resolver *resolver,
+		       struct rs_path_request *request);
 void rs_path_query_free(struct rs_resolver *resolver,
 			struct rs_path_query *query);
-/* Gives up its ticket. It ends if no request waits for it. */
+/* Releases its token. It is freed if no request waits for it. */
 void rs_path_query_requeue(struct rs_resolver *resolver,
 			   struct rs_path_query *query);
-/* Returns whether the store had the answer, which ends the errand. */
+/* Returns whether the cache had the answer, which frees the query. */
 bool rs_path_query_finish_from_cache(struct rs_resolver *resolver,
 				     struct rs_path_query *query);
+void rs_request_finish(struct rs_resolver *resolver,
+		       struct rs_path_request *request,
+		       const struct rs_path_entry *entry,
+		       enum rs_path_status status);
 
-void rs_request_list(struct rs_list *list, struct rs_path_request *request);
-void rs_request_unlist(struct rs_path_request *request);
-void rs_request_tell(struct rs_resolver *resolver,
-		     struct rs_path_request *request,
-		     const struct rs_path_entry *entry,
-		     enum rs_path_status news);
-
-/* Stores an answer, and ends the errand for its key. */
+/* Caches an answer, and finishes the query for its key. */
 void rs_resolver_keep(struct rs_resolver *resolver,
 		      const struct rs_path_entry *entry);
-/* A query was dropped or turned away: cuts the window, and pauses. */
+/* After a timeout or a busy reply: halves the window, and pauses. */
 void rs_resolver_back_off(struct rs_resolver *resolver, uint64_t sent_at,
 			  unsigned int doublings);
 
 /* table_query.c */
-/*
- * Whether the queued errands should wait for a table. Asks for one if it pays.
- */
+/* Whether queued queries should wait for a table. Asks for one if it pays. */
 bool rs_table_query_is_awaited(struct rs_resolver *resolver);
-/* Ignores an answer to anything else. */
+/* Ignores an answer that is not to the table query. */
 void rs_table_query_take(struct rs_resolver *resolver,
 			 const struct rs_sa_answer *answer);
 void rs_table_query_watch(struct rs_resolver *resolver);

@@ -8,19 +8,18 @@
 #include "path/query.h"
 
 /*
- * Linux repeats rdma_resolve_route()'s query at each tenth of the timeout, and
- * the administrator answers every copy. This keeps the first repeat two round
- * trips away. An older kernel sends only once, so it must not be much more.
+ * rdma_resolve_route() gets this many of our timeouts. Linux resends its query
+ * at each tenth of the total, and the SA answers every copy, so this keeps the
+ * first resend two round trips away. Older kernels send only once, so it must
+ * not be much more.
  */
-#define TURN_PATIENCE 5
-/*
- * Other processes cannot wake us, so we look; more rarely, the longer it takes.
- */
-#define SHORTEST_LOOK RS_MSEC
-#define LONGEST_LOOK (RS_TICKET_MSEC * RS_MSEC / 4)
+#define CM_TIMEOUT_FACTOR 5
+/* Other processes cannot wake us, so we poll, less often as time passes. */
+#define SHORTEST_POLL RS_MSEC
+#define LONGEST_POLL (RS_SA_TOKEN_MSEC * RS_MSEC / 4)
 
-static void conclude(struct rs_resolver *resolver, struct rs_path_query *query,
-		     const struct ibv_path_record *record)
+static void on_answer(struct rs_resolver *resolver, struct rs_path_query *query,
+		      const struct ibv_path_record *record)
 {
 	struct rs_path_entry entry = { .key = query->key,
 				       .born = query->sent_at,
@@ -63,21 +62,21 @@ static void take_answer(struct rs_resolver *resolver,
 		rs_table_query_take(resolver, answer);
 	else if (answer->status == RS_SA_NO_PATH ||
 		 answer->status == RS_SA_REFUSED)
-		conclude(resolver, query, NULL);
+		on_answer(resolver, query, NULL);
 	else if (answer->count && rs_sa_record(answer, 0, &query->key, &record))
-		conclude(resolver, query, &record);
+		on_answer(resolver, query, &record);
 	else
 		on_drop(resolver, query);
 }
 
-static void give_turn(struct rs_resolver *resolver, struct rs_path_query *query,
-		      unsigned int msec)
+static void delegate_to_cm(struct rs_resolver *resolver,
+			   struct rs_path_query *query, unsigned int msec)
 {
-	query->runner = rs_list_pop(&query->requests, struct rs_path_request,
-				    link);
-	query->runner->status = RS_PATH_USE_CM;
-	query->runner->timeout_msec = msec;
-	rs_request_list(&resolver->news, query->runner);
+	query->cm_request = rs_list_pop(&query->requests,
+					struct rs_path_request, link);
+	query->cm_request->status = RS_PATH_USE_CM;
+	query->cm_request->timeout_msec = msec;
+	rs_list_append(&resolver->ready, &query->cm_request->link);
 }
 
 static uint64_t timeout_of(const struct rs_resolver *resolver,
@@ -87,15 +86,15 @@ static uint64_t timeout_of(const struct rs_resolver *resolver,
 
 	if (resolver->sa)
 		return rs_sa_backoff(timeout, query->doublings);
-	return rs_sa_backoff(TURN_PATIENCE * timeout, query->doublings > 0);
+	return rs_sa_backoff(CM_TIMEOUT_FACTOR * timeout, query->doublings > 0);
 }
 
-/* It has its ticket. */
 static void send_query(struct rs_resolver *resolver,
 		       struct rs_path_query *query)
 {
 	unsigned int msec;
 
+	rs_assert(query->token.sa_window);
 	query->doublings = (unsigned int)rs_max(query->doublings,
 						resolver->doublings);
 	msec = (unsigned int)(timeout_of(resolver, query) / RS_MSEC);
@@ -106,7 +105,7 @@ static void send_query(struct rs_resolver *resolver,
 	resolver->stats->path_queries++;
 	rs_list_move(&resolver->sent, &query->link);
 	if (!resolver->sa)
-		give_turn(resolver, query, msec);
+		delegate_to_cm(resolver, query, msec);
 	else if (rs_sa_ask(resolver->sa, &query->key, query->id, msec))
 		query->deadline = 0;
 }
@@ -124,32 +123,32 @@ static void send_queued(struct rs_resolver *resolver)
 			      link) {
 		enum rs_admission admission =
 			rs_sa_window_take(rs_resolver_window(resolver),
-					  query->node.key, &query->ticket);
+					  query->node.key, &query->token);
 
 		if (admission == RS_WINDOW_FULL)
 			return;
-		query->is_sent = admission == RS_ADMITTED;
-		if (query->is_sent &&
+		/* Another process may have just written the record. */
+		if (admission == RS_ADMITTED &&
 		    !rs_path_query_finish_from_cache(resolver, query))
 			send_query(resolver, query);
 	}
 }
 
-static void watch_sent(struct rs_resolver *resolver)
+static void check_timeouts(struct rs_resolver *resolver)
 {
 	struct rs_path_query *query;
 
-	/* rdma_cm times a runner's query out by itself. */
+	/* rdma_cm times its own queries out. */
 	rs_list_for_each_safe(query, &resolver->sent, struct rs_path_query,
 			      link) {
-		if (!query->runner && rs_now() >= query->deadline)
+		if (!query->cm_request && rs_now() >= query->deadline)
 			on_drop(resolver, query);
 		else
-			rs_sa_window_renew(&query->ticket);
+			rs_sa_window_renew(&query->token);
 	}
 }
 
-static void look_at_store(struct rs_resolver *resolver)
+static void poll_cache(struct rs_resolver *resolver)
 {
 	struct rs_path_segment *segment = resolver->cache->segment;
 	struct rs_path_query *query;
@@ -183,29 +182,28 @@ uint64_t rs_resolver_progress(struct rs_resolver *resolver)
 	while (resolver->sa && expects_answers(resolver) &&
 	       rs_sa_next_answer(resolver->sa, &answer))
 		take_answer(resolver, &answer);
-	watch_sent(resolver);
-	look_at_store(resolver);
+	check_timeouts(resolver);
+	poll_cache(resolver);
 	rs_table_query_watch(resolver);
 	send_queued(resolver);
-	/* For the time of the last table. */
+	/* Publishes table_at. */
 	rs_segment_sync(resolver->cache->segment);
 
 	if (is_idle(resolver))
 		return RS_NEVER;
 	now = rs_now();
-	return now +
-	       rs_min(rs_max((now - resolver->moved_at) / 8, SHORTEST_LOOK),
-		      LONGEST_LOOK);
+	return now + rs_clamp((now - resolver->moved_at) / 8, SHORTEST_POLL,
+			      LONGEST_POLL);
 }
 
 struct rs_path_request *rs_resolver_next(struct rs_resolver *resolver)
 {
 	struct rs_path_request *request;
 
-	if (rs_list_empty(&resolver->news))
+	if (rs_list_empty(&resolver->ready))
 		return NULL;
-	request = rs_list_first(&resolver->news, struct rs_path_request, link);
-	rs_request_unlist(request);
+	request = rs_list_first(&resolver->ready, struct rs_path_request, link);
+	rs_request_unlink(request);
 	return request;
 }
 
@@ -214,28 +212,18 @@ int rs_resolver_submit(struct rs_resolver *resolver,
 {
 	const struct rs_path_key *key = &request->entry.key;
 	struct rs_path_entry entry = { .key = *key, .is_absent = true };
-	struct rs_path_query *query;
 
-	/* No port has the GID that stands for a table. */
+	rs_assert(!request->query && !request->link.next);
+	/* A DGID of zero would ask for the table, and no port has it. */
 	if (rs_sa_is_table(key) ||
 	    rs_path_cache_find(resolver->cache, key, &entry)) {
-		rs_request_tell(resolver, request, &entry, RS_PATH_CACHED);
+		rs_request_finish(resolver, request, &entry, RS_PATH_CACHED);
 		resolver->hits++;
 		return 0;
 	}
 	resolver->misses++;
 	RS_PROBE(path_miss, &key->dgid, key->pkey);
-	query = rs_path_query_find(resolver, key);
-	if (!query) {
-		query = rs_path_query_create(resolver, key);
-		if (!query)
-			return -ENOMEM;
-		rs_list_append(&resolver->queued, &query->link);
-		resolver->moved_at = rs_now();
-	}
-	request->query = query;
-	rs_request_list(&query->requests, request);
-	return 0;
+	return rs_path_query_join(resolver, request);
 }
 
 void rs_resolver_cancel(struct rs_resolver *resolver,
@@ -243,17 +231,15 @@ void rs_resolver_cancel(struct rs_resolver *resolver,
 {
 	struct rs_path_query *query = request->query;
 
-	rs_request_unlist(request);
+	rs_request_unlink(request);
 	request->query = NULL;
 	if (!query)
 		return;
-	/*
-	 * Any other query that is out goes on, and counts against the window.
-	 */
-	if (query->runner == request) {
-		query->runner = NULL;
+	/* A MAD that has been sent keeps its token until it is answered. */
+	if (query->cm_request == request) {
+		query->cm_request = NULL;
 		rs_path_query_requeue(resolver, query);
-	} else if (!query->is_sent && rs_list_empty(&query->requests)) {
+	} else if (!query->token.sa_window && rs_list_empty(&query->requests)) {
 		rs_path_query_free(resolver, query);
 	}
 }
@@ -264,9 +250,10 @@ void rs_resolver_cm_done(struct rs_resolver *resolver,
 {
 	struct rs_path_query *query = request->query;
 
-	query->runner = NULL;
+	rs_assert(query->cm_request == request);
+	query->cm_request = NULL;
 	if (err)
-		rs_request_list(&query->requests, request);
+		rs_list_append(&query->requests, &request->link);
 	else
 		request->query = NULL;
 	request->entry.born = query->sent_at;
@@ -274,7 +261,7 @@ void rs_resolver_cm_done(struct rs_resolver *resolver,
 	if (err == -ETIMEDOUT || err == -EBUSY)
 		on_drop(resolver, query);
 	else if (err || record)
-		conclude(resolver, query, err ? NULL : record);
+		on_answer(resolver, query, err ? NULL : record);
 	else
 		rs_path_query_requeue(resolver, query);
 }
@@ -283,7 +270,7 @@ int rs_resolver_init(struct rs_resolver *resolver)
 {
 	rs_list_init(&resolver->queued);
 	rs_list_init(&resolver->sent);
-	rs_list_init(&resolver->news);
+	rs_list_init(&resolver->ready);
 	return rs_table_init(&resolver->queries);
 }
 

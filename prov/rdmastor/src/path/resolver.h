@@ -1,19 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Finding paths: from the store if it has them, and otherwise with as few
- * queries as will do, within the node's window.
+ * Finds PathRecords: in the cache if it has them, and otherwise with as few SA
+ * queries as possible, within the node's window (sa_window.h).
  *
- * Requests for one key become one errand. An errand whose key another process
- * is asking about just waits for the record to appear. A process that has
- * wanted many hosts lately asks for the whole table instead; whatever that
- * lacks is then asked for singly, so a short table costs only time, and never
- * proves a path absent.
+ * Requests for one key share one query. If another process is already asking
+ * for the key, we only wait for its record to appear in the cache. A process
+ * that has wanted many hosts lately asks for the whole table instead. Whatever
+ * that lacks is then asked for singly, so a truncated table only costs time,
+ * and never proves a path absent.
  *
- * Without umad, the request whose turn it is gets told to resolve the route
- * itself, and brings the outcome back.
+ * Without access to umad we cannot send MADs. When a query's turn comes, one of
+ * its requests is then told to call rdma_resolve_route(), and to report back.
  *
- * Nothing here waits or calls back. The owner runs it when it says, and takes
- * the requests that have news. It keeps trying until a request is cancelled.
+ * Nothing here blocks or calls back. The owner calls rs_resolver_progress(),
+ * and collects requests with rs_resolver_next(). Queries are retried until
+ * their requests are cancelled.
  */
 #ifndef RS_PATH_RESOLVER_H
 #define RS_PATH_RESOLVER_H
@@ -25,7 +26,7 @@
 #define RS_DEMAND_BITS 4096
 #define RS_TABLE_ATTEMPTS 4
 
-/* Roughly which hosts a process has wanted lately. Zeroed, none. */
+/* Estimates how many distinct hosts were wanted lately. Zeroed, none. */
 struct rs_demand {
 	uint64_t since;
 	size_t hosts;
@@ -37,10 +38,7 @@ enum rs_path_status {
 	RS_PATH_CACHED,
 	RS_PATH_ANSWERED,
 	RS_PATH_ABSENT,
-	/*
-	 * Resolve the route within "timeout_msec", and call
-	 * rs_resolver_cm_done().
-	 */
+	/* Resolve it within timeout_msec, and call rs_resolver_cm_done(). */
 	RS_PATH_USE_CM,
 };
 
@@ -51,9 +49,8 @@ struct rs_path_request {
 	unsigned int timeout_msec;
 
 	struct rs_path_query *query;
-	/* On its errand's list, or on that of the news, if "is_listed". */
+	/* On its query's list or the "ready" list; otherwise next is NULL. */
 	struct rs_list link;
-	bool is_listed;
 };
 
 /* See table_query.c. With no attempts, none is under way. */
@@ -65,16 +62,12 @@ struct rs_table_query {
 	uint64_t sent_at[RS_TABLE_ATTEMPTS];
 	uint64_t overdue_at;
 	uint64_t retry_at;
-	bool is_turned_away;
-	bool has_ticket;
-	struct rs_ticket_hold ticket;
+	bool is_busy;
+	struct rs_sa_token token;
 };
 
 struct rs_resolver {
-	/*
-	 * The owner sets these four. Without an administrator there are no
-	 * tables.
-	 */
+	/* The owner sets these four. @sa is NULL without umad. */
 	struct rs_path_cache *cache;
 	struct rs_sa *sa;
 	const struct rs_demand *demand;
@@ -83,20 +76,20 @@ struct rs_resolver {
 	struct rs_table queries;
 	struct rs_list queued;
 	struct rs_list sent;
-	struct rs_list news;
+	struct rs_list ready;
 	struct rs_table_query table;
 	/*
-	 * The least for any errand's timeout, until one is answered. Otherwise
-	 * a slow administrator would have each of them time out in its turn.
+	 * New queries start with this back-off until one is answered, or a slow
+	 * SA would make each of them time out in turn.
 	 */
 	unsigned int doublings;
 	uint32_t last_id;
-	/* When the query was sent that was answered last. */
+	/* When the latest query to be answered was sent. */
 	uint64_t answered_up_to;
 	uint64_t writes_seen;
-	uint64_t moved_at;
-	uint64_t resume_at;
-	/* Requests that the store could answer at once, and the others. */
+	/* When a query last changed state, and when a back-off ends. */
+	uint64_t moved_at, resume_at;
+	/* Requests that the cache could answer at once, and the others. */
 	uint64_t hits;
 	uint64_t misses;
 };
@@ -105,7 +98,7 @@ struct rs_resolver {
 void rs_demand_note(struct rs_demand *demand, uint64_t host);
 
 int rs_resolver_init(struct rs_resolver *resolver);
-/* No request is left. */
+/* Every request has ended or been cancelled. */
 void rs_resolver_destroy(struct rs_resolver *resolver);
 
 /* @request is idle. Fails only without memory. */
@@ -116,18 +109,16 @@ void rs_resolver_cancel(struct rs_resolver *resolver,
 			struct rs_path_request *request);
 
 /*
- * The outcome of a request's turn. With no error it is idle again, and @record
- * may still be NULL. Otherwise there will be more news.
+ * The outcome of RS_PATH_USE_CM. On success the request is idle, and @record
+ * may still be NULL. On failure rs_resolver_next() will return it again.
  */
 void rs_resolver_cm_done(struct rs_resolver *resolver,
 			 struct rs_path_request *request, int err,
 			 const struct ibv_path_record *record);
 
-/*
- * Returns when to run again, or RS_NEVER. Each call above also calls for a run.
- */
+/* Call it after any of the above. Returns when to call again, or RS_NEVER. */
 uint64_t rs_resolver_progress(struct rs_resolver *resolver);
-/* The next request with news, or NULL. */
+/* The next request whose status has been set, or NULL. */
 struct rs_path_request *rs_resolver_next(struct rs_resolver *resolver);
 
 #endif

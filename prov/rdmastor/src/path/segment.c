@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Where a path store is kept: a file that outlives its processes, or our own
- * memory.
+ * Where a path cache is kept: a file that outlives its processes, or failing
+ * that our own memory.
  *
- * The file is read and written, and never mapped. Anybody may truncate it or
+ * The file is read and written, and never mapped: the user may truncate it or
  * punch a hole in it, and a mapping would then raise SIGBUS. What is missing
- * reads as zeros, which is how a segment starts. A process whose write fails,
- * as on a full file system, goes on with slots of its own.
+ * reads as zeros, which is a valid state. A process whose write fails, as on a
+ * full file system, continues with private slots.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -19,11 +19,13 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/os.h"
 #include "path/cache.h"
 
 /* "rdmspath", on a little-endian host. */
 #define MAGIC UINT64_C(0x68746170736d6472)
 
+#define LONGEST_PAUSE (1000 * RS_MSEC)
 #define HEADER_SIZE (RS_PATH_HEADER_WORDS * sizeof(uint64_t))
 #define SLOT_SIZE (RS_PATH_SLOT_WORDS * sizeof(uint64_t))
 #define FILE_SIZE (HEADER_SIZE + RS_SHARED_PATH_SLOTS * SLOT_SIZE)
@@ -48,7 +50,7 @@ static int write_at(int fd, const void *bytes, size_t len, size_t offset)
 	return (size_t)put == len ? 0 : -ENOSPC;
 }
 
-/* Returns whether there is still a file. */
+/* On failure, closes the file and returns false. */
 static bool publish(struct rs_path_segment *segment, const void *bytes,
 		    size_t len, size_t offset)
 {
@@ -97,6 +99,41 @@ void rs_segment_write(struct rs_path_segment *segment, size_t index,
 		memcpy(segment->slots[index], slot, SLOT_SIZE);
 }
 
+uint64_t rs_path_cache_valid_from(const struct rs_path_cache *cache)
+{
+	struct rs_path_segment *segment = cache->segment;
+
+	rs_segment_sync(segment);
+	/* No flush looks so far ahead: the file is damaged. */
+	if (segment->valid_from > rs_now() + LONGEST_PAUSE) {
+		segment->valid_from = rs_now();
+		rs_segment_sync(segment);
+	}
+	return segment->valid_from;
+}
+
+void rs_path_cache_flush(struct rs_path_cache *cache, uint64_t pause)
+{
+	uint64_t from = rs_path_cache_valid_from(cache), now = rs_now();
+
+	if (now < from)
+		return;
+	cache->segment->valid_from = now + rs_clamp(pause, 1, LONGEST_PAUSE);
+	rs_segment_sync(cache->segment);
+}
+
+void rs_path_cache_check(struct rs_path_cache *cache,
+			 const struct rs_sa_port *port)
+{
+	rs_segment_sync(cache->segment);
+	if (cache->segment->fingerprint == port->fingerprint)
+		return;
+	/* Flush first: if we die in between, the next process repeats it. */
+	rs_path_cache_flush(cache, 0);
+	cache->segment->fingerprint = port->fingerprint;
+	rs_segment_sync(cache->segment);
+}
+
 int rs_path_cache_name(char *name, size_t size, const char *folder,
 		       const struct rs_sa_port *port)
 {
@@ -111,8 +148,7 @@ int rs_path_cache_name(char *name, size_t size, const char *folder,
 	return len < 0 || (size_t)len >= size ? -ENAMETOOLONG : 0;
 }
 
-/* It gets its name only once it is whole, so a process that dies leaves
- * nothing. */
+/* It is linked only once complete, so a process that dies leaves nothing. */
 static int make_file(const char *folder, const char *name,
 		     const struct rs_sa_port *port)
 {
@@ -156,10 +192,10 @@ static int check_file(int fd)
 		return -EBADMSG;
 	if (header.version != RS_PATH_CACHE_VERSION)
 		return -EPROTONOSUPPORT;
-	return header.slot_count == RS_SHARED_PATH_SLOTS &&
-			       (size_t)file.st_size == FILE_SIZE ?
-		       0 :
-		       -EBADMSG;
+	if (header.slot_count != RS_SHARED_PATH_SLOTS ||
+	    (size_t)file.st_size != FILE_SIZE)
+		return -EBADMSG;
+	return 0;
 }
 
 static int open_file(const char *name)
@@ -225,6 +261,7 @@ int rs_path_cache_create(struct rs_path_cache *cache, size_t slot_count,
 	struct rs_path_segment *segment =
 		calloc(1, sizeof(*segment) + slot_count * SLOT_SIZE);
 
+	rs_assert(slot_count >= 16 && !(slot_count & (slot_count - 1)));
 	*cache = (struct rs_path_cache){ segment, slot_count, lifetime };
 	if (!segment)
 		return -ENOMEM;

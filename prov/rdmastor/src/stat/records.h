@@ -23,7 +23,7 @@
 /* It changes with anything in this file, and with RS_COUNTERS. */
 #define RS_SNAPSHOT_VERSION 2
 
-/* What work can wait for. Those up to "room" are counted as stalls. */
+/* What an operation can wait for. Those up to "room" are counted as stalls. */
 #define RS_RESOURCES(X)                \
 	X(WIRE, wire_credit)           \
 	X(SENDS, send_credit)          \
@@ -123,13 +123,13 @@ enum rs_domain_pool {
 };
 
 struct rs_snap_memory {
-	/* Older than the snapshot if the memory's lock was held. */
+	/* Older than the snapshot if the pools' lock was busy. */
 	uint64_t taken_at;
 	/* UINT64_MAX if there is none. */
 	uint64_t lock_limit;
 	uint64_t buffer_bytes;
 	uint64_t pinned_bytes;
-	/* How often the limit has got in the way, and when last. */
+	/* How often RLIMIT_MEMLOCK has been hit, and when last. */
 	uint64_t shortages;
 	uint64_t short_at;
 	struct rs_snap_pool pools[RS_DOMAIN_POOLS];
@@ -164,10 +164,10 @@ enum rs_snap_kind {
 #define RS_SNAP_BROKEN 0x4U
 /* One of its oldest receives is for any source. */
 #define RS_SNAP_AWAITS_ANYONE 0x8U
-/* The latest connection was refused a queue pair. */
+/* The latest connection could not get a QP. */
 #define RS_SNAP_FULL 0x10U
 
-/* An engine. */
+/* One endpoint, or all those that share a receive context. */
 struct rs_snap_endpoint {
 	union rs_addr name;
 	uint32_t number;
@@ -176,7 +176,7 @@ struct rs_snap_endpoint {
 	uint32_t reserved;
 	struct rs_snap_level interface;
 	uint64_t polled_at;
-	/* Since then it has awaited anyone, and no frame has arrived. */
+	/* Since when it has had a wildcard receive, with no arrival. */
 	uint64_t unheard_since;
 	uint64_t unexpected_bytes;
 	uint64_t stalls[RS_STALL_KINDS];
@@ -199,7 +199,7 @@ enum rs_snap_state {
 /* A connection, or a peer without one that is awaited or lost. */
 struct rs_snap_peer {
 	union rs_addr name;
-	/* What the peer calls us. */
+	/* Our address on this connection. */
 	union rs_addr local;
 	/* Zero without a connection. */
 	uint32_t number;
@@ -210,14 +210,14 @@ struct rs_snap_peer {
 	uint32_t stalls[RS_STALL_KINDS];
 	uint64_t frames_received;
 	uint64_t unexpected_bytes;
-	/* Since then something has waited, and nothing has moved. */
+	/* Since when something has waited, with no progress. */
 	uint64_t still_since;
 };
 
 struct rs_snap_wait {
 	uint16_t waiter;
 	uint16_t resource;
-	/* Counting gave up, so there may be more. */
+	/* The walk was cut short, so there may be more. */
 	uint32_t is_partial;
 	uint64_t count;
 };

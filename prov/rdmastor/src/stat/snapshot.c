@@ -6,31 +6,19 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/job.h"
 #include "base/log.h"
 #include "base/os.h"
 
 #define WALK_BUDGET 1024
 
-static int find_rank(void)
-{
-	static const char *const names[] = { "PMIX_RANK", "PMI_RANK",
-					     "SLURM_PROCID" };
-
-	for (size_t i = 0; i < RS_ARRAY_SIZE(names); i++) {
-		const char *text = getenv(names[i]);
-		char *end = NULL;
-		long rank = text && *text ? strtol(text, &end, 10) : -1;
-
-		if (rank >= 0 && rank <= INT_MAX && !*end)
-			return (int)rank;
-	}
-	return -1;
-}
-
 void rs_snapshot_open(struct rs_snapshot *snapshot)
 {
+	size_t rank;
+	bool has_rank = rs_job_rank(&rank) && rank <= INT_MAX;
+
 	*snapshot = (struct rs_snapshot){ .fd = rs_memfd(RS_SNAPSHOT_NAME),
-					  .rank = find_rank() };
+					  .rank = has_rank ? (int)rank : -1 };
 	if (snapshot->fd < 0)
 		rs_info("rdmastor-stat will not see this domain: %s\n",
 			strerror(-snapshot->fd));
@@ -71,6 +59,7 @@ void rs_snapshot_add(struct rs_snapshot *snapshot, enum rs_snap_type type,
 	const struct rs_snap_tag tag = { type, (uint32_t)size };
 	size_t end = snapshot->size + sizeof(tag) + size;
 
+	rs_assert(size % sizeof(uint64_t) == 0);
 	if (snapshot->has_gap || !make_room(snapshot, end)) {
 		snapshot->has_gap = true;
 		return;
@@ -81,8 +70,8 @@ void rs_snapshot_add(struct rs_snapshot *snapshot, enum rs_snap_type type,
 }
 
 /*
- * A limit on file sizes cuts a write short, but one that leaves no room at all
- * raises SIGXFSZ. Only the service thread is sure to block that.
+ * RLIMIT_FSIZE only shortens a write at offset 0, unless it is zero: that
+ * raises SIGXFSZ, which the calling thread may not have blocked.
  */
 static bool may_write(void)
 {

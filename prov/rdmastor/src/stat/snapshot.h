@@ -1,23 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * What a domain shows of itself to rdmastor-stat.
+ * Snapshots of a domain, for rdmastor-stat. records.h has their format.
  *
- * The service thread describes the domain in the round that it makes once a
- * second anyway, and writes that to a file in memory. The file has no name, so
- * it goes with the process, and a reader gets at it through /proc/PID/fd, which
- * only the owner may enter. Readers share nothing with the data path, and need
- * nothing from the process: one that hangs shows its last snapshot, and the age
- * of that says so.
+ * Once a second the progress thread dumps the domain's state, and writes it to
+ * a memfd. That has no name, so it ends with the process. Readers open it
+ * through /proc/PID/fd, which only the owner may enter. They share nothing with
+ * the data path and need no help from the process: one that hangs shows its
+ * last snapshot, whose age gives it away.
  *
- * A snapshot goes out in one write, which no stop or held lock can cut in two.
- * A reader that overlaps the write finds the checksum wrong, and reads again.
+ * A snapshot is written with one pwrite(), so a stopped process never leaves
+ * half of one. A reader that overlaps the write sees a bad checksum and
+ * retries.
  */
 #ifndef RS_STAT_SNAPSHOT_H
 #define RS_STAT_SNAPSHOT_H
 
 #include "stat/records.h"
 
-/* Once the service thread has started, only that uses it. */
+/* Once the progress thread has started, only that thread uses it. */
 struct rs_snapshot {
 	/* Negative if there is no file. The domain works without. */
 	int fd;
@@ -25,13 +25,13 @@ struct rs_snapshot {
 	char *bytes;
 	size_t size;
 	size_t capacity;
-	/* How many more entries of lists it may look at. */
+	/* How many more list entries this snapshot may visit. */
 	size_t steps_left;
-	/* Memory ran out, so the previous snapshot has to stand. */
+	/* Memory ran out, so the previous snapshot stays published. */
 	bool has_gap;
 };
 
-/* When a count last moved, as far as snapshots show. It starts zeroed. */
+/* When a counter last changed, to within one snapshot. It starts zeroed. */
 struct rs_idle_clock {
 	uint64_t count;
 	uint64_t since;
@@ -47,9 +47,9 @@ void rs_snapshot_add(struct rs_snapshot *snapshot, enum rs_snap_type type,
 void rs_snapshot_publish(struct rs_snapshot *snapshot);
 
 /*
- * Whether a walk that has seen @seen entries may look at another. The data path
- * waits meanwhile, so all walks share one budget. A list's first entry is never
- * refused, or a peer would seem to have nothing waiting.
+ * Whether a list walk that has visited @seen entries may go on. Walks hold up
+ * the data path, so all share one budget. A list's first entry is always
+ * allowed, or a stalled peer would seem to have nothing waiting.
  */
 static inline bool rs_snapshot_step(struct rs_snapshot *snapshot, size_t seen)
 {
@@ -80,12 +80,12 @@ static inline struct rs_snap_level rs_snap_level(size_t limit, size_t used,
 				       (uint32_t)limit };
 }
 
-static inline uint64_t rs_idle_since(struct rs_idle_clock *stillness,
+static inline uint64_t rs_idle_since(struct rs_idle_clock *clock,
 				     uint64_t count, uint64_t now)
 {
-	if (count != stillness->count || !stillness->since)
-		*stillness = (struct rs_idle_clock){ count, now };
-	return stillness->since;
+	if (count != clock->count || !clock->since)
+		*clock = (struct rs_idle_clock){ count, now };
+	return clock->since;
 }
 
 #endif

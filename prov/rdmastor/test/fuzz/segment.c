@@ -13,10 +13,10 @@
 
 /* Few, so that keys collide and damage finds them. ASan guards the end. */
 #define SLOTS 32
-/* The words before the tickets. */
-#define STATE_WORDS (RS_PATH_HEADER_WORDS - RS_PATH_TICKETS)
-/* Each ticket may seem held once, and a flush may seem to be under way. */
-#define PATIENCE ((RS_PATH_TICKETS * RS_TICKET_MSEC + 3000) * RS_MSEC)
+/* The words before the tokens. */
+#define STATE_WORDS (RS_PATH_HEADER_WORDS - RS_SA_TOKENS)
+/* Each token may seem held once, and a flush may seem to be under way. */
+#define PATIENCE ((RS_SA_TOKENS * RS_SA_TOKEN_MSEC + 3000) * RS_MSEC)
 
 static struct process {
 	struct asker *asker;
@@ -35,7 +35,7 @@ static void damage_word(uint64_t *word, uint64_t *how, uint64_t value)
 		*word = now + value % (4000 * RS_MSEC) - 2000 * RS_MSEC;
 		break;
 	case 2:
-		/* As a ticket has its end. */
+		/* As a token has its end. */
 		*word = (value << 32 ^ *word) >> 32 << 32 |
 			(uint32_t)(now / RS_MSEC + value % 1000);
 		break;
@@ -125,7 +125,7 @@ static void check_throttle(const struct rs_sa_window *sa_window)
 	const unsigned int window = rs_sa_window_size(sa_window);
 	const uint64_t timeout = rs_sa_window_timeout(sa_window);
 
-	REQUIRE(window >= 1 && window <= RS_PATH_TICKETS, "%u", window);
+	REQUIRE(window >= 1 && window <= RS_SA_TOKENS, "%u", window);
 	REQUIRE(timeout >= 250 * RS_MSEC && timeout <= 8000 * RS_MSEC);
 }
 
@@ -149,7 +149,7 @@ static void damage_in_use(void)
 	ask(&processes[1], 12);
 	await_answers();
 
-	/* A ticket that it still holds points into the segment by itself. */
+	/* A token that it still holds points into the segment by itself. */
 	second->cache.segment = NULL;
 	asker_close(second);
 	asker_close(first);

@@ -97,17 +97,17 @@ static void outlives_an_asker_of(struct asker *asker, unsigned int count)
 	await_death(child);
 	asker_ask(asker, count);
 	asker_step(asker);
-	cr_assert_eq(sim_subnet()->queries, 0, "the child held no ticket");
+	cr_assert_eq(sim_subnet()->queries, 0, "the child held no token");
 	asker_await(asker, count);
-	cr_assert_lt(rs_now() - start, RS_MSEC * 2 * RS_TICKET_MSEC);
+	cr_assert_lt(rs_now() - start, RS_MSEC * 2 * RS_SA_TOKEN_MSEC);
 }
 
-ASKER_TEST(killed, tickets_for_the_whole_window_lapse, 1)
+ASKER_TEST(killed, tokens_for_the_whole_window_lapse, 1)
 {
 	outlives_an_asker_of(asker, FEW);
 }
 
-ASKER_TEST(killed, a_ticket_for_a_table_lapses, 1)
+ASKER_TEST(killed, a_token_for_a_table_lapses, 1)
 {
 	outlives_an_asker_of(asker, MANY);
 	cr_assert_eq(sim_subnet()->tables, 1);
