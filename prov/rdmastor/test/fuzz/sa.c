@@ -83,7 +83,7 @@ static void check_answer(const struct rs_path_request *request,
 	const struct ibv_path_record *record = &request->entry.record;
 	const struct rs_path_entry truth = entry_to(host);
 
-	if (request->news == RS_PATH_ABSENT) {
+	if (request->status == RS_PATH_ABSENT) {
 		REQUIRE(truth.is_absent || was_refused(), "host %u", host);
 	} else if (truth.is_absent ||
 		   memcmp(record, &truth.record, sizeof(*record)) != 0) {

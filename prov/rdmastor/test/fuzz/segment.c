@@ -120,7 +120,7 @@ static void take_step(const struct step *step)
 }
 
 /* Whatever it says, the administrator is neither flooded nor given up on. */
-static void check_throttle(const struct rs_sa_window *sa_window)
+static void check_sa_window(const struct rs_sa_window *sa_window)
 {
 	const unsigned int window = rs_sa_window_size(sa_window);
 	const uint64_t timeout = rs_sa_window_timeout(sa_window);
@@ -134,7 +134,7 @@ static void damage_in_use(void)
 	struct asker *first = asker_open_alone(SLOTS);
 	struct asker *second = asker_open_alone(SLOTS);
 
-	/* The others are absent, so that a table does not flood the store. */
+	/* The others are absent, so that a table does not flood the cache. */
 	for (unsigned int host = 30; host <= SIM_HOSTS; host++)
 		sim_subnet()->lids[host] = 0;
 	rs_path_cache_close(&second->cache);
@@ -144,7 +144,7 @@ static void damage_in_use(void)
 	asker_resolve(first, processes[0].hosts);
 	for (size_t i = 0; i < input.count; i++) {
 		take_step(&input.steps[i]);
-		check_throttle(&first->cache.segment->sa_window);
+		check_sa_window(&first->cache.segment->sa_window);
 	}
 	ask(&processes[1], 12);
 	await_answers();

@@ -46,7 +46,7 @@ int __wrap_sched_getaffinity(pid_t thread, size_t size, cpu_set_t *cpus)
 	return 0;
 }
 
-void __wrap_rs_thread_set_affinity(struct rs_thread *worker,
+void __wrap_rs_thread_set_affinity(struct rs_thread *thread,
 				   const cpu_set_t *cpus)
 {
 	hwloc_cpuset_t set = hwloc_bitmap_alloc();

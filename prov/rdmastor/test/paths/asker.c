@@ -5,7 +5,7 @@
 
 #define PATIENCE (120000 * RS_MSEC)
 
-/* The caller opens its store. */
+/* The caller opens its cache. */
 static struct asker *create(void)
 {
 	struct asker *asker = calloc(1, sizeof(*asker));

@@ -36,7 +36,7 @@ void asker_run(void (*body)(struct asker *asker));
 	static void suite##_##name##_asks(struct asker *asker)
 
 struct asker *asker_open(void);
-/* With a store of its own, and no file. */
+/* With a cache of its own, and no file. */
 struct asker *asker_open_alone(size_t slots);
 void asker_close(struct asker *asker);
 

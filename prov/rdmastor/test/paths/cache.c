@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Keys, expiry and bounds of the store, and segments that are not sound. */
+/* Keys, expiry and bounds of the cache, and segments that are not sound. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>

@@ -138,7 +138,7 @@ static void inject_atomics(size_t count)
 	sum = bed_register(stayer, bed_zeros(8), 8, BED_REMOTE)->chunk;
 	bed_transfer(closer, stayer, 8);
 	bed_poll_for(20);
-	sim_worker_kill(sim_context_of(stayer->verbs)->async.watcher);
+	sim_thread_kill(sim_context_of(stayer->verbs)->async.watcher);
 	stayer->away = true;
 	while (count--)
 		BED_MUST(fi_inject_atomic(closer->ep, &one, 1,

@@ -38,7 +38,7 @@ void peer_run_and_stop(peer_step *step)
 
 void peer_stop(void)
 {
-	sim_worker_kill(sim_context_of(self->verbs)->async.watcher);
+	sim_thread_kill(sim_context_of(self->verbs)->async.watcher);
 }
 
 bool peer_continue(void)

@@ -34,7 +34,7 @@ void sim_channel_push(struct sim_channel *channel, struct sim_event *event)
 {
 	TAILQ_INSERT_TAIL(&channel->events, event, link);
 	if (channel->watcher)
-		sim_worker_notify(channel->watcher);
+		sim_thread_notify(channel->watcher);
 }
 
 struct sim_event *sim_channel_pop(struct sim_channel *channel)

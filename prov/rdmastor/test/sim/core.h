@@ -36,7 +36,7 @@ void *sim_table_get(const struct sim_table *table, size_t index);
 enum sim_task_kind {
 	SIM_TASK_DATA,
 	SIM_TASK_CM,
-	SIM_TASK_WORKER,
+	SIM_TASK_THREAD,
 	SIM_TASK_KINDS,
 };
 
@@ -84,8 +84,8 @@ void sim_channel_push(struct sim_channel *channel, struct sim_event *event);
 struct sim_event *sim_channel_pop(struct sim_channel *channel);
 void sim_channel_withdraw(struct sim_channel *channel, const void *subject);
 
-void sim_worker_kill(struct rs_thread *worker);
-void sim_worker_notify(struct rs_thread *worker);
+void sim_thread_kill(struct rs_thread *worker);
+void sim_thread_notify(struct rs_thread *worker);
 
 struct sim_range {
 	uintptr_t start, end;

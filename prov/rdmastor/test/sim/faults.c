@@ -173,7 +173,7 @@ void sim_kill(struct ibv_context *context)
 			worker = channel->watcher;
 	}
 	if (worker)
-		sim_worker_kill(worker);
+		sim_thread_kill(worker);
 
 	sim_break(context);
 	sim_context_of(context)->dead = true;

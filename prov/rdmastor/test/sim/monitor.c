@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * Stands in for mr/monitor.c. The simulated device copies by virtual address,
- * so no pin here is ever stale, and there is nothing to report.
+ * so no MR here is ever stale, and there is nothing to report.
  */
 #include "mr/monitor.h"
 

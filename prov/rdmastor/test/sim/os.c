@@ -27,7 +27,7 @@ void rs_yield(void)
 	sim_idle();
 }
 
-/* The descriptor is a real one, which only a worker can make readable. */
+/* The descriptor is a real one, which only a thread can make readable. */
 int rs_await_fd(int fd, uint64_t deadline)
 {
 	struct pollfd watched = { .fd = fd, .events = POLLIN };

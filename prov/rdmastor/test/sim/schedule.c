@@ -152,7 +152,7 @@ bool sim_step(void)
 void sim_interleave(void)
 {
 	while (sim_random(100) < sim.interleave_percent &&
-	       run_one(SIM_TASK_WORKER))
+	       run_one(SIM_TASK_THREAD))
 		;
 }
 

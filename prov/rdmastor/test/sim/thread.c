@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Stands in for base/thread.c: a worker is a task instead of a thread. */
+/* Stands in for base/thread.c: each thread is a simulated task. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -44,12 +44,12 @@ static bool has_input(const struct rs_thread *thread)
 	return false;
 }
 
-static void run_worker(struct sim_task *task)
+static void run_thread(struct sim_task *task)
 {
 	struct rs_thread *thread = sim_container(task, struct rs_thread, task);
 	uint64_t deadline;
 
-	/* Or a worker that waits for the clock to pass a deadline would spin.
+	/* Or a thread that waits for the clock to pass a deadline would spin.
 	 */
 	sim.now += SIM_USEC;
 	sim.counts.worker_runs++;
@@ -65,13 +65,13 @@ static void run_worker(struct sim_task *task)
 		sim_task_at(task, deadline);
 }
 
-void sim_worker_notify(struct rs_thread *thread)
+void sim_thread_notify(struct rs_thread *thread)
 {
 	if (!thread->running && !thread->dead)
 		sim_task_ready(&thread->task);
 }
 
-void sim_worker_kill(struct rs_thread *thread)
+void sim_thread_kill(struct rs_thread *thread)
 {
 	thread->dead = true;
 	sim_task_cancel(&thread->task);
@@ -84,8 +84,8 @@ int rs_thread_start(struct rs_thread **out, rs_thread_fn *run, void *arg)
 	if (sim_call_fails(__func__))
 		return -errno;
 	thread = sim_alloc(sizeof(*thread));
-	thread->task.run = run_worker;
-	thread->task.kind = SIM_TASK_WORKER;
+	thread->task.run = run_thread;
+	thread->task.kind = SIM_TASK_THREAD;
 	thread->run = run;
 	thread->arg = arg;
 	sim_task_ready(&thread->task);
@@ -101,7 +101,7 @@ void rs_thread_set_affinity(struct rs_thread *thread, const cpu_set_t *cpus)
 
 void rs_thread_stop(struct rs_thread *thread)
 {
-	sim_require(!thread->running, "a worker waits for its own end");
+	sim_require(!thread->running, "a thread waits for its own end");
 	while (thread->fd_count)
 		rs_thread_unwatch(thread, thread->fds[0].fd);
 	sim_task_cancel(&thread->task);
@@ -125,7 +125,7 @@ int rs_thread_watch(struct rs_thread *thread, int fd, bool *flag)
 	thread->fds[thread->fd_count++] = (struct watched_fd){ fd, flag };
 	channel->watcher = thread;
 	if (!TAILQ_EMPTY(&channel->events))
-		sim_worker_notify(thread);
+		sim_thread_notify(thread);
 	return 0;
 }
 
@@ -151,5 +151,5 @@ void rs_thread_mark_readable(struct rs_thread *thread)
 void rs_thread_wake(struct rs_thread *thread)
 {
 	thread->woken = true;
-	sim_worker_notify(thread);
+	sim_thread_notify(thread);
 }

@@ -56,7 +56,7 @@ static void parent_carries_on(void)
 	dismiss(child);
 }
 
-/* The first pin is only for reading, and a write then follows it. */
+/* The first MR is only for reading, and a write then follows it. */
 static void parent_pins_a_page_that_the_child_shares(void)
 {
 	struct bed_op *recv = bed_recv(rig.peer, LEN, 0), *send = bed_op();

@@ -8,11 +8,11 @@
 struct lookup {
 	struct rs_path_request request;
 	struct rs_list link;
-	struct turn *turn;
+	struct cm_query *cm_query;
 };
 
 /* A call of rdma_resolve_route(). */
-struct turn {
+struct cm_query {
 	struct query query;
 	struct process *process;
 	struct lookup *lookup;
@@ -49,26 +49,29 @@ void lookup_begin(struct process *process, size_t host)
 static void end_turn(struct timer *timer)
 {
 	struct query *query = rs_container_of(timer, struct query, timer);
-	struct turn *turn = rs_container_of(query, struct turn, query);
-	struct ibv_path_record record = true_path(turn->lookup);
+	struct cm_query *cm_query = rs_container_of(query, struct cm_query,
+						    query);
+	struct ibv_path_record record = true_path(cm_query->lookup);
 
-	turn->lookup->turn = NULL;
-	rs_resolver_cm_done(&turn->process->resolver, &turn->lookup->request,
+	cm_query->lookup->cm_query = NULL;
+	rs_resolver_cm_done(&cm_query->process->resolver,
+			    &cm_query->lookup->request,
 			    query->is_answered ? 0 : -ETIMEDOUT,
 			    query->is_answered ? &record : NULL);
 	if (query->is_answered)
-		end_lookup(turn->lookup, true);
-	timer_set(&turn->process->timer, rs_now());
-	free(turn);
+		end_lookup(cm_query->lookup, true);
+	timer_set(&cm_query->process->timer, rs_now());
+	free(cm_query);
 }
 
 /* It wakes the service thread, but waits behind the events of addresses. */
 static void raise_event(struct query *query)
 {
-	struct turn *turn = rs_container_of(query, struct turn, query);
+	struct cm_query *cm_query = rs_container_of(query, struct cm_query,
+						    query);
 
 	timer_init(&query->timer, end_turn);
-	timer_set(&query->timer, process_next_free(turn->process));
+	timer_set(&query->timer, process_next_free(cm_query->process));
 }
 
 static void take_news(struct process *process, struct lookup *lookup)
@@ -81,11 +84,11 @@ static void take_news(struct process *process, struct lookup *lookup)
 						   true_path(lookup).dlid);
 		return;
 	}
-	lookup->turn = allocate(sizeof(*lookup->turn));
-	*lookup->turn = (struct turn){ .query.end = raise_event,
-				       .process = process,
-				       .lookup = lookup };
-	query_route(&lookup->turn->query, request->timeout_msec);
+	lookup->cm_query = allocate(sizeof(*lookup->cm_query));
+	*lookup->cm_query = (struct cm_query){ .query.end = raise_event,
+					       .process = process,
+					       .lookup = lookup };
+	query_route(&lookup->cm_query->query, request->timeout_msec);
 }
 
 uint64_t lookups_run(struct process *process)
@@ -105,9 +108,9 @@ void lookups_fail(struct process *process)
 
 	rs_list_for_each_safe(lookup, &process->lookups, struct lookup, link) {
 		rs_resolver_cancel(&process->resolver, &lookup->request);
-		if (lookup->turn)
-			timer_set(&lookup->turn->query.timer, RS_NEVER);
-		free(lookup->turn);
+		if (lookup->cm_query)
+			timer_set(&lookup->cm_query->query.timer, RS_NEVER);
+		free(lookup->cm_query);
 		end_lookup(lookup, false);
 	}
 }

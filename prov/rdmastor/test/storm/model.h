@@ -88,7 +88,7 @@ void query_send(struct query *query, unsigned int msec);
 void query_route(struct query *query, unsigned int msec);
 
 /* process.c */
-/* With a @sibling, it shares that one's store. */
+/* With a @sibling, it shares that one's cache. */
 void process_start(struct process *process, size_t rank,
 		   const struct process *sibling);
 /* When its thread would come to an event that rdma_cm raised now. */
@@ -97,7 +97,8 @@ void process_destroy(struct process *process);
 
 /* lookup.c */
 void lookup_begin(struct process *process, size_t host);
-/* Runs the resolver and acts on its news. Returns when to do so again. */
+/* Runs the resolver and handles its ready requests. Returns when to do so
+ * again. */
 uint64_t lookups_run(struct process *process);
 void lookups_fail(struct process *process);
 

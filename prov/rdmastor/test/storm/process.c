@@ -103,7 +103,7 @@ static size_t choose_stride(void)
 }
 
 /* Fewer slots than a real one, to save memory; but as there, none runs out. */
-static void create_store(struct rs_path_cache *cache)
+static void create_cache(struct rs_path_cache *cache)
 {
 	size_t slots = 256;
 
@@ -134,7 +134,7 @@ void process_start(struct process *process, size_t rank,
 	rs_list_init(&process->lookups);
 	rs_list_init(&process->inbox);
 	if (!sibling)
-		create_store(&process->cache);
+		create_cache(&process->cache);
 	insist(!rs_resolver_init(&process->resolver), "out of memory");
 	if (storm.setup.variant == STORM_TABLES ||
 	    storm.setup.variant == STORM_ALL) {

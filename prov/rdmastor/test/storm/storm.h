@@ -2,7 +2,7 @@
 /*
  * A job's start, simulated in virtual time: every process connects to every
  * other, and each connection needs a path. The provider's own resolver,
- * throttle, store and hw/sa.c run for each process; the kernel and the subnet
+ * SA window, cache and hw/sa.c run for each process; the kernel and the subnet
  * administrator (SA) are models. docs/performance.md has the method.
  */
 #ifndef STORM_H

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The MR pool's policy. Whether its pins are fresh only a real device shows. */
+/* The MR cache's policy. Only a real device shows whether an MR is stale. */
+#include <sys/mman.h>
+
+#include "mr/region.h"
 #include "unit/cluster.h"
 
 #define SIZE (64 * RS_KIB)
@@ -28,7 +31,7 @@ static void stop(void)
 	sim_stop();
 }
 
-static struct rs_mr_entry *pin(size_t offset, size_t len)
+static struct rs_mr_entry *get_mr(size_t offset, size_t len)
 {
 	struct rs_mr_entry *found;
 
@@ -43,7 +46,7 @@ static bool hits(size_t offset, size_t len)
 {
 	size_t before = sim_counts().registrations;
 
-	rs_mr_put(pools, pin(offset, len));
+	rs_mr_put(pools, get_mr(offset, len));
 	return sim_counts().registrations == before;
 }
 
@@ -58,7 +61,7 @@ Test(cache, overlapping_ranges_merge_unless_in_use)
 	cr_assert(hits(0, 3 * SIZE) && hits(100, 1));
 	cr_assert_eq(pools->pinned_bytes, 3 * SIZE);
 
-	held = pin(0, SIZE);
+	held = get_mr(0, SIZE);
 	cr_assert(!hits(2 * SIZE, 2 * SIZE));
 	cr_assert_eq(pools->pinned_bytes, 5 * SIZE);
 	rs_mr_put(pools, held);
@@ -96,18 +99,18 @@ Test(cache, the_least_recently_used_go_at_either_limit)
 	check_eviction();
 }
 
-Test(cache, idle_pins_make_way_for_what_is_vital)
+Test(cache, idle_entries_make_way_for_a_required_one)
 {
 	struct rs_range most =
 		rs_range_of((struct iovec){ memory + 32 * SIZE, 30 * SIZE });
-	struct rs_mr_entry *vital;
+	struct rs_mr_entry *required;
 
 	start(32 * SIZE);
 	for (size_t i = 0; i < 12; i++)
 		hits(i * SIZE, SIZE);
-	cr_assert_eq(rs_mr_get(pools, most, 0, &vital), -ENOMEM);
-	cr_assert(!rs_mr_get(pools, most, RS_MR_REQUIRED, &vital));
-	rs_mr_put(pools, vital);
+	cr_assert_eq(rs_mr_get(pools, most, 0, &required), -ENOMEM);
+	cr_assert(!rs_mr_get(pools, most, RS_MR_REQUIRED, &required));
+	rs_mr_put(pools, required);
 	cr_assert_eq(pools->pinned_bytes, 0);
 	stop();
 }
@@ -117,7 +120,7 @@ Test(cache, a_domain_unpins_when_another_runs_short)
 	struct rs_range all =
 		rs_range_of((struct iovec){ memory, sizeof(memory) });
 	struct host *other;
-	struct rs_mr_entry *vital;
+	struct rs_mr_entry *required;
 
 	start(32 * SIZE);
 	other = host_open();
@@ -125,7 +128,7 @@ Test(cache, a_domain_unpins_when_another_runs_short)
 	sim_advance(2000 * RS_MSEC);
 	cr_assert_eq(pools->cache.count, 1);
 	cr_assert_eq(rs_mr_get(&other->domain.rail.pools, all, RS_MR_REQUIRED,
-			       &vital),
+			       &required),
 		     -ENOMEM);
 	sim_advance(2000 * RS_MSEC);
 	cr_assert_eq(pools->cache.count, 0);
@@ -151,5 +154,30 @@ Test(cache, repeating_a_large_message_registers_nothing)
 	}
 	cr_assert_eq(sim_counts().registrations, registrations);
 	host_close(peer);
+	stop();
+}
+
+Test(cache, a_huge_region_with_a_chosen_key_is_split_but_reads_as_one)
+{
+	const size_t len = 1100 * RS_MIB, cut = 512 * RS_MIB;
+	char *huge = mmap(NULL, len, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	struct rs_region region;
+	struct iovec rest;
+
+	cr_assert_neq(huge, MAP_FAILED);
+	start(SIZE_MAX);
+	rs_lock(&pools->lock);
+	pools->has_chosen_keys = true;
+	cr_assert(!rs_region_open(pools, &region, &(struct iovec){ huge, len },
+				  1, RS_ACCESS_REMOTE_READ));
+	cr_assert(!rs_region_choose_key(pools, &region, 7));
+	cr_assert_eq(region.count, 3);
+	rest = rs_rkey_entry_at(rs_rkey_lookup(pools, 7), 2 * cut + 1,
+				RS_ACCESS_REMOTE_READ);
+	cr_assert_eq(rest.iov_base, huge + 2 * cut + 1);
+	cr_assert_eq(rest.iov_len, len - 2 * cut - 1);
+	rs_region_close(pools, &region);
+	rs_unlock(&pools->lock);
 	stop();
 }

@@ -25,7 +25,7 @@ static double run(struct rs_costs *costs, unsigned int ways,
 	return (double)total / MAPS;
 }
 
-Test(choice, stays_near_the_cheapest_way_whichever_that_is)
+Test(map_policy, stays_near_the_cheapest_way_whichever_that_is)
 {
 	for (int cheapest = 1; cheapest < RS_WAYS; cheapest++) {
 		uint64_t price[RS_WAYS] = { 0, 1300, 9000, 200000, 2500 };
@@ -38,7 +38,7 @@ Test(choice, stays_near_the_cheapest_way_whichever_that_is)
 	}
 }
 
-Test(choice, follows_a_change_in_the_costs)
+Test(map_policy, follows_a_change_in_the_costs)
 {
 	static const uint64_t before[RS_WAYS] = { 0, 9000, 5000, 1000, 9000 };
 	static const uint64_t after[RS_WAYS] = { 0, 9000, 300, 1000, 9000 };
