@@ -76,7 +76,7 @@ END {
 	for (use in uses) {
 		split(use, pair, SUBSEP)
 		callee = home[pair[2]]
-		if (callee != "" && pair[1] ~ /^(core|rc|proto)\//)
+		if (callee != "" && pair[1] ~ /^(stat|hw|mr|path|core|rc|proto)\//)
 			print pair[1], callee
 	}
 	exit failed

@@ -138,12 +138,11 @@ static void explain_port(const struct survey *survey, struct rs_device *device,
 	const struct rs_selection selection = rs_options_selection();
 	const struct rs_names *names = selection.iface.list ? &selection.iface :
 							      &selection.device;
-	struct rs_port_status status;
-	int err = rs_ports_query(device, number, &status);
+	struct rs_port_status status = rs_device_port(device, number);
 
-	if (err) {
+	if (status.err) {
 		finding(grade, "cannot query %s port %u: %s", name, number,
-			strerror(-err));
+			strerror(-status.err));
 	} else if (!status.is_served) {
 		finding(grade, "%s port %u is neither InfiniBand nor RoCE",
 			name, number);
@@ -151,7 +150,7 @@ static void explain_port(const struct survey *survey, struct rs_device *device,
 	} else if (!status.has_link) {
 		finding(grade, "%s port %u is down", name, number);
 		advice("check its cable, and bring up the interface that \"rdma link\" shows");
-	} else if (!status.is_active) {
+	} else if (status.is_inactive) {
 		finding(grade, "%s port %u has a link, but is not active", name,
 			number);
 		advice("check that a subnet manager, such as opensm, runs");
@@ -163,7 +162,7 @@ static void explain_port(const struct survey *survey, struct rs_device *device,
 		finding(grade,
 			"%s port %u is active, but rdma_cm finds no IP address on it",
 			name, number);
-		advice(status.ethernet ?
+		advice(!status.is_infiniband ?
 			       "give an address to the interface that \"rdma link\" shows" :
 			       "load ib_ipoib, and give an address to the port's interface");
 	}

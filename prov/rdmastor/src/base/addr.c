@@ -160,17 +160,6 @@ int rs_addr_resolve_all(struct rs_addrs *addrs, const char *node,
 				      -EADDRNOTAVAIL;
 }
 
-int rs_addr_resolve(union rs_addr *addr, const char *node, const char *service,
-		    sa_family_t family, bool numeric)
-{
-	struct rs_addrs addrs;
-	int err = rs_addr_resolve_all(&addrs, node, service, family, numeric);
-
-	if (!err)
-		*addr = addrs.at[0];
-	return err;
-}
-
 static int add_to_host(union rs_addr *addr, size_t count)
 {
 	size_t len;

@@ -36,9 +36,6 @@ struct rs_addrs {
  */
 int rs_addr_resolve_all(struct rs_addrs *addrs, const char *node,
 			const char *service, sa_family_t family, bool numeric);
-/* Gives only the first. */
-int rs_addr_resolve(union rs_addr *addr, const char *node, const char *service,
-		    sa_family_t family, bool numeric);
 
 /*
  * For fi_av_insertsym(): adds @hosts to the address, or to the number that ends

@@ -146,9 +146,8 @@ bool rs_fi_has_chosen_keys(const struct fi_info *info)
 
 static bool accepts_our_keys(const struct fi_domain_attr *domain, uint64_t caps)
 {
-	return !(caps & ACCESSES) ||
-	       (domain && (domain->mr_mode == RS_FI_MR_BASIC ||
-			   !(mr_mode(caps, 0) & ~domain->mr_mode)));
+	return !(caps & ACCESSES) || domain->mr_mode == RS_FI_MR_BASIC ||
+	       !(mr_mode(caps, 0) & ~domain->mr_mode);
 }
 
 /* Hints that name capabilities get only those. Hints with none get all. */
@@ -158,13 +157,12 @@ static uint64_t granted_caps(const struct fi_info *hints, enum rs_ep_type kind)
 
 	if (!hints)
 		return all;
-	sides = (hints->tx_attr ? hints->tx_attr->caps : 0) |
-		(hints->rx_attr ? hints->rx_attr->caps : 0);
+	sides = RS_HINT(hints, tx_attr)->caps | RS_HINT(hints, rx_attr)->caps;
 	if (!hints->caps && !sides) {
-		if (!accepts_our_keys(hints->domain_attr, all))
+		if (!accepts_our_keys(RS_HINT(hints, domain_attr), all))
 			all &= ~ACCESSES;
-		else if (hints->tx_attr &&
-			 hints->tx_attr->rma_iov_limit > RS_ATOMIC_TARGETS)
+		else if (RS_HINT(hints, tx_attr)->rma_iov_limit >
+			 RS_ATOMIC_TARGETS)
 			all &= ~FI_ATOMIC;
 		return rs_fi_full_caps(all, kind);
 	}
@@ -188,19 +186,16 @@ static bool allows_cq_data(const struct fi_info *hints,
 			return (what); \
 	} while (0)
 
-static const char *unmet_tx(const struct fi_tx_attr *tx,
-			    const struct offer *offer)
+static const char *unmet_tx_rx(const struct fi_info *hints,
+			       const struct offer *offer)
 {
+	const struct fi_tx_attr *tx = RS_HINT(hints, tx_attr);
+	const struct fi_rx_attr *rx = RS_HINT(hints, rx_attr);
+
 	UNMET_IF(tx->caps & ~offer->caps, "tx_attr->caps");
 	UNMET_IF(tx->op_flags & ~offer->tx_flags, "tx_attr->op_flags");
 	UNMET_IF(tx->msg_order & ~ALL_ORDERS, "tx_attr->msg_order");
 	UNMET_IF(tx->comp_order & ~offer->comp_order, "tx_attr->comp_order");
-	return NULL;
-}
-
-static const char *unmet_rx(const struct fi_rx_attr *rx,
-			    const struct offer *offer)
-{
 	UNMET_IF(rx->caps & ~offer->caps, "rx_attr->caps");
 	UNMET_IF(rx->op_flags & ~offer->rx_flags, "rx_attr->op_flags");
 	UNMET_IF(rx->msg_order & ~ALL_ORDERS, "rx_attr->msg_order");
@@ -233,7 +228,7 @@ static const char *unmet_ep(const struct fi_ep_attr *ep,
 static const char *unmet_domain(const struct fi_info *hints,
 				const struct offer *offer)
 {
-	const struct fi_domain_attr *domain = hints->domain_attr;
+	const struct fi_domain_attr *domain = RS_HINT(hints, domain_attr);
 
 	UNMET_IF(domain->threading > FI_THREAD_ENDPOINT,
 		 "domain_attr->threading");
@@ -314,21 +309,17 @@ const char *rs_fi_unmet_hint(const struct fi_info *hints, enum rs_ep_type kind)
 {
 	const struct offer *offer = &offers[kind];
 	uint64_t caps = granted_caps(hints, kind);
-	const char *unmet = hints->ep_attr ? unmet_ep(hints->ep_attr, offer) :
-					     NULL;
+	const char *unmet = unmet_ep(RS_HINT(hints, ep_attr), offer);
 
 	UNMET_IF(unmet, unmet);
 	UNMET_IF(hints->caps & ~offer->caps, "caps");
-	UNMET_IF(!accepts_our_keys(hints->domain_attr, caps),
+	UNMET_IF(!accepts_our_keys(RS_HINT(hints, domain_attr), caps),
 		 "domain_attr->mr_mode");
 	UNMET_IF(hints->addr_format > FI_SOCKADDR_IN6 &&
 			 hints->addr_format != RS_FI_SOCKADDR_IP,
 		 "addr_format");
-	if (hints->tx_attr)
-		unmet = unmet_tx(hints->tx_attr, offer);
-	if (!unmet && hints->rx_attr)
-		unmet = unmet_rx(hints->rx_attr, offer);
-	if (!unmet && hints->domain_attr)
+	unmet = unmet_tx_rx(hints, offer);
+	if (!unmet)
 		unmet = unmet_domain(hints, offer);
 	return unmet ? unmet : rs_fi_excess_of(hints, kind).name;
 }
@@ -336,10 +327,7 @@ const char *rs_fi_unmet_hint(const struct fi_info *hints, enum rs_ep_type kind)
 static void fill_domain(struct fi_info *info, const struct fi_info *hints,
 			const struct offer *offer)
 {
-	static const struct fi_domain_attr nothing;
-	const struct fi_domain_attr *asked = hints->domain_attr ?
-						     hints->domain_attr :
-						     &nothing;
+	const struct fi_domain_attr *asked = RS_HINT(hints, domain_attr);
 	struct fi_domain_attr *attr = info->domain_attr;
 
 	attr->threading = asked->threading ? asked->threading : FI_THREAD_SAFE;
@@ -375,8 +363,8 @@ static void fill_domain(struct fi_info *info, const struct fi_info *hints,
 static uint64_t granted_order(const struct fi_info *hints,
 			      const struct offer *offer)
 {
-	uint64_t asked = (hints->tx_attr ? hints->tx_attr->msg_order : 0) |
-			 (hints->rx_attr ? hints->rx_attr->msg_order : 0);
+	uint64_t asked = RS_HINT(hints, tx_attr)->msg_order |
+			 RS_HINT(hints, rx_attr)->msg_order;
 
 	if (is_raw(offer))
 		return FI_ORDER_SAS | offer->msg_order | asked;
@@ -386,9 +374,7 @@ static uint64_t granted_order(const struct fi_info *hints,
 static void fill_ep(struct fi_info *info, const struct fi_info *hints,
 		    const struct offer *offer)
 {
-	static const struct fi_ep_attr nothing;
-	const struct fi_ep_attr *asked = hints->ep_attr ? hints->ep_attr :
-							  &nothing;
+	const struct fi_ep_attr *asked = RS_HINT(hints, ep_attr);
 	uint64_t order = info->tx_attr->msg_order;
 	struct fi_ep_attr *attr = info->ep_attr;
 
@@ -419,9 +405,8 @@ void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
 {
 	const struct offer *offer = &offers[kind];
 	static const struct fi_info no_hints;
-	static const struct fi_tx_attr no_tx;
-	const struct fi_tx_attr *tx = hints && hints->tx_attr ? hints->tx_attr :
-								&no_tx;
+	const struct fi_tx_attr *tx = RS_HINT(hints, tx_attr);
+	const struct fi_rx_attr *rx = RS_HINT(hints, rx_attr);
 
 	info->caps = granted_caps(hints, kind);
 	if (!hints)
@@ -441,14 +426,14 @@ void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
 
 	info->rx_attr->caps = info->caps & RX_CAPS;
 	info->rx_attr->mode = info->mode;
-	info->rx_attr->op_flags = hints->rx_attr ? hints->rx_attr->op_flags : 0;
+	info->rx_attr->op_flags = rx->op_flags;
 	info->rx_attr->msg_order = info->tx_attr->msg_order;
 	info->rx_attr->comp_order = offer->comp_order;
 	info->rx_attr->size = rs_max(is_raw(offer) ?
 					     rs_min(offer->recv_depth,
 						    most_raw_receives(port)) :
 					     offer->recv_depth,
-				     hints->rx_attr ? hints->rx_attr->size : 0);
+				     rx->size);
 	info->rx_attr->iov_limit = RS_IOV_LIMIT;
 
 	fill_ep(info, hints, offer);

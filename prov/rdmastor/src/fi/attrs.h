@@ -5,6 +5,11 @@
 
 #include "fi/objects.h"
 
+/* One of the attribute structures of @hints; a zeroed one if it is missing. */
+#define RS_HINT(hints, attr)                        \
+	((hints) && (hints)->attr ? (hints)->attr : \
+				    &(__typeof__(*(hints)->attr)){ 0 })
+
 /* The first field that asks for too much. With none, the name is NULL. */
 struct rs_fi_excess {
 	const char *name;

@@ -103,19 +103,15 @@ static bool port_suits(struct request *request, const struct rs_port *port)
 	    name_differs(rs_device_name(&request->domain->core.rail.device),
 			 port->device))
 		return false;
-	if (hints) {
-		if ((hints->domain_attr &&
-		     name_differs(hints->domain_attr->name, port->device)) ||
-		    (hints->fabric_attr &&
-		     name_differs(hints->fabric_attr->name, port->subnet.text)))
-			return false;
-		excess = rs_fi_excess_on(hints, rs_fi_kind_of(hints), port);
-		if (excess.name) {
-			refuse_excess(request, excess);
-			return false;
-		}
-	}
-	return true;
+	if (!hints)
+		return true;
+	if (name_differs(RS_HINT(hints, domain_attr)->name, port->device) ||
+	    name_differs(RS_HINT(hints, fabric_attr)->name, port->subnet.text))
+		return false;
+	excess = rs_fi_excess_on(hints, rs_fi_kind_of(hints), port);
+	if (excess.name)
+		refuse_excess(request, excess);
+	return !excess.name;
 }
 
 /* A server that gives a port and no host listens on the wildcard address. */
@@ -127,29 +123,22 @@ static bool listens_anywhere(const struct request *request,
 	       !request->ends.dest.sa.sa_family;
 }
 
-static void echo_handles(struct fi_info *info, const struct fi_info *hints)
-{
-	if (info->ep_attr->type == FI_EP_MSG)
-		info->handle = hints->handle;
-	if (hints->domain_attr)
-		info->domain_attr->domain = hints->domain_attr->domain;
-	if (hints->fabric_attr)
-		info->fabric_attr->fabric = hints->fabric_attr->fabric;
-}
-
 static struct fi_info *make_info(const struct request *request,
 				 enum rs_ep_type kind,
 				 const struct rs_port *port)
 {
+	const struct fi_info *hints = request->hints;
 	const struct ends *ends = &request->ends;
 	struct fi_info *info = fi_allocinfo();
 	union rs_addr source = port->addr;
 
 	if (!info)
 		return NULL;
-	rs_fi_fill_attrs(info, request->hints, kind, port);
-	if (request->hints)
-		echo_handles(info, request->hints);
+	rs_fi_fill_attrs(info, hints, kind, port);
+	if (hints && info->ep_attr->type == FI_EP_MSG)
+		info->handle = hints->handle;
+	info->domain_attr->domain = RS_HINT(hints, domain_attr)->domain;
+	info->fabric_attr->fabric = RS_HINT(hints, fabric_attr)->fabric;
 	if (request->options.auto_progress)
 		info->domain_attr->data_progress = FI_PROGRESS_AUTO;
 	if (listens_anywhere(request, kind))
@@ -366,9 +355,8 @@ static int refuse_hints(struct request *request, enum rs_ep_type kind)
 	const struct fi_info *hints = request->hints;
 	const char *unmet = rs_fi_unmet_hint(hints, kind);
 	struct rs_fi_excess excess = rs_fi_excess_of(hints, kind);
-	uint64_t absent = (hints->caps |
-			   (hints->tx_attr ? hints->tx_attr->caps : 0) |
-			   (hints->rx_attr ? hints->rx_attr->caps : 0)) &
+	uint64_t absent = (hints->caps | RS_HINT(hints, tx_attr)->caps |
+			   RS_HINT(hints, rx_attr)->caps) &
 			  ~rs_fi_caps_of(kind);
 	char names[256];
 
@@ -392,12 +380,8 @@ static int refuse_hints(struct request *request, enum rs_ep_type kind)
 static int take_open_objects(struct request *request)
 {
 	const struct fi_info *hints = request->hints;
-	struct fid_fabric *fabric = hints->fabric_attr ?
-					    hints->fabric_attr->fabric :
-					    NULL;
-	struct fid_domain *domain = hints->domain_attr ?
-					    hints->domain_attr->domain :
-					    NULL;
+	struct fid_fabric *fabric = RS_HINT(hints, fabric_attr)->fabric;
+	struct fid_domain *domain = RS_HINT(hints, domain_attr)->domain;
 
 	if ((fabric && fabric->ops->domain != rs_fi_domain_open) ||
 	    (domain && domain->mr != &rs_fi_mr_ops))
@@ -417,8 +401,7 @@ static int take_hints(struct request *request)
 	const struct fi_info *hints = request->hints;
 	enum rs_ep_type first = rs_fi_kind_of(hints);
 
-	if (hints->fabric_attr)
-		request->chosen |= names_us(hints->fabric_attr->prov_name);
+	request->chosen |= names_us(RS_HINT(hints, fabric_attr)->prov_name);
 	if (first == RS_EP_RAW)
 		request->kinds = 1U << RS_EP_RAW;
 	for (enum rs_ep_type kind = RS_EP_RDM; kind <= RS_EP_RAW; kind++)

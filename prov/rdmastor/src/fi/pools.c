@@ -14,8 +14,7 @@ static int alloc_pages(struct fid_domain *fid, void **pages, size_t count)
 	if (count && !pages)
 		return -FI_EINVAL;
 	rs_lock(&domain->core.rail.pools.lock);
-	err = rs_pages_alloc(&domain->core.rail.pools, &domain->fmr->pages,
-			     pages, count);
+	err = rs_pages_alloc(&domain->fmr->pages, pages, count);
 	rs_unlock(&domain->core.rail.pools.lock);
 	return err;
 }
@@ -28,8 +27,7 @@ static int free_pages(struct fid_domain *fid, void *const *pages, size_t count)
 	if (count && !pages)
 		return -FI_EINVAL;
 	rs_lock(&domain->core.rail.pools.lock);
-	err = rs_pages_free(&domain->core.rail.pools, &domain->fmr->pages,
-			    pages, count);
+	err = rs_pages_free(&domain->fmr->pages, pages, count);
 	rs_unlock(&domain->core.rail.pools.lock);
 	return err;
 }

@@ -105,7 +105,6 @@ int rs_device_open(struct rs_device *device, const char *name)
 	rs_device_limits_from(&device->limits, &attr);
 	rs_locality_find(&device->locality, device->verbs->device);
 	device->quirks = quirks_of(&device->locality);
-	device->quarantine = (struct rs_quarantine){ 0 };
 	device->inline_size = INLINE_WANTED;
 	guard_against_fork();
 	return 0;
@@ -113,7 +112,6 @@ int rs_device_open(struct rs_device *device, const char *name)
 
 void rs_device_close(struct rs_device *device)
 {
-	rs_quarantine_destroy(&device->quarantine);
 	ibv_dealloc_pd(device->pd);
 	ibv_close_device(device->verbs);
 }
@@ -123,20 +121,21 @@ const char *rs_device_name(const struct rs_device *device)
 	return ibv_get_device_name(device->verbs->device);
 }
 
-bool rs_device_is_infiniband(const struct rs_device *device, uint8_t port)
+struct rs_port_status rs_device_port(const struct rs_device *device,
+				     uint8_t port)
 {
 	struct ibv_port_attr attr;
+	int err = ibv_query_port(device->verbs, port, &attr);
 
-	return !ibv_query_port(device->verbs, port, &attr) &&
-	       attr.link_layer != IBV_LINK_LAYER_ETHERNET;
-}
-
-bool rs_device_port_is_down(const struct rs_device *device, uint8_t port)
-{
-	struct ibv_port_attr attr;
-
-	return !ibv_query_port(device->verbs, port, &attr) &&
-	       attr.state != IBV_PORT_ACTIVE;
+	if (err)
+		return (struct rs_port_status){ .err = -err };
+	return (struct rs_port_status){
+		.is_served = device->verbs->device->transport_type ==
+			     IBV_TRANSPORT_IB,
+		.is_infiniband = attr.link_layer != IBV_LINK_LAYER_ETHERNET,
+		.has_link = attr.state != IBV_PORT_DOWN,
+		.is_inactive = attr.state != IBV_PORT_ACTIVE,
+	};
 }
 
 static bool translate_event(const struct ibv_async_event *raw,

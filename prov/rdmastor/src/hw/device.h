@@ -12,7 +12,6 @@
 #include <infiniband/verbs.h>
 
 #include "hw/locality.h"
-#include "hw/quarantine.h"
 
 /* For the layers that name nothing of verbs. */
 #define RS_DEVICE_NAME_MAX IBV_SYSFS_NAME_MAX
@@ -54,7 +53,6 @@ struct rs_device {
 	struct rs_device_limits limits;
 	struct rs_device_quirks quirks;
 	struct rs_locality locality;
-	struct rs_quarantine quarantine;
 	/* The largest inline size that ibv_create_qp() has not refused. */
 	atomic_uint inline_size;
 };
@@ -104,8 +102,16 @@ void rs_device_limits_from(struct rs_device_limits *limits,
 			   const struct ibv_device_attr *attr);
 const char *rs_device_name(const struct rs_device *device);
 
-bool rs_device_is_infiniband(const struct rs_device *device, uint8_t port);
-bool rs_device_port_is_down(const struct rs_device *device, uint8_t port);
+/* If the port cannot be queried, @err is set and the rest is false. */
+struct rs_port_status {
+	int err;
+	/* It is InfiniBand or RoCE. */
+	bool is_served;
+	bool is_infiniband, has_link, is_inactive;
+};
+
+struct rs_port_status rs_device_port(const struct rs_device *device,
+				     uint8_t port);
 
 static inline int rs_device_fd(const struct rs_device *device)
 {

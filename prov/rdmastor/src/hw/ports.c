@@ -182,24 +182,6 @@ void rs_ports_replace_loopback(union rs_addr *addr)
 	free(ports);
 }
 
-int rs_ports_query(const struct rs_device *device, uint8_t number,
-		   struct rs_port_status *status)
-{
-	struct ibv_port_attr attr;
-	int err = ibv_query_port(device->verbs, number, &attr);
-
-	if (err)
-		return -err;
-	*status = (struct rs_port_status){
-		.is_served = device->verbs->device->transport_type ==
-			     IBV_TRANSPORT_IB,
-		.has_link = attr.state != IBV_PORT_DOWN,
-		.is_active = attr.state == IBV_PORT_ACTIVE,
-		.ethernet = attr.link_layer == IBV_LINK_LAYER_ETHERNET,
-	};
-	return 0;
-}
-
 void rs_ports_each_device(void (*visit)(const char *name, void *arg), void *arg)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL);

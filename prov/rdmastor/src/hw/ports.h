@@ -44,18 +44,6 @@ int rs_ports_list(struct rs_port **ports, enum rs_reach reach);
  */
 void rs_ports_replace_loopback(union rs_addr *addr);
 
-/* Why a port may be missing from the list. */
-struct rs_port_status {
-	/* It is InfiniBand or RoCE. */
-	bool is_served;
-	bool has_link;
-	bool is_active;
-	bool ethernet;
-};
-
-int rs_ports_query(const struct rs_device *device, uint8_t number,
-		   struct rs_port_status *status);
-
 /* Visits every verbs device, even those with no usable port. */
 void rs_ports_each_device(void (*visit)(const char *name, void *arg),
 			  void *arg);

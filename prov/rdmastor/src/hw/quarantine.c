@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/os.h"
-#include "hw/device.h"
 
 /* Limits on held rkeys. All processes share the device's MRs. */
 #define MAX_HELD_BYTES (256 * RS_MIB)
@@ -63,16 +62,16 @@ void rs_quarantine_destroy(struct rs_quarantine *keys)
 	rs_table_destroy(&keys->by_key);
 	free(keys->ring);
 	free(keys->page.iov_base);
-	*keys = (struct rs_quarantine){ 0 };
 }
 
 /*
  * Reregistering keeps the rkey. Where the device cannot do that, a new MR is
  * likely to get the same index. Returns NULL on failure; @mr is consumed.
  */
-static struct ibv_mr *move_to_page(struct rs_device *device, struct ibv_mr *mr)
+static struct ibv_mr *move_to_page(struct rs_quarantine *keys,
+				   struct ibv_mr *mr)
 {
-	const struct iovec *page = &device->quarantine.page;
+	const struct iovec *page = &keys->page;
 
 	if (!ibv_rereg_mr(mr,
 			  IBV_REREG_MR_CHANGE_TRANSLATION |
@@ -80,20 +79,19 @@ static struct ibv_mr *move_to_page(struct rs_device *device, struct ibv_mr *mr)
 			  NULL, page->iov_base, page->iov_len, 0))
 		return mr;
 	rs_mr_deregister(mr);
-	rs_mr_register(device, page->iov_base, page->iov_len,
+	rs_mr_register(keys->device, page->iov_base, page->iov_len,
 		       (uintptr_t)page->iov_base, 0, &mr);
 	return mr;
 }
 
-static void hold(struct rs_device *device, struct rs_dead_key *key,
+static void hold(struct rs_quarantine *keys, struct rs_dead_key *key,
 		 struct ibv_mr *mr)
 {
-	struct rs_quarantine *keys = &device->quarantine;
 	size_t budget = rs_min(rs_memlock_limit() / SHARE_OF_LOCK_LIMIT,
 			       MAX_HELD_BYTES);
 	/* The device keeps the old translation table, with an entry a page. */
 	size_t addresses = mr->length / keys->page.iov_len;
-	struct ibv_mr *holder = move_to_page(device, mr);
+	struct ibv_mr *holder = move_to_page(keys, mr);
 
 	if (!holder)
 		return;
@@ -103,15 +101,14 @@ static void hold(struct rs_device *device, struct rs_dead_key *key,
 	keys->held++;
 	keys->held_bytes += key->bytes;
 	while (keys->held_bytes > budget ||
-	       keys->held > device->limits.regions / SHARE_OF_MRS)
+	       keys->held > keys->device->limits.regions / SHARE_OF_MRS)
 		forget_oldest(keys);
 }
 
-int rs_quarantine_avoid(struct rs_device *device, struct ibv_mr **mr,
+int rs_quarantine_avoid(struct rs_quarantine *keys, struct ibv_mr **mr,
 			uint64_t iova, unsigned int access)
 {
 	const struct iovec memory = { (*mr)->addr, (*mr)->length };
-	struct rs_quarantine *keys = &device->quarantine;
 	int err = keys->ring ? 0 : init(keys);
 
 	for (int attempt = 0; !err && attempt < MAX_ATTEMPTS; attempt++) {
@@ -120,27 +117,26 @@ int rs_quarantine_avoid(struct rs_device *device, struct ibv_mr **mr,
 
 		if (!dead)
 			return 0;
-		hold(device, rs_container_of(dead, struct rs_dead_key, node),
+		hold(keys, rs_container_of(dead, struct rs_dead_key, node),
 		     *mr);
-		err = rs_mr_register(device, memory.iov_base, memory.iov_len,
-				     iova, access, mr);
+		err = rs_mr_register(keys->device, memory.iov_base,
+				     memory.iov_len, iova, access, mr);
 	}
 	rs_mr_deregister(*mr);
 	*mr = NULL;
 	return err ? err : -ENOMEM;
 }
 
-void rs_quarantine_add(struct rs_device *device, struct ibv_mr *mr)
+void rs_quarantine_add(struct rs_quarantine *keys, struct ibv_mr *mr)
 {
-	struct rs_quarantine *keys = &device->quarantine;
 	struct rs_dead_key *key;
 
 	if (keys->next - keys->oldest == RS_QUARANTINE_KEYS)
 		forget_oldest(keys);
 	key = &keys->ring[keys->next++ % RS_QUARANTINE_KEYS];
 	rs_table_insert(&keys->by_key, &key->node, mr->rkey);
-	if (device->quirks.repeats_keys)
-		hold(device, key, mr);
+	if (keys->device->quirks.repeats_keys)
+		hold(keys, key, mr);
 	else
 		rs_mr_deregister(mr);
 }

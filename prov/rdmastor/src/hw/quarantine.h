@@ -15,18 +15,17 @@
 #ifndef RS_HW_QUARANTINE_H
 #define RS_HW_QUARANTINE_H
 
-#include <infiniband/verbs.h>
 #include <sys/uio.h>
 
 #include "base/table.h"
+#include "hw/device.h"
 
 /* A revoked rkey is not used again until this many more have been revoked. */
 #define RS_QUARANTINE_KEYS 32768
 
-struct rs_device;
-
-/* Zeroed, it remembers nothing. */
+/* It starts zeroed, but for the device. */
 struct rs_quarantine {
+	struct rs_device *device;
 	/* The two indexes only grow, and are used modulo the ring's size. */
 	struct rs_dead_key *ring;
 	size_t oldest, next;
@@ -41,10 +40,10 @@ struct rs_quarantine {
  * Registers *@mr again, with the same @iova and @access, until its rkey is not
  * in quarantine. On failure it is deregistered, and NULL.
  */
-int rs_quarantine_avoid(struct rs_device *device, struct ibv_mr **mr,
+int rs_quarantine_avoid(struct rs_quarantine *keys, struct ibv_mr **mr,
 			uint64_t iova, unsigned int access);
 /* Deregisters or holds an MR that has been through the call above. */
-void rs_quarantine_add(struct rs_device *device, struct ibv_mr *mr);
+void rs_quarantine_add(struct rs_quarantine *keys, struct ibv_mr *mr);
 
 void rs_quarantine_destroy(struct rs_quarantine *keys);
 

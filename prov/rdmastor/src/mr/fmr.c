@@ -33,7 +33,7 @@ struct rs_fmr *rs_fmr_create(struct rs_mr_pools *pools)
 		free(fmr);
 		return NULL;
 	}
-	fmr->pools = pools;
+	fmr->pools = fmr->pages.pools = pools;
 	pools->fmr = fmr;
 	return fmr;
 }
@@ -66,7 +66,7 @@ void rs_fmr_destroy(struct rs_fmr *fmr)
 		while ((bounce = take_spare(fmr, order)))
 			bounce_free(fmr, bounce);
 	rs_aliases_destroy(&fmr->aliases);
-	rs_pages_destroy(fmr->pools, &fmr->pages);
+	rs_pages_destroy(&fmr->pages);
 	fmr->pools->fmr = NULL;
 	free(fmr);
 }

@@ -11,25 +11,24 @@ struct rs_arena {
 	bool taken[ARENA_PAGES];
 };
 
-static void arena_free(struct rs_mr_pools *pools, struct rs_pages *pool,
-		       struct rs_arena *arena)
+static void arena_free(struct rs_pages *pool, struct rs_arena *arena)
 {
 	rs_range_remove(&pool->arenas, &arena->range);
-	rs_mr_cache_unmap(pools, &arena->range);
+	rs_mr_cache_unmap(pool->pools, &arena->range);
 	free(arena);
 }
 
-void rs_pages_destroy(struct rs_mr_pools *pools, struct rs_pages *pool)
+void rs_pages_destroy(struct rs_pages *pool)
 {
 	struct rs_range *range;
 
 	while ((range = rs_range_find(&pool->arenas, RS_EVERY_ADDRESS)))
-		arena_free(pools, pool,
+		arena_free(pool,
 			   rs_container_of(range, struct rs_arena, range));
 	free(pool->free);
 }
 
-static int grow(struct rs_mr_pools *pools, struct rs_pages *pool)
+static int grow(struct rs_pages *pool)
 {
 	void **stack = reallocarray(pool->free, pool->count + ARENA_PAGES,
 				    sizeof(*stack));
@@ -39,69 +38,67 @@ static int grow(struct rs_mr_pools *pools, struct rs_pages *pool)
 		return -ENOMEM;
 	pool->free = stack;
 	arena = calloc(1, sizeof(*arena));
-	if (!arena || rs_mr_cache_map(pools, &arena->range,
-				      ARENA_PAGES * pools->page_size)) {
+	if (!arena || rs_mr_cache_map(pool->pools, &arena->range,
+				      ARENA_PAGES * pool->pools->page_size)) {
 		free(arena);
 		return -ENOMEM;
 	}
-	rs_pools_place(pools, arena->range);
+	rs_pools_place(pool->pools, arena->range);
 	if (rs_range_insert(&pool->arenas, &arena->range)) {
-		arena_free(pools, pool, arena);
+		arena_free(pool, arena);
 		return -ENOMEM;
 	}
 
 	/* Below the pages that are cache-warm, and to be popped in order. */
 	memmove(stack + ARENA_PAGES, stack, pool->free_count * sizeof(*stack));
 	for (size_t i = 0; i < ARENA_PAGES; i++)
-		stack[i] =
-			(void *)(arena->range.end - (i + 1) * pools->page_size);
+		stack[i] = (void *)(arena->range.end -
+				    (i + 1) * pool->pools->page_size);
 	pool->free_count += ARENA_PAGES;
 	pool->count += ARENA_PAGES;
 	return 0;
 }
 
 /* Fails if @page is not from the pool, or is in that state already. */
-static bool mark(const struct rs_mr_pools *pools, struct rs_pages *pool,
-		 const void *page, bool taken)
+static bool mark(struct rs_pages *pool, const void *page, bool taken)
 {
 	uintptr_t addr = (uintptr_t)page;
 	struct rs_range *found = rs_range_find(&pool->arenas,
 					       rs_range_at(page, 1));
 	bool *state;
 
-	if (!found || addr % pools->page_size)
+	if (!found || addr % pool->pools->page_size)
 		return false;
 	state = &rs_container_of(found, struct rs_arena, range)
-			 ->taken[(addr - found->start) / pools->page_size];
+			 ->taken[(addr - found->start) /
+				 pool->pools->page_size];
 	if (*state == taken)
 		return false;
 	*state = taken;
 	return true;
 }
 
-int rs_pages_alloc(struct rs_mr_pools *pools, struct rs_pages *pool,
-		   void **pages, size_t count)
+int rs_pages_alloc(struct rs_pages *pool, void **pages, size_t count)
 {
 	pool->hits += pool->free_count >= count;
 	pool->misses += pool->free_count < count;
 	while (pool->free_count < count)
-		if (grow(pools, pool))
+		if (grow(pool))
 			return -ENOMEM;
 	for (size_t i = 0; i < count; i++) {
 		pages[i] = pool->free[--pool->free_count];
-		mark(pools, pool, pages[i], true);
+		mark(pool, pages[i], true);
 	}
 	return 0;
 }
 
-int rs_pages_free(struct rs_mr_pools *pools, struct rs_pages *pool,
-		  void *const *pages, size_t count)
+int rs_pages_free(struct rs_pages *pool, void *const *pages, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		if (mark(pools, pool, pages[i], false))
+		if (mark(pool, pages[i], false))
 			continue;
 		while (i)
-			mark(pools, pool, pages[--i], true);
+			mark(pool, pages[--i], true);
 		return -EINVAL;
 	}
 	while (count)

@@ -9,8 +9,9 @@
 
 #include "mr/pools.h"
 
-/* Zeroed, it is empty. */
+/* It starts zeroed, but for @pools. */
 struct rs_pages {
+	struct rs_mr_pools *pools;
 	struct rs_range_index arenas;
 	/* A stack, with room for every page. */
 	void **free;
@@ -21,13 +22,11 @@ struct rs_pages {
 	uint64_t misses;
 };
 
-void rs_pages_destroy(struct rs_mr_pools *pools, struct rs_pages *pool);
+void rs_pages_destroy(struct rs_pages *pool);
 
 /* Both do all or nothing. A freed list is allocated again in its order. */
-int rs_pages_alloc(struct rs_mr_pools *pools, struct rs_pages *pool,
-		   void **pages, size_t count);
-int rs_pages_free(struct rs_mr_pools *pools, struct rs_pages *pool,
-		  void *const *pages, size_t count);
+int rs_pages_alloc(struct rs_pages *pool, void **pages, size_t count);
+int rs_pages_free(struct rs_pages *pool, void *const *pages, size_t count);
 
 /* Whether @range lies within one arena. */
 bool rs_pages_hold(const struct rs_pages *pool, struct rs_range range);

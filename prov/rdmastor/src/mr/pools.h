@@ -20,6 +20,7 @@
 #include "base/lock.h"
 #include "base/options.h"
 #include "base/table.h"
+#include "hw/quarantine.h"
 #include "hw/topology.h"
 #include "mr/cache.h"
 #include "mr/mw_pool.h"
@@ -47,6 +48,7 @@ struct rs_mr_pools {
 	uint64_t repair_at;
 
 	struct rs_mr_cache cache;
+	struct rs_quarantine quarantine;
 	struct rs_mw_pool windows;
 	/* Type 2 MWs for raw endpoints, if those above are of type 1. */
 	struct rs_mw_pool mw2_pool;

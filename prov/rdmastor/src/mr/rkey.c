@@ -52,7 +52,7 @@ static int open_on_mr(struct rs_mr_pools *pools, struct rs_rkey *rkey)
 	rkey->err = register_uncached(pools, rkey, access);
 	if (rkey->err)
 		return rkey->err;
-	rkey->err = rs_quarantine_avoid(pools->device, mr_of(rkey),
+	rkey->err = rs_quarantine_avoid(&pools->quarantine, mr_of(rkey),
 					iova_of(rkey), access);
 	if (rkey->err) {
 		put_mr(pools, rkey);
@@ -70,7 +70,7 @@ static void release(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 {
 	rs_assert(rkey->state != RS_RKEY_DEAD);
 	if (!rkey->mw) {
-		rs_quarantine_add(pools->device, *mr_of(rkey));
+		rs_quarantine_add(&pools->quarantine, *mr_of(rkey));
 		*mr_of(rkey) = NULL;
 	} else if (unbound) {
 		rs_mw_put(pools, rkey->mw);

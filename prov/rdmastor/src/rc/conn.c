@@ -199,8 +199,9 @@ void rs_rc_disconnect_qp(struct rs_rc_conn *conn)
 static void explain_timeout(struct rs_rc_conn *conn)
 {
 	if (!conn->base.was_open ||
-	    !rs_device_port_is_down(&conn->base.iface->rail->device,
-				    rs_cm_port(conn->id))) {
+	    !rs_device_port(&conn->base.iface->rail->device,
+			    rs_cm_port(conn->id))
+		     .is_inactive) {
 		rs_route_invalidate(conn);
 		return;
 	}

@@ -58,8 +58,8 @@ static bool query_port(const struct rs_routes *routes,
 
 static struct rs_route_port *open_port(struct rs_routes *routes, uint8_t number)
 {
-	bool is_infiniband =
-		rs_device_is_infiniband(&routes->iface->rail->device, number);
+	const struct rs_device *device = &routes->iface->rail->device;
+	bool is_infiniband = rs_device_port(device, number).is_infiniband;
 	struct rs_route_port *port = calloc(1, sizeof(*port));
 
 	if (!port)
@@ -144,8 +144,9 @@ void rs_routes_port_changed(struct rs_routes *routes, uint32_t number)
 	bool is_unused = !port;
 
 	/* The records of other processes go too. */
-	if (is_unused && rs_device_is_infiniband(&routes->iface->rail->device,
-						 (uint8_t)number))
+	if (is_unused &&
+	    rs_device_port(&routes->iface->rail->device, (uint8_t)number)
+		    .is_infiniband)
 		port = open_port(routes, (uint8_t)number);
 	if (!port)
 		return;

@@ -310,7 +310,7 @@ static void fuzz_address(char *text)
 	const char *node = strsep(&text, " "), *service = strsep(&text, " ");
 	const size_t hosts = text ? (uint32_t)strtoul(text, &text, 10) : 0;
 	const size_t ports = text ? (uint32_t)strtoul(text, NULL, 10) : 0;
-	union rs_addr first, nth, again;
+	union rs_addr nth;
 	struct rs_addrs all;
 
 	if (rs_addr_resolve_nth(&all, node, hosts, service, ports, AF_UNSPEC))
@@ -321,14 +321,14 @@ static void fuzz_address(char *text)
 				rs_addr_port(&nth),
 			"%zu after %s is not %u", ports, service,
 			rs_addr_port(&nth));
-	if (!rs_addr_resolve(&first, node, service, AF_UNSPEC, true))
-		REQUIRE(host_number(&nth) >= host_number(&first) &&
-			host_number(&nth) - host_number(&first) == hosts);
+	if (!rs_addr_resolve_all(&all, node, service, AF_UNSPEC, true))
+		REQUIRE(host_number(&nth) >= host_number(&all.at[0]) &&
+			host_number(&nth) - host_number(&all.at[0]) == hosts);
 	else if (hosts && !strstr(node, "://"))
 		check_name(node, hosts);
-	REQUIRE(!rs_addr_resolve(&again, rs_addr_format_host(&nth).text, NULL,
-				 AF_UNSPEC, true));
-	REQUIRE(rs_addr_same_host(&nth, &again));
+	REQUIRE(!rs_addr_resolve_all(&all, rs_addr_format_host(&nth).text, NULL,
+				     AF_UNSPEC, true));
+	REQUIRE(rs_addr_same_host(&nth, &all.at[0]));
 }
 
 /* The kernel's text */

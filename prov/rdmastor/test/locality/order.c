@@ -27,9 +27,11 @@ static struct rs_port *add(const char *label, int node, const char *subnet)
 {
 	struct rs_port *port = &ports[count++];
 	char host[INET6_ADDRSTRLEN];
+	struct rs_addrs addrs;
 
 	snprintf(host, sizeof(host), "%.*s", (int)strcspn(subnet, "/"), subnet);
-	cr_assert(!rs_addr_resolve(&port->addr, host, NULL, AF_UNSPEC, true));
+	cr_assert(!rs_addr_resolve_all(&addrs, host, NULL, AF_UNSPEC, true));
+	port->addr = addrs.at[0];
 	snprintf(port->subnet.text, sizeof(port->subnet.text), "%s", subnet);
 	snprintf(port->firmware, sizeof(port->firmware), "%s", label);
 	port->locality.device[0] = label[0];

@@ -45,13 +45,15 @@ struct host *host_open_on(void (*add_iface)(struct rs_worker *worker))
 	struct host *host = calloc(1, sizeof(*host));
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 	static bool defined;
+	struct rs_addrs addrs;
 	union rs_addr name;
 
 	if (!defined)
 		rs_options_define();
 	defined = true;
 
-	cr_assert(!rs_addr_resolve(&name, SIM_ADDR, "0", AF_INET, true));
+	cr_assert(!rs_addr_resolve_all(&addrs, SIM_ADDR, "0", AF_INET, true));
+	name = addrs.at[0];
 	host->domain.dump = rs_domain_dump;
 	cr_assert(!rs_domain_open(&host->domain, ibv_get_device_name(*devices),
 				  &name));

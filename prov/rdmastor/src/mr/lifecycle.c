@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Opening, maintaining, dumping and closing all of a device's pools. */
 #include "mr/pools.h"
 
 #include <unistd.h>
@@ -15,7 +16,7 @@ int rs_pools_open(struct rs_mr_pools *pools, struct rs_device *device,
 {
 	int err = -ENOMEM;
 
-	pools->device = device;
+	pools->device = pools->quarantine.device = device;
 	pools->options = options;
 	rs_lock_init(&pools->lock, shared);
 	pools->page_size = (size_t)sysconf(_SC_PAGESIZE);
@@ -47,6 +48,7 @@ void rs_pools_close(struct rs_mr_pools *pools)
 {
 	rs_mw_pools_close(pools);
 	rs_mr_cache_destroy(pools);
+	rs_quarantine_destroy(&pools->quarantine);
 	rs_table_destroy(&pools->device_keys);
 	rs_table_destroy(&pools->chosen_keys);
 	rs_pools_free_mr(pools->flush_page);
