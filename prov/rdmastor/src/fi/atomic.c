@@ -10,18 +10,17 @@ enum form {
 	COMPARE
 };
 
-struct elements {
-	const struct fi_ioc *pieces;
+struct ioc_vec {
+	const struct fi_ioc *ioc;
 	size_t count;
 };
 
-/* What every call comes down to. */
-struct request {
+/* A call's local buffers. Those that its form does not have are unused. */
+struct buffers {
 	enum form form;
-	struct fi_msg_atomic msg;
-	struct elements compares;
-	struct elements results;
-	uint64_t flags;
+	struct ioc_vec operands;
+	struct ioc_vec compares;
+	struct ioc_vec results;
 };
 
 /* Gives the size of an element, and how many one call can take. */
@@ -53,34 +52,33 @@ int rs_fi_query_atomic(struct fid_domain *domain, enum fi_datatype type,
 	return look_up(flags ? FETCH : BASE, type, op, attr);
 }
 
-/* Turns pieces that must hold @count elements of @size into bytes. */
-static bool to_bytes(struct elements from, size_t count, size_t size,
+/* Converts @from to bytes. Fails unless it has @count elements of @size. */
+static bool to_bytes(struct ioc_vec from, size_t count, size_t size,
 		     struct rs_iov *iov)
 {
 	struct iovec pieces[RS_IOV_LIMIT];
 
-	if (from.count > RS_IOV_LIMIT || (from.count && !from.pieces))
+	if (from.count > RS_IOV_LIMIT || (from.count && !from.ioc))
 		return false;
 	for (size_t i = 0; i < from.count; i++) {
-		if (from.pieces[i].count > count ||
-		    (from.pieces[i].count && !from.pieces[i].addr))
+		if (from.ioc[i].count > count ||
+		    (from.ioc[i].count && !from.ioc[i].addr))
 			return false;
-		count -= from.pieces[i].count;
-		pieces[i] = (struct iovec){ from.pieces[i].addr,
-					    from.pieces[i].count * size };
+		count -= from.ioc[i].count;
+		pieces[i] = (struct iovec){ from.ioc[i].addr,
+					    from.ioc[i].count * size };
 	}
 	rs_iov_set(iov, pieces, from.count);
 	return !count;
 }
 
-static int check(const struct rs_fi_ep *ep, const struct request *request,
+static int check(const struct rs_fi_ep *ep, const struct buffers *buffers,
+		 const struct fi_msg_atomic *msg, uint64_t flags,
 		 struct rs_atomic_call *atomic, struct rs_iov *results)
 {
-	const struct fi_msg_atomic *msg = &request->msg;
-	const struct elements operands = { msg->msg_iov, msg->iov_count };
 	struct fi_atomic_attr attr;
 	size_t count = 0;
-	int err = look_up(request->form, msg->datatype, msg->op, &attr);
+	int err = look_up(buffers->form, msg->datatype, msg->op, &attr);
 
 	if (err)
 		return err;
@@ -92,7 +90,7 @@ static int check(const struct rs_fi_ep *ep, const struct request *request,
 			return -FI_EMSGSIZE;
 		count += msg->rma_iov[i].count;
 	}
-	if (request->flags & FI_INJECT && count * attr.size > ep->inject_size)
+	if (flags & FI_INJECT && count * attr.size > ep->inject_size)
 		return -FI_EMSGSIZE;
 
 	*atomic = (struct rs_atomic_call){ .type = msg->datatype,
@@ -100,88 +98,77 @@ static int check(const struct rs_fi_ep *ep, const struct request *request,
 					   .targets = msg->rma_iov,
 					   .target_count = msg->rma_iov_count };
 	if ((msg->op != FI_ATOMIC_READ &&
-	     !to_bytes(operands, count, attr.size, &atomic->operands)) ||
-	    (request->form == COMPARE &&
-	     !to_bytes(request->compares, count, attr.size,
+	     !to_bytes(buffers->operands, count, attr.size,
+		       &atomic->operands)) ||
+	    (buffers->form == COMPARE &&
+	     !to_bytes(buffers->compares, count, attr.size,
 		       &atomic->compares)) ||
-	    (request->form != BASE &&
-	     !to_bytes(request->results, count, attr.size, results)))
+	    (buffers->form != BASE &&
+	     !to_bytes(buffers->results, count, attr.size, results)))
 		return -FI_EINVAL;
 	return 0;
 }
 
-static ssize_t submit(struct fid_ep *fid, const struct request *request)
+static ssize_t submit(struct fid_ep *fid, const struct buffers *buffers,
+		      const struct fi_msg_atomic *msg, uint64_t flags)
 {
 	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
 	struct rs_atomic_call atomic;
 	struct rs_iov results = { 0 };
-	struct rs_call call;
+	struct rs_call call = { .ep = &ep->core,
+				.iov = results.piece,
+				.data = msg->data,
+				.context = msg->context,
+				.flags = flags & ~FI_INJECT };
 	int err;
 
 	if (!(ep->tx.allowed & FI_ATOMIC))
 		return ep->enabled ? -FI_EOPNOTSUPP : -FI_EOPBADSTATE;
-	err = check(ep, request, &atomic, &results);
+	err = check(ep, buffers, msg, flags, &atomic, &results);
 	if (err)
 		return err;
-	call = (struct rs_call){
-		.ep = &ep->core,
-		.iov = results.piece,
-		.count = results.count,
-		.data = request->msg.data,
-		.context = request->msg.context,
-		.flags = (request->flags & ~FI_INJECT) |
-			 (request->form == BASE ? 0 : FI_READ),
-	};
+	call.count = results.count;
+	if (buffers->form != BASE)
+		call.flags |= FI_READ;
 
-	rs_lock(&ep->proto->worker.lock);
-	err = rs_fi_find_peer(ep, request->msg.addr, &call.peer);
-	if (!err)
-		err = rs_ep_atomic(ep->proto, &call, &atomic);
-	rs_unlock(&ep->proto->worker.lock);
-	return err;
+	rs_guard_worker(ep);
+	err = rs_fi_find_peer(ep, msg->addr, &call.peer);
+	return err ?: rs_ep_atomic(ep->proto, &call, &atomic);
 }
 
-static ssize_t submit_msg(struct fid_ep *fid, struct request request,
-			  const struct fi_msg_atomic *msg)
+/* For the calls that take their operands from @msg. */
+static ssize_t submit_msg(struct fid_ep *fid, struct buffers buffers,
+			  const struct fi_msg_atomic *msg, uint64_t flags)
 {
 	if (!msg)
 		return -FI_EINVAL;
-	if (request.flags & ~RS_SEND_FLAGS)
+	if (flags & ~RS_SEND_FLAGS)
 		return -FI_EBADFLAGS;
-	request.msg = *msg;
-	request.flags |= rs_fi_ep_of(fid)->tx.forced_flags;
-	return submit(fid, &request);
+	buffers.operands = (struct ioc_vec){ msg->msg_iov, msg->iov_count };
+	return submit(fid, &buffers, msg,
+		      flags | rs_fi_ep_of(fid)->tx.forced_flags);
 }
 
-/* For the calls whose far side is one range, as long as the near side. */
-static ssize_t submit_range(struct fid_ep *fid, struct request request,
-			    uint64_t addr, uint64_t key)
+/* For the calls that name one remote range, as long as the local buffers. */
+static ssize_t submit_range(struct fid_ep *fid, const struct buffers *buffers,
+			    fi_addr_t dest, uint64_t addr, uint64_t key,
+			    enum fi_datatype type, enum fi_op op, void *context,
+			    uint64_t flags)
 {
-	struct elements near = { request.msg.msg_iov, request.msg.iov_count };
+	struct ioc_vec local = op == FI_ATOMIC_READ ? buffers->results :
+						      buffers->operands;
 	struct fi_rma_ioc range = { .addr = addr, .key = key };
+	const struct fi_msg_atomic msg = { .addr = dest,
+					   .rma_iov = &range,
+					   .rma_iov_count = 1,
+					   .datatype = type,
+					   .op = op,
+					   .context = context };
 
-	if (request.msg.op == FI_ATOMIC_READ)
-		near = request.results;
-	if (near.pieces && near.count <= RS_IOV_LIMIT)
-		for (size_t i = 0; i < near.count; i++)
-			range.count += near.pieces[i].count;
-	request.msg.rma_iov = &range;
-	request.msg.rma_iov_count = 1;
-	return submit(fid, &request);
-}
-
-static struct request make(struct fid_ep *fid, enum form form,
-			   struct elements operands, fi_addr_t dest,
-			   enum fi_datatype type, enum fi_op op, void *context)
-{
-	return (struct request){ .form = form,
-				 .msg = { .msg_iov = operands.pieces,
-					  .iov_count = operands.count,
-					  .addr = dest,
-					  .datatype = type,
-					  .op = op,
-					  .context = context },
-				 .flags = rs_fi_tx_flags(fid) };
+	if (local.ioc && local.count <= RS_IOV_LIMIT)
+		for (size_t i = 0; i < local.count; i++)
+			range.count += local.ioc[i].count;
+	return submit(fid, buffers, &msg, flags);
 }
 
 static ssize_t base_vector(struct fid_ep *fid, const struct fi_ioc *iov,
@@ -189,10 +176,10 @@ static ssize_t base_vector(struct fid_ep *fid, const struct fi_ioc *iov,
 			   uint64_t addr, uint64_t key, enum fi_datatype type,
 			   enum fi_op op, void *context)
 {
-	return submit_range(fid,
-			    make(fid, BASE, (struct elements){ iov, count },
-				 dest, type, op, context),
-			    addr, key);
+	const struct buffers buffers = { BASE, .operands = { iov, count } };
+
+	return submit_range(fid, &buffers, dest, addr, key, type, op, context,
+			    rs_fi_tx_flags(fid));
 }
 
 static ssize_t base_buffer(struct fid_ep *fid, const void *buf, size_t count,
@@ -211,19 +198,16 @@ static ssize_t base_inject(struct fid_ep *fid, const void *buf, size_t count,
 			   enum fi_datatype type, enum fi_op op)
 {
 	const struct fi_ioc operands = { (void *)buf, count };
-	struct request request = make(fid, BASE,
-				      (struct elements){ &operands, 1 }, dest,
-				      type, op, NULL);
+	const struct buffers buffers = { BASE, .operands = { &operands, 1 } };
 
-	request.flags = FI_INJECT;
-	return submit_range(fid, request, addr, key);
+	return submit_range(fid, &buffers, dest, addr, key, type, op, NULL,
+			    FI_INJECT);
 }
 
 static ssize_t base_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 			uint64_t flags)
 {
-	return submit_msg(fid, (struct request){ .form = BASE, .flags = flags },
-			  msg);
+	return submit_msg(fid, (struct buffers){ .form = BASE }, msg, flags);
 }
 
 static ssize_t fetch_vector(struct fid_ep *fid, const struct fi_ioc *iov,
@@ -232,12 +216,11 @@ static ssize_t fetch_vector(struct fid_ep *fid, const struct fi_ioc *iov,
 			    fi_addr_t dest, uint64_t addr, uint64_t key,
 			    enum fi_datatype type, enum fi_op op, void *context)
 {
-	struct request request = make(fid, FETCH,
-				      (struct elements){ iov, count }, dest,
-				      type, op, context);
+	const struct buffers buffers = { FETCH, .operands = { iov, count },
+					 .results = { results, result_count } };
 
-	request.results = (struct elements){ results, result_count };
-	return submit_range(fid, request, addr, key);
+	return submit_range(fid, &buffers, dest, addr, key, type, op, context,
+			    rs_fi_tx_flags(fid));
 }
 
 static ssize_t fetch_buffer(struct fid_ep *fid, const void *buf, size_t count,
@@ -245,8 +228,8 @@ static ssize_t fetch_buffer(struct fid_ep *fid, const void *buf, size_t count,
 			    fi_addr_t dest, uint64_t addr, uint64_t key,
 			    enum fi_datatype type, enum fi_op op, void *context)
 {
-	struct fi_ioc operands = { (void *)buf, count },
-		      results = { result, count };
+	const struct fi_ioc operands = { (void *)buf, count };
+	struct fi_ioc results = { result, count };
 
 	return fetch_vector(fid, &operands, NULL, 1, &results, NULL, 1, dest,
 			    addr, key, type, op, context);
@@ -256,12 +239,10 @@ static ssize_t fetch_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 			 struct fi_ioc *results, void **result_desc,
 			 size_t result_count, uint64_t flags)
 {
-	return submit_msg(
-		fid,
-		(struct request){ .form = FETCH,
-				  .results = { results, result_count },
-				  .flags = flags },
-		msg);
+	const struct buffers buffers = { FETCH,
+					 .results = { results, result_count } };
+
+	return submit_msg(fid, buffers, msg, flags);
 }
 
 static ssize_t
@@ -271,13 +252,13 @@ compare_vector(struct fid_ep *fid, const struct fi_ioc *iov, void **desc,
 	       size_t result_count, fi_addr_t dest, uint64_t addr, uint64_t key,
 	       enum fi_datatype type, enum fi_op op, void *context)
 {
-	struct request request = make(fid, COMPARE,
-				      (struct elements){ iov, count }, dest,
-				      type, op, context);
+	const struct buffers buffers = { COMPARE, .operands = { iov, count },
+					 .compares = { compares,
+						       compare_count },
+					 .results = { results, result_count } };
 
-	request.compares = (struct elements){ compares, compare_count };
-	request.results = (struct elements){ results, result_count };
-	return submit_range(fid, request, addr, key);
+	return submit_range(fid, &buffers, dest, addr, key, type, op, context,
+			    rs_fi_tx_flags(fid));
 }
 
 static ssize_t compare_buffer(struct fid_ep *fid, const void *buf, size_t count,
@@ -287,9 +268,9 @@ static ssize_t compare_buffer(struct fid_ep *fid, const void *buf, size_t count,
 			      uint64_t key, enum fi_datatype type,
 			      enum fi_op op, void *context)
 {
-	struct fi_ioc operands = { (void *)buf, count },
-		      results = { result, count };
+	const struct fi_ioc operands = { (void *)buf, count };
 	const struct fi_ioc compares = { (void *)compare, count };
+	struct fi_ioc results = { result, count };
 
 	return compare_vector(fid, &operands, NULL, 1, &compares, NULL, 1,
 			      &results, NULL, 1, dest, addr, key, type, op,
@@ -302,20 +283,19 @@ static ssize_t compare_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 			   void **result_desc, size_t result_count,
 			   uint64_t flags)
 {
-	return submit_msg(
-		fid,
-		(struct request){ .form = COMPARE,
-				  .compares = { compares, compare_count },
-				  .results = { results, result_count },
-				  .flags = flags },
-		msg);
+	const struct buffers buffers = {
+		COMPARE, .compares = { compares, compare_count },
+		.results = { results, result_count }
+	};
+
+	return submit_msg(fid, buffers, msg, flags);
 }
 
-static int give_count(struct fid_ep *fid, enum form form, enum fi_datatype type,
-		      enum fi_op op, size_t *count)
+static int max_count(struct fid_ep *fid, enum form form, enum fi_datatype type,
+		     enum fi_op op, size_t *count)
 {
 	struct fi_atomic_attr attr;
-	int err = rs_fi_ep_of(fid)->kind == RS_EP_RAW ?
+	int err = rs_fi_ep_of(fid)->type == RS_EP_RAW ?
 			  -FI_EOPNOTSUPP :
 			  look_up(form, type, op, &attr);
 
@@ -327,19 +307,19 @@ static int give_count(struct fid_ep *fid, enum form form, enum fi_datatype type,
 static int base_valid(struct fid_ep *fid, enum fi_datatype type, enum fi_op op,
 		      size_t *count)
 {
-	return give_count(fid, BASE, type, op, count);
+	return max_count(fid, BASE, type, op, count);
 }
 
 static int fetch_valid(struct fid_ep *fid, enum fi_datatype type, enum fi_op op,
 		       size_t *count)
 {
-	return give_count(fid, FETCH, type, op, count);
+	return max_count(fid, FETCH, type, op, count);
 }
 
 static int compare_valid(struct fid_ep *fid, enum fi_datatype type,
 			 enum fi_op op, size_t *count)
 {
-	return give_count(fid, COMPARE, type, op, count);
+	return max_count(fid, COMPARE, type, op, count);
 }
 
 struct fi_ops_atomic rs_fi_atomic_ops = {

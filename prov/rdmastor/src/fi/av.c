@@ -6,10 +6,9 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "fi/attrs.h"
 #include "fi/ep.h"
 
-#define FIRST_SIZE 16
+#define MIN_SIZE 16
 
 struct entry {
 	struct rs_node node;
@@ -25,8 +24,8 @@ struct rs_fi_av {
 	struct rs_fi_eq *eq;
 	/* Under the domain's lock. */
 	struct rs_list eps;
-	/* Guards the rest, and comes last in the order of locks. */
-	pthread_mutex_t lock;
+	/* Guards the rest. No other lock is taken under it. */
+	struct rs_mutex lock;
 	/* An fi_addr_t is an index. A free slot is NULL. */
 	struct entry **entries;
 	size_t size;
@@ -49,18 +48,14 @@ static void *extend(void *array, size_t size, size_t count, size_t new_count)
 	return longer;
 }
 
-/* Also gives the size of the table, if there is such an address. */
+/* Returns the size of the table, or zero if @addr is not in it. */
 static size_t look_up(struct rs_fi_av *av, fi_addr_t addr, union rs_addr *name)
 {
-	size_t size = 0;
-
-	pthread_mutex_lock(&av->lock);
-	if (holds(av, addr)) {
-		*name = av->entries[addr]->name;
-		size = av->size;
-	}
-	pthread_mutex_unlock(&av->lock);
-	return size;
+	rs_guard_mutex(&av->lock);
+	if (!holds(av, addr))
+		return 0;
+	*name = av->entries[addr]->name;
+	return av->size;
 }
 
 int rs_fi_av_attach_peer(struct rs_fi_ep *ep, fi_addr_t addr)
@@ -87,23 +82,19 @@ int rs_fi_av_attach_peer(struct rs_fi_ep *ep, fi_addr_t addr)
 	return ep->peers[addr] ? 0 : -FI_ENOMEM;
 }
 
-/* Where a name was inserted more than once, the earliest. */
+/* If @name was inserted more than once, this finds the earliest. */
 static fi_addr_t find(struct rs_fi_av *av, const union rs_addr *name)
 {
-	fi_addr_t addr = FI_ADDR_NOTAVAIL;
 	struct rs_node *node = NULL;
 
-	pthread_mutex_lock(&av->lock);
-	while (addr == FI_ADDR_NOTAVAIL &&
-	       (node = rs_table_find(&av->by_name, rs_addr_hash(name), node))) {
-		const struct entry *entry = rs_container_of(node, struct entry,
-							    node);
+	rs_guard_mutex(&av->lock);
+	while ((node = rs_table_find(&av->by_name, rs_addr_hash(name), node))) {
+		struct entry *entry = rs_container_of(node, struct entry, node);
 
 		if (!rs_addr_compare(&entry->name, name))
-			addr = entry->addr;
+			return entry->addr;
 	}
-	pthread_mutex_unlock(&av->lock);
-	return addr;
+	return FI_ADDR_NOTAVAIL;
 }
 
 static bool is_attached(const struct rs_fi_ep *ep, fi_addr_t addr)
@@ -111,7 +102,7 @@ static bool is_attached(const struct rs_fi_ep *ep, fi_addr_t addr)
 	return addr < ep->peer_slots && ep->peers[addr];
 }
 
-/* Removing an address finds the peer by its slot, so the peer is put there. */
+/* The peer is attached, so that fi_av_remove() can clear its fi_addr again. */
 void rs_fi_av_find_fi_addr(struct rs_cm_ep *cm_ep, struct rs_peer *peer)
 {
 	struct rs_fi_ep *ep = rs_container_of(cm_ep, struct rs_fi_ep, core.cm);
@@ -122,7 +113,7 @@ void rs_fi_av_find_fi_addr(struct rs_cm_ep *cm_ep, struct rs_peer *peer)
 		peer->fi_addr = addr;
 }
 
-static void forget_peer(struct rs_fi_ep *ep, fi_addr_t addr)
+static void detach_peer(struct rs_fi_ep *ep, fi_addr_t addr)
 {
 	if (!is_attached(ep, addr))
 		return;
@@ -135,7 +126,7 @@ int rs_fi_av_bind_ep(struct fid *fid, struct rs_fi_ep *ep)
 {
 	struct rs_fi_av *av = rs_fi_object(fid, av);
 
-	if (ep->av || ep->kind != RS_EP_RDM || av->domain != ep->domain)
+	if (ep->av || ep->type != RS_EP_RDM || av->domain != ep->domain)
 		return -FI_EINVAL;
 	ep->av = av;
 	rs_list_append(&av->eps, &ep->on_av);
@@ -145,7 +136,7 @@ int rs_fi_av_bind_ep(struct fid *fid, struct rs_fi_ep *ep)
 void rs_fi_av_unbind_ep(struct rs_fi_ep *ep)
 {
 	for (fi_addr_t addr = 0; addr < ep->peer_slots; addr++)
-		forget_peer(ep, addr);
+		detach_peer(ep, addr);
 	free(ep->peers);
 	rs_list_unlink(&ep->on_av);
 	ep->av = NULL;
@@ -153,7 +144,7 @@ void rs_fi_av_unbind_ep(struct rs_fi_ep *ep)
 
 static int make_room(struct rs_fi_av *av)
 {
-	size_t size = rs_max(FIRST_SIZE, 2 * av->size);
+	size_t size = rs_max(MIN_SIZE, 2 * av->size);
 	struct entry **entries;
 
 	while (holds(av, av->first_free))
@@ -179,6 +170,7 @@ static int insert_one(struct rs_fi_av *av, const union rs_addr *name,
 		rs_warn("cannot insert an address: it needs a host, a port, and the family of the domain's own\n");
 		return -FI_EINVAL;
 	}
+	rs_guard_mutex(&av->lock);
 	entry = make_room(av) ? NULL : malloc(sizeof(*entry));
 	if (!entry)
 		return -FI_ENOMEM;
@@ -187,100 +179,6 @@ static int insert_one(struct rs_fi_av *av, const union rs_addr *name,
 	av->entries[*addr] = entry;
 	rs_table_insert(&av->by_name, &entry->node, rs_addr_hash(name));
 	return 0;
-}
-
-/* The names of one insert. One that cannot be had comes with no family. */
-struct names {
-	void (*get)(const struct names *names, size_t index,
-		    union rs_addr *name);
-	size_t count;
-	/* The domain's address. */
-	const union rs_addr *own;
-	const char *bytes;
-	const char *node;
-	const char *service;
-	size_t services;
-};
-
-static void report_failure(struct rs_fi_av *av, struct fi_eq_entry entry,
-			   int err)
-{
-	struct rs_fi_event *event = rs_fi_event_create();
-
-	/* Without memory, the count and FI_ADDR_NOTAVAIL still tell. */
-	if (event)
-		rs_fi_eq_post_error(av->eq, event, &entry, err,
-				    (struct rs_private_data){ 0 });
-}
-
-static int insert(struct rs_fi_av *av, const struct names *names,
-		  fi_addr_t *addrs, uint64_t flags, void *context)
-{
-	struct fi_eq_entry entry = { .fid = &av->fid.fid, .context = context };
-	int *errors = flags & FI_SYNC_ERR ? context : NULL;
-	struct rs_fi_event *done = NULL;
-
-	if (flags & ~(FI_MORE | (av->is_async ? 0 : FI_SYNC_ERR)))
-		return -FI_EBADFLAGS;
-	if (names->count > INT_MAX || (flags & FI_SYNC_ERR && !context))
-		return -FI_EINVAL;
-	if (av->is_async) {
-		done = av->eq ? rs_fi_event_create() : NULL;
-		if (!done)
-			return av->eq ? -FI_ENOMEM : -FI_ENOEQ;
-	}
-
-	for (size_t i = 0; i < names->count; i++) {
-		fi_addr_t addr = FI_ADDR_NOTAVAIL;
-		union rs_addr name = { 0 };
-		int err;
-
-		names->get(names, i, &name);
-		rs_ports_replace_loopback(&name);
-		rs_fi_lock(av->domain);
-		pthread_mutex_lock(&av->lock);
-		err = insert_one(av, &name, &addr);
-		pthread_mutex_unlock(&av->lock);
-		rs_fi_unlock(av->domain);
-
-		entry.data += !err;
-		if (addrs)
-			addrs[i] = addr;
-		if (errors)
-			errors[i] = -err;
-		if (err && done)
-			report_failure(av,
-				       (struct fi_eq_entry){ entry.fid, context,
-							     i },
-				       err);
-	}
-	if (!done)
-		return (int)entry.data;
-	rs_fi_eq_post_done(av->eq, done, FI_AV_COMPLETE, &entry);
-	return 0;
-}
-
-static void get_listed(const struct names *names, size_t index,
-		       union rs_addr *name)
-{
-	size_t stride = rs_addr_size(names->own->sa.sa_family);
-
-	rs_addr_set(name, names->bytes + index * stride, stride);
-}
-
-static int av_insert(struct fid_av *fid, const void *bytes, size_t count,
-		     fi_addr_t *addrs, uint64_t flags, void *context)
-{
-	const struct names names = {
-		.get = get_listed,
-		.count = count,
-		.own = &rs_fi_object(fid, av)->domain->addr,
-		.bytes = bytes
-	};
-
-	return count && !bytes ? -FI_EINVAL :
-				 insert(rs_fi_object(fid, av), &names, addrs,
-					flags, context);
 }
 
 /* The first that is routed from @own; else from any RDMA port; else at all. */
@@ -300,30 +198,105 @@ static const union rs_addr *choose(const struct rs_addrs *addrs,
 		if (!routed)
 			routed = addr;
 	}
-	return routed ? routed : addrs->at;
+	return routed ?: addrs->at;
 }
 
-static void get_symmetric(const struct names *names, size_t index,
-			  union rs_addr *name)
+/* What one call inserts: an array of sockaddrs, or else nodes by services. */
+struct names {
+	size_t count;
+	const char *array;
+	const char *node;
+	const char *service;
+	size_t services;
+};
+
+/* A name that is invalid or does not resolve comes back with no family. */
+static union rs_addr get_name(const struct names *names, size_t index,
+			      const union rs_addr *own)
 {
+	size_t stride = rs_addr_size(own->sa.sa_family);
+	union rs_addr name = { 0 };
 	struct rs_addrs addrs;
 
-	if (rs_addr_resolve_nth(&addrs, names->node, index / names->services,
-				names->service, index % names->services,
-				names->own->sa.sa_family))
+	if (!names->node)
+		rs_addr_set(&name, names->array + index * stride, stride);
+	else if (rs_addr_resolve_nth(&addrs, names->node,
+				     index / names->services, names->service,
+				     index % names->services,
+				     own->sa.sa_family))
 		rs_warn("cannot resolve address %zu from node \"%s\" and its service\n",
 			index, names->node);
 	else
-		*name = *choose(&addrs, names->own);
+		name = *choose(&addrs, own);
+	rs_ports_replace_loopback(&name);
+	return name;
+}
+
+/* @data is the index that failed with @err, or else the count inserted. */
+static void report(struct rs_fi_av *av, struct rs_fi_event *event,
+		   void *context, size_t data, int err)
+{
+	const struct fi_eq_entry entry = { &av->fid.fid, context, data };
+
+	/* A failure with no event still shows as FI_ADDR_NOTAVAIL. */
+	if (event)
+		rs_fi_eq_post(av->eq, event, FI_AV_COMPLETE, entry, err,
+			      RS_NO_DATA);
+}
+
+static int insert(struct rs_fi_av *av, const struct names *names,
+		  fi_addr_t *addrs, uint64_t flags, void *context)
+{
+	int *errors = flags & FI_SYNC_ERR ? context : NULL;
+	struct rs_fi_event *done = NULL;
+	size_t inserted = 0;
+
+	if (flags & ~(FI_MORE | (av->is_async ? 0 : FI_SYNC_ERR)))
+		return -FI_EBADFLAGS;
+	if (names->count > INT_MAX || (flags & FI_SYNC_ERR && !context))
+		return -FI_EINVAL;
+	if (av->is_async) {
+		done = av->eq ? rs_fi_event_create() : NULL;
+		if (!done)
+			return av->eq ? -FI_ENOMEM : -FI_ENOEQ;
+	}
+
+	for (size_t i = 0; i < names->count; i++) {
+		union rs_addr name = get_name(names, i, &av->domain->addr);
+		fi_addr_t addr = FI_ADDR_NOTAVAIL;
+		int err;
+
+		rs_guard_domain(av->domain);
+		err = insert_one(av, &name, &addr);
+		inserted += !err;
+		if (addrs)
+			addrs[i] = addr;
+		if (errors)
+			errors[i] = -err;
+		if (err && done)
+			report(av, rs_fi_event_create(), context, i, err);
+	}
+	if (!done)
+		return (int)inserted;
+	report(av, done, context, inserted, 0);
+	return 0;
+}
+
+static int av_insert(struct fid_av *fid, const void *array, size_t count,
+		     fi_addr_t *addrs, uint64_t flags, void *context)
+{
+	const struct names names = { .count = count, .array = array };
+
+	if (count && !array)
+		return -FI_EINVAL;
+	return insert(rs_fi_object(fid, av), &names, addrs, flags, context);
 }
 
 static int av_insertsym(struct fid_av *fid, const char *node, size_t nodes,
 			const char *service, size_t services, fi_addr_t *addrs,
 			uint64_t flags, void *context)
 {
-	struct names names = { .get = get_symmetric,
-			       .own = &rs_fi_object(fid, av)->domain->addr,
-			       .node = node,
+	struct names names = { .node = node,
 			       .service = service,
 			       .services = services };
 
@@ -339,13 +312,13 @@ static int av_insertsvc(struct fid_av *fid, const char *node,
 	return av_insertsym(fid, node, 1, service, 1, addr, flags, context);
 }
 
-/* The domain's lock keeps the slot from being reused before all forget it. */
+/* The domain's lock delays reuse of the slot until every endpoint detaches. */
 static int remove_one(struct rs_fi_av *av, fi_addr_t addr)
 {
 	struct rs_fi_ep *ep;
 	bool known;
 
-	pthread_mutex_lock(&av->lock);
+	rs_mutex_lock(&av->lock);
 	known = holds(av, addr);
 	if (known) {
 		rs_table_remove(&av->by_name, &av->entries[addr]->node);
@@ -353,11 +326,11 @@ static int remove_one(struct rs_fi_av *av, fi_addr_t addr)
 		av->entries[addr] = NULL;
 		av->first_free = rs_min(av->first_free, addr);
 	}
-	pthread_mutex_unlock(&av->lock);
+	rs_mutex_unlock(&av->lock);
 
 	rs_list_for_each(ep, &av->eps, struct rs_fi_ep, on_av) {
 		rs_lock_inner(&ep->proto->worker.lock);
-		forget_peer(ep, addr);
+		detach_peer(ep, addr);
 		rs_unlock_inner(&ep->proto->worker.lock);
 	}
 	return known ? 0 : -FI_EINVAL;
@@ -374,11 +347,10 @@ static int av_remove(struct fid_av *fid, fi_addr_t *addrs, size_t count,
 	if (count && !addrs)
 		return -FI_EINVAL;
 
-	rs_fi_lock(av->domain);
+	rs_guard_domain(av->domain);
 	for (size_t i = 0; i < count; i++)
 		if (remove_one(av, addrs[i]))
 			err = -FI_EINVAL;
-	rs_fi_unlock(av->domain);
 	return err;
 }
 
@@ -415,12 +387,12 @@ static int av_close(struct fid *fid)
 	struct rs_fi_av *av = rs_fi_object(fid, av);
 	bool busy;
 
-	rs_fi_lock(av->domain);
+	rs_mutex_lock(&av->domain->core.lock);
 	busy = !rs_list_empty(&av->eps);
-	rs_fi_unlock(av->domain);
+	rs_mutex_unlock(&av->domain->core.lock);
 	if (busy)
 		return -FI_EBUSY;
-	rs_fi_domain_unuse(av->domain);
+	av->domain->users--;
 	rs_fi_eq_unbind(av->eq, fid);
 	for (size_t i = 0; i < av->size; i++)
 		free(av->entries[i]);
@@ -477,7 +449,6 @@ int rs_fi_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 	if (attr->type == FI_AV_UNSPEC)
 		attr->type = FI_AV_TABLE;
 	rs_list_init(&av->eps);
-	av->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	av->domain = rs_fi_domain_use(domain);
 	rs_fi_domain_expect_peers(av->domain, attr->count);
 	av->fid.fid = (struct fid){ FI_CLASS_AV, context, &av_fid_ops };

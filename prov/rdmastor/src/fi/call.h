@@ -12,10 +12,7 @@
 #define RS_RECV_FLAGS (RS_RX_OP_FLAGS | FI_MORE)
 #define RS_PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 
-static inline struct rs_fi_ep *rs_fi_ep_of(struct fid_ep *fid)
-{
-	return rs_container_of(fid, struct rs_fi_ep, fid);
-}
+#define rs_fi_ep_of(ptr) rs_fi_object(ptr, ep)
 
 /* For calls that take no flags: the endpoint's defaults. */
 static inline uint64_t rs_fi_tx_flags(struct fid_ep *fid)
@@ -30,11 +27,12 @@ static inline uint64_t rs_fi_rx_flags(struct fid_ep *fid)
 	       rs_fi_ep_of(fid)->rx.forced_flags;
 }
 
-RS_ALWAYS_INLINE int rs_fi_check(const struct rs_fi_side *side,
+RS_ALWAYS_INLINE int rs_fi_check(const struct rs_fi_ep *ep,
+				 const struct rs_fi_ctx *ctx,
 				 const struct rs_call *call, size_t *len)
 {
-	if (rs_unlikely(!(side->allowed & call->flags)))
-		return side->ep->enabled ? -FI_EOPNOTSUPP : -FI_EOPBADSTATE;
+	if (rs_unlikely(!(ctx->allowed & call->flags)))
+		return ep->enabled ? -FI_EOPNOTSUPP : -FI_EOPBADSTATE;
 	if (rs_unlikely(call->count > RS_IOV_LIMIT ||
 			(call->count && !call->iov)))
 		return -FI_EINVAL;
@@ -50,22 +48,22 @@ RS_ALWAYS_INLINE int rs_fi_check(const struct rs_fi_side *side,
 	return 0;
 }
 
-static inline size_t rs_fi_longest_send(const struct rs_fi_ep *ep,
-					uint64_t flags)
+static inline size_t rs_fi_max_send_size(const struct rs_fi_ep *ep,
+					 uint64_t flags)
 {
 	return flags & FI_INJECT ? ep->inject_size : RS_MAX_MSG_SIZE;
 }
 
-RS_ALWAYS_INLINE int rs_fi_check_outgoing(const struct rs_fi_ep *ep,
-					  const struct rs_call *call,
-					  size_t *len)
+RS_ALWAYS_INLINE int rs_fi_check_tx(const struct rs_fi_ep *ep,
+				    const struct rs_call *call, size_t *len)
 {
-	size_t most = rs_fi_longest_send(ep, call->flags);
-	int err = rs_fi_check(&ep->tx, call, len);
+	size_t max = rs_fi_max_send_size(ep, call->flags);
+	int err = rs_fi_check(ep, &ep->tx, call, len);
 
-	return rs_unlikely(!err && *len > most) ? -FI_EMSGSIZE : err;
+	return rs_unlikely(!err && *len > max) ? -FI_EMSGSIZE : err;
 }
 
+/* With the worker's lock. A connected endpoint has one peer for any @addr. */
 RS_ALWAYS_INLINE int rs_fi_find_peer(struct rs_fi_ep *ep, fi_addr_t addr,
 				     struct rs_peer **peer)
 {
@@ -88,7 +86,7 @@ int rs_fi_raw_transmit(struct rs_fi_ep *ep, struct rs_call *call, size_t len,
 		       const struct rs_remote *remote);
 int rs_fi_raw_recv(struct rs_fi_ep *ep, struct rs_call *call, size_t len);
 
-/* A descriptor is the struct rs_region of the first piece. */
+/* An MR's descriptor is its struct rs_region. Only the first is used. */
 static inline const struct rs_region *rs_fi_region_of(void **desc, size_t count)
 {
 	return desc && count ? desc[0] : NULL;

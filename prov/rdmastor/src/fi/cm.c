@@ -19,7 +19,7 @@ int rs_fi_make_name(const struct rs_fi_domain *domain, const void *from,
 	return 0;
 }
 
-bool rs_fi_names_loopback(const void *from, size_t len)
+bool rs_fi_is_loopback(const void *from, size_t len)
 {
 	union rs_addr name;
 
@@ -36,8 +36,9 @@ static void notify(struct rs_cm_ep *cm_ep, enum rs_cm_ep_event type, int err)
 
 	if (ep->core.is_closing)
 		return;
+	rs_assert(*event);
 	if (type == RS_EP_CONNECT_FAILED)
-		rs_fi_eq_post_error(ep->eq, *event, &entry, err, data);
+		rs_fi_eq_post(ep->eq, *event, FI_CONNECTED, entry, err, data);
 	else
 		rs_fi_eq_post_cm(ep->eq, *event,
 				 type == RS_EP_SHUTDOWN ? FI_SHUTDOWN :
@@ -46,7 +47,7 @@ static void notify(struct rs_cm_ep *cm_ep, enum rs_cm_ep_event type, int err)
 	*event = NULL;
 }
 
-static int hold_name(struct rs_fi_ep *ep, const union rs_addr *name)
+static int bind_name(struct rs_fi_ep *ep, const union rs_addr *name)
 {
 	int err = rs_listener_bind(&ep->cm.bound, name);
 
@@ -55,12 +56,12 @@ static int hold_name(struct rs_fi_ep *ep, const union rs_addr *name)
 	return err;
 }
 
-static int take_request(struct rs_fi_ep *ep, const struct fid *handle)
+static int take_connreq(struct rs_fi_ep *ep, const struct fid *handle)
 {
 	const char *device = rs_device_name(&ep->domain->core.rail.device);
 	struct rs_connreq_info *connreq = &ep->cm.connreq;
 
-	if (strcmp(connreq->device, device) != 0 || connreq->type != ep->kind) {
+	if (strcmp(connreq->device, device) != 0 || connreq->type != ep->type) {
 		rs_warn("the request came through %s: open its domain and endpoint from the event's fi_info\n",
 			connreq->device);
 		return -FI_EINVAL;
@@ -70,7 +71,7 @@ static int take_request(struct rs_fi_ep *ep, const struct fid *handle)
 	return 0;
 }
 
-static int take_over(struct rs_fi_ep *ep, struct rs_fi_pep *pep)
+static int take_pep_name(struct rs_fi_ep *ep, struct rs_fi_pep *pep)
 {
 	if (pep->is_listening || !pep->core.id)
 		return -FI_EINVAL;
@@ -85,9 +86,7 @@ int rs_fi_cm_open(struct rs_fi_ep *ep, const struct fi_info *info)
 {
 	struct rs_cm_ep *cm_ep = &ep->core.cm;
 	struct rs_fi_cm_state *cm = &ep->cm;
-	size_t depth = info->rx_attr && info->rx_attr->size ?
-			       info->rx_attr->size :
-			       RS_RAW_RECV_DEPTH;
+	size_t depth = info->rx_attr->size ?: RS_RAW_RECV_DEPTH;
 	int err;
 
 	cm_ep->notify = notify;
@@ -100,23 +99,23 @@ int rs_fi_cm_open(struct rs_fi_ep *ep, const struct fi_info *info)
 	if (!cm->events[0] || !cm->events[1])
 		return -FI_ENOMEM;
 
-	/* A request's handle may have been freed, so it is looked for first. */
+	/* The handle may be stale, so it is only ever looked up. */
 	if (info->handle &&
 	    !rs_connreq_peek(cm->bound.cm_thread, info->handle, &cm->connreq))
-		return take_request(ep, info->handle);
+		return take_connreq(ep, info->handle);
 	if (info->handle) {
 		struct rs_fi_pep *pep = rs_fi_pep_find(ep->domain->fabric,
 						       info->handle);
 
 		if (pep)
-			return take_over(ep, pep);
+			return take_pep_name(ep, pep);
 		rs_warn("the handle is neither an unanswered FI_CONNREQ nor a passive endpoint of this fabric\n");
 		return -FI_EINVAL;
 	}
 	err = rs_fi_make_name(ep->domain, info->src_addr, info->src_addrlen,
 			      &cm_ep->name);
 	return err || !rs_addr_port(&cm_ep->name) ? err :
-						    hold_name(ep, &cm_ep->name);
+						    bind_name(ep, &cm_ep->name);
 }
 
 void rs_fi_cm_close(struct rs_fi_ep *ep)
@@ -125,17 +124,16 @@ void rs_fi_cm_close(struct rs_fi_ep *ep)
 
 	if (cm->request)
 		rs_connreq_reject(cm->bound.cm_thread, cm->request,
-				  cm->connreq.serial,
-				  (struct rs_private_data){ 0 });
+				  cm->connreq.serial, RS_NO_DATA);
 	if (cm->bound.id)
 		rs_listener_close(&cm->bound);
 	free(cm->events[0]);
 	free(cm->events[1]);
 }
 
-static bool is_connectable(const struct rs_fi_ep *ep)
+static bool is_msg_ep(const struct rs_fi_ep *ep)
 {
-	return ep->kind != RS_EP_RDM && !ep->core.is_srx;
+	return ep->type != RS_EP_RDM && !ep->core.is_srx;
 }
 
 static int ep_setname(struct fid *fid, void *from, size_t len)
@@ -146,37 +144,31 @@ static int ep_setname(struct fid *fid, void *from, size_t len)
 
 	if (!from || rs_fi_make_name(ep->domain, from, len, &name))
 		return -FI_EINVAL;
-	rs_fi_lock(ep->domain);
+	rs_guard_domain(ep->domain);
 	if (ep->enabled || ep->cm.request)
-		err = -FI_EOPBADSTATE;
-	else if (is_connectable(ep))
-		err = hold_name(ep, &name);
-	else if (rs_addr_compare(&name, &ep->proto->worker.name))
+		return -FI_EOPBADSTATE;
+	if (is_msg_ep(ep))
+		return bind_name(ep, &name);
+	if (rs_addr_compare(&name, &ep->proto->worker.name))
 		err = rs_rc_bind(&ep->proto->worker, &name);
-	if (!err && !is_connectable(ep))
-		ep->proto->worker.is_host_only = rs_fi_names_loopback(from,
-								      len);
-	rs_fi_unlock(ep->domain);
+	if (!err)
+		ep->proto->worker.is_host_only = rs_fi_is_loopback(from, len);
 	return err;
 }
 
-/* The progress thread may be filling it in. */
+/* The progress thread may be writing @name, while it connects. */
 static union rs_addr read_name(struct rs_fi_ep *ep, const union rs_addr *name)
 {
-	union rs_addr copy;
-
 	if (!ep->enabled)
 		return *name;
-	rs_lock(&ep->proto->worker.lock);
-	copy = *name;
-	rs_unlock(&ep->proto->worker.lock);
-	return copy;
+	rs_guard_worker(ep);
+	return *name;
 }
 
 static int ep_getname(struct fid *fid, void *to, size_t *len)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
-	union rs_addr name = read_name(ep, is_connectable(ep) ?
+	union rs_addr name = read_name(ep, is_msg_ep(ep) ?
 						   &ep->core.cm.name :
 						   &ep->proto->worker.name);
 
@@ -188,7 +180,7 @@ static int ep_getpeer(struct fid_ep *fid, void *to, size_t *len)
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
 	union rs_addr name = ep->cm.connreq.from;
 
-	if (!is_connectable(ep))
+	if (!is_msg_ep(ep))
 		return -FI_ENOSYS;
 	if (!name.sa.sa_family && ep->enabled)
 		name = read_name(ep, &ep->core.cm.peer->name);
@@ -196,27 +188,11 @@ static int ep_getpeer(struct fid_ep *fid, void *to, size_t *len)
 				   -FI_ENOTCONN;
 }
 
-static bool is_unused(const struct rs_fi_ep *ep)
+static bool is_idle(const struct rs_fi_ep *ep)
 {
 	const struct rs_conn *conn = ep->core.cm.peer->conn;
 
 	return conn && conn->state == RS_CONN_IDLE;
-}
-
-/* On success the worker is locked, and the connection is idle. */
-static int begin_call(struct rs_fi_ep *ep, const void *data, size_t len)
-{
-	int err = rs_fi_check_cm_data(ep->kind, data, len);
-
-	if (!err)
-		err = rs_fi_ep_enable(ep);
-	if (err)
-		return err;
-	rs_lock(&ep->proto->worker.lock);
-	if (is_unused(ep))
-		return 0;
-	rs_unlock(&ep->proto->worker.lock);
-	return -FI_EOPBADSTATE;
 }
 
 static int ep_connect(struct fid_ep *fid, const void *addr, const void *data,
@@ -226,7 +202,7 @@ static int ep_connect(struct fid_ep *fid, const void *addr, const void *data,
 	union rs_addr dest;
 	int err;
 
-	if (!is_connectable(ep))
+	if (!is_msg_ep(ep))
 		return -FI_ENOSYS;
 	if (ep->cm.connreq.id)
 		return -FI_EOPBADSTATE;
@@ -237,12 +213,14 @@ static int ep_connect(struct fid_ep *fid, const void *addr, const void *data,
 		return -FI_EINVAL;
 	}
 	rs_ports_replace_loopback(&dest);
-	err = begin_call(ep, data, len);
+	err = rs_fi_check_cm_data(ep->type, data, len) ?: rs_fi_ep_enable(ep);
 	if (err)
 		return err;
+	rs_guard_worker(ep);
+	if (!is_idle(ep))
+		return -FI_EOPBADSTATE;
 	rs_rc_connect(ep->core.cm.peer->conn, &ep->cm.bound, &dest,
 		      (struct rs_private_data){ data, len });
-	rs_unlock(&ep->proto->worker.lock);
 	return 0;
 }
 
@@ -252,38 +230,39 @@ static int ep_accept(struct fid_ep *fid, const void *data, size_t len)
 	struct rs_fi_cm_state *cm = &ep->cm;
 	int err;
 
-	if (!is_connectable(ep))
+	if (!is_msg_ep(ep))
 		return -FI_ENOSYS;
-	err = cm->request ? begin_call(ep, data, len) : -FI_EOPBADSTATE;
+	if (!cm->request)
+		return -FI_EOPBADSTATE;
+	err = rs_fi_check_cm_data(ep->type, data, len) ?: rs_fi_ep_enable(ep);
 	if (err)
 		return err;
+	rs_guard_worker(ep);
+	if (!is_idle(ep))
+		return -FI_EOPBADSTATE;
 	err = rs_rc_accept(ep->core.cm.peer->conn, cm->bound.cm_thread,
 			   cm->request, &cm->connreq,
 			   (struct rs_private_data){ data, len });
 	if (!err)
 		cm->request = NULL;
-	rs_unlock(&ep->proto->worker.lock);
 	return err;
 }
 
 static int ep_shutdown(struct fid_ep *fid, uint64_t flags)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
-	int err = 0;
 
-	if (!is_connectable(ep))
+	if (!is_msg_ep(ep))
 		return -FI_ENOSYS;
 	if (flags)
 		return -FI_EBADFLAGS;
 	if (!ep->enabled)
 		return -FI_ENOTCONN;
-	rs_lock(&ep->proto->worker.lock);
-	if (is_unused(ep))
-		err = -FI_ENOTCONN;
-	else
-		rs_ep_shut_down(ep->proto, &ep->core);
-	rs_unlock(&ep->proto->worker.lock);
-	return err;
+	rs_guard_worker(ep);
+	if (is_idle(ep))
+		return -FI_ENOTCONN;
+	rs_ep_shut_down(ep->proto, &ep->core);
+	return 0;
 }
 
 struct fi_ops_cm rs_fi_cm_ops = {

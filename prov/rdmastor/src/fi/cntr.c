@@ -1,117 +1,112 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Counters. Reading one drives its endpoints. */
+/* Counters. Reading one makes progress on its endpoints. */
 #include "base/os.h"
 #include "fi/objects.h"
 
-static struct rs_counter *core_of(struct fid_cntr *fid)
+enum field {
+	SUCCESSES,
+	ERRORS
+};
+
+static uint64_t read_field(struct fid_cntr *fid, enum field field)
 {
-	return &rs_fi_object(fid, cntr)->core;
+	struct rs_fi_cntr *cntr = rs_fi_object(fid, cntr);
+
+	rs_guard(&cntr->core.wait.lock);
+	rs_wait_unwatch(&cntr->core.wait);
+	rs_wait_progress(&cntr->core.wait);
+	if (field == SUCCESSES)
+		return cntr->core.successes;
+	cntr->errors_seen = cntr->core.errors;
+	return cntr->core.errors;
 }
 
-/* With the lock. The application knows what it has read or set itself. */
-static void note_known(struct rs_counter *counter, const uint64_t *which)
+static int write_field(struct fid_cntr *fid, enum field field, uint64_t value,
+		       bool adds)
 {
-	if (which == &counter->errors)
-		rs_container_of(counter, struct rs_fi_cntr, core)
-			->errors_known = *which;
-}
+	struct rs_fi_cntr *cntr = rs_fi_object(fid, cntr);
+	uint64_t *count = field == ERRORS ? &cntr->core.errors :
+					    &cntr->core.successes;
 
-static uint64_t read_value(struct rs_counter *counter, const uint64_t *which)
-{
-	uint64_t value;
-
-	rs_lock(&counter->wait.lock);
-	rs_wait_unwatch(&counter->wait);
-	rs_wait_progress(&counter->wait);
-	value = *which;
-	note_known(counter, which);
-	rs_unlock(&counter->wait.lock);
-	return value;
-}
-
-static int change(struct rs_counter *counter, uint64_t *which, uint64_t value,
-		  bool adds)
-{
-	rs_lock(&counter->wait.lock);
-	rs_counter_set(counter, which, adds ? *which + value : value);
-	note_known(counter, which);
-	rs_unlock(&counter->wait.lock);
+	rs_guard(&cntr->core.wait.lock);
+	rs_counter_set(&cntr->core, count, adds ? *count + value : value);
+	if (field == ERRORS)
+		cntr->errors_seen = *count;
 	return 0;
 }
 
 static uint64_t cntr_read(struct fid_cntr *fid)
 {
-	return read_value(core_of(fid), &core_of(fid)->successes);
+	return read_field(fid, SUCCESSES);
 }
 
 static uint64_t cntr_readerr(struct fid_cntr *fid)
 {
-	return read_value(core_of(fid), &core_of(fid)->errors);
+	return read_field(fid, ERRORS);
 }
 
 static int cntr_add(struct fid_cntr *fid, uint64_t value)
 {
-	return change(core_of(fid), &core_of(fid)->successes, value, true);
+	return write_field(fid, SUCCESSES, value, true);
 }
 
 static int cntr_set(struct fid_cntr *fid, uint64_t value)
 {
-	return change(core_of(fid), &core_of(fid)->successes, value, false);
+	return write_field(fid, SUCCESSES, value, false);
 }
 
 static int cntr_adderr(struct fid_cntr *fid, uint64_t value)
 {
-	return change(core_of(fid), &core_of(fid)->errors, value, true);
+	return write_field(fid, ERRORS, value, true);
 }
 
 static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
 {
-	return change(core_of(fid), &core_of(fid)->errors, value, false);
+	return write_field(fid, ERRORS, value, false);
 }
 
 /*
- * An error may come between a call and the wait for it, so any that is news to
- * the application ends the wait. A caught signal does not. Without a wait
- * object it polls.
+ * An operation may fail before the wait for it begins, so any error that the
+ * application has not seen ends the wait. A caught signal does not. A counter
+ * without a wait object is polled.
  */
 static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 {
+	struct rs_fi_cntr *cntr = rs_fi_object(fid, cntr);
 	uint64_t deadline = rs_fi_deadline(timeout), errors;
-	struct rs_counter *counter = core_of(fid);
-	int err = 0;
+	struct rs_counter *counter = &cntr->core;
 
-	rs_lock(&counter->wait.lock);
-	errors = rs_fi_object(fid, cntr)->errors_known;
+	rs_guard(&counter->wait.lock);
+	errors = cntr->errors_seen;
 	rs_wait_unwatch(&counter->wait);
-	while (!err && counter->successes < threshold) {
+	while (counter->successes < threshold) {
 		rs_wait_progress(&counter->wait);
 		if (counter->successes >= threshold)
 			break;
-		if (counter->errors != errors)
-			err = -FI_EAVAIL;
-		else if (rs_now() >= deadline)
-			err = -FI_ETIMEDOUT;
-		else
-			rs_wait_sleep(&counter->wait, deadline);
+		if (counter->errors != errors) {
+			cntr->errors_seen = counter->errors;
+			return -FI_EAVAIL;
+		}
+		if (rs_now() >= deadline)
+			return -FI_ETIMEDOUT;
+		rs_wait_sleep(&counter->wait, deadline);
 	}
-	if (err == -FI_EAVAIL)
-		note_known(counter, &counter->errors);
-	rs_unlock(&counter->wait.lock);
-	return err;
+	return 0;
 }
 
-static bool cntr_has_news(struct rs_fi_waitable *waitable,
-			  struct rs_fi_told *told)
+/* A counter is ready once for each thread after each change. */
+static bool cntr_is_ready(struct rs_fi_waitable *waitable,
+			  struct rs_fi_seen *seen)
 {
 	uint64_t changes = rs_fi_object(waitable->fid, cntr)->core.changes;
 
-	if (changes != told->changes)
-		rs_app_threads_clear(&told->threads);
-	told->changes = changes;
-	if (!changes || rs_app_thread_find(&told->threads))
+	if (changes != seen->changes)
+		rs_app_threads_clear(&seen->threads);
+	seen->changes = changes;
+	if (!changes || rs_app_thread_find(&seen->threads))
 		return false;
-	/* Without memory, it is told again. */
-	rs_app_thread_add(&told->threads);
+	/* If this fails, the thread only gets a spurious wake-up. */
+	rs_app_thread_add(&seen->threads);
 	return true;
 }
 
@@ -123,9 +118,9 @@ static int cntr_close(struct fid *fid)
 	if (err)
 		return err;
 	rs_fi_workers_unbind(cntr);
-	rs_app_threads_clear(&cntr->waitable.told.threads);
+	rs_app_threads_clear(&cntr->waitable.seen.threads);
 	rs_wait_close(&cntr->core.wait);
-	rs_fi_domain_unuse(cntr->domain);
+	cntr->domain->users--;
 	free(cntr);
 	return 0;
 }
@@ -164,10 +159,10 @@ int rs_fi_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 	};
 	cntr->waitable = (struct rs_fi_waitable){ .wait = &cntr->core.wait,
 						  .fid = &cntr->fid.fid,
-						  .has_news = cntr_has_news };
+						  .is_ready = cntr_is_ready };
 	cntr->domain = rs_fi_domain_use(domain);
 	rs_list_init(&cntr->on_domain);
-	rs_list_init(&cntr->waitable.told.threads);
+	rs_list_init(&cntr->waitable.seen.threads);
 
 	err = rs_wait_open(&cntr->core.wait,
 			   rs_domain_shared_mutex(&cntr->domain->core),
@@ -176,9 +171,5 @@ int rs_fi_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 	if (!err)
 		err = rs_fi_waitable_open(&cntr->waitable, attr->wait_obj,
 					  attr->wait_set);
-	if (err)
-		cntr_close(&cntr->fid.fid);
-	else
-		*fid = &cntr->fid;
-	return err;
+	return rs_fi_finish_open(cntr, err, fid);
 }

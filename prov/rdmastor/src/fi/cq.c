@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Completion queues. Reading one drives its endpoints; see MAX_COASTED. */
+/* Completion queues. Reading one makes progress on its endpoints. */
 #include <stdio.h>
 
 #include "base/os.h"
 #include "fi/objects.h"
 
 /*
- * A read that finds entries makes no progress, up to this many. Without a limit
- * a busy reader looks absent: the service thread stands in, wakes for every
- * completion, and so keeps the queue from ever being empty.
+ * A read that finds entries skips progress, but only for this many entries.
+ * Otherwise the progress thread would take a busy reader for absent, poll in
+ * its place, and wake for every completion, so that the CQ would never run
+ * empty.
  */
-#define MAX_COASTED 16
+#define PROGRESS_INTERVAL 16
 
 static inline bool is_empty(const struct rs_fi_cq *cq)
 {
@@ -56,7 +57,7 @@ static RS_NEVER_INLINE ssize_t take_entries(struct rs_fi_cq *cq, char *to,
 		taken = copy_entries(cq, to, whole, count, NULL);
 	else
 		taken = copy_entries(cq, to, cq->entry_size, count, sources);
-	cq->coasted += taken;
+	cq->since_progress += taken;
 	return (ssize_t)taken;
 }
 
@@ -65,8 +66,8 @@ RS_ALWAYS_INLINE ssize_t read_locked(struct rs_fi_cq *cq, void *buf,
 {
 	if (rs_unlikely(!buf) && count)
 		return -FI_EINVAL;
-	if (is_empty(cq) || !count || cq->coasted >= MAX_COASTED) {
-		cq->coasted = 0;
+	if (is_empty(cq) || !count || cq->since_progress >= PROGRESS_INTERVAL) {
+		cq->since_progress = 0;
 		rs_wait_progress(&cq->queue.wait);
 	}
 	return is_empty(cq) ? -FI_EAGAIN :
@@ -108,7 +109,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
 
 	if (cq->queue.wait.fd < 0)
 		return -FI_ENOSYS;
-	rs_lock(&cq->queue.wait.lock);
+	rs_guard(&cq->queue.wait.lock);
 	signals = cq->signals;
 	cq->readers++;
 	while ((taken = read_locked(cq, buf, count, sources)) == -FI_EAGAIN &&
@@ -117,13 +118,11 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
 		err = rs_wait_sleep(&cq->queue.wait, deadline);
 	cq->readers--;
 	if (cq->signals != signals) {
+		rs_assert(cq->waking);
 		cq->waking--;
-		/*
-		 * A signal is not spent on a thread that leaves with entries.
-		 */
+		/* A thread that returns entries leaves the signal pending. */
 		cq->signalled |= taken != -FI_EAGAIN;
 	}
-	rs_unlock(&cq->queue.wait.lock);
 	return err && taken == -FI_EAGAIN ? err : taken;
 }
 
@@ -139,17 +138,16 @@ static int cq_signal(struct fid_cq *fid)
 
 	if (cq->queue.wait.fd < 0)
 		return -FI_ENOSYS;
-	rs_lock(&cq->queue.wait.lock);
+	rs_guard(&cq->queue.wait.lock);
 	cq->signalled |= cq->waking == cq->readers;
 	cq->waking = cq->readers;
 	cq->signals++;
 	rs_wait_signal(&cq->queue.wait);
-	rs_unlock(&cq->queue.wait.lock);
 	return 0;
 }
 
-static bool cq_has_news(struct rs_fi_waitable *waitable,
-			struct rs_fi_told *told)
+static bool cq_is_ready(struct rs_fi_waitable *waitable,
+			struct rs_fi_seen *seen)
 {
 	struct rs_fi_cq *cq = rs_fi_object(waitable->fid, cq);
 
@@ -157,33 +155,33 @@ static bool cq_has_news(struct rs_fi_waitable *waitable,
 }
 
 /*
- * Programs that expect these often leave their entry uninitialised, so its
- * err_data may point anywhere.
+ * Programs that expect these errors often pass an uninitialised entry, whose
+ * err_data may point anywhere. So nothing is written there.
  */
-static bool is_everyday(int err)
+static bool is_routine(int err)
 {
 	return err == FI_ENOMSG || err == FI_ECANCELED || err == FI_ETRUNC;
 }
 
-/* A stranger's name is for fi_av_insert(), and any other for a person. */
-static void name_culprit(const struct rs_op *op, struct fi_cq_err_entry *entry)
+/* An unknown source is a sockaddr, for fi_av_insert(). Any other is text. */
+static void fill_err_data(const struct rs_op *op, struct fi_cq_err_entry *entry)
 {
 	size_t len = rs_addr_size(op->err_addr.sa.sa_family);
 	size_t *size = &entry->err_data_size;
 	void **to = &entry->err_data;
 
-	if (is_everyday(op->err)) {
-		rs_fi_give_err_data(to, size, NULL, 0);
+	if (is_routine(op->err)) {
+		rs_fi_copy_err_data(to, size, NULL, 0);
 	} else if (!len) {
-		/* Or fi_cq_strerror() would take what is there for a name. */
+		/* Otherwise fi_cq_strerror() would print the stale buffer. */
 		*to = NULL;
 		*size = 0;
 	} else if (op->err == FI_EADDRNOTAVAIL) {
-		rs_fi_give_err_data(to, size, &op->err_addr, len);
+		rs_fi_copy_err_data(to, size, &op->err_addr, len);
 	} else {
 		const struct rs_addr_text name = rs_addr_format(&op->err_addr);
 
-		rs_fi_give_err_data(to, size, name.text, strlen(name.text) + 1);
+		rs_fi_copy_err_data(to, size, name.text, strlen(name.text) + 1);
 		((char *)*to)[*size - 1] = '\0';
 	}
 }
@@ -192,39 +190,36 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 			  uint64_t flags)
 {
 	struct rs_fi_cq *cq = rs_fi_object(fid, cq);
-	ssize_t taken = -FI_EAGAIN;
+	struct rs_op *op;
 
 	if (!entry)
 		return -FI_EINVAL;
-	rs_lock(&cq->queue.wait.lock);
-	if (!is_empty(cq) && oldest(cq)->err) {
-		struct rs_op *op = oldest(cq);
+	rs_guard(&cq->queue.wait.lock);
+	if (is_empty(cq) || !oldest(cq)->err)
+		return -FI_EAGAIN;
+	op = rs_list_pop(&cq->queue.done, struct rs_op, link);
 
-		/* Field by field: the entry's size depends on the caller. */
-		memcpy(entry, &op->entry, sizeof(op->entry));
-		entry->olen = op->overflow;
-		entry->err = op->err;
-		entry->prov_errno = op->err;
-		name_culprit(op, entry);
-		if (FI_VERSION_GE(cq->domain->fabric->fid.api_version,
-				  RS_FI_ERR_SOURCE_VERSION))
-			memcpy((char *)entry + RS_FI_ERR_SOURCE_OFFSET,
-			       &op->source, sizeof(op->source));
-		rs_list_unlink(&op->link);
-		rs_pool_put(&cq->queue.ops, op);
-		taken = 1;
-	}
-	rs_unlock(&cq->queue.wait.lock);
-	return taken;
+	/* Field by field: the entry's size depends on the caller's headers. */
+	memcpy(entry, &op->entry, sizeof(op->entry));
+	entry->olen = op->overflow;
+	entry->err = op->err;
+	entry->prov_errno = op->err;
+	fill_err_data(op, entry);
+	if (FI_VERSION_GE(cq->domain->fabric->fid.api_version,
+			  RS_FI_ERR_SOURCE_VERSION))
+		memcpy((char *)entry + RS_FI_ERR_SOURCE_OFFSET, &op->source,
+		       sizeof(op->source));
+	rs_pool_put(&cq->queue.ops, op);
+	return 1;
 }
 
 static const char *cq_strerror(struct fid_cq *fid, int prov_errno,
 			       const void *err_data, char *buf, size_t len)
 {
 	static _Thread_local char text[128];
-	/* A stranger's name is not text, and may have been cut short. */
+	/* An unknown source's address is binary, and may be truncated. */
 	bool is_text = prov_errno != FI_EADDRNOTAVAIL &&
-		       !is_everyday(prov_errno);
+		       !is_routine(prov_errno);
 	const char *peer = err_data && is_text ? err_data : "";
 
 	if (!buf || !len) {
@@ -244,7 +239,7 @@ static int cq_close(struct fid *fid)
 	if (err)
 		return err;
 	rs_cq_close(&cq->queue);
-	rs_fi_domain_unuse(cq->domain);
+	cq->domain->users--;
 	free(cq);
 	return 0;
 }
@@ -291,7 +286,7 @@ int rs_fi_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 				   &cq_ops };
 	cq->waitable = (struct rs_fi_waitable){ .wait = &cq->queue.wait,
 						.fid = &cq->fid.fid,
-						.has_news = cq_has_news };
+						.is_ready = cq_is_ready };
 	cq->domain = rs_fi_domain_use(domain);
 
 	err = rs_cq_open(&cq->queue, rs_domain_shared_mutex(&cq->domain->core),
@@ -300,9 +295,5 @@ int rs_fi_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 	if (!err)
 		err = rs_fi_waitable_open(&cq->waitable, attr->wait_obj,
 					  attr->wait_set);
-	if (err)
-		cq_close(&cq->fid.fid);
-	else
-		*fid = &cq->fid;
-	return err;
+	return rs_fi_finish_open(cq, err, fid);
 }

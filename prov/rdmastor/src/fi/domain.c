@@ -10,29 +10,22 @@ struct rs_fi_domain *rs_fi_domain_use(struct fid_domain *fid)
 	return domain;
 }
 
-void rs_fi_domain_unuse(struct rs_fi_domain *domain)
-{
-	domain->users--;
-}
-
 /*
- * A shared receive queue cannot grow, so it is made for max_peers. Where the
- * device has none that deep, each connection gets a queue of its own.
+ * An SRQ cannot grow, so it is sized for max_peers. If the device allows none
+ * that deep, each QP gets its own receive queue.
  */
 void rs_fi_domain_expect_peers(struct rs_fi_domain *domain, size_t peers)
 {
 	struct rs_options *options = &domain->core.options;
 
-	rs_fi_lock(domain);
-	if (rs_list_empty(&domain->core.workers)) {
-		rs_options_expect_peers(options, peers);
-		if (options->max_peers > RS_DEFAULT_MAX_PEERS &&
-		    options->max_peers * RS_MIN_RX_CREDITS +
-				    options->rx_reserve >
-			    domain->core.rail.device.limits.srq_depth)
-			options->srq = false;
-	}
-	rs_fi_unlock(domain);
+	rs_guard_domain(domain);
+	if (!rs_list_empty(&domain->core.workers))
+		return;
+	rs_options_expect_peers(options, peers);
+	if (options->max_peers > RS_DEFAULT_MAX_PEERS &&
+	    options->max_peers * RS_MIN_RX_CREDITS + options->rx_reserve >
+		    domain->core.rail.device.limits.srq_depth)
+		options->srq = false;
 }
 
 static int domain_close(struct fid *fid)
@@ -50,7 +43,7 @@ static int domain_close(struct fid *fid)
 
 	rs_domain_close(&domain->core);
 	rs_fi_eq_unbind(domain->eq, fid);
-	atomic_fetch_sub(&domain->fabric->users, 1);
+	domain->fabric->users--;
 	free(domain);
 	return 0;
 }
@@ -62,17 +55,16 @@ static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 
 	if (flags & ~RS_FI_REG_MR)
 		return -FI_EBADFLAGS;
-	rs_fi_lock(domain);
+	rs_guard_domain(domain);
 	err = rs_fi_eq_bind(&domain->eq, other, domain->fabric);
-	domain->reports_regions |= !err && flags;
-	rs_fi_unlock(domain);
+	domain->reports_mrs |= !err && flags;
 	return err;
 }
 
 static struct fi_ops domain_fid_ops = {
 	.size = sizeof(struct fi_ops),
 	.close = domain_close,
-	.ops_open = rs_fi_pools_open,
+	.ops_open = rs_fi_domain_ops_open,
 	.bind = domain_bind,
 	RS_UNSUPPORTED(fi_ops, control),
 };
@@ -159,24 +151,24 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		return err;
 	}
 
-	/* An inject has to be copied. */
+	/* An inject is always sent eagerly, so the limit has to cover it. */
 	if (info->tx_attr)
 		domain->core.options.eager_limit = (unsigned int)rs_max(
 			domain->core.options.eager_limit,
 			rs_min(info->tx_attr->inject_size, RS_INJECT_CEILING));
 	domain->addr = addr;
 	rs_addr_set_port(&domain->addr, 0);
-	domain->is_raw = rs_fi_kind_of(info) == RS_EP_RAW;
-	rs_list_init(&domain->region_cntrs);
+	domain->is_raw = rs_fi_ep_type(info) == RS_EP_RAW;
+	rs_list_init(&domain->mr_cntrs);
 	rs_fi_domain_expect_peers(domain, info->domain_attr->ep_cnt);
 	rs_migrate_name_ignored();
 
 	domain->fabric = rs_fi_object(fabric, fabric);
-	atomic_fetch_add(&domain->fabric->users, 1);
-	domain->fid.fid = (struct fid){ FI_CLASS_DOMAIN, context,
-					&domain_fid_ops };
-	domain->fid.ops = &domain_ops;
-	domain->fid.mr = &rs_fi_mr_ops;
+	domain->fabric->users++;
+	domain->fid = (struct fid_domain){ { FI_CLASS_DOMAIN, context,
+					     &domain_fid_ops },
+					   &domain_ops,
+					   &rs_fi_mr_ops };
 	*fid = &domain->fid;
 	return 0;
 }

@@ -1,19 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Endpoints of every kind, shared receive contexts, and address vectors. */
+/* Endpoints of every type, shared receive contexts, and address vectors. */
 #ifndef RS_FI_EP_H
 #define RS_FI_EP_H
 
 #include "fi/objects.h"
 #include "proto/raw.h"
 
-/* One direction of an endpoint. */
-struct rs_fi_side {
-	struct rs_fi_ep *ep;
+/* One CQ for each direction, and a counter for each class of operation. */
+#define RS_EP_WAITABLES (2 + RS_COUNTS_NOWHERE)
+
+/* An endpoint's transmit or receive context. */
+struct rs_fi_ctx {
 	struct rs_fi_cq *cq;
-	/*
-	 * The kinds of call that may be used, as the flags of their
-	 * completions.
-	 */
+	/* The calls allowed: FI_MSG, FI_READ and so on. Set by enabling. */
 	uint64_t allowed;
 	uint64_t op_flags;
 	/* FI_COMPLETION, unless completions are selective. */
@@ -22,12 +21,12 @@ struct rs_fi_side {
 
 /* What a connected endpoint has before it connects. */
 struct rs_fi_cm_state {
-	/* Holds its name, if it was given one with a port. It never listens. */
+	/* Reserves the port that it was given, if any. It never listens. */
 	struct rs_listener bound;
-	/* The request that it is to accept, or NULL. */
+	/* The handle of the FI_CONNREQ that it is to accept, or NULL. */
 	const struct fid *request;
 	struct rs_connreq_info connreq;
-	/* For its start and its end. */
+	/* For FI_CONNECTED or the error in its place, and for FI_SHUTDOWN. */
 	struct rs_fi_event *events[2];
 	uint64_t peer_credits;
 };
@@ -35,71 +34,62 @@ struct rs_fi_cm_state {
 struct rs_fi_ep {
 	struct fid_ep fid;
 	struct rs_fi_domain *domain;
-	enum rs_ep_type kind;
+	enum rs_ep_type type;
 	uint64_t caps;
 	bool enabled;
 	size_t inject_size;
-	struct rs_fi_side tx;
-	struct rs_fi_side rx;
+	struct rs_fi_ctx tx;
+	struct rs_fi_ctx rx;
 	/* Its worker. A connected endpoint has none until it is enabled. */
 	struct rs_proto *proto;
-	/*
-	 * Whose its receives are, and the peer that they are for, if only one.
-	 */
+	/* Its own or its shared context's, and the only source, if any. */
 	struct rs_ep *rx_ep;
 	struct rs_peer *rx_peer;
 
 	struct rs_fi_av *av;
 	struct rs_list on_av;
-	/* The peers behind the addresses that have been used, each held. */
+	/* By fi_addr. Each is looked up on first use, and held. */
 	struct rs_peer **peers;
 	size_t peer_slots;
 
 	struct rs_ep core;
 	struct rs_fi_cntr *cntrs[RS_COUNTS_NOWHERE];
-	/* One for each queue and each counter. */
-	struct rs_cq_binding *bindings[2 + RS_COUNTS_NOWHERE];
+	/* Its CQs and counters and, once enabled, their cq_bindings. */
+	struct rs_fi_waitable *waitables[RS_EP_WAITABLES];
+	struct rs_cq_binding *bindings[RS_EP_WAITABLES];
+	size_t waitable_count;
 	size_t binding_count;
 	struct rs_fi_eq *eq;
 	struct rs_fi_ep *srx;
 	bool wants_srx;
-	/* Its windows; or for a shared context, its endpoints. */
+	/* Its type 2 MWs; or for a shared context, its endpoints. */
 	atomic_size_t users;
 	struct rs_fi_cm_state cm;
 };
 
-struct rs_fi_window {
-	struct fi_rdmastor_window public;
-	struct rs_fi_domain *domain;
-	/*
-	 * Set if it is a lease, and otherwise only the grant in that is used.
-	 */
-	struct rs_fi_ep *ep;
-	struct rs_mw2 mw2;
-};
+#define rs_guard_worker(ep) rs_guard(&(ep)->proto->worker.lock)
 
 extern struct fi_ops_cm rs_fi_cm_ops;
 
-/* worker.c; with the domain's lock. With @shared_by NULL, the worker is new. */
+/* worker.c */
+/* With the domain's lock. If @shared_by is NULL, the worker is a new one. */
 int rs_fi_worker_get(struct rs_fi_ep *ep, const void *shared_by,
 		     const union rs_addr *name);
+/* With no lock. */
 void rs_fi_worker_put(struct rs_fi_ep *ep);
 
 /* bind.c */
 int rs_fi_ep_bind(struct fid *fid, struct fid *other, uint64_t flags);
 int rs_fi_ep_enable(struct rs_fi_ep *ep);
-/* With the engine's lock. */
+/* With the worker's lock. */
 void rs_fi_ep_put_bindings(struct rs_fi_ep *ep);
-void rs_fi_ep_unbind(struct rs_fi_ep *ep);
 
 /* cm.c */
-/*
- * A name with no host or a loopback one, or none at all, is completed from the
- * domain's.
- */
+/* The domain's address replaces a missing, wildcard or loopback host. */
 int rs_fi_make_name(const struct rs_fi_domain *domain, const void *from,
 		    size_t len, union rs_addr *name);
-bool rs_fi_names_loopback(const void *from, size_t len);
+bool rs_fi_is_loopback(const void *from, size_t len);
+/* @info is from rs_fi_full_hints(). */
 int rs_fi_cm_open(struct rs_fi_ep *ep, const struct fi_info *info);
 /* Also accepts one that failed to open. */
 void rs_fi_cm_close(struct rs_fi_ep *ep);
@@ -113,21 +103,13 @@ int rs_fi_check_cm_data(enum rs_ep_type type, const void *data, size_t len);
 /* av.c */
 /* With the domain's lock. */
 int rs_fi_av_bind_ep(struct fid *av, struct rs_fi_ep *ep);
-/* The rest need the engine's lock, and the last the domain's too. */
+/* The rest need the worker's lock, and the last the domain's too. */
 int rs_fi_av_attach_peer(struct rs_fi_ep *ep, fi_addr_t addr);
 void rs_fi_av_find_fi_addr(struct rs_cm_ep *cm_ep, struct rs_peer *peer);
 void rs_fi_av_unbind_ep(struct rs_fi_ep *ep);
 
-/* ep_ops.c */
+/* ext.c */
 int rs_fi_ep_ops_open(struct fid *ep, const char *name, uint64_t flags,
 		      void **ops, void *context);
-
-/* pools.c */
-/* Checks the arguments, and gives a window that is still to be opened. */
-int rs_fi_window_create(struct rs_fi_domain *domain, struct iovec range,
-			uint64_t access, struct rs_fi_window **window);
-/* Hands it out; or after an @err, which it returns, frees it. */
-int rs_fi_window_publish(struct rs_fi_window *window, int err,
-			 struct fi_rdmastor_window **out);
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Event queues. Events come from the service threads, so reading one drives
- * nothing. Like a completion queue it is a list, and cannot overflow.
+ * Event queues. Events come from the progress and CM threads, so reading an EQ
+ * makes no progress. Like a CQ it is a list, and cannot overflow.
  */
 #include <stdio.h>
 
@@ -11,16 +11,13 @@
 struct rs_fi_event {
 	struct rs_list link;
 	/* NULL for one that the application wrote. */
-	const struct fid *about;
-	/* A request's, which the reader takes over. */
+	const struct fid *fid;
+	/* An FI_CONNREQ's, which the reader takes over. */
 	struct fi_info *info;
 	uint32_t type;
 	/* Positive. */
 	int err;
-	/*
-	 * An entry, and private data after it, of which a reader takes what
-	 * fits.
-	 */
+	/* An entry, then private data, which a reader may truncate. */
 	size_t entry_size;
 	size_t size;
 	char bytes[];
@@ -42,10 +39,9 @@ static void post(struct rs_fi_eq *eq, struct rs_fi_event *event,
 		memcpy(event->bytes + entry_size, data.bytes, data.len);
 	event->entry_size = entry_size;
 	event->size = entry_size + data.len;
-	rs_lock(&eq->wait.lock);
+	rs_guard(&eq->wait.lock);
 	rs_list_append(&eq->events, &event->link);
 	rs_wait_notify(&eq->wait);
-	rs_unlock(&eq->wait.lock);
 }
 
 void rs_fi_eq_post_cm(struct rs_fi_eq *eq, struct rs_fi_event *event,
@@ -54,25 +50,19 @@ void rs_fi_eq_post_cm(struct rs_fi_eq *eq, struct rs_fi_event *event,
 {
 	const struct fi_eq_cm_entry entry = { .fid = fid, .info = info };
 
-	*event = (struct rs_fi_event){ .about = fid,
-				       .info = info,
-				       .type = type };
+	*event = (struct rs_fi_event){ .fid = fid, .info = info, .type = type };
 	post(eq, event, &entry, sizeof(entry), data);
 }
 
-void rs_fi_eq_post_done(struct rs_fi_eq *eq, struct rs_fi_event *event,
-			uint32_t type, const struct fi_eq_entry *entry)
+void rs_fi_eq_post(struct rs_fi_eq *eq, struct rs_fi_event *event,
+		   uint32_t type, struct fi_eq_entry entry, int err,
+		   struct rs_private_data data)
 {
-	*event = (struct rs_fi_event){ .about = entry->fid, .type = type };
-	post(eq, event, entry, sizeof(*entry), (struct rs_private_data){ 0 });
-}
-
-void rs_fi_eq_post_error(struct rs_fi_eq *eq, struct rs_fi_event *event,
-			 const struct fi_eq_entry *entry, int err,
-			 struct rs_private_data data)
-{
-	*event = (struct rs_fi_event){ .about = entry->fid, .err = -err };
-	post(eq, event, entry, sizeof(*entry), data);
+	rs_assert(err <= 0 && data.len <= RS_CM_REPLY_SIZE);
+	*event = (struct rs_fi_event){ .fid = entry.fid,
+				       .type = type,
+				       .err = -err };
+	post(eq, event, &entry, sizeof(entry), data);
 }
 
 int rs_fi_eq_bind(struct rs_fi_eq **slot, struct fid *other,
@@ -86,26 +76,23 @@ int rs_fi_eq_bind(struct rs_fi_eq **slot, struct fid *other,
 	return 0;
 }
 
-void rs_fi_eq_forget(struct rs_fi_eq *eq, const struct fid *fid)
+void rs_fi_eq_purge(struct rs_fi_eq *eq, const struct fid *fid)
 {
 	struct rs_fi_event *event;
 	struct rs_list dropped;
 
-	if (!eq)
-		return;
 	rs_list_init(&dropped);
 	rs_lock(&eq->wait.lock);
 	rs_list_for_each_safe(event, &eq->events, struct rs_fi_event, link)
-		if (event->about == fid)
+		if (event->fid == fid)
 			rs_list_move(&dropped, &event->link);
 	rs_unlock(&eq->wait.lock);
 
-	/* Refusing a request takes a lock that comes before ours. */
+	/* Rejecting takes the CM thread's lock, which comes before ours. */
 	rs_list_for_each_safe(event, &dropped, struct rs_fi_event, link) {
 		if (event->info) {
 			rs_connreq_reject(&eq->fabric->cm_thread,
-					  event->info->handle, 0,
-					  (struct rs_private_data){ 0 });
+					  event->info->handle, 0, RS_NO_DATA);
 			fi_freeinfo(event->info);
 		}
 		free(event);
@@ -114,9 +101,10 @@ void rs_fi_eq_forget(struct rs_fi_eq *eq, const struct fid *fid)
 
 void rs_fi_eq_unbind(struct rs_fi_eq *eq, const struct fid *fid)
 {
-	rs_fi_eq_forget(eq, fid);
-	if (eq)
-		eq->waitable.users--;
+	if (!eq)
+		return;
+	rs_fi_eq_purge(eq, fid);
+	eq->waitable.users--;
 }
 
 static struct rs_fi_event *oldest(struct rs_fi_eq *eq)
@@ -134,11 +122,19 @@ static void consume(struct rs_fi_event *event, uint64_t flags)
 	free(event);
 }
 
-static ssize_t take(struct rs_fi_event *event, uint32_t *type, void *buf,
-		    size_t len, uint64_t flags)
+static ssize_t read_until(struct rs_fi_eq *eq, uint32_t *type, void *buf,
+			  size_t len, uint64_t deadline, uint64_t flags)
 {
+	struct rs_fi_event *event;
+	int err = 0;
+
+	if (!type || (len && !buf))
+		return -FI_EINVAL;
+	rs_guard(&eq->wait.lock);
+	while (!(event = oldest(eq)) && !err && deadline && rs_now() < deadline)
+		err = rs_wait_sleep(&eq->wait, deadline);
 	if (!event)
-		return -FI_EAGAIN;
+		return err ?: -FI_EAGAIN;
 	if (event->err)
 		return -FI_EAVAIL;
 	if (len < event->entry_size)
@@ -149,22 +145,6 @@ static ssize_t take(struct rs_fi_event *event, uint32_t *type, void *buf,
 	*type = event->type;
 	consume(event, flags);
 	return (ssize_t)len;
-}
-
-static ssize_t read_until(struct rs_fi_eq *eq, uint32_t *type, void *buf,
-			  size_t len, uint64_t deadline, uint64_t flags)
-{
-	ssize_t taken;
-	int err = 0;
-
-	if (!type || (len && !buf))
-		return -FI_EINVAL;
-	rs_lock(&eq->wait.lock);
-	while (!oldest(eq) && !err && deadline && rs_now() < deadline)
-		err = rs_wait_sleep(&eq->wait, deadline);
-	taken = take(oldest(eq), type, buf, len, flags);
-	rs_unlock(&eq->wait.lock);
-	return err && taken == -FI_EAGAIN ? err : taken;
 }
 
 static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf,
@@ -180,35 +160,26 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf,
 			  rs_fi_deadline(timeout), flags);
 }
 
-static void describe_error(const struct rs_fi_event *event,
-			   struct fi_eq_err_entry *entry)
-{
-	memcpy(entry, event->bytes, event->entry_size);
-	entry->err = event->err;
-	entry->prov_errno = event->err;
-	rs_fi_give_err_data(&entry->err_data, &entry->err_data_size,
-			    event->bytes + event->entry_size,
-			    event->size - event->entry_size);
-}
-
 static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry,
 			  uint64_t flags)
 {
 	struct rs_fi_eq *eq = rs_fi_object(fid, eq);
-	ssize_t taken = -FI_EAGAIN;
 	struct rs_fi_event *event;
 
 	if (!entry)
 		return -FI_EINVAL;
-	rs_lock(&eq->wait.lock);
+	rs_guard(&eq->wait.lock);
 	event = oldest(eq);
-	if (event && event->err) {
-		describe_error(event, entry);
-		consume(event, flags);
-		taken = sizeof(*entry);
-	}
-	rs_unlock(&eq->wait.lock);
-	return taken;
+	if (!event || !event->err)
+		return -FI_EAGAIN;
+	memcpy(entry, event->bytes, event->entry_size);
+	entry->err = event->err;
+	entry->prov_errno = event->err;
+	rs_fi_copy_err_data(&entry->err_data, &entry->err_data_size,
+			    event->bytes + event->entry_size,
+			    event->size - event->entry_size);
+	consume(event, flags);
+	return sizeof(*entry);
 }
 
 static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf,
@@ -222,8 +193,7 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf,
 	if (!event)
 		return -FI_ENOMEM;
 	event->type = type;
-	post(rs_fi_object(fid, eq), event, buf, len,
-	     (struct rs_private_data){ 0 });
+	post(rs_fi_object(fid, eq), event, buf, len, RS_NO_DATA);
 	return (ssize_t)len;
 }
 
@@ -236,8 +206,8 @@ static const char *eq_strerror(struct fid_eq *fid, int prov_errno,
 	return buf;
 }
 
-static bool eq_has_news(struct rs_fi_waitable *waitable,
-			struct rs_fi_told *told)
+static bool eq_is_ready(struct rs_fi_waitable *waitable,
+			struct rs_fi_seen *seen)
 {
 	return oldest(rs_fi_object(waitable->fid, eq));
 }
@@ -249,7 +219,7 @@ static int eq_close(struct fid *fid)
 
 	if (err)
 		return err;
-	rs_fi_eq_forget(eq, NULL);
+	rs_fi_eq_purge(eq, NULL);
 	rs_wait_close(&eq->wait);
 	eq->fabric->users--;
 	free(eq);
@@ -285,7 +255,7 @@ int rs_fi_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 				   &eq_ops };
 	eq->waitable = (struct rs_fi_waitable){ .wait = &eq->wait,
 						.fid = &eq->fid.fid,
-						.has_news = eq_has_news };
+						.is_ready = eq_is_ready };
 	eq->fabric = rs_fi_object(fabric, fabric);
 	eq->fabric->users++;
 	rs_list_init(&eq->events);
@@ -294,9 +264,5 @@ int rs_fi_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 	if (!err)
 		err = rs_fi_waitable_open(&eq->waitable, attr->wait_obj,
 					  attr->wait_set);
-	if (err)
-		eq_close(&eq->fid.fid);
-	else
-		*fid = &eq->fid;
-	return err;
+	return rs_fi_finish_open(eq, err, fid);
 }

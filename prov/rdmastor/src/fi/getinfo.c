@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * fi_getinfo(): one entry for each suitable kind of endpoint and local address.
+ * fi_getinfo(): one entry for each suitable type of endpoint and local address.
  *
  * A host name may have several addresses. They are tried in turn, and only the
  * first that yields an entry is used, so that a server and its clients agree.
@@ -11,30 +11,31 @@
 
 #include "fi/attrs.h"
 
-/* libfabric's mark on a call from a utility provider that wants to wrap us. */
+/* libfabric sets this when a utility provider looks for a core one to wrap. */
 #define CORE_PROVIDER_ONLY (UINT64_C(1) << 59)
 
 /* Addresses that were not given have no family. */
-struct ends {
+struct addr_pair {
 	union rs_addr source;
 	union rs_addr dest;
-	/* A loopback source stays in the answer, to keep other hosts out. */
+	/* A loopback source is reported as given, to keep other hosts out. */
 	union rs_addr loopback;
 };
 
 struct request {
+	/* From rs_fi_full_hints(). */
 	const struct fi_info *hints;
 	struct rs_options options;
 	/* A bit for each enum rs_ep_type that meets the hints. */
-	unsigned int kinds;
+	unsigned int types;
 	sa_family_t family;
 	/* An open domain that the hints name. */
 	const struct rs_fi_domain *domain;
-	struct ends ends;
+	struct addr_pair addrs;
 	struct rs_port *ports;
 	size_t port_count;
 	/* The user has asked for this provider, so explain any failure. */
-	bool chosen;
+	bool is_verbose;
 	char reason[384];
 	bool lacks_port;
 };
@@ -58,7 +59,7 @@ static int refuse_excess(struct request *request, struct rs_fi_excess excess)
 	return refuse(
 		request,
 		"the hints' %s is %zu, and the most is %zu: ask for less, or for 0 to get the default",
-		excess.name, excess.asked, excess.most);
+		excess.name, excess.asked, excess.max);
 }
 
 static bool names_us(const char *list)
@@ -92,23 +93,20 @@ static bool family_differs(sa_family_t asked, const struct rs_port *port)
 static bool port_suits(struct request *request, const struct rs_port *port)
 {
 	const struct fi_info *hints = request->hints;
-	const struct ends *ends = &request->ends;
-	struct rs_fi_excess excess;
+	const struct addr_pair *addrs = &request->addrs;
+	struct rs_fi_excess excess = rs_fi_excess_on(hints, port);
 
 	if (family_differs(request->family, port) ||
-	    family_differs(ends->dest.sa.sa_family, port) ||
-	    (has_host(&ends->source) && !is_at(port, &ends->source)))
+	    family_differs(addrs->dest.sa.sa_family, port) ||
+	    (has_host(&addrs->source) && !is_at(port, &addrs->source)))
 		return false;
 	if (request->domain &&
 	    name_differs(rs_device_name(&request->domain->core.rail.device),
 			 port->device))
 		return false;
-	if (!hints)
-		return true;
-	if (name_differs(RS_HINT(hints, domain_attr)->name, port->device) ||
-	    name_differs(RS_HINT(hints, fabric_attr)->name, port->subnet.text))
+	if (name_differs(hints->domain_attr->name, port->device) ||
+	    name_differs(hints->fabric_attr->name, port->subnet.text))
 		return false;
-	excess = rs_fi_excess_on(hints, rs_fi_kind_of(hints), port);
 	if (excess.name)
 		refuse_excess(request, excess);
 	return !excess.name;
@@ -116,37 +114,32 @@ static bool port_suits(struct request *request, const struct rs_port *port)
 
 /* A server that gives a port and no host listens on the wildcard address. */
 static bool listens_anywhere(const struct request *request,
-			     enum rs_ep_type kind)
+			     enum rs_ep_type type)
 {
-	return kind != RS_EP_RDM && request->ends.source.sa.sa_family &&
-	       !has_host(&request->ends.source) &&
-	       !request->ends.dest.sa.sa_family;
+	return type != RS_EP_RDM && request->addrs.source.sa.sa_family &&
+	       !has_host(&request->addrs.source) &&
+	       !request->addrs.dest.sa.sa_family;
 }
 
 static struct fi_info *make_info(const struct request *request,
-				 enum rs_ep_type kind,
+				 enum rs_ep_type type,
 				 const struct rs_port *port)
 {
-	const struct fi_info *hints = request->hints;
-	const struct ends *ends = &request->ends;
+	const struct addr_pair *addrs = &request->addrs;
 	struct fi_info *info = fi_allocinfo();
 	union rs_addr source = port->addr;
 
 	if (!info)
 		return NULL;
-	rs_fi_fill_attrs(info, hints, kind, port);
-	if (hints && info->ep_attr->type == FI_EP_MSG)
-		info->handle = hints->handle;
-	info->domain_attr->domain = RS_HINT(hints, domain_attr)->domain;
-	info->fabric_attr->fabric = RS_HINT(hints, fabric_attr)->fabric;
+	rs_fi_fill_attrs(info, request->hints, type, port);
 	if (request->options.auto_progress)
 		info->domain_attr->data_progress = FI_PROGRESS_AUTO;
-	if (listens_anywhere(request, kind))
+	if (listens_anywhere(request, type))
 		source = (union rs_addr){ .in6.sin6_family =
 						  port->addr.sa.sa_family };
-	if (ends->loopback.sa.sa_family)
-		source = ends->loopback;
-	rs_addr_set_port(&source, rs_addr_port(&ends->source));
+	if (addrs->loopback.sa.sa_family)
+		source = addrs->loopback;
+	rs_addr_set_port(&source, rs_addr_port(&addrs->source));
 	info->addr_format = source.sa.sa_family == AF_INET ? FI_SOCKADDR_IN :
 							     FI_SOCKADDR_IN6;
 	info->domain_attr->name = strdup(port->device);
@@ -154,14 +147,14 @@ static struct fi_info *make_info(const struct request *request,
 	info->nic = rs_fi_nic_create(port);
 	if (info->domain_attr->name && info->fabric_attr->name && info->nic &&
 	    rs_fi_set_addr(&info->src_addr, &info->src_addrlen, &source) &&
-	    rs_fi_set_addr(&info->dest_addr, &info->dest_addrlen, &ends->dest))
+	    rs_fi_set_addr(&info->dest_addr, &info->dest_addrlen, &addrs->dest))
 		return info;
 	fi_freeinfo(info);
 	return NULL;
 }
 
 /* Says which settings have narrowed the list, if any have. */
-static void blame_selection(struct request *request)
+static void explain_selection(struct request *request)
 {
 	const struct rs_selection selection = rs_options_selection();
 	const struct rs_names *names[] = { &selection.iface,
@@ -180,26 +173,26 @@ static void blame_selection(struct request *request)
 
 static void explain_no_port(struct request *request)
 {
-	const struct ends *ends = &request->ends;
+	const struct addr_pair *addrs = &request->addrs;
 
 	if (*request->reason)
 		return;
 	request->lacks_port = true;
-	if (has_host(&ends->source))
+	if (has_host(&addrs->source))
 		refuse(request,
 		       "address %s is on no active RDMA port that suits the hints: use one that \"fi_info -p rdmastor -v\" lists",
-		       rs_addr_format_host(&ends->source).text);
+		       rs_addr_format_host(&addrs->source).text);
 	else if (!request->port_count)
 		refuse(request,
 		       "no active InfiniBand or RoCE port has an IP address: see \"rdma link\", bring the port up, give its interface an address, and load rdma_ucm");
-	else if (ends->dest.sa.sa_family)
+	else if (addrs->dest.sa.sa_family)
 		refuse(request,
 		       "no RDMA port that suits the hints leads to %s: use the peer's address on the subnet of one that does",
-		       rs_addr_format_host(&ends->dest).text);
+		       rs_addr_format_host(&addrs->dest).text);
 	else
 		refuse(request,
 		       "no RDMA port has the domain name, fabric name and address format asked for: \"fi_info -p rdmastor\" lists those that exist");
-	blame_selection(request);
+	explain_selection(request);
 }
 
 /* Whether @port is on the subnet of @routed, the source that routing chose. */
@@ -219,16 +212,16 @@ static bool shares_subnet(const struct rs_port *port,
 static size_t choose_ports(struct request *request,
 			   const struct rs_port **chosen)
 {
-	const struct ends *ends = &request->ends;
-	bool is_routed = ends->dest.sa.sa_family && !has_host(&ends->source);
+	const struct addr_pair *addrs = &request->addrs;
+	bool is_routed = addrs->dest.sa.sa_family && !has_host(&addrs->source);
 	bool any_suits = false;
 	union rs_addr routed;
 	size_t count = 0;
 
-	if (is_routed && rs_ports_source_for(&ends->dest, &routed)) {
+	if (is_routed && rs_ports_source_for(&addrs->dest, &routed)) {
 		refuse(request,
 		       "no RDMA port leads to %s: use the peer's address on its RDMA interface, which \"rdma link\" shows",
-		       rs_addr_format_host(&ends->dest).text);
+		       rs_addr_format_host(&addrs->dest).text);
 		return 0;
 	}
 	for (size_t i = 0; i < request->port_count; i++) {
@@ -252,28 +245,28 @@ static size_t choose_ports(struct request *request,
 	return count;
 }
 
-/* Answers for the addresses in @request->ends. */
+/* Lists the entries for the addresses in @request->addrs. */
 static int list_infos(struct request *request, struct fi_info **list)
 {
 	const struct rs_port **chosen = calloc(request->port_count + 1,
 					       sizeof(struct rs_port *));
-	struct ends *ends = &request->ends;
+	struct addr_pair *addrs = &request->addrs;
 	struct fi_info **tail = list;
 	size_t count;
 	int err;
 
 	if (!chosen)
 		return -FI_ENOMEM;
-	if (rs_addr_is_loopback(&ends->source))
-		ends->loopback = ends->source;
-	rs_ports_replace_loopback(&ends->source);
-	rs_ports_replace_loopback(&ends->dest);
+	if (rs_addr_is_loopback(&addrs->source))
+		addrs->loopback = addrs->source;
+	rs_ports_replace_loopback(&addrs->source);
+	rs_ports_replace_loopback(&addrs->dest);
 	count = choose_ports(request, chosen);
 	err = count ? 0 : -FI_ENODATA;
-	for (enum rs_ep_type kind = RS_EP_RDM; kind <= RS_EP_RAW; kind++) {
+	for (enum rs_ep_type type = RS_EP_RDM; type <= RS_EP_RAW; type++) {
 		for (size_t i = 0;
-		     !err && request->kinds & 1U << kind && i < count; i++) {
-			*tail = make_info(request, kind, chosen[i]);
+		     !err && request->types & 1U << type && i < count; i++) {
+			*tail = make_info(request, type, chosen[i]);
 			if (*tail)
 				tail = &(*tail)->next;
 			else
@@ -296,17 +289,18 @@ static int take_hinted_addresses(struct request *request, bool has_name,
 	const struct fi_info *hints = request->hints;
 	bool wants_source = !has_name || !(flags & FI_SOURCE);
 	bool wants_dest = !has_name || flags & FI_SOURCE;
-	struct ends *ends = &request->ends;
+	struct addr_pair *addrs = &request->addrs;
 
 	if ((wants_source && hints->src_addr &&
-	     rs_addr_set(&ends->source, hints->src_addr, hints->src_addrlen)) ||
+	     rs_addr_set(&addrs->source, hints->src_addr,
+			 hints->src_addrlen)) ||
 	    (wants_dest && hints->dest_addr &&
-	     rs_addr_set(&ends->dest, hints->dest_addr, hints->dest_addrlen)))
+	     rs_addr_set(&addrs->dest, hints->dest_addr, hints->dest_addrlen)))
 		return refuse(
 			request,
 			"the hints hold an address that is not a whole sockaddr_in or sockaddr_in6: check its length and addr_format");
 	if (!request->family)
-		request->family = ends->source.sa.sa_family;
+		request->family = addrs->source.sa.sa_family;
 	return 0;
 }
 
@@ -314,12 +308,12 @@ static int list_for_name(struct request *request, const char *node,
 			 const char *service, uint64_t flags,
 			 struct fi_info **list)
 {
-	const struct ends hinted = request->ends;
+	const struct addr_pair hinted = request->addrs;
 	sa_family_t family = request->family;
 	int err = -FI_ENODATA;
-	struct rs_addrs addrs;
+	struct rs_addrs resolved;
 
-	if (rs_addr_resolve_all(&addrs, node, service, family,
+	if (rs_addr_resolve_all(&resolved, node, service, family,
 				flags & FI_NUMERICHOST))
 		return refuse(
 			request,
@@ -329,18 +323,18 @@ static int list_for_name(struct request *request, const char *node,
 	/* A service alone is the source's port, on any host that is hinted. */
 	if (!node) {
 		if (!hinted.source.sa.sa_family)
-			request->ends.source = addrs.at[0];
-		rs_addr_set_port(&request->ends.source,
-				 rs_addr_port(&addrs.at[0]));
+			request->addrs.source = resolved.at[0];
+		rs_addr_set_port(&request->addrs.source,
+				 rs_addr_port(&resolved.at[0]));
 		return list_infos(request, list);
 	}
-	for (size_t i = 0; i < addrs.count && err == -FI_ENODATA; i++) {
-		request->ends = hinted;
-		request->family = addrs.at[i].sa.sa_family;
+	for (size_t i = 0; i < resolved.count && err == -FI_ENODATA; i++) {
+		request->addrs = hinted;
+		request->family = resolved.at[i].sa.sa_family;
 		if (flags & FI_SOURCE)
-			request->ends.source = addrs.at[i];
+			request->addrs.source = resolved.at[i];
 		else
-			request->ends.dest = addrs.at[i];
+			request->addrs.dest = resolved.at[i];
 		err = list_infos(request, list);
 	}
 	return err;
@@ -350,14 +344,14 @@ static int list_for_name(struct request *request, const char *node,
  * Libraries probe by asking for fewer and fewer features, so a missing feature
  * is logged quietly. Nobody probes sizes or formats: those are user errors.
  */
-static int refuse_hints(struct request *request, enum rs_ep_type kind)
+static int refuse_hints(struct request *request, enum rs_ep_type type)
 {
 	const struct fi_info *hints = request->hints;
-	const char *unmet = rs_fi_unmet_hint(hints, kind);
-	struct rs_fi_excess excess = rs_fi_excess_of(hints, kind);
-	uint64_t absent = (hints->caps | RS_HINT(hints, tx_attr)->caps |
-			   RS_HINT(hints, rx_attr)->caps) &
-			  ~rs_fi_caps_of(kind);
+	const char *unmet = rs_fi_unmet_hint(hints, type);
+	struct rs_fi_excess excess = rs_fi_excess_of(hints, type);
+	uint64_t absent = (hints->caps | hints->tx_attr->caps |
+			   hints->rx_attr->caps) &
+			  ~rs_fi_profiles[type].caps;
 	char names[256];
 
 	if (hints->addr_format == FI_SOCKADDR_IB)
@@ -366,7 +360,7 @@ static int refuse_hints(struct request *request, enum rs_ep_type kind)
 			"the addr_format FI_SOCKADDR_IB is not offered: ask for FI_SOCKADDR_IN, and give the port's IPoIB interface an address");
 	if (unmet == excess.name)
 		return refuse_excess(request, excess);
-	FI_LOG(&rs_provider, request->chosen ? FI_LOG_WARN : FI_LOG_INFO,
+	FI_LOG(&rs_provider, request->is_verbose ? FI_LOG_WARN : FI_LOG_INFO,
 	       FI_LOG_CORE,
 	       "cannot offer what the hints ask in %s%s%s: see fi_rdmastor(7)\n",
 	       unmet, absent ? ", nor " : "",
@@ -379,9 +373,8 @@ static int refuse_hints(struct request *request, enum rs_ep_type kind)
 /* An open fabric allows any port. An open domain fixes device and family. */
 static int take_open_objects(struct request *request)
 {
-	const struct fi_info *hints = request->hints;
-	struct fid_fabric *fabric = RS_HINT(hints, fabric_attr)->fabric;
-	struct fid_domain *domain = RS_HINT(hints, domain_attr)->domain;
+	struct fid_fabric *fabric = request->hints->fabric_attr->fabric;
+	struct fid_domain *domain = request->hints->domain_attr->domain;
 
 	if ((fabric && fabric->ops->domain != rs_fi_domain_open) ||
 	    (domain && domain->mr != &rs_fi_mr_ops))
@@ -399,15 +392,14 @@ static int take_open_objects(struct request *request)
 static int take_hints(struct request *request)
 {
 	const struct fi_info *hints = request->hints;
-	enum rs_ep_type first = rs_fi_kind_of(hints);
+	enum rs_ep_type first = rs_fi_ep_type(hints);
 
-	request->chosen |= names_us(RS_HINT(hints, fabric_attr)->prov_name);
-	if (first == RS_EP_RAW)
-		request->kinds = 1U << RS_EP_RAW;
-	for (enum rs_ep_type kind = RS_EP_RDM; kind <= RS_EP_RAW; kind++)
-		if (rs_fi_unmet_hint(hints, kind))
-			request->kinds &= ~(1U << kind);
-	if (!request->kinds)
+	/* Raw endpoints are listed only on request, and then alone. */
+	for (enum rs_ep_type type = RS_EP_RDM; type <= RS_EP_RAW; type++)
+		if ((type == RS_EP_RAW) == (first == RS_EP_RAW) &&
+		    !rs_fi_unmet_hint(hints, type))
+			request->types |= 1U << type;
+	if (!request->types)
 		return refuse_hints(request, first);
 	if (hints->addr_format == FI_SOCKADDR_IN)
 		request->family = AF_INET;
@@ -416,14 +408,13 @@ static int take_hints(struct request *request)
 	return take_open_objects(request);
 }
 
-static int answer(struct request *request, uint32_t version, const char *node,
-		  const char *service, uint64_t flags, struct fi_info **list)
+static int getinfo(struct request *request, uint32_t version, const char *node,
+		   const char *service, uint64_t flags, struct fi_info **list)
 {
 	int count;
 
-	if (request->hints &&
-	    (take_hints(request) ||
-	     take_hinted_addresses(request, node || service, flags)))
+	if (take_hints(request) ||
+	    take_hinted_addresses(request, node || service, flags))
 		return -FI_ENODATA;
 	/* 0 is no API at all. Intel MPI passes it to see what there is. */
 	if (version && FI_VERSION_LT(version, FI_VERSION(1, 5)))
@@ -448,7 +439,7 @@ static int answer(struct request *request, uint32_t version, const char *node,
 
 #define explain(request, ...)                  \
 	do {                                   \
-		if ((request)->chosen)         \
+		if ((request)->is_verbose)     \
 			rs_alert(__VA_ARGS__); \
 		else                           \
 			rs_info(__VA_ARGS__);  \
@@ -458,9 +449,8 @@ int rs_fi_getinfo(uint32_t version, const char *node, const char *service,
 		  uint64_t flags, const struct fi_info *hints,
 		  struct fi_info **info)
 {
-	struct request request = { .hints = hints,
-				   .kinds = 1U << RS_EP_RDM | 1U << RS_EP_MSG,
-				   .chosen = names_us(getenv("FI_PROVIDER")) };
+	const struct fi_info full = rs_fi_full_hints(hints);
+	struct request request = { .hints = &full };
 	char device[RS_DEVICE_NAME_MAX];
 	int err;
 
@@ -468,7 +458,9 @@ int rs_fi_getinfo(uint32_t version, const char *node, const char *service,
 	/* Wrapped in ofi_rxm, we would outrank our own FI_EP_RDM. */
 	if (flags & CORE_PROVIDER_ONLY)
 		return -FI_ENODATA;
-	err = answer(&request, version, node, service, flags, info);
+	request.is_verbose = names_us(getenv("FI_PROVIDER")) ||
+			     names_us(full.fabric_attr->prov_name);
+	err = getinfo(&request, version, node, service, flags, info);
 	free(request.ports);
 	if (err && request.lacks_port && rs_ports_find_iwarp(device))
 		explain(&request, RS_IWARP_REFUSAL, device);

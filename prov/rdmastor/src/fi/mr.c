@@ -4,7 +4,7 @@
 
 #define LOCAL_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE)
 
-struct region {
+struct rs_fi_mr {
 	struct fid_mr fid;
 	struct rs_fi_domain *domain;
 	struct rs_region core;
@@ -17,15 +17,15 @@ unsigned int rs_fi_remote_access(uint64_t access)
 	       (access & FI_REMOTE_WRITE ? RS_ACCESS_REMOTE_WRITE : 0U);
 }
 
-bool rs_fi_pieces_are_sound(const struct iovec *pieces, size_t count)
+bool rs_fi_iov_is_valid(const struct iovec *iov, size_t count)
 {
 	size_t total = 0;
 
-	if (count && !pieces)
+	if (count && !iov)
 		return false;
 	for (size_t i = 0; i < count; i++) {
-		uintptr_t start = (uintptr_t)pieces[i].iov_base;
-		size_t len = pieces[i].iov_len;
+		uintptr_t start = (uintptr_t)iov[i].iov_base;
+		size_t len = iov[i].iov_len;
 
 		if (len > RS_MAX_MSG_SIZE - total || (len && !start) ||
 		    start + len < start)
@@ -35,7 +35,7 @@ bool rs_fi_pieces_are_sound(const struct iovec *pieces, size_t count)
 	return true;
 }
 
-void rs_fi_explain_pinning(const struct rs_fi_domain *domain, int err)
+int rs_fi_explain_reg_error(const struct rs_fi_domain *domain, int err)
 {
 	const struct rs_mr_pools *pools = &domain->core.rail.pools;
 
@@ -49,141 +49,137 @@ void rs_fi_explain_pinning(const struct rs_fi_domain *domain, int err)
 			rs_device_name(pools->device));
 	else if (err == -EFAULT)
 		rs_warn("cannot register memory that is unmapped, cannot be pinned, or is read-only and to be written\n");
+	return err;
 }
 
-static int region_close(struct fid *fid)
+static int mr_close(struct fid *fid)
 {
-	struct region *region = rs_container_of(fid, struct region, fid.fid);
-	struct rs_fi_domain *domain = region->domain;
+	struct rs_fi_mr *mr = rs_fi_object(fid, mr);
+	struct rs_fi_domain *domain = mr->domain;
 
 	rs_lock(&domain->core.rail.pools.lock);
-	rs_region_close(&domain->core.rail.pools, &region->core);
+	rs_region_close(&domain->core.rail.pools, &mr->core);
 	rs_unlock(&domain->core.rail.pools.lock);
-	if (region->cntr)
-		region->cntr->waitable.users--;
-	if (domain->reports_regions)
-		rs_fi_eq_forget(domain->eq, fid);
-	rs_fi_domain_unuse(domain);
-	free(region);
+	if (mr->cntr)
+		mr->cntr->waitable.users--;
+	if (domain->reports_mrs)
+		rs_fi_eq_purge(domain->eq, fid);
+	domain->users--;
+	free(mr);
 	return 0;
 }
 
-static int region_bind(struct fid *fid, struct fid *other, uint64_t flags)
+static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	struct region *region = rs_container_of(fid, struct region, fid.fid);
-	struct rs_mr_pools *pools = &region->domain->core.rail.pools;
+	struct rs_fi_mr *mr = rs_fi_object(fid, mr);
+	struct rs_mr_pools *pools = &mr->domain->core.rail.pools;
 
-	if (!other || other->fclass != FI_CLASS_CNTR || region->cntr ||
-	    rs_fi_object(other, cntr)->domain != region->domain)
+	if (!other || other->fclass != FI_CLASS_CNTR || mr->cntr ||
+	    rs_fi_object(other, cntr)->domain != mr->domain)
 		return -FI_EINVAL;
 	if (flags != FI_REMOTE_WRITE)
 		return -FI_EBADFLAGS;
 	if (rs_fi_workers_bind(rs_fi_object(other, cntr)))
 		return -FI_ENOMEM;
-	region->cntr = rs_fi_object(other, cntr);
-	region->cntr->waitable.users++;
-	rs_lock(&pools->lock);
-	rs_region_set_counter(&region->core, &region->cntr->core);
-	rs_unlock(&pools->lock);
+	mr->cntr = rs_fi_object(other, cntr);
+	mr->cntr->waitable.users++;
+	rs_guard(&pools->lock);
+	rs_region_set_counter(&mr->core, &mr->cntr->core);
 	return 0;
 }
 
-/* A region is enabled from the start. */
-static int region_control(struct fid *fid, int command, void *arg)
+/* An MR is enabled from the start. */
+static int mr_control(struct fid *fid, int command, void *arg)
 {
 	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
 }
 
-static struct fi_ops region_ops = {
+static struct fi_ops mr_ops = {
 	.size = sizeof(struct fi_ops),
-	.close = region_close,
-	.bind = region_bind,
-	.control = region_control,
+	.close = mr_close,
+	.bind = mr_bind,
+	.control = mr_control,
 	RS_UNSUPPORTED(fi_ops, ops_open),
 };
 
-static int open_core(struct region *region, const struct iovec *iov,
-		     size_t count, unsigned int access, uint64_t requested_key)
+static int open_core(struct rs_fi_mr *mr, const struct iovec *iov, size_t count,
+		     unsigned int access, uint64_t requested_key)
 {
-	struct rs_mr_pools *pools = &region->domain->core.rail.pools;
+	struct rs_mr_pools *pools = &mr->domain->core.rail.pools;
 	int err;
 
-	rs_lock(&pools->lock);
-	err = rs_region_open(pools, &region->core, iov, count, access);
+	rs_guard(&pools->lock);
+	err = rs_region_open(pools, &mr->core, iov, count, access);
 	if (!err && access && pools->has_chosen_keys) {
-		err = rs_region_choose_key(pools, &region->core, requested_key);
+		err = rs_region_choose_key(pools, &mr->core, requested_key);
 		if (err)
-			rs_region_close(pools, &region->core);
+			rs_region_close(pools, &mr->core);
 	}
-	region->domain->users += !err;
-	rs_unlock(&pools->lock);
-	if (err)
-		rs_fi_explain_pinning(region->domain, err);
-	return err;
+	return rs_fi_explain_reg_error(mr->domain, err);
 }
 
 static int register_vector(struct fid *fid, const struct iovec *iov,
 			   size_t count, uint64_t access, uint64_t offset,
 			   uint64_t requested_key, uint64_t flags,
-			   struct fid_mr **mr, void *context)
+			   struct fid_mr **out, void *context)
 {
 	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
 	struct rs_fi_event *event = NULL;
-	struct region *region;
+	struct rs_fi_mr *mr;
 	int err = -FI_ENOMEM;
 
 	if (flags & ~FI_RMA_EVENT)
 		return -FI_EBADFLAGS;
 	if (count > (domain->is_raw ? 1 : RS_REGION_PIECES) ||
-	    !rs_fi_pieces_are_sound(iov, count) ||
-	    access & ~(LOCAL_ACCESS | RS_REMOTE_ACCESS) || offset || !mr)
+	    !rs_fi_iov_is_valid(iov, count) ||
+	    access & ~(LOCAL_ACCESS | RS_REMOTE_ACCESS) || offset || !out)
 		return -FI_EINVAL;
 	/* Not calloc(), which bypasses glibc's per-thread cache. */
-	region = malloc(sizeof(*region));
-	if (domain->reports_regions)
+	mr = malloc(sizeof(*mr));
+	if (domain->reports_mrs)
 		event = rs_fi_event_create();
-	if (region && (event || !domain->reports_regions)) {
-		region->domain = domain;
-		region->cntr = NULL;
-		err = open_core(region, iov, count, rs_fi_remote_access(access),
+	if (mr && (event || !domain->reports_mrs)) {
+		mr->domain = domain;
+		mr->cntr = NULL;
+		err = open_core(mr, iov, count, rs_fi_remote_access(access),
 				requested_key);
 	}
 	if (err) {
 		free(event);
-		free(region);
+		free(mr);
 		return err;
 	}
 
-	region->fid =
-		(struct fid_mr){ .fid = { FI_CLASS_MR, context, &region_ops },
-				 .mem_desc = &region->core,
-				 .key = region->core.key };
-	*mr = &region->fid;
+	mr->fid = (struct fid_mr){ .fid = { FI_CLASS_MR, context, &mr_ops },
+				   .mem_desc = &mr->core,
+				   .key = mr->core.key };
+	domain->users++;
+	*out = &mr->fid;
 	if (event)
-		rs_fi_eq_post_done(domain->eq, event, FI_MR_COMPLETE,
-				   &(struct fi_eq_entry){ &region->fid.fid,
-							  context, 0 });
+		rs_fi_eq_post(domain->eq, event, FI_MR_COMPLETE,
+			      (struct fi_eq_entry){ &mr->fid.fid, context, 0 },
+			      0, RS_NO_DATA);
 	return 0;
 }
 
 static int register_range(struct fid *fid, const void *buf, size_t len,
 			  uint64_t access, uint64_t offset,
 			  uint64_t requested_key, uint64_t flags,
-			  struct fid_mr **mr, void *context)
+			  struct fid_mr **out, void *context)
 {
 	const struct iovec iov = { (void *)buf, len };
 
 	return register_vector(fid, &iov, 1, access, offset, requested_key,
-			       flags, mr, context);
+			       flags, out, context);
 }
 
 static int register_attr(struct fid *fid, const struct fi_mr_attr *attr,
-			 uint64_t flags, struct fid_mr **mr)
+			 uint64_t flags, struct fid_mr **out)
 {
 	if (!attr || attr->auth_key_size)
 		return -FI_EINVAL;
 	return register_vector(fid, attr->mr_iov, attr->iov_count, attr->access,
-			       attr->offset, attr->requested_key, flags, mr,
+			       attr->offset, attr->requested_key, flags, out,
 			       attr->context);
 }
 

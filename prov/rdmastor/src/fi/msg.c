@@ -1,25 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The message calls, untagged and tagged. All can take the long way, through
- * send_vector() or recv_vector(). A usual call with one buffer has nothing to
- * check, and runs the same steps inline, where what it cannot be folds away.
+ * The message calls, untagged and tagged. send_vector() and recv_vector() are
+ * the general path. A call with one buffer and ordinary flags takes a fast path
+ * instead, inlined into its entry point so that the constant flags fold away.
  */
 #include "fi/call.h"
 #include "proto/recv.h"
 #include "proto/send.h"
 
-/* Of an endpoint's defaults. The second is what every send has anyway. */
-#define USUAL_FLAGS (FI_COMPLETION | FI_TRANSMIT_COMPLETE)
+/* The default flags that it allows. Every send is transmit-complete anyway. */
+#define FAST_PATH_FLAGS (FI_COMPLETION | FI_TRANSMIT_COMPLETE)
 
-static inline bool is_usual(const struct rs_fi_ep *ep,
-			    const struct rs_fi_side *side, uint64_t kind,
-			    uint64_t defaults)
+static inline bool is_fast_path(const struct rs_fi_ep *ep,
+				const struct rs_fi_ctx *ctx, uint64_t op,
+				uint64_t defaults)
 {
-	return side->allowed & kind && !(defaults & ~USUAL_FLAGS) &&
-	       ep->kind != RS_EP_RAW;
+	return ctx->allowed & op && !(defaults & ~FAST_PATH_FLAGS) &&
+	       ep->type != RS_EP_RAW;
 }
 
-/* Larger messages are not copied, and complete as usual. */
+/* Whether FI_INJECT_COMPLETE can be met by copying, within the call. */
 static bool completes_at_once(const struct rs_fi_ep *ep, uint64_t flags,
 			      size_t len)
 {
@@ -60,20 +60,20 @@ static ssize_t send_vector(struct fid_ep *fid, const struct iovec *iov,
 				.context = context,
 				.flags = flags };
 	size_t len;
-	int err = rs_fi_check_outgoing(ep, &call, &len);
+	int err = rs_fi_check_tx(ep, &call, &len);
 
 	if (rs_unlikely(err))
 		return err;
-	if (ep->kind == RS_EP_RAW)
+	if (ep->type == RS_EP_RAW)
 		return rs_fi_raw_transmit(ep, &call, len, NULL);
 	return send_checked(ep, dest, &call, completes_at_once(ep, flags, len));
 }
 
-/* @kind is a constant: all flags but the endpoint's @defaults. */
+/* @op is a constant: all of the flags but the endpoint's @defaults. */
 RS_ALWAYS_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf,
 				     size_t len, void *desc, fi_addr_t dest,
 				     uint64_t tag, uint64_t data, void *context,
-				     uint64_t kind, uint64_t defaults)
+				     uint64_t op, uint64_t defaults)
 {
 	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
 	const struct iovec iov = { (void *)buf, len };
@@ -83,14 +83,14 @@ RS_ALWAYS_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf,
 				.tag = tag,
 				.data = data,
 				.context = context,
-				.flags = kind | (defaults & FI_COMPLETION) };
+				.flags = op | (defaults & FI_COMPLETION) };
 
-	if (rs_likely(is_usual(ep, &ep->tx, kind, defaults) && buf &&
-		      len <= rs_fi_longest_send(ep, kind)))
+	if (rs_likely(is_fast_path(ep, &ep->tx, op, defaults) && buf &&
+		      len <= rs_fi_max_send_size(ep, op)))
 		return send_checked(ep, dest, &call, false);
 	return send_vector(fid, &(struct iovec){ (void *)buf, len },
 			   (void *[]){ desc }, 1, dest, tag, data, context,
-			   kind | defaults);
+			   op | defaults);
 }
 
 RS_ALWAYS_INLINE ssize_t recv_checked(struct rs_fi_ep *ep, fi_addr_t source,
@@ -111,10 +111,10 @@ RS_ALWAYS_INLINE ssize_t recv_checked(struct rs_fi_ep *ep, fi_addr_t source,
 
 /*
  * fabtests posts a NULL buffer with a length to a shared context, for an empty
- * message, and the verbs provider lets it. Such a receive has no room.
+ * message, and the verbs provider accepts it. Treat it as an empty buffer.
  */
-static int excuse_null_buffer(const struct rs_fi_ep *ep, struct rs_call *call,
-			      int err)
+static int allow_null_buffer(const struct rs_fi_ep *ep, struct rs_call *call,
+			     int err)
 {
 	if (err != -FI_EINVAL || !ep->core.is_srx || call->count != 1 ||
 	    !call->iov)
@@ -139,13 +139,13 @@ static ssize_t recv_vector(struct fid_ep *fid, const struct iovec *iov,
 				.context = context,
 				.flags = flags };
 	size_t len = 0;
-	int err = rs_fi_check(&ep->rx, &call, &len);
+	int err = rs_fi_check(ep, &ep->rx, &call, &len);
 
 	if (rs_unlikely(err))
-		err = excuse_null_buffer(ep, &call, err);
+		err = allow_null_buffer(ep, &call, err);
 	if (rs_unlikely(err))
 		return err;
-	if (ep->kind == RS_EP_RAW)
+	if (ep->type == RS_EP_RAW)
 		return rs_fi_raw_recv(ep, &call, len);
 	if (flags & FI_MULTI_RECV && (call.count != 1 || !len))
 		return -FI_EINVAL;
@@ -157,7 +157,7 @@ static ssize_t recv_vector(struct fid_ep *fid, const struct iovec *iov,
 RS_ALWAYS_INLINE ssize_t recv_buffer(struct fid_ep *fid, void *buf, size_t len,
 				     void *desc, fi_addr_t source, uint64_t tag,
 				     uint64_t ignore, void *context,
-				     uint64_t kind, uint64_t defaults)
+				     uint64_t op, uint64_t defaults)
 {
 	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
 	const struct iovec iov = { buf, len };
@@ -168,12 +168,12 @@ RS_ALWAYS_INLINE ssize_t recv_buffer(struct fid_ep *fid, void *buf, size_t len,
 				.tag = tag,
 				.ignore = ignore,
 				.context = context,
-				.flags = kind | (defaults & FI_COMPLETION) };
+				.flags = op | (defaults & FI_COMPLETION) };
 
-	if (rs_likely(is_usual(ep, &ep->rx, kind, defaults) && buf))
+	if (rs_likely(is_fast_path(ep, &ep->rx, op, defaults) && buf))
 		return recv_checked(ep, source, &call, false);
 	return recv_vector(fid, &(struct iovec){ buf, len }, (void *[]){ desc },
-			   1, source, tag, ignore, context, kind | defaults);
+			   1, source, tag, ignore, context, op | defaults);
 }
 
 static ssize_t msg_recv(struct fid_ep *fid, void *buf, size_t len, void *desc,
@@ -221,7 +221,7 @@ static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov,
 static ssize_t msg_sendmsg(struct fid_ep *fid, const struct fi_msg *msg,
 			   uint64_t flags)
 {
-	bool is_raw = rs_fi_ep_of(fid)->kind == RS_EP_RAW;
+	bool is_raw = rs_fi_ep_of(fid)->type == RS_EP_RAW;
 
 	if (!msg)
 		return -FI_EINVAL;
@@ -291,17 +291,13 @@ static ssize_t tagged_recvmsg(struct fid_ep *fid,
 
 	if (!msg || (probe & FI_CLAIM && !msg->context))
 		return -FI_EINVAL;
-	/*
-	 * Some callers pass FI_REMOTE_CQ_DATA to say that they want the data.
-	 */
+	/* Some callers pass FI_REMOTE_CQ_DATA to ask for the CQ data. */
 	if (flags & ~(RS_RECV_FLAGS | RS_PROBE_FLAGS | FI_REMOTE_CQ_DATA) ||
 	    flags & FI_MULTI_RECV || probe == FI_DISCARD ||
 	    probe == RS_PROBE_FLAGS)
 		return -FI_EBADFLAGS;
 
-	/*
-	 * A claim goes by its context alone; a peek or discard has no buffer.
-	 */
+	/* A claim is found by its context. A peek or discard has no buffer. */
 	return recv_vector(fid, msg->msg_iov, msg->desc,
 			   probe & (FI_PEEK | FI_DISCARD) ? 0 : msg->iov_count,
 			   takes_claim ? FI_ADDR_UNSPEC : msg->addr, msg->tag,

@@ -30,7 +30,7 @@
 #define RS_REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define RS_RMA_IOV_LIMIT 1024
 #define RS_MAX_MSG_SIZE ((size_t)1 << 40)
-/* A raw message is one region, and devices limit those. */
+/* A raw message is one SGE in one MR, whose size devices limit. */
 #define RS_MAX_RAW_SIZE (512 * RS_MIB)
 #define RS_RAW_RECV_DEPTH 1024
 
@@ -42,7 +42,7 @@ struct rs_fi_fabric {
 	struct fid_fabric fid;
 	atomic_size_t users;
 	struct rs_cm_thread cm_thread;
-	/* Under the switchboard's lock. */
+	/* Under the CM thread's lock. */
 	struct rs_list peps;
 };
 
@@ -50,35 +50,35 @@ struct rs_fi_domain {
 	struct fid_domain fid;
 	struct rs_fi_fabric *fabric;
 	atomic_size_t users;
-	/* The name of an endpoint that brings none, with a port of zero. */
+	/* The default name for its endpoints. The port is zero. */
 	union rs_addr addr;
-	/* Its keys go to peers that know only those of a device. */
+	/* Its peers use plain verbs, so every key has to be a device's rkey. */
 	bool is_raw;
-	/* For endpoints without their own, and perhaps for registrations. */
+	/* The default EQ. With FI_REG_MR, registrations report to it too. */
 	struct rs_fi_eq *eq;
-	bool reports_regions;
-	/* The counters that have been bound to a region; see worker.c. */
-	struct rs_list region_cntrs;
+	bool reports_mrs;
+	/* The counters that have been bound to an MR; see worker.c. */
+	struct rs_list mr_cntrs;
 
 	struct rs_domain core;
 	struct rs_fmr *fmr;
 };
 
-/* The threads that have been told of a counter's latest change. */
-struct rs_fi_told {
+/* The threads that have seen a counter's latest change. */
+struct rs_fi_seen {
 	uint64_t changes;
 	struct rs_list threads;
 };
 
-/* What an application can wait for, or put in a poll set. */
+/* What CQs, counters and EQs share with wait sets and poll sets. */
 struct rs_fi_waitable {
 	struct rs_wait *wait;
 	struct fid *fid;
 	atomic_size_t users;
-	/* With the bell's lock. Each poll set brings its own @told. */
-	bool (*has_news)(struct rs_fi_waitable *waitable,
-			 struct rs_fi_told *told);
-	struct rs_fi_told told;
+	/* Under the wait object's lock. A poll set passes its own @seen. */
+	bool (*is_ready)(struct rs_fi_waitable *waitable,
+			 struct rs_fi_seen *seen);
+	struct rs_fi_seen seen;
 	struct rs_fi_wait_set *set;
 	struct rs_list on_set;
 };
@@ -89,13 +89,11 @@ struct rs_fi_cq {
 	struct rs_cq queue;
 	size_t entry_size;
 	/* Entries taken since a read last made progress. */
-	size_t coasted;
+	size_t since_progress;
 	struct rs_fi_waitable waitable;
 	/* A signal that found no thread in fi_cq_sread(). */
 	bool signalled;
-	/*
-	 * Threads in fi_cq_sread(), and those of them that a signal is waking.
-	 */
+	/* Threads in fi_cq_sread(), and how many a signal is waking. */
 	size_t readers;
 	size_t waking;
 	uint64_t signals;
@@ -105,13 +103,13 @@ struct rs_fi_cntr {
 	struct fid_cntr fid;
 	struct rs_fi_domain *domain;
 	struct rs_counter core;
-	/* Under its lock: the errors that the application has been told of. */
-	uint64_t errors_known;
+	/* Under its lock: the error count that the application last saw. */
+	uint64_t errors_seen;
 	struct rs_fi_waitable waitable;
 	struct rs_list on_domain;
 };
 
-/* Its lock comes last in the order. */
+/* No other lock is taken under its lock. */
 struct rs_fi_eq {
 	struct fid_eq fid;
 	struct rs_fi_fabric *fabric;
@@ -123,7 +121,7 @@ struct rs_fi_eq {
 struct rs_fi_pep {
 	struct fid_pep fid;
 	struct rs_fi_fabric *fabric;
-	/* Each request comes with a copy. */
+	/* Each FI_CONNREQ carries a copy. */
 	struct fi_info *info;
 	struct rs_fi_eq *eq;
 	bool is_listening;
@@ -131,13 +129,30 @@ struct rs_fi_pep {
 	struct rs_listener core;
 };
 
-/*
- * The object whose fid is @ptr, be that a struct fid or one that starts with
- * it.
- */
+/* The object of a struct fid, or of a struct fid_NAME. */
 #define rs_fi_object(ptr, name) rs_container_of(ptr, struct rs_fi_##name, fid)
 
-/* Fills a table's slot for what we do not offer, whatever its signature. */
+/* Ends an open call: sets *@out to @object, or on an @err closes it. */
+#define rs_fi_finish_open(object, err, out)              \
+	((err) ? (fi_close(&(object)->fid.fid), (err)) : \
+		 (*(out) = &(object)->fid, 0))
+
+static inline void rs_guard_exit(struct rs_mutex **mutex)
+{
+	rs_mutex_unlock(*mutex);
+}
+
+/* These hold a lock until the end of the block, as Linux's guard() does. */
+#define rs_guard_mutex(mutex)                                             \
+	__attribute__((cleanup(rs_guard_exit))) struct rs_mutex *guard_ = \
+		(mutex);                                                  \
+	rs_mutex_lock(guard_)
+#define rs_guard(lock) rs_guard_mutex((lock)->mutex)
+#define rs_guard_domain(domain) rs_guard_mutex(&(domain)->core.lock)
+
+#define RS_NO_DATA ((struct rs_private_data){ 0 })
+
+/* Fills a slot of an ops table with -FI_ENOSYS, whatever its signature. */
 ssize_t rs_fi_unsupported(void);
 #define RS_UNSUPPORTED(table, slot)                                  \
 	.slot = (__typeof__(((struct table *)NULL)->slot))(void (*)( \
@@ -168,16 +183,6 @@ extern struct fi_ops_mr rs_fi_mr_ops;
 int rs_fi_getinfo(uint32_t version, const char *node, const char *service,
 		  uint64_t flags, const struct fi_info *hints,
 		  struct fi_info **info);
-/* The kind of endpoint that @info is for, or that comes first if it is open. */
-enum rs_ep_type rs_fi_kind_of(const struct fi_info *info);
-/* The first thing in @hints that we cannot offer on that @kind, or NULL. */
-const char *rs_fi_unmet_hint(const struct fi_info *hints, enum rs_ep_type kind);
-uint64_t rs_fi_caps_of(enum rs_ep_type kind);
-uint64_t rs_fi_op_flags_of(enum rs_ep_type kind, bool transmit);
-/* What we offer, narrowed by @hints, which may be NULL. */
-void rs_fi_fill_attrs(struct fi_info *info, const struct fi_info *hints,
-		      enum rs_ep_type kind, const struct rs_port *port);
-bool rs_fi_has_chosen_keys(const struct fi_info *info);
 struct fid_nic *rs_fi_nic_create(const struct rs_port *port);
 
 int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
@@ -203,30 +208,29 @@ int rs_fi_poll_set_open(struct fid_domain *domain, struct fi_poll_attr *attr,
 int rs_fi_query_atomic(struct fid_domain *domain, enum fi_datatype type,
 		       enum fi_op op, struct fi_atomic_attr *attr,
 		       uint64_t flags);
+int rs_fi_domain_ops_open(struct fid *domain, const char *name, uint64_t flags,
+			  void **ops, void *context);
 
-int rs_fi_pools_open(struct fid *domain, const char *name, uint64_t flags,
-		     void **ops, void *context);
+/* domain.c */
+struct rs_fi_domain *rs_fi_domain_use(struct fid_domain *fid);
+/* Sizes the SRQs for this many peers, unless a worker exists already. */
+void rs_fi_domain_expect_peers(struct rs_fi_domain *domain, size_t peers);
 
-/* Spells out what naming no direction, or no kind of call, stands for. */
-uint64_t rs_fi_full_caps(uint64_t caps, enum rs_ep_type kind);
-
-/* As RS_ACCESS_REMOTE_* bits. */
+/* mr.c */
+/* Translates to RS_ACCESS_REMOTE_* bits. */
 unsigned int rs_fi_remote_access(uint64_t access);
-bool rs_fi_pieces_are_sound(const struct iovec *pieces, size_t count);
-/* Logs the cause and the remedy of a registration's error. */
-void rs_fi_explain_pinning(const struct rs_fi_domain *domain, int err);
+bool rs_fi_iov_is_valid(const struct iovec *iov, size_t count);
+/* Logs the cause and the remedy, if @err is a registration's. Returns @err. */
+int rs_fi_explain_reg_error(const struct rs_fi_domain *domain, int err);
 
-/* worker.c; with no lock. In between, reading @cntr polls every worker. */
+/* worker.c; with no lock. While bound, reading @cntr polls every worker. */
 int rs_fi_workers_bind(struct rs_fi_cntr *cntr);
 void rs_fi_workers_unbind(struct rs_fi_cntr *cntr);
 
 /* wait.c */
-/* Logs why, and fails, unless an object can have this wait object. */
+/* Fails unless a CQ, a counter or an EQ can have this @wait_obj. */
 int rs_fi_check_wait_obj(enum fi_wait_obj wait_obj, const struct fid_wait *set);
-/*
- * The caller has set its bell, its fid and its call. @set counts with
- * FI_WAIT_SET.
- */
+/* Joins @set if @wait_obj is FI_WAIT_SET. The wait object is open. */
 int rs_fi_waitable_open(struct rs_fi_waitable *waitable,
 			enum fi_wait_obj wait_obj, struct fid_wait *set);
 /* Fails with -FI_EBUSY while it has users. */
@@ -238,58 +242,31 @@ int rs_fi_wait_control(struct fid *fid, int command, void *arg);
 uint64_t rs_fi_deadline(int timeout);
 int rs_fi_trywait(struct fid_fabric *fabric, struct fid **fids, int count);
 
-struct rs_fi_domain *rs_fi_domain_use(struct fid_domain *fid);
-void rs_fi_domain_unuse(struct rs_fi_domain *domain);
-
 /* eq.c */
-struct rs_fi_event;
-/*
- * With room for any private data. Making it early lets posting it never fail.
- */
+/* Has room for any private data. Allocate it early, and posting cannot fail. */
 struct rs_fi_event *rs_fi_event_create(void);
-/* Each of these takes over @event, and the first @info too. */
+/* These two take over @event and @info. With an @err, it is an error entry. */
 void rs_fi_eq_post_cm(struct rs_fi_eq *eq, struct rs_fi_event *event,
 		      uint32_t type, struct fid *fid, struct fi_info *info,
 		      struct rs_private_data data);
-void rs_fi_eq_post_done(struct rs_fi_eq *eq, struct rs_fi_event *event,
-			uint32_t type, const struct fi_eq_entry *entry);
-void rs_fi_eq_post_error(struct rs_fi_eq *eq, struct rs_fi_event *event,
-			 const struct fi_eq_entry *entry, int err,
-			 struct rs_private_data data);
-/* Makes *@slot the event queue @other, of @fabric. */
+void rs_fi_eq_post(struct rs_fi_eq *eq, struct rs_fi_event *event,
+		   uint32_t type, struct fi_eq_entry entry, int err,
+		   struct rs_private_data data);
+/* Sets *@slot to @other, which has to be an EQ of @fabric. */
 int rs_fi_eq_bind(struct rs_fi_eq **slot, struct fid *other,
 		  const struct rs_fi_fabric *fabric);
-/*
- * Drops the events that name @fid. It takes NULL for @eq, and so does the next.
- */
-void rs_fi_eq_forget(struct rs_fi_eq *eq, const struct fid *fid);
+/* Both drop the unread events of @fid. The second accepts NULL for @eq. */
+void rs_fi_eq_purge(struct rs_fi_eq *eq, const struct fid *fid);
 void rs_fi_eq_unbind(struct rs_fi_eq *eq, const struct fid *fid);
 
-/* answers.c */
-/* Answers fi_getopt() with a size_t. */
-int rs_fi_give_size(size_t size, void *value, size_t *len);
-/* Puts a copy of @addr, unless that has no family, in place of *@to. */
-bool rs_fi_set_addr(void **to, size_t *len, const union rs_addr *addr);
-/*
- * Copies to the room that a reader of errors has brought, or else lends some.
- */
-void rs_fi_give_err_data(void **to, size_t *size, const void *data, size_t len);
-
-/* As fi_getname() wants it: what fits, and in *@len what would be needed. */
+/* common.c */
+/* Returns a size_t from fi_getopt(). */
+int rs_fi_copy_size(size_t size, void *value, size_t *len);
+/* For fi_getname(): copies what fits, and sets *@len to the full length. */
 int rs_fi_copy_name(const union rs_addr *name, void *to, size_t *len);
-
-/* The checks of fi_open_ops() for an object whose one extension is @table. */
-int rs_fi_give_ops(const char *name, uint64_t flags, void **ops,
-		   const char *our_name, const void *table);
-
-static inline void rs_fi_lock(struct rs_fi_domain *domain)
-{
-	rs_mutex_lock(&domain->core.lock);
-}
-
-static inline void rs_fi_unlock(struct rs_fi_domain *domain)
-{
-	rs_mutex_unlock(&domain->core.lock);
-}
+/* Copies to the caller's err_data, or points that at a thread-local copy. */
+void rs_fi_copy_err_data(void **to, size_t *size, const void *data, size_t len);
+/* Replaces an fi_info's address with a copy of @addr, which may be unset. */
+bool rs_fi_set_addr(void **to, size_t *len, const union rs_addr *addr);
 
 #endif

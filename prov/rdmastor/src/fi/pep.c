@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Passive endpoints, and the requests that they report. */
+/* Passive endpoints, and the connection requests that they report. */
+#include "fi/attrs.h"
 #include "fi/ep.h"
 
-/* Above any storm of clients, since one that is refused does not try again. */
-#define FIRST_BACKLOG 16384
+/* Large enough for any burst of clients: a rejected one does not retry. */
+#define DEFAULT_BACKLOG 16384
 
 int rs_fi_check_cm_data(enum rs_ep_type type, const void *data, size_t len)
 {
@@ -31,13 +32,13 @@ static int request_close(struct fid *handle)
 {
 	return rs_connreq_reject(
 		rs_container_of(handle, struct rs_connreq, handle)->cm_thread,
-		handle, 0, (struct rs_private_data){ 0 });
+		handle, 0, RS_NO_DATA);
 }
 
 static struct fi_ops request_ops = RS_CLOSE_ONLY(request_close);
 
-/* A listener on every address may hear a request through any device. */
-static bool name_device(struct fi_info *info, const char *device)
+/* A wildcard listener may get a request through any device. */
+static bool set_device(struct fi_info *info, const char *device)
 {
 	char **name = &info->domain_attr->name;
 
@@ -60,7 +61,7 @@ static int announce(struct rs_listener *listener, struct rs_connreq *request,
 	const struct rs_connreq_info *connreq = &request->info;
 	struct fi_info *info = fi_dupinfo(pep->info);
 
-	if (!event || !info || !name_device(info, connreq->device) ||
+	if (!event || !info || !set_device(info, connreq->device) ||
 	    !rs_fi_set_addr(&info->src_addr, &info->src_addrlen,
 			    &connreq->to) ||
 	    !rs_fi_set_addr(&info->dest_addr, &info->dest_addrlen,
@@ -127,7 +128,7 @@ static int pep_getopt(struct fid *fid, int level, int name, void *value,
 {
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
 		return -FI_ENOPROTOOPT;
-	return rs_fi_give_size(
+	return rs_fi_copy_size(
 		rs_cm_user_data_size(rs_fi_object(fid, pep)->core.type), value,
 		len);
 }
@@ -157,7 +158,7 @@ static int pep_control(struct fid *fid, int command, void *arg)
 	return 0;
 }
 
-/* Requests that the application has read stay its to answer. */
+/* The application may still answer the requests that it has read. */
 static int pep_close(struct fid *fid)
 {
 	struct rs_fi_pep *pep = rs_fi_object(fid, pep);
@@ -199,31 +200,16 @@ static struct fi_ops_cm pep_cm_ops = {
 	RS_UNSUPPORTED(fi_ops_cm, accept),
 };
 
-static int set_up(struct rs_fi_pep *pep, const struct fi_info *info)
-{
-	pep->core.cm_thread = &pep->fabric->cm_thread;
-	pep->core.announce = announce;
-	pep->core.type = rs_fi_kind_of(info);
-	pep->core.backlog = FIRST_BACKLOG;
-	pep->core.name.sa.sa_family = info->addr_format == FI_SOCKADDR_IN6 ?
-					      AF_INET6 :
-					      AF_INET;
-	pep->info = fi_dupinfo(info);
-	if (!pep->info)
-		return -FI_ENOMEM;
-	return info->src_addr ? pep_setname(&pep->fid.fid, info->src_addr,
-					    info->src_addrlen) :
-				0;
-}
-
 int rs_fi_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 		   struct fid_pep **fid, void *context)
 {
+	const struct fi_info hints = rs_fi_full_hints(info);
+	enum rs_ep_type type = rs_fi_ep_type(&hints);
 	struct rs_fi_pep *pep;
 	int err;
 
-	if (!info || !info->domain_attr || rs_fi_kind_of(info) == RS_EP_RDM ||
-	    rs_fi_unmet_hint(info, rs_fi_kind_of(info))) {
+	if (!info || !info->domain_attr || type == RS_EP_RDM ||
+	    rs_fi_unmet_hint(&hints, type)) {
 		rs_warn("a passive endpoint needs an fi_info that fi_getinfo gave for FI_EP_MSG\n");
 		return -FI_EINVAL;
 	}
@@ -239,10 +225,17 @@ int rs_fi_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 	rs_list_append(&pep->fabric->peps, &pep->link);
 	pthread_mutex_unlock(&pep->fabric->cm_thread.lock);
 
-	err = set_up(pep, info);
-	if (err)
-		pep_close(&pep->fid.fid);
-	else
-		*fid = &pep->fid;
-	return err;
+	pep->core.cm_thread = &pep->fabric->cm_thread;
+	pep->core.announce = announce;
+	pep->core.type = type;
+	pep->core.backlog = DEFAULT_BACKLOG;
+	pep->core.name.sa.sa_family = info->addr_format == FI_SOCKADDR_IN6 ?
+					      AF_INET6 :
+					      AF_INET;
+	pep->info = fi_dupinfo(info);
+	err = pep->info ? 0 : -FI_ENOMEM;
+	if (!err && info->src_addr)
+		err = pep_setname(&pep->fid.fid, info->src_addr,
+				  info->src_addrlen);
+	return rs_fi_finish_open(pep, err, fid);
 }

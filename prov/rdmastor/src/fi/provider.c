@@ -6,7 +6,7 @@ static int fabric_close(struct fid *fid)
 {
 	struct rs_fi_fabric *fabric = rs_fi_object(fid, fabric);
 
-	if (atomic_load(&fabric->users))
+	if (fabric->users)
 		return -FI_EBUSY;
 	rs_cm_thread_destroy(&fabric->cm_thread);
 	free(fabric);

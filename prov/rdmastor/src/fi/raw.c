@@ -5,21 +5,18 @@
 int rs_fi_raw_transmit(struct rs_fi_ep *ep, struct rs_call *call, size_t len,
 		       const struct rs_remote *remote)
 {
-	const uint64_t extras = FI_REMOTE_CQ_DATA | FI_RDMASTOR_INVALIDATE;
-	int err;
+	const uint64_t imm_or_inv = FI_REMOTE_CQ_DATA | FI_RDMASTOR_INVALIDATE;
 
-	/* A request has room for only one of the extras. */
+	/* A WR carries immediate data or an rkey to invalidate, not both. */
 	if (call->flags & RS_TX_OP_FLAGS & ~RS_RAW_TX_OP_FLAGS ||
-	    (call->flags & extras) == extras)
+	    (call->flags & imm_or_inv) == imm_or_inv)
 		return -FI_EBADFLAGS;
 	if (len > RS_MAX_RAW_SIZE)
 		return -FI_EMSGSIZE;
 	call->peer = ep->core.cm.peer;
-	rs_lock(&ep->proto->worker.lock);
-	err = rs_raw_transmit(ep->proto, call, remote);
-	rs_unlock(&ep->proto->worker.lock);
-	rs_fi_explain_pinning(ep->domain, err);
-	return err;
+	rs_guard_worker(ep);
+	return rs_fi_explain_reg_error(
+		ep->domain, rs_raw_transmit(ep->proto, call, remote));
 }
 
 int rs_fi_raw_recv(struct rs_fi_ep *ep, struct rs_call *call, size_t len)
@@ -30,13 +27,11 @@ int rs_fi_raw_recv(struct rs_fi_ep *ep, struct rs_call *call, size_t len)
 		return -FI_EBADFLAGS;
 	if (len > RS_MAX_RAW_SIZE)
 		return -FI_EMSGSIZE;
-	rs_lock(&ep->proto->worker.lock);
+	rs_guard_worker(ep);
 	err = rs_raw_recv(ep->proto, call);
-	rs_unlock(&ep->proto->worker.lock);
 	if (err == -ENOSPC)
 		rs_alert(
 			"the completion queue of %s has no room for another receive: spread the endpoints over more CQs\n",
 			rs_device_name(&ep->domain->core.rail.device));
-	rs_fi_explain_pinning(ep->domain, err);
-	return err;
+	return rs_fi_explain_reg_error(ep->domain, err);
 }

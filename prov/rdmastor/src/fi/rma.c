@@ -5,7 +5,7 @@
 
 #define READ_FLAGS ((RS_TX_OP_FLAGS & ~FI_INJECT) | FI_MORE | FI_FENCE)
 
-static bool adds_up_to(const struct fi_msg_rma *msg, size_t len)
+static bool rma_iov_covers(const struct fi_msg_rma *msg, size_t len)
 {
 	if (msg->rma_iov_count > RS_RMA_IOV_LIMIT ||
 	    (msg->rma_iov_count && !msg->rma_iov))
@@ -33,34 +33,39 @@ static ssize_t transfer(struct fid_ep *fid, const struct fi_msg_rma *msg,
 	struct rs_remote remote = { .segments = msg->rma_iov,
 				    .count = msg->rma_iov_count };
 	size_t len;
-	int err = rs_fi_check_outgoing(ep, &call, &len);
+	int err = rs_fi_check_tx(ep, &call, &len);
 
 	if (err)
 		return err;
-	if (!adds_up_to(msg, len))
+	if (!rma_iov_covers(msg, len))
 		return -FI_EINVAL;
-	if (ep->kind == RS_EP_RAW)
+	if (ep->type == RS_EP_RAW)
 		return rs_fi_raw_transmit(ep, &call, len, &remote);
 
-	rs_lock(&ep->proto->worker.lock);
+	rs_guard_worker(ep);
 	err = rs_fi_find_peer(ep, msg->addr, &call.peer);
-	if (!err)
-		err = rs_ep_rma(ep->proto, &call, &remote);
-	rs_unlock(&ep->proto->worker.lock);
-	return err;
+	return err ?: rs_ep_rma(ep->proto, &call, &remote);
 }
 
-/* For the calls whose far side is one range, as long as the near side. */
-static ssize_t transfer_range(struct fid_ep *fid, struct fi_msg_rma msg,
-			      uint64_t addr, uint64_t key, uint64_t flags)
+/* For the calls that name one remote range, as long as the local buffers. */
+static ssize_t transfer_range(struct fid_ep *fid, const struct iovec *iov,
+			      void **desc, size_t count, uint64_t data,
+			      fi_addr_t peer, uint64_t addr, uint64_t key,
+			      void *context, uint64_t flags)
 {
 	struct fi_rma_iov range = { .addr = addr, .key = key };
+	const struct fi_msg_rma msg = { .msg_iov = iov,
+					.desc = desc,
+					.iov_count = count,
+					.addr = peer,
+					.rma_iov = &range,
+					.rma_iov_count = 1,
+					.context = context,
+					.data = data };
 
-	if (msg.msg_iov && msg.iov_count <= RS_IOV_LIMIT)
-		for (size_t i = 0; i < msg.iov_count; i++)
-			range.len += msg.msg_iov[i].iov_len;
-	msg.rma_iov = &range;
-	msg.rma_iov_count = 1;
+	if (iov && count <= RS_IOV_LIMIT)
+		for (size_t i = 0; i < count; i++)
+			range.len += iov[i].iov_len;
 	return transfer(fid, &msg, flags);
 }
 
@@ -70,27 +75,17 @@ static ssize_t write_buffer(struct fid_ep *fid, const void *buf, size_t len,
 			    uint64_t flags)
 {
 	const struct iovec iov = { (void *)buf, len };
-	const struct fi_msg_rma msg = { .msg_iov = &iov,
-					.desc = &desc,
-					.iov_count = 1,
-					.addr = dest,
-					.context = context,
-					.data = data };
 
-	return transfer_range(fid, msg, addr, key, FI_WRITE | flags);
+	return transfer_range(fid, &iov, &desc, 1, data, dest, addr, key,
+			      context, FI_WRITE | flags);
 }
 
 static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov,
 			 void **desc, size_t count, fi_addr_t source,
 			 uint64_t addr, uint64_t key, void *context)
 {
-	const struct fi_msg_rma msg = { .msg_iov = iov,
-					.desc = desc,
-					.iov_count = count,
-					.addr = source,
-					.context = context };
-
-	return transfer_range(fid, msg, addr, key,
+	return transfer_range(fid, iov, desc, count, 0, source, addr, key,
+			      context,
 			      FI_READ | (rs_fi_tx_flags(fid) & READ_FLAGS));
 }
 
@@ -126,14 +121,8 @@ static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov,
 			  void **desc, size_t count, fi_addr_t dest,
 			  uint64_t addr, uint64_t key, void *context)
 {
-	const struct fi_msg_rma msg = { .msg_iov = iov,
-					.desc = desc,
-					.iov_count = count,
-					.addr = dest,
-					.context = context };
-
-	return transfer_range(fid, msg, addr, key,
-			      FI_WRITE | rs_fi_tx_flags(fid));
+	return transfer_range(fid, iov, desc, count, 0, dest, addr, key,
+			      context, FI_WRITE | rs_fi_tx_flags(fid));
 }
 
 static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Wait objects, fi_trywait() and wait sets. proto/bell.h says how sleeping
- * works; a wait set is an epoll set of its members' bells.
+ * Wait objects, fi_trywait() and wait sets. core/wait.h says how sleeping
+ * works. A wait set is an epoll set of its members' eventfds.
  */
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -9,11 +9,11 @@
 #include "base/os.h"
 #include "fi/objects.h"
 
-/* Its lock comes first in the order. */
+/* Its lock is taken before any other. */
 struct rs_fi_wait_set {
 	struct fid_wait fid;
 	struct rs_fi_fabric *fabric;
-	pthread_mutex_t lock;
+	struct rs_mutex lock;
 	struct rs_list members;
 	int fd;
 };
@@ -23,17 +23,12 @@ uint64_t rs_fi_deadline(int timeout)
 	return timeout < 0 ? RS_NEVER : rs_now() + (uint64_t)timeout * RS_MSEC;
 }
 
-static bool is_descriptor(enum fi_wait_obj wait_obj)
-{
-	return wait_obj == FI_WAIT_UNSPEC || wait_obj == FI_WAIT_FD ||
-	       wait_obj == FI_WAIT_YIELD;
-}
-
 int rs_fi_check_wait_obj(enum fi_wait_obj wait_obj, const struct fid_wait *set)
 {
 	if (wait_obj == FI_WAIT_SET)
 		return set && set->fid.fclass == FI_CLASS_WAIT ? 0 : -FI_EINVAL;
-	if (wait_obj == FI_WAIT_NONE || is_descriptor(wait_obj))
+	if (wait_obj == FI_WAIT_NONE || wait_obj == FI_WAIT_UNSPEC ||
+	    wait_obj == FI_WAIT_FD || wait_obj == FI_WAIT_YIELD)
 		return 0;
 	rs_warn("a wait object cannot be FI_WAIT_MUTEX_COND or FI_WAIT_POLLFD: use FI_WAIT_FD\n");
 	return -FI_ENOSYS;
@@ -45,51 +40,36 @@ struct rs_fi_waitable *rs_fi_waitable_of(struct fid *fid)
 		return &rs_fi_object(fid, cq)->waitable;
 	if (fid && fid->fclass == FI_CLASS_CNTR)
 		return &rs_fi_object(fid, cntr)->waitable;
-	return fid && fid->fclass == FI_CLASS_EQ ?
-		       &rs_fi_object(fid, eq)->waitable :
-		       NULL;
+	if (fid && fid->fclass == FI_CLASS_EQ)
+		return &rs_fi_object(fid, eq)->waitable;
+	return NULL;
 }
 
-static enum rs_sleep lets_sleep(struct rs_fi_waitable *waitable)
+static enum rs_sleep try_wait(struct rs_fi_waitable *waitable)
 {
-	enum rs_sleep lets = RS_SLEEP_NO;
-
-	rs_lock(&waitable->wait->lock);
+	rs_guard(&waitable->wait->lock);
 	rs_wait_unwatch(waitable->wait);
-	if (!waitable->has_news(waitable, &waitable->told))
-		lets = rs_wait_try(waitable->wait);
-	rs_unlock(&waitable->wait->lock);
-	return lets;
+	if (waitable->is_ready(waitable, &waitable->seen))
+		return RS_SLEEP_NO;
+	return rs_wait_try(waitable->wait);
 }
 
 /* For a caller that will not sleep after all. */
 static void unwatch(struct rs_fi_waitable *waitable)
 {
-	rs_lock(&waitable->wait->lock);
+	rs_guard(&waitable->wait->lock);
 	rs_wait_unwatch(waitable->wait);
-	rs_unlock(&waitable->wait->lock);
 }
 
-static void unwatch_set(struct rs_fi_wait_set *set)
+static enum rs_sleep set_try_wait(struct rs_fi_wait_set *set)
 {
 	struct rs_fi_waitable *member;
+	enum rs_sleep result = RS_SLEEP_YES;
 
-	pthread_mutex_lock(&set->lock);
+	rs_guard_mutex(&set->lock);
 	rs_list_for_each(member, &set->members, struct rs_fi_waitable, on_set)
-		unwatch(member);
-	pthread_mutex_unlock(&set->lock);
-}
-
-static enum rs_sleep set_lets_sleep(struct rs_fi_wait_set *set)
-{
-	struct rs_fi_waitable *member;
-	enum rs_sleep lets = RS_SLEEP_YES;
-
-	pthread_mutex_lock(&set->lock);
-	rs_list_for_each(member, &set->members, struct rs_fi_waitable, on_set)
-		lets = (enum rs_sleep)rs_max(lets, lets_sleep(member));
-	pthread_mutex_unlock(&set->lock);
-	return lets;
+		result = (enum rs_sleep)rs_max(result, try_wait(member));
+	return result;
 }
 
 int rs_fi_waitable_open(struct rs_fi_waitable *waitable,
@@ -103,12 +83,11 @@ int rs_fi_waitable_open(struct rs_fi_waitable *waitable,
 	set = rs_fi_object(fid, wait_set);
 	if (epoll_ctl(set->fd, EPOLL_CTL_ADD, waitable->wait->fd, &event))
 		return -errno;
-	/* Someone may be asleep on the set already. */
-	lets_sleep(waitable);
+	/* Arm it, since a thread may be asleep on the set already. */
+	try_wait(waitable);
 	unwatch(waitable);
-	pthread_mutex_lock(&set->lock);
+	rs_guard_mutex(&set->lock);
 	rs_list_append(&set->members, &waitable->on_set);
-	pthread_mutex_unlock(&set->lock);
 	waitable->set = set;
 	return 0;
 }
@@ -121,14 +100,13 @@ int rs_fi_waitable_close(struct rs_fi_waitable *waitable)
 		return -FI_EBUSY;
 	if (set) {
 		epoll_ctl(set->fd, EPOLL_CTL_DEL, waitable->wait->fd, NULL);
-		pthread_mutex_lock(&set->lock);
+		rs_guard_mutex(&set->lock);
 		rs_list_unlink(&waitable->on_set);
-		pthread_mutex_unlock(&set->lock);
 	}
 	return 0;
 }
 
-/* The descriptor of a wait set or of anything waitable, or -1. */
+/* The descriptor of a wait set, a CQ, a counter or an EQ; or else -1. */
 static int descriptor_of(struct fid *fid)
 {
 	const struct rs_fi_waitable *waitable = rs_fi_waitable_of(fid);
@@ -145,17 +123,17 @@ int rs_fi_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
 	if (count < 0 || (count && !fids))
 		return -FI_EINVAL;
 	for (int i = 0; i < count; i++) {
-		enum rs_sleep lets;
+		enum rs_sleep result;
 
 		if (descriptor_of(fids[i]) < 0)
 			return -FI_EINVAL;
-		lets = fids[i]->fclass == FI_CLASS_WAIT ?
-			       set_lets_sleep(rs_fi_object(fids[i], wait_set)) :
-			       lets_sleep(rs_fi_waitable_of(fids[i]));
-		/* The caller will try again at once. */
-		if (lets == RS_SLEEP_NOT_YET)
+		result = fids[i]->fclass == FI_CLASS_WAIT ?
+				 set_try_wait(rs_fi_object(fids[i], wait_set)) :
+				 try_wait(rs_fi_waitable_of(fids[i]));
+		/* Pause here, since the caller will retry at once. */
+		if (result == RS_SLEEP_NOT_YET)
 			rs_pause();
-		if (lets != RS_SLEEP_YES)
+		if (result != RS_SLEEP_YES)
 			return -FI_EAGAIN;
 	}
 	return 0;
@@ -182,18 +160,21 @@ static int set_wait(struct fid_wait *fid, int timeout)
 {
 	struct rs_fi_wait_set *set = rs_fi_object(fid, wait_set);
 	uint64_t deadline = rs_fi_deadline(timeout);
-	enum rs_sleep lets;
+	struct rs_fi_waitable *member;
+	enum rs_sleep result;
 	int err = 0;
 
-	while (!err && (lets = set_lets_sleep(set)) != RS_SLEEP_NO) {
+	while (!err && (result = set_try_wait(set)) != RS_SLEEP_NO) {
 		if (rs_now() >= deadline)
 			err = -FI_ETIMEDOUT;
-		else if (lets == RS_SLEEP_NOT_YET)
+		else if (result == RS_SLEEP_NOT_YET)
 			err = rs_pause();
 		else
 			err = rs_await_fd(set->fd, deadline);
 	}
-	unwatch_set(set);
+	rs_guard_mutex(&set->lock);
+	rs_list_for_each(member, &set->members, struct rs_fi_waitable, on_set)
+		unwatch(member);
 	/* A caught signal is a wake-up with nothing to read. */
 	return err == -EINTR ? 0 : err;
 }
@@ -203,9 +184,9 @@ static int set_close(struct fid *fid)
 	struct rs_fi_wait_set *set = rs_fi_object(fid, wait_set);
 	bool busy;
 
-	pthread_mutex_lock(&set->lock);
+	rs_mutex_lock(&set->lock);
 	busy = !rs_list_empty(&set->members);
-	pthread_mutex_unlock(&set->lock);
+	rs_mutex_unlock(&set->lock);
 	if (busy)
 		return -FI_EBUSY;
 	close(set->fd);
@@ -241,7 +222,6 @@ int rs_fi_wait_set_open(struct fid_fabric *fabric, struct fi_wait_attr *attr,
 	*set = (struct rs_fi_wait_set){
 		.fid = { { FI_CLASS_WAIT, NULL, &set_fid_ops }, &set_ops },
 		.fabric = rs_fi_object(fabric, fabric),
-		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.fd = fd,
 	};
 	rs_list_init(&set->members);

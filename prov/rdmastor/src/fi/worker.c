@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Giving an endpoint its worker. Connected endpoints share that of their
- * receive context, or else of their CQ, and so draw on one set of buffers.
+ * Giving an endpoint its worker. Connected endpoints share that of their shared
+ * receive context, or else of their CQ, and so share one SRQ and its buffers.
  *
- * A write to a region may come through any worker, so a counter that has been
- * bound to a region is bound to all of its domain's workers.
+ * A write to an MR may arrive through any worker, so a counter that is bound to
+ * an MR is bound to all of its domain's workers.
  */
 #include "fi/ep.h"
 
@@ -18,7 +18,7 @@ static int bind_cntr(struct rs_fi_cntr *cntr, struct rs_worker *worker)
 	return binding ? 0 : -FI_ENOMEM;
 }
 
-/* One of the two is closing, so no endpoint has them both. */
+/* The counter or the worker is closing, so no endpoint uses the binding. */
 static void unbind_cntr(struct rs_fi_cntr *cntr, struct rs_worker *worker)
 {
 	rs_lock_inner(&worker->lock);
@@ -32,12 +32,11 @@ int rs_fi_workers_bind(struct rs_fi_cntr *cntr)
 	struct rs_worker *worker;
 	int err = 0;
 
-	rs_fi_lock(domain);
-	rs_list_append_once(&domain->region_cntrs, &cntr->on_domain);
+	rs_guard_domain(domain);
+	rs_list_append_once(&domain->mr_cntrs, &cntr->on_domain);
 	rs_list_for_each(worker, &domain->core.workers, struct rs_worker, link)
 		if (bind_cntr(cntr, worker))
 			err = -FI_ENOMEM;
-	rs_fi_unlock(domain);
 	return err;
 }
 
@@ -46,13 +45,12 @@ void rs_fi_workers_unbind(struct rs_fi_cntr *cntr)
 	struct rs_fi_domain *domain = cntr->domain;
 	struct rs_worker *worker;
 
-	rs_fi_lock(domain);
+	rs_guard_domain(domain);
 	if (rs_list_linked(&cntr->on_domain))
 		rs_list_for_each(worker, &domain->core.workers,
 				 struct rs_worker, link)
 			unbind_cntr(cntr, worker);
 	rs_list_remove(&cntr->on_domain);
-	rs_fi_unlock(domain);
 }
 
 /* This is where a worker gets its transports. */
@@ -69,7 +67,7 @@ static int create(struct rs_fi_ep *ep, const union rs_addr *name)
 {
 	struct rs_proto *proto = calloc(1, sizeof(*proto));
 	struct rs_fi_cntr *cntr;
-	int err = proto ? rs_proto_open(proto, &ep->domain->core, ep->kind) :
+	int err = proto ? rs_proto_open(proto, &ep->domain->core, ep->type) :
 			  -FI_ENOMEM;
 
 	if (!err && (err = open_ifaces(&proto->worker, name)))
@@ -78,9 +76,8 @@ static int create(struct rs_fi_ep *ep, const union rs_addr *name)
 		free(proto);
 		return err;
 	}
-	/* Without memory for a binding, the progress thread does the polling.
-	 */
-	rs_list_for_each(cntr, &ep->domain->region_cntrs, struct rs_fi_cntr,
+	/* If a binding fails, the progress thread polls instead. */
+	rs_list_for_each(cntr, &ep->domain->mr_cntrs, struct rs_fi_cntr,
 			 on_domain)
 		bind_cntr(cntr, &proto->worker);
 	ep->proto = proto;
@@ -88,10 +85,10 @@ static int create(struct rs_fi_ep *ep, const union rs_addr *name)
 }
 
 /*
- * Unless the user has set FI_RDMASTOR_MAX_PEERS, a full worker is followed by
- * another. A broken one is left to the endpoints that are on it.
+ * A full worker takes no more endpoints, unless the user has set
+ * FI_RDMASTOR_MAX_PEERS. Nor does a broken one.
  */
-static bool takes_more(struct rs_proto *proto)
+static bool has_room(struct rs_proto *proto)
 {
 	const struct rs_options *options = proto->worker.options;
 	bool works;
@@ -113,7 +110,7 @@ static struct rs_proto *find(const struct rs_fi_ep *ep, const void *shared_by)
 	rs_list_for_each(proto, &ep->domain->core.workers, struct rs_proto,
 			 worker.link)
 		if (shared_by && proto->shared_by == shared_by &&
-		    proto->worker.type == ep->kind && takes_more(proto))
+		    proto->worker.type == ep->type && has_room(proto))
 			return proto;
 	return NULL;
 }
@@ -138,9 +135,11 @@ void rs_fi_worker_put(struct rs_fi_ep *ep)
 	struct rs_worker *worker = &ep->proto->worker;
 	struct rs_fi_cntr *cntr;
 
+	rs_guard_domain(ep->domain);
+	rs_assert(ep->proto->users);
 	if (--ep->proto->users)
 		return;
-	rs_list_for_each(cntr, &ep->domain->region_cntrs, struct rs_fi_cntr,
+	rs_list_for_each(cntr, &ep->domain->mr_cntrs, struct rs_fi_cntr,
 			 on_domain)
 		unbind_cntr(cntr, worker);
 	if (worker->options->stats)

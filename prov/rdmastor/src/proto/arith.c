@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * An element that the processor can swap is updated that way, and so is atomic
- * even against the application's own atomics, or those of another process that
- * shares the memory. Larger and misaligned ones take a lock that all of the
- * process's domains share.
+ * An aligned element of up to 8 bytes is updated by compare-and-swap, and so is
+ * atomic even against the application's own atomics, or those of another
+ * process that shares the memory. Others are updated under one process-wide
+ * lock.
  */
 #include "proto/arith.h"
 
@@ -109,7 +109,7 @@ static const struct type {
 	bool (*less)(const union value *a, const union value *b);
 } types[] = { INTEGERS(INTEGER_ROW) REALS(REAL_ROW) COMPLEXES(COMPLEX_ROW) };
 
-/* One element's share of an operation. */
+/* The operation on one element. */
 struct step {
 	const struct type *type;
 	unsigned int op;
@@ -142,8 +142,8 @@ bool rs_arith_can_use(uint8_t layout, unsigned int type)
 	return !(differences & LAYOUT_BIG_ENDIAN);
 }
 
-static unsigned int mix(unsigned int op, unsigned int old, unsigned int operand,
-			unsigned int mask)
+static unsigned int bitwise(unsigned int op, unsigned int old,
+			    unsigned int operand, unsigned int mask)
 {
 	switch (op) {
 	case FI_BOR:
@@ -185,12 +185,12 @@ static bool replaces(const struct step *step, const union value *old)
 	}
 }
 
-/* Makes the new @value of the old. Returns whether it is to be stored. */
+/* Updates @value. Returns whether it has to be stored. */
 static bool combine(const struct step *step, union value *value)
 {
 	if (BIT(step->op) & BITWISE_OPS) {
 		for (size_t i = 0; i < step->type->size; i++)
-			value->bytes[i] = (unsigned char)mix(
+			value->bytes[i] = (unsigned char)bitwise(
 				step->op, value->bytes[i],
 				step->operand.bytes[i], step->compare.bytes[i]);
 	} else if (step->op >= FI_SUM && step->op <= FI_LXOR) {
@@ -203,9 +203,9 @@ static bool combine(const struct step *step, union value *value)
 	return true;
 }
 
-#define DEFINE_SWAP(bits)                                                      \
-	static void swap_##bits(const struct step *step, void *target,         \
-				union value *old)                              \
+#define DEFINE_CAS(bits)                                                       \
+	static void cas_##bits(const struct step *step, void *target,          \
+			       union value *old)                               \
 	{                                                                      \
 		uint##bits##_t *word = target;                                 \
 		union value new;                                               \
@@ -219,10 +219,10 @@ static bool combine(const struct step *step, union value *value)
 				 false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));  \
 	}
 
-DEFINE_SWAP(8)
-DEFINE_SWAP(16)
-DEFINE_SWAP(32)
-DEFINE_SWAP(64)
+DEFINE_CAS(8)
+DEFINE_CAS(16)
+DEFINE_CAS(32)
+DEFINE_CAS(64)
 
 static void update_locked(const struct step *step, void *target,
 			  union value *old)
@@ -245,13 +245,13 @@ static void update(const struct step *step, void *target, union value *old)
 	if (size > sizeof(uint64_t) || (uintptr_t)target & (size - 1))
 		update_locked(step, target, old);
 	else if (size == sizeof(uint64_t))
-		swap_64(step, target, old);
+		cas_64(step, target, old);
 	else if (size == sizeof(uint32_t))
-		swap_32(step, target, old);
+		cas_32(step, target, old);
 	else if (size == sizeof(uint16_t))
-		swap_16(step, target, old);
+		cas_16(step, target, old);
 	else
-		swap_8(step, target, old);
+		cas_8(step, target, old);
 }
 
 static void take(union value *value, const char **from, size_t size)
@@ -267,6 +267,8 @@ void rs_arith_apply(struct rs_arith *arith, void *target, size_t count)
 	struct step step = { .type = &types[arith->type], .op = arith->op };
 	size_t size = step.type->size;
 	union value old = { 0 };
+
+	rs_assert(rs_arith_size(arith->type, arith->op));
 
 	for (size_t i = 0; i < count; i++) {
 		take(&step.operand, &arith->operand, size);

@@ -7,7 +7,7 @@
 
 #include "base/util.h"
 
-/* An operation, and where its next elements are. Those it lacks are NULL. */
+/* An operation, and its next elements. Unused buffers are NULL. */
 struct rs_arith {
 	unsigned int type;
 	unsigned int op;
@@ -24,13 +24,12 @@ static inline bool rs_arith_compares(unsigned int op)
 /* The size of an element, or zero unless @op is defined for @type. */
 size_t rs_arith_size(unsigned int type, unsigned int op);
 
-/*
- * How this machine stores numbers; and whether it can use another's of @type.
- */
+/* This machine's byte order and long double format, for the wire. */
 uint8_t rs_arith_layout(void);
+/* Whether values of @type in a peer's @layout mean the same here. */
 bool rs_arith_can_use(uint8_t layout, unsigned int type);
 
-/* Works on @count elements at @target, one at a time, and moves @arith on. */
+/* Applies it to each of @count elements at @target, and advances @arith. */
 void rs_arith_apply(struct rs_arith *arith, void *target, size_t count);
 
 #endif

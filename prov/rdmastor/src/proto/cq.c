@@ -2,7 +2,7 @@
 #include "proto/cq.h"
 
 #define DEFAULT_LIMIT 65536
-/* Readers keep no count, so the queue is walked, this often as it fills. */
+/* Readers keep no count, so the list is measured this often as it fills. */
 #define MEASUREMENTS 16
 
 int rs_cq_open(struct rs_cq *cq, struct rs_mutex *shared, bool can_wait)
@@ -53,25 +53,25 @@ bool rs_cq_add_unsolicited(struct rs_cq *cq)
 	return is_full;
 }
 
-static bool can_make_room(struct rs_cq *cq, size_t most)
+static bool can_make_room(struct rs_cq *cq, size_t max)
 {
 	size_t room = cq->limit + cq->overdraft;
 	bool is_being_read = cq->oldest != cq->done.next;
 
 	cq->oldest = cq->done.next;
 	if (is_being_read ||
-	    (cq->overdraft + DEFAULT_LIMIT) * sizeof(struct rs_op) > most)
+	    (cq->overdraft + DEFAULT_LIMIT) * sizeof(struct rs_op) > max)
 		return !holds_more_than(cq, room - room / 4);
 	cq->overdraft += DEFAULT_LIMIT;
 	return true;
 }
 
-bool rs_cq_make_room(struct rs_cq *cq, size_t most)
+bool rs_cq_make_room(struct rs_cq *cq, size_t max)
 {
 	bool has_room;
 
 	rs_lock_inner(&cq->wait.lock);
-	has_room = !cq->is_full || can_make_room(cq, most);
+	has_room = !cq->is_full || can_make_room(cq, max);
 	cq->is_full = !has_room;
 	rs_unlock_inner(&cq->wait.lock);
 	return has_room;

@@ -17,13 +17,12 @@ struct rs_cq {
 	struct rs_pool ops;
 	/* The unread entries past which peers may add no more; see budget.h. */
 	size_t limit;
-	/* Entries granted beyond that, while the owner waits on something else.
-	 */
+	/* Extra entries allowed while its owner waits on another object. */
 	size_t overdraft;
-	/* Entries ever added that used up no receive. */
+	/* How many entries were ever added without consuming a receive. */
 	size_t unsolicited;
 	bool is_full;
-	/* The first entry at the last look. It may be gone: only compare it. */
+	/* The head at the last check. It may be freed, so only compare it. */
 	const void *oldest;
 };
 
@@ -39,14 +38,13 @@ static inline void rs_cq_reserve(struct rs_cq *cq, size_t size)
 
 /* The rest are for a caller that holds a worker's lock. */
 
-/* Notes an entry that no operation of ours stands for. Returns "is_full". */
+/* Counts an entry for remote CQ data. Returns whether the CQ is full. */
 bool rs_cq_add_unsolicited(struct rs_cq *cq);
 /*
- * Whether a queue that was full has been read far enough. If none of it has
- * been read since the last call, it may instead grow to an overdraft of @most
- * bytes.
+ * Whether a full CQ has been drained enough to take more. If nothing was read
+ * since the last call, its overdraft grows instead, up to @max bytes.
  */
-bool rs_cq_make_room(struct rs_cq *cq, size_t most);
+bool rs_cq_make_room(struct rs_cq *cq, size_t max);
 
 static inline struct rs_op *rs_op_get(struct rs_cq *cq)
 {

@@ -3,13 +3,13 @@
 
 #include <errno.h>
 
-/* Tags that differ only in loose bits collide, so there must be few. */
-#define MAX_LOOSE_BITS 8
+/* Tags that differ only in unhashed bits collide, so there must be few. */
+#define MAX_UNHASHED_BITS 8
 
 int rs_match_init(struct rs_matcher *matcher)
 {
 	rs_list_init(&matcher->posted);
-	matcher->fresh = &matcher->posted;
+	matcher->unindexed = &matcher->posted;
 	rs_list_init(&matcher->wildcards);
 	rs_list_init(&matcher->arrivals);
 	if (rs_table_init(&matcher->directed) ||
@@ -31,13 +31,13 @@ void rs_match_destroy(struct rs_matcher *matcher)
 static inline uint64_t key_for(const struct rs_matcher *matcher, uint64_t tag,
 			       const void *source)
 {
-	return rs_hash_pair(tag & ~matcher->loose, (uintptr_t)source);
+	return rs_hash_pair(tag & ~matcher->unhashed, (uintptr_t)source);
 }
 
 static inline bool is_wildcard(const struct rs_matcher *matcher,
 			       const struct rs_pattern *pattern)
 {
-	return pattern->ignore & ~matcher->loose;
+	return pattern->ignore & ~matcher->unhashed;
 }
 
 static inline struct rs_table *table_for(struct rs_matcher *matcher,
@@ -84,18 +84,19 @@ static void unindex_arrival(struct rs_matcher *matcher,
 	rs_table_remove(&matcher->by_source, &arrival->by_source);
 }
 
-/* Hashes everything anew, oldest first. It happens at most once for a bit. */
-static void loosen(struct rs_matcher *matcher, uint64_t ignore)
+/* Drops @ignore from the hash, oldest entry first. It runs once for a bit. */
+static void rehash_without(struct rs_matcher *matcher, uint64_t ignore)
 {
 	struct rs_arrival *arrival;
 	struct rs_posted *posted;
 
-	if (__builtin_popcountll(matcher->loose | ignore) > MAX_LOOSE_BITS)
+	if (__builtin_popcountll(matcher->unhashed | ignore) >
+	    MAX_UNHASHED_BITS)
 		return;
 	rs_list_for_each(posted, &matcher->posted, struct rs_posted, order)
 		if (posted->sequence)
 			rs_match_unindex(matcher, posted);
-	matcher->loose |= ignore;
+	matcher->unhashed |= ignore;
 	rs_list_for_each(posted, &matcher->posted, struct rs_posted, order)
 		if (posted->sequence)
 			index_posted(matcher, posted);
@@ -123,17 +124,18 @@ static inline struct rs_posted *older_match(const struct rs_list *list,
 }
 
 static RS_NEVER_INLINE struct rs_posted *
-search_fresh(struct rs_matcher *matcher, uint64_t tag, const void *source)
+search_unindexed(struct rs_matcher *matcher, uint64_t tag, const void *source)
 {
-	for (; matcher->fresh != &matcher->posted;
-	     matcher->fresh = matcher->fresh->next) {
+	for (; matcher->unindexed != &matcher->posted;
+	     matcher->unindexed = matcher->unindexed->next) {
 		struct rs_posted *posted = rs_container_of(
-			matcher->fresh, struct rs_posted, order);
+			matcher->unindexed, struct rs_posted, order);
 
 		if (rs_pattern_accepts(&posted->pattern, tag, source))
 			return posted;
 		if (rs_unlikely(is_wildcard(matcher, &posted->pattern)))
-			loosen(matcher, posted->pattern.ignore);
+			rehash_without(matcher, posted->pattern.ignore);
+		rs_assert(!posted->sequence);
 		posted->sequence = ++matcher->sequence;
 		index_posted(matcher, posted);
 	}
@@ -155,12 +157,12 @@ struct rs_posted *rs_match_search(struct rs_matcher *matcher, uint64_t tag,
 						   key_for(matcher, tag, NULL)),
 				   tag, source, best);
 	best = older_match(&matcher->wildcards, tag, source, best);
-	if (best || matcher->fresh == &matcher->posted)
+	if (best || matcher->unindexed == &matcher->posted)
 		return best;
-	best = rs_container_of(matcher->fresh, struct rs_posted, order);
+	best = rs_container_of(matcher->unindexed, struct rs_posted, order);
 	return rs_pattern_accepts(&best->pattern, tag, source) ?
 		       best :
-		       search_fresh(matcher, tag, source);
+		       search_unindexed(matcher, tag, source);
 }
 
 void rs_match_add_arrival(struct rs_matcher *matcher,
@@ -177,7 +179,7 @@ void rs_match_remove_arrival(struct rs_matcher *matcher,
 	unindex_arrival(matcher, arrival);
 }
 
-/* @offset is that of the link by which arrivals hang on @list. */
+/* @offset is that of the member which links an arrival into @list. */
 static struct rs_arrival *first_accepted(const struct rs_list *list,
 					 size_t offset,
 					 const struct rs_pattern *pattern)
@@ -199,7 +201,7 @@ struct rs_arrival *rs_match_find_arrival(struct rs_matcher *matcher,
 	if (rs_list_empty(&matcher->arrivals))
 		return NULL;
 	if (is_wildcard(matcher, pattern))
-		loosen(matcher, pattern->ignore);
+		rehash_without(matcher, pattern->ignore);
 	if (is_wildcard(matcher, pattern))
 		return first_accepted(&matcher->arrivals,
 				      offsetof(struct rs_arrival, order),

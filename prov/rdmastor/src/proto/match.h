@@ -1,19 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Tag matching: posted receives against messages that have arrived.
+ * Tag matching: posted receives against unexpected messages, the "arrivals".
  *
- * Both sides are hashed by tag and source. MPI libraries never post a wholly
- * exact tag, since they ignore a protocol bit or two, so the hash leaves out
- * the few "loose" bits that receives have been seen to ignore. A receive that
- * ignores more is a wildcard, and goes on a list.
+ * Both are hashed by tag and source. MPI libraries never post a wholly exact
+ * tag, since they ignore a protocol bit or two, so the hash leaves out the few
+ * bits that receives have been seen to ignore. A receive that ignores more is a
+ * wildcard, and goes on a list.
  *
- * A message therefore has three candidates: the oldest match among receives
- * for its source, among those for any source, and among the wildcards.
- * Sequence numbers pick the one that was posted first.
+ * A message therefore has three candidates: the oldest match among receives for
+ * its source, among those for any source, and among the wildcards. Sequence
+ * numbers pick the one that was posted first.
  *
- * Most messages are for the oldest receive, so a receive is indexed only once a
- * message has passed over it. The indexed ones are thus the oldest, and what
- * none of them accepts goes on down the list, indexing as it goes.
+ * Most messages match the oldest receive, so a receive is indexed only once a
+ * message has passed over it. The indexed receives are thus the oldest. If none
+ * of them matches, the search walks the rest, and indexes those that it passes.
  */
 #ifndef RS_PROTO_MATCH_H
 #define RS_PROTO_MATCH_H
@@ -45,12 +45,13 @@ struct rs_arrival {
 };
 
 struct rs_matcher {
-	uint64_t loose;
+	/* The tag bits that the hash leaves out. */
+	uint64_t unhashed;
 	uint64_t sequence;
 
 	struct rs_list posted;
-	/* The first of them that is not indexed, or else the list's head. */
-	struct rs_list *fresh;
+	/* The first receive that is not indexed, or else the list's head. */
+	struct rs_list *unindexed;
 	struct rs_table directed;
 	struct rs_table undirected;
 	struct rs_list wildcards;
@@ -64,7 +65,7 @@ struct rs_matcher {
 int rs_match_init(struct rs_matcher *matcher);
 void rs_match_destroy(struct rs_matcher *matcher);
 
-/* What the inline functions below leave to match.c. */
+/* The slow paths of the inline functions below. */
 void rs_match_unindex(struct rs_matcher *matcher, struct rs_posted *posted);
 struct rs_posted *rs_match_search(struct rs_matcher *matcher, uint64_t tag,
 				  const void *source);
@@ -81,15 +82,15 @@ static inline void rs_match_post(struct rs_matcher *matcher,
 {
 	posted->sequence = 0;
 	rs_list_append(&matcher->posted, &posted->order);
-	if (matcher->fresh == &matcher->posted)
-		matcher->fresh = &posted->order;
+	if (matcher->unindexed == &matcher->posted)
+		matcher->unindexed = &posted->order;
 }
 
 static inline void rs_match_unpost(struct rs_matcher *matcher,
 				   struct rs_posted *posted)
 {
-	if (matcher->fresh == &posted->order)
-		matcher->fresh = posted->order.next;
+	if (matcher->unindexed == &posted->order)
+		matcher->unindexed = posted->order.next;
 	else if (posted->sequence)
 		rs_match_unindex(matcher, posted);
 	rs_list_unlink(&posted->order);
