@@ -16,7 +16,7 @@ static struct {
 	unsigned int counts[FAULT + 1];
 } report;
 
-/* Lines, each with its newline. The service thread logs too. */
+/* Lines, each with its newline. The progress thread logs too. */
 static char logged[8192];
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
 

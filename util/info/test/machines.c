@@ -248,7 +248,7 @@ static void *complain(void *unused)
 	return NULL;
 }
 
-/* The simulated service thread is no thread, so a real one stands in. */
+/* The simulated progress thread is no thread, so a real one is started. */
 static void blank_and_complain(void *arg, enum sim_cm_data kind, void *data,
 			       size_t len)
 {

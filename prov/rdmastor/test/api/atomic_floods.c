@@ -96,7 +96,7 @@ BED_TEST(atomic_floods, both_sides_flood_in_order_whatever_the_credits, 12)
 	flood_both_ways();
 }
 
-BED_TEST(atomic_floods, no_two_draw_the_same_ticket_by_any_way_in, 12)
+BED_TEST(atomic_floods, no_two_fetch_the_same_value_through_any_key, 12)
 {
 	struct bed_node *first = bed_open_atomic();
 	struct bed_node *doors[] = {
@@ -106,7 +106,7 @@ BED_TEST(atomic_floods, no_two_draw_the_same_ticket_by_any_way_in, 12)
 	};
 	struct bed_op *ops[INITIATORS * ROUNDS];
 	struct bed_node *initiators[INITIATORS];
-	bool drawn[BED_COUNT(ops)] = { false };
+	bool fetched[BED_COUNT(ops)] = { false };
 	uint64_t *next = bed_zeros(8);
 	struct fi_rma_iov chunks[3];
 
@@ -121,10 +121,10 @@ BED_TEST(atomic_floods, no_two_draw_the_same_ticket_by_any_way_in, 12)
 				 BED_FETCH, chunks[door], 1);
 	}
 	for (size_t i = 0; i < BED_COUNT(ops); i++) {
-		uint64_t ticket = bed_fetched(ops[i]);
+		uint64_t value = bed_fetched(ops[i]);
 
-		cr_assert(ticket < BED_COUNT(ops) && !drawn[ticket]);
-		drawn[ticket] = true;
+		cr_assert(value < BED_COUNT(ops) && !fetched[value]);
+		fetched[value] = true;
 	}
 	cr_assert_eq(*next, BED_COUNT(ops));
 }

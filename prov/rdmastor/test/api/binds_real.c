@@ -17,7 +17,7 @@ static bool watching;
 
 /* What the sender's context has done since it was opened. */
 static struct ibv_qp *_Atomic bind_qp, *_Atomic data_qp;
-static atomic_uint side_binds, data_binds, fenced;
+static atomic_uint bind_qp_binds, data_binds, fenced;
 static atomic_size_t bytes_beside_window;
 static atomic_bool hiding_binds;
 
@@ -40,7 +40,7 @@ static int watch_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw,
 	if (bind->bind_info.length)
 		bytes_beside_window = bind->bind_info.mr->length -
 				      bind->bind_info.length;
-	atomic_fetch_add(qp == data_qp ? &data_binds : &side_binds, 1);
+	atomic_fetch_add(qp == data_qp ? &data_binds : &bind_qp_binds, 1);
 	return real_ops.bind_mw(qp, mw, bind);
 }
 
@@ -87,11 +87,10 @@ BED_TEST(binds, messages_pass_a_send_that_waits_for_its_bind, 1)
 	b = bed_open();
 	bed_transfer(a, b, LARGE);
 	cr_assert(bind_qp && data_qp && bind_qp != data_qp);
-	binds = side_binds;
+	binds = bind_qp_binds;
 	hiding_binds = true;
 
-	/* All have one tag, so only their order pairs them with the receives.
-	 */
+	/* All have one tag, so only order pairs them with the receives. */
 	large_recv = bed_recv(b, LARGE, 1);
 	large_send = bed_send(a, b, LARGE, 1, FOLLOWERS);
 	for (size_t i = 0; i < FOLLOWERS; i++)
@@ -99,7 +98,7 @@ BED_TEST(binds, messages_pass_a_send_that_waits_for_its_bind, 1)
 	for (size_t i = 0; i < FOLLOWERS; i++)
 		bed_received(bed_recv(b, LARGE, 1), 8 + i, i);
 	bed_transfer(b, a, 8);
-	BED_UNTIL(side_binds > binds);
+	BED_UNTIL(bind_qp_binds > binds);
 	cr_assert(!large_send->done && !large_recv->done);
 
 	hiding_binds = false;

@@ -118,8 +118,8 @@ BED_WINDOW_TEST(binds, grants_do_not_wait_for_the_network, 3)
 	bed_received(bed_recv(b, LARGE, 1), LARGE, 1);
 }
 
-/* Other requests shift the binds against the ring. */
-BED_WINDOW_TEST(binds, none_is_corrupted_at_the_end_of_the_ring, 2)
+/* Other requests shift the binds against the end of the SQ. */
+BED_WINDOW_TEST(binds, none_is_corrupted_at_the_end_of_the_send_queue, 2)
 {
 	struct bed_region *held = NULL;
 	char *buf = bed_pattern(8, 1);

@@ -25,7 +25,7 @@ static void inject(uint64_t tag)
 	bed_received(bed_recv(b, 64, tag), 64, tag);
 }
 
-/* It leaves the pools for offers and for RMA empty. */
+/* It leaves the pools for rendezvous and for RMA empty. */
 static void open_pair(void)
 {
 	struct fi_info *hints = bed_rma_hints();

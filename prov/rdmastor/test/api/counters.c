@@ -404,7 +404,7 @@ BED_TEST(counters, a_waiter_that_never_returns_leaves_the_other_its_sleep, 1)
 	} while (bed_wakes(fid, 300));
 }
 
-static void *poll_for_news(void *set)
+static void *expect_ready_once(void *set)
 {
 	void *context;
 
@@ -423,7 +423,7 @@ BED_TEST(counters, a_poll_set_tells_each_thread_of_a_change_once, 1)
 	bed_keep(a, &set->fid);
 	BED_MUST(fi_poll_add(set, fid, 0));
 	BED_MUST(fi_cntr_add(shared, 1));
-	in_other_thread(poll_for_news, set);
-	poll_for_news(set);
+	in_other_thread(expect_ready_once, set);
+	expect_ready_once(set);
 	BED_MUST(fi_poll_del(set, fid, 0));
 }

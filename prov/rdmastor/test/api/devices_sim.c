@@ -143,7 +143,7 @@ static void expect_iwarp_to_be_named(void)
 	cr_expect(strstr(log, "irdma0 is an iWARP device"), "%s", log);
 }
 
-static void expect_no_offer(const char *host, uint64_t flags)
+static void expect_no_info(const char *host, uint64_t flags)
 {
 	struct fi_info *hints = bed_hints(), *info;
 
@@ -158,9 +158,9 @@ static void expect_no_offer(const char *host, uint64_t flags)
 BED_TEST(devices, iwarp_is_not_offered_and_is_named_as_the_cause, 1)
 {
 	sim_use_device(SIM_IRDMA)->is_iwarp = true;
-	expect_no_offer(NULL, 0);
-	expect_no_offer(SIM_ADDR, 0);
-	expect_no_offer(SIM_ADDR, FI_SOURCE);
+	expect_no_info(NULL, 0);
+	expect_no_info(SIM_ADDR, 0);
+	expect_no_info(SIM_ADDR, FI_SOURCE);
 }
 
 BED_TEST(devices, no_domain_opens_on_iwarp, 1)

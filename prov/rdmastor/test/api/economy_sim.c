@@ -48,7 +48,7 @@ BED_TEST(economy, a_held_send_leaves_though_the_application_has_gone, 3)
 
 	bed_transfer(a, b, 8);
 	a->away = true;
-	/* By the second, the service thread stands in, and is asleep. */
+	/* By the second, the progress thread has taken over, and sleeps. */
 	for (uint64_t tag = 1; tag <= 2; tag++) {
 		uint64_t began = world_msec();
 

@@ -20,8 +20,7 @@ enum means {
 	MEANS,
 };
 
-/* The pieces end inside pages, so only a key can guard the bytes around them.
- */
+/* The pieces end inside pages, so only the rkey guards the bytes nearby. */
 struct exposure {
 	struct bed_node *owner;
 	enum means means;

@@ -38,7 +38,7 @@ BED_TEST(faults, a_message_may_far_exceed_the_lock_limit, 6)
 	bed_wait(to_b);
 }
 
-BED_TEST(faults, unmatched_sends_leave_pins_for_a_matched_one, 6)
+BED_TEST(faults, unmatched_sends_leave_mrs_for_a_matched_one, 6)
 {
 	enum {
 		COUNT = 50
@@ -146,7 +146,7 @@ BED_TEST(faults, a_sender_may_die_straight_after_its_completion, 25)
 	WITH_SIZES(die_after_the_completion, EACH_KIND);
 }
 
-BED_TEST(faults, a_send_succeeds_though_the_goodbye_overtakes_its_ack, 100)
+BED_TEST(faults, a_send_succeeds_though_the_disconnect_overtakes_its_ack, 100)
 {
 	struct bed_op *recv, *send;
 
@@ -329,15 +329,15 @@ BED_TEST(faults, a_hub_serves_1024_peers, 1)
 		PEERS = 1024
 	};
 	struct bed_op **ops = bed_zeros(sizeof(struct bed_op *[PEERS]));
-	struct bed_node *hub = bed_open();
+	struct bed_node *center = bed_open();
 	size_t idle_qps = (PEERS + 1) * sim_counts().qps;
 
 	for (size_t i = 0; i < PEERS; i++)
-		ops[i] = bed_send(bed_open(), hub, 8, i, i);
+		ops[i] = bed_send(bed_open(), center, 8, i, i);
 	sim_settle();
 	for (size_t i = 0; i < PEERS; i++) {
 		bed_wait(ops[i]);
-		ops[i] = bed_recv(hub, 8, i);
+		ops[i] = bed_recv(center, 8, i);
 	}
 	for (size_t i = 0; i < PEERS; i++)
 		bed_received(ops[i], 8, i);
@@ -347,12 +347,12 @@ BED_TEST(faults, a_hub_serves_1024_peers, 1)
 /* The host's second address stands for another host. */
 BED_TEST(faults, a_loopback_endpoint_keeps_other_hosts_out, 3)
 {
-	struct bed_node *stranger, *private;
+	struct bed_node *remote, *private;
 
 	bed_set("CONNECT_TIMEOUT", "100");
-	stranger = bed_open(.host = SIM_ADDR_LINK_LOCAL);
+	remote = bed_open(.host = SIM_ADDR_LINK_LOCAL);
 	private = bed_open(.host = "::1");
-	bed_transfer(stranger, bed_open(.host = SIM_ADDR6), 8);
-	cr_assert_eq(bed_result(bed_send(stranger, private, 8, 1, 1)),
+	bed_transfer(remote, bed_open(.host = SIM_ADDR6), 8);
+	cr_assert_eq(bed_result(bed_send(remote, private, 8, 1, 1)),
 		     FI_ECONNREFUSED);
 }

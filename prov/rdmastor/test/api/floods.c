@@ -51,18 +51,18 @@ static void advance(struct stream *stream)
 	}
 }
 
-/* Each of @spokes nodes floods a hub, which floods them all. Returns it. */
+/* Each of @spokes nodes floods one node, which floods them all. Returns it. */
 static struct bed_node *flood(size_t spokes)
 {
 	struct stream **streams = bed_zeros(2 * spokes * sizeof(void *));
-	struct bed_node *hub = bed_open();
+	struct bed_node *center = bed_open();
 	bool more = true;
 
 	for (size_t i = 0; i < spokes; i++) {
 		struct bed_node *spoke = bed_open();
 
-		streams[2 * i] = new_stream(hub, spoke);
-		streams[2 * i + 1] = new_stream(spoke, hub);
+		streams[2 * i] = new_stream(center, spoke);
+		streams[2 * i + 1] = new_stream(spoke, center);
 	}
 	while (more) {
 		more = false;
@@ -81,7 +81,7 @@ static struct bed_node *flood(size_t spokes)
 			bed_wait(streams[i]->sends[n]);
 		}
 	}
-	return hub;
+	return center;
 }
 
 BED_TEST(floods, two_ways_at_the_default_credits, 20)

@@ -16,8 +16,8 @@
 
 struct fi_provider *fi_prov_ini(void);
 
-static struct fi_info *offer(const char *node, const char *service,
-			     uint64_t flags, struct fi_info *hints)
+static struct fi_info *get_info(const char *node, const char *service,
+				uint64_t flags, struct fi_info *hints)
 {
 	struct fi_info *info;
 
@@ -82,9 +82,9 @@ static void assert_serves_mpi(const struct fi_info *info)
 	cr_expect_eq(info->nic->link_attr->state, FI_LINK_UP);
 }
 
-BED_TEST(getinfo, every_offer_has_what_mpi_needs, 1)
+BED_TEST(getinfo, every_entry_has_what_mpi_needs, 1)
 {
-	struct fi_info *all = offer(NULL, NULL, 0, NULL), *copy;
+	struct fi_info *all = get_info(NULL, NULL, 0, NULL), *copy;
 
 	assert_addr(all->src_addr, all->src_addrlen, world_addr(), 0);
 	/* MPI takes the first, so the connected endpoints come after. */
@@ -122,7 +122,7 @@ BED_TEST(getinfo, the_hints_of_an_mpi_library_are_met_and_echoed, 1)
 		hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
 		hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR |
 					      FI_MR_ALLOCATED | FI_MR_PROV_KEY;
-		info = offer(NULL, NULL, 0, hints);
+		info = get_info(NULL, NULL, 0, hints);
 		assert_serves_mpi(info);
 		cr_expect_eq(info->domain_attr->threading, levels[i]);
 		cr_expect_eq(info->domain_attr->av_type, av_type);
@@ -137,7 +137,7 @@ BED_TEST(getinfo, only_the_primary_capabilities_asked_for_are_reported, 1)
 	struct fi_info *hints = bed_hints(), *info;
 
 	hints->caps = FI_TAGGED;
-	info = offer(NULL, NULL, 0, hints);
+	info = get_info(NULL, NULL, 0, hints);
 	cr_expect_eq(info->caps & (FI_MSG | FI_TAGGED | FI_DIRECTED_RECV),
 		     FI_TAGGED);
 	cr_expect_eq(info->tx_attr->caps & ~info->caps, 0);
@@ -177,7 +177,7 @@ BED_TEST(getinfo, what_is_not_offered_is_refused, 1)
 
 BED_TEST(getinfo, limits_may_be_asked_for_but_not_exceeded, 1)
 {
-	struct fi_info *info = offer(NULL, NULL, 0, bed_hints());
+	struct fi_info *info = get_info(NULL, NULL, 0, bed_hints());
 
 	EXPECT_ANSWER(tx_attr->inject_size, 16384, 0);
 	EXPECT_REFUSED(tx_attr->inject_size, 16385);
@@ -190,7 +190,7 @@ BED_TEST(getinfo, limits_may_be_asked_for_but_not_exceeded, 1)
 	EXPECT_ANSWER(rx_attr->size, info->rx_attr->size, 0);
 	EXPECT_ANSWER(domain_attr->name, strdup(info->domain_attr->name), 0);
 	EXPECT_ANSWER(fabric_attr->name, strdup(info->fabric_attr->name), 0);
-	/* An offer must do as hints, too. */
+	/* An entry must be accepted as hints, too. */
 	cr_expect_eq(answer(NULL, 0, info), 0);
 }
 
@@ -198,7 +198,7 @@ BED_TEST(getinfo, limits_may_be_asked_for_but_not_exceeded, 1)
 
 BED_TEST(getinfo, rma_and_fences_come_only_when_asked_for, 1)
 {
-	struct fi_info *info = offer(NULL, NULL, 0, bed_rma_hints());
+	struct fi_info *info = get_info(NULL, NULL, 0, bed_rma_hints());
 	struct fi_info *hints = bed_rma_hints();
 
 	cr_expect_eq(info->caps & RMA_CAPS, RMA_CAPS);
@@ -215,18 +215,18 @@ BED_TEST(getinfo, rma_and_fences_come_only_when_asked_for, 1)
 	cr_expect_eq(answer(NULL, 0, info), 0);
 
 	hints->caps = FI_TAGGED;
-	info = offer(NULL, NULL, 0, hints);
+	info = get_info(NULL, NULL, 0, hints);
 	cr_expect_eq(info->caps & RMA_CAPS, 0);
 	cr_expect_eq(info->domain_attr->mr_mode, 0);
 	fi_freeinfo(info);
 
-	info = offer(NULL, NULL, 0, fi_allocinfo());
+	info = get_info(NULL, NULL, 0, fi_allocinfo());
 	cr_expect(!(info->caps & FI_RMA) && !info->domain_attr->mr_mode);
 	fi_freeinfo(info);
 
 	hints = bed_rma_hints();
 	hints->caps = FI_RMA | FI_READ;
-	info = offer(NULL, NULL, 0, hints);
+	info = get_info(NULL, NULL, 0, hints);
 	cr_expect_eq(info->caps & RMA_CAPS, FI_RMA | FI_READ);
 	fi_freeinfo(info);
 }
@@ -280,10 +280,10 @@ BED_TEST(getinfo, either_ip_family_may_be_asked_for, 1)
 	struct fi_info *hints = bed_hints(), *info;
 
 	hints->addr_format = either;
-	info = offer(NULL, NULL, 0, fi_dupinfo(hints));
+	info = get_info(NULL, NULL, 0, fi_dupinfo(hints));
 	cr_expect_eq(info->addr_format, FI_SOCKADDR_IN);
 	fi_freeinfo(info);
-	info = offer(world_addr6(), NULL, FI_SOURCE, hints);
+	info = get_info(world_addr6(), NULL, FI_SOURCE, hints);
 	cr_expect_eq(info->addr_format, FI_SOCKADDR_IN6);
 	fi_freeinfo(info);
 }
@@ -303,11 +303,11 @@ BED_TEST(getinfo, no_capabilities_stand_for_all_that_the_modes_allow, 1)
 	struct fi_info *hints = bed_rma_hints(), *all, *info;
 
 	hints->caps = 0;
-	all = offer(NULL, NULL, 0, NULL);
-	info = offer(NULL, NULL, 0, hints);
+	all = get_info(NULL, NULL, 0, NULL);
+	info = get_info(NULL, NULL, 0, hints);
 	cr_expect_eq(info->caps, all->caps);
 	fi_freeinfo(info);
-	info = offer(NULL, NULL, 0, fi_allocinfo());
+	info = get_info(NULL, NULL, 0, fi_allocinfo());
 	assert_serves_mpi(info);
 	fi_freeinfo(info);
 	fi_freeinfo(all);
@@ -317,7 +317,7 @@ BED_TEST(getinfo, no_capabilities_stand_for_all_that_the_modes_allow, 1)
 	do {                                                      \
 		struct fi_info *info_ = bed_hints();              \
 		info_->field = (value);                           \
-		info_ = offer(NULL, NULL, 0, info_);              \
+		info_ = get_info(NULL, NULL, 0, info_);           \
 		cr_expect_geq(info_->field, value, "%s", #field); \
 		fi_freeinfo(info_);                               \
 	} while (0)
@@ -363,7 +363,7 @@ BED_TEST(getinfo, an_open_domain_or_fabric_narrows_the_answer, 1)
 
 	hints->domain_attr->domain = a->domain;
 	hints->fabric_attr->fabric = a->fabric;
-	info = offer(NULL, NULL, 0, hints);
+	info = get_info(NULL, NULL, 0, hints);
 	assert_addr(info->src_addr, info->src_addrlen, world_addr6(), 0);
 	cr_expect_eq(info->domain_attr->domain, a->domain);
 	cr_expect_eq(info->fabric_attr->fabric, a->fabric);
@@ -373,7 +373,7 @@ BED_TEST(getinfo, an_open_domain_or_fabric_narrows_the_answer, 1)
 
 static void assert_honours_node_and_service(const char *host, uint32_t format)
 {
-	struct fi_info *info = offer(host, "4711", FI_SOURCE, bed_hints());
+	struct fi_info *info = get_info(host, "4711", FI_SOURCE, bed_hints());
 	struct fi_info *hints = bed_hints();
 
 	assert_addr(info->src_addr, info->src_addrlen, host, 4711);
@@ -381,17 +381,17 @@ static void assert_honours_node_and_service(const char *host, uint32_t format)
 	cr_expect_eq(info->addr_format, format);
 	fi_freeinfo(info);
 
-	info = offer(host, "4712", 0, bed_hints());
+	info = get_info(host, "4712", 0, bed_hints());
 	assert_addr(info->dest_addr, info->dest_addrlen, host, 4712);
 	assert_addr(info->src_addr, info->src_addrlen, host, 0);
 
 	/* Given back as hints, both addresses hold. */
-	info = offer(NULL, NULL, 0, info);
+	info = get_info(NULL, NULL, 0, info);
 	assert_addr(info->dest_addr, info->dest_addrlen, host, 4712);
 	fi_freeinfo(info);
 
 	hints->addr_format = format;
-	info = offer(NULL, "4713", FI_SOURCE, hints);
+	info = get_info(NULL, "4713", FI_SOURCE, hints);
 	assert_addr(info->src_addr, info->src_addrlen, host, 4713);
 	fi_freeinfo(info);
 }
@@ -412,10 +412,10 @@ static void expect_string_to_name(const char *format, const char *host)
 	fi_addr_t addr;
 
 	snprintf(node, sizeof(node), format, host);
-	info = offer(node, NULL, FI_SOURCE, bed_hints());
+	info = get_info(node, NULL, FI_SOURCE, bed_hints());
 	assert_addr(info->src_addr, info->src_addrlen, host, 7471);
 	fi_freeinfo(info);
-	info = offer(node, NULL, FI_NUMERICHOST, bed_hints());
+	info = get_info(node, NULL, FI_NUMERICHOST, bed_hints());
 	assert_addr(info->dest_addr, info->dest_addrlen, host, 7471);
 	fi_freeinfo(info);
 	cr_assert_eq(fi_av_insertsvc(a->av, node, NULL, &addr, 0, NULL), 1);
@@ -438,7 +438,8 @@ BED_TEST(getinfo, a_node_may_be_an_address_string, 1)
 	expect_string_to_name("fi_sockaddr://%s:7471?qos=3", world_addr());
 	expect_string_to_name("fi_sockaddr_in6://[%s]:7471/", world_addr6());
 
-	info = offer("fi_sockaddr_in6://:7471", NULL, FI_SOURCE, bed_hints());
+	info = get_info("fi_sockaddr_in6://:7471", NULL, FI_SOURCE,
+			bed_hints());
 	assert_addr(info->src_addr, info->src_addrlen, world_addr6(), 7471);
 	fi_freeinfo(info);
 	for (size_t i = 0; i < BED_COUNT(bad); i++)
@@ -451,28 +452,28 @@ BED_TEST(getinfo, a_node_may_be_an_address_string, 1)
 
 BED_TEST(getinfo, node_and_service_override_the_address_in_the_hints, 1)
 {
-	struct fi_info *info = offer(world_addr6(), "1", FI_SOURCE, NULL);
+	struct fi_info *info = get_info(world_addr6(), "1", FI_SOURCE, NULL);
 
 	info->addr_format = FI_FORMAT_UNSPEC;
 	free(info->fabric_attr->name);
 	info->fabric_attr->name = NULL;
 	/* A service alone leaves the host as it is. */
-	info = offer(NULL, "2", 0, info);
+	info = get_info(NULL, "2", 0, info);
 	assert_addr(info->src_addr, info->src_addrlen, world_addr6(), 2);
 
 	info->addr_format = FI_FORMAT_UNSPEC;
 	free(info->fabric_attr->name);
 	info->fabric_attr->name = NULL;
-	info = offer(world_addr(), "3", FI_SOURCE, info);
+	info = get_info(world_addr(), "3", FI_SOURCE, info);
 	assert_addr(info->src_addr, info->src_addrlen, world_addr(), 3);
 
 	/* What is ignored need not be valid. */
 	info->dest_addr = strdup("");
-	info = offer(world_addr(), "4", 0, info);
+	info = get_info(world_addr(), "4", 0, info);
 	assert_addr(info->dest_addr, info->dest_addrlen, world_addr(), 4);
 	fi_freeinfo(info);
 
-	info = offer("::", "5", FI_SOURCE, bed_hints());
+	info = get_info("::", "5", FI_SOURCE, bed_hints());
 	assert_addr(info->src_addr, info->src_addrlen, world_addr6(), 5);
 	fi_freeinfo(info);
 }
@@ -493,7 +494,7 @@ BED_TEST(getinfo, settings_old_and_new_select_the_ports, 1)
 		{ "FI_RDMASTOR_IFACE", "FI_RDMASTOR_DEVICE" },
 		{ "FI_VERBS_IFACE", "FI_VERBS_DEVICE_NAME" },
 	};
-	struct fi_info *info = offer(NULL, NULL, 0, NULL);
+	struct fi_info *info = get_info(NULL, NULL, 0, NULL);
 
 	setenv("FI_PROVIDER", "rdmastor", 1);
 	unsetenv("FI_RDMASTOR_IFACE");

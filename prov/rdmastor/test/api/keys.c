@@ -159,7 +159,7 @@ BED_WINDOW_TEST(keys, gain_nothing_from_a_wider_key_over_the_same_bytes, 3)
 struct shape {
 	size_t local, remote;
 	/* The remote piece that ends beyond the region. */
-	size_t culprit;
+	size_t bad_index;
 };
 
 static void overrun(struct fi_rma_iov whole, enum bed_direction direction,
@@ -184,7 +184,7 @@ static void overrun(struct fi_rma_iov whole, enum bed_direction direction,
 					 (i + 1) * len / shape.local - start };
 	}
 	for (size_t i = 0; i < shape.remote; i++)
-		chunks[(shape.culprit + 1 + i) % shape.remote] =
+		chunks[(shape.bad_index + 1 + i) % shape.remote] =
 			(struct fi_rma_iov){ whole.addr + i * step,
 					     i + 1 < shape.remote ?
 						     step :
@@ -192,7 +192,7 @@ static void overrun(struct fi_rma_iov whole, enum bed_direction direction,
 					     whole.key };
 
 	/* Earlier pieces are accesses of their own, and write what is there. */
-	for (size_t i = 0; i < shape.culprit; i++) {
+	for (size_t i = 0; i < shape.bad_index; i++) {
 		memcpy(buf + done, there + (chunks[i].addr - whole.addr),
 		       chunks[i].len);
 		done += chunks[i].len;
@@ -271,7 +271,7 @@ static struct bed_op *start_something(const struct fi_rma_iov *chunk,
 
 BED_WINDOW_TEST(keys, a_refusal_ends_all_else_in_flight_exactly_once, 24)
 {
-	size_t culprit = world_random(IN_FLIGHT);
+	size_t bad_index = world_random(IN_FLIGHT);
 	struct bed_region *live, *dead;
 	struct bed_op *ops[IN_FLIGHT];
 
@@ -281,14 +281,14 @@ BED_WINDOW_TEST(keys, a_refusal_ends_all_else_in_flight_exactly_once, 24)
 	bed_deregister(dead);
 	world_expect_access_errors();
 	for (size_t i = 0; i < IN_FLIGHT; i++)
-		ops[i] = i == culprit ?
+		ops[i] = i == bad_index ?
 				 bed_read(peer, owner, &dead->chunk, 1, 0) :
 				 start_something(&live->chunk, i);
 
-	bed_refused(ops[culprit]);
+	bed_refused(ops[bad_index]);
 	for (size_t i = 0; i < IN_FLIGHT; i++)
-		cr_assert(bed_result(ops[i]) != FI_EACCES || i == culprit,
-			  "operation %zu is blamed for %zu", i, culprit);
+		cr_assert(bed_result(ops[i]) != FI_EACCES || i == bad_index,
+			  "operation %zu is blamed for %zu", i, bad_index);
 	bed_check_remote(peer, owner, &live->chunk, 1, 1);
 	bed_transfer(owner, peer, LARGE);
 }

@@ -13,17 +13,17 @@
 
 /* From docs/wire.md. */
 #define FRAME_HEADER 8
-#define FLAG_KEY 4
+#define FLAG_RKEY 4
 
 enum record_type {
 	EAGER = 1,
 	MORE,
-	OFFER,
-	PUSH,
+	RTS,
+	DATA,
 	NOTIFY,
-	ASK,
-	RANGE,
-	DONE,
+	CTS,
+	RKEY,
+	FIN,
 	ACK,
 };
 
@@ -43,8 +43,8 @@ static void capture_keys(void *arg, struct ibv_qp *from, struct ibv_qp *to,
 			 void *payload, size_t *len)
 {
 	static const size_t fields[] = {
-		[EAGER] = 2, [MORE] = 0, [OFFER] = 5,  [PUSH] = 1, [ASK] = 3,
-		[RANGE] = 3, [DONE] = 1, [NOTIFY] = 2, [ACK] = 0
+		[EAGER] = 2, [MORE] = 0, [RTS] = 5,    [DATA] = 1, [CTS] = 3,
+		[RKEY] = 3,  [FIN] = 1,	 [NOTIFY] = 2, [ACK] = 0
 	};
 	const char *frame = payload;
 
@@ -57,8 +57,8 @@ static void capture_keys(void *arg, struct ibv_qp *from, struct ibv_qp *to,
 		count = fields[(size_t)frame[at]];
 		memcpy(&record, frame + at, 8 + 8 * count);
 		at += 8 + 8 * count + (record.size + 7U) / 8 * 8;
-		if (record.type != RANGE &&
-		    (record.type != OFFER || !(record.flags & FLAG_KEY)))
+		if (record.type != RKEY &&
+		    (record.type != RTS || !(record.flags & FLAG_RKEY)))
 			continue;
 		captured = (struct fi_rma_iov){ record.fields[count - 2],
 						record.fields[count - 1],
@@ -77,7 +77,7 @@ static void open_pair(void)
 }
 
 /* Always from the same buffer, so that a revived key would fit. */
-static struct bed_op *offer(const void *buf)
+static struct bed_op *send_rndv(const void *buf)
 {
 	struct bed_op *send = bed_op();
 
@@ -92,12 +92,12 @@ static void take(struct bed_op *send)
 	bed_wait(send);
 }
 
-/* A key that is not ready when the offer leaves comes after the match. */
+/* A key that is not ready when the RTS leaves comes after the match. */
 static struct fi_rma_iov spent_key(const void *buf)
 {
 	size_t before = captures;
 
-	take(offer(buf));
+	take(send_rndv(buf));
 	cr_assert_eq(captures, before + 1);
 	cr_assert(captured.addr == (uintptr_t)buf && captured.len == MESSAGE);
 	return captured;
@@ -113,7 +113,7 @@ static void check_spent_keys_are_dead(void)
 		size_t before = captures;
 
 		/* An unbind that is still to run must not get the chance. */
-		bed_wait(offer(buf));
+		bed_wait(send_rndv(buf));
 		sim_hold_binds(true);
 		cr_assert_eq(captures, before + 1);
 		bed_received(recv, MESSAGE, 1);
@@ -124,7 +124,7 @@ static void check_spent_keys_are_dead(void)
 	bed_check(buf, MESSAGE, 1);
 }
 
-BED_WINDOW_TEST(wire_keys, an_offers_key_dies_with_its_send, 12)
+BED_WINDOW_TEST(wire_keys, the_key_in_an_rts_dies_with_its_send, 12)
 {
 	check_spent_keys_are_dead();
 }
@@ -143,7 +143,7 @@ BED_WINDOW_TEST(wire_keys, a_live_key_reads_but_never_writes, 12)
 	open_pair();
 	bed_transfer(owner, peer, 8);
 	captures = 0;
-	send = offer(buf);
+	send = send_rndv(buf);
 	BED_UNTIL(captures);
 	bed_check_remote(peer, owner, &captured, 1, 1);
 	bed_check_refused(peer, owner, BED_WRITE, captured);
@@ -161,11 +161,11 @@ BED_WINDOW_TEST(wire_keys, a_live_key_ends_where_its_message_does, 4)
 	struct bed_op *send;
 
 	open_pair();
-	/* This leaves a wider pin in the cache. */
+	/* This leaves a wider MR in the cache. */
 	bed_deregister(bed_register(owner, buf, 3 * MESSAGE, FI_SEND));
 	bed_transfer(owner, peer, 8);
 	captures = 0;
-	send = offer(buf + MESSAGE);
+	send = send_rndv(buf + MESSAGE);
 	BED_UNTIL(captures);
 	beyond = captured;
 	beyond.len++;
@@ -176,13 +176,12 @@ BED_WINDOW_TEST(wire_keys, a_live_key_ends_where_its_message_does, 4)
 static void reuse_by_rendezvous(void)
 {
 	char *buf = bed_pattern(MESSAGE, 1);
-	struct bed_node *stranger;
+	struct bed_node *third;
 	struct fi_rma_iov old;
 
 	open_pair();
-	/* A refusal ends its connection, so another peer than the receiver
-	 * tries. */
-	stranger = bed_open_rma();
+	/* A refused access breaks its QP, so a third node makes it. */
+	third = bed_open_rma();
 	old = spent_key(buf);
 	for (size_t reuse = 0; reuse < REUSES; reuse++) {
 		struct bed_op *sends[WINDOWS];
@@ -190,13 +189,13 @@ static void reuse_by_rendezvous(void)
 		for (size_t i = 0; i < WINDOWS; i++) {
 			size_t before = captures;
 
-			sends[i] = offer(buf);
+			sends[i] = send_rndv(buf);
 			BED_UNTIL(captures > before);
-			/* A type 2 window would refuse the stranger anyway. */
+			/* A type 2 window would refuse another QP anyway. */
 			cr_assert_neq(captured.key, old.key, "at reuse %zu",
 				      reuse);
 		}
-		bed_check_refused(stranger, owner, BED_READ, old);
+		bed_check_refused(third, owner, BED_READ, old);
 		for (size_t i = 0; i < WINDOWS; i++)
 			take(sends[i]);
 	}
@@ -248,7 +247,7 @@ BED_TEST(old_keys, stay_dead_though_the_device_reuses_indices_for_grants, 2)
 	reuse_by_grants();
 }
 
-BED_TEST(old_keys, stay_dead_though_the_device_reuses_indices_for_offers, 2)
+BED_TEST(old_keys, stay_dead_though_the_device_reuses_indices_for_rendezvous, 2)
 {
 	sim_use_device(SIM_MLX5)->reuses_key_indices = true;
 	bed_set("WINDOW_TYPE", sim_seed() % 2 ? "1" : "2");

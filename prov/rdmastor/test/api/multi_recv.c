@@ -216,7 +216,7 @@ BED_TEST(multi_recv, a_cancel_releases_the_buffer_after_what_is_arriving, 25)
 BED_TEST(multi_recv, it_keeps_its_place_and_its_source, 3)
 {
 	struct bed_op *before, *whole, *after;
-	struct bed_node *stranger = bed_open();
+	struct bed_node *unknown = bed_open();
 
 	open_pair(1);
 	before = bed_recv_untagged(b, 8);
@@ -228,7 +228,7 @@ BED_TEST(multi_recv, it_keeps_its_place_and_its_source, 3)
 		fi_injectdata(a->ep, bed_pattern(8, 2), 8, 77, bed_addr(a, b)));
 	BED_UNTIL(whole->parts);
 	cr_assert_eq(whole->parts->entry.data, 77);
-	bed_send_untagged(stranger, b, 8, 3);
+	bed_send_untagged(unknown, b, 8, 3);
 	bed_received(after, 8, 3);
 	flush();
 

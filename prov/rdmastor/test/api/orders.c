@@ -28,8 +28,7 @@ BED_TEST(orders, each_holds_when_it_alone_is_asked_for, 12)
 		if (!(order & EVERY_ORDER))
 			continue;
 		node = open_ordered(order);
-		/* The first trial waits for the connection, and the next not.
-		 */
+		/* Only the first trial waits for the connection. */
 		order_try(node, target, order, 2 * LARGE);
 		order_try(node, target, order, 64);
 		bed_close(node);

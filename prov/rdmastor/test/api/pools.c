@@ -174,8 +174,8 @@ BED_TEST(pools, counters_fill_what_both_sides_know, 1)
 	cr_assert_eq(room.future, UINT64_MAX);
 }
 
-/* Has the owner pin @buf, by reading into it. */
-static void pin(void *buf, size_t len)
+/* Has the owner register @buf, by reading into it. */
+static void cache_mr(void *buf, size_t len)
 {
 	struct bed_region *source = bed_register(peer, bed_pattern(len, 1), len,
 						 FI_REMOTE_READ);
@@ -194,17 +194,17 @@ BED_WINDOW_TEST(pools, the_cache_counts_hits_misses_and_merges, 3)
 	struct fi_rdmastor_counters counters;
 
 	open_pair();
-	pin(buf, 2 * LARGE);
+	cache_mr(buf, 2 * LARGE);
 	counters = bed_counters(owner);
 	cr_assert(counters.cache_misses == 1 && !counters.cache_hits);
 	cr_assert(counters.cache_entries == 1 &&
 		  counters.pinned_bytes == 2 * LARGE);
 
-	pin(buf + 1, LARGE);
+	cache_mr(buf + 1, LARGE);
 	counters = bed_counters(owner);
 	cr_assert(counters.cache_misses == 1 && counters.cache_hits == 1);
 
-	pin(buf + LARGE, 2 * LARGE);
+	cache_mr(buf + LARGE, 2 * LARGE);
 	counters = bed_counters(owner);
 	cr_assert(counters.cache_merges == 1 && !counters.cache_bypasses);
 	cr_assert(counters.cache_entries == 1 &&
@@ -219,7 +219,7 @@ BED_TEST(pools, the_cache_keeps_to_its_size, 3)
 	bed_set("MR_CACHE_SIZE", "2");
 	open_pair();
 	for (size_t i = 0; i < 5; i++)
-		pin(buf + 2 * i * LARGE, LARGE);
+		cache_mr(buf + 2 * i * LARGE, LARGE);
 	counters = bed_counters(owner);
 	cr_assert(counters.cache_entries == 2 && counters.cache_evictions == 3);
 	cr_assert_eq(counters.pinned_bytes, 2 * LARGE);
@@ -232,8 +232,8 @@ BED_WINDOW_TEST(pools, with_no_cache_nothing_stays_pinned, 3)
 
 	bed_set("MR_CACHE_SIZE", "0");
 	open_pair();
-	pin(buf, LARGE);
-	pin(buf, LARGE);
+	cache_mr(buf, LARGE);
+	cache_mr(buf, LARGE);
 	cr_assert_eq(bed_counters(owner).cache_bypasses, 2);
 	bed_transfer(owner, peer, LARGE);
 	bed_transfer(peer, owner, LARGE);

@@ -11,8 +11,10 @@ static struct fid_cntr *reads, *writes;
 static struct bed_region *region;
 static char *memory;
 
-/* Without FI_MR_BASIC, keys are the target's choice. The initiator asks for
- * nothing. */
+/*
+ * Without FI_MR_BASIC the target chooses its keys. The initiator has no extra
+ * capabilities.
+ */
 static void open_pair(bool basic)
 {
 	struct fi_info *hints = bed_hints_with(FI_ATOMIC | FI_RMA_EVENT);

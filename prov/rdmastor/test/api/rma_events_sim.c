@@ -3,7 +3,7 @@
 #include "bed/events.h"
 #include "bed/rma.h"
 
-/* Well before the service thread would stand in for the target. */
+/* Well before the progress thread would poll for the target. */
 #define PROMPT_MSEC 100
 
 static void count_promptly(struct bed_node *from, struct bed_node *to,
@@ -27,7 +27,8 @@ static void count_promptly(struct bed_node *from, struct bed_node *to,
 	}
 }
 
-BED_TEST(rma_events, a_regions_counter_drives_every_endpoint_of_its_domain, 6)
+BED_TEST(rma_events, a_regions_counter_progresses_every_endpoint_of_its_domain,
+	 6)
 {
 	struct bed_node *a = bed_open(.hints = bed_rma_hints(),
 				      .wait_obj = FI_WAIT_FD);

@@ -101,7 +101,7 @@ BED_WINDOW_TEST(rma_faults,
 		     -FI_ENOMEM);
 	cr_expect(strstr(bed_captured_stderr(), "RLIMIT_MEMLOCK"));
 
-	/* Idle pins make way for new ones. */
+	/* Idle MRs make way for new ones. */
 	for (size_t at = 0; at < 2 * MIB; at += MIB / 4)
 		bed_deregister(
 			bed_register(a, buf + at, MIB / 4 - PAGE, BED_REMOTE));
@@ -237,7 +237,8 @@ BED_WINDOW_TEST(rma_faults,
 	}
 }
 
-BED_TEST(rma_faults, a_refusal_is_told_though_the_goodbye_overtakes_it, 48)
+BED_TEST(rma_faults, a_refusal_is_reported_though_the_disconnect_overtakes_it,
+	 48)
 {
 	char *buf = bed_zeros(8);
 	struct fi_rma_iov chunk;

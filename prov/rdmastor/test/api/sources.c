@@ -101,7 +101,7 @@ BED_TEST(sources, a_peek_and_a_blocking_read_name_it_too, 3)
 	cr_assert_eq(source, FI_ADDR_NOTAVAIL);
 }
 
-static void meet_stranger(const char *host, size_t len)
+static void recv_from_unknown(const char *host, size_t len)
 {
 	struct bed_op *recv, *send;
 	fi_addr_t addr;
@@ -147,15 +147,15 @@ static void read_name_into_own_buffer(const char *host)
 					       text, sizeof(text)));
 }
 
-BED_TEST(sources, a_strangers_message_arrives_with_a_name_to_insert, 3)
+BED_TEST(sources, an_unknown_source_is_reported_with_a_name_to_insert, 3)
 {
 	const char *hosts[] = { world_addr(), world_addr6() };
 
 	for (size_t i = 0; i < BED_COUNT(hosts); i++) {
 		b = bed_open(.hints = bed_hints_with(FI_SOURCE | FI_SOURCE_ERR),
 			     .host = hosts[i]);
-		meet_stranger(hosts[i], 8);
-		meet_stranger(hosts[i], LARGE);
+		recv_from_unknown(hosts[i], 8);
+		recv_from_unknown(hosts[i], LARGE);
 		read_name_into_own_buffer(hosts[i]);
 	}
 }

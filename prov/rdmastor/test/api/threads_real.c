@@ -15,7 +15,7 @@
 
 static struct bed_node *a, *b;
 
-/* Its counter is the context of its operations, which any thread may reap. */
+/* Its counter is the context of its operations, which any thread may read. */
 struct talker {
 	pthread_t thread;
 	uint64_t tag;
@@ -23,7 +23,7 @@ struct talker {
 	atomic_uint completions;
 };
 
-static void reap(struct bed_node *node)
+static void poll_cq(struct bed_node *node)
 {
 	struct fi_cq_tagged_entry entry;
 	ssize_t count = fi_cq_read(node->cq, &entry, 1);
@@ -33,10 +33,10 @@ static void reap(struct bed_node *node)
 		atomic_fetch_add((atomic_uint *)entry.op_context, 1);
 }
 
-static void reap_both(void)
+static void poll_both_cqs(void)
 {
-	reap(a);
-	reap(b);
+	poll_cq(a);
+	poll_cq(b);
 	world_idle();
 }
 
@@ -56,7 +56,7 @@ static void *talk(void *arg)
 		cr_assert(!fi_trecv(b->ep, talker->in, len, NULL,
 				    FI_ADDR_UNSPEC, talker->tag, 0,
 				    &talker->completions));
-		WORLD_UNTIL(talker->completions == 2 * round, reap_both());
+		WORLD_UNTIL(talker->completions == 2 * round, poll_both_cqs());
 		bed_check(talker->in, len, id);
 	}
 	return NULL;
@@ -200,7 +200,8 @@ static void *add_repeatedly(void *arg)
 		cr_assert(!bed_try_atomic(adder->from, adder->to,
 					  &adder->atomic, &completions));
 		WORLD_UNTIL(completions == round,
-			    (reap(adder->to), reap(adder->from), world_idle()));
+			    (poll_cq(adder->to), poll_cq(adder->from),
+			     world_idle()));
 	}
 	return NULL;
 }

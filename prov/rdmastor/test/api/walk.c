@@ -66,8 +66,7 @@ static void add_grantable_bits(struct fi_info *hints, uint64_t *field)
 	}
 }
 
-/* Returns those that are granted one at a time, as levels exclude each other.
- */
+/* Tries the flags one at a time, since completion levels exclude each other. */
 static uint64_t grantable_flags(struct fi_info *hints, uint64_t *field)
 {
 	uint64_t flags = 0;
@@ -106,20 +105,19 @@ static void assert_covers_listing(void)
 	for (const struct fi_info *info = all; info; info = info->next) {
 		cr_assert(info->ep_attr->type == FI_EP_RDM ||
 			  info->ep_attr->type == FI_EP_MSG);
-		if (info->ep_attr->type != walk.offer->ep_attr->type ||
-		    info->ep_attr->protocol != walk.offer->ep_attr->protocol)
+		if (info->ep_attr->type != walk.info->ep_attr->type ||
+		    info->ep_attr->protocol != walk.info->ep_attr->protocol)
 			continue;
 		listed++;
-		cr_assert_eq(caps_of(info) & ~caps_of(walk.offer), 0);
-		cr_assert_eq(orders_of(info) & ~orders_of(walk.offer), 0);
+		cr_assert_eq(caps_of(info) & ~caps_of(walk.info), 0);
+		cr_assert_eq(orders_of(info) & ~orders_of(walk.info), 0);
 		for (const struct limit_exercise *it = limit_exercises;
 		     it->name; it++)
 			cr_assert_leq(*field_of(info, it),
-				      *field_of(walk.offer, it), "%s",
-				      it->name);
+				      *field_of(walk.info, it), "%s", it->name);
 	}
 	cr_assert_eq(!listed,
-		     walk.offer->ep_attr->protocol == FI_PROTO_RDMA_CM_IB_RC);
+		     walk.info->ep_attr->protocol == FI_PROTO_RDMA_CM_IB_RC);
 	fi_freeinfo(all);
 }
 
@@ -136,7 +134,7 @@ static void assert_zero(const void *attr, size_t size, const char *name)
 /* Clears what has an exercise, and what is a choice and not a promise. */
 static void assert_nothing_else_is_offered(void)
 {
-	struct fi_info *rest = fi_dupinfo(walk.offer);
+	struct fi_info *rest = fi_dupinfo(walk.info);
 	struct fi_domain_attr *domain = rest->domain_attr;
 	struct fi_tx_attr *tx = rest->tx_attr;
 	struct fi_rx_attr *rx = rest->rx_attr;
@@ -164,7 +162,7 @@ static void assert_nothing_else_is_offered(void)
 
 struct bed_node *walk_open(struct bed_node *sibling)
 {
-	return bed_open(.info = walk.offer, .leave_disabled = true,
+	return bed_open(.info = walk.info, .leave_disabled = true,
 			.sibling = sibling, .share_cq = sibling);
 }
 
@@ -172,7 +170,7 @@ struct bed_op *walk_exchange(struct bed_node *from, struct bed_node *to)
 {
 	struct bed_op *recv = bed_recv_untagged(to, 8);
 
-	/* With FI_SOURCE_ERR, a stranger's message is an error. */
+	/* With FI_SOURCE_ERR, an unknown source's message is an error. */
 	bed_addr(to, from);
 	bed_wait(bed_send_untagged(from, to, 8, 1));
 	bed_received(recv, 8, 1);
@@ -204,11 +202,11 @@ static void walk_bits(const char *name, uint64_t bits,
 static void walk_limit(const struct limit_exercise *it)
 {
 	struct fi_info *hints, *answer;
-	size_t limit = *field_of(walk.offer, it);
+	size_t limit = *field_of(walk.info, it);
 
 	if (!limit)
 		return;
-	hints = fi_dupinfo(walk.offer);
+	hints = fi_dupinfo(walk.info);
 	step = (struct step){ it->name, limit };
 	*field_of(hints, it) = limit + 1;
 	answer = ask(hints);
@@ -223,24 +221,23 @@ static void walk_limit(const struct limit_exercise *it)
 	it->run(limit);
 }
 
-static void walk_offer(struct fi_info *offer, uint64_t flags)
+static void walk_info(struct fi_info *info, uint64_t flags)
 {
-	walk = (struct walk){ .offer = offer };
+	walk = (struct walk){ .info = info };
 	assert_nothing_else_is_offered();
 	walk.a = walk_open(NULL);
 	walk.b = walk_open(NULL);
 	bed_link(walk.a, walk.b, count_remote_accesses);
 	walk_exchange(walk.a, walk.b);
-	walk_bits("capabilities", caps_of(offer), cap_exercises);
-	walk_bits("orders", orders_of(offer), order_exercises);
+	walk_bits("capabilities", caps_of(info), cap_exercises);
+	walk_bits("orders", orders_of(info), order_exercises);
 	walk_bits("completion orders",
-		  offer->tx_attr->comp_order | offer->rx_attr->comp_order,
+		  info->tx_attr->comp_order | info->rx_attr->comp_order,
 		  completion_exercises);
 	walk_bits("default flags", flags, flag_exercises);
 }
 
-/* One who asks for little may get other limits and orders than one who asks for
- * all. */
+/* Minimal hints may get other limits and orders than maximal ones. */
 static void walk_through(struct fi_info *hints)
 {
 	struct fi_info *least = ask(hints), *most;
@@ -261,11 +258,11 @@ static void walk_through(struct fi_info *hints)
 	order_prepare();
 	/* Queues for the default number take long to make on Soft-RoCE. */
 	bed_set("MAX_PEERS", "512");
-	walk_offer(most, flags);
+	walk_info(most, flags);
 	assert_covers_listing();
 	for (it = limit_exercises; it->name; it++)
 		walk_limit(it);
-	walk_offer(least, 0);
+	walk_info(least, 0);
 	for (it = limit_exercises; it->name; it++)
 		if (*field_of(least, it) != *field_of(most, it))
 			walk_limit(it);
@@ -297,18 +294,18 @@ static void walk_larger_sizes(struct fi_info *hints, size_t depth)
 	bed_set("EAGER_LIMIT", "4k");
 	hints->tx_attr->inject_size = 16384;
 	hints->tx_attr->size = hints->rx_attr->size = depth;
-	walk = (struct walk){ .offer = ask(hints) };
-	cr_assert(walk.offer);
+	walk = (struct walk){ .info = ask(hints) };
+	cr_assert(walk.info);
 	walk.a = walk_open(NULL);
 	walk.b = walk_open(NULL);
 	bed_link(walk.a, walk.b, NULL);
 	for (const struct limit_exercise *it = limit_exercises; it->name; it++)
 		if (*field_of(hints, it) &&
-		    *field_of(hints, it) == *field_of(walk.offer, it))
+		    *field_of(hints, it) == *field_of(walk.info, it))
 			it->run(*field_of(hints, it));
-	cr_assert_eq(walk.offer->tx_attr->size, depth);
-	cr_assert_eq(walk.offer->tx_attr->inject_size, 16384);
-	fi_freeinfo(walk.offer);
+	cr_assert_eq(walk.info->tx_attr->size, depth);
+	cr_assert_eq(walk.info->tx_attr->inject_size, 16384);
+	fi_freeinfo(walk.info);
 	fi_freeinfo(hints);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What the walk through fi_getinfo's offers shares with its exercises. */
+/* What the walk through fi_getinfo's entries shares with its exercises. */
 #ifndef RS_API_WALK_H
 #define RS_API_WALK_H
 
@@ -8,7 +8,7 @@
 
 /* Two linked nodes, with all that one kind of endpoint offers. */
 struct walk {
-	struct fi_info *offer;
+	struct fi_info *info;
 	struct bed_node *a, *b;
 	/* Of b, if it has FI_RMA_EVENT. */
 	struct fid_cntr *remote_accesses;
@@ -16,7 +16,7 @@ struct walk {
 
 extern struct walk walk;
 
-/* Opens a disabled node from the offer, in a domain of its own or not. */
+/* Opens a disabled node from the entry, in a domain of its own or not. */
 struct bed_node *walk_open(struct bed_node *sibling);
 
 /* Sends an untagged message, and returns its receive. */

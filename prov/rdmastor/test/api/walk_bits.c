@@ -95,16 +95,16 @@ static void name_the_source(uint64_t bit)
 		     bed_addr(walk.b, walk.a));
 }
 
-static void name_a_stranger(uint64_t bit)
+static void name_an_unknown_source(uint64_t bit)
 {
 	struct bed_op *recv = bed_recv_untagged(walk.b, 8);
-	struct bed_node *stranger = bed_open();
+	struct bed_node *unknown = bed_open();
 
-	bed_send_untagged(stranger, walk.b, 8, 1);
+	bed_send_untagged(unknown, walk.b, 8, 1);
 	cr_assert_eq(bed_result(recv), FI_EADDRNOTAVAIL);
-	cr_assert_arr_eq(recv->entry.err_data, &stranger->name,
-			 walk.offer->src_addrlen);
-	bed_close(stranger);
+	cr_assert_arr_eq(recv->entry.err_data, &unknown->name,
+			 walk.info->src_addrlen);
+	bed_close(unknown);
 }
 
 /* For the calls that take no flags. */
@@ -141,7 +141,7 @@ const struct bit_exercise cap_exercises[] = {
 	{ FI_RMA_EVENT, count_at_target },
 	{ FI_DIRECTED_RECV, direct_a_receive },
 	{ FI_SOURCE, name_the_source },
-	{ FI_SOURCE_ERR, name_a_stranger },
+	{ FI_SOURCE_ERR, name_an_unknown_source },
 	{ FI_MULTI_RECV, receive_several },
 	{ 0 },
 };

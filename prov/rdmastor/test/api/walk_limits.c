@@ -187,7 +187,7 @@ static void reach_remote_pieces(size_t limit)
 	bed_check_remote(walk.a, walk.b, chunks, limit, 2);
 	bed_check_pieces(pieces, limit, 2);
 	/* Atomics, where they are offered, are what sets the limit. */
-	if (walk.offer->caps & FI_ATOMIC) {
+	if (walk.info->caps & FI_ATOMIC) {
 		overwrite_atomically(chunks, limit);
 		bed_check_pieces(pieces, limit, 3);
 		return;
@@ -246,7 +246,7 @@ static void order_large_accesses(size_t limit, uint64_t order)
 {
 	char byte;
 
-	cr_assert_eq(limit, walk.offer->ep_attr->max_msg_size);
+	cr_assert_eq(limit, walk.info->ep_attr->max_msg_size);
 	cr_assert_eq(fi_read(walk.a->ep, &byte, limit + 1, NULL, to_b(), 0, 0,
 			     NULL),
 		     -FI_EMSGSIZE);
@@ -273,7 +273,7 @@ static void tell_tags_apart(size_t format)
 	int bits = 64 - __builtin_clzl(format);
 	struct bed_op *recvs[64];
 
-	cr_assert(walk.offer->caps & FI_TAGGED, "a tag format, but no tags");
+	cr_assert(walk.info->caps & FI_TAGGED, "a tag format, but no tags");
 	for (int i = 0; i < bits; i++)
 		recvs[i] = bed_recv(walk.b, 8, UINT64_C(1) << i);
 	for (int i = bits; i--;)
@@ -367,7 +367,7 @@ static void open_endpoints(size_t limit)
 /* An endpoint is one context of each kind. */
 static void open_contexts(size_t limit)
 {
-	cr_assert_eq(limit, walk.offer->domain_attr->ep_cnt);
+	cr_assert_eq(limit, walk.info->domain_attr->ep_cnt);
 }
 
 static struct fid_ep *shared_context;
@@ -382,7 +382,7 @@ static void share_receive_context(size_t limit)
 	struct bed_node *clients = walk_open(NULL), *servers = walk_open(NULL);
 
 	cr_assert_leq(limit, MOST_OBJECTS);
-	BED_MUST(fi_srx_context(servers->domain, walk.offer->rx_attr,
+	BED_MUST(fi_srx_context(servers->domain, walk.info->rx_attr,
 				&shared_context, NULL));
 	bed_keep(servers, &shared_context->fid);
 	for (size_t i = 0; i <= limit; i++) {
@@ -414,8 +414,7 @@ static struct bed_op *read_with_key_changed_by(uint64_t change)
 	bed_link(a, b, NULL);
 	bed_check_remote(a, b, &chunk, 1, 1);
 	cr_assert_eq(chunk.key >>
-			     (8 * walk.offer->domain_attr->mr_key_size - 1) >>
-			     1,
+			     (8 * walk.info->domain_attr->mr_key_size - 1) >> 1,
 		     0);
 	chunk.key ^= change;
 	world_expect_access_errors();

@@ -64,7 +64,7 @@ RAW_TEST(bursts, a_held_send_leaves_though_the_application_has_gone, 3)
 	struct pair pair = pair_open(NULL);
 
 	pair.client->party->node.away = true;
-	/* By the second, the service thread stands in, and is asleep. */
+	/* By the second, the progress thread has taken over, and sleeps. */
 	check_unattended(pair, 1);
 	net_poll_for(NET_QUIET_MSEC);
 	check_unattended(pair, 2);

@@ -221,8 +221,8 @@ RAW_TEST(faults, a_key_that_was_revoked_unbound_is_not_given_again, 3)
 	bed_received(net_recv(pair.server->node.ep, 8), 8, 1);
 }
 
-/* The sends shift the binds against the ring. */
-RAW_TEST(faults, no_grant_is_corrupted_at_the_end_of_the_ring, 1)
+/* The sends shift the binds against the end of the SQ. */
+RAW_TEST(faults, no_grant_is_corrupted_at_the_end_of_the_send_queue, 1)
 {
 	const struct fi_rdmastor_ep_ops *ops;
 	struct fi_rdmastor_window *window;
@@ -246,15 +246,15 @@ RAW_TEST(faults, no_grant_is_corrupted_at_the_end_of_the_ring, 1)
 /* The host's second address stands for another host. */
 BOTH_TEST(faults, a_loopback_listener_keeps_other_hosts_out, 3)
 {
-	struct party *stranger = party_open_at(SIM_ADDR_LINK_LOCAL, NULL);
+	struct party *remote = party_open_at(SIM_ADDR_LINK_LOCAL, NULL);
 	struct party *private = party_open_at("::1", NULL);
 	struct party *public = party_open_at(SIM_ADDR6, NULL);
 
 	party_listen(private);
 	party_listen(public);
 	pair_check(pair_connect(public, private));
-	pair_check(pair_connect(stranger, public));
-	cr_assert_eq(end_failure(end_dial(stranger, private)), FI_ECONNREFUSED);
+	pair_check(pair_connect(remote, public));
+	cr_assert_eq(end_failure(end_dial(remote, private)), FI_ECONNREFUSED);
 }
 
 BOTH_TEST(faults, a_send_succeeds_though_its_ack_is_lost_as_the_peer_closes, 12)

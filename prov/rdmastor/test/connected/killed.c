@@ -2,7 +2,7 @@
 /* Peers that die. */
 #include "connected/doom.h"
 
-static void offer_a_large_message(struct end *self)
+static void send_a_large_message(struct end *self)
 {
 	net_send(self, LARGE, 1);
 }
@@ -10,7 +10,7 @@ static void offer_a_large_message(struct end *self)
 BOTH_TEST(killed, all_that_waits_for_the_peer_ends_and_others_go_on, 25)
 {
 	struct party *server = party_open_listening(NULL);
-	struct end *end = doom_connect(server, offer_a_large_message);
+	struct end *end = doom_connect(server, send_a_large_message);
 	struct pair bystanders = pair_connect(party_open(NULL), server);
 	struct bed_op *waiting = net_recv(bystanders.server->node.ep, 8);
 	struct bed_op *sends[20];

@@ -175,12 +175,13 @@ static void advance(struct stream *stream)
 
 static void flood(void)
 {
-	struct party *hub = party_open_listening(NULL), *rim = party_open(NULL);
+	struct party *servers = party_open_listening(NULL),
+		     *clients = party_open(NULL);
 	struct stream *streams = bed_zeros(4 * sizeof(*streams));
 	bool more = true;
 
 	for (size_t i = 0; i < 4; i += 2) {
-		pair = pair_connect(rim, hub);
+		pair = pair_connect(clients, servers);
 		streams[i].from = streams[i + 1].to = pair.client;
 		streams[i].to = streams[i + 1].from = pair.server;
 	}

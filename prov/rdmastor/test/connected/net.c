@@ -305,8 +305,8 @@ static void file_request(struct party *party, const struct cm_event *event,
 	bed_list_add(&party->requests, request);
 }
 
-static void file_news(struct end *end, uint32_t type,
-		      const struct cm_event *event, size_t len)
+static void record_event(struct end *end, uint32_t type,
+			 const struct cm_event *event, size_t len)
 {
 	if (type == FI_CONNECTED) {
 		cr_assert(!end->connected, "FI_CONNECTED has come twice");
@@ -337,8 +337,8 @@ static void read_event(struct party *party)
 	if (type == FI_CONNREQ)
 		file_request(party, &event, (size_t)len);
 	else
-		file_news(open_end_named(party, event.fid), type, &event,
-			  (size_t)len);
+		record_event(open_end_named(party, event.fid), type, &event,
+			     (size_t)len);
 }
 
 void net_poll(void)

@@ -5,19 +5,19 @@
 #define ENDS 8
 #define TAG 1
 
-static struct party *hub, *rim;
+static struct party *servers, *clients;
 static struct pair pairs[ENDS];
 
 static void connect_all(void)
 {
-	rim = party_open(NULL);
+	clients = party_open(NULL);
 	for (size_t i = 0; i < ENDS; i++)
-		pairs[i] = pair_connect(rim, hub);
+		pairs[i] = pair_connect(clients, servers);
 }
 
 static void open_star(void)
 {
-	hub = party_open_listening(NULL);
+	servers = party_open_listening(NULL);
 	connect_all();
 }
 
@@ -67,7 +67,7 @@ MSG_TEST(sharing, peeking_and_cancelling_stay_with_their_endpoint, 10)
 
 	/* Its unexpected message goes with it, and to no later endpoint. */
 	end_close(pairs[0].server);
-	pairs[0] = pair_connect(rim, hub);
+	pairs[0] = pair_connect(clients, servers);
 	bed_send(&pairs[0].client->node, mine, 8, TAG, 3);
 	bed_received(bed_recv(&pairs[0].server->node, 8, TAG), 8, 3);
 }
@@ -139,19 +139,20 @@ static void open_hub_with_context(void)
 	struct fi_info *hints = net_hints(false);
 
 	hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
-	hub = party_open_listening(hints);
-	BED_MUST(fi_srx_context(hub->node.domain, hub->node.info->rx_attr,
-				&hub->srx, NULL));
-	bed_keep(&hub->node, &hub->srx->fid);
+	servers = party_open_listening(hints);
+	BED_MUST(fi_srx_context(servers->node.domain,
+				servers->node.info->rx_attr, &servers->srx,
+				NULL));
+	bed_keep(&servers->node, &servers->srx->fid);
 }
 
 static void share_receives(size_t len)
 {
-	struct bed_node context = { .ep = hub->srx };
+	struct bed_node context = { .ep = servers->srx };
 	struct bed_op *sends[ENDS];
 
 	for (size_t i = 0; i < ENDS; i++) {
-		struct bed_op *recv = net_recv(hub->srx, len);
+		struct bed_op *recv = net_recv(servers->srx, len);
 
 		net_send(pairs[i].client, len, i);
 		bed_received(recv, len, i);
@@ -169,17 +170,17 @@ MSG_TEST(sharing, a_receive_context_serves_every_endpoint, 10)
 	struct bed_op *first, *cancelled;
 
 	open_hub_with_context();
-	first = net_recv(hub->srx, 8);
-	cancelled = net_recv(hub->srx, 8);
+	first = net_recv(servers->srx, 8);
+	cancelled = net_recv(servers->srx, 8);
 	connect_all();
-	BED_MUST((int)fi_cancel(&hub->srx->fid, cancelled));
+	BED_MUST((int)fi_cancel(&servers->srx->fid, cancelled));
 	cr_assert_eq(bed_result(cancelled), FI_ECANCELED);
 	net_send(pairs[3].client, 8, 3);
 	bed_received(first, 8, 3);
 
 	WITH_SIZES(share_receives, 8, 40 * KIB, LARGE);
 	net_transfer(pairs[0].server, pairs[0].client, LARGE);
-	NET_FAILS(fi_close(&hub->srx->fid), FI_EBUSY);
+	NET_FAILS(fi_close(&servers->srx->fid), FI_EBUSY);
 }
 
 MSG_TEST(sharing, a_contexts_receives_outlast_every_connection, 10)
@@ -189,23 +190,23 @@ MSG_TEST(sharing, a_contexts_receives_outlast_every_connection, 10)
 
 	open_hub_with_context();
 	connect_all();
-	recv = net_recv(hub->srx, LARGE);
+	recv = net_recv(servers->srx, LARGE);
 	for (size_t i = 0; i < ENDS; i++) {
 		end_close(pairs[i].client);
 		NET_UNTIL(pairs[i].server->shut_down);
 		end_close(pairs[i].server);
 	}
-	pair = pair_connect(rim, hub);
+	pair = pair_connect(clients, servers);
 	net_send(pair.client, LARGE, 1);
 	bed_received(recv, LARGE, 1);
 	/* Closing must free this one. */
-	net_recv(hub->srx, 8);
+	net_recv(servers->srx, 8);
 }
 
 static void complete_on_own_queue(struct end *client, struct fid_cq *cq,
 				  size_t len)
 {
-	struct bed_op *recv = net_recv(hub->srx, len);
+	struct bed_op *recv = net_recv(servers->srx, len);
 	struct fi_cq_tagged_entry entry;
 
 	net_send(client, len, 1);
@@ -222,13 +223,13 @@ MSG_TEST(sharing, a_contexts_receive_completes_where_its_message_came_in, 10)
 
 	open_hub_with_context();
 	connect_all();
-	BED_MUST(fi_cq_open(hub->node.domain, &attr, &cq, NULL));
-	bed_keep(&hub->node, &cq->fid);
-	client = end_dial(rim, hub);
-	server = end_create(hub, party_request(hub));
+	BED_MUST(fi_cq_open(servers->node.domain, &attr, &cq, NULL));
+	bed_keep(&servers->node, &cq->fid);
+	client = end_dial(clients, servers);
+	server = end_create(servers, party_request(servers));
 	BED_MUST(fi_ep_bind(server->node.ep, &cq->fid, FI_TRANSMIT | FI_RECV));
 	cr_assert_lt(fi_enable(server->node.ep), 0);
-	BED_MUST(fi_ep_bind(server->node.ep, &hub->srx->fid, 0));
+	BED_MUST(fi_ep_bind(server->node.ep, &servers->srx->fid, 0));
 	BED_MUST(fi_accept(server->node.ep, NULL, 0));
 	end_await_connection(client);
 
@@ -243,12 +244,12 @@ MSG_TEST(sharing, a_contexts_receive_is_cancelled_after_every_shutdown, 6)
 
 	open_hub_with_context();
 	connect_all();
-	recv = net_recv(hub->srx, 8);
+	recv = net_recv(servers->srx, 8);
 	for (size_t i = 0; i < ENDS; i++) {
 		BED_MUST(fi_shutdown(pairs[i].server->node.ep, 0));
 		pair_await_shutdown(pairs[i]);
 	}
 	end_close(pairs[0].server);
-	BED_MUST((int)fi_cancel(&hub->srx->fid, recv));
+	BED_MUST((int)fi_cancel(&servers->srx->fid, recv));
 	cr_assert_eq(bed_result(recv), FI_ECANCELED);
 }

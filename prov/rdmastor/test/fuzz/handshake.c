@@ -24,10 +24,10 @@
 static struct seen {
 	unsigned int messages;
 	bool is_damaged;
-	/* By kind: the latest, and whether any was a sound hello. */
+	/* By kind: the latest, and whether any was valid CM data. */
 	struct private_data latest[KINDS];
-	bool has_hello[KINDS];
-	/* A hello with this port would be the bystander's, by the rules. */
+	bool has_cm_data[KINDS];
+	/* CM data with this port would be the bystander's, by the rules. */
 	uint16_t spared_port;
 } seen;
 
@@ -42,7 +42,7 @@ static uint16_t port_in(const char *bytes)
 	return (uint8_t)bytes[PORT_AT] | (uint8_t)bytes[PORT_AT + 1] << 8;
 }
 
-static bool is_greeting(const struct private_data *data)
+static bool is_cm_data(const struct private_data *data)
 {
 	return starts_with(data->bytes, "rdmc") &&
 	       (uint8_t)data->bytes[DATA_LEN_AT] <= RS_MSG_CM_USER_DATA;
@@ -62,12 +62,12 @@ static void damage(void *arg, enum sim_cm_data kind, void *bytes, size_t len)
 	if (seen.spared_port && port_in(data->bytes) == seen.spared_port)
 		memcpy(data->bytes, bytes, len);
 	memcpy(bytes, data->bytes, len);
-	seen.has_hello[kind] |= starts_with(bytes, "rdms") && port_in(bytes);
+	seen.has_cm_data[kind] |= starts_with(bytes, "rdms") && port_in(bytes);
 }
 
 /* Connectionless endpoints */
 
-/* It uses the traits and the flush key. */
+/* It uses the features and the flush key. */
 static struct bed_op *write_to(struct bed_node *from, struct bed_node *to)
 {
 	const struct bed_region *region = bed_register(to, bed_zeros(8), 8,
@@ -82,8 +82,8 @@ static void await_end(struct bed_op *op)
 	if (op->entry.err)
 		REQUIRE(seen.is_damaged, "%s", fi_strerror(op->entry.err));
 	else
-		REQUIRE(seen.has_hello[SIM_CM_CONNECT] &&
-			seen.has_hello[SIM_CM_ACCEPT]);
+		REQUIRE(seen.has_cm_data[SIM_CM_CONNECT] &&
+			seen.has_cm_data[SIM_CM_ACCEPT]);
 }
 
 static void meet_without_connections(void)
@@ -128,7 +128,7 @@ static void check_data(const struct private_data *given, enum sim_cm_data kind)
 	size_t len = came->len;
 
 	if (!net_raw)
-		len = is_greeting(came) ? (uint8_t)came->bytes[DATA_LEN_AT] : 0;
+		len = is_cm_data(came) ? (uint8_t)came->bytes[DATA_LEN_AT] : 0;
 	REQUIRE(given->len == len && !memcmp(given->bytes, start, len),
 		"%zu bytes instead of %zu", given->len, len);
 }
@@ -138,7 +138,7 @@ static struct end *answer(struct party *server, const char *data, size_t len)
 	const struct request *request = party_request(server);
 	struct end *end;
 
-	REQUIRE(net_raw || is_greeting(&seen.latest[SIM_CM_CONNECT]));
+	REQUIRE(net_raw || is_cm_data(&seen.latest[SIM_CM_CONNECT]));
 	check_data(&request->data, SIM_CM_CONNECT);
 	if (!choose(3)) {
 		BED_MUST(fi_reject(server->pep, request->info->handle, data,
@@ -164,7 +164,7 @@ static void dial(struct party *client, struct party *server)
 	NET_UNTIL(end->err || end->connected);
 	if (end->connected) {
 		REQUIRE(other);
-		REQUIRE(net_raw || is_greeting(&seen.latest[SIM_CM_ACCEPT]));
+		REQUIRE(net_raw || is_cm_data(&seen.latest[SIM_CM_ACCEPT]));
 		check_data(&end->data, SIM_CM_ACCEPT);
 		end_await_connection(other);
 		pair_check((struct pair){ end, other });

@@ -114,8 +114,7 @@ static size_t resize(struct rs_record *record, size_t len, uint64_t value,
 	return span;
 }
 
-/* Copies a sound record, of which @known bytes are there. Returns its length.
- */
+/* Copies a valid record, of which @known bytes exist. Returns its length. */
 static size_t pass_on(char *to, size_t room, const void *from, size_t known)
 {
 	const struct rs_record *record = from;
@@ -219,12 +218,12 @@ __attribute__((constructor)) static void step_in(void)
 /* Small lies, which are the ones that may be believed. */
 static void miscount(struct rs_frame_header *header, uint64_t bits)
 {
-	struct rs_credit_update news = rs_frame_decode(header);
+	struct rs_credit_update update = rs_frame_decode(header);
 
-	news.flags ^= 1U << take(&bits, 8);
-	news.grant = take(&bits, 2) ? news.grant : take(&bits, 8);
-	news.handback += take(&bits, 2) ? 0 : take(&bits, 8);
-	*header = rs_frame_encode(news);
+	update.flags ^= 1U << take(&bits, 8);
+	update.grant = take(&bits, 2) ? update.grant : take(&bits, 8);
+	update.handback += take(&bits, 2) ? 0 : take(&bits, 8);
+	*header = rs_frame_encode(update);
 }
 
 static void damage_header(void *arg, struct ibv_qp *from, struct ibv_qp *to,

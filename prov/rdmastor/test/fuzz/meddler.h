@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Stands between the engine and the protocol, where it damages, drops and
+ * Stands between the transport and the protocol, where it damages, drops and
  * forges records. A program that uses it links with --wrap=rs_proto_upcalls.
  *
  * It fails if a connection takes in anything after a bad frame, or if one ends

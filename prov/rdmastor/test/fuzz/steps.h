@@ -23,8 +23,7 @@ struct step {
 };
 
 extern struct input {
-	/* From the first step: the seed, and the choices that choose() makes.
-	 */
+	/* From the first step: the seed, and what choose() picks. */
 	uint32_t seed;
 	uint64_t choices;
 	size_t count;

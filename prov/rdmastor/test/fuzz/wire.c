@@ -4,7 +4,7 @@
  * compute as the steps say, while other steps damage what passes between them.
  * Meanwhile the first has messages under way with a bystander.
  *
- * Each buffer and each grant is an allocation of its own, and a buffer is
+ * Each buffer and each region is an allocation of its own, and a buffer is
  * poisoned once its operation has ended, so ASan sees any stray access. At the
  * end the second endpoint closes. Every operation of the first must then have
  * ended once, and the bystander must have noticed nothing.
@@ -29,16 +29,16 @@
 static const size_t lengths[] = { 0,	1,    8,     100,   100,
 				  4096, 5000, 17000, 40000, 70000 };
 
-enum grant {
-	GRANT_PLAIN,
-	GRANT_SCATTERED,
-	GRANT_CONSTANT,
-	GRANTS
+enum target {
+	TARGET_PLAIN,
+	TARGET_SCATTERED,
+	TARGET_CONSTANT,
+	TARGETS
 };
 
 static struct side {
 	struct bed_node *node, *other;
-	struct bed_region *grants[GRANTS];
+	struct bed_region *regions[TARGETS];
 	struct iovec constant;
 } sides[2];
 
@@ -201,14 +201,14 @@ static void post_recv(const struct side *side, uint64_t *bits)
 	}
 }
 
-/* The last @len bytes of one of the peer's grants, or its first. */
+/* The last @len bytes of one of the peer's regions, or its first. */
 static struct fi_rma_iov target_of(const struct side *side, uint64_t *bits,
 				   size_t len)
 {
-	const enum grant grant = take(bits, GRANTS);
-	struct fi_rma_iov range = sides[side == sides].grants[grant]->chunk;
+	const enum target target = take(bits, TARGETS);
+	struct fi_rma_iov range = sides[side == sides].regions[target]->chunk;
 
-	may_break |= grant == GRANT_CONSTANT || len > range.len;
+	may_break |= target == TARGET_CONSTANT || len > range.len;
 	range.addr += take(bits, 2) ? rs_sub_sat(range.len, len) : 0;
 	range.len = len;
 	return range;
@@ -260,7 +260,7 @@ static void post_atomic(const struct side *side, uint64_t *bits)
 static void damage_table(const struct side *side, const struct step *step)
 {
 	const struct rs_region *region =
-		fi_mr_desc(side->grants[GRANT_SCATTERED]->mr);
+		fi_mr_desc(side->regions[TARGET_SCATTERED]->mr);
 	size_t len = region->count * sizeof(struct rs_piece_entry);
 
 	may_break = true;
@@ -271,8 +271,8 @@ static void damage_table(const struct side *side, const struct step *step)
 
 /* The bystander */
 
-/* It stays an offer until it is matched. */
-static struct bed_op *offer_aside(struct bed_node *from, struct bed_node *to)
+/* Only its RTS goes, until it is matched. */
+static struct bed_op *send_aside(struct bed_node *from, struct bed_node *to)
 {
 	struct bed_op *op = bed_send_flagged(from, to, BYSTANDER_LEN,
 					     BYSTANDER_TAG,
@@ -294,11 +294,11 @@ static void receive_aside(struct bed_node *node, struct bed_node *from,
 }
 
 static void accept_aside(struct bed_node *node, struct bed_node *from,
-			 struct bed_op *offer)
+			 struct bed_op *rndv)
 {
-	REQUIRE(!offer->done, "the bystander's message has ended unmatched");
+	REQUIRE(!rndv->done, "the bystander's message has ended unmatched");
 	receive_aside(node, from, BYSTANDER_LEN, BYSTANDER_TAG);
-	bed_wait(offer);
+	bed_wait(rndv);
 }
 
 /* It competes for the reserve, so that credits are recalled and handed back. */
@@ -390,15 +390,15 @@ static void open_side(struct side *side)
 		pieces[i] = (struct iovec){ bed_zeros(PIECE_LEN), PIECE_LEN };
 	side->constant = (struct iovec){ bed_pattern(PAGE, CONSTANT_PATTERN),
 					 PAGE };
-	side->grants[GRANT_PLAIN] = bed_register(side->node,
-						 bed_zeros(2 * PIECE_LEN),
-						 2 * PIECE_LEN, BED_REMOTE);
-	side->grants[GRANT_SCATTERED] = bed_register_pieces(side->node, pieces,
-							    PIECES, BED_REMOTE);
-	side->grants[GRANT_CONSTANT] = bed_register(
+	side->regions[TARGET_PLAIN] = bed_register(side->node,
+						   bed_zeros(2 * PIECE_LEN),
+						   2 * PIECE_LEN, BED_REMOTE);
+	side->regions[TARGET_SCATTERED] =
+		bed_register_pieces(side->node, pieces, PIECES, BED_REMOTE);
+	side->regions[TARGET_CONSTANT] = bed_register(
 		side->node, side->constant.iov_base, PAGE, FI_REMOTE_READ);
-	for (size_t i = 0; counter && i < GRANT_CONSTANT; i++)
-		BED_MUST(fi_mr_bind(side->grants[i]->mr, &counter->fid,
+	for (size_t i = 0; counter && i < TARGET_CONSTANT; i++)
+		BED_MUST(fi_mr_bind(side->regions[i]->mr, &counter->fid,
 				    FI_REMOTE_WRITE));
 }
 
@@ -425,8 +425,8 @@ static void run(void)
 	first = sides[1].other = sides[0].node;
 	sides[0].other = sides[1].node;
 	bystander = bed_open(.info = first->info);
-	inward = offer_aside(bystander, first);
-	outward = offer_aside(first, bystander);
+	inward = send_aside(bystander, first);
+	outward = send_aside(first, bystander);
 
 	meddler_start();
 	for (size_t i = 0; i < input.count; i++)

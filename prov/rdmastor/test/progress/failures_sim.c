@@ -19,10 +19,10 @@ static void connect_pair(void)
 
 BED_TEST(failures, by_default_silence_is_found_within_30_seconds, 25)
 {
-	struct bed_op *offer, *directed;
+	struct bed_op *rndv, *directed;
 
 	connect_pair();
-	offer = bed_send(home, peer, LARGE, 1, 1);
+	rndv = bed_send(home, peer, LARGE, 1, 1);
 	directed = rig_recv_from(home, peer, 8, 1);
 	bed_poll_for(10);
 	world_sleep((unsigned int)world_random(DEFAULT_TIMEOUT_MSEC));
@@ -31,7 +31,7 @@ BED_TEST(failures, by_default_silence_is_found_within_30_seconds, 25)
 
 	for (int i = 0; i < 2; i++)
 		bed_poll();
-	cr_assert_eq(offer->entry.err, FI_ETIMEDOUT);
+	cr_assert_eq(rndv->entry.err, FI_ETIMEDOUT);
 	cr_assert_eq(directed->entry.err, FI_ETIMEDOUT);
 }
 
@@ -61,8 +61,7 @@ BED_TEST(failures, a_directed_receive_outlasts_a_prompt_restart, 25)
 
 	connect_pair();
 	directed = rig_recv_from(home, peer, 8, PEER_ID);
-	/* Opening a domain takes time, in which the peer would be found dead.
-	 */
+	/* Opening a domain takes long enough for the peer to time out. */
 	fresh = rig_open();
 	BED_MUST(fi_close(&fresh->ep->fid));
 	memcpy(fresh->info->src_addr, &peer->name, fresh->info->src_addrlen);

@@ -107,8 +107,7 @@ static ssize_t post_next(size_t posted, size_t count)
 		       fi_tinject(peer->ep, "", 0, bed_addr(peer, home), 1);
 }
 
-/* Waits for the last of them without reading the queue that they complete in.
- */
+/* Waits for the last of them, without reading their CQ. */
 static bool counter_is_reached(size_t count)
 {
 	struct fi_cntr_attr attr = { 0 };

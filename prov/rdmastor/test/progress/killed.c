@@ -80,34 +80,34 @@ BED_TEST(killed, part_way_through_sending_an_eager_message, SEEDS)
 	KILL_AND_EXPECT_BLAME(recv);
 }
 
-static void sees_an_offer(struct bed_node *self, struct bed_node *sender)
+static void sees_an_rts(struct bed_node *self, struct bed_node *sender)
 {
 	bed_await_unexpected(self, 1);
 }
 
-BED_TEST(killed, before_it_matches_an_offer, SEEDS)
+BED_TEST(killed, before_it_matches_an_rts, SEEDS)
 {
 	struct bed_op *send;
 
 	connect_pair();
 	send = bed_send(home, peer, LARGE, 1, 1);
-	peer_run(sees_an_offer);
+	peer_run(sees_an_rts);
 	bed_poll_for(PHASE_MSEC);
 	KILL_AND_EXPECT_BLAME(send);
 	cr_assert_eq(send->entry.err, FI_ECONNRESET);
 }
 
-static void await_offer(size_t len)
+static void await_rts(size_t len)
 {
 	peer_notes->len = len;
 	peer_run(peer_posts_send);
 	bed_await_unexpected(home, PEER_ID);
 }
 
-BED_TEST(killed, before_its_offer_is_matched, SEEDS)
+BED_TEST(killed, before_its_rts_is_matched, SEEDS)
 {
 	connect_pair();
-	await_offer(LARGE);
+	await_rts(LARGE);
 	peer_kill();
 	BED_UNTIL(rig_room(home, peer).state != FI_RDMASTOR_PEER_CONNECTED);
 	RIG_EXPECT_BLAME(home, peer, rig_recv_from(home, peer, LARGE, PEER_ID));
@@ -119,7 +119,7 @@ BED_TEST(killed, when_asked_for_a_key, SEEDS)
 
 	bed_set("HEADER_KEYS", "0");
 	connect_pair();
-	await_offer(LARGE);
+	await_rts(LARGE);
 	peer_stop();
 	recv = bed_recv(home, LARGE, PEER_ID);
 	bed_poll_for(PHASE_MSEC);
@@ -132,7 +132,7 @@ BED_TEST(killed, while_its_message_is_read, HUGE_SEEDS)
 	struct bed_op *recv;
 
 	connect_pair();
-	await_offer(HUGE);
+	await_rts(HUGE);
 	recv = bed_recv(home, HUGE, PEER_ID);
 	rig_await_first_byte(recv);
 	KILL_AND_EXPECT_BLAME(recv);

@@ -20,12 +20,12 @@ static void connect_to_stopped_peer(void)
 
 BED_TEST(links, a_port_may_go_down_and_come_back, 12)
 {
-	struct bed_op *offer, *directed, *send;
+	struct bed_op *rndv, *directed, *send;
 
 	home = rig_open();
 	peer = rig_open();
 	bed_transfer(home, peer, LARGE);
-	offer = bed_send(home, peer, LARGE, 1, 1);
+	rndv = bed_send(home, peer, LARGE, 1, 1);
 	directed = rig_recv_from(home, peer, 8, 2);
 	bed_poll_for(20);
 
@@ -36,9 +36,9 @@ BED_TEST(links, a_port_may_go_down_and_come_back, 12)
 
 	bed_wait(send);
 	bed_received(directed, 8, 2);
-	cr_assert_not(offer->done, "%s", fi_strerror(offer->entry.err));
+	cr_assert_not(rndv->done, "%s", fi_strerror(rndv->entry.err));
 	bed_received(bed_recv(peer, LARGE, 1), LARGE, 1);
-	bed_wait(offer);
+	bed_wait(rndv);
 }
 
 void link_expect_fatal(void (*strike)(struct bed_node *node))

@@ -17,15 +17,15 @@ static void connect_pair(void)
 
 BED_TEST(liveness, a_silent_peer_is_found_with_nothing_on_the_wire, 12)
 {
-	struct bed_op *offer, *directed;
+	struct bed_op *rndv, *directed;
 
 	connect_pair();
-	offer = bed_send(home, peer, LARGE, 1, 1);
+	rndv = bed_send(home, peer, LARGE, 1, 1);
 	directed = rig_recv_from(home, peer, 8, 1);
 	bed_poll_for(50);
 	peer_silence();
-	RIG_EXPECT_BLAME(home, peer, offer, directed);
-	cr_assert_eq(offer->entry.err, FI_ETIMEDOUT);
+	RIG_EXPECT_BLAME(home, peer, rndv, directed);
+	cr_assert_eq(rndv->entry.err, FI_ETIMEDOUT);
 	cr_assert_eq(rig_room(home, peer).state, FI_RDMASTOR_PEER_LOST);
 }
 
@@ -60,41 +60,40 @@ static void outlast_many_timeouts(void)
 
 BED_TEST(liveness, a_peer_that_computes_is_not_declared_dead, 6)
 {
-	struct bed_op *offer, *directed;
+	struct bed_op *rndv, *directed;
 
 	connect_pair();
-	offer = bed_send(home, peer, LARGE, PEER_ID, PEER_ID);
+	rndv = bed_send(home, peer, LARGE, PEER_ID, PEER_ID);
 	directed = rig_recv_from(home, peer, LARGE, PEER_ID);
 	outlast_many_timeouts();
 
 	peer_notes->len = LARGE;
 	peer_run(peer_receives);
 	peer_run(peer_sends);
-	bed_wait(offer);
+	bed_wait(rndv);
 	bed_received(directed, LARGE, PEER_ID);
 }
 
 BED_TEST(liveness, a_stopped_peer_is_not_declared_dead, 6)
 {
-	struct bed_op *offer, *directed;
+	struct bed_op *rndv, *directed;
 
 	connect_pair();
-	offer = bed_send(home, peer, LARGE, PEER_ID, PEER_ID);
+	rndv = bed_send(home, peer, LARGE, PEER_ID, PEER_ID);
 	directed = rig_recv_from(home, peer, LARGE, PEER_ID);
 	peer_notes->len = LARGE;
 	peer_run(peer_exposes);
 	peer_stop();
 	outlast_many_timeouts();
 	bed_check_remote(home, peer, &peer_notes->chunk, 1, PEER_ID);
-	cr_assert(!offer->done && !directed->done);
+	cr_assert(!rndv->done && !directed->done);
 
-	/* Nor does it, on waking, take the time that it lost for our silence.
-	 */
+	/* Nor does it, on waking, mistake the lost time for our silence. */
 	if (!peer_continue())
 		return;
 	peer_run(peer_receives);
 	peer_run(peer_sends);
-	bed_wait(offer);
+	bed_wait(rndv);
 	bed_received(directed, LARGE, PEER_ID);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Long READ sequences, and what a server can learn of a peer's room. */
+/* Transfers of many READs, and what a server can learn of a peer's room. */
 #include "progress/peer.h"
 
 #define MAX_CHUNKS 1024

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * How soon work is taken up, by the virtual clock. The service thread's regular
- * look at the application would hide a missed wake-up from a patient test.
+ * How soon work is picked up, by the virtual clock. The progress thread's
+ * periodic check would hide a missed wake-up from a test with a long time-out.
  */
 #include "bed/events.h"
 #include "progress/sleeper.h"

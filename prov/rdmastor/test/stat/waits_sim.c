@@ -74,17 +74,17 @@ BED_TEST(waits, a_stopped_process_is_named_with_those_that_wait_on_it, 5)
 
 BED_TEST(waits, a_process_that_renews_nothing_is_hung, 1)
 {
-	struct bed_node *stranger;
+	struct bed_node *newcomer;
 
 	open_pair();
-	stranger = rig_open();
+	newcomer = rig_open();
 	peer_stop();
-	bed_send(stranger, away, 8, 1, 1);
+	bed_send(newcomer, away, 8, 1, 1);
 	world_sleep(5000);
 	look();
 	cr_assert_eq(seen_process(away)->condition, HUNG);
 	cr_assert_eq(seen_peer(away, home)->is.state, RS_SNAP_OPEN);
-	cr_assert_eq(seen_peer(stranger, away)->is.state, RS_SNAP_CONNECTING);
+	cr_assert_eq(seen_peer(newcomer, away)->is.state, RS_SNAP_CONNECTING);
 	EXPECT_TEXT(print_findings, "is hung, with no new snapshot for ");
 	EXPECT_TEXT(print_findings, "in a long registration");
 	EXPECT_TEXT(print_findings, "at %s: 1 send for the connection.",
@@ -306,14 +306,15 @@ BED_TEST(waits, a_long_list_is_not_counted_to_its_end, 1)
 
 BED_TEST(waits, all_lists_share_one_budget_and_none_is_left_out, 1)
 {
-	struct bed_node *hub = rig_open();
+	struct bed_node *center = rig_open();
 
 	for (size_t i = 0; i < 3; i++) {
 		struct bed_node *node = rig_open();
 
-		bed_transfer(hub, node, 8);
+		bed_transfer(center, node, 8);
 		for (size_t tag = 0; tag < 600; tag++)
-			bed_send_flagged(hub, node, 8, tag, FI_MATCH_COMPLETE);
+			bed_send_flagged(center, node, 8, tag,
+					 FI_MATCH_COMPLETE);
 	}
 	look();
 	EXPECT_TEXT(print_plain_table, ": 600 sends for the peer to receive");
@@ -331,7 +332,7 @@ BED_TEST(waits, a_new_process_shows_at_once, 3)
 	cr_assert_eq(seen_peer(a, b)->is.state, RS_SNAP_OPEN);
 }
 
-BED_TEST(waits, a_domain_shows_before_its_service_thread_has_run, 1)
+BED_TEST(waits, a_domain_shows_before_its_progress_thread_has_run, 1)
 {
 	struct bed_node *node = rig_open();
 	const struct rs_snap_domain *record;
@@ -351,19 +352,19 @@ BED_TEST(waits, a_domain_shows_before_its_service_thread_has_run, 1)
 
 BED_TEST(waits, a_hub_shows_1024_peers_and_names_a_few, 1)
 {
-	struct bed_node *hub = bed_open();
+	struct bed_node *center = bed_open();
 	size_t runs;
 
 	for (size_t i = 0; i < 1024; i++) {
 		struct bed_node *node = bed_open();
 
-		bed_send(node, hub, 8, 1, 1);
-		rig_recv_from(hub, node, 8, 2);
+		bed_send(node, center, 8, 1, 1);
+		rig_recv_from(center, node, 8, 2);
 	}
 	world_sleep(7000);
 	look();
-	cr_assert_eq(seen_endpoint(hub)->peer_count, 1024);
-	for_each_peer(peer, seen_endpoint(hub))
+	cr_assert_eq(seen_endpoint(center)->peer_count, 1024);
+	for_each_peer(peer, seen_endpoint(center))
 		cr_assert(peer->is.state == RS_SNAP_OPEN &&
 			  peer->wait_count == 1);
 	EXPECT_TEXT(print_findings, "has 1016 more like those.");

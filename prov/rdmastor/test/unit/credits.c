@@ -11,7 +11,7 @@
 #define MAX_WINDOW 5
 #define MAX_STATES 2000000
 
-struct packed_news {
+struct packed_update {
 	uint8_t flags, grant, handback;
 };
 
@@ -19,7 +19,7 @@ struct end {
 	uint8_t held, window, granted, consumed, owed, recall, answer_due;
 	/* The frames on their way to this end. */
 	uint8_t inbound;
-	struct packed_news wire[MAX_WINDOW];
+	struct packed_update wire[MAX_WINDOW];
 };
 
 struct state {
@@ -69,24 +69,25 @@ static void repack(struct end *end, const struct rs_credits *credits)
 /* RS_CREDIT_SHORT only prompts growth, which the search tries anyway. */
 static void send_frame(struct rs_credits *credits, struct end *to)
 {
-	struct rs_credit_update news = rs_credits_spend(credits, false);
+	struct rs_credit_update update = rs_credits_spend(credits, false);
 
 	if (to->inbound >= to->granted)
 		cr_assert_fail("a frame was sent with no buffer granted");
-	to->wire[to->inbound++] = (struct packed_news){ news.flags, news.grant,
-							news.handback };
+	to->wire[to->inbound++] = (struct packed_update){ update.flags,
+							  update.grant,
+							  update.handback };
 }
 
 static void receive_frame(struct rs_credits *credits, struct end *end)
 {
-	const struct packed_news *first = end->wire;
+	const struct packed_update *first = end->wire;
 
 	if (rs_credits_receive(credits, (struct rs_credit_update){
 						first->flags, first->grant,
 						first->handback }))
 		cr_assert_fail("an honest frame was refused");
 	memmove(end->wire, end->wire + 1, --end->inbound * sizeof(*first));
-	end->wire[end->inbound] = (struct packed_news){ 0 };
+	end->wire[end->inbound] = (struct packed_update){ 0 };
 }
 
 static bool try_move(struct state *state, int who, enum move move,

@@ -58,7 +58,7 @@ Test(hostnames, the_number_at_the_end_keeps_its_width)
 	cr_assert_str_eq(nth("node", 1), "refused");
 }
 
-static void expect_offer(uint64_t flags, const char *expected)
+static void expect_info(uint64_t flags, const char *expected)
 {
 	struct fi_info *info;
 
@@ -82,10 +82,10 @@ BED_TEST(hostnames, an_address_with_no_rdma_port_is_passed_over, 1)
 	addresses[2] = SIM_ADDR;
 	setenv("FI_PROVIDER", "rdmastor", 1);
 	bed_capture_stderr();
-	expect_offer(FI_SOURCE, SIM_ADDR ":7");
+	expect_info(FI_SOURCE, SIM_ADDR ":7");
 	addresses[0] = "203.0.113.1";
-	expect_offer(FI_SOURCE, SIM_ADDR ":7");
-	expect_offer(0, SIM_ADDR ":7");
+	expect_info(FI_SOURCE, SIM_ADDR ":7");
+	expect_info(0, SIM_ADDR ":7");
 	cr_expect_str_empty(bed_captured_stderr());
 
 	cr_assert_eq(fi_av_insertsvc(a->av, "node", "7", &addr, 0, NULL), 1);
@@ -93,11 +93,11 @@ BED_TEST(hostnames, an_address_with_no_rdma_port_is_passed_over, 1)
 	cr_expect_str_eq(rs_addr_format(&name).text, SIM_ADDR ":7");
 
 	addresses[2] = SIM_ADDR6;
-	expect_offer(0, "[" SIM_ADDR6 "]:7");
+	expect_info(0, "[" SIM_ADDR6 "]:7");
 }
 
 BED_TEST(hostnames, a_lookup_that_a_signal_ends_is_repeated, 1)
 {
 	interruptions = 2;
-	expect_offer(FI_SOURCE, SIM_ADDR ":7");
+	expect_info(FI_SOURCE, SIM_ADDR ":7");
 }

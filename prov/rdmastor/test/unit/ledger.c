@@ -31,15 +31,14 @@ static struct account *account_of(uint32_t qp_num)
 
 static void count(struct tally *tally, const void *frame)
 {
-	struct rs_credit_update news = rs_frame_decode(frame);
+	struct rs_credit_update update = rs_frame_decode(frame);
 
 	tally->frames++;
-	tally->grants += news.grant;
-	tally->handbacks += news.handback;
+	tally->grants += update.grant;
+	tally->handbacks += update.handback;
 }
 
-/* Not once it has died, noticed or not, nor before its own queue can be filled.
- */
+/* Not in the error state, nor before its own receive queue can be filled. */
 static bool needs_buffers(struct ibv_qp *qp)
 {
 	struct ibv_qp_init_attr init;

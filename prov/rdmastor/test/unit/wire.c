@@ -93,8 +93,8 @@ struct forgery {
 	size_t offset;
 };
 
-static void forge_hello(void *arg, enum sim_cm_data kind, void *data,
-			size_t len)
+static void forge_cm_data(void *arg, enum sim_cm_data kind, void *data,
+			  size_t len)
 {
 	const struct forgery *forgery = arg;
 
@@ -111,7 +111,7 @@ static void connect_to_foreigner(enum sim_cm_data kind, size_t offset, int err)
 	sim_start(1);
 	a = host_open();
 	b = host_open();
-	sim_tap_cm(forge_hello, &forgery);
+	sim_tap_cm(forge_cm_data, &forgery);
 	cr_assert(!host_send(a, b, "x", 1, 0, 0, NULL));
 	cr_assert_eq(host_await(a, b).err, err);
 	cr_assert_eq(sim_counts().sends, 0);
@@ -142,27 +142,28 @@ Test(wire, another_protocol_is_refused, .init = cr_redirect_stderr)
 
 static void crowd(size_t fitting, const char *words)
 {
-	struct host *hub = host_open(), *guests[200];
+	struct host *center = host_open(), *guests[200];
 	size_t count = 0;
 	int err = 0;
 
 	while (!err) {
 		cr_assert_lt(count, RS_ARRAY_SIZE(guests));
 		guests[count] = host_open();
-		cr_assert(!host_send(hub, guests[count], "x", 1, 0, 0, NULL));
-		err = host_await(hub, guests[count++]).err;
+		cr_assert(
+			!host_send(center, guests[count], "x", 1, 0, 0, NULL));
+		err = host_await(center, guests[count++]).err;
 	}
 	cr_assert_geq(count - 1, fitting);
 	expect_logged(words);
-	cr_assert(!host_send(guests[count - 1], hub, "x", 1, 0, 0, NULL));
-	cr_assert_eq(host_await(guests[count - 1], hub).err, ECONNREFUSED);
+	cr_assert(!host_send(guests[count - 1], center, "x", 1, 0, 0, NULL));
+	cr_assert_eq(host_await(guests[count - 1], center).err, ECONNREFUSED);
 	expect_logged("has no room for another connection");
 
 	/* Even with no room to pin, those who are in carry on. */
-	hosts_transfer(guests[0], hub, 3 * RS_MIB);
+	hosts_transfer(guests[0], center, 3 * RS_MIB);
 	while (count)
 		host_close(guests[--count]);
-	host_close(hub);
+	host_close(center);
 	sim_stop();
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Ways in which a key could outlive its grant, or reach beyond it. */
+/* Ways in which an rkey could outlive its revocation, or exceed its range. */
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -7,11 +7,11 @@
 #include "bed/rma.h"
 #include "sim/sim.h"
 
-#define GRANTS 1000
+#define RKEYS 1000
 /* From docs/registration.md. */
 #define DEAD_FOR 32768
 
-BED_WINDOW_TEST(grants, a_lent_descriptor_keeps_no_key_alive, 3)
+BED_WINDOW_TEST(rkeys, a_lent_descriptor_keeps_no_key_alive, 3)
 {
 	struct bed_node *owner, *stalled, *peer;
 	struct bed_region *region, *target;
@@ -42,7 +42,7 @@ BED_WINDOW_TEST(grants, a_lent_descriptor_keeps_no_key_alive, 3)
 	bed_wait(write);
 }
 
-BED_WINDOW_TEST(grants, one_byte_before_or_a_damaged_key_changes_nothing, 3)
+BED_WINDOW_TEST(rkeys, one_byte_before_or_a_damaged_key_changes_nothing, 3)
 {
 	struct bed_node *owner = bed_open_rma(), *peer = bed_open_rma();
 	char *buf = bed_zeros(2 * MIB + 1);
@@ -58,7 +58,7 @@ BED_WINDOW_TEST(grants, one_byte_before_or_a_damaged_key_changes_nothing, 3)
 	bed_check_zeros(buf, 2 * MIB + 1);
 }
 
-BED_TEST(grants, a_fence_holds_when_an_access_fails_without_the_device, 3)
+BED_TEST(rkeys, a_fence_holds_when_an_access_fails_without_the_device, 3)
 {
 	struct bed_node *owner = bed_open_rma(), *peer = bed_open_rma();
 	char *buf = bed_zeros(300), *flag = bed_zeros(8);
@@ -76,9 +76,9 @@ BED_TEST(grants, a_fence_holds_when_an_access_fails_without_the_device, 3)
 	bed_check_zeros(flag, 8);
 }
 
-BED_TEST(grants, no_key_recurs_without_the_cache_or_after_failed_binds, 1)
+BED_TEST(rkeys, no_key_recurs_without_the_cache_or_after_failed_binds, 1)
 {
-	static uint64_t keys[GRANTS];
+	static uint64_t keys[RKEYS];
 	struct bed_node *owner;
 	char *buf = bed_zeros(8);
 
@@ -86,7 +86,7 @@ BED_TEST(grants, no_key_recurs_without_the_cache_or_after_failed_binds, 1)
 	bed_set("MR_CACHE_SIZE", "0");
 	bed_set("WINDOWS", "2");
 	owner = bed_open_rma();
-	for (size_t i = 0; i < GRANTS; i++) {
+	for (size_t i = 0; i < RKEYS; i++) {
 		struct bed_region *region = bed_register(owner, buf, 8,
 							 BED_REMOTE);
 
@@ -101,7 +101,7 @@ BED_TEST(grants, no_key_recurs_without_the_cache_or_after_failed_binds, 1)
 	}
 }
 
-BED_TEST(grants, regions_that_stay_open_leave_windows_to_transfers, 1)
+BED_TEST(rkeys, regions_that_stay_open_leave_windows_to_transfers, 1)
 {
 	struct bed_node *owner, *peer;
 	uint64_t regions;
@@ -154,7 +154,7 @@ static size_t soonest_return_of_one(struct bed_node *owner, size_t count)
 }
 
 /* Regions could not hold so many keys within this lock limit. */
-BED_TEST(grants, no_kind_of_key_recurs_on_mlx5_under_a_small_lock_limit, 1)
+BED_TEST(rkeys, no_kind_of_key_recurs_on_mlx5_under_a_small_lock_limit, 1)
 {
 	char *buf = bed_zeros(300);
 	const struct iovec scattered[] = { { buf, 100 }, { buf + 200, 100 } };
@@ -167,15 +167,15 @@ BED_TEST(grants, no_kind_of_key_recurs_on_mlx5_under_a_small_lock_limit, 1)
 	sim_use_device(SIM_MLX5);
 	sim_set_lock_limit(8 * MIB);
 	owner = bed_open_rma();
-	cr_expect_eq(soonest_return(owner, scattered, 2, GRANTS), SIZE_MAX);
-	cr_expect_eq(soonest_return(owner, &read_only, 1, GRANTS), SIZE_MAX);
+	cr_expect_eq(soonest_return(owner, scattered, 2, RKEYS), SIZE_MAX);
+	cr_expect_eq(soonest_return(owner, &read_only, 1, RKEYS), SIZE_MAX);
 	for (size_t i = 0; i < 200; i++)
 		bed_register(owner, buf, 8, BED_REMOTE);
-	cr_expect_eq(soonest_return_of_one(owner, GRANTS), SIZE_MAX);
+	cr_expect_eq(soonest_return_of_one(owner, RKEYS), SIZE_MAX);
 	munmap(read_only.iov_base, PAGE);
 }
 
-BED_TEST(grants, a_key_of_gigabytes_does_not_recur_on_mlx5, 1)
+BED_TEST(rkeys, a_key_of_gigabytes_does_not_recur_on_mlx5, 1)
 {
 	const size_t len = 3072 * MIB;
 	const struct iovec huge = { mmap(NULL, len, PROT_READ,
@@ -188,20 +188,20 @@ BED_TEST(grants, a_key_of_gigabytes_does_not_recur_on_mlx5, 1)
 }
 
 /* The seed picks a device that repeats a key at once, or after 256 others. */
-BED_TEST(grants, a_regions_key_stays_dead_for_as_long_as_is_documented, 2)
+BED_TEST(rkeys, a_regions_key_stays_dead_for_as_long_as_is_documented, 2)
 {
 	if (sim_seed() % 2)
 		sim_use_device(SIM_MLX5);
 	else
 		sim_use_device(SIM_BNXT_RE)->reuses_key_indices = true;
 	bed_set("WINDOW_TYPE", "0");
-	cr_expect_gt(soonest_return_of_one(bed_open_rma(), DEAD_FOR + GRANTS),
+	cr_expect_gt(soonest_return_of_one(bed_open_rma(), DEAD_FOR + RKEYS),
 		     DEAD_FOR);
 	cr_expect_leq(sim_counts().mrs, DEAD_FOR + 10);
 }
 
 /* These windows all wear out together. */
-BED_TEST(grants, so_does_a_windows_in_a_large_pool, 1)
+BED_TEST(rkeys, so_does_a_windows_in_a_large_pool, 1)
 {
 	sim_use_device(SIM_MLX5)->reuses_key_indices = true;
 	bed_set("WINDOWS", "400");
@@ -209,7 +209,7 @@ BED_TEST(grants, so_does_a_windows_in_a_large_pool, 1)
 		     DEAD_FOR);
 }
 
-BED_TEST(grants, dead_keys_take_little_of_the_lock_limit, 1)
+BED_TEST(rkeys, dead_keys_take_little_of_the_lock_limit, 1)
 {
 	struct bed_node *owner;
 	size_t before;
@@ -219,6 +219,6 @@ BED_TEST(grants, dead_keys_take_little_of_the_lock_limit, 1)
 	bed_set("WINDOW_TYPE", "0");
 	owner = bed_open_rma();
 	before = sim_pinned_bytes(owner->verbs);
-	cr_expect_gt(soonest_return_of_one(owner, 3 * GRANTS), 100);
+	cr_expect_gt(soonest_return_of_one(owner, 3 * RKEYS), 100);
 	cr_expect_leq(sim_pinned_bytes(owner->verbs) - before, 8 * MIB / 16);
 }
