@@ -140,6 +140,8 @@ static struct fi_cq_data_entry complete(uint64_t flags)
 	struct fi_cq_data_entry entry;
 	ssize_t result = fi_cq_sread(endpoint.cq, &entry, 1, NULL, TIMEOUT_MS);
 
+	ft_expect(result != -FI_EAGAIN,
+		  "no completion with the flags %#" PRIx64, flags);
 	if (result < 0)
 		ft_poll_failed(endpoint.cq, result);
 	ft_expect((entry.flags & (flags | FI_REMOTE_CQ_DATA)) == flags,
