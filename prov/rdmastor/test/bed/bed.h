@@ -114,6 +114,8 @@ struct bed_node {
 	bool away;
 	/* Error completions with a NULL context, as injects have. */
 	size_t anonymous_errors;
+	/* The latest one's errno. */
+	int anonymous_error;
 	/* How many writes with CQ data it has been told of, and the latest. */
 	size_t remote_writes;
 	struct fi_cq_err_entry remote_write;

@@ -45,6 +45,7 @@ static void file(struct bed_node *node, const struct fi_cq_err_entry *entry,
 
 	if (!op && entry->err) {
 		node->anonymous_errors++;
+		node->anonymous_error = entry->err;
 		return;
 	}
 	if (!op && entry->flags & FI_REMOTE_WRITE) {

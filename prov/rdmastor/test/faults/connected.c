@@ -24,7 +24,7 @@ struct side {
 	bool connected, ended;
 };
 
-static bool is_raw;
+static bool is_raw, is_rejecting;
 static struct side *client, *server;
 static struct fid_pep *listener;
 static struct fid_ep *context;
@@ -122,6 +122,11 @@ static void close_side(struct side *side)
 
 /* Connecting */
 
+static void enter(enum attempts_stage stage)
+{
+	attempts_enter(stage | (is_raw ? RAW : 0));
+}
+
 static void read_event(struct side *side)
 {
 	struct fi_eq_err_entry error = { 0 };
@@ -132,6 +137,8 @@ static void read_event(struct side *side)
 
 	if (len == -FI_EAVAIL) {
 		cr_assert_gt(fi_eq_readerr(side->node.eq, &error, 0), 0);
+		if (!is_rejecting || error.err != FI_ECONNREFUSED)
+			justify(&side->node, error.err, "an event");
 		side->ended = true;
 	} else if (len < 0) {
 		cr_assert_eq(len, -FI_EAGAIN);
@@ -159,10 +166,11 @@ static bool dial(void)
 {
 	close_endpoint(client);
 	close_endpoint(server);
+	enter(DIALLING);
 	open_endpoint(client, client->node.info);
 	INSIST(fi_connect(client->node.ep, &server->node.name, "ask", 3));
 	UNTIL(request || client->ended);
-	cr_assert(request || errors_are_excused(), "no request has come");
+	cr_assert(request || fault_may_disconnect(), "no request has come");
 	return request;
 }
 
@@ -187,9 +195,9 @@ static bool try_to_connect(void)
 static void connect_sides(void)
 {
 	while (!try_to_connect()) {
-		cr_assert(errors_are_excused(), "connecting has failed");
+		cr_assert(fault_may_disconnect(), "connecting has failed");
 		attempts_recover(RECOVERY_MSEC);
-		if (errors_are_excused())
+		if (fault_is_lasting())
 			return;
 	}
 }
@@ -200,7 +208,9 @@ static void be_rejected(void)
 		return;
 	INSIST(fi_reject(listener, request->handle, "no", 2));
 	forget_request();
+	is_rejecting = true;
 	UNTIL(client->ended);
+	is_rejecting = false;
 }
 
 static void shut_down(void)
@@ -223,60 +233,76 @@ static struct bed_op *post_recv(struct side *side, size_t len)
 	void *buf = bed_zeros(len);
 	struct bed_op *op;
 
-	ATTEMPT(op, fi_recv(side->node.ep, buf, len, NULL, 0, op));
+	ATTEMPT(&side->node, op, fi_recv(side->node.ep, buf, len, NULL, 0, op));
 	op->buf = buf;
 	return op;
 }
 
-/* Only ending the connection takes a raw receive back. */
-static void finish_recv(struct side *side, struct bed_op *recv, size_t len,
+/*
+ * Returns whether the message has arrived. The end of the connection cancels a
+ * receive, unless that is the shared context's.
+ */
+static bool finish_recv(struct side *side, struct bed_op *recv, size_t len,
 			uint64_t id)
 {
-	BED_UNTIL(recv->done || errors_are_excused());
+	BED_UNTIL(recv->done || fault_may_disconnect());
 	if (!recv->done)
 		bed_poll_for(GRACE_MSEC);
-	if (!recv->done) {
-		shut_down();
+	if (!recv->done && side == server && context)
 		fi_cancel(&side->node.ep->fid, recv);
-	}
-	if (succeeds(recv))
+	if (bed_result(recv) == FI_ECANCELED && fault_may_disconnect())
+		return false;
+	if (succeeds(&side->node, recv))
 		bed_received(recv, len, id);
+	return !recv->entry.err;
 }
 
 static void pass(struct side *from, size_t len)
 {
 	uint64_t id = ++last_id;
+	struct bed_node *node = &from->node;
 	void *buf = bed_pattern(len, id);
+	bool is_inject = len == 8, is_expected = id % 2;
+	size_t reports = node->anonymous_errors;
 	struct bed_op *send,
-		*recv = id % 2 ? post_recv(peer_of(from), len) : NULL;
+		*recv = is_expected ? post_recv(peer_of(from), len) : NULL;
 
-	if (len == 8)
-		ATTEMPT(send, fi_inject(from->node.ep, buf, len, 0));
+	if (is_inject)
+		ATTEMPT(node, send, fi_inject(node->ep, buf, len, 0));
 	else
-		ATTEMPT(send, fi_send(from->node.ep, buf, len, NULL, 0, send));
-	if (!recv) {
+		ATTEMPT(node, send, fi_send(node->ep, buf, len, NULL, 0, send));
+	if (!is_expected) {
 		bed_poll_for(1);
 		recv = post_recv(peer_of(from), len);
 	}
-	if (len != 8)
-		succeeds(send);
-	finish_recv(peer_of(from), recv, len, id);
+	if (!is_inject)
+		succeeds(node, send);
+	if (finish_recv(peer_of(from), recv, len, id) || send->entry.err ||
+	    (!is_expected && len < LARGE && fault_may_drop_unexpected()))
+		return;
+	cr_assert(is_inject,
+		  "a message is lost, though its send has succeeded");
+	BED_UNTIL(node->anonymous_errors > reports);
 }
 
-static void write_and_read(struct fi_rma_iov chunk)
+/* Returns whether the chunk holds the latest pattern. */
+static bool write_and_read(struct fi_rma_iov chunk)
 {
 	void *out = bed_pattern(chunk.len, ++last_id),
 	     *in = bed_zeros(chunk.len);
-	struct fid_ep *ep = client->node.ep;
+	struct bed_node *node = &client->node;
 	struct bed_op *write, *read;
 
-	ATTEMPT(write, fi_write(ep, out, chunk.len, NULL, 0, chunk.addr,
-				chunk.key, write));
-	succeeds(write);
-	ATTEMPT(read, fi_read(ep, in, chunk.len, NULL, 0, chunk.addr, chunk.key,
-			      read));
-	if (succeeds(read) && succeeds(write))
+	ATTEMPT(node, write,
+		fi_write(node->ep, out, chunk.len, NULL, 0, chunk.addr,
+			 chunk.key, write));
+	succeeds(node, write);
+	ATTEMPT(node, read,
+		fi_read(node->ep, in, chunk.len, NULL, 0, chunk.addr, chunk.key,
+			read));
+	if (succeeds(node, read) && !write->entry.err)
 		bed_check(in, chunk.len, last_id);
+	return !write->entry.err;
 }
 
 static void swap_word(struct fi_rma_iov chunk)
@@ -284,10 +310,11 @@ static void swap_word(struct fi_rma_iov chunk)
 	uint64_t *words = bed_zeros(2 * sizeof(*words));
 	struct bed_op *op;
 
-	ATTEMPT(op, fi_fetch_atomic(client->node.ep, &words[0], 1, NULL,
-				    &words[1], NULL, 0, chunk.addr, chunk.key,
-				    FI_UINT64, FI_ATOMIC_WRITE, op));
-	if (succeeds(op) && !errors_are_excused())
+	ATTEMPT(&client->node, op,
+		fi_fetch_atomic(client->node.ep, &words[0], 1, NULL, &words[1],
+				NULL, 0, chunk.addr, chunk.key, FI_UINT64,
+				FI_ATOMIC_WRITE, op));
+	if (succeeds(&client->node, op))
 		bed_check(&words[1], sizeof(*words), last_id);
 }
 
@@ -299,8 +326,7 @@ static void use_region(void)
 	INSIST(fi_mr_reg(server->node.domain, (void *)(uintptr_t)chunk.addr,
 			 LARGE, BED_REMOTE, 0, 0, 0, &mr, NULL));
 	chunk.key = fi_mr_key(mr);
-	write_and_read(chunk);
-	if (!is_raw)
+	if (write_and_read(chunk) && !is_raw)
 		swap_word(chunk);
 	BED_MUST(fi_close(&mr->fid));
 }
@@ -316,17 +342,16 @@ static void use_grant(bool peer_invalidates)
 	INSIST(ops->grant(server->node.ep, bed_zeros(KIB), KIB, BED_REMOTE,
 			  &window));
 	pass(server, 1);
-	write_and_read(window->chunk);
-	if (peer_invalidates && !errors_are_excused()) {
+	if (write_and_read(window->chunk) && peer_invalidates) {
 		recv = post_recv(server, 0);
-		ATTEMPT(send,
+		ATTEMPT(&client->node, send,
 			fi_sendmsg(
 				client->node.ep,
 				&(struct fi_msg){ .context = send,
 						  .data = window->chunk.key },
 				FI_RDMASTOR_INVALIDATE | FI_COMPLETION));
-		succeeds(send);
-		finish_recv(server, recv, 0, 0);
+		succeeds(&client->node, send);
+		cr_assert(finish_recv(server, recv, 0, 0) || send->entry.err);
 	}
 	BED_MUST(bed_pools(&server->node)->revoke(window));
 }
@@ -337,31 +362,34 @@ static void close_in_flight(void)
 	void *buf = bed_zeros(LARGE);
 	struct bed_op *unmatched;
 
-	ATTEMPT(unmatched,
+	ATTEMPT(&server->node, unmatched,
 		fi_send(server->node.ep, buf, LARGE, NULL, 0, unmatched));
 	close_endpoint(client);
-	cr_assert_neq(bed_result(unmatched), 0);
+	if (bed_result(unmatched) != FI_ECONNRESET)
+		cr_assert(!succeeds(&server->node, unmatched));
 	UNTIL(server->ended);
 }
 
 static void recover(void)
 {
-	if (!errors_are_excused())
-		return;
+	bool may_have_ended = fault_may_disconnect();
+
 	attempts_recover(RECOVERY_MSEC);
 	poll_all();
 	UNTIL(client->ended == server->ended || !server->node.ep);
-	if (client->ended && !errors_are_excused())
+	cr_assert(!client->ended || may_have_ended, "the connection has ended");
+	if (client->ended && !fault_is_lasting())
 		connect_sides();
+	enter(CONNECTED);
 }
 
-/* Errors stay excused if the shared context has broken for good. */
-#define STEP(call)                           \
-	do {                                 \
-		if (!errors_are_excused()) { \
-			call;                \
-			recover();           \
-		}                            \
+/* Nothing more can be done once the shared context has broken for good. */
+#define STEP(call)                         \
+	do {                               \
+		if (!fault_is_lasting()) { \
+			call;              \
+			recover();         \
+		}                          \
 	} while (0)
 
 static void run(void)
@@ -394,7 +422,7 @@ static void run(void)
 	shut_down();
 	attempts_recover(RECOVERY_MSEC);
 	STEP(connect_sides());
-	if (!errors_are_excused())
+	if (!fault_is_lasting())
 		close_in_flight();
 	close_side(client);
 	close_side(server);

@@ -12,6 +12,7 @@
 
 #define HOST 7
 #define MANY 40
+#define RECOVERY_MSEC 4000
 
 static void (*arm)(unsigned int nth);
 static unsigned int point;
@@ -41,13 +42,19 @@ static void run_table(void)
 	asker_run(ask_for_a_table);
 }
 
+/* A send that fails must not keep the next one from its peer. */
 static void send_once(struct bed_node *from, struct bed_node *to)
 {
 	struct bed_op *send;
 
-	ATTEMPT(send,
+	attempts_enter(CONNECTING);
+	ATTEMPT(from, send,
 		fi_tsend(from->ep, NULL, 0, NULL, bed_addr(from, to), 0, send));
-	succeeds(send);
+	if (succeeds(from, send))
+		return;
+	attempts_recover(RECOVERY_MSEC);
+	if (!fault_is_lasting())
+		bed_transfer(from, to, 8);
 }
 
 static void connect_by_a_stale_record(void)

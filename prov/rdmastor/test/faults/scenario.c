@@ -2,6 +2,7 @@
 #include "faults/scenario.h"
 
 #include <poll.h>
+#include <stdlib.h>
 
 #include "api/sizes.h"
 #include "base/log.h"
@@ -27,10 +28,14 @@ struct message {
 	uint64_t tag;
 	/* An inject has no send. */
 	struct bed_op *send, *recv;
+	/* It was sent before its receive, and completes on the device's ACK. */
+	bool is_droppable;
 };
 
 static struct bed_node *a, *b;
 static uint64_t last_id;
+/* Injects that have not arrived, and those that a call has reported as lost. */
+static size_t lost_injects, reported_injects;
 
 /* Opening and closing */
 
@@ -66,6 +71,7 @@ static struct bed_node *open_node(enum fi_threading threading,
 	INSIST(fi_ep_bind(node->ep, &node->cq->fid, FI_TRANSMIT | FI_RECV));
 	INSIST(fi_enable(node->ep));
 	INSIST(fi_getname(&node->ep->fid, &node->name, &len));
+	node->number = bed_nodes.count;
 	bed_list_add(&bed_nodes, node);
 	return node;
 }
@@ -73,10 +79,12 @@ static struct bed_node *open_node(enum fi_threading threading,
 static int insert(struct bed_node *node, const struct bed_node *peer)
 {
 	fi_addr_t addr;
-	int count = fi_av_insert(node->av, &peer->name, 1, &addr, 0, NULL);
+	int err = 0;
+	int count = fi_av_insert(node->av, &peer->name, 1, &addr, FI_SYNC_ERR,
+				 &err);
 
-	cr_assert(count != 1 || addr == PEER);
-	return count ? count : -FI_EADDRNOTAVAIL;
+	cr_assert(count == 1 ? addr == PEER : count || err);
+	return count ? count : -abs(err);
 }
 
 static void look_up_destination(void)
@@ -98,10 +106,13 @@ static void open_pair(void)
 
 static void close_node(struct bed_node *node)
 {
-	/* A close reports the injects that a failure has kept it from sending.
-	 */
-	if (node->ep)
-		cr_assert(!fi_close(&node->ep->fid) || errors_are_excused());
+	int err = fi_close(&node->ep->fid);
+
+	/* A close reports the injects that it could not deliver. */
+	if (err) {
+		justify(node, -err, "the close");
+		reported_injects++;
+	}
 	node->ep = NULL;
 	diverted_fi_freeinfo(node->info);
 	node->info = NULL;
@@ -123,7 +134,9 @@ static void post_send(struct message *message, uint64_t flags)
 	const struct iovec iov = { bed_pattern(message->len, message->tag),
 				   message->len };
 
-	ATTEMPT(message->send,
+	message->is_droppable = !message->recv && message->len < LARGE &&
+				!(flags & FI_DELIVERY_COMPLETE);
+	ATTEMPT(message->from, message->send,
 		fi_tsendmsg(message->from->ep,
 			    &(struct fi_msg_tagged){ .msg_iov = &iov,
 						     .iov_count = 1,
@@ -136,10 +149,12 @@ static void post_send(struct message *message, uint64_t flags)
 static void post_inject(struct message *message)
 {
 	void *buf = bed_pattern(message->len, message->tag);
-	struct bed_op *unused;
+	struct bed_op *call;
 
-	ATTEMPT(unused, fi_tinject(message->from->ep, buf, message->len, PEER,
-				   message->tag));
+	ATTEMPT(message->from, call,
+		fi_tinject(message->from->ep, buf, message->len, PEER,
+			   message->tag));
+	reported_injects += call->done;
 }
 
 static ssize_t try_recv(const struct message *message, struct bed_op *op,
@@ -160,22 +175,43 @@ static ssize_t try_recv(const struct message *message, struct bed_op *op,
 
 static void post_recv(struct message *message)
 {
-	ATTEMPT(message->recv, try_recv(message, message->recv, 0));
+	ATTEMPT(message->to, message->recv,
+		try_recv(message, message->recv, 0));
+}
+
+/* Whether a message may be missing although its send has succeeded. */
+static bool may_be_dropped(const struct message *message)
+{
+	return message->is_droppable && fault_may_drop_unexpected();
+}
+
+/* A message whose send has failed may still arrive, but then it is whole. */
+static void finish_recv(const struct message *message, bool was_sent)
+{
+	struct bed_op *recv = message->recv;
+	bool is_cancelled;
+
+	BED_UNTIL(recv->done || fault_may_disconnect());
+	if (!recv->done)
+		bed_poll_for(GRACE_MSEC);
+	is_cancelled = !recv->done && !fi_cancel(&message->to->ep->fid, recv) &&
+		       bed_result(recv) == FI_ECANCELED;
+	if (!is_cancelled && succeeds(message->to, recv)) {
+		bed_received(recv, message->len, message->tag);
+		return;
+	}
+	/* A broken endpoint drops what its device still acknowledges. */
+	if (fault_is_lasting() && recv->entry.err == FI_EIO)
+		return;
+	lost_injects += !message->send;
+	cr_assert(!message->send || !was_sent || may_be_dropped(message),
+		  "a message is lost, though its send has succeeded");
 }
 
 static void finish(const struct message *message)
 {
-	struct bed_op *recv = message->recv;
-
-	if (message->send)
-		succeeds(message->send);
-	BED_UNTIL(recv->done || errors_are_excused());
-	if (!recv->done) {
-		bed_poll_for(GRACE_MSEC);
-		fi_cancel(&message->to->ep->fid, recv);
-	}
-	if (succeeds(recv))
-		bed_received(recv, message->len, message->tag);
+	finish_recv(message,
+		    !message->send || succeeds(message->from, message->send));
 }
 
 /* With no connection yet, the connects cross too. */
@@ -232,14 +268,20 @@ static struct bed_op *peek_and_claim(const struct message *message)
 	uint64_t limit = world_msec() + WORLD_PATIENCE_MSEC;
 
 	for (;;) {
-		bool is_last_look = errors_are_excused() && message->send->done;
+		bool is_last_look = fault_may_disconnect() &&
+				    message->send->done;
 		struct bed_op *peek;
 
-		ATTEMPT(peek, try_recv(message, peek, FI_PEEK | FI_CLAIM));
-		if (!bed_result(peek))
-			return peek;
-		if (is_last_look)
+		ATTEMPT(message->to, peek,
+			try_recv(message, peek, FI_PEEK | FI_CLAIM));
+		if (bed_result(peek) != FI_ENOMSG)
+			return succeeds(message->to, peek) ? peek : NULL;
+		if (is_last_look) {
+			cr_assert(!succeeds(message->from, message->send) ||
+					  may_be_dropped(message),
+				  "a peek misses a message that was sent");
 			return NULL;
+		}
 		cr_assert_lt(world_msec(), limit, "a peek finds nothing");
 		bed_poll_for(1);
 	}
@@ -267,15 +309,24 @@ static struct bed_op *post_rma(enum bed_direction direction, void *buf,
 	const struct iovec iov = { buf, len };
 	struct bed_op *op;
 
-	ATTEMPT(op, bed_try_rma(a, direction,
-				&(struct fi_msg_rma){ .msg_iov = &iov,
-						      .iov_count = 1,
-						      .addr = PEER,
-						      .rma_iov = chunks,
-						      .rma_iov_count = count,
-						      .context = op },
-				flags | FI_COMPLETION));
+	ATTEMPT(a, op,
+		bed_try_rma(a, direction,
+			    &(struct fi_msg_rma){ .msg_iov = &iov,
+						  .iov_count = 1,
+						  .addr = PEER,
+						  .rma_iov = chunks,
+						  .rma_iov_count = count,
+						  .context = op },
+			    flags | FI_COMPLETION));
 	return op;
+}
+
+/* An operation behind a fence is cancelled only if one before it has failed. */
+static bool succeeds_behind(bool earlier_succeeded, struct bed_op *op)
+{
+	if (!earlier_succeeded && bed_result(op) == FI_ECANCELED)
+		return false;
+	return succeeds(a, op);
 }
 
 /*
@@ -289,16 +340,20 @@ static uint64_t write_and_read(const struct fi_rma_iov *chunks, size_t count,
 	struct message notice = message(a, 8);
 	void *back = bed_zeros(len);
 	struct bed_op *write, *read;
+	bool was_written, was_read;
 
 	post_recv(&notice);
 	write = post_rma(BED_WRITE, bed_pattern(len, notice.tag), len, chunks,
 			 count, write_flags);
 	read = post_rma(BED_READ, back, len, chunks, count, FI_FENCE);
 	post_send(&notice, FI_FENCE);
-	finish(&notice);
-	if (succeeds(read) && succeeds(write))
+	was_written = succeeds(a, write);
+	was_read = succeeds_behind(was_written, read);
+	finish_recv(&notice,
+		    succeeds_behind(was_written && was_read, notice.send));
+	if (was_written && was_read)
 		bed_check(back, len, notice.tag);
-	return succeeds(write) ? notice.tag : 0;
+	return was_written ? notice.tag : 0;
 }
 
 static void check_written(const struct iovec *pieces, size_t count, uint64_t id)
@@ -392,14 +447,14 @@ static void sleep_in_sread(void)
 	post_recv(&wake);
 	post_inject(&wake);
 	count = fi_cq_sread(a->cq, &entry, 1, NULL, 100);
-	cr_assert(count == 1 || errors_are_excused(), "fi_cq_sread: %zd",
-		  count);
 	if (count == 1) {
 		cr_assert(entry.op_context == wake.recv && !wake.recv->done);
 		wake.recv->done = true;
 		wake.recv->entry.len = entry.len;
 	}
 	finish(&wake);
+	cr_assert(count == 1 || wake.recv->entry.err, "fi_cq_sread: %zd",
+		  count);
 }
 
 static void sleep_on_descriptor(void)
@@ -414,7 +469,7 @@ static void sleep_on_descriptor(void)
 	BED_UNTIL(wake.recv->done || !fi_trywait(a->fabric, &cq, 1));
 	a->away = true;
 	post_send(&wake, 0);
-	succeeds(wake.send);
+	succeeds(b, wake.send);
 	world_sleep(GRACE_MSEC);
 	woken = wake.recv->done || poll(&watched, 1, 0) == 1;
 	a->away = false;
@@ -433,7 +488,8 @@ static void close_in_flight(void)
 	post_recv(&last);
 	post_inject(&last);
 	close_node(a);
-	cr_assert_neq(bed_result(unmatched.send), 0);
+	if (bed_result(unmatched.send) != FI_ECONNRESET)
+		cr_assert(!succeeds(b, unmatched.send));
 	finish(&last);
 	bed_poll_for(GRACE_MSEC);
 	close_node(b);
@@ -454,11 +510,13 @@ void scenario_run(void)
 	bed_set("WINDOWS", "4");
 	/* A READ may find its key revoked before it finds the QP gone. */
 	world_expect_access_errors();
-	last_id = 0;
+	last_id = lost_injects = reported_injects = 0;
 
 	STEP(look_up_destination());
 	STEP(open_pair());
+	attempts_enter(CONNECTING);
 	STEP(cross_messages());
+	attempts_enter(CONNECTED);
 	STEP(exchange(a, true));
 	STEP(exchange(b, false));
 	STEP(inject());
@@ -466,14 +524,18 @@ void scenario_run(void)
 	STEP(claim(LARGE));
 	STEP(use_region(1, 8, 1, FI_INJECT));
 	STEP(use_region(1, 48 * KIB, CHUNKS, 0));
+	attempts_enter(CONNECTED | LOOKING_UP);
 	STEP(use_region(PIECES, KIB, 1, FI_REMOTE_CQ_DATA));
+	attempts_enter(CONNECTED);
 	STEP(use_pools());
 	STEP(sleep_in_sread());
 	STEP(sleep_on_descriptor());
 	/* Long enough for a keepalive. */
 	STEP(world_sleep(PEER_TIMEOUT_MSEC / 2));
 	STEP(cross_messages());
-	close_in_flight();
-	cr_assert(injected_call() ||
-		  !(a->anonymous_errors + b->anonymous_errors));
+	attempts_enter(CONNECTED | CLOSING);
+	STEP(close_in_flight());
+	reported_injects += a->anonymous_errors + b->anonymous_errors;
+	cr_assert_leq(lost_injects, reported_injects,
+		      "an inject is lost, and nothing has said so");
 }
