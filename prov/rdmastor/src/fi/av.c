@@ -181,7 +181,7 @@ static int insert_one(struct rs_fi_av *av, const union rs_addr *name,
 	return 0;
 }
 
-/* The first that is routed from @own; else from any RDMA port; else at all. */
+/* Prefers an address routed from @own, then one routed from any RDMA port. */
 static const union rs_addr *choose(const struct rs_addrs *addrs,
 				   const union rs_addr *own)
 {

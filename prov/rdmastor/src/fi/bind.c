@@ -120,11 +120,8 @@ static void init_core(struct rs_fi_ep *ep)
 /* A connected endpoint has its peer, and an idle connection, from the start. */
 static int create_peer(struct rs_cm_ep *ep, struct rs_worker *worker)
 {
-	struct rs_peer *peer;
+	struct rs_peer *peer = rs_peer_create(worker, ep);
 
-	if (worker->fault)
-		return worker->fault;
-	peer = rs_peer_create(worker, ep);
 	if (!peer)
 		return -FI_ENOMEM;
 	if (rs_rc_create_conn(peer)) {
@@ -145,7 +142,7 @@ static int start(struct rs_fi_ep *ep)
 	if (!err)
 		err = rs_worker_start(worker);
 	if (!err && ep->type != RS_EP_RDM)
-		err = create_peer(&ep->core.cm, worker);
+		err = worker->fault ?: create_peer(&ep->core.cm, worker);
 	if (err) {
 		rs_fi_ep_put_bindings(ep);
 		return err;

@@ -84,8 +84,8 @@ static struct fi_ops_domain domain_ops = {
 };
 
 /*
- * A server's fi_info may name no host. The device's address on the fabric's
- * subnet then serves, or else its first.
+ * A server's fi_info may name no host. Then use the device's address on the
+ * fabric's subnet, or else its first.
  */
 static bool find_address(const struct fi_info *info, union rs_addr *addr)
 {

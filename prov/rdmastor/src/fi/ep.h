@@ -42,8 +42,9 @@ struct rs_fi_ep {
 	struct rs_fi_ctx rx;
 	/* Its worker. A connected endpoint has none until it is enabled. */
 	struct rs_proto *proto;
-	/* Its own or its shared context's, and the only source, if any. */
+	/* Where receives are posted: "core", or its shared context's. */
 	struct rs_ep *rx_ep;
+	/* The only source that they match, or NULL for any. */
 	struct rs_peer *rx_peer;
 
 	struct rs_fi_av *av;
@@ -91,7 +92,7 @@ int rs_fi_make_name(const struct rs_fi_domain *domain, const void *from,
 bool rs_fi_is_loopback(const void *from, size_t len);
 /* @info is from rs_fi_full_hints(). */
 int rs_fi_cm_open(struct rs_fi_ep *ep, const struct fi_info *info);
-/* Also accepts one that failed to open. */
+/* Also safe after rs_fi_cm_open() has failed, or was never called. */
 void rs_fi_cm_close(struct rs_fi_ep *ep);
 
 /* pep.c */

@@ -206,19 +206,20 @@ static bool shares_subnet(const struct rs_port *port,
 }
 
 /*
- * Fills @chosen, and returns how many ports can serve. A destination with no
- * source is served by the port that leads to it, then by others on its subnet.
+ * Fills @chosen with the usable ports, and returns their count. For a
+ * destination with no source, the routed port comes first, then the others on
+ * its subnet.
  */
 static size_t choose_ports(struct request *request,
 			   const struct rs_port **chosen)
 {
 	const struct addr_pair *addrs = &request->addrs;
-	bool is_routed = addrs->dest.sa.sa_family && !has_host(&addrs->source);
+	bool by_route = addrs->dest.sa.sa_family && !has_host(&addrs->source);
 	bool any_suits = false;
 	union rs_addr routed;
 	size_t count = 0;
 
-	if (is_routed && rs_ports_source_for(&addrs->dest, &routed)) {
+	if (by_route && rs_ports_source_for(&addrs->dest, &routed)) {
 		refuse(request,
 		       "no RDMA port leads to %s: use the peer's address on its RDMA interface, which \"rdma link\" shows",
 		       rs_addr_format_host(&addrs->dest).text);
@@ -226,17 +227,17 @@ static size_t choose_ports(struct request *request,
 	}
 	for (size_t i = 0; i < request->port_count; i++) {
 		const struct rs_port *port = &request->ports[i];
-		bool leads = is_routed && is_at(port, &routed);
+		bool is_first = by_route && is_at(port, &routed);
 		size_t at = count;
 
-		if ((is_routed && !leads && !shares_subnet(port, &routed)) ||
+		if ((by_route && !is_first && !shares_subnet(port, &routed)) ||
 		    !port_suits(request, port))
 			continue;
 		any_suits = true;
 		if (!rs_rail_suits(&request->options, port->device,
 				   &port->limits))
 			continue;
-		for (count++; leads && at; at--)
+		for (count++; is_first && at; at--)
 			chosen[at] = chosen[at - 1];
 		chosen[at] = port;
 	}
@@ -282,7 +283,7 @@ static int list_infos(struct request *request, struct fi_info **list)
 	return err;
 }
 
-/* fi_getinfo(3) says which of them a node or a service overrides. */
+/* fi_getinfo(3) says which hinted address a node or a service overrides. */
 static int take_hinted_addresses(struct request *request, bool has_name,
 				 uint64_t flags)
 {

@@ -42,7 +42,7 @@ struct rs_fi_fabric {
 	struct fid_fabric fid;
 	atomic_size_t users;
 	struct rs_cm_thread cm_thread;
-	/* Under the CM thread's lock. */
+	struct rs_mutex peps_lock;
 	struct rs_list peps;
 };
 

@@ -18,14 +18,13 @@ int rs_fi_check_cm_data(enum rs_ep_type type, const void *data, size_t len)
 struct rs_fi_pep *rs_fi_pep_find(struct rs_fi_fabric *fabric,
 				 const struct fid *handle)
 {
-	struct rs_fi_pep *pep, *found = NULL;
+	struct rs_fi_pep *pep;
 
-	pthread_mutex_lock(&fabric->cm_thread.lock);
+	rs_guard_mutex(&fabric->peps_lock);
 	rs_list_for_each(pep, &fabric->peps, struct rs_fi_pep, link)
 		if (&pep->fid.fid == handle)
-			found = pep;
-	pthread_mutex_unlock(&fabric->cm_thread.lock);
-	return found;
+			return pep;
+	return NULL;
 }
 
 static int request_close(struct fid *handle)
@@ -165,9 +164,9 @@ static int pep_close(struct fid *fid)
 
 	rs_listener_close(&pep->core);
 	rs_fi_eq_unbind(pep->eq, fid);
-	pthread_mutex_lock(&pep->fabric->cm_thread.lock);
+	rs_mutex_lock(&pep->fabric->peps_lock);
 	rs_list_unlink(&pep->link);
-	pthread_mutex_unlock(&pep->fabric->cm_thread.lock);
+	rs_mutex_unlock(&pep->fabric->peps_lock);
 	pep->fabric->users--;
 	fi_freeinfo(pep->info);
 	free(pep);
@@ -221,9 +220,9 @@ int rs_fi_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 				     &pep_cm_ops };
 	pep->fabric = rs_fi_object(fabric, fabric);
 	pep->fabric->users++;
-	pthread_mutex_lock(&pep->fabric->cm_thread.lock);
+	rs_mutex_lock(&pep->fabric->peps_lock);
 	rs_list_append(&pep->fabric->peps, &pep->link);
-	pthread_mutex_unlock(&pep->fabric->cm_thread.lock);
+	rs_mutex_unlock(&pep->fabric->peps_lock);
 
 	pep->core.cm_thread = &pep->fabric->cm_thread;
 	pep->core.announce = announce;
