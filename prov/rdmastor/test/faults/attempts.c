@@ -116,7 +116,7 @@ bool fault_is_lasting(void)
 	return fault_is_among("ibv_post_srq_recv ");
 }
 
-bool fault_may_drop_unexpected(void)
+bool fault_may_drop_eager(void)
 {
 	return fault_is_among("aligned_alloc malloc ");
 }

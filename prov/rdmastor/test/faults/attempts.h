@@ -41,10 +41,11 @@ bool fault_is_lasting(void);
 
 /*
  * Whether the fault may have dropped a message whose send has succeeded. A
- * receiver that has no memory for an unexpected eager message can only close
- * the connection, although its device has acknowledged that message.
+ * receiver needs memory for an eager message that is unexpected, or is for a
+ * shared context. If it has none it can only close the connection, although its
+ * device has acknowledged that message.
  */
-bool fault_may_drop_unexpected(void);
+bool fault_may_drop_eager(void);
 
 /* Fails the test unless the fault accounts for @err, a positive errno. */
 void justify(const struct bed_node *node, int err, const char *what);

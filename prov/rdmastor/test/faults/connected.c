@@ -263,6 +263,7 @@ static void pass(struct side *from, size_t len)
 	struct bed_node *node = &from->node;
 	void *buf = bed_pattern(len, id);
 	bool is_inject = len == 8, is_expected = id % 2;
+	bool takes_memory = !is_expected || (from == client && context);
 	size_t reports = node->anonymous_errors;
 	struct bed_op *send,
 		*recv = is_expected ? post_recv(peer_of(from), len) : NULL;
@@ -278,7 +279,7 @@ static void pass(struct side *from, size_t len)
 	if (!is_inject)
 		succeeds(node, send);
 	if (finish_recv(peer_of(from), recv, len, id) || send->entry.err ||
-	    (!is_expected && len < LARGE && fault_may_drop_unexpected()))
+	    (takes_memory && len < LARGE && fault_may_drop_eager()))
 		return;
 	cr_assert(is_inject,
 		  "a message is lost, though its send has succeeded");

@@ -182,7 +182,7 @@ static void post_recv(struct message *message)
 /* Whether a message may be missing although its send has succeeded. */
 static bool may_be_dropped(const struct message *message)
 {
-	return message->is_droppable && fault_may_drop_unexpected();
+	return message->is_droppable && fault_may_drop_eager();
 }
 
 /* A message whose send has failed may still arrive, but then it is whole. */
