@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/migrate.h"
+#include "base/options.h"
 #include "checks.h"
 #include "report.h"
 

@@ -57,4 +57,23 @@ static inline bool rs_try_inner(struct rs_lock *lock)
 	return !lock->is_own || rs_mutex_try(&lock->own);
 }
 
+static inline void rs_guard_exit(struct rs_mutex **mutex)
+{
+	rs_mutex_unlock(*mutex);
+}
+
+static inline void rs_guard_inner_exit(struct rs_lock **lock)
+{
+	rs_unlock_inner(*lock);
+}
+
+/* These hold a lock until the end of the block, as Linux's guard() does. */
+#define rs_guard_mutex(mutex)                                        \
+	struct rs_mutex *guard_ RS_CLEANUP(rs_guard_exit) = (mutex); \
+	rs_mutex_lock(guard_)
+#define rs_guard(lock) rs_guard_mutex((lock)->mutex)
+#define rs_guard_inner(lock)                                             \
+	struct rs_lock *inner_ RS_CLEANUP(rs_guard_inner_exit) = (lock); \
+	rs_lock_inner(inner_)
+
 #endif

@@ -4,7 +4,7 @@
  * things can end it: the host's memory, the limit of the job's cgroup or of one
  * above it, and RLIMIT_AS. One that cannot be read sets no bound.
  */
-#include "base/memory.h"
+#include "base/os.h"
 
 #include <ctype.h>
 #include <limits.h>

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-#include "base/migrate.h"
+/*
+ * The settings of verbs and ofi_rxm, which old job scripts still set. One that
+ * has a counterpart here replaces its default. A bad value is only ignored.
+ */
+#include "base/options.h"
 
 #include <limits.h>
 #include <stdatomic.h>

@@ -7,7 +7,6 @@
 
 #include "base/job.h"
 #include "base/log.h"
-#include "base/migrate.h"
 
 #define PREFIX "FI_RDMASTOR_"
 #define ANY "any"

@@ -98,4 +98,13 @@ struct rs_setting {
 /* Reads one setting, and logs nothing. Returns false past the last. */
 bool rs_options_get(size_t index, struct rs_setting *setting);
 
+/* migrate.c. The caller clamps the results to each setting's range. */
+void rs_migrate_settings(struct rs_options *options);
+struct rs_selection rs_migrate_selection(void);
+/* FI_UNIVERSE_SIZE, or zero. As in ofi_rxm, it is an estimate, not a limit. */
+unsigned int rs_migrate_peers(void);
+
+/* Logs those that have no effect: once, and in a job only at rank 0. */
+void rs_migrate_name_ignored(void);
+
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * What the provider asks of the operating system. The simulated fabric replaces
- * os.c and thread.c, which makes time virtual and runs repeatable.
+ * os.c, memory.c and thread.c, which makes time virtual and runs repeatable.
  */
 #ifndef RS_BASE_OS_H
 #define RS_BASE_OS_H
@@ -43,6 +43,12 @@ uint64_t rs_random(void);
 
 /* The bytes that this process may pin, or SIZE_MAX. */
 size_t rs_memlock_limit(void);
+
+/*
+ * The bytes that this process can still take before an allocation fails or the
+ * OOM killer comes. It reads several files.
+ */
+size_t rs_memory_available(void);
 
 /* An empty file in memory, for the owner alone; or a negative error. */
 int rs_memfd(const char *name);

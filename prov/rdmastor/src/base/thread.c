@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/os.h"
-#include "base/signals.h"
 #include "base/util.h"
 
 /* epoll reports round-robin, so any beyond this many come next time. */

@@ -21,6 +21,7 @@
 /* Keeps a function's registers and stack off its caller's common path. */
 #define RS_NEVER_INLINE __attribute__((noinline))
 #define RS_COLD __attribute__((cold))
+#define RS_CLEANUP(fn) __attribute__((cleanup(fn)))
 
 #define RS_ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define rs_container_of(ptr, type, member) \

@@ -33,6 +33,8 @@ struct rs_private_data {
 	size_t len;
 };
 
+#define RS_NO_DATA ((struct rs_private_data){ 0 })
+
 struct rs_peer;
 
 struct rs_cm_ep {

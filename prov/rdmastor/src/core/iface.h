@@ -9,6 +9,19 @@
 void rs_iface_init(struct rs_iface *iface, struct rs_worker *worker,
 		   struct rs_rail *rail, const struct rs_iface_ops *ops);
 
+/* Has the progress thread call on_input() while @fd is readable. */
+static inline int rs_iface_watch(struct rs_iface *iface, int fd)
+{
+	return rs_thread_watch(iface->worker->domain->thread, fd,
+			       &iface->worker->async.has_input);
+}
+
+/* Harmless if @fd is not watched. */
+static inline void rs_iface_unwatch(struct rs_iface *iface, int fd)
+{
+	rs_thread_unwatch(iface->worker->domain->thread, fd);
+}
+
 /* Call it once TX credits have returned, before any other connection sends. */
 static inline void rs_iface_serve_waiters(struct rs_iface *iface)
 {

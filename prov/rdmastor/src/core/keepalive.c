@@ -1,6 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-#include "core/keepalive.h"
-
+/*
+ * Finding peers that have died.
+ *
+ * A connection that has been quiet gets a keepalive, which the peer's device
+ * answers. So a peer that computes or is stopped still counts as alive. Silence
+ * is counted in ticks of a timer, not by the clock, or a process that was
+ * itself stopped would wake to find all its peers dead.
+ *
+ * A READ or WRITE may take any time, and only the device sees that its packets
+ * are being acknowledged. So while one is outstanding the device decides, and
+ * the transport keeps its retries within the peer time-out.
+ */
 #include "base/log.h"
 #include "core/progress.h"
 

@@ -39,17 +39,6 @@ struct rs_peer *rs_peer_lookup(struct rs_worker *worker,
 	return peer;
 }
 
-struct rs_peer *rs_peer_create_loopback(struct rs_peer *self)
-{
-	struct rs_peer *peer = rs_peer_create(self->worker, self->ep);
-
-	if (!peer)
-		return NULL;
-	peer->name = self->name;
-	peer->source = rs_peer_hold(self);
-	return peer;
-}
-
 static void destroy(struct rs_peer *peer)
 {
 	rs_assert(!peer->conn && !peer->directed_recvs && !peer->unfinished);

@@ -37,7 +37,8 @@ struct rs_peer {
 	fi_addr_t fi_addr;
 	/*
 	 * The peer that its messages are matched as: itself, except for the
-	 * accepting end of a worker's connection to its own name.
+	 * accepting end of a worker's connection to its own name, which holds a
+	 * reference to that.
 	 */
 	struct rs_peer *source;
 
@@ -74,8 +75,6 @@ struct rs_peer {
 struct rs_peer *rs_peer_create(struct rs_worker *worker, struct rs_cm_ep *ep);
 struct rs_peer *rs_peer_lookup(struct rs_worker *worker,
 			       const union rs_addr *name);
-/* The accepting end of a connection to @self, which has the worker's name. */
-struct rs_peer *rs_peer_create_loopback(struct rs_peer *self);
 void rs_peer_free(struct rs_peer *peer);
 
 static inline struct rs_peer *rs_peer_hold(struct rs_peer *peer)

@@ -34,7 +34,8 @@ void rs_worker_destroy_failed(struct rs_worker *worker)
 
 void rs_worker_finish_progress(struct rs_worker *worker)
 {
-	rs_worker_flush_ready(worker);
+	if (rs_worker_holds_bursts(worker))
+		rs_worker_flush_ready(worker);
 	rs_worker_destroy_failed(worker);
 	/* The bind QP's CQ wakes nobody, and this may be the last poll. */
 	if (worker->bind_done.pending)

@@ -22,6 +22,7 @@ static inline void rs_worker_progress(struct rs_worker *worker)
 	struct rs_iface *iface = worker->ifaces;
 
 	worker->polls++;
+	/* First, as after the batch it would poll an unbind just posted. */
 	if (worker->bind_done.pending)
 		rs_worker_poll_binds(worker);
 	do {
@@ -38,6 +39,13 @@ void rs_worker_arm_and_drain(struct rs_worker *worker);
 void rs_worker_hand_over(struct rs_worker *worker);
 /* Drops the lock for a moment, in which the progress thread can work. */
 void rs_worker_pause(struct rs_worker *worker);
+
+/* keepalive.c */
+void rs_keepalive_start(struct rs_worker *worker);
+/* The nanoseconds that a transport may spend on retrying one WQE. */
+uint64_t rs_keepalive_retry_time(const struct rs_options *options);
+/* Whether its keepalive, or another WQE, is overdue. */
+bool rs_keepalive_is_overdue(const struct rs_conn *conn);
 
 /* progress_thread.c; these need no lock. */
 int rs_progress_thread_start(struct rs_domain *domain);

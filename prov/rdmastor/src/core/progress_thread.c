@@ -26,13 +26,12 @@ static void unwatch_rail(struct rs_domain *domain, struct rs_rail *rail)
 static void pass_on_event(struct rs_worker *worker, const struct rs_rail *rail,
 			  const struct rs_device_event *event)
 {
-	rs_lock_inner(&worker->lock);
+	rs_guard_inner(&worker->lock);
 	for (struct rs_iface *iface = worker->ifaces; iface;
 	     iface = iface->next)
 		if (iface->rail == rail)
 			iface->ops->on_rail_event(iface, event);
 	rs_worker_destroy_failed(worker);
-	rs_unlock_inner(&worker->lock);
 }
 
 static void serve_rail(struct rs_domain *domain, struct rs_rail *rail)
@@ -142,9 +141,8 @@ static uint64_t serve_workers(struct rs_domain *domain, uint64_t now,
 		if (is_round || worker->timers.due <= now ||
 		    worker->async.has_input ||
 		    atomic_load(&worker->timers.woken)) {
-			rs_lock_inner(&worker->lock);
+			rs_guard_inner(&worker->lock);
 			serve_worker(worker, now);
-			rs_unlock_inner(&worker->lock);
 		}
 		next = rs_min(next, worker->timers.due);
 	}

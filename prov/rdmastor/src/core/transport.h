@@ -225,9 +225,7 @@ struct rs_conn_ops {
 	 * soon as it can.
 	 */
 	int (*post_recv)(struct rs_conn *conn, struct rs_recv_wqe *recv);
-	/*
-	 * Posts a WQE that needs no receive buffer, nor the peer's processor.
-	 */
+	/* Posts a WQE that the peer's device answers by itself. */
 	void (*keepalive)(struct rs_conn *conn);
 	/* Tells the peer. Its answer leads to rs_conn_on_disconnect(). */
 	int (*disconnect)(struct rs_conn *conn);
@@ -258,7 +256,7 @@ struct rs_iface {
 };
 
 struct rs_iface_ops {
-	/* Lets peers connect. It has rs_worker_watch() its descriptors. */
+	/* Lets peers connect. It calls rs_iface_watch(). */
 	int (*start)(struct rs_iface *iface);
 	/* No connection is left. It frees @iface. */
 	void (*close)(struct rs_iface *iface);

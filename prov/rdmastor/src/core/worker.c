@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "core/worker.h"
 
-#include "core/keepalive.h"
+#include "core/progress.h"
 
 int rs_worker_open(struct rs_worker *worker, struct rs_domain *domain,
 		   enum rs_ep_type type, const struct rs_upcalls *upcalls)
@@ -56,15 +56,4 @@ void rs_worker_close(struct rs_worker *worker)
 		iface->ops->close(iface);
 	}
 	rs_table_destroy(&worker->peers);
-}
-
-int rs_worker_watch(struct rs_worker *worker, int fd)
-{
-	return rs_thread_watch(worker->domain->thread, fd,
-			       &worker->async.has_input);
-}
-
-void rs_worker_unwatch(struct rs_worker *worker, int fd)
-{
-	rs_thread_unwatch(worker->domain->thread, fd);
 }

@@ -73,8 +73,4 @@ int rs_worker_start(struct rs_worker *worker);
 /* It has no connection left, and nothing refers to a peer. */
 void rs_worker_close(struct rs_worker *worker);
 
-/* For a transport's start(): has the progress thread call its on_input(). */
-int rs_worker_watch(struct rs_worker *worker, int fd);
-void rs_worker_unwatch(struct rs_worker *worker, int fd);
-
 #endif

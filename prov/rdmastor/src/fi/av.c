@@ -329,9 +329,8 @@ static int remove_one(struct rs_fi_av *av, fi_addr_t addr)
 	rs_mutex_unlock(&av->lock);
 
 	rs_list_for_each(ep, &av->eps, struct rs_fi_ep, on_av) {
-		rs_lock_inner(&ep->proto->worker.lock);
+		rs_guard_inner(&ep->proto->worker.lock);
 		detach_peer(ep, addr);
-		rs_unlock_inner(&ep->proto->worker.lock);
 	}
 	return known ? 0 : -FI_EINVAL;
 }

@@ -173,10 +173,8 @@ int rs_fi_ep_enable(struct rs_fi_ep *ep)
 				       &ep->domain->addr);
 	if (err)
 		return err;
-	rs_lock_inner(&ep->proto->worker.lock);
-	err = start(ep);
-	rs_unlock_inner(&ep->proto->worker.lock);
-	return err;
+	rs_guard_inner(&ep->proto->worker.lock);
+	return start(ep);
 }
 
 static void bind_ctx(struct rs_fi_ctx *ctx, struct rs_ep_cq *ep_cq,
@@ -265,12 +263,11 @@ int rs_fi_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 		return -FI_EOPBADSTATE;
 
 	/* Completions read ep->core under the worker's lock. */
-	rs_lock_inner(&ep->proto->worker.lock);
+	rs_guard_inner(&ep->proto->worker.lock);
 	err = bind_by_class(ep, other, flags);
 	set_counters(ep);
 	/* Posting threads read this without a lock, so write only a change. */
 	if (ep->rx.allowed != allowed_rx(ep))
 		ep->rx.allowed = allowed_rx(ep);
-	rs_unlock_inner(&ep->proto->worker.lock);
 	return err;
 }

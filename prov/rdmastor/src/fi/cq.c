@@ -290,8 +290,7 @@ int rs_fi_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 	cq->domain = rs_fi_domain_use(domain);
 
 	err = rs_cq_open(&cq->queue, rs_domain_shared_mutex(&cq->domain->core),
-			 attr->wait_obj != FI_WAIT_NONE);
-	rs_cq_reserve(&cq->queue, attr->size);
+			 attr->size, attr->wait_obj != FI_WAIT_NONE);
 	if (!err)
 		err = rs_fi_waitable_open(&cq->waitable, attr->wait_obj,
 					  attr->wait_set);

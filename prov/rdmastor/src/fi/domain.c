@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-#include "base/migrate.h"
+#include "base/options.h"
 #include "fi/attrs.h"
 
 struct rs_fi_domain *rs_fi_domain_use(struct fid_domain *fid)

@@ -137,20 +137,7 @@ struct rs_fi_pep {
 	((err) ? (fi_close(&(object)->fid.fid), (err)) : \
 		 (*(out) = &(object)->fid, 0))
 
-static inline void rs_guard_exit(struct rs_mutex **mutex)
-{
-	rs_mutex_unlock(*mutex);
-}
-
-/* These hold a lock until the end of the block, as Linux's guard() does. */
-#define rs_guard_mutex(mutex)                                             \
-	__attribute__((cleanup(rs_guard_exit))) struct rs_mutex *guard_ = \
-		(mutex);                                                  \
-	rs_mutex_lock(guard_)
-#define rs_guard(lock) rs_guard_mutex((lock)->mutex)
 #define rs_guard_domain(domain) rs_guard_mutex(&(domain)->core.lock)
-
-#define RS_NO_DATA ((struct rs_private_data){ 0 })
 
 /* Fills a slot of an ops table with -FI_ENOSYS, whatever its signature. */
 ssize_t rs_fi_unsupported(void);

@@ -10,20 +10,15 @@
 
 static int bind_cntr(struct rs_fi_cntr *cntr, struct rs_worker *worker)
 {
-	const struct rs_cq_binding *binding;
-
-	rs_lock_inner(&worker->lock);
-	binding = rs_cq_binding_get(&cntr->core.wait, worker);
-	rs_unlock_inner(&worker->lock);
-	return binding ? 0 : -FI_ENOMEM;
+	rs_guard_inner(&worker->lock);
+	return rs_cq_binding_get(&cntr->core.wait, worker) ? 0 : -FI_ENOMEM;
 }
 
 /* The counter or the worker is closing, so no endpoint uses the binding. */
 static void unbind_cntr(struct rs_fi_cntr *cntr, struct rs_worker *worker)
 {
-	rs_lock_inner(&worker->lock);
+	rs_guard_inner(&worker->lock);
 	rs_cq_binding_remove(&cntr->core.wait, worker);
-	rs_unlock_inner(&worker->lock);
 }
 
 int rs_fi_workers_bind(struct rs_fi_cntr *cntr)
@@ -91,14 +86,11 @@ static int create(struct rs_fi_ep *ep, const union rs_addr *name)
 static bool has_room(struct rs_proto *proto)
 {
 	const struct rs_options *options = proto->worker.options;
-	bool works;
 
 	if (!options->has_max_peers && proto->users >= options->max_peers)
 		return false;
-	rs_lock_inner(&proto->worker.lock);
-	works = !proto->worker.fault;
-	rs_unlock_inner(&proto->worker.lock);
-	return works;
+	rs_guard_inner(&proto->worker.lock);
+	return !proto->worker.fault;
 }
 
 static struct rs_proto *find(const struct rs_fi_ep *ep, const void *shared_by)

@@ -9,9 +9,8 @@
 #include <rdma/rdma_cma.h>
 
 #include "base/options.h"
-#include "base/signals.h"
+#include "base/thread.h"
 #include "hw/cm.h"
-#include "hw/order.h"
 
 #define SEPARATORS "," RS_SPACES
 

@@ -34,9 +34,10 @@ enum rs_reach {
 
 /*
  * Lists the addresses of the active ports that the settings select, sorted as
- * in order.h. Returns their number, or an error. The caller frees *@ports.
+ * in order.c. Returns their number, or an error. The caller frees *@ports.
  */
 int rs_ports_list(struct rs_port **ports, enum rs_reach reach);
+int rs_ports_order(struct rs_port *ports, size_t count, enum rs_reach reach);
 
 /*
  * No RDMA port has a loopback address, so this replaces one with the lowest

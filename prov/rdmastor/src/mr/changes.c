@@ -2,7 +2,7 @@
 /* The monitor's ring of changed ranges. Its readers take no lock. */
 #include <stdatomic.h>
 
-#include "base/signals.h"
+#include "base/thread.h"
 #include "mr/monitor.h"
 
 static struct {

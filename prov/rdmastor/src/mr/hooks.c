@@ -23,7 +23,7 @@
 
 #include "base/log.h"
 #include "base/mutex.h"
-#include "base/signals.h"
+#include "base/thread.h"
 #include "mr/got.h"
 #include "mr/monitor.h"
 #include "mr/remap.h"

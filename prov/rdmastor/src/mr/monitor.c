@@ -32,7 +32,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/signals.h"
+#include "base/thread.h"
 #include "mr/hooks.h"
 #include "mr/maps.h"
 #include "mr/remap.h"

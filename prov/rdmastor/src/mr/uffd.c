@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
-#include "base/signals.h"
+#include "base/thread.h"
 #include "mr/maps.h"
 
 #define SELF_TEST_TIMEOUT (10000 * RS_MSEC)

@@ -36,7 +36,6 @@ struct rs_atomic_call {
 int rs_ep_atomic(struct rs_proto *proto, const struct rs_call *call,
 		 const struct rs_atomic_call *atomic);
 
-int rs_atomic_on_result(struct rs_proto_peer *peer,
-			const struct rs_record *record);
+rs_record_fn rs_atomic_on_result;
 
 #endif

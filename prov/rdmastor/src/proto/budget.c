@@ -2,7 +2,7 @@
 #include "proto/budget.h"
 
 #include "base/log.h"
-#include "base/memory.h"
+#include "base/os.h"
 #include "proto/posted.h"
 
 #define SMALLEST_SHARE (64 * RS_KIB)

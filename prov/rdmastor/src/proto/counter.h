@@ -29,9 +29,8 @@ static inline void rs_counter_count(struct rs_counter *counter, int err)
 {
 	uint64_t *which = err ? &counter->errors : &counter->successes;
 
-	rs_lock_inner(&counter->wait.lock);
+	rs_guard_inner(&counter->wait.lock);
 	rs_counter_set(counter, which, *which + 1);
-	rs_unlock_inner(&counter->wait.lock);
 }
 
 #endif

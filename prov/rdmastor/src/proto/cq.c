@@ -5,9 +5,10 @@
 /* Readers keep no count, so the list is measured this often as it fills. */
 #define MEASUREMENTS 16
 
-int rs_cq_open(struct rs_cq *cq, struct rs_mutex *shared, bool can_wait)
+int rs_cq_open(struct rs_cq *cq, struct rs_mutex *shared, size_t size,
+	       bool can_wait)
 {
-	cq->limit = DEFAULT_LIMIT;
+	cq->limit = rs_max(size, (size_t)DEFAULT_LIMIT);
 	rs_list_init(&cq->done);
 	rs_pool_init(&cq->ops, sizeof(struct rs_op));
 	return rs_wait_open(&cq->wait, shared, can_wait);
@@ -42,15 +43,11 @@ static void measure(struct rs_cq *cq)
 
 bool rs_cq_add_unsolicited(struct rs_cq *cq)
 {
-	bool is_full;
-
-	rs_lock_inner(&cq->wait.lock);
+	rs_guard_inner(&cq->wait.lock);
 	if (++cq->unsolicited % ((cq->limit + cq->overdraft) / MEASUREMENTS) ==
 	    0)
 		measure(cq);
-	is_full = cq->is_full;
-	rs_unlock_inner(&cq->wait.lock);
-	return is_full;
+	return cq->is_full;
 }
 
 static bool can_make_room(struct rs_cq *cq, size_t max)
@@ -68,11 +65,7 @@ static bool can_make_room(struct rs_cq *cq, size_t max)
 
 bool rs_cq_make_room(struct rs_cq *cq, size_t max)
 {
-	bool has_room;
-
-	rs_lock_inner(&cq->wait.lock);
-	has_room = !cq->is_full || can_make_room(cq, max);
-	cq->is_full = !has_room;
-	rs_unlock_inner(&cq->wait.lock);
-	return has_room;
+	rs_guard_inner(&cq->wait.lock);
+	cq->is_full = cq->is_full && !can_make_room(cq, max);
+	return !cq->is_full;
 }

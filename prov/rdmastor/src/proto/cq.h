@@ -26,15 +26,10 @@ struct rs_cq {
 	const void *oldest;
 };
 
-/* @shared is as for rs_lock_init(). */
-int rs_cq_open(struct rs_cq *cq, struct rs_mutex *shared, bool can_wait);
+/* @shared is as for rs_lock_init(). @size may raise the limit on entries. */
+int rs_cq_open(struct rs_cq *cq, struct rs_mutex *shared, size_t size,
+	       bool can_wait);
 void rs_cq_close(struct rs_cq *cq);
-
-/* Makes room for as many entries as the application has asked for. */
-static inline void rs_cq_reserve(struct rs_cq *cq, size_t size)
-{
-	cq->limit = rs_max(cq->limit, size);
-}
 
 /* The rest are for a caller that holds a worker's lock. */
 
@@ -48,29 +43,23 @@ bool rs_cq_make_room(struct rs_cq *cq, size_t max);
 
 static inline struct rs_op *rs_op_get(struct rs_cq *cq)
 {
-	struct rs_op *op;
-
-	rs_lock_inner(&cq->wait.lock);
-	op = rs_pool_get(&cq->ops);
-	rs_unlock_inner(&cq->wait.lock);
-	return op;
+	rs_guard_inner(&cq->wait.lock);
+	return rs_pool_get(&cq->ops);
 }
 
 static inline void rs_op_put(struct rs_cq *cq, struct rs_op *op)
 {
-	rs_lock_inner(&cq->wait.lock);
+	rs_guard_inner(&cq->wait.lock);
 	rs_pool_put(&cq->ops, op);
-	rs_unlock_inner(&cq->wait.lock);
 }
 
 /* From here on, another thread may read and free @op. */
 static inline void rs_op_complete(struct rs_cq *cq, struct rs_op *op, int err)
 {
 	op->err = -err;
-	rs_lock_inner(&cq->wait.lock);
+	rs_guard_inner(&cq->wait.lock);
 	rs_list_append(&cq->done, &op->link);
 	rs_wait_notify(&cq->wait);
-	rs_unlock_inner(&cq->wait.lock);
 }
 
 /* The same for the front of @ops, up to @end. All of those have succeeded. */
@@ -79,10 +68,9 @@ static inline void rs_ops_complete(struct rs_cq *cq, struct rs_list *ops,
 {
 	if (ops->next == end)
 		return;
-	rs_lock_inner(&cq->wait.lock);
+	rs_guard_inner(&cq->wait.lock);
 	rs_list_move_front(&cq->done, ops, end);
 	rs_wait_notify(&cq->wait);
-	rs_unlock_inner(&cq->wait.lock);
 }
 
 #endif

@@ -10,18 +10,14 @@
 #include "proto/rma.h"
 #include "proto/rndv_rx.h"
 #include "proto/rndv_tx.h"
-#include "proto/rx.h"
 #include "proto/send.h"
-#include "proto/target.h"
 #include "proto/unexpected.h"
 
 static const struct record_rule {
 	uint8_t fixed;
 	uint8_t flags;
 	bool has_payload;
-	/* All of @record is in the frame. Fails with -EPROTO or -ENOMEM. */
-	int (*handle)(struct rs_proto_peer *peer,
-		      const struct rs_record *record);
+	rs_record_fn *handle;
 } rules[RS_RECORD_TYPES] = {
 	[RS_RECORD_EAGER] = { sizeof(struct rs_wire_eager),
 			      RS_ENVELOPE_FLAGS | RS_FLAG_ACK, true,
@@ -232,7 +228,7 @@ static void closed(struct rs_peer *base, int err)
 {
 	struct rs_proto_peer *peer = rs_proto_peer(base);
 
-	rs_reply_flush(peer);
+	rs_target_flush(peer);
 	rs_tx_complete_all(peer, &peer->in_flight.unacked, err);
 	rs_tx_complete_all(peer, &peer->in_flight.atomics, err);
 	fail_requests(peer, err);

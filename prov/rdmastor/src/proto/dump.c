@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "core/keepalive.h"
+#include "core/progress.h"
 #include "proto/peer.h"
 
 /* How many receives are searched for one that takes any source. */
@@ -159,8 +159,7 @@ void rs_domain_dump(struct rs_domain *domain, uint64_t now)
 	rs_list_for_each(worker, &domain->workers, struct rs_worker, link) {
 		if (!worker->is_started)
 			continue;
-		rs_lock_inner(&worker->lock);
+		rs_guard_inner(&worker->lock);
 		dump_worker(rs_proto_of(worker), snapshot, now);
-		rs_unlock_inner(&worker->lock);
 	}
 }

@@ -40,6 +40,6 @@ static inline void rs_eager_pack_plain(struct rs_proto_peer *peer,
 	frame->at = at;
 }
 
-int rs_eager_on_ack(struct rs_proto_peer *peer, const struct rs_record *record);
+rs_record_fn rs_eager_on_ack;
 
 #endif

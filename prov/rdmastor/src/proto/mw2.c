@@ -5,14 +5,9 @@
 /* A bind can be stuck behind a send for which the peer has no receive. */
 #define STUCK_TIME (5000 * RS_MSEC)
 
-static void change(struct rs_mw2 *mw2,
-		   void (*how)(struct rs_mr_pools *pools, struct rs_rkey *rkey))
+static void change(struct rs_mw2 *mw2, rs_rkey_step *how)
 {
-	struct rs_mr_pools *pools = rs_proto_pools(rs_peer_proto(mw2->peer));
-
-	rs_lock_inner(&pools->lock);
-	how(pools, &mw2->rkey);
-	rs_unlock_inner(&pools->lock);
+	rs_rkey_change(rs_peer_proto(mw2->peer), &mw2->rkey, how);
 	if (mw2->rkey.state != RS_RKEY_DEAD)
 		return;
 	rs_list_remove(&mw2->bind.link);

@@ -40,7 +40,7 @@ struct rs_tx_queues {
 	struct rs_list packed;
 	/* Messages that have arrived and are still to be acknowledged. */
 	uint32_t acks_due;
-	/* The memory that reply.c holds for responses. */
+	/* The memory that target.c holds for responses. */
 	size_t reply_bytes;
 
 	struct rs_list rw_ctxs;
@@ -207,14 +207,9 @@ static inline void rs_peer_queue_bind(struct rs_proto_peer *peer,
 	peer->base.pending |= RS_PENDING_RDMA;
 }
 
-/* reply.c */
-/*
- * Queues a response of @size bytes for the caller to fill in, a struct
- * rs_record first. Fails with -ENOMEM, or with -EPROTO if the peer has asked
- * for too much.
- */
-int rs_reply_make(struct rs_proto_peer *peer, size_t size, void **bytes);
-void rs_reply_flush(struct rs_proto_peer *peer);
+/* All of @record is in the frame. Fails with -EPROTO or -ENOMEM. */
+typedef int rs_record_fn(struct rs_proto_peer *peer,
+			 const struct rs_record *record);
 
 /* pack.c; see struct rs_upcalls. */
 size_t rs_pack_frame(struct rs_peer *base, struct rs_wqe *wqe, char *to);
@@ -222,5 +217,20 @@ size_t rs_pack_frame(struct rs_peer *base, struct rs_wqe *wqe, char *to);
 /* waits.c: adds to a snapshot what waits on @peer, and for what. */
 void rs_peer_dump_waits(const struct rs_proto_peer *peer,
 			struct rs_snapshot *snapshot);
+
+/*
+ * rx.c. The first takes in records for as long as each is a whole message that
+ * a plain receive has room for, and returns where it stopped.
+ */
+const char *rs_rx_plain_batch(struct rs_proto_peer *peer, const char *at,
+			      const char *end);
+rs_record_fn rs_rx_on_eager, rs_rx_on_more, rs_rx_on_rts;
+/* Fails the receive of an eager message that will never be whole. */
+void rs_rx_flush(struct rs_proto_peer *peer, int err);
+
+/* target.c */
+rs_record_fn rs_target_on_atomic, rs_target_on_query, rs_target_on_notify;
+/* Frees the replies that a connection has left unsent. */
+void rs_target_flush(struct rs_proto_peer *peer);
 
 #endif

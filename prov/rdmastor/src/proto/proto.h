@@ -106,6 +106,15 @@ static inline struct rs_mr_pools *rs_proto_pools(const struct rs_proto *proto)
 	return &proto->worker.domain->rail.pools;
 }
 
+typedef void rs_rkey_step(struct rs_mr_pools *pools, struct rs_rkey *rkey);
+
+static inline void rs_rkey_change(struct rs_proto *proto, struct rs_rkey *rkey,
+				  rs_rkey_step *step)
+{
+	rs_guard_inner(&rs_proto_pools(proto)->lock);
+	step(rs_proto_pools(proto), rkey);
+}
+
 static inline struct rs_matcher *rs_proto_matcher(struct rs_proto *proto,
 						  bool tagged)
 {

@@ -377,9 +377,8 @@ struct rs_op *rs_rma_create(struct rs_proto *proto, const struct rs_call *call,
 		.on_done = on_done,
 	};
 	if (local_mr) {
-		rs_lock_inner(&rs_proto_pools(proto)->lock);
+		rs_guard_inner(&rs_proto_pools(proto)->lock);
 		rma->rw.mr = rs_mr_hold(local_mr);
-		rs_unlock_inner(&rs_proto_pools(proto)->lock);
 	}
 	op->entry.flags = FI_RMA | (writes ? FI_WRITE : FI_READ);
 	op->counts_as = writes ? RS_COUNTS_WRITE : RS_COUNTS_READ;

@@ -44,7 +44,7 @@ struct rs_op *rs_rma_create(struct rs_proto *proto, const struct rs_call *call,
 int rs_ep_rma(struct rs_proto *proto, const struct rs_call *call,
 	      const struct rs_remote *remote);
 
-int rs_rma_on_table(struct rs_proto_peer *peer, const struct rs_record *record);
+rs_record_fn rs_rma_on_table;
 void rs_rma_flush(struct rs_proto_peer *peer, int err);
 
 #endif

@@ -41,10 +41,7 @@ struct rs_rndv_rx {
 int rs_rndv_rx_start(struct rs_proto_peer *peer, struct rs_op *op,
 		     const struct rs_rndv_desc *desc);
 
-int rs_rndv_rx_on_rkey(struct rs_proto_peer *peer,
-		       const struct rs_record *record);
-int rs_rndv_rx_on_data(struct rs_proto_peer *peer,
-		       const struct rs_record *record);
+rs_record_fn rs_rndv_rx_on_rkey, rs_rndv_rx_on_data;
 void rs_rndv_rx_flush(struct rs_proto_peer *peer, int err);
 
 #endif

@@ -18,17 +18,6 @@ static struct rs_proto_peer *peer_of(const struct rs_rndv_tx *tx)
 	return tx->op->send.peer;
 }
 
-static void change_rkey(struct rs_rndv_tx *tx,
-			void (*change)(struct rs_mr_pools *pools,
-				       struct rs_rkey *rkey))
-{
-	struct rs_mr_pools *pools = rs_proto_pools(tx->proto);
-
-	rs_lock_inner(&pools->lock);
-	change(pools, &tx->rkey);
-	rs_unlock_inner(&pools->lock);
-}
-
 static int open_rkey(struct rs_rndv_tx *tx, size_t offset, struct iovec part)
 {
 	struct rs_mr_pools *pools = rs_proto_pools(tx->proto);
@@ -51,7 +40,7 @@ static void revoke_rkey(struct rs_rndv_tx *tx)
 		rs_list_remove(&tx->bind.link);
 		rs_peer_update_rdma(peer_of(tx));
 	}
-	change_rkey(tx, rs_rkey_revoke);
+	rs_rkey_change(tx->proto, &tx->rkey, rs_rkey_revoke);
 }
 
 /*
@@ -187,7 +176,7 @@ static void on_bound(struct rs_bind *bind)
 	struct rs_rndv_tx *tx = rs_container_of(bind, struct rs_rndv_tx, bind);
 
 	rs_assert(tx->rkey.state == RS_RKEY_AWAITS_BIND);
-	change_rkey(tx, rs_rkey_bound);
+	rs_rkey_change(tx->proto, &tx->rkey, rs_rkey_bound);
 	advance(tx);
 }
 
@@ -296,7 +285,7 @@ static struct rs_rndv_tx *find(struct rs_proto_peer *peer, uint64_t wire_id)
 	/* That the MW was invalidated is the device's word, not the peer's. */
 	if (tx->rkey.state == RS_RKEY_OPEN && rs_rkey_is_mw2(&tx->rkey) &&
 	    tx->rkey.key == peer->base.conn->invalidated_rkey)
-		change_rkey(tx, rs_rkey_invalidated);
+		rs_rkey_change(tx->proto, &tx->rkey, rs_rkey_invalidated);
 	return tx;
 }
 
@@ -345,7 +334,7 @@ void rs_rndv_tx_abandon_mws(struct rs_proto_peer *peer)
 
 	rs_list_for_each(tx, &peer->in_flight.rndv_txs, struct rs_rndv_tx, link)
 		if (rs_rkey_is_mw2(&tx->rkey))
-			change_rkey(tx, rs_rkey_abandon);
+			rs_rkey_change(tx->proto, &tx->rkey, rs_rkey_abandon);
 }
 
 /* Revoking may take longer than the peer lasts, so each lets go of it first. */

@@ -69,10 +69,7 @@ struct rs_rndv_tx *rs_rndv_tx_create(struct rs_proto_peer *peer,
 /* Returns whether that was the last DATA of this answer. */
 bool rs_rndv_tx_pack_data(struct rs_op *op, struct rs_frame *frame);
 
-int rs_rndv_tx_on_cts(struct rs_proto_peer *peer,
-		      const struct rs_record *record);
-int rs_rndv_tx_on_fin(struct rs_proto_peer *peer,
-		      const struct rs_record *record);
+rs_record_fn rs_rndv_tx_on_cts, rs_rndv_tx_on_fin;
 /* Returns the peer that may now have something to send, or NULL. */
 struct rs_proto_peer *rs_rndv_tx_on_rkey_change(struct rs_rkey *rkey);
 

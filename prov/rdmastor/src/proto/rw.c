@@ -23,23 +23,18 @@ int rs_rw_get_mr(struct rs_mr_pools *pools, struct rs_mr_entry *local_mr,
 		 struct rs_range range, unsigned int flags,
 		 struct rs_mr_entry **mr)
 {
-	int err = 0;
-
-	rs_lock_inner(&pools->lock);
-	if (local_mr && rs_range_covers(local_mr->range, range) &&
-	    (local_mr->writable || !(flags & RS_MR_WRITE)))
-		*mr = rs_mr_hold(local_mr);
-	else
-		err = rs_mr_get(pools, range, flags, mr);
-	rs_unlock_inner(&pools->lock);
-	return err;
+	rs_guard_inner(&pools->lock);
+	if (!local_mr || !rs_range_covers(local_mr->range, range) ||
+	    (flags & RS_MR_WRITE && !local_mr->writable))
+		return rs_mr_get(pools, range, flags, mr);
+	*mr = rs_mr_hold(local_mr);
+	return 0;
 }
 
 void rs_rw_put_mr(struct rs_mr_pools *pools, struct rs_mr_entry *mr)
 {
-	rs_lock_inner(&pools->lock);
+	rs_guard_inner(&pools->lock);
 	rs_mr_put(pools, mr);
-	rs_unlock_inner(&pools->lock);
 }
 
 static struct rs_mr_pools *pools_of(const struct rs_wqe *wqe)

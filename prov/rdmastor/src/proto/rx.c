@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-#include "proto/rx.h"
-
+/*
+ * A message arrives, and meets its receive or waits for one. Payloads are
+ * copied out of a frame at once, so a receive buffer never waits for the
+ * application, and credits always flow.
+ */
 #include "proto/budget.h"
 #include "proto/multi_recv.h"
 #include "proto/posted.h"

@@ -16,7 +16,7 @@ int rs_proto_open(struct rs_proto *proto, struct rs_domain *domain,
 
 	if (err)
 		return err;
-	rs_cq_open(&proto->no_cq, rs_domain_shared_mutex(domain), false);
+	rs_cq_open(&proto->no_cq, rs_domain_shared_mutex(domain), 0, false);
 	rs_list_init(&proto->claimed);
 	rs_budget_init(proto);
 	rs_pool_init(&proto->unexpected_pool, sizeof(struct rs_unexpected));

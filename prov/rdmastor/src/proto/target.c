@@ -1,9 +1,73 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-#include "proto/target.h"
-
+/*
+ * What our processor does as the target of an access: it carries out atomics,
+ * says where a key leads, and counts reads and writes.
+ */
 #include "proto/atomic.h"
 #include "proto/budget.h"
 #include "proto/complete.h"
+
+/* Above all that the atomics and the queries of an honest peer can ask for. */
+#define MAX_REPLY_BYTES (8 * RS_MIB)
+
+/* A RESULT or a TABLE, which owns its bytes. */
+struct reply {
+	struct rs_response response;
+	struct rs_proto_peer *peer;
+	uint64_t bytes[];
+};
+
+static void free_reply(struct rs_response *response)
+{
+	struct reply *reply = rs_container_of(response, struct reply, response);
+	size_t cost = sizeof(*reply) + response->size;
+
+	reply->peer->tx.reply_bytes -= cost;
+	rs_copy_free(rs_peer_proto(reply->peer), reply, cost);
+}
+
+/*
+ * Queues a response of @size bytes for the caller to fill in, a struct
+ * rs_record first. Fails with -EPROTO if the peer has asked for too much.
+ */
+static int make_reply(struct rs_proto_peer *peer, size_t size, void **bytes)
+{
+	size_t span = rs_round_up(size, RS_RECORD_ALIGN);
+	size_t cost = sizeof(struct reply) + span;
+	struct reply *reply;
+
+	if (peer->tx.reply_bytes + cost > MAX_REPLY_BYTES)
+		return -EPROTO;
+	reply = rs_copy_alloc(rs_peer_proto(peer), cost);
+	if (!reply)
+		return -ENOMEM;
+	reply->response = (struct rs_response){ .on_posted = free_reply };
+	reply->peer = peer;
+	/* Padding must not show the peer what the memory held before. */
+	reply->bytes[span / RS_RECORD_ALIGN - 1] = 0;
+	peer->tx.reply_bytes += cost;
+	rs_peer_queue_response(peer, &reply->response, reply->bytes, span);
+	*bytes = reply->bytes;
+	return 0;
+}
+
+static void free_replies(struct rs_list *responses)
+{
+	struct rs_response *response;
+
+	rs_list_for_each_safe(response, responses, struct rs_response, link) {
+		if (response->on_posted == free_reply) {
+			rs_list_unlink(&response->link);
+			free_reply(response);
+		}
+	}
+}
+
+void rs_target_flush(struct rs_proto_peer *peer)
+{
+	free_replies(&peer->tx.responses);
+	free_replies(&peer->tx.packed);
+}
 
 /* An atomic whose record has been found sound. */
 struct job {
@@ -127,7 +191,7 @@ static int give_result(struct rs_proto_peer *peer, enum rs_atomic_status status,
 		       size_t size, char **payload)
 {
 	void *reply;
-	int err = rs_reply_make(peer, sizeof(struct rs_record) + size, &reply);
+	int err = make_reply(peer, sizeof(struct rs_record) + size, &reply);
 
 	if (err)
 		return err;
@@ -137,12 +201,13 @@ static int give_result(struct rs_proto_peer *peer, enum rs_atomic_status status,
 	return 0;
 }
 
-/* With the pools' lock. It does all or nothing, and may fail with -EACCES. */
+/* It does all or nothing, and may fail with -EACCES. */
 static int serve(struct rs_proto_peer *peer, struct job *job)
 {
 	struct rs_mr_pools *pools = pools_of(peer);
 	int err;
 
+	rs_guard_inner(&pools->lock);
 	if (!walk_all(pools, job, false))
 		return -EACCES;
 	err = give_result(peer, RS_ATOMIC_DONE, job->fetches ? job->len : 0,
@@ -163,7 +228,6 @@ int rs_target_on_atomic(struct rs_proto_peer *peer,
 			const struct rs_record *record)
 {
 	const struct rs_wire_atomic *wire = (const void *)record;
-	struct rs_mr_pools *pools = pools_of(peer);
 	struct job job;
 	char *none;
 	int err;
@@ -173,9 +237,7 @@ int rs_target_on_atomic(struct rs_proto_peer *peer,
 	err = decode(&job, wire, rs_record_size(record));
 	if (err)
 		return err;
-	rs_lock_inner(&pools->lock);
 	err = serve(peer, &job);
-	rs_unlock_inner(&pools->lock);
 	if (err)
 		return err == -EACCES ?
 			       give_result(peer, RS_ATOMIC_REFUSED, 0, &none) :
@@ -204,12 +266,12 @@ int rs_target_on_query(struct rs_proto_peer *peer,
 	void *reply;
 	int err;
 
-	rs_lock_inner(&pools->lock);
+	rs_guard_inner(&pools->lock);
 	entry = rs_rkey_lookup(pools, le64toh(wire->id));
 	if (!entry)
 		entry = &nothing;
 	size = entry->count * sizeof(struct rs_piece_entry);
-	err = rs_reply_make(peer, sizeof(*wire) + size, &reply);
+	err = make_reply(peer, sizeof(*wire) + size, &reply);
 	if (!err) {
 		struct rs_wire_id *table = reply;
 
@@ -219,19 +281,17 @@ int rs_target_on_query(struct rs_proto_peer *peer,
 		rs_piece_table_fill((void *)(table + 1), entry->rkeys,
 				    entry->count);
 	}
-	rs_unlock_inner(&pools->lock);
 	return err;
 }
 
 static void count_writes(struct rs_mr_pools *pools, const uint32_t *keys,
 			 size_t count)
 {
-	rs_lock_inner(&pools->lock);
+	rs_guard_inner(&pools->lock);
 	pools->writes_counted++;
 	for (size_t i = 0; i < count; i++)
 		count_write(pools, rs_rkey_table_find(&pools->device_keys,
 						      le32toh(keys[i])));
-	rs_unlock_inner(&pools->lock);
 }
 
 int rs_target_on_notify(struct rs_proto_peer *peer,

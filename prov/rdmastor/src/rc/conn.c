@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "core/keepalive.h"
+#include "core/progress.h"
 #include "rc/rc.h"
 
 static void explain_no_qp(const struct rs_rc_conn *conn, int err)
@@ -82,12 +82,8 @@ static int try_create_qp(struct rs_rc_conn *conn)
 
 static bool reclaim_memory(struct rs_mr_pools *pools)
 {
-	bool helped;
-
-	rs_lock_inner(&pools->lock);
-	helped = rs_pools_reclaim(pools);
-	rs_unlock_inner(&pools->lock);
-	return helped;
+	rs_guard_inner(&pools->lock);
+	return rs_pools_reclaim(pools);
 }
 
 int rs_rc_create_qp(struct rs_rc_conn *conn)

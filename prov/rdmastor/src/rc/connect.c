@@ -24,8 +24,6 @@
 #define FIRST_BACKOFF (10 * RS_MSEC)
 #define BACKOFF_DOUBLINGS 7
 
-static const struct rs_private_data no_data;
-
 static bool is_rdm(const struct rs_rc_conn *conn)
 {
 	return rs_peer_is_rdm(conn->base.peer);
@@ -286,23 +284,17 @@ static void on_cm_error(struct rs_rc_conn *conn,
 	}
 }
 
-static void on_route_error(struct rs_rc_conn *conn, int err)
+void rs_rc_on_route_error(struct rs_rc_conn *conn, int err)
 {
 	rs_route_invalidate(conn);
 	on_cm_error(conn,
 		    &(struct rs_cm_event){ .type = RS_CM_FAILED, .err = err });
 }
 
-void rs_rc_on_route_timer(struct rs_timer *timer)
-{
-	rs_routes_progress(rs_container_of(timer, struct rs_routes, timer),
-			   on_route_error);
-}
-
 static void on_attempt_event(struct rs_rc_conn *conn,
 			     const struct rs_cm_event *event)
 {
-	if (rs_route_take_event(conn, event, on_route_error))
+	if (rs_route_take_event(conn, event))
 		return;
 	switch (event->type) {
 	case RS_CM_ADDR_RESOLVED:
@@ -329,7 +321,6 @@ static void on_timeout(struct rs_timer *timer)
 {
 	struct rs_rc_conn *conn = rs_container_of(timer, struct rs_rc_conn,
 						  base.timer);
-	int err;
 
 	if (conn->cm_state == RS_RC_NO_ATTEMPT) {
 		attempt(conn);
@@ -337,9 +328,7 @@ static void on_timeout(struct rs_timer *timer)
 		give_up(conn, -ETIMEDOUT);
 	} else {
 		rs_timer_set(timer, conn->give_up_at);
-		err = rs_route_recheck(conn);
-		if (err)
-			on_route_error(conn, err);
+		rs_route_recheck(conn);
 	}
 }
 
@@ -423,7 +412,7 @@ int rs_rc_accept(struct rs_conn *base, struct rs_cm_thread *cm_thread,
 		rs_connreq_refuse(
 			info,
 			&(struct rs_cm_data){ .reason = RS_REJECT_RESOURCES },
-			no_data);
+			RS_NO_DATA);
 	step(conn, err, RS_RC_REP_SENT);
 	return 0;
 }
@@ -451,11 +440,13 @@ static enum rs_reject_reason reason_to_reject(const struct rs_peer *peer,
 static struct rs_rc_conn *create_loopback(struct rs_rc_iface *iface,
 					  struct rs_peer *self)
 {
-	struct rs_peer *peer = rs_peer_create_loopback(self);
+	struct rs_peer *peer = rs_peer_create(self->worker, self->ep);
 	struct rs_rc_conn *conn;
 
 	if (!peer)
 		return NULL;
+	peer->name = self->name;
+	peer->source = rs_peer_hold(self);
 	conn = create_and_begin(iface, peer);
 	rs_peer_put(peer);
 	return conn;
@@ -545,7 +536,7 @@ static void on_request(struct rs_rc_iface *iface,
 		return;
 	ours = our_cm_data(iface, iface->base.worker->ep);
 	ours.reason = (uint8_t)reason;
-	rs_connreq_refuse(&info, &ours, no_data);
+	rs_connreq_refuse(&info, &ours, RS_NO_DATA);
 	rs_cm_destroy(info.id);
 }
 

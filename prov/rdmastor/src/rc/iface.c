@@ -13,26 +13,17 @@
 
 static void unwatch(struct rs_rc_iface *iface)
 {
-	struct rs_worker *worker = iface->base.worker;
-
-	if (iface->cm_is_watched)
-		rs_worker_unwatch(worker, rs_cm_fd(&iface->cm));
-	if (iface->cq_is_watched)
-		rs_worker_unwatch(worker, rs_queues_fd(&iface->queues));
-	iface->cm_is_watched = false;
-	iface->cq_is_watched = false;
+	rs_iface_unwatch(&iface->base, rs_cm_fd(&iface->cm));
+	rs_iface_unwatch(&iface->base, rs_queues_fd(&iface->queues));
 }
 
 static int start(struct rs_iface *base)
 {
 	struct rs_rc_iface *iface = rs_rc_iface_of(base);
-	int err = rs_worker_watch(base->worker, rs_cm_fd(&iface->cm));
+	int err = rs_iface_watch(base, rs_cm_fd(&iface->cm));
 
-	iface->cm_is_watched = !err;
 	if (!err)
-		err = rs_worker_watch(base->worker,
-				      rs_queues_fd(&iface->queues));
-	iface->cq_is_watched = !err;
+		err = rs_iface_watch(base, rs_queues_fd(&iface->queues));
 	if (!err && iface->cm.listener)
 		err = rs_cm_listen(iface->cm.listener);
 	if (err)
@@ -44,11 +35,12 @@ static void close_iface(struct rs_iface *base)
 {
 	struct rs_rc_iface *iface = rs_rc_iface_of(base);
 
-	unwatch(iface);
+	if (base->worker->is_started)
+		unwatch(iface);
 	rs_routes_destroy(&iface->routes);
 	rs_cm_close(&iface->cm);
 	rs_queues_close(&iface->queues);
-	rs_srq_destroy(&iface->srq);
+	rs_buffers_destroy(&iface->srq.buffers);
 	rs_buffers_destroy(&iface->send_buffers);
 	rs_table_destroy(&iface->by_qp);
 	free(iface);
@@ -174,7 +166,7 @@ int rs_rc_open(struct rs_worker *worker, struct rs_rail *rail)
 	rs_buffers_init(&iface->send_buffers, &rail->pools);
 	rs_srq_init(&iface->srq, &iface->queues, &rail->pools, worker->options,
 		    &worker->stats);
-	rs_routes_init(&iface->routes, &iface->base, rs_rc_on_route_timer);
+	rs_routes_init(&iface->routes, &iface->base, rs_rc_on_route_error);
 
 	err = open_queues(iface, rail, worker->type == RS_EP_RAW);
 	if (err)

@@ -9,8 +9,6 @@
 #include "base/os.h"
 #include "hw/ports.h"
 
-static const struct rs_private_data no_data;
-
 void rs_explain_binding(const union rs_addr *name, int err)
 {
 	if (err == -EADDRINUSE)
@@ -116,7 +114,7 @@ static void on_request(struct rs_listener *listener,
 	else
 		ours.reason = (uint8_t)queue_request(listener, &info, user);
 	if (ours.reason) {
-		rs_connreq_refuse(&info, &ours, no_data);
+		rs_connreq_refuse(&info, &ours, RS_NO_DATA);
 		rs_cm_destroy(info.id);
 	}
 }
@@ -136,7 +134,7 @@ static uint64_t run(void *arg, bool readable)
 	struct rs_cm_thread *cm_thread = arg;
 	struct rs_cm_event event;
 
-	pthread_mutex_lock(&cm_thread->lock);
+	rs_guard_mutex(&cm_thread->lock);
 	if (readable && rs_cm_next_event(&cm_thread->cm, &event)) {
 		/* A request's identifier inherits its listener's owner. */
 		if (event.type == RS_CM_REQUEST)
@@ -144,14 +142,7 @@ static uint64_t run(void *arg, bool readable)
 		else
 			on_withdrawal(cm_thread, &event);
 	}
-	pthread_mutex_unlock(&cm_thread->lock);
 	return RS_NEVER;
-}
-
-void rs_cm_thread_init(struct rs_cm_thread *cm_thread)
-{
-	*cm_thread = (struct rs_cm_thread){ .lock = PTHREAD_MUTEX_INITIALIZER };
-	rs_list_init(&cm_thread->requests);
 }
 
 void rs_cm_thread_destroy(struct rs_cm_thread *cm_thread)
@@ -162,7 +153,7 @@ void rs_cm_thread_destroy(struct rs_cm_thread *cm_thread)
 		rs_thread_stop(cm_thread->thread);
 	rs_list_for_each_safe(request, &cm_thread->requests, struct rs_connreq,
 			      link)
-		reject(request, no_data);
+		reject(request, RS_NO_DATA);
 	rs_cm_close(&cm_thread->cm);
 }
 
@@ -207,13 +198,12 @@ int rs_listener_listen(struct rs_listener *listener)
 	struct rs_cm_thread *cm_thread = listener->cm_thread;
 	int err;
 
-	pthread_mutex_lock(&cm_thread->lock);
+	rs_guard_mutex(&cm_thread->lock);
 	err = start(cm_thread);
 	if (!err)
 		err = rs_cm_migrate_id(&cm_thread->cm, listener->id, listener);
 	if (!err)
 		err = rs_cm_listen(listener->id);
-	pthread_mutex_unlock(&cm_thread->lock);
 	return err;
 }
 
@@ -222,23 +212,19 @@ void rs_listener_close(struct rs_listener *listener)
 	struct rs_cm_thread *cm_thread = listener->cm_thread;
 	struct rs_connreq *request;
 
-	pthread_mutex_lock(&cm_thread->lock);
+	rs_guard_mutex(&cm_thread->lock);
 	if (listener->id)
 		rs_cm_destroy(listener->id);
 	rs_list_for_each(request, &cm_thread->requests, struct rs_connreq, link)
 		if (request->listener == listener)
 			request->listener = NULL;
-	pthread_mutex_unlock(&cm_thread->lock);
 }
 
-/* Returns with the lock held, whatever it finds. */
-static struct rs_connreq *lock_and_find(struct rs_cm_thread *cm_thread,
-					const struct fid *handle,
-					uint64_t serial)
+static struct rs_connreq *find(struct rs_cm_thread *cm_thread,
+			       const struct fid *handle, uint64_t serial)
 {
 	struct rs_connreq *request;
 
-	pthread_mutex_lock(&cm_thread->lock);
 	rs_list_for_each(request, &cm_thread->requests, struct rs_connreq, link)
 		if (&request->handle == handle &&
 		    (!serial || request->info.serial == serial))
@@ -249,31 +235,30 @@ static struct rs_connreq *lock_and_find(struct rs_cm_thread *cm_thread,
 int rs_connreq_peek(struct rs_cm_thread *cm_thread, const struct fid *handle,
 		    struct rs_connreq_info *info)
 {
-	const struct rs_connreq *request = lock_and_find(cm_thread, handle, 0);
+	rs_guard_mutex(&cm_thread->lock);
+	const struct rs_connreq *request = find(cm_thread, handle, 0);
 
 	if (request)
 		*info = request->info;
-	pthread_mutex_unlock(&cm_thread->lock);
 	return request ? 0 : -EINVAL;
 }
 
 int rs_connreq_reject(struct rs_cm_thread *cm_thread, const struct fid *handle,
 		      uint64_t serial, struct rs_private_data data)
 {
-	struct rs_connreq *request = lock_and_find(cm_thread, handle, serial);
-	int err = request ? 0 : -EINVAL;
+	rs_guard_mutex(&cm_thread->lock);
+	struct rs_connreq *request = find(cm_thread, handle, serial);
 
-	if (!err)
+	if (request)
 		reject(request, data);
-	pthread_mutex_unlock(&cm_thread->lock);
-	return err;
+	return request ? 0 : -EINVAL;
 }
 
 int rs_connreq_take(struct rs_cm_thread *cm_thread, const struct fid *handle,
 		    struct rs_connreq_info *info, struct rs_cm *cm, void *owner)
 {
-	struct rs_connreq *request = lock_and_find(cm_thread, handle,
-						   info->serial);
+	rs_guard_mutex(&cm_thread->lock);
+	struct rs_connreq *request = find(cm_thread, handle, info->serial);
 	int err = request ? rs_cm_migrate_id(cm, request->info.id, owner) :
 			    -EINVAL;
 
@@ -281,6 +266,5 @@ int rs_connreq_take(struct rs_cm_thread *cm_thread, const struct fid *handle,
 		*info = request->info;
 		forget(request);
 	}
-	pthread_mutex_unlock(&cm_thread->lock);
 	return err;
 }

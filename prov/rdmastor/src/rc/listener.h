@@ -12,18 +12,18 @@
 #ifndef RS_RC_LISTENER_H
 #define RS_RC_LISTENER_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include <rdma/fabric.h>
 
 #include "base/list.h"
+#include "base/lock.h"
 #include "base/thread.h"
 #include "hw/cm.h"
 #include "rc/cm_data.h"
 
 struct rs_cm_thread {
-	pthread_mutex_t lock;
+	struct rs_mutex lock;
 	struct rs_cm cm;
 	struct rs_thread *thread;
 	bool is_watched;
@@ -73,7 +73,6 @@ struct rs_listener {
 	size_t unanswered;
 };
 
-void rs_cm_thread_init(struct rs_cm_thread *cm_thread);
 /* Refuses what is unanswered. All listeners have closed. */
 void rs_cm_thread_destroy(struct rs_cm_thread *cm_thread);
 

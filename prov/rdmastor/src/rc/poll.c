@@ -13,10 +13,7 @@
 void rs_rc_break(struct rs_rc_iface *iface, const char *cause)
 {
 	/* If the device has gone, the descriptor stays readable. */
-	if (iface->cq_is_watched)
-		rs_worker_unwatch(iface->base.worker,
-				  rs_queues_fd(&iface->queues));
-	iface->cq_is_watched = false;
+	rs_iface_unwatch(&iface->base, rs_queues_fd(&iface->queues));
 	rs_iface_break(&iface->base, cause);
 }
 

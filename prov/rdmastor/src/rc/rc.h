@@ -39,8 +39,6 @@ struct rs_rc_iface {
 	struct rs_routes routes;
 	/* That of our latest handshake. */
 	uint64_t serial;
-	bool cm_is_watched;
-	bool cq_is_watched;
 };
 
 /* The steps within RS_CONN_CONNECTING. */
@@ -154,6 +152,6 @@ void rs_rc_disconnect_qp(struct rs_rc_conn *conn);
 int rs_rc_connect_peer(struct rs_iface *base, struct rs_peer *peer);
 void rs_rc_on_cm_event(struct rs_rc_iface *iface,
 		       const struct rs_cm_event *event);
-void rs_rc_on_route_timer(struct rs_timer *timer);
+void rs_rc_on_route_error(struct rs_rc_conn *conn, int err);
 
 #endif

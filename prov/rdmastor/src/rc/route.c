@@ -96,14 +96,6 @@ static struct rs_route_port *find_port(const struct rs_routes *routes,
 	return NULL;
 }
 
-void rs_routes_init(struct rs_routes *routes, struct rs_iface *iface,
-		    void (*on_timer)(struct rs_timer *timer))
-{
-	routes->iface = iface;
-	rs_list_init(&routes->ports);
-	rs_timer_init(&routes->timer, &iface->worker->timers, on_timer);
-}
-
 static void close_port(struct rs_route_port *port)
 {
 	rs_list_remove(&port->link);
@@ -205,17 +197,20 @@ uint64_t rs_route_deadline(const struct rs_rc_conn *conn)
 		       conn->give_up_at;
 }
 
-int rs_route_recheck(struct rs_rc_conn *conn)
+void rs_route_recheck(struct rs_rc_conn *conn)
 {
 	struct rs_route *route = &conn->route;
 	union rs_addr source;
+	int err;
 
 	rs_route_invalidate(conn);
 	route->rechecked = route->request.entry.record;
 	rs_cm_local_addr(conn->id, &source);
-	return rs_cm_resolve_addr(&conn->iface->cm, &source,
-				  &conn->base.peer->name, conn,
-				  &route->recheck_id);
+	err = rs_cm_resolve_addr(&conn->iface->cm, &source,
+				 &conn->base.peer->name, conn,
+				 &route->recheck_id);
+	if (err)
+		conn->iface->routes.on_error(conn, err);
 }
 
 static void cancel_request(struct rs_rc_conn *conn)
@@ -261,8 +256,10 @@ static int on_request_done(struct rs_rc_conn *conn)
 	return rs_cm_set_path(conn->id, tos, &request->entry.record);
 }
 
-void rs_routes_progress(struct rs_routes *routes, rs_route_error_fn *on_error)
+static void progress(struct rs_timer *timer)
 {
+	struct rs_routes *routes = rs_container_of(timer, struct rs_routes,
+						   timer);
 	struct rs_path_request *request;
 	struct rs_route_port *port;
 	uint64_t next = RS_NEVER;
@@ -281,9 +278,18 @@ void rs_routes_progress(struct rs_routes *routes, rs_route_error_fn *on_error)
 			if (conn->base.state == RS_CONN_CONNECTING)
 				err = on_request_done(conn);
 			if (err)
-				on_error(conn, err);
+				routes->on_error(conn, err);
 		}
 	}
+}
+
+void rs_routes_init(struct rs_routes *routes, struct rs_iface *iface,
+		    rs_route_error_fn *on_error)
+{
+	routes->iface = iface;
+	routes->on_error = on_error;
+	rs_list_init(&routes->ports);
+	rs_timer_init(&routes->timer, &iface->worker->timers, progress);
 }
 
 static bool is_cm_result(const struct rs_route *route,
@@ -323,8 +329,7 @@ static int on_recheck_event(struct rs_rc_conn *conn,
 }
 
 bool rs_route_take_event(struct rs_rc_conn *conn,
-			 const struct rs_cm_event *event,
-			 rs_route_error_fn *on_error)
+			 const struct rs_cm_event *event)
 {
 	struct rs_route *route = &conn->route;
 	struct ibv_path_record record;
@@ -333,7 +338,7 @@ bool rs_route_take_event(struct rs_rc_conn *conn,
 		int err = on_recheck_event(conn, event);
 
 		if (err)
-			on_error(conn, err);
+			conn->iface->routes.on_error(conn, err);
 		return true;
 	}
 	/* After a failure the resolver tries again, and the attempt waits. */

@@ -19,14 +19,18 @@
 
 struct rs_rc_conn;
 
+/* Ends the present attempt. */
+typedef void rs_route_error_fn(struct rs_rc_conn *conn, int err);
+
 /* An iface's. */
 struct rs_routes {
 	struct rs_iface *iface;
 	/* A path cache and a resolver for each port that a connect has used. */
 	struct rs_list ports;
 	struct rs_demand demand;
-	/* Due when a resolver has work. It leads to rs_routes_progress(). */
+	/* Due when a resolver has work. */
 	struct rs_timer timer;
+	rs_route_error_fn *on_error;
 };
 
 /* A connection's. */
@@ -45,13 +49,9 @@ struct rs_route {
 	struct ibv_path_record rechecked;
 };
 
-/* Ends the present attempt. */
-typedef void rs_route_error_fn(struct rs_rc_conn *conn, int err);
-
 void rs_routes_init(struct rs_routes *routes, struct rs_iface *iface,
-		    void (*on_timer)(struct rs_timer *timer));
+		    rs_route_error_fn *on_error);
 void rs_routes_destroy(struct rs_routes *routes);
-void rs_routes_progress(struct rs_routes *routes, rs_route_error_fn *on_error);
 void rs_routes_port_changed(struct rs_routes *routes, uint32_t number);
 struct rs_snap_pool rs_routes_dump(const struct rs_routes *routes);
 
@@ -62,11 +62,10 @@ int rs_route_resolve(struct rs_rc_conn *conn);
 /* When to look at an attempt that has just taken a step. */
 uint64_t rs_route_deadline(const struct rs_rc_conn *conn);
 /* That time has come, and it is too early to give up. */
-int rs_route_recheck(struct rs_rc_conn *conn);
+void rs_route_recheck(struct rs_rc_conn *conn);
 /* Sees each event of an attempt first. Returns whether it has dealt with it. */
 bool rs_route_take_event(struct rs_rc_conn *conn,
-			 const struct rs_cm_event *event,
-			 rs_route_error_fn *on_error);
+			 const struct rs_cm_event *event);
 /* The connection has failed in a way that a stale record would explain. */
 void rs_route_invalidate(struct rs_rc_conn *conn);
 /* The attempt is being dropped. */

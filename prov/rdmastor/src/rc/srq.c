@@ -29,11 +29,6 @@ void rs_srq_init(struct rs_srq *srq, struct rs_queues *queues,
 	rs_list_init(&srq->borrowers);
 }
 
-void rs_srq_destroy(struct rs_srq *srq)
-{
-	rs_buffers_destroy(&srq->buffers);
-}
-
 static void start_audit(struct rs_srq *srq)
 {
 	srq->audit.under_audit = srq->audit.in_doubt;

@@ -93,8 +93,6 @@ struct rs_srq {
 void rs_srq_init(struct rs_srq *srq, struct rs_queues *queues,
 		 struct rs_mr_pools *pools, const struct rs_options *options,
 		 struct rs_stats *stats);
-/* After the queues are closed. */
-void rs_srq_destroy(struct rs_srq *srq);
 
 /* Opens a window of the minimum size. -ENOSPC means that a queue is full. */
 int rs_srq_join(struct rs_srq *srq, struct rs_rx_credits *window,

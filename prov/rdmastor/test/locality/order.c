@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The order of a host's ports, which the one simulated device cannot show. */
-#include "hw/order.h"
+#include "hw/ports.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "base/memory.h"
+#include "base/os.h"
 #include "progress/gauge.h"
 #include "stale/host.h"
 

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/memory.h"
+#include "base/os.h"
 #include "sim/core.h"
 
 /* Thousands of nodes share this one process, and its descriptors. */

@@ -58,7 +58,7 @@ struct host *host_open_on(void (*add_iface)(struct rs_worker *worker))
 	cr_assert(!rs_domain_open(&host->domain, ibv_get_device_name(*devices),
 				  &name));
 	ibv_free_device_list(devices);
-	cr_assert(!rs_cq_open(&host->cq, &host->domain.lock, false));
+	cr_assert(!rs_cq_open(&host->cq, &host->domain.lock, 0, false));
 	cr_assert(!rs_proto_open(&host->proto, &host->domain, RS_EP_RDM));
 	host->proto.worker.name = name;
 	add_iface(&host->proto.worker);

@@ -13,8 +13,6 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "base/memory.h"
-#include "base/signals.h"
 #include "base/thread.h"
 #include "mr/monitor.h"
 
