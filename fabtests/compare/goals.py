@@ -4,7 +4,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from results import FLOOR, INCUMBENT, OURS, Results, size_name
+from results import FLOOR, INCUMBENT, OURS, Results, ratio, size_name
 
 CASES = {
     "single": ("64 B, one at a time", 0.96),
@@ -36,16 +36,16 @@ class Row:
     has_floor: bool = False
 
     def share(self, figure: float | None) -> float | None:
-        return figure / self.reference if figure is not None and self.reference else None
+        return ratio(figure, self.reference)
 
     @property
     def verdict(self) -> str:
-        ratio = self.share(self.ours)
-        if ratio is None or (self.has_floor and self.floor is None):
+        share = self.share(self.ours)
+        if share is None or (self.has_floor and self.floor is None):
             return "absent"
         if self.goal is None:
             return ""
-        return "met" if ratio <= self.goal else "missed"
+        return "met" if share <= self.goal else "missed"
 
 
 def compare(results: Results, title: str, case: str, key: str, goal: float | None) -> Row:

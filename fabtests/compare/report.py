@@ -8,15 +8,11 @@ from pathlib import Path
 
 import plots
 from goals import PARTS, Row
-from results import INCUMBENT, OURS, BadInput, Results, load
+from results import INCUMBENT, OURS, BadInput, Results, cell, load, table
 
 HEADINGS = ["Case", OURS, f"`{INCUMBENT}`", "Ratio", "Floor", "Goal", "Verdict"]
 FOOTNOTE = f"† Against {OURS} itself without that load. ‡ Against the row above."
 SEGFAULT = 128 + signal.SIGSEGV
-
-
-def cell(number: float | None, style: str) -> str:
-    return "" if number is None else format(number, style)
 
 
 def cells(row: Row) -> list[str]:
@@ -29,17 +25,6 @@ def cells(row: Row) -> list[str]:
         cell(row.goal, ".2f"),
         row.verdict,
     ]
-
-
-def table(rows: list[Row]) -> str:
-    """Aligned, so that it also reads well on a terminal."""
-    lines = [HEADINGS, *map(cells, rows)]
-    widths = [max(map(len, column)) for column in zip(*lines)]
-    text = [
-        [title.ljust(widths[0]), *map(str.rjust, rest, widths[1:])] for title, *rest in lines
-    ]
-    text.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    return "\n".join(f"| {' | '.join(line)} |" for line in text)
 
 
 def failed_programs(results: Results) -> list[str]:
@@ -55,7 +40,7 @@ def failed_programs(results: Results) -> list[str]:
 def report(parts: dict[str, Results]) -> list[str]:
     """Prints the table, and returns what is wrong."""
     rows = [row for name, results in parts.items() for row in PARTS[name](results)]
-    print(table(rows))
+    print(table(HEADINGS, [cells(row) for row in rows]))
     if "growth" in parts:
         print(f"\n{FOOTNOTE}")
     verdicts = [row.verdict for row in rows]

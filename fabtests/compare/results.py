@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-"""The JSON lines that rdmastor-bench and rdmastor-floor print."""
+"""The JSON lines that rdmastor-bench and rdmastor-floor print, and how figures are shown."""
 
 import json
 from dataclasses import dataclass
@@ -79,3 +79,22 @@ def size_name(size: int) -> str:
         if size and size % unit == 0:
             return f"{size // unit} {name}"
     return f"{size:,} B"
+
+
+def ratio(figure: float | None, reference: float | None) -> float | None:
+    return figure / reference if figure is not None and reference else None
+
+
+def cell(number: float | None, style: str) -> str:
+    return "" if number is None else format(number, style)
+
+
+def table(headings: list[str], rows: list[list[str]]) -> str:
+    """Markdown, aligned so that it also reads well on a terminal."""
+    lines = [headings, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    text = [
+        [title.ljust(widths[0]), *map(str.rjust, rest, widths[1:])] for title, *rest in lines
+    ]
+    text.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    return "\n".join(f"| {' | '.join(line)} |" for line in text)

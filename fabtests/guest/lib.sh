@@ -1,10 +1,12 @@
-# shellcheck shell=bash
 # What the guest tests share. The expect_ functions look at the last command
 # that went through succeeds or fails.
 
-fail() {
-	echo "${0##*/}: $*"
-	exit 1
+source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/lib/common.sh"
+source "$source_dir/scripts/lib/servers.sh"
+
+# by_form SHORT FULL prints the first, or under `scripts/test --long` the second.
+by_form() {
+	if [[ ${RS_TEST_FORM:?} == short ]]; then echo "$1"; else echo "$2"; fi
 }
 
 capture() {
@@ -13,7 +15,7 @@ capture() {
 }
 
 succeeds() {
-	capture "$@" || fail "that ended with status $?"
+	capture "$@" || die "that ended with status $?"
 }
 
 # A signal is a crash, not a refusal.
@@ -21,39 +23,33 @@ fails() {
 	local status=0
 
 	capture "$@" || status=$?
-	((status > 0 && status < 128)) || fail "that should have failed, but ended with status $status"
+	((status > 0 && status < 128)) || die "that should have failed, but ended with status $status"
 }
 
 expect_line() {
-	grep -Eq -- "$1" output || fail "no line matches: $1"
+	grep -Eq -- "$1" output || die "no line matches: $1"
 }
 
 expect_no_line() {
-	! grep -Eq -- "$1" output || fail "a line matches: $1"
+	! grep -Eq -- "$1" output || die "a line matches: $1"
 }
 
 # Prints a counter's sum over all endpoints.
 counter() {
-	awk -v name="$1" '/rdmastor: counters / {
-		for (i = 1; i <= NF; i++)
-			if (split($i, pair, "=") == 2 && pair[1] == name) {
-				sum += pair[2]
-				found = 1
-			}
-	}
-	END {
-		if (found)
-			printf "%.0f\n", sum
-		exit !found
-	}' output
+	local line sum=
+
+	while read -r line; do
+		[[ ! $line =~ rdmastor:\ counters\ .*\ $1=([0-9]+) ]] || sum=$((sum + BASH_REMATCH[1]))
+	done <output
+	[[ $sum ]] && echo "$sum"
 }
 
 # expect_counter NAME COMPARISON NUMBER
 expect_counter() {
 	local value
 
-	value=$(counter "$1") || fail "no endpoint printed the counter $1"
-	test "$value" "$2" "$3" || fail "$1 is $value, which is not $2 $3"
+	value=$(counter "$1") || die "no endpoint printed the counter $1"
+	test "$value" "$2" "$3" || die "$1 is $value, which is not $2 $3"
 }
 
 # expect_clean_traffic ENDPOINTS: all closed, and all that was sent arrived.
@@ -61,7 +57,7 @@ expect_clean_traffic() {
 	local endpoints
 
 	endpoints=$(grep -c 'rdmastor: counters ' output) || :
-	((endpoints == $1)) || fail "$endpoints endpoints printed counters, not $1"
+	((endpoints == $1)) || die "$endpoints endpoints printed counters, not $1"
 	expect_counter eager_sent -gt 0
 	expect_counter eager_received -eq "$(counter eager_sent)"
 	expect_counter rendezvous_received -eq "$(counter rendezvous_sent)"
@@ -76,11 +72,29 @@ flood() {
 	expect_counter rendezvous_sent -gt 0
 }
 
-use_minimum_credits() {
-	echo "Every credit is now at its minimum."
-	export FI_RDMASTOR_INTERFACE_CREDITS=1 FI_RDMASTOR_PEER_CREDITS=1
-	export FI_RDMASTOR_CONN_SENDS=1 FI_RDMASTOR_RX_WINDOW=3 FI_RDMASTOR_RX_RESERVE=0
+with_minimum_credits() {
+	echo "With every credit at its minimum:"
+	FI_RDMASTOR_INTERFACE_CREDITS=1 FI_RDMASTOR_PEER_CREDITS=1 FI_RDMASTOR_CONN_SENDS=1 \
+		FI_RDMASTOR_RX_WINDOW=3 FI_RDMASTOR_RX_RESERVE=0 "$@"
 }
+
+# copy_programs PROGRAM... puts them and the provider here, since another user
+# may be unable to reach the build.
+copy_programs() {
+	command -v "$@" | xargs cp -t . "$FI_PROVIDER_PATH/librdmastor-fi.so"
+	chmod -R a+rX .
+	export FI_PROVIDER_PATH=$PWD HOME=$PWD
+}
+
+# become_user KIB COMMAND... execs it as $user or nobody, with that lock limit.
+become_user() {
+	exec prlimit --memlock=$(($1 << 10)) \
+		setpriv --reuid "${user:-65534}" --regid "${user:-65534}" --clear-groups "${@:2}"
+}
+
+as_user() (
+	become_user "$@"
+)
 
 # mpi_passes RANKS ENDPOINTS COMMAND... runs a self-checking MPI job.
 mpi_passes() {
@@ -123,7 +137,7 @@ use_osc_rdma() {
 # not pass on where the provider is.
 use_readme_line() {
 	unset FI_PROVIDER OMPI_MCA_{pml,mtl,btl,osc,mtl_ofi_provider_include}
-	sed -n '/^mpirun /,/\.\/program$/p' "$(dirname "${BASH_SOURCE[0]}")/../../README.md" |
+	sed -n '/^mpirun /,/\.\/program$/p' "$source_dir/README.md" |
 		sed -e '1i #!/bin/sh' -e "s|^mpirun|$1|" -e 's|\./program$|"$@"|' >launch
 	printf '#!/bin/sh\nexec env -u FI_PROVIDER_PATH %s "$@"\n' "$PWD/other-host" >remote-shell
 	chmod +x launch remote-shell
@@ -144,22 +158,12 @@ ends_with() {
 	local status=0
 
 	capture "${@:3}" || status=$?
-	((status == $1)) || fail "that ended with status $status, not $1"
+	((status == $1)) || die "that ended with status $status, not $1"
 	expect_line "$2"
 }
 
 expect_same() {
-	cmp -- "$1" "$2" || fail "$1 and $2 differ"
-}
-
-# await COMMAND... repeats it until it succeeds, for $patience seconds.
-await() {
-	local end=$((SECONDS + ${patience:-120}))
-
-	until "$@"; do
-		((SECONDS < end)) || fail "waited in vain for: $*"
-		sleep 0.1
-	done
+	cmp -- "$1" "$2" || die "$1 and $2 differ"
 }
 
 # job_ends_with STATUS PID FILE waits for a job whose output is in the file.
@@ -168,19 +172,16 @@ job_ends_with() {
 
 	wait "$2" || status=$?
 	tee output <"$3"
-	((status == $1)) || fail "the job ended with status $status, not $1"
+	((status == $1)) || die "the job ended with status $status, not $1"
 }
 
 # on_terminal COMMAND runs one line of shell with a terminal for its output.
 on_terminal() {
-	script -qec "$1" /dev/null >output </dev/null || fail "that failed: $1: $(<output)"
+	script -qec "$1" /dev/null >output </dev/null || die "that failed: $1: $(<output)"
 }
 
 # noise SIZE [SKIP] prints random bytes: the same ones for the whole boot.
 noise() {
-	[[ -f /run/noise ]] || head -c 101000000 /dev/urandom >/run/noise
+	[[ -f /run/noise ]] || head -c "$(by_form 34000000 101000000)" /dev/urandom >/run/noise
 	dd if=/run/noise iflag=skip_bytes,count_bytes skip="${2:-0}" count="$1" bs=1M status=none
 }
-
-# shellcheck source=scripts/lib/servers.sh
-source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/lib/servers.sh"

@@ -1,10 +1,8 @@
-# shellcheck shell=bash
 # What the tests of two hosts share. They run on the first. Faults strike rdma0,
 # while commands and mpirun's own traffic go over plain0.
 #
 # No step waits for a time to pass, since a guest may be starved for seconds.
 
-# shellcheck source=fabtests/guest/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../guest/lib.sh"
 
 server=192.0.2.2
@@ -23,11 +21,6 @@ declare -A jobs
 exec {silence}<> <(:)
 sleep() {
 	read -rt "$1" -u "$silence" || :
-}
-
-# by_form SHORT FULL
-by_form() {
-	if [[ ${RS_TEST_FORM:?} == short ]]; then echo "$1"; else echo "$2"; fi
 }
 
 # on_second LINE runs a line of shell there, with this file loaded.
@@ -114,7 +107,7 @@ expect_losses() {
 
 	here=$(dropped) there=$(on_second dropped)
 	echo "The hosts dropped $here and $there packets."
-	((here > 0 && there > 0)) || fail "the link lost nothing in one direction"
+	((here > 0 && there > 0)) || die "the link lost nothing in one direction"
 }
 
 # use_both_hosts RANKS-ON-EACH
@@ -149,7 +142,7 @@ job_ends() {
 	unset "jobs[$1]"
 	echo "The job $1 ended with status $status:"
 	sed '/^libfabric:.*::core:core:/d' "$1.log" | tee output
-	[[ $status == "$2" || ($2 == failure && $status != 0) ]] || fail "it should have been $2"
+	[[ $status == "$2" || ($2 == failure && $status != 0) ]] || die "it should have been $2"
 	expect_line "$3"
 }
 
@@ -214,7 +207,7 @@ expect_stored() {
 
 	size=$(stat -c %s "$1")
 	[[ $(digest "$size" "$1") == "$(on_second "digest $size $2")" ]] ||
-		fail "$2 on the second host differs from $1"
+		die "$2 on the second host differs from $1"
 }
 
 # gate MARK passes half of the bytes on, and the rest once the file 'go' exists.
@@ -271,7 +264,7 @@ copies_succeed() {
 	job_ends "$1-down" 0 '"bytes": '"$copy_size"
 	expect_stored sent "$2"
 	await test -e "$1.whole"
-	[[ $(md5sum <"$1.got") == "$stored" ]] || fail "the $1 download is damaged"
+	[[ $(md5sum <"$1.got") == "$stored" ]] || die "the $1 download is damaged"
 }
 
 # outlive_outage BREAK MEND takes a line of shell for each.

@@ -1,12 +1,9 @@
-# shellcheck shell=bash
 # Builds the project out of tree, and points programs at the result.
 
-source_dir=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 build_dir=$(realpath -m "${RS_BUILD_DIR:-$source_dir/build}")
 install_dir=$build_dir/install
-
-# shellcheck source=scripts/lib/common.sh
-source "$source_dir/scripts/lib/common.sh"
+source "$source_dir/scripts/lib/guests.sh"
 
 build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
 	libfabric-dev libfabric-bin libibverbs-dev librdmacm-dev libibumad-dev libhwloc-dev
@@ -50,6 +47,12 @@ configure_variant() (
 # make_variant NAME [ARGUMENT...]
 make_variant() {
 	quietly "$build_dir/$1/make.out" make -C "$build_dir/$1" -j "$(nproc)" "${@:2}"
+}
+
+# make_variable VARIANT TEXT prints what make expands the text to.
+# What comes before the last line is from remaking the Makefile.
+make_variable() {
+	make -s -C "$build_dir/$1" --no-print-directory --eval "show: ; @echo $2" show | tail -n 1
 }
 
 # Leaves out -Werror, so that a newer compiler's warning does not stop a user.

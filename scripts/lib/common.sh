@@ -1,5 +1,7 @@
-# shellcheck shell=bash
-# Messages, help and package installation for every script.
+# Messages, help, checks and package installation for every script.
+
+source_dir=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+source "$source_dir/scripts/lib/checks.sh"
 
 # Debian keeps depmod, modprobe and rdma out of an ordinary user's PATH.
 PATH=$PATH:/usr/sbin:/sbin
@@ -24,10 +26,42 @@ show_help() {
 	exit 0
 }
 
+# help_or_refuse [ARGUMENT] deals with an option that the script has not taken.
+help_or_refuse() {
+	[[ ${1:-} != -h && ${1:-} != --help ]] || show_help
+	[[ ${1:-} != -* ]] || usage_error "cannot use '$1' here"
+}
+
 no_arguments() {
-	(($#)) || return 0
-	[[ $1 == -h || $1 == --help ]] && show_help
-	usage_error "unexpected argument '$1'"
+	help_or_refuse "$@"
+	(($# == 0)) || usage_error "unexpected argument '$1'"
+}
+
+# choose WHAT CHOICES [NAME...] sets $chosen to the names, or else to all choices.
+choose() {
+	local name
+
+	chosen=()
+	for name in "${@:3}"; do
+		help_or_refuse "$name"
+		[[ $name && " ${2//$'\n'/ } " == *" $name "* ]] || usage_error "there is no $1 '$name'"
+		is_chosen "$name" || chosen+=("$name")
+	done
+	(($# > 2)) || read -ra chosen <<<"${2//$'\n'/ }"
+}
+
+is_chosen() {
+	[[ " ${chosen[*]} " == *" $1 "* ]]
+}
+
+# await COMMAND... repeats it until it succeeds, for $patience seconds.
+await() {
+	local end=$((SECONDS + ${patience:-120}))
+
+	until "$@"; do
+		((SECONDS < end)) || die "waited in vain for: $*"
+		sleep 0.1
+	done
 }
 
 as_root() {

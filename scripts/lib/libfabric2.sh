@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # What the tests need of libfabric 2: its headers, and the MPIs that run on it.
 # Load build.sh first.
 
@@ -6,8 +5,8 @@
 headers_dir=$build_dir/libfabric2-headers
 headers_release=trixie
 mpich_prefix=$build_dir/conda
-openmpi5_prefix=$build_dir/conda-openmpi
 # shellcheck disable=SC2034 # Read by scripts/test.
+openmpi5_prefix=$build_dir/conda-openmpi
 mpich_check=$build_dir/mpich/rdmastor-mpi-check
 
 # MPICH's libfabric comes without headers, so these are Debian 13's. apt gets
@@ -45,8 +44,9 @@ build_libfabric2() {
 		"FABRIC_CFLAGS=-isystem $include" && make_variant libfabric2
 }
 
-can_get_mpich() {
-	[[ -f $mpich_prefix/installed ]] || command -v micromamba >/dev/null
+# can_get_mpi PREFIX
+can_get_mpi() {
+	[[ -f $1/installed ]] || command -v micromamba >/dev/null
 }
 
 # install_mpi PREFIX PACKAGE
@@ -58,18 +58,10 @@ install_mpi() {
 		: >"$1/installed"
 }
 
-install_mpich() {
-	install_mpi "$mpich_prefix" 'mpich>=5'
-}
-
-install_openmpi5() {
-	install_mpi "$openmpi5_prefix" 'openmpi=5'
-}
-
 # build_mpich [PROGRAM] builds one program, by default the check. The provider
 # under test is the one built for libfabric 1.17.
 build_mpich() {
-	install_mpich &&
+	install_mpi "$mpich_prefix" 'mpich>=5' &&
 		configure_variant mpich --enable-werror --disable-tests \
 			"MPI_CFLAGS=-isystem $mpich_prefix/include" \
 			"MPI_LIBS=-L$mpich_prefix/lib -Wl,-rpath,$mpich_prefix/lib -lmpi" &&

@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # An InfiniBand subnet on ibsim, which the real OpenSM manages. It needs no
 # device, no root and no network.
 
@@ -32,17 +31,9 @@ on_subnet() {
 	LD_PRELOAD=$umad2sim "$@"
 }
 
-# await_line FILE PATTERN [COUNT]
-await_line() {
-	local limit=$((SECONDS + 120))
-
-	until (($(grep -c -- "$2" "$1") >= ${3:-1})); do
-		if ((SECONDS > limit)); then
-			tail "$subnet_dir"/*.log >&2
-			die "waited in vain for '$2' in $1"
-		fi
-		sleep 0.05
-	done
+# has_logged NAME PATTERN [COUNT]
+has_logged() {
+	(($(grep -c -- "$2" "$subnet_dir/$1.log") >= ${3:-1}))
 }
 
 # set_policy SETTING... needs an "sl", and takes effect at the next start or reload.
@@ -56,7 +47,7 @@ start_manager() {
 	env -C "$subnet_dir" LD_PRELOAD="$umad2sim" OSM_TMP_DIR=. OSM_CACHE_DIR=. \
 		opensm --config opensm.conf &>"$subnet_dir/opensm-output.log" &
 	manager=$!
-	await_line "$subnet_dir/opensm.log" 'SUBNET UP'
+	await has_logged opensm 'SUBNET UP'
 }
 
 reload_manager() {
@@ -64,7 +55,7 @@ reload_manager() {
 
 	sweeps=$(grep -c 'SUBNET UP' "$subnet_dir/opensm.log")
 	kill -HUP "$manager"
-	await_line "$subnet_dir/opensm.log" 'SUBNET UP' $((sweeps + 1))
+	await has_logged opensm 'SUBNET UP' $((sweeps + 1))
 }
 
 end_process() {
@@ -98,6 +89,6 @@ start_subnet() {
 	: >"$subnet_dir/ibsim.log"
 	stdbuf -oL ibsim -s -n -N 4096 -S 256 -P 16384 "$subnet_dir/topology" &>"$subnet_dir/ibsim.log" &
 	simulator=$!
-	await_line "$subnet_dir/ibsim.log" 'simulator ready'
+	await has_logged ibsim 'simulator ready'
 	start_manager
 }

@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # For use in the guest: Linux's NFS server and NVMe target, and its own clients.
 
 : "${RXE_ADDR:?}"

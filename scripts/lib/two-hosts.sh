@@ -1,23 +1,17 @@
-# shellcheck shell=bash
 # Two guests as two hosts. The tests run on the first, which pulls its cable and
 # works the second one's power switch through files. Load build.sh first.
 
 : "${build_dir:?}" "${source_dir:?}"
 
-# shellcheck source=scripts/lib/nfs-server.sh
-source "$source_dir/scripts/lib/nfs-server.sh"
-
 two_hosts_dir=$build_dir/two-hosts
 # shellcheck disable=SC2034 # For the callers.
 short_two_host_tests=(lossy-mpi lossy-storage cut crash)
-# shellcheck disable=SC2034
-two_host_tests=(lossy-mpi lossy-storage blink cut port-down crash reboot)
 
 # boot_host NUMBER COMMAND... becomes that guest.
 boot_host() {
 	RXE_HOST=$1 RXE_CPUS=${RXE_CPUS:-1} RXE_MEM=${RXE_MEM:-2G} RXE_TIMEOUT=${RXE_TIMEOUT:-3600} \
 		RXE_QEMU_ARGS="-pidfile $1.pid -monitor pipe:$1 ${RXE_QEMU_ARGS:-}" \
-		exec "$source_dir/scripts/rxe-run" "${@:2}"
+		in_guest . "${@:2}"
 }
 
 power_on() {
@@ -52,7 +46,6 @@ boot_pair() (
 	(($# > 3)) || exit 0
 	mkdir -p "$two_hosts_dir/$1" && cd "$two_hosts_dir/$1" || exit
 	shift
-	use_provider
 	# A socket's path has to be short.
 	RXE_CABLES=$(mktemp -d) || exit
 	export RXE_CABLES
@@ -91,7 +84,6 @@ run_two_hosts() {
 	for name in "${@:3}"; do
 		if [[ $name == lossy-storage ]]; then lossy+=("$name"); else others+=("$name"); fi
 	done
-	fetch_nfs_server || return
 	rm -rf "$two_hosts_dir"
 	RXE_KERNEL=${RXE_KERNEL:-linux-image-amd64} boot_pair lossy "$1" "$2" "${lossy[@]}" || status=1
 	boot_pair outages "$1" "$2" "${others[@]}" || status=1

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034 # add_test reads $group.
+# shellcheck disable=SC2034 # add_test reads $group.
 # The tests that upstream-fabtests runs. upstream-run.sh explains their shapes.
 #
 # $needs is a feature that rdmastor may lack, in the words of fi_rdmastor(7).

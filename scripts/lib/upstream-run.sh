@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # Runs one of upstream's tests in the guest, and judges it. Its shape is one of:
 #
 #   alone    one process
@@ -8,7 +7,7 @@
 #   trio     three peers
 #   series   a pair that goes through the cases of a configuration file
 
-declare folder provider
+declare folder provider source_dir
 # The exit statuses by which a program says that it does not apply.
 # One forgets to make its error positive.
 no_data=61 other_skips="38|195"
@@ -25,9 +24,6 @@ prepare_tests() {
 	export FI_UNIVERSE_SIZE=64
 	# Debian's libfabric links a library that would otherwise catch SIGINT.
 	export IPATH_NO_BACKTRACE=1
-	# The verbs provider spends seconds of each start on GIDs and kernel symbols.
-	export FI_VERBS_IFACE=rdma0
-	mount --bind /dev/null /proc/kallsyms
 }
 
 # start ROLE PROGRAM [ARGUMENT...]
@@ -128,35 +124,33 @@ run_series() {
 		start client "$1" -u "$config" "${@:3}" "$RXE_ADDR"
 }
 
-# Some programs end with status 0 whatever became of their cases.
-judge_output() {
-	if grep -Eq '^\[error\]|^(ERROR|EIO) *: [1-9]' "$outputs"/*; then
-		verdict=FAIL remark="it reported an error"
-	elif grep -Eh 'skipped because|requires unsupported' "$outputs"/* |
-		grep -Evq "$usual_omissions"; then
-		verdict=SKIP remark="in part"
-	else
-		verdict=PASS remark=$(sed -n 's/^Success: \(.*\)/\1 cases/p;T;q' "$outputs"/*)
-	fi
+# skipped WHY [FEATURE]. rdmastor may skip only what its page lists as absent.
+skipped() {
+	[[ $provider == rdmastor ]] || leave_out "$1"
+	[[ ${2:-} ]] && sed -n '/^\.Ss What is not/,/^\.S[hs] /p' "$source_dir/man/fi_rdmastor.7" |
+		tr '\n' ' ' | grep -iF -- "$2" >/dev/null && leave_out "absent: $2"
+	die "$1, and the feature is not listed as absent"
 }
 
-# run_test SHAPE PROGRAM [ARGUMENT...] sets $verdict and $remark, and leaves what
-# each process printed in $outputs.
-# shellcheck disable=SC2034 # For the caller.
+# run_test FEATURE SHAPE PROGRAM [ARGUMENT...] is a check.
 run_test() {
-	local shape=$1 time_limit=$RS_TEST_TIMEOUT pids=() statuses=()
+	local feature=$1 shape=$2 time_limit=$RS_TEST_TIMEOUT pids=() statuses=()
 
-	shift
+	shift 2
 	rm -f "$outputs"/*
 	"run_$shape" "${@/#ADDRESS/$RXE_ADDR}" || :
 	collect_statuses
+	tail -n +1 "$outputs"/*
+	echo "Status: ${statuses[*]}"
 
-	verdict=FAIL remark="status ${statuses[*]}"
 	if [[ $shape == refused ]]; then
-		[[ ${statuses[0]} != "$no_data" ]] || verdict=PASS remark=
-	elif [[ "${statuses[*]} " =~ ^(0 )+$ ]]; then
-		judge_output
-	elif [[ "${statuses[*]} " =~ ^(($no_data|$other_skips) )+$ ]]; then
-		verdict=SKIP remark=
+		((statuses[0] == no_data))
+		return
 	fi
+	[[ ! "${statuses[*]} " =~ ^(($no_data|$other_skips) )+$ ]] || skipped "it skipped itself" "$feature"
+	[[ "${statuses[*]} " =~ ^(0 )+$ ]] || return
+	# Some programs end with status 0 whatever became of their cases.
+	! grep -Eq '^\[error\]|^(ERROR|EIO) *: [1-9]' "$outputs"/* || die "it reported an error"
+	! grep -Eh 'skipped because|requires unsupported' "$outputs"/* | grep -Ev "$usual_omissions" ||
+		skipped "it skipped a part" "$feature"
 }

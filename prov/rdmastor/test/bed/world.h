@@ -9,14 +9,28 @@
 #include <criterion/criterion.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* How long a test waits for something before it fails. */
 #define WORLD_PATIENCE_MSEC 30000
 
+/* Whether to leave repetitions out, as scripts/test does without --long. */
+static inline bool world_is_brief(void)
+{
+	const char *form = getenv("RS_TEST_FORM");
+
+	return form && !strcmp(form, "short");
+}
+
 /*
- * Runs @body in a fresh world for each of @seeds seeds. A real device has no
- * seeds, and gets one run for every 25. In the environment, RS_TEST_SEEDS sets
- * another number of simulated runs, and RS_TEST_SEED picks a single one.
+ * Runs @body in a fresh world for each of @seeds seeds, or in a brief run for
+ * at most four. One that asks what the device has runs on all four devices. In
+ * the environment, RS_TEST_SEEDS sets another number of simulated runs, and
+ * RS_TEST_SEED picks a single one.
+ *
+ * A real device has no seeds. It gets one run for every 25, or if brief just
+ * one.
  */
 void world_run(unsigned int seeds, void (*body)(void));
 

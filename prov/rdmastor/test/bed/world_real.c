@@ -12,6 +12,8 @@
 
 void world_run(unsigned int seeds, void (*body)(void))
 {
+	if (world_is_brief())
+		seeds = 1;
 	for (unsigned int seed = 1; seed <= seeds; seed += SEEDS_PER_RUN) {
 		srandom(seed);
 		body();

@@ -9,15 +9,27 @@
 #include "base/os.h"
 #include "sim/sim.h"
 
+/* world_vary_device() takes the devices in turn. */
+#define DEVICES 4
+
+static bool has_asked_about_device;
+
+static unsigned int count_runs(unsigned int seeds)
+{
+	const char *wanted = getenv("RS_TEST_SEEDS");
+
+	if (getenv("RS_TEST_SEED"))
+		return 1;
+	if (wanted)
+		return (unsigned int)strtoul(wanted, NULL, 0);
+	if (seeds < DEVICES && has_asked_about_device)
+		return DEVICES;
+	return seeds > DEVICES && world_is_brief() ? DEVICES : seeds;
+}
+
 void world_run(unsigned int seeds, void (*body)(void))
 {
-	const char *more = getenv("RS_TEST_SEEDS");
-
-	if (more)
-		seeds = (unsigned int)strtoul(more, NULL, 0);
-	if (getenv("RS_TEST_SEED"))
-		seeds = 1;
-	for (unsigned int seed = 1; seed <= seeds; seed++) {
+	for (unsigned int seed = 1; seed <= count_runs(seeds); seed++) {
 		sim_start(seed);
 		body();
 		sim_stop();
@@ -74,12 +86,11 @@ void world_expect_access_errors(void)
 
 void world_vary_device(void)
 {
-	static const enum sim_profile profiles[] = { SIM_IRDMA, SIM_MLX5,
-						     SIM_BNXT_RE,
-						     SIM_SOFT_ROCE };
+	static const enum sim_profile profiles[DEVICES] = { SIM_IRDMA, SIM_MLX5,
+							    SIM_BNXT_RE,
+							    SIM_SOFT_ROCE };
 
-	sim_use_device(sim_chosen_profile(
-		profiles[sim_seed() % (sizeof(profiles) / sizeof(*profiles))]));
+	sim_use_device(sim_chosen_profile(profiles[sim_seed() % DEVICES]));
 }
 
 void world_use_soft_roce(void)
@@ -89,6 +100,7 @@ void world_use_soft_roce(void)
 
 bool world_has_windows(void)
 {
+	has_asked_about_device = true;
 	return sim_device()->attr.max_mw && !sim_device()->lacks_window_calls;
 }
 

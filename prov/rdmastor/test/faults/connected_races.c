@@ -7,7 +7,6 @@
 
 #include "bed/events.h"
 #include "faults/crew.h"
-#include "faults/runner.h"
 
 #define CALLERS 3
 #define ROUNDS 3
@@ -190,14 +189,14 @@ static void call_in_threads(void)
 		crew_join(readers[i]);
 }
 
-RACE_TEST(connected_endpoints_come_and_go)
+BED_TEST(races, connected_endpoints_come_and_go, 1)
 {
 	client = open_node(FI_PROTO_UNSPEC, 0);
 	server = open_node(FI_PROTO_UNSPEC, 0);
 	call_in_threads();
 }
 
-RACE_TEST(connected_endpoints_share_a_receive_context)
+BED_TEST(races, connected_endpoints_share_a_receive_context, 1)
 {
 	client = open_node(FI_PROTO_UNSPEC, 0);
 	server = open_node(FI_PROTO_UNSPEC, FI_SHARED_CONTEXT);
@@ -207,7 +206,7 @@ RACE_TEST(connected_endpoints_share_a_receive_context)
 	call_in_threads();
 }
 
-RACE_TEST(connected_raw_endpoints_come_and_go)
+BED_TEST(races, connected_raw_endpoints_come_and_go, 1)
 {
 	client = open_node(FI_PROTO_RDMA_CM_IB_RC, 0);
 	server = open_node(FI_PROTO_RDMA_CM_IB_RC, 0);

@@ -7,7 +7,6 @@
 #include <infiniband/verbs.h>
 
 #include "faults/crew.h"
-#include "faults/runner.h"
 
 #define LONGEST_HOLD_MSEC 20000
 
@@ -126,12 +125,12 @@ static void work_beside_a_post(bool shares_cq)
 	route_await(&first, &send);
 }
 
-RACE_TEST(a_post_holds_up_no_other_endpoint)
+BED_TEST(races, a_post_holds_up_no_other_endpoint, 1)
 {
 	work_beside_a_post(false);
 }
 
-RACE_TEST(a_post_holds_up_no_endpoint_on_the_same_queue)
+BED_TEST(races, a_post_holds_up_no_endpoint_on_the_same_queue, 1)
 {
 	work_beside_a_post(true);
 }
@@ -143,7 +142,7 @@ static void *poll_and_be_held(void *unused)
 	return NULL;
 }
 
-RACE_TEST(a_poll_holds_up_no_other_endpoint)
+BED_TEST(races, a_poll_holds_up_no_other_endpoint, 1)
 {
 	pthread_t thread;
 

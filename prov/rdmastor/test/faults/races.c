@@ -4,7 +4,6 @@
 #include <poll.h>
 
 #include "faults/crew.h"
-#include "faults/runner.h"
 
 #define THREADS 4
 #define ROUNDS 4
@@ -57,7 +56,7 @@ static void mix_both_ways(size_t count, void (*wait)(const struct route *))
 	mix_in_threads(routes, count);
 }
 
-RACE_TEST(threads_share_an_endpoint)
+BED_TEST(races, threads_share_an_endpoint, 1)
 {
 	open_pair(FI_THREAD_SAFE, FI_PROGRESS_MANUAL);
 	mix_both_ways(THREADS, NULL);
@@ -79,12 +78,12 @@ static void mix_on_own_endpoints(bool shares_cq)
 		station_close(&stations[i]);
 }
 
-RACE_TEST(endpoints_share_a_queue)
+BED_TEST(races, endpoints_share_a_queue, 1)
 {
 	mix_on_own_endpoints(true);
 }
 
-RACE_TEST(endpoints_share_only_their_domain)
+BED_TEST(races, endpoints_share_only_their_domain, 1)
 {
 	bed_set("WINDOW_TYPE", "2");
 	mix_on_own_endpoints(false);
@@ -128,7 +127,7 @@ static void *churn_endpoints(void *unused)
 	return NULL;
 }
 
-RACE_TEST(addresses_and_endpoints_come_and_go)
+BED_TEST(races, addresses_and_endpoints_come_and_go, 1)
 {
 	pthread_t addresses, endpoints;
 
@@ -153,7 +152,7 @@ static void *insert_many(void *unused)
 }
 
 /* An endpoint reads the vector only at its first use of an address. */
-RACE_TEST(addresses_are_first_used_while_the_vector_grows)
+BED_TEST(races, addresses_are_first_used_while_the_vector_grows, 1)
 {
 	struct route routes[16];
 	pthread_t inserter;
@@ -216,7 +215,7 @@ static void *signal_at_times(void *unused)
 	return NULL;
 }
 
-RACE_TEST(sleepers_read_for_threads_that_only_post)
+BED_TEST(races, sleepers_read_for_threads_that_only_post, 1)
 {
 	pthread_t threads[4];
 
@@ -243,13 +242,13 @@ static void reap_and_pause(const struct route *route)
 	crew_reap(route->to.cq);
 }
 
-RACE_TEST(threads_meet_automatic_progress)
+BED_TEST(races, threads_meet_automatic_progress, 1)
 {
 	open_pair(FI_THREAD_SAFE, FI_PROGRESS_AUTO);
 	mix_both_ways(THREADS, reap_and_pause);
 }
 
-RACE_TEST(a_domains_one_thread_meets_automatic_progress)
+BED_TEST(races, a_domains_one_thread_meets_automatic_progress, 1)
 {
 	open_pair(FI_THREAD_DOMAIN, FI_PROGRESS_AUTO);
 	mix_both_ways(1, reap_and_pause);
@@ -262,7 +261,7 @@ static void reap_sender(const struct route *route)
 }
 
 /* The send ends only once the receiver's service thread has read the data. */
-RACE_TEST(a_domains_one_thread_is_relieved_by_the_service_thread)
+BED_TEST(races, a_domains_one_thread_is_relieved_by_the_service_thread, 1)
 {
 	void *in = bed_zeros(RENDEZVOUS_SIZE);
 	struct job send = { 0 }, recv = { 0 };

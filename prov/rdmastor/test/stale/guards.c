@@ -4,6 +4,7 @@
  * file also decides whether the machine's kernel can run its program at all.
  */
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 
 #include "mr/uffd.h"
@@ -64,21 +65,12 @@ static const char *what_is_lacking(void)
 							 NULL;
 }
 
-/* Criterion looks it up by name. */
-__attribute__((visibility("default"))) int main(int argc, char **argv)
+__attribute__((constructor)) static void check_kernel(void)
 {
 	const char *lacking = what_is_lacking();
-	struct criterion_test_set *tests;
-	bool passed = true;
 
-	if (lacking) {
-		printf("LEFT OUT the monitor on this machine's kernel, which lacks %s\n",
-		       lacking);
-		return 77;
-	}
-	tests = criterion_initialize();
-	if (criterion_handle_args(argc, argv, true))
-		passed = criterion_run_all_tests(tests);
-	criterion_finalize(tests);
-	return !passed;
+	if (!lacking)
+		return;
+	printf("the kernel lacks %s\n", lacking);
+	exit(77);
 }

@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "stale/host.h"
 
-#include <criterion/stats.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/shm.h>
@@ -19,22 +17,6 @@
 /* Older headers lack these. */
 #define USER_MODE_ONLY 1
 #define NEW_USERFAULTFD _IO(0xAA, 0x00)
-
-static bool is_child;
-
-void __real_criterion_send_assert(struct criterion_assert_stats *stats);
-
-/* Criterion does not listen to a process that it has not started itself. */
-void __wrap_criterion_send_assert(struct criterion_assert_stats *stats)
-{
-	if (!is_child) {
-		__real_criterion_send_assert(stats);
-	} else if (!stats->passed) {
-		dprintf(STDERR_FILENO, "%s:%u: in a child: %s\n", stats->file,
-			stats->line, stats->message);
-		_exit(1);
-	}
-}
 
 char *host_map(size_t len, int flags, int fd)
 {
@@ -112,7 +94,6 @@ static pid_t run_if_child(pid_t child, void (*body)(void))
 	if (child)
 		return child;
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	is_child = true;
 	bed_list_clear(&bed_nodes);
 	body();
 	_exit(0);

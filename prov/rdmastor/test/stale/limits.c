@@ -18,7 +18,9 @@
 #define LARGE (64 * KIB)
 #define OVERSIZE (32 * MIB)
 
-#define SENDS 3000
+#define MAX_SENDS 3000
+/* Either number is far beyond the lock limit. */
+#define SENDS (world_is_brief() ? (size_t)500 : MAX_SENDS)
 /* Just too large to be eager. They overlap a little, as a halo's would. */
 #define SEND_LEN (49 * KIB)
 #define SEND_STRIDE (48 * KIB)
@@ -161,9 +163,9 @@ static void peer_matches_the_last_first(void)
 	end_peer();
 }
 
-BED_TEST(limits, the_last_of_3000_large_sends_is_matched_first, 1)
+BED_TEST(limits, the_last_of_many_large_sends_is_matched_first, 1)
 {
-	static struct bed_op *sends[SENDS];
+	static struct bed_op *sends[MAX_SENDS];
 	pid_t child;
 
 	slices = bed_pattern(SENDS * SEND_STRIDE + SEND_LEN, 1);

@@ -3,6 +3,7 @@
  * Seeded random traffic. A step is one call on one host, or one event in the
  * fabric, and every host's credits are checked after each.
  */
+#include "bed/world.h"
 #include "unit/ledger.h"
 
 #define MAX_HOSTS 1024
@@ -227,22 +228,27 @@ static size_t run_traffic(uint64_t seed, size_t hosts, size_t messages,
 	return swallowed;
 }
 
+static unsigned int seeds(unsigned int all)
+{
+	return world_is_brief() ? all / 4 : all;
+}
+
 Test(traffic, default_credits)
 {
-	for (uint64_t seed = 1; seed <= 30; seed++)
+	for (uint64_t seed = 1; seed <= seeds(30); seed++)
 		run_traffic(seed, 2 + seed % 7, 600, false);
 }
 
 Test(traffic, minimum_credits)
 {
 	set_minimum_credits();
-	for (uint64_t seed = 1; seed <= 30; seed++)
+	for (uint64_t seed = 1; seed <= seeds(30); seed++)
 		run_traffic(seed, 2 + seed % 7, 400, false);
 }
 
 Test(traffic, random_settings)
 {
-	for (unsigned int seed = 1; seed <= 60; seed++) {
+	for (unsigned int seed = 1; seed <= seeds(60); seed++) {
 		set_option("INTERFACE_CREDITS", 1 + seed % 5);
 		set_option("PEER_CREDITS", 1 + seed % 4);
 		set_option("CONN_SENDS", 1 + seed * seed % 23);
@@ -258,7 +264,7 @@ Test(traffic, connections_that_break)
 	size_t swallowed = 0;
 
 	set_option("RX_RESERVE", 6);
-	for (uint64_t seed = 1; seed <= 40; seed++)
+	for (uint64_t seed = 1; seed <= seeds(40); seed++)
 		swallowed += run_traffic(seed, 2 + seed % 4, 1000, true);
 	/* Only Soft-RoCE loses any. */
 	cr_assert_eq(swallowed > 0,

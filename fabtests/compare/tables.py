@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+"""Prints a benchmark's figures beside its peers', from the files in this folder.
+
+Usage: tables.py messages | registration | storage | mpi TESTS CONFIGURATION...
+"""
+
+import sys
+from pathlib import Path
+
+from results import INCUMBENT, OURS, cell, ratio, size_name, table
+
+
+def read(name: str) -> list[list[str]]:
+    """The words of each line of figures. A file that does not exist has none."""
+    lines = Path(name).read_text().splitlines() if Path(name).exists() else []
+    return [line.split() for line in lines if line and not line.startswith("#")]
+
+
+def thousands(word: str) -> float | None:
+    return None if word == "unsupported:" else float(word) / 1000
+
+
+def show(title: str, headings: list[str], rows: list[list[str]]) -> None:
+    if rows:
+        print(f"{title}:\n\n{table(headings, rows)}\n")
+
+
+def messages() -> None:
+    ours, theirs = ({(*r[:3],): thousands(r[3]) for r in read(who)} for who in (OURS, INCUMBENT))
+    show(
+        "Thousands of instructions for one message, or in the case memory of bytes for a peer",
+        ["Case", "Bytes", "Window", OURS, INCUMBENT, "Ratio"],
+        [
+            [*run, cell(cost, ".1f"), cell(other, ".1f"), cell(ratio(cost, other), ".2f")]
+            for run, cost in ours.items()
+            for other in [theirs.get(run)]
+        ],
+    )
+
+
+def page_lists(title: str, column: int) -> tuple[float, str] | None:
+    """Shows each way's cost, and returns the automatic choice's worst ratio to the best."""
+    ways = ["merge", "alias", "bounce", "chunks", "auto"]
+    costs: dict[str, dict[str, float]] = {}
+    for row in read(OURS):
+        if len(row) > 2:
+            costs.setdefault(" ".join(row[:2]), {})[row[2]] = float(row[column]) / 1000
+    shares = {
+        run: cost["auto"] / min(cost[way] for way in cost if way != "auto")
+        for run, cost in costs.items()
+    }
+    show(
+        f"Thousands of instructions to {title}",
+        ["Case and pages", *ways, "auto/best"],
+        [[run, *(cell(costs[run].get(w), ".1f") for w in ways), f"{shares[run]:.3f}"] for run in costs],
+    )
+    return max(zip(shares.values(), shares), default=None)
+
+
+def registration() -> None:
+    def judge(text: str, share: float | None, goal: float) -> None:
+        if share:
+            print(f"{text}: {share:.4f}; the goal of {goal:g} is {'met' if share <= goal else 'MISSED'}")
+
+    ours, theirs = (
+        {row[0]: thousands(row[1]) for row in read(who) if len(row) == 2} for who in (OURS, INCUMBENT)
+    )
+    show(
+        "Thousands of instructions to register and let go",
+        ["Case", OURS, INCUMBENT],
+        [[case, cell(ours[case], ".2f"), cell(theirs.get(case), ".2f")] for case in ours],
+    )
+    client = page_lists("map and release", 3)
+    whole = page_lists("map, be read by the peer, and release", 4)
+    judge("hit / verbs", ratio(ours.get("hit"), ours.get("verbs")), 1 / 20)
+    judge("hit-10000 / hit-10", ratio(ours.get("hit-10000"), ours.get("hit-10")), 2)
+    if client and whole:
+        judge(f"auto / best, at worst ({whole[1]})", whole[0], 1.1)
+        print(f"the same, for the client alone ({client[1]}): {client[0]:.4f}")
+
+
+def storage() -> None:
+    runs: dict[str, dict[str, dict[str, tuple[float, float]]]] = {}
+    for protocol, way, operation, block, depth, mbps, cost in sorted(read(OURS), key=lambda r: r[2]):
+        run = f"{operation}, {size_name(int(block))}, depth {depth}"
+        runs.setdefault(protocol, {}).setdefault(run, {})[way] = float(mbps), float(cost)
+    for protocol, figures in runs.items():
+        rows = []
+        for run, ways in figures.items():
+            rates = {way: rate for way, (rate, _) in ways.items()}
+            auto, linux = rates.pop("auto", None), rates.pop("linux", None)
+            shares = ratio(auto, max(rates.values(), default=None)), ratio(auto, linux)
+            pairs = (f"{rate:.1f} ({cost:.0f})" for rate, cost in ways.values())
+            rows.append([run, *pairs, *(cell(share, ".2f") for share in shares)])
+        title = f"{protocol}: MB/s (thousands of the client's instructions for a request)"
+        show(title, ["Run", *ways, "auto/best", "auto/linux"], rows)
+
+
+def mpi(tests: str, *configurations: str) -> str | None:
+    def figure(configuration: str, test: str, column: int, size: int) -> float | None:
+        rows = read(f"{configuration}.{test}")
+        return next((thousands(row[column]) for row in rows if int(row[0]) == size), None)
+
+    def entry(configuration: str, test: str, column: int, size: int) -> str:
+        rival = f"{configuration.split('-')[0]}-{OURS}"
+        cost = figure(configuration, test, column, size)
+        share = ratio(figure(rival, test, column, size), cost) if rival != configuration else None
+        text = f"{cost:.{2 if cost < 100 else 0}f}" if cost else "failed"
+        return f"{text} ({share:.2f})" if share else text
+
+    print("Thousands of instructions for one message, for both ranks together. In brackets is")
+    print("rdmastor's cost under the same MPI, as a share of that figure.\n")
+    for title, test, column in (
+        ("NetPIPE, one message at a time", "netpipe", 1),
+        ("Message rate, up to 64 messages or 1 MiB at a time", "rate", 1),
+        ("Message rate, user space alone", "rate", 2),
+    ):
+        sizes = (1, 64, 1 << 10, 8 << 10, 16 << 10, 64 << 10, 1 << 20) if test in tests else ()
+        rows = [[size_name(s), *(entry(c, test, column, s) for c in configurations)] for s in sizes]
+        show(title, ["Size", *configurations], rows)
+    for note in sorted(Path().glob("*.note")):
+        print(f"- {note.stem}: {note.read_text().strip()}.")
+    failed = [f"{c}.{t}" for c in configurations for t in tests.split() if not read(f"{c}.{t}")]
+    return f"These have no figures; see their logs in {Path.cwd()}: {failed}" if failed else None
+
+
+if __name__ == "__main__":
+    sys.exit(globals()[sys.argv[1]](*sys.argv[2:]))

@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Usage: PROGRAM [PATTERN] runs the tests whose SUITE/NAME matches, or all.
+ *
+ * The programs that need a real kernel keep Criterion's tests and assertions,
+ * but not its runner. That one executes the program afresh for each test, which
+ * takes an emulated guest longer than most tests do. It also cannot start under
+ * ThreadSanitizer, and ignores the assertions of a test's child processes.
+ *
+ * This one forks for each test, and defines the functions that Criterion's
+ * macros call. The first assertion or expectation that fails ends its process.
+ */
+#include <criterion/criterion.h>
+#include <criterion/stats.h>
+#include <fnmatch.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "bed/world.h"
+
+#define DEFAULT_TIMEOUT_SEC 300
+
+/* Test() and TestSuite() fill these sections. A program may have no suite. */
+extern struct criterion_test *__start_cr_tst[], *__stop_cr_tst[];
+extern struct criterion_suite *__start_cr_sts[] __attribute__((weak)),
+	*__stop_cr_sts[] __attribute__((weak));
+
+static struct criterion_test_extra_data test_options, suite_options;
+static pid_t test_pid;
+/* Shared with the test's process, so that an early exit(0) is no pass. */
+static bool *has_returned;
+
+/* The first report ends the test's process, with a status that is not 0. */
+__attribute__((visibility("default"))) const char *__tsan_default_options(void)
+{
+	return "halt_on_error=1:second_deadlock_stack=1:atexit_sleep_ms=0";
+}
+
+static void call_once(void (**fixture)(void))
+{
+	void (*function)(void) = *fixture;
+
+	*fixture = NULL;
+	if (function)
+		function();
+}
+
+void criterion_internal_test_setup(void)
+{
+	call_once(&suite_options.init);
+	call_once(&test_options.init);
+}
+
+void criterion_internal_test_main(void (*body)(void))
+{
+	body();
+}
+
+void criterion_internal_test_teardown(void)
+{
+	call_once(&test_options.fini);
+	call_once(&suite_options.fini);
+}
+
+void criterion_send_assert(struct criterion_assert_stats *stats)
+{
+	if (stats->passed)
+		return;
+	dprintf(STDERR_FILENO, "%s:%u: %s\n", stats->file, stats->line,
+		stats->message);
+	/* The fixtures name the step that has failed. */
+	if (getpid() == test_pid)
+		criterion_internal_test_teardown();
+	_exit(1);
+}
+
+void cr_log(enum criterion_severity severity, const char *msg, ...)
+{
+	va_list args;
+
+	va_start(args, msg);
+	vdprintf(STDERR_FILENO, msg, args);
+	va_end(args);
+	dprintf(STDERR_FILENO, "\n");
+}
+
+static void find_options(const struct criterion_test *test)
+{
+	test_options = *test->data;
+	suite_options = (struct criterion_test_extra_data){ 0 };
+	for (struct criterion_suite **suite = __start_cr_sts;
+	     suite < __stop_cr_sts; suite++)
+		if (!strcmp((*suite)->name, test->category))
+			suite_options = *(*suite)->data;
+	if (!test_options.timeout)
+		test_options.timeout = suite_options.timeout;
+	if (!test_options.timeout)
+		test_options.timeout = DEFAULT_TIMEOUT_SEC;
+}
+
+static void kill_overdue_test(int signal)
+{
+	kill(test_pid, SIGKILL);
+}
+
+static bool passes(const struct criterion_test *test)
+{
+	uint64_t start = world_msec();
+	int status = -1;
+	bool passed;
+
+	find_options(test);
+	*has_returned = false;
+	test_pid = fork();
+	cr_assert_geq(test_pid, 0);
+	if (!test_pid) {
+		test_pid = getpid();
+		signal(SIGALRM, SIG_DFL);
+		test->test();
+		*has_returned = true;
+		exit(0);
+	}
+	signal(SIGALRM, kill_overdue_test);
+	alarm((unsigned int)test_options.timeout);
+	waitpid(test_pid, &status, 0);
+	alarm(0);
+	if (WIFSIGNALED(status))
+		fprintf(stderr, "%s\n", strsignal(WTERMSIG(status)));
+	passed = !status && *has_returned;
+	fprintf(stderr, "[%s] %s (%.1f s)\n", passed ? "PASS" : "FAIL",
+		test->data->identifier_, (double)(world_msec() - start) / 1000);
+	return passed;
+}
+
+int main(int argc, char **argv)
+{
+	size_t tested = 0, passing = 0;
+
+	has_returned = mmap(NULL, sizeof(*has_returned), PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	cr_assert_neq(has_returned, MAP_FAILED);
+	for (struct criterion_test **test = __start_cr_tst;
+	     test < __stop_cr_tst; test++) {
+		if (argc > 1 && fnmatch(argv[1], (*test)->data->identifier_, 0))
+			continue;
+		tested++;
+		passing += passes(*test);
+	}
+	fprintf(stderr, "Tested: %zu | Passing: %zu | Failing: %zu\n", tested,
+		passing, tested - passing);
+	return !tested || passing < tested;
+}
