@@ -147,7 +147,8 @@ int main(int argc, char **argv)
 	cr_assert_neq(has_returned, MAP_FAILED);
 	for (struct criterion_test **test = __start_cr_tst;
 	     test < __stop_cr_tst; test++) {
-		if (argc > 1 && fnmatch(argv[1], (*test)->data->identifier_, 0))
+		if (argc > 1 &&
+		    fnmatch(argv[1], (*test)->data->identifier_, FNM_EXTMATCH))
 			continue;
 		tested++;
 		passing += passes(*test);
