@@ -53,23 +53,16 @@ class Results:
         }
 
 
-def parse(line: str) -> Result:
-    fields = json.loads(line)
-    return Result(
-        fields["provider"],
-        fields["case"],
-        {key: value for key, value in fields.items() if isinstance(value, (int, float))},
-    )
-
-
 def load(path: Path) -> Results:
     """A file that does not exist holds no results."""
     rows = []
     lines = path.read_text(errors="replace").splitlines() if path.exists() else []
     for number, line in enumerate(lines, 1):
         try:
-            rows.append(parse(line))
-        except (ValueError, KeyError, TypeError) as error:
+            fields = json.loads(line)
+            figures = {key: n for key, n in fields.items() if isinstance(n, (int, float))}
+            rows.append(Result(fields["provider"], fields["case"], figures))
+        except (ValueError, KeyError, AttributeError) as error:
             raise BadInput(f"{path}:{number}: not a result: {line}") from error
     return Results(rows)
 

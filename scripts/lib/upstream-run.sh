@@ -75,10 +75,6 @@ run_alone() {
 	start program "$@" -p "$provider"
 }
 
-run_refused() {
-	run_alone "$@"
-}
-
 run_pair() {
 	start_server "$@" -p "$provider" -s "$RXE_ADDR" &&
 		start client "$@" -p "$provider" -s "$RXE_ADDR" "$RXE_ADDR"
@@ -138,7 +134,7 @@ run_test() {
 
 	shift 2
 	rm -f "$outputs"/*
-	"run_$shape" "${@/#ADDRESS/$RXE_ADDR}" || :
+	"run_${shape/refused/alone}" "${@/#ADDRESS/$RXE_ADDR}" || :
 	collect_statuses
 	tail -n +1 "$outputs"/*
 	echo "Status: ${statuses[*]}"
