@@ -92,6 +92,7 @@ static void complete_plain(struct rs_proto_peer *peer, struct rs_cq *cq,
 		at = at->next;
 		if (op->send.copy)
 			rs_copy_free(proto, op->send.copy, op->iov.len);
+		op->send.copy = NULL;
 		if (op->quiet) {
 			rs_list_unlink(&op->link);
 			rs_op_put(cq, op);

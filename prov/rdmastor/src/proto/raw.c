@@ -150,24 +150,23 @@ static void release_buffer(struct rs_proto *proto, struct rs_raw_buffer *buffer)
 static int post_recv(struct rs_proto *proto, const struct rs_call *call,
 		     struct rs_conn *conn, struct rs_op *op)
 {
-	struct rs_raw_buffer *buffer = &op->raw_recv.buffer;
+	struct rs_raw_buffer buffer = { 0 };
 	struct rs_sge *local = &op->raw_recv.wqe.local;
 	int err;
 
-	*buffer = (struct rs_raw_buffer){ 0 };
 	*local = (struct rs_sge){ .len = (uint32_t)op->iov.len };
 	if (op->iov.len) {
 		err = register_message(proto, call, &op->iov, RS_MR_WRITE,
-				       buffer);
+				       &buffer);
 		if (err)
 			return err;
-		local->addr = buffer->staging ? buffer->staging :
-						rs_iov_at(&op->iov, 0).iov_base;
-		local->lkey = rs_mr_lkey(buffer->mr);
+		local->addr = buffer.staging ?: rs_iov_at(&op->iov, 0).iov_base;
+		local->lkey = rs_mr_lkey(buffer.mr);
 	}
+	op->raw_recv.buffer = buffer;
 	err = conn->ops->post_recv(conn, &op->raw_recv.wqe);
 	if (err)
-		release_buffer(proto, buffer);
+		release_buffer(proto, &buffer);
 	return err;
 }
 
