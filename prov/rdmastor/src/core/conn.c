@@ -28,7 +28,7 @@ struct rs_conn *rs_conn_create(struct rs_iface *iface, struct rs_peer *peer,
 	conn->stats.stalled_on = RS_FOR_POLL;
 	conn->stats.rdma_waits_for = RS_FOR_POLL;
 	rs_timer_init(&conn->timer, &worker->timers, NULL);
-	rs_tx_credits_init(&conn->tx_credits);
+	rs_list_init(&conn->tx_credits.waiting);
 	rs_list_init(&conn->recvs);
 	rs_list_init(&conn->ready);
 	rs_list_append(&worker->conns, &conn->link);

@@ -48,12 +48,6 @@ static inline void rs_tx_credit_pool_init(struct rs_tx_credit_pool *pool,
 	rs_list_init(&pool->waiters);
 }
 
-static inline void rs_tx_credits_init(struct rs_tx_credits *credits)
-{
-	*credits = (struct rs_tx_credits){ 0 };
-	rs_list_init(&credits->waiting);
-}
-
 /* Whether a transfer may start. If only the pool says no, @credits queues. */
 static inline bool rs_tx_credits_admit(struct rs_tx_credit_pool *pool,
 				       struct rs_tx_credits *credits)

@@ -10,12 +10,10 @@
  * ones on its network. Among those the nearest comes first, and equally near
  * ones are rotated, differently in each process, to spread the load.
  *
- * No rotation is ideal for every caller. Some take the first entry; others,
- * such as Open MPI, index the list by their rank. With two processes and two
- * ports, the first kind needs opposite lists and the second equal ones. So one
- * rule serves all: rotate N ports by the digit sum of the rank in base N. That
- * spreads the first kind evenly over every N ranks, and the second over every N
- * * N. A smaller job of the second kind can set FI_RDMASTOR_NEAREST=0.
+ * No order suits every caller. Most take the first entry, but Open MPI indexes
+ * the list by its rank. With two processes and two ports, the first kind needs
+ * opposite lists and the second equal ones, and no hint tells them apart. So
+ * Open MPI, known by a symbol, gets the list unrotated.
  */
 #include "hw/ports.h"
 
@@ -26,6 +24,9 @@
 #include "base/job.h"
 #include "base/log.h"
 #include "hw/topology.h"
+
+extern const char ompi_mpi_comm_world
+	__attribute__((weak, visibility("default")));
 
 /* An address of a port, while its network is being sorted. */
 struct candidate {
@@ -53,6 +54,8 @@ static size_t rotation(size_t count)
 	unsigned int cores;
 	size_t rank;
 
+	if (count < 2 || &ompi_mpi_comm_world)
+		return 0;
 	if (rs_job_local_rank(&rank))
 		return digit_sum(rank, count) % count;
 	if (rs_topology_own_cores(&cores))
@@ -115,7 +118,7 @@ static void order_network(struct rs_port *ports, struct candidate *network,
 	for (struct candidate *own = network; own < network + count; own++) {
 		size_t n = count_ports(network, count, own->nearness);
 
-		own->turn = n > 1 ? (own->index + n - rotation(n)) % n : 0;
+		own->turn = n ? (own->index + n - rotation(n)) % n : 0;
 	}
 	for (size_t i = 0; i < count; i++) {
 		size_t ahead = 0;

@@ -187,45 +187,6 @@ Test(order, ranks_that_alternate_between_sockets_use_all_four_devices)
 	}
 }
 
-/* As Open MPI does, among the ranks of one socket: every @stride-th rank. */
-static void expect_indexing_to_spread(unsigned int stride)
-{
-	unsigned int users[MAX_PORTS] = { 0 };
-
-	for (unsigned int i = 0; i < count * count; i++) {
-		set_rank("OMPI_COMM_WORLD_LOCAL_RANK", i * stride);
-		users[order_on(SOCKET_0)[2 * (i % count)] - 'a']++;
-	}
-	for (size_t device = 0; device < count; device++)
-		cr_expect_eq(users[device], count, "of %zu ports", count);
-}
-
-Test(order, callers_that_index_the_list_by_rank_use_every_port)
-{
-	add("a", 0, SUBNET);
-	add("b", 0, SUBNET);
-	expect_indexing_to_spread(1);
-	expect_indexing_to_spread(2);
-	add("c", 0, SUBNET);
-	expect_indexing_to_spread(1);
-	add("d", 0, SUBNET);
-	expect_indexing_to_spread(1);
-	expect_indexing_to_spread(2);
-}
-
-/* Makes this process look like one that has loaded Open MPI. */
-__attribute__((visibility("default"))) const char ompi_mpi_comm_world = 0;
-
-Test(order, the_libraries_in_the_process_make_no_difference)
-{
-	add("a", 0, SUBNET);
-	add("b", 0, SUBNET);
-	set_rank("OMPI_COMM_WORLD_LOCAL_RANK", 1);
-	expect_order(SOCKET_0, "b a");
-	reach = RS_REACH_NONE;
-	expect_order(SOCKET_0, "a b");
-}
-
 Test(order, a_rank_that_is_no_number_is_ignored)
 {
 	add("a", 0, SUBNET);

@@ -209,12 +209,12 @@ Test(flow, a_stalled_peer_cannot_keep_the_interface)
 
 Test(flow, waiting_peers_take_turns_at_the_interface)
 {
-	struct rs_tx_credits peers[3];
+	struct rs_tx_credits peers[3] = { 0 };
 	struct rs_tx_credit_pool iface;
 
 	rs_tx_credit_pool_init(&iface, 4, 8);
 	for (int i = 0; i < 3; i++) {
-		rs_tx_credits_init(&peers[i]);
+		rs_list_init(&peers[i].waiting);
 		rs_tx_credits_take(&iface, &peers[i]);
 	}
 	rs_tx_credits_take(&iface, &peers[2]);
