@@ -45,6 +45,8 @@ static int take_from_multi(struct rs_proto_peer *peer,
 			err = rs_multi_recv_release(multi, ep, 0);
 		}
 		*found = op;
+		if (err)
+			rs_budget_report_loss(peer);
 		if (op || err)
 			return err;
 		*found = find_receive(peer, envelope);

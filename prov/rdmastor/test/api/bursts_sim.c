@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What becomes of a burst that FI_MORE holds, when memory runs out. */
+/* When memory runs out: for a burst that FI_MORE holds, or for an arrival. */
 #include "api/sizes.h"
 #include "base/pool.h"
 #include "bed/rma.h"
@@ -96,4 +96,21 @@ BED_TEST(bursts, a_write_that_finds_no_memory_ends_one, 2)
 BED_TEST(bursts, a_send_that_finds_no_memory_ends_one, 2)
 {
 	check_failure_ends_burst(try_send);
+}
+
+BED_TEST(bursts, a_multi_receive_fails_if_no_memory_is_left_for_its_part, 1)
+{
+	struct bed_op *whole = bed_op();
+	const struct iovec iov = { bed_zeros(LARGE), LARGE };
+	const struct fi_msg msg = { &iov, NULL, 1, FI_ADDR_UNSPEC, whole, 0 };
+
+	a = bed_open(.hints = bed_hints_with(FI_MULTI_RECV));
+	b = bed_open();
+	inject(1);
+	BED_POST(fi_recvmsg(a->ep, &msg, FI_MULTI_RECV));
+	BED_POST(fi_inject(b->ep, "lost", 4, bed_addr(b, a)));
+	refills_left = 0;
+	cr_assert_eq(try_send(), -FI_ENOMEM);
+	cr_assert_eq(bed_result(whole), FI_ENOMEM);
+	refills_left = SIZE_MAX;
 }
