@@ -20,8 +20,8 @@ def read_counts(path: Path) -> dict[str, float]:
     counts = {}
     for case in CASES:
         count = results.figure(OURS, case, "user")
-        if not count:
-            raise BadInput(f"{path} has no user-space count for the case {case}")
+        if not count or results.figure(OURS, case, "status"):
+            raise BadInput(f"{path} has no user-space count for the case {case}, or it failed")
         counts[case] = count
     return counts
 

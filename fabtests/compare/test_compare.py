@@ -161,6 +161,8 @@ class Gate(ProgramTest):
 
     def test_an_absent_count_fails(self) -> None:
         self.gate(1, "no user-space count for the case stream", "clang", single=1000)
+        self.write("now", [{"provider": OURS, "case": "single", "user": 1000, "status": 139}])
+        self.expect(1, "case single, or it failed", "gate.py", "gcc", "now", "baseline")
 
     def test_a_damaged_baseline_fails(self) -> None:
         (self.folder / "baseline").write_text("{}")

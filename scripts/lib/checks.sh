@@ -75,5 +75,5 @@ in_parallel() {
 	while (($(jobs -pr | wc -l) >= $(nproc))); do
 		wait -n || :
 	done
-	{ trap - INT && "$@"; } &
+	{ { trap - INT && "$@"; } & wait $! || echo "FAIL the job $*"; } &
 }

@@ -218,7 +218,7 @@ BED_WINDOW_TEST(binds, every_send_ends_though_a_bind_fails, 30)
 	for (size_t i = 0; i < BED_COUNT(sends); i++) {
 		recvs[i] = bed_recv(b, LARGE, i);
 		sends[i] = bed_send(a, b, LARGE, i, i);
-		if (i == sim_seed() % BED_COUNT(sends))
+		if (i == world_case(BED_COUNT(sends)))
 			spoil_a_bind();
 		bed_poll();
 	}

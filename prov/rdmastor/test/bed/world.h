@@ -68,6 +68,9 @@ void world_set_nonblocking(int fd);
 /* Keeps a refused remote access from failing the test. */
 void world_expect_access_errors(void);
 
+/* One of @count cases. The test is run often enough to meet them all. */
+unsigned int world_case(unsigned int count);
+
 /* Unless RS_TEST_DEVICE names one, four seeds in a row cover every device. */
 void world_vary_device(void);
 /* For a test of something that other devices lack. Call it first. */

@@ -12,7 +12,8 @@
 /* world_vary_device() takes the devices in turn. */
 #define DEVICES 4
 
-static bool has_asked_about_device;
+/* The runs that it takes to meet each case that the test has asked about. */
+static unsigned int cases = 1;
 
 static unsigned int count_runs(unsigned int seeds)
 {
@@ -22,9 +23,15 @@ static unsigned int count_runs(unsigned int seeds)
 		return 1;
 	if (wanted)
 		return (unsigned int)strtoul(wanted, NULL, 0);
-	if (seeds < DEVICES && has_asked_about_device)
-		return DEVICES;
-	return seeds > DEVICES && world_is_brief() ? DEVICES : seeds;
+	if (seeds > DEVICES && world_is_brief())
+		seeds = DEVICES;
+	return seeds > cases ? seeds : cases;
+}
+
+unsigned int world_case(unsigned int count)
+{
+	cases = count > cases ? count : cases;
+	return sim_seed() % count;
 }
 
 void world_run(unsigned int seeds, void (*body)(void))
@@ -100,7 +107,7 @@ void world_use_soft_roce(void)
 
 bool world_has_windows(void)
 {
-	has_asked_about_device = true;
+	world_case(DEVICES);
 	return sim_device()->attr.max_mw && !sim_device()->lacks_window_calls;
 }
 

@@ -175,7 +175,7 @@ static void spoil_once(void *bytes, size_t *len)
 	struct ibv_path_record record;
 
 	memcpy(&record, mad->data, sizeof(record));
-	switch (sim_seed() % 14) {
+	switch (world_case(14)) {
 	case 0:
 		record.dgid = sim_host_gid(2);
 		break;
