@@ -32,13 +32,13 @@ static void returns_the_ball(struct bed_node *self, struct bed_node *home)
 	peer_notes->count = rally(self, home, false);
 }
 
-BED_TEST(wakeups, none_of_10000_is_missed, 1)
+BED_TEST(wakeups, none_of_thousands_is_missed, 1)
 {
 	struct bed_node *home = rig_open(), *peer = peer_start(home);
 	size_t sleeps = 0;
 
 	/* An answer that is there in time spares its sleep. */
-	while (sleeps < 10000) {
+	while (sleeps < (world_is_brief() ? 2000 : 10000)) {
 		peer_begin(returns_the_ball);
 		sleeps += rally(home, peer, true);
 		peer_finish();
