@@ -39,6 +39,8 @@ static const struct option {
 	  "Receive buffers that busy peers share, beyond the three that each has" },
 	{ FIELD(srq), SWITCH, 1, 0, 1,
 	  "Share one receive queue among connections, where the device can" },
+	{ FIELD(shm), SWITCH, 1, 0, 1,
+	  "Reach the peers on this node through shared memory" },
 	{ FIELD(max_peers), COUNT, RS_DEFAULT_MAX_PEERS, 2, PEERS_LIMIT,
 	  "The most connections of one endpoint; unless set, it rises to suit a larger job" },
 	{ FIELD(eager_limit), BYTES, 48 * 1024, RS_INJECT_SIZE,

@@ -26,6 +26,7 @@ struct rs_options {
 	unsigned int rx_window;
 	unsigned int rx_reserve;
 	unsigned int srq;
+	unsigned int shm;
 	unsigned int max_peers;
 	unsigned int eager_limit;
 	unsigned int header_keys;

@@ -20,6 +20,15 @@ int rs_rail_open(struct rs_rail *rail, const char *device_name,
 		 struct rs_mutex *shared);
 void rs_rail_close(struct rs_rail *rail);
 
+/* The name of the domain that a node with no RDMA device offers. */
+#define RS_SHM_DOMAIN "shm"
+
+/* That domain's rail has none, and its pools only keep the table of keys. */
+static inline bool rs_rail_has_device(const struct rs_rail *rail)
+{
+	return rail->pools.device;
+}
+
 /* Whether a device can serve @options. Logs the cause and the remedy if not. */
 bool rs_rail_suits(const struct rs_options *options, const char *device_name,
 		   const struct rs_device_limits *limits);

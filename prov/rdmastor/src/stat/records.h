@@ -21,7 +21,7 @@
 /* "rdmsstat", on a little-endian host. */
 #define RS_SNAPSHOT_MAGIC UINT64_C(0x74617473736d6472)
 /* It changes with anything in this file, and with RS_COUNTERS. */
-#define RS_SNAPSHOT_VERSION 2
+#define RS_SNAPSHOT_VERSION 3
 
 /* What an operation can wait for. Those up to "room" are counted as stalls. */
 #define RS_RESOURCES(X)                \
@@ -196,6 +196,12 @@ enum rs_snap_state {
 	RS_SNAP_STATES
 };
 
+enum rs_snap_transport {
+	RS_SNAP_VERBS,
+	RS_SNAP_SHM,
+	RS_SNAP_TRANSPORTS
+};
+
 /* A connection, or a peer without one that is awaited or lost. */
 struct rs_snap_peer {
 	union rs_addr name;
@@ -204,6 +210,13 @@ struct rs_snap_peer {
 	/* Zero without a connection. */
 	uint32_t number;
 	uint32_t state;
+	/* An enum rs_snap_transport. */
+	uint32_t transport;
+	/* Over shared memory: the bytes of the ring to the peer, and unread. */
+	uint32_t ring_size;
+	uint32_t ring_used;
+	/* Over shared memory: the kernel refuses us process_vm_readv(). */
+	uint32_t lacks_cma;
 	struct rs_snap_level levels[RS_PEER_LEVELS];
 	uint32_t window;
 	uint32_t granted;

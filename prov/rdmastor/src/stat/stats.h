@@ -31,7 +31,11 @@
 	X(path_drops)          \
 	X(connections)         \
 	X(connections_failed)  \
-	X(rnr_errors)
+	X(rnr_errors)          \
+	X(shm_connections)     \
+	X(shm_frames_sent)     \
+	X(shm_bytes_read)      \
+	X(shm_wakeups)
 
 struct rs_stats {
 #define RS_COUNTER_FIELD(name) uint64_t name;

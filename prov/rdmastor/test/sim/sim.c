@@ -41,6 +41,8 @@ void sim_start(uint64_t seed)
 	if (replay && *replay)
 		seed = strtoull(replay, NULL, 0);
 	sim = (struct sim_state){ .running = true, .lock_limit = SIZE_MAX };
+	/* Its sockets would connect nodes that are meant to be far apart. */
+	setenv("FI_RDMASTOR_SHM", "0", 1);
 	sim_report_arm(seed);
 	sim_schedule_start(seed);
 	sim_use_device(sim_chosen_profile(SIM_SOFT_ROCE));
