@@ -9,8 +9,30 @@ by_form() {
 	if [[ ${RS_TEST_FORM:?} == short ]]; then echo "$1"; else echo "$2"; fi
 }
 
+# use_transport verbs|shm|both says what is to carry the traffic from here on.
+# Every check of the counters holds the test to it.
+use_transport() {
+	export RS_TEST_TRANSPORT=$1
+	if [[ $1 == verbs ]]; then export FI_RDMASTOR_SHM=0; else unset FI_RDMASTOR_SHM; fi
+}
+
+# count_packets VARIABLE sets it to what this host's Soft-RoCE has sent and received.
+count_packets() {
+	local file count sum=0
+
+	for file in /sys/class/infiniband/*/ports/1/hw_counters/{sent,rcvd}_pkts; do
+		[[ ! -e $file ]] || { read -r count <"$file" && sum=$((sum + count)); }
+	done
+	printf -v "$1" %d "$sum"
+}
+
+declare packets_at_start packets_before
+use_transport "${RS_TEST_TRANSPORT:-verbs}"
+count_packets packets_at_start
+
 capture() {
 	echo "\$ $*"
+	count_packets packets_before
 	"$@" 2>&1 | tee output
 }
 
@@ -44,12 +66,56 @@ counter() {
 	[[ $sum ]] && echo "$sum"
 }
 
-# expect_counter NAME COMPARISON NUMBER
-expect_counter() {
+compare_counter() {
 	local value
 
 	value=$(counter "$1") || die "no endpoint printed the counter $1"
 	test "$value" "$2" "$3" || die "$1 is $value, which is not $2 $3"
+}
+
+# The device must bear the provider out, with a packet or more for each frame.
+expect_device_traffic() {
+	local packets frames=$(($(counter frames_sent) - $(counter shm_frames_sent)))
+
+	count_packets packets
+	packets=$((packets - ${packets_before:-$packets_at_start}))
+	((packets > 0 && packets >= frames)) || die "the device counted $packets packets for $frames frames"
+}
+
+# An endpoint that sends no messages serves one-sided calls, perhaps to few peers.
+expect_each_sender_to_use_both() {
+	local line pattern=' eager_sent=[1-9].* frames_sent=([0-9]+) .* shm_frames_sent=([0-9]+) '
+
+	while read -r line; do
+		[[ ! $line =~ $pattern ]] || ((BASH_REMATCH[1] > BASH_REMATCH[2] && BASH_REMATCH[2] > 0)) ||
+			die "an endpoint used one transport alone: $line"
+	done <output
+}
+
+expect_transport() {
+	case $RS_TEST_TRANSPORT in
+	verbs)
+		compare_counter shm_frames_sent -eq 0
+		expect_device_traffic
+		;;
+	shm)
+		compare_counter shm_connections -gt 0
+		compare_counter shm_frames_sent -eq "$(counter frames_sent)"
+		compare_counter shm_connections -eq "$(counter connections)"
+		;;
+	both)
+		compare_counter shm_frames_sent -gt 0
+		expect_each_sender_to_use_both
+		expect_device_traffic
+		;;
+	*) die "there is no transport '$RS_TEST_TRANSPORT'" ;;
+	esac
+}
+
+# expect_counter NAME COMPARISON NUMBER
+expect_counter() {
+	compare_counter "$@"
+	expect_transport
 }
 
 # expect_clean_traffic ENDPOINTS: all closed, and all that was sent arrived.
@@ -58,11 +124,12 @@ expect_clean_traffic() {
 
 	endpoints=$(grep -c 'rdmastor: counters ' output) || :
 	((endpoints == $1)) || die "$endpoints endpoints printed counters, not $1"
-	expect_counter eager_sent -gt 0
-	expect_counter eager_received -eq "$(counter eager_sent)"
-	expect_counter rendezvous_received -eq "$(counter rendezvous_sent)"
-	expect_counter connections_failed -eq 0
-	expect_counter rnr_errors -eq 0
+	compare_counter eager_sent -gt 0
+	compare_counter eager_received -eq "$(counter eager_sent)"
+	compare_counter rendezvous_received -eq "$(counter rendezvous_sent)"
+	compare_counter connections_failed -eq 0
+	compare_counter rnr_errors -eq 0
+	expect_transport
 }
 
 # flood [OPTION...] runs a flood of both protocols, after which both ends close.
@@ -105,8 +172,8 @@ mpi_passes() {
 
 # No message protocol counts any of these.
 expect_one_sided_traffic() {
-	expect_counter writes -gt 0
-	expect_counter atomics_sent -gt 0
+	compare_counter writes -gt 0
+	compare_counter atomics_sent -gt 0
 	expect_counter atomics_served -eq "$(counter atomics_sent)"
 }
 
@@ -171,6 +238,7 @@ job_ends_with() {
 	local status=0
 
 	wait "$2" || status=$?
+	packets_before=$packets_at_start
 	tee output <"$3"
 	((status == $1)) || die "the job ended with status $status, not $1"
 }

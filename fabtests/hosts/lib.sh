@@ -140,6 +140,7 @@ job_ends() {
 	patience=600 await has_ended "$1"
 	wait "${jobs[$1]}" || status=$?
 	unset "jobs[$1]"
+	packets_before=${packets_at_start:?}
 	echo "The job $1 ended with status $status:"
 	sed '/^libfabric:.*::core:core:/d' "$1.log" | tee output
 	[[ $status == "$2" || ($2 == failure && $status != 0) ]] || die "it should have been $2"

@@ -5,10 +5,11 @@
 # in_guest FOLDER COMMAND... becomes a guest that works in the folder, and uses
 # the installed provider. Each process would spend its start on the verbs
 # provider's search through 1,024 GIDs, unless that is given an interface.
+# Guests are there to run verbs, so neighbours go through the device too.
 in_guest() {
 	mkdir -p "$1" && cd "$1" || exit
 	use_provider
-	FI_VERBS_IFACE=rdma0 exec "$source_dir/scripts/rxe-run" "${@:2}"
+	FI_RDMASTOR_SHM=0 FI_VERBS_IFACE=rdma0 exec "$source_dir/scripts/rxe-run" "${@:2}"
 }
 
 # count_in_guest VARIANT FOLDER COMMAND... runs a guest that counts, with that
