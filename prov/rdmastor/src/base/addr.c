@@ -4,12 +4,14 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
+#include <ifaddrs.h>
 #include <limits.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os.h"
 #include "base/table.h"
 
 static const uint8_t *host_bytes(const union rs_addr *addr, size_t *len)
@@ -251,6 +253,83 @@ bool rs_addr_is_link_local(const union rs_addr *addr)
 {
 	return addr->sa.sa_family == AF_INET6 &&
 	       IN6_IS_ADDR_LINKLOCAL(&addr->in6.sin6_addr);
+}
+
+/* bind() would be quicker, but ip_nonlocal_bind makes it accept any address. */
+bool rs_addr_is_local(const union rs_addr *addr)
+{
+	struct ifaddrs *all;
+	union rs_addr own;
+	bool found = false;
+
+	if (rs_addr_is_loopback(addr))
+		return true;
+	if (getifaddrs(&all))
+		return false;
+	for (struct ifaddrs *at = all; at && !found; at = at->ifa_next)
+		found = !rs_addr_set(&own, at->ifa_addr, SIZE_MAX) &&
+			rs_addr_same_host(&own, addr);
+	freeifaddrs(all);
+	return found;
+}
+
+/*
+ * The bridges of containers and guests have the same address on every host.
+ * They lack the default route, and while they are unused, a carrier.
+ */
+static int rank_of(const struct ifaddrs *interface, const union rs_addr *addr,
+		   const char *default_name)
+{
+	if (!(interface->ifa_flags & IFF_UP) ||
+	    interface->ifa_flags & IFF_LOOPBACK || rs_addr_is_loopback(addr))
+		return 0;
+	return 1 + (strcmp(interface->ifa_name, default_name) ? 0 : 4) +
+	       (interface->ifa_flags & IFF_RUNNING ? 2 : 0) +
+	       !rs_addr_is_link_local(addr);
+}
+
+int rs_addr_of_host(union rs_addr *addr, sa_family_t family)
+{
+	char default_name[IF_NAMESIZE];
+	struct ifaddrs *all;
+	int best = 0;
+
+	*addr = (union rs_addr){ .in6.sin6_family = family };
+	if (family == AF_INET)
+		addr->in.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+	else
+		addr->in6.sin6_addr = in6addr_loopback;
+	if (getifaddrs(&all))
+		return -errno;
+	rs_default_interface(default_name);
+	for (struct ifaddrs *at = all; at; at = at->ifa_next) {
+		union rs_addr own;
+		int rank;
+
+		if (rs_addr_set(&own, at->ifa_addr, SIZE_MAX) ||
+		    own.sa.sa_family != family)
+			continue;
+		rank = rank_of(at, &own, default_name);
+		if (rank > best ||
+		    (rank && rank == best && rs_addr_compare(&own, addr) < 0)) {
+			*addr = own;
+			best = rank;
+		}
+	}
+	freeifaddrs(all);
+	return 0;
+}
+
+bool rs_addr_replace_local(union rs_addr *addr, const union rs_addr *own)
+{
+	uint16_t port = rs_addr_port(addr);
+
+	if (addr->sa.sa_family != own->sa.sa_family ||
+	    (!rs_addr_same_host(addr, own) && !rs_addr_is_local(addr)))
+		return false;
+	*addr = *own;
+	rs_addr_set_port(addr, port);
+	return true;
 }
 
 static int compare_hosts(const union rs_addr *a, const union rs_addr *b)

@@ -50,6 +50,19 @@ bool rs_addr_is_any(const union rs_addr *addr);
 bool rs_addr_is_loopback(const union rs_addr *addr);
 bool rs_addr_is_link_local(const union rs_addr *addr);
 
+/*
+ * Whether @addr is a loopback one, or on an interface of this network
+ * namespace. Unless it is the former, this lists the interfaces.
+ */
+bool rs_addr_is_local(const union rs_addr *addr);
+/*
+ * One address of this host, on which its processes agree, and which other hosts
+ * are unlikely to have too. It is the loopback one only if there is no other.
+ */
+int rs_addr_of_host(union rs_addr *addr, sa_family_t family);
+/* If @addr is local, gives it the host of @own. Returns whether it is. */
+bool rs_addr_replace_local(union rs_addr *addr, const union rs_addr *own);
+
 /* These ignore an IPv6 scope, which means something on one host only. */
 bool rs_addr_same_host(const union rs_addr *a, const union rs_addr *b);
 int rs_addr_compare(const union rs_addr *a, const union rs_addr *b);

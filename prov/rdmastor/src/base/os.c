@@ -5,6 +5,8 @@
 #include <linux/capability.h>
 #include <poll.h>
 #include <sched.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -107,4 +109,22 @@ int rs_memfd(const char *name)
 	if (fd >= 0)
 		close(fd);
 	return err;
+}
+
+/* The kernel lists routes by metric. */
+void rs_default_interface(char name[IF_NAMESIZE])
+{
+	FILE *routes = fopen("/proc/thread-self/net/route", "re");
+	char line[256], mask[9];
+
+	*name = '\0';
+	while (routes && fgets(line, sizeof(line), routes)) {
+		if (sscanf(line, "%15s %*s %*s %*s %*s %*s %*s %8s", name,
+			   mask) == 2 &&
+		    !strcmp(mask, "00000000"))
+			break;
+		*name = '\0';
+	}
+	if (routes)
+		fclose(routes);
 }

@@ -6,6 +6,7 @@
 #ifndef RS_BASE_OS_H
 #define RS_BASE_OS_H
 
+#include <net/if.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -52,5 +53,8 @@ size_t rs_memory_available(void);
 
 /* An empty file in memory, for the owner alone; or a negative error. */
 int rs_memfd(const char *name);
+
+/* The interface of the default IPv4 route, or "" if there is none. */
+void rs_default_interface(char name[IF_NAMESIZE]);
 
 #endif

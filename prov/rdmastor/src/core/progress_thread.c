@@ -18,7 +18,7 @@
 
 static void unwatch_rail(struct rs_domain *domain, struct rs_rail *rail)
 {
-	if (!rail->is_gone)
+	if (rs_rail_has_device(rail) && !rail->is_gone)
 		rs_thread_unwatch(domain->thread, rs_device_fd(&rail->device));
 	rail->is_gone = true;
 }
@@ -191,7 +191,7 @@ int rs_progress_thread_start(struct rs_domain *domain)
 	int err = rs_thread_start(&domain->thread, run, domain);
 	cpu_set_t cpus;
 
-	if (err)
+	if (err || !rs_rail_has_device(rail))
 		return err;
 	if (rs_topology_near_cpus(&rail->device.locality, &cpus))
 		rs_thread_set_affinity(domain->thread, &cpus);

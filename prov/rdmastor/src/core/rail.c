@@ -49,8 +49,11 @@ int rs_rail_open(struct rs_rail *rail, const char *device_name,
 		 const union rs_addr *addr, const struct rs_options *options,
 		 struct rs_mutex *shared)
 {
-	int err = rs_device_open(&rail->device, device_name);
+	int err;
 
+	if (options->shm && !strcmp(device_name, RS_SHM_DOMAIN))
+		return rs_pools_open(&rail->pools, NULL, options, shared, addr);
+	err = rs_device_open(&rail->device, device_name);
 	if (err) {
 		rs_alert(
 			"cannot open RDMA device %s (%s): check \"ibv_devinfo\", \"ulimit -n\" and access to /dev/infiniband\n",
@@ -69,5 +72,6 @@ int rs_rail_open(struct rs_rail *rail, const char *device_name,
 void rs_rail_close(struct rs_rail *rail)
 {
 	rs_pools_close(&rail->pools);
-	rs_device_close(&rail->device);
+	if (rs_rail_has_device(rail))
+		rs_device_close(&rail->device);
 }

@@ -29,6 +29,16 @@ static inline bool rs_rail_has_device(const struct rs_rail *rail)
 	return rail->pools.device;
 }
 
+static inline const char *rs_rail_name(const struct rs_rail *rail)
+{
+	return rs_rail_has_device(rail) ? rs_device_name(&rail->device) :
+					  RS_SHM_DOMAIN;
+}
+
+/* Part of every error that the lack of a device causes. */
+#define RS_NO_DEVICE \
+	"no RDMA device found: load its driver and install ibverbs-providers, or make a Soft-RoCE one with \"rdma link add\""
+
 /* Whether a device can serve @options. Logs the cause and the remedy if not. */
 bool rs_rail_suits(const struct rs_options *options, const char *device_name,
 		   const struct rs_device_limits *limits);

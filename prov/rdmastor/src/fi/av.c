@@ -181,9 +181,12 @@ static int insert_one(struct rs_fi_av *av, const union rs_addr *name,
 	return 0;
 }
 
-/* Prefers an address routed from @own, then one routed from any RDMA port. */
+/*
+ * Prefers an address routed from the domain's own, then one routed from any
+ * RDMA port. With no device, only this host's can be reached.
+ */
 static const union rs_addr *choose(const struct rs_addrs *addrs,
-				   const union rs_addr *own)
+				   const struct rs_fi_domain *domain)
 {
 	const union rs_addr *routed = NULL;
 
@@ -191,9 +194,14 @@ static const union rs_addr *choose(const struct rs_addrs *addrs,
 		const union rs_addr *addr = &addrs->at[i];
 		union rs_addr source;
 
+		if (!rs_rail_has_device(&domain->core.rail)) {
+			if (rs_addr_is_local(addr))
+				return addr;
+			continue;
+		}
 		if (rs_ports_source_for(addr, &source))
 			continue;
-		if (rs_addr_same_host(&source, own))
+		if (rs_addr_same_host(&source, &domain->addr))
 			return addr;
 		if (!routed)
 			routed = addr;
@@ -212,9 +220,10 @@ struct names {
 
 /* A name that is invalid or does not resolve comes back with no family. */
 static union rs_addr get_name(const struct names *names, size_t index,
-			      const union rs_addr *own)
+			      const struct rs_fi_domain *domain)
 {
-	size_t stride = rs_addr_size(own->sa.sa_family);
+	sa_family_t family = domain->addr.sa.sa_family;
+	size_t stride = rs_addr_size(family);
 	union rs_addr name = { 0 };
 	struct rs_addrs addrs;
 
@@ -222,13 +231,12 @@ static union rs_addr get_name(const struct names *names, size_t index,
 		rs_addr_set(&name, names->array + index * stride, stride);
 	else if (rs_addr_resolve_nth(&addrs, names->node,
 				     index / names->services, names->service,
-				     index % names->services,
-				     own->sa.sa_family))
+				     index % names->services, family))
 		rs_warn("cannot resolve address %zu from node \"%s\" and its service\n",
 			index, names->node);
 	else
-		name = *choose(&addrs, own);
-	rs_ports_replace_loopback(&name);
+		name = *choose(&addrs, domain);
+	rs_fi_domain_canonicalize(domain, &name);
 	return name;
 }
 
@@ -262,7 +270,7 @@ static int insert(struct rs_fi_av *av, const struct names *names,
 	}
 
 	for (size_t i = 0; i < names->count; i++) {
-		union rs_addr name = get_name(names, i, &av->domain->addr);
+		union rs_addr name = get_name(names, i, av->domain);
 		fi_addr_t addr = FI_ADDR_NOTAVAIL;
 		int err;
 

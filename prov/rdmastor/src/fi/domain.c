@@ -28,6 +28,15 @@ void rs_fi_domain_expect_peers(struct rs_fi_domain *domain, size_t peers)
 		options->srq = false;
 }
 
+void rs_fi_domain_canonicalize(const struct rs_fi_domain *domain,
+			       union rs_addr *addr)
+{
+	if (rs_rail_has_device(&domain->core.rail))
+		rs_ports_replace_loopback(addr);
+	else
+		rs_addr_replace_local(addr, &domain->addr);
+}
+
 static int domain_close(struct fid *fid)
 {
 	struct rs_fi_domain *domain = rs_fi_object(fid, domain);
@@ -85,13 +94,14 @@ static struct fi_ops_domain domain_ops = {
 
 /*
  * A server's fi_info may name no host. Then use the device's address on the
- * fabric's subnet, or else its first.
+ * fabric's subnet, or else its first. With no device, always use the host's.
  */
 static bool find_address(const struct fi_info *info, union rs_addr *addr)
 {
 	sa_family_t family = info->addr_format == FI_SOCKADDR_IN6 ? AF_INET6 :
 								    AF_INET;
 	const char *subnet = info->fabric_attr ? info->fabric_attr->name : NULL;
+	bool is_shm = !strcmp(info->domain_attr->name, RS_SHM_DOMAIN);
 	struct rs_port *ports;
 	bool found = false;
 	int count;
@@ -99,11 +109,14 @@ static bool find_address(const struct fi_info *info, union rs_addr *addr)
 	if (info->src_addr) {
 		if (rs_addr_set(addr, info->src_addr, info->src_addrlen))
 			return false;
-		rs_ports_replace_loopback(addr);
-		if (!rs_addr_is_any(addr))
+		if (!is_shm)
+			rs_ports_replace_loopback(addr);
+		if (!is_shm && !rs_addr_is_any(addr))
 			return true;
 		family = addr->sa.sa_family;
 	}
+	if (is_shm)
+		return !rs_addr_of_host(addr, family);
 	count = rs_ports_list(&ports, RS_REACH_NONE);
 	for (int i = count - 1; i >= 0; i--) {
 		if (ports[i].addr.sa.sa_family != family ||

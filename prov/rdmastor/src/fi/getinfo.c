@@ -4,6 +4,10 @@
  *
  * A host name may have several addresses. They are tried in turn, and only the
  * first that yields an entry is used, so that a server and its clients agree.
+ *
+ * A node with no RDMA device has a stand-in port for each address family, which
+ * leads to RS_SHM_DOMAIN. That cannot leave the node, so it is offered only to
+ * those who have named this provider.
  */
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,6 +17,9 @@
 
 /* libfabric sets this when a utility provider looks for a core one to wrap. */
 #define CORE_PROVIDER_ONLY (UINT64_C(1) << 59)
+
+/* Nominal: each endpoint takes a port number. */
+#define SHM_MAX_ENDPOINTS 65535
 
 /* Addresses that were not given have no family. */
 struct addr_pair {
@@ -38,6 +45,8 @@ struct request {
 	bool is_verbose;
 	char reason[384];
 	bool lacks_port;
+	/* The ports are stand-ins. */
+	bool lacks_device;
 };
 
 /* Only the first reason is kept, and it is logged if nothing is found. */
@@ -62,9 +71,30 @@ static int refuse_excess(struct request *request, struct rs_fi_excess excess)
 		excess.name, excess.asked, excess.max);
 }
 
+/* A '^' at the start of @list negates all of it. */
 static bool names_us(const char *list)
 {
-	return list && list[0] != '^' && strcasestr(list, rs_provider.name);
+	size_t ours = strlen(rs_provider.name);
+
+	if (!list || *list == '^')
+		return false;
+	while (*(list += strspn(list, ",; "))) {
+		size_t len = strcspn(list, ",; ");
+
+		if (len == ours && !strncasecmp(list, rs_provider.name, len))
+			return true;
+		list += len;
+	}
+	return false;
+}
+
+/* Open MPI lists every provider, and then applies these parameters itself. */
+static bool open_mpi_names_us(void)
+{
+	return getenv("OMPI_COMM_WORLD_SIZE") &&
+	       (names_us(getenv("OMPI_MCA_opal_common_ofi_provider_include")) ||
+		names_us(getenv("OMPI_MCA_mtl_ofi_provider_include")) ||
+		names_us(getenv("OMPI_MCA_btl_ofi_provider_include")));
 }
 
 static bool has_host(const union rs_addr *addr)
@@ -101,7 +131,7 @@ static bool port_suits(struct request *request, const struct rs_port *port)
 	    (has_host(&addrs->source) && !is_at(port, &addrs->source)))
 		return false;
 	if (request->domain &&
-	    name_differs(rs_device_name(&request->domain->core.rail.device),
+	    name_differs(rs_rail_name(&request->domain->core.rail),
 			 port->device))
 		return false;
 	if (name_differs(hints->domain_attr->name, port->device) ||
@@ -177,6 +207,11 @@ static void explain_no_port(struct request *request)
 
 	if (*request->reason)
 		return;
+	if (request->lacks_device) {
+		refuse(request,
+		       "the hints ask for another domain, fabric or address family than that of shared memory, and " RS_NO_DEVICE);
+		return;
+	}
 	request->lacks_port = true;
 	if (has_host(&addrs->source))
 		refuse(request,
@@ -214,7 +249,8 @@ static size_t choose_ports(struct request *request,
 			   const struct rs_port **chosen)
 {
 	const struct addr_pair *addrs = &request->addrs;
-	bool by_route = addrs->dest.sa.sa_family && !has_host(&addrs->source);
+	bool by_route = addrs->dest.sa.sa_family && !has_host(&addrs->source) &&
+			!request->lacks_device;
 	bool any_suits = false;
 	union rs_addr routed;
 	size_t count = 0;
@@ -234,7 +270,8 @@ static size_t choose_ports(struct request *request,
 		    !port_suits(request, port))
 			continue;
 		any_suits = true;
-		if (!rs_rail_suits(&request->options, port->device,
+		if (!request->lacks_device &&
+		    !rs_rail_suits(&request->options, port->device,
 				   &port->limits))
 			continue;
 		for (count++; is_first && at; at--)
@@ -246,6 +283,22 @@ static size_t choose_ports(struct request *request,
 	return count;
 }
 
+/* Gives an address of this host the form that its endpoints' names have. */
+static int canonicalize(struct request *request, union rs_addr *addr)
+{
+	if (!request->lacks_device) {
+		rs_ports_replace_loopback(addr);
+		return 0;
+	}
+	if (!has_host(addr))
+		return 0;
+	for (size_t i = 0; i < request->port_count; i++)
+		if (rs_addr_replace_local(addr, &request->ports[i].addr))
+			return 0;
+	return refuse(request, "%s is on another host, and " RS_NO_DEVICE,
+		      rs_addr_format_host(addr).text);
+}
+
 /* Lists the entries for the addresses in @request->addrs. */
 static int list_infos(struct request *request, struct fi_info **list)
 {
@@ -253,16 +306,16 @@ static int list_infos(struct request *request, struct fi_info **list)
 					       sizeof(struct rs_port *));
 	struct addr_pair *addrs = &request->addrs;
 	struct fi_info **tail = list;
-	size_t count;
+	size_t count = 0;
 	int err;
 
 	if (!chosen)
 		return -FI_ENOMEM;
 	if (rs_addr_is_loopback(&addrs->source))
 		addrs->loopback = addrs->source;
-	rs_ports_replace_loopback(&addrs->source);
-	rs_ports_replace_loopback(&addrs->dest);
-	count = choose_ports(request, chosen);
+	if (!canonicalize(request, &addrs->source) &&
+	    !canonicalize(request, &addrs->dest))
+		count = choose_ports(request, chosen);
 	err = count ? 0 : -FI_ENODATA;
 	for (enum rs_ep_type type = RS_EP_RDM; type <= RS_EP_RAW; type++) {
 		for (size_t i = 0;
@@ -409,6 +462,43 @@ static int take_hints(struct request *request)
 	return take_open_objects(request);
 }
 
+/* Returns as rs_ports_list() does. */
+static int list_stand_ins(struct request *request)
+{
+	static const sa_family_t families[] = { AF_INET, AF_INET6 };
+
+	if (request->types & 1U << RS_EP_RAW)
+		return refuse(request, RS_NO_DEVICE);
+	if (!request->options.shm)
+		return refuse(
+			request,
+			"FI_RDMASTOR_SHM=0 turns shared memory off, and " RS_NO_DEVICE);
+	if (!request->is_verbose && !request->domain && !open_mpi_names_us())
+		return refuse(
+			request, RS_NO_DEVICE
+			"; or, to stay within this node, set FI_PROVIDER=rdmastor");
+
+	request->lacks_device = true;
+	request->ports = calloc(RS_ARRAY_SIZE(families),
+				sizeof(*request->ports));
+	if (!request->ports)
+		return -FI_ENOMEM;
+	for (size_t i = 0; i < RS_ARRAY_SIZE(families); i++) {
+		struct rs_port *port = &request->ports[i];
+		int err;
+
+		*port = (struct rs_port){ .device = RS_SHM_DOMAIN,
+					  .subnet = { RS_SHM_DOMAIN },
+					  .limits.queue_pairs =
+						  SHM_MAX_ENDPOINTS };
+		err = rs_addr_of_host(&port->addr, families[i]);
+		if (err)
+			return err;
+	}
+	rs_info("there is no RDMA device, so only this node can be reached\n");
+	return RS_ARRAY_SIZE(families);
+}
+
 static int getinfo(struct request *request, uint32_t version, const char *node,
 		   const char *service, uint64_t flags, struct fi_info **list)
 {
@@ -424,12 +514,10 @@ static int getinfo(struct request *request, uint32_t version, const char *node,
 			"the application asks for an API older than 1.5: pass a later version to fi_getinfo");
 	if (rs_options_load(&request->options))
 		return -FI_ENODATA;
-	if (!rs_ports_any_device())
-		return refuse(
-			request,
-			"no RDMA device found: load its driver and install ibverbs-providers, or make a Soft-RoCE one with \"rdma link add\"");
-	count = rs_ports_list(&request->ports,
-			      (enum rs_reach)request->options.nearest);
+	count = rs_ports_any_device() ?
+			rs_ports_list(&request->ports,
+				      (enum rs_reach)request->options.nearest) :
+			list_stand_ins(request);
 	if (count < 0)
 		return count;
 	request->port_count = (size_t)count;

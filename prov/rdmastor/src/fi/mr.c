@@ -46,9 +46,13 @@ int rs_fi_explain_reg_error(const struct rs_fi_domain *domain, int err)
 	else if (err == -ENOMEM)
 		rs_alert(
 			"cannot register memory: %s or the machine has no room for it; register less at a time\n",
-			rs_device_name(pools->device));
+			rs_rail_name(&domain->core.rail));
 	else if (err == -EFAULT)
 		rs_warn("cannot register memory that is unmapped, cannot be pinned, or is read-only and to be written\n");
+	else if (!pools->device && (err == -ENOENT || err == -EMFILE))
+		rs_alert(
+			"cannot register memory, since /proc/self/maps cannot be opened: %s\n",
+			fi_strerror(-err));
 	return err;
 }
 

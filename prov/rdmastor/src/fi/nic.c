@@ -85,6 +85,13 @@ static struct fi_ops nic_ops = {
 	RS_UNSUPPORTED(fi_ops, ops_set),
 };
 
+static char *network_type(const struct rs_port *port)
+{
+	if (!port->number)
+		return "Shared memory";
+	return port->ethernet ? "Ethernet" : "InfiniBand";
+}
+
 struct fid_nic *rs_fi_nic_create(const struct rs_port *port)
 {
 	struct nic *nic = calloc(1, sizeof(*nic));
@@ -111,7 +118,7 @@ struct fid_nic *rs_fi_nic_create(const struct rs_port *port)
 		.mtu = port->mtu,
 		.speed = port->bits_per_second,
 		.state = FI_LINK_UP,
-		.network_type = port->ethernet ? "Ethernet" : "InfiniBand",
+		.network_type = network_type(port),
 	};
 	nic->fid = (struct fid_nic){ .fid = { FI_CLASS_NIC, NULL, &nic_ops },
 				     .device_attr = &nic->device,

@@ -202,6 +202,12 @@ int rs_fi_domain_ops_open(struct fid *domain, const char *name, uint64_t flags,
 struct rs_fi_domain *rs_fi_domain_use(struct fid_domain *fid);
 /* Sizes the SRQs for this many peers, unless a worker exists already. */
 void rs_fi_domain_expect_peers(struct rs_fi_domain *domain, size_t peers);
+/*
+ * Gives @addr the host by which the domain's neighbours are named, if it is a
+ * loopback one; or with no device, any of this host's.
+ */
+void rs_fi_domain_canonicalize(const struct rs_fi_domain *domain,
+			       union rs_addr *addr);
 
 /* mr.c */
 /* Translates to RS_ACCESS_REMOTE_* bits. */

@@ -11,6 +11,7 @@ struct rs_port {
 	union rs_addr mask;
 	struct rs_addr_text subnet;
 	char device[RS_DEVICE_NAME_MAX];
+	/* From 1; or 0 for the stand-in that a node with no device offers. */
 	uint8_t number;
 	struct rs_locality locality;
 	char firmware[64];

@@ -17,7 +17,8 @@ void rs_mr_cache_init(struct rs_mr_pools *pools)
 
 	rs_list_init(&cache->idle);
 	rs_pool_init(&cache->allocator, sizeof(struct rs_mr_entry));
-	cache->monitored = pools->options->mr_cache_size && rs_monitor_start();
+	cache->monitored = pools->device && pools->options->mr_cache_size &&
+			   rs_monitor_start();
 	if (cache->monitored)
 		cache->cursor = rs_monitor_cursor();
 }
@@ -152,6 +153,8 @@ int rs_pools_register(struct rs_mr_pools *pools, struct rs_range range,
 {
 	int err;
 
+	if (!pools->device)
+		return -ENODEV;
 	do {
 		err = rs_mr_register(pools->device, (void *)range.start,
 				     rs_range_len(range), iova, access, mr);

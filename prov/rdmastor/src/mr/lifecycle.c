@@ -10,6 +10,25 @@
 
 #define REPAIR_PERIOD (1000 * RS_MSEC)
 
+static int open_on_device(struct rs_mr_pools *pools, const union rs_addr *addr)
+{
+	int err;
+
+	pools->node = rs_topology_near_node(&pools->device->locality);
+	pools->limit = rs_memlock_limit();
+	err = rs_pools_alloc_mr(pools, pools->page_size, RS_MR_ZERO_BASED,
+				IBV_ACCESS_REMOTE_READ, &pools->flush_page);
+	if (err) {
+		rs_alert(
+			"cannot pin a single page on %s: raise RLIMIT_MEMLOCK with \"ulimit -l\"\n",
+			rs_device_name(pools->device));
+		return err;
+	}
+	pools->buffer_bytes = pools->page_size;
+	rs_mw_pools_open(pools, addr);
+	return 0;
+}
+
 int rs_pools_open(struct rs_mr_pools *pools, struct rs_device *device,
 		  const struct rs_options *options, struct rs_mutex *shared,
 		  const union rs_addr *addr)
@@ -20,22 +39,16 @@ int rs_pools_open(struct rs_mr_pools *pools, struct rs_device *device,
 	pools->options = options;
 	rs_lock_init(&pools->lock, shared);
 	pools->page_size = (size_t)sysconf(_SC_PAGESIZE);
-	pools->node = rs_topology_near_node(&device->locality);
-	pools->limit = rs_memlock_limit();
+	pools->node = RS_NO_NODE;
+	pools->limit = SIZE_MAX;
 	if (rs_table_init(&pools->device_keys) ||
 	    rs_table_init(&pools->chosen_keys))
 		goto fail;
 	rs_mr_cache_init(pools);
-	err = rs_pools_alloc_mr(pools, pools->page_size, RS_MR_ZERO_BASED,
-				IBV_ACCESS_REMOTE_READ, &pools->flush_page);
-	if (err) {
-		rs_alert(
-			"cannot pin a single page on %s: raise RLIMIT_MEMLOCK with \"ulimit -l\"\n",
-			rs_device_name(device));
+	if (!device)
+		pools->last_key = (uint32_t)rs_random();
+	else if ((err = open_on_device(pools, addr)))
 		goto fail;
-	}
-	pools->buffer_bytes = pools->page_size;
-	rs_mw_pools_open(pools, addr);
 	return 0;
 
 fail:
@@ -51,7 +64,8 @@ void rs_pools_close(struct rs_mr_pools *pools)
 	rs_quarantine_destroy(&pools->quarantine);
 	rs_table_destroy(&pools->device_keys);
 	rs_table_destroy(&pools->chosen_keys);
-	rs_pools_free_mr(pools->flush_page);
+	if (pools->flush_page)
+		rs_pools_free_mr(pools->flush_page);
 }
 
 void rs_pools_maintain(struct rs_mr_pools *pools)

@@ -34,6 +34,7 @@ struct vma_query {
 };
 
 #define VMA_QUERY _IOWR('f', 17, struct vma_query)
+#define VMA_READABLE 0x1
 #define VMA_WRITABLE 0x2
 #define VMA_SHARED 0x8
 #define VMA_COVERING_OR_NEXT 0x10
@@ -42,7 +43,7 @@ struct vma_query {
 #define LINE_HEAD 128
 
 struct walk {
-	/* One of the two is negative. */
+	/* The text is read only if the first is negative. */
 	int query_fd, text_fd;
 	struct rs_vma latest;
 	size_t next, len;
@@ -77,6 +78,7 @@ static int ask_kernel(int fd, uintptr_t addr, struct rs_vma *vma)
 	vma->traits =
 		traits_of(query.flags & VMA_WRITABLE, query.flags & VMA_SHARED,
 			  query.inode || query.dev_major || query.dev_minor);
+	vma->is_readable = query.flags & VMA_READABLE;
 	vma->is_hugetlb = query.page_size > (uint64_t)getpagesize();
 	return 0;
 }
@@ -127,6 +129,7 @@ static int parse_line(const char *line, struct rs_vma *vma)
 		return -EIO;
 	has_file = strncmp(device, no_file, strlen(no_file)) != 0;
 	vma->traits = traits_of(rights[2] == 'w', rights[4] == 's', has_file);
+	vma->is_readable = rights[1] == 'r';
 	vma->is_hugetlb = strstr(device, " /anon_hugepage");
 	return 0;
 }
@@ -201,12 +204,38 @@ int rs_maps_next(uintptr_t addr, struct rs_vma *vma)
 	return err;
 }
 
-bool rs_maps_open(void)
+static bool answers_queries(int fd)
 {
 	struct rs_vma vma;
+
+	return !ask_kernel(fd, (uintptr_t)&query_fd, &vma);
+}
+
+int rs_maps_check(struct rs_range range, bool writes)
+{
+	struct walk walk;
+	const struct rs_vma *vma = &walk.latest;
+	int err = begin_walk(&walk);
+
+	/* Without a monitor, nothing has called rs_maps_open(). */
+	if (walk.text_fd >= 0 && answers_queries(walk.text_fd))
+		walk.query_fd = walk.text_fd;
+	for (uintptr_t at = range.start; !err && at < range.end;
+	     at = vma->range.end) {
+		err = walk_to(&walk, at);
+		if (!err && (vma->range.start > at || !vma->is_readable ||
+			     (writes && !(vma->traits & RS_MAPS_WRITABLE))))
+			err = -EFAULT;
+	}
+	end_walk(&walk);
+	return err;
+}
+
+bool rs_maps_open(void)
+{
 	int fd = open_maps();
 
-	if (fd >= 0 && ask_kernel(fd, (uintptr_t)&query_fd, &vma)) {
+	if (fd >= 0 && !answers_queries(fd)) {
 		close(fd);
 		fd = -1;
 	}

@@ -15,6 +15,7 @@ enum rs_maps_trait {
 struct rs_vma {
 	struct rs_range range;
 	unsigned int traits;
+	bool is_readable;
 	/* Before Linux 6.11, only MAP_HUGETLB memory is known as such. */
 	bool is_hugetlb;
 };
@@ -33,6 +34,8 @@ struct rs_maps_span {
 int rs_maps_query(struct rs_range range, struct rs_maps_span *span);
 /* The same for the first VMA that ends above @addr; -EFAULT if none does. */
 int rs_maps_next(uintptr_t addr, struct rs_vma *vma);
+/* -EFAULT unless all of @range can be read, and with @writes, written. */
+int rs_maps_check(struct rs_range range, bool writes);
 
 /*
  * Keeps a descriptor for PROCMAP_QUERY, and returns whether the kernel has

@@ -11,6 +11,9 @@
  * Buffers that only add speed stop at half of it. MRs for transfers stop at
  * half of what the buffers have left: the "transfer budget". A transfer that is
  * refused an MR is copied through the buffers, so none ever waits for one.
+ *
+ * On a node with no device, only our own CPU serves peers. Nothing is pinned
+ * then, there are no MRs or MWs, and an rkey is just an entry in a table.
  */
 #ifndef RS_MR_POOLS_H
 #define RS_MR_POOLS_H
@@ -30,6 +33,7 @@
 #define RS_MAX_MR_SIZE (64 * RS_MIB)
 
 struct rs_mr_pools {
+	/* NULL if there is none. */
 	struct rs_device *device;
 	const struct rs_options *options;
 	/* Callers hold it, except for inline functions and buffers.h. */
@@ -59,6 +63,8 @@ struct rs_mr_pools {
 	struct rs_table chosen_keys;
 	/* The application chooses its keys, and their addresses are offsets. */
 	bool has_chosen_keys;
+	/* With no device, the rkey that was given out last. */
+	uint32_t last_key;
 	uint64_t writes_counted;
 	/* Zeros at address 0. Peers READ it to flush their earlier WRITEs. */
 	struct ibv_mr *flush_page;
@@ -103,7 +109,8 @@ static inline void rs_pools_place(const struct rs_mr_pools *pools,
 
 static inline bool rs_pools_allow_mw2(const struct rs_mr_pools *pools)
 {
-	return pools->options->window_type && pools->device->limits.has_type_2;
+	return pools->options->window_type && pools->device &&
+	       pools->device->limits.has_type_2;
 }
 
 /* Periodic work: drops stale and surplus MRs, and replaces lost MWs. */

@@ -49,7 +49,19 @@ static int publish_table(struct rs_mr_pools *pools, struct rs_region *region)
 		return err;
 	}
 	region->table = &region->rkeys[region->count];
-	region->key = (uint64_t)region->count << 32 | region->table->key;
+	return 0;
+}
+
+static int open_scattered_key(struct rs_mr_pools *pools,
+			      struct rs_region *region)
+{
+	int err = pools->device ? publish_table(pools, region) : 0;
+
+	if (err)
+		return err;
+	region->key = (uint64_t)region->count << 32 |
+		      (region->table ? region->table->key :
+				       rs_rkey_table_new_key(pools));
 	rs_rkey_table_add(&region->entry, &pools->device_keys, region->key,
 			  region->rkeys, region->count);
 	return 0;
@@ -102,7 +114,7 @@ int rs_region_open(struct rs_mr_pools *pools, struct rs_region *region,
 	err = rs_rkeys_open(pools, region->rkeys, runs, count, access);
 	region->key = region->rkeys[0].key;
 	if (!err && count > 1 && !pools->has_chosen_keys)
-		err = publish_table(pools, region);
+		err = open_scattered_key(pools, region);
 	if (err)
 		rs_region_close(pools, region);
 	/* Without an MW the MR is the rkey, which must end with the region. */

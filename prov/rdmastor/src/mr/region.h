@@ -4,7 +4,8 @@
  *
  * A contiguous range gets one rkey, which is its key. Scattered pieces get an
  * rkey each, and a "piece table" of those, which peers READ. The key is then
- * the table's rkey, with the number of pieces in its upper 32 bits.
+ * the table's rkey, with the number of pieces in its upper 32 bits. With no
+ * device the key has that form too, but there is no table: peers ask instead.
  */
 #ifndef RS_MR_REGION_H
 #define RS_MR_REGION_H

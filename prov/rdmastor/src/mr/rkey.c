@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/os.h"
+#include "mr/maps.h"
 
 #define POLL_BATCH 16
 #define STUCK_MSEC 5000
@@ -64,13 +65,31 @@ static int open_on_mr(struct rs_mr_pools *pools, struct rs_rkey *rkey)
 	return 0;
 }
 
+/* Our CPU will copy for peers, and would crash where a device fails to pin. */
+static int open_without_device(struct rs_mr_pools *pools, struct rs_rkey *rkey)
+{
+	const struct rs_range *area = rs_range_find(&pools->cache.areas,
+						    rkey->range);
+
+	if (!area || !rs_range_covers(*area, rkey->range))
+		rkey->err = rs_maps_check(
+			rkey->range, rkey->access & IBV_ACCESS_REMOTE_WRITE);
+	if (rkey->err)
+		return rkey->err;
+	rkey->key = rs_rkey_table_new_key(pools);
+	rkey->state = RS_RKEY_OPEN;
+	pools->counters.region_grants++;
+	return 0;
+}
+
 /* The MW goes first: an MR cannot be deregistered while one is bound to it. */
 static void release(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 		    bool unbound)
 {
 	rs_assert(rkey->state != RS_RKEY_DEAD);
 	if (!rkey->mw) {
-		rs_quarantine_add(&pools->quarantine, *mr_of(rkey));
+		if (pools->device)
+			rs_quarantine_add(&pools->quarantine, *mr_of(rkey));
 		*mr_of(rkey) = NULL;
 	} else if (unbound) {
 		rs_mw_put(pools, rkey->mw);
@@ -206,7 +225,10 @@ int rs_rkey_open(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 				  .range = range,
 				  .access = access,
 				  .bind_done = rkey->bind_done };
-	return open_on_mw(pools, rkey) ? 0 : open_on_mr(pools, rkey);
+	if (open_on_mw(pools, rkey))
+		return 0;
+	return pools->device ? open_on_mr(pools, rkey) :
+			       open_without_device(pools, rkey);
 }
 
 int rs_rkey_open_mw2(struct rs_mr_pools *pools, struct rs_rkey *rkey,

@@ -10,6 +10,7 @@
  *   type 1 MW:  DEAD > AWAITS_BIND > OPEN > AWAITS_UNBIND > DEAD
  *   type 2 MW:  DEAD > AWAITS_QP > AWAITS_BIND > OPEN > DEAD
  *   MR:         DEAD > OPEN > DEAD
+ *   no device:  DEAD > OPEN > DEAD
  *
  * Type 1 binds and unbinds run on the device's shared bind QP. Whoever polls
  * that only sorts the completions into each owner's rs_bind_done. An rkey thus

@@ -37,6 +37,15 @@ struct rs_rkey_entry *rs_rkey_lookup(const struct rs_mr_pools *pools,
 	return chosen ? chosen : rs_rkey_table_find(&pools->device_keys, key);
 }
 
+uint32_t rs_rkey_table_new_key(struct rs_mr_pools *pools)
+{
+	/* Odd, to visit every value; and no near miss of a key is another. */
+	do {
+		pools->last_key += UINT32_C(0x9e3779b9);
+	} while (!pools->last_key || rs_rkey_lookup(pools, pools->last_key));
+	return pools->last_key;
+}
+
 struct iovec rs_rkey_entry_at(const struct rs_rkey_entry *entry, uint64_t addr,
 			      unsigned int access)
 {

@@ -31,6 +31,9 @@ void rs_rkey_table_remove(struct rs_rkey_entry *entry);
 struct rs_rkey_entry *rs_rkey_table_find(const struct rs_table *table,
 					 uint64_t key);
 
+/* For pools with no device to choose one. It recurs after 2^32 others. */
+uint32_t rs_rkey_table_new_key(struct rs_mr_pools *pools);
+
 /* Searches both tables. */
 struct rs_rkey_entry *rs_rkey_lookup(const struct rs_mr_pools *pools,
 				     uint64_t key);

@@ -149,7 +149,7 @@ void rs_domain_dump(struct rs_domain *domain, uint64_t now)
 		record->memory.taken_at = now;
 		record->rank = snapshot->rank;
 		snprintf(record->device, sizeof(record->device), "%s",
-			 rs_device_name(&domain->rail.device));
+			 rs_rail_name(&domain->rail));
 	}
 	domain->has_changed = false;
 	record->taken_at = now;

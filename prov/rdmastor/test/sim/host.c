@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os.h"
 #include "sim/cm.h"
 
 struct host_address {
@@ -148,6 +149,11 @@ int getifaddrs(struct ifaddrs **list)
 	sim.counts.address_lists++;
 	*list = &entries->ifaddrs;
 	return 0;
+}
+
+void rs_default_interface(char name[IF_NAMESIZE])
+{
+	memcpy(name, "eth0", sizeof("eth0"));
 }
 
 void freeifaddrs(struct ifaddrs *list)
