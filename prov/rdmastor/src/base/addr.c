@@ -275,15 +275,17 @@ bool rs_addr_is_local(const union rs_addr *addr)
 
 /*
  * The bridges of containers and guests have the same address on every host.
- * They lack the default route, and while they are unused, a carrier.
+ * They lack the default route, and while they are unused, a carrier. Hosts
+ * behind a load balancer share an address too, on their loopback interfaces.
  */
 static int rank_of(const struct ifaddrs *interface, const union rs_addr *addr,
 		   const char *default_name)
 {
-	if (!(interface->ifa_flags & IFF_UP) ||
-	    interface->ifa_flags & IFF_LOOPBACK || rs_addr_is_loopback(addr))
+	if (!(interface->ifa_flags & IFF_UP) || rs_addr_is_loopback(addr))
 		return 0;
-	return 1 + (strcmp(interface->ifa_name, default_name) ? 0 : 4) +
+	if (interface->ifa_flags & IFF_LOOPBACK)
+		return 1;
+	return 2 + (strcmp(interface->ifa_name, default_name) ? 0 : 4) +
 	       (interface->ifa_flags & IFF_RUNNING ? 2 : 0) +
 	       !rs_addr_is_link_local(addr);
 }
