@@ -107,13 +107,16 @@ BED_TEST(absent, fi_getinfo_refuses_each_and_says_why, 1)
 {
 	refuse_what_no_endpoint_has(rdm);
 	refuse_what_no_endpoint_has(msg);
-	refuse_what_no_endpoint_has(raw);
-
 	REFUSED(rdm, ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT, "context");
+	CAP_REFUSED(msg, FI_SOURCE);
+	/* Without a device, raw endpoints are refused for that reason. */
+	if (!world_has_device())
+		return;
+
+	refuse_what_no_endpoint_has(raw);
 	REFUSED(raw, ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT, "context");
 	REFUSED(raw, ep_attr->type = FI_EP_RDM, "type");
 	REFUSED(raw, tx_attr->op_flags = FI_DELIVERY_COMPLETE, "op_flags");
-	CAP_REFUSED(msg, FI_SOURCE);
 	CAP_REFUSED(raw, FI_TAGGED);
 	CAP_REFUSED(raw, FI_ATOMIC);
 	CAP_REFUSED(raw, FI_MULTI_RECV);

@@ -70,6 +70,7 @@ static struct bed_node *open_watched(void)
 {
 	struct bed_node *node;
 
+	world_need_verbs("it watches the binding of MWs");
 	watching = true;
 	node = bed_open();
 	watching = false;

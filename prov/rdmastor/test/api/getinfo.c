@@ -496,6 +496,7 @@ BED_TEST(getinfo, settings_old_and_new_select_the_ports, 1)
 	};
 	struct fi_info *info = get_info(NULL, NULL, 0, NULL);
 
+	world_need_device("it selects among ports");
 	setenv("FI_PROVIDER", "rdmastor", 1);
 	unsetenv("FI_RDMASTOR_IFACE");
 	for (size_t i = 0; i < BED_COUNT(variables); i++) {

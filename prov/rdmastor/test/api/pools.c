@@ -181,6 +181,7 @@ static void cache_mr(void *buf, size_t len)
 						 FI_REMOTE_READ);
 	struct bed_op *read = bed_op();
 
+	world_need_verbs("the MR cache");
 	memset(buf, 0, len);
 	BED_POST(fi_read(owner->ep, buf, len, NULL, bed_addr(owner, peer),
 			 source->chunk.addr, source->chunk.key, read));

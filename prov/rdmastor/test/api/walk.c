@@ -285,6 +285,7 @@ BED_TEST(walk, connected_endpoints, 3)
 
 BED_TEST(walk, raw_endpoints, 1)
 {
+	world_need_verbs("raw endpoints");
 	walk_through(plain_hints(FI_EP_MSG, FI_PROTO_RDMA_CM_IB_RC));
 }
 

@@ -24,7 +24,8 @@ void bed_run_each_window_type(unsigned int seeds, void (*body)(int type))
 {
 	window_body = body;
 	for (; window_type < BED_COUNT(window_types); window_type++)
-		world_run(seeds, run_bed);
+		if (!window_type || world_has_device())
+			world_run(seeds, run_bed);
 }
 
 void bed_name_failed_window_type(void)

@@ -16,7 +16,8 @@ void bed_name_failed_window_type(void);
 
 /*
  * Defines a BED_TEST whose body runs with each window_type in turn. They share
- * a process, since loading libfabric takes longer than most tests.
+ * a process, since loading libfabric takes longer than most tests. With no
+ * device there is only type 0.
  */
 #define BED_WINDOW_TEST(suite, name, seeds)                                    \
 	static void suite##_##name##_windows(int window_type);                 \

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * Usage: PROGRAM [PATTERN] runs the tests whose SUITE/NAME matches, or all.
+ * RS_TEST_JOBS says how many may run at once.
  *
  * The programs that need a real kernel keep Criterion's tests and assertions,
  * but not its runner. That one executes the program afresh for each test, which
@@ -13,6 +14,7 @@
 #include <criterion/criterion.h>
 #include <criterion/stats.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -22,19 +24,30 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "bed/world.h"
+#include "bed/real.h"
 
 #define DEFAULT_TIMEOUT_SEC 300
+/* A supervisor exits with this plus the verdict, which nothing else does. */
+#define VERDICT_STATUS 100
 
 /* Test() and TestSuite() fill these sections. A program may have no suite. */
 extern struct criterion_test *__start_cr_tst[], *__stop_cr_tst[];
 extern struct criterion_suite *__start_cr_sts[] __attribute__((weak)),
 	*__stop_cr_sts[] __attribute__((weak));
 
+enum verdict {
+	FAILED,
+	PASSED,
+	OMITTED,
+	VERDICTS
+};
+
+struct runner_frames *runner_frames;
+
 static struct criterion_test_extra_data test_options, suite_options;
 static pid_t test_pid;
 /* Shared with the test's process, so that an early exit(0) is no pass. */
-static bool *has_returned;
+static enum verdict *verdict;
 
 /* The first report ends the test's process, with a status that is not 0. */
 __attribute__((visibility("default"))) const char *__tsan_default_options(void)
@@ -109,51 +122,110 @@ static void kill_overdue_test(int signal)
 	kill(test_pid, SIGKILL);
 }
 
-static bool passes(const struct criterion_test *test)
+static void *share(size_t len)
+{
+	void *shared = mmap(NULL, len, PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	cr_assert_neq(shared, MAP_FAILED);
+	return shared;
+}
+
+void runner_omit(const char *need, const char *why)
+{
+	dprintf(STDERR_FILENO, "[OMIT] %s needs %s: %s\n",
+		test_options.identifier_, need, why);
+	*verdict = OMITTED;
+	_exit(0);
+}
+
+static enum verdict supervise(const struct criterion_test *test)
 {
 	uint64_t start = world_msec();
 	int status = -1;
-	bool passed;
 
 	find_options(test);
-	*has_returned = false;
+	verdict = share(sizeof(*verdict));
 	test_pid = fork();
 	cr_assert_geq(test_pid, 0);
 	if (!test_pid) {
 		test_pid = getpid();
-		signal(SIGALRM, SIG_DFL);
+		world_enter();
 		test->test();
-		*has_returned = true;
+		*verdict = PASSED;
 		exit(0);
 	}
 	signal(SIGALRM, kill_overdue_test);
 	alarm((unsigned int)test_options.timeout);
 	waitpid(test_pid, &status, 0);
-	alarm(0);
 	if (WIFSIGNALED(status))
 		fprintf(stderr, "%s\n", strsignal(WTERMSIG(status)));
-	passed = !status && *has_returned;
-	fprintf(stderr, "[%s] %s (%.1f s)\n", passed ? "PASS" : "FAIL",
-		test->data->identifier_, (double)(world_msec() - start) / 1000);
-	return passed;
+	if (status)
+		*verdict = FAILED;
+	if (*verdict != OMITTED)
+		fprintf(stderr, "[%s] %s (%.1f s)\n",
+			*verdict == PASSED ? "PASS" : "FAIL",
+			test_options.identifier_,
+			(double)(world_msec() - start) / 1000);
+	return *verdict;
+}
+
+static void start(const struct criterion_test *test)
+{
+	pid_t supervisor = fork();
+
+	cr_assert_geq(supervisor, 0);
+	if (!supervisor)
+		_exit(VERDICT_STATUS + (int)supervise(test));
+}
+
+static enum verdict await_any(void)
+{
+	int status = 0;
+
+	cr_assert_gt(wait(&status), 0);
+	status = WIFEXITED(status) ? WEXITSTATUS(status) - VERDICT_STATUS : -1;
+	return status >= 0 && status < VERDICTS ? status : FAILED;
+}
+
+static unsigned long count_jobs(void)
+{
+	const char *text = getenv("RS_TEST_JOBS");
+	char *end = "";
+	long jobs = text ? strtol(text, &end, 10) : 1;
+
+	cr_assert(jobs > 0 && !*end, "RS_TEST_JOBS must be a number above 0");
+	return (unsigned long)jobs;
 }
 
 int main(int argc, char **argv)
 {
-	size_t tested = 0, passing = 0;
+	size_t jobs = count_jobs(), running = 0, counts[VERDICTS] = { 0 };
 
-	has_returned = mmap(NULL, sizeof(*has_returned), PROT_READ | PROT_WRITE,
-			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	cr_assert_neq(has_returned, MAP_FAILED);
+	world_check();
+	runner_frames = share(sizeof(*runner_frames));
 	for (struct criterion_test **test = __start_cr_tst;
 	     test < __stop_cr_tst; test++) {
 		if (argc > 1 &&
 		    fnmatch(argv[1], (*test)->data->identifier_, FNM_EXTMATCH))
 			continue;
-		tested++;
-		passing += passes(*test);
+		start(*test);
+		for (running++; running == jobs; running--)
+			counts[await_any()]++;
 	}
-	fprintf(stderr, "Tested: %zu | Passing: %zu | Failing: %zu\n", tested,
-		passing, tested - passing);
-	return !tested || passing < tested;
+	while (running--)
+		counts[await_any()]++;
+
+	if (runner_frames->all)
+		fprintf(stderr,
+			"Frames: %" PRIu64 " | Through shared memory: %" PRIu64
+			"\n",
+			runner_frames->all, runner_frames->shm);
+	fprintf(stderr,
+		"Tested: %zu | Passing: %zu | Failing: %zu | Omitted: %zu\n",
+		counts[PASSED] + counts[FAILED], counts[PASSED], counts[FAILED],
+		counts[OMITTED]);
+	cr_assert(argc > 1 || !world_over_shm() || runner_frames->shm,
+		  "no frame was counted in shared memory");
+	return !counts[PASSED] || counts[FAILED];
 }

@@ -2,6 +2,10 @@
 /*
  * What differs between the simulated fabric and a real device, for the tests
  * that run on both. A program links either world_sim.c or world_real.c.
+ *
+ * In the real world, RS_TEST_TRANSPORT says what carries the traffic: "verbs",
+ * which is the default, "shm", or "shm-copy", in which the kernel refuses
+ * process_vm_readv(). Only the guest's device is ever used.
  */
 #ifndef RS_BED_WORLD_H
 #define RS_BED_WORLD_H
@@ -42,6 +46,16 @@ void world_run(unsigned int seeds, void (*body)(void));
 		world_run(seeds, suite##_##name##_body); \
 	}                                                \
 	static void suite##_##name##_body(void)
+
+bool world_has_device(void);
+bool world_over_shm(void);
+
+/*
+ * Each ends the test, which then counts as omitted, unless the world has what
+ * it needs. @why says what the test is about.
+ */
+void world_need_device(const char *why);
+void world_need_verbs(const char *why);
 
 /* The host's addresses, as text. */
 const char *world_addr(void);

@@ -1,23 +1,88 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-#include "bed/world.h"
-
 #include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/os.h"
+#include "bed/real.h"
 
 #define SEEDS_PER_RUN 25
+
+static bool transport_is(const char *name)
+{
+	const char *chosen = getenv("RS_TEST_TRANSPORT");
+
+	return !strcmp(chosen ? chosen : "verbs", name);
+}
+
+bool world_has_device(void)
+{
+	return getenv("RXE_ADDR");
+}
+
+bool world_over_shm(void)
+{
+	return transport_is("shm") || world_refuses_cma();
+}
+
+bool world_refuses_cma(void)
+{
+	return transport_is("shm-copy");
+}
+
+void world_check(void)
+{
+	cr_assert(world_over_shm() || transport_is("verbs"),
+		  "RS_TEST_TRANSPORT must be verbs, shm or shm-copy");
+	cr_assert(world_over_shm() || world_has_device(),
+		  "use scripts/rxe-run, or set RS_TEST_TRANSPORT=shm");
+}
+
+static void choose_transport(void)
+{
+	setenv("FI_RDMASTOR_SHM", world_over_shm() ? "1" : "0", 1);
+}
+
+void world_enter(void)
+{
+	choose_transport();
+	if (world_refuses_cma())
+		sandbox_refuse_cma();
+	if (world_has_device())
+		return;
+	/* Only a program that names the provider gets the domain "shm". */
+	setenv("FI_PROVIDER", "rdmastor", 1);
+	sandbox_enter();
+}
 
 void world_run(unsigned int seeds, void (*body)(void))
 {
 	if (world_is_brief())
 		seeds = 1;
 	for (unsigned int seed = 1; seed <= seeds; seed += SEEDS_PER_RUN) {
+		choose_transport();
 		srandom(seed);
 		body();
 	}
+}
+
+void world_need_device(const char *why)
+{
+	if (!world_has_device())
+		runner_omit("a device", why);
+}
+
+void world_need_verbs(const char *why)
+{
+	if (world_over_shm())
+		runner_omit("verbs", why);
+}
+
+void world_need_shm(const char *why)
+{
+	if (!world_over_shm())
+		runner_omit("shared memory", why);
 }
 
 static const char *guest_variable(const char *name)
@@ -30,17 +95,20 @@ static const char *guest_variable(const char *name)
 
 const char *world_addr(void)
 {
-	return guest_variable("RXE_ADDR");
+	return world_has_device() ? guest_variable("RXE_ADDR") :
+				    sandbox_addr(AF_INET);
 }
 
 const char *world_addr6(void)
 {
-	return guest_variable("RXE_ADDR6");
+	return world_has_device() ? guest_variable("RXE_ADDR6") :
+				    sandbox_addr(AF_INET6);
 }
 
 const char *world_addr_no_rdma(void)
 {
-	return guest_variable("RXE_ADDR_NO_RDMA");
+	return world_has_device() ? guest_variable("RXE_ADDR_NO_RDMA") :
+				    sandbox_foreign_addr();
 }
 
 uint64_t world_msec(void)
@@ -82,12 +150,12 @@ void world_use_soft_roce(void)
 
 bool world_has_windows(void)
 {
-	return true;
+	return world_has_device();
 }
 
 bool world_has_type_2_windows(void)
 {
-	return true;
+	return world_has_device();
 }
 
 struct ibv_context *world_newest_context(void)

@@ -47,6 +47,24 @@ void world_run(unsigned int seeds, void (*body)(void))
 #endif
 }
 
+bool world_has_device(void)
+{
+	return true;
+}
+
+bool world_over_shm(void)
+{
+	return false;
+}
+
+void world_need_device(const char *why)
+{
+}
+
+void world_need_verbs(const char *why)
+{
+}
+
 const char *world_addr(void)
 {
 	return SIM_ADDR;

@@ -29,13 +29,17 @@ void net_name_failed_kind(void);
 /* For a forked child, which must leave them alone. */
 void net_forget_parties(void);
 
-#define NET_DEFINE(suite, name, seeds, first, last)                     \
-	static void suite##_##name##_net(void);                         \
-	Test(suite, name, .timeout = 300, .fini = net_name_failed_kind) \
-	{                                                               \
-		for (int raw = (first); raw <= (last); raw++)           \
-			net_run(seeds, raw, suite##_##name##_net);      \
-	}                                                               \
+/* Raw endpoints have no other transport than verbs. */
+#define NET_DEFINE(suite, name, seeds, first, last)                           \
+	static void suite##_##name##_net(void);                               \
+	Test(suite, name, .timeout = 300, .fini = net_name_failed_kind)       \
+	{                                                                     \
+		if (first)                                                    \
+			world_need_verbs("raw endpoints");                    \
+		for (int raw = (first); raw <= ((last) && !world_over_shm()); \
+		     raw++)                                                   \
+			net_run(seeds, raw, suite##_##name##_net);            \
+	}                                                                     \
 	static void suite##_##name##_net(void)
 
 #define MSG_TEST(suite, name, seeds) NET_DEFINE(suite, name, seeds, 0, 0)

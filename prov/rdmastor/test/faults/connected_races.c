@@ -208,6 +208,7 @@ BED_TEST(races, connected_endpoints_share_a_receive_context, 1)
 
 BED_TEST(races, connected_raw_endpoints_come_and_go, 1)
 {
+	world_need_verbs("raw endpoints");
 	client = open_node(FI_PROTO_RDMA_CM_IB_RC, 0);
 	server = open_node(FI_PROTO_RDMA_CM_IB_RC, 0);
 	call_in_threads();

@@ -63,6 +63,7 @@ static void open_routes(bool shares_cq)
 {
 	struct bed_node *a, *b;
 
+	world_need_verbs("it holds a thread within a verb");
 	watching = true;
 	a = crew_open_node(FI_THREAD_SAFE, FI_PROGRESS_MANUAL);
 	watching = false;

@@ -13,6 +13,7 @@
 struct peer_notes {
 	size_t len, count;
 	struct fi_rma_iov chunk;
+	_Atomic bool has_signalled;
 };
 
 extern struct peer_notes *peer_notes;
@@ -30,14 +31,21 @@ void peer_run(peer_step *step);
 void peer_run_and_stop(peer_step *step);
 void peer_stop(void);
 
-/* Stops the peer and its device, with no disconnection. */
+/* Stops the peer and its device, with no disconnection. It needs verbs. */
 void peer_silence(void);
 void peer_kill(void);
 
 /* Ends a stop, and returns true, unless the peer is simulated. */
 bool peer_continue(void);
 
-/* The halves of peer_run(), for a real peer only. */
+/* The next four are for a real peer only. */
+
+/* It calls @prepare before it opens anything. That and @port may be NULL. */
+struct bed_node *peer_start_with(struct bed_node *home, const char *port,
+				 void (*prepare)(void));
+pid_t peer_pid(void);
+
+/* The halves of peer_run(). */
 void peer_begin(peer_step *step);
 void peer_finish(void);
 

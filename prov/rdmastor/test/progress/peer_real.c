@@ -22,6 +22,7 @@ static int line[2];
 static struct sockaddr_storage child_name;
 /* NULL for any. */
 static const char *port;
+static void (*prepare)(void);
 
 /* The child's, which are never more than a few. */
 static struct ibv_qp *qps[MAX_QPS];
@@ -74,6 +75,8 @@ static void obey(void)
 	struct order order;
 
 	memset(qps, 0, sizeof(qps));
+	if (prepare)
+		prepare();
 	self = rig_open_at(port, home->info->domain_attr->data_progress);
 	for (;;) {
 		SYS(write(line[1], &self->name, sizeof(self->name)));
@@ -94,15 +97,27 @@ static void fork_child(void)
 	peer_finish();
 }
 
-struct bed_node *peer_start(struct bed_node *test_node)
+struct bed_node *peer_start_with(struct bed_node *test_node, const char *at,
+				 void (*first)(void))
 {
 	if (child)
 		peer_kill();
 	home = test_node;
 	peer_notes = (struct peer_notes *)bed_pages(1, MAP_SHARED);
-	port = NULL;
+	port = at;
+	prepare = first;
 	fork_child();
 	return node_named(&child_name);
+}
+
+struct bed_node *peer_start(struct bed_node *test_node)
+{
+	return peer_start_with(test_node, NULL, NULL);
+}
+
+pid_t peer_pid(void)
+{
+	return child;
 }
 
 void peer_restart(void)
@@ -171,6 +186,7 @@ static void fail_own_qps(struct bed_node *self, struct bed_node *parent)
 
 void peer_silence(void)
 {
+	world_need_verbs("a device that stops answering");
 	peer_run_and_stop(fail_own_qps);
 }
 
