@@ -108,8 +108,11 @@ static void check_endpoint(struct inquiry *inquiry,
 {
 	if (endpoint->is.flags & RS_SNAP_BROKEN) {
 		fprintf(begin(inquiry, process),
-			"has a broken endpoint on %s: see the kernel's log.",
-			endpoint->domain->device);
+			"has a broken endpoint on %s: see %s.",
+			endpoint->domain->device,
+			domain_has_device(endpoint->domain) ?
+				"the kernel's log" :
+				"its standard error");
 		end(inquiry, "broken");
 	}
 	if (endpoint->is.flags & RS_SNAP_FULL) {
@@ -163,11 +166,23 @@ static bool is_cut_off(const struct process *process,
 static void tell_cut_off(FILE *out, const struct endpoint *endpoint,
 			 const struct peer *peer)
 {
+	bool has_device = domain_has_device(endpoint->domain);
+
+	if (!has_device &&
+	    !rs_addr_same_host(&peer->is.name, &peer->is.local)) {
+		fprintf(out,
+			"cannot reach %s: that is on another host, and this one has no RDMA device.",
+			address_words(&peer->is.name).text);
+		return;
+	}
 	fputs(peer->is.state == RS_SNAP_LOST ? "has lost " :
 					       "gets no answer from ",
 	      out);
 	print_peer(out, peer);
-	fputs(": check that process, its host and the link.", out);
+	fputs(has_device && !peer_has_ring(peer) ?
+		      ": check that process, its host and the link." :
+		      ": check that process.",
+	      out);
 }
 
 /* A server's connected endpoints have receives posted all day. */
@@ -189,7 +204,11 @@ static void tell_kept_waiting(FILE *out, const struct endpoint *endpoint,
 	print_peer(out, peer);
 	fputs(": ", out);
 	print_waits(out, peer);
-	if (!peer->endpoint)
+	if (!peer->endpoint &&
+	    (peer_has_ring(peer) || !domain_has_device(endpoint->domain)))
+		fputs(". That peer is on this host, but in no process that you can read",
+		      out);
+	else if (!peer->endpoint)
 		fputs(". Run rdmastor-stat on that peer's host", out);
 	else if (endpoint_neglect(peer->endpoint) >= LONG_WAIT)
 		fprintf(out, ". That process has not polled for %.0f s",
@@ -241,8 +260,11 @@ static void check_silence(struct inquiry *inquiry,
 		if (is_blocked(process, endpoint, peer))
 			return;
 	fprintf(begin(inquiry, process),
-		"has a receive for any source at %s, and has heard nothing for %.0f s. If a message is due, run rdmastor-stat on its sender's host.",
-		address_words(&endpoint->is.name).text, seconds(silence));
+		"has a receive for any source at %s, and has heard nothing for %.0f s. If a message is due, %s.",
+		address_words(&endpoint->is.name).text, seconds(silence),
+		domain_has_device(endpoint->domain) ?
+			"run rdmastor-stat on its sender's host" :
+			"it can come only from this host");
 	end(inquiry, "any_source");
 }
 

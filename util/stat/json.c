@@ -65,7 +65,10 @@ static void flag(struct json *json, const char *name, bool value)
 
 static void text(struct json *json, const char *name, const char *value)
 {
-	print_quoted(member(json, name), value);
+	if (value)
+		print_quoted(member(json, name), value);
+	else
+		fputs("null", member(json, name));
 }
 
 static void add_pools(struct json *json, const char *const *names,
@@ -122,6 +125,19 @@ static void add_work(struct json *json, const struct peer *peer)
 	leave(json, ']');
 }
 
+static void add_ring(struct json *json, const struct peer *peer)
+{
+	if (!peer_has_ring(peer)) {
+		text(json, "ring", NULL);
+		return;
+	}
+	enter(json, "ring", '{');
+	number(json, "bytes", peer->is.ring_size);
+	number(json, "unread_bytes", peer->is.ring_used);
+	flag(json, "process_vm_readv", !peer->is.lacks_cma);
+	leave(json, '}');
+}
+
 static void add_peer(struct json *json, const struct endpoint *endpoint,
 		     const struct peer *peer)
 {
@@ -147,6 +163,8 @@ static void add_peer(struct json *json, const struct endpoint *endpoint,
 	number(json, "unexpected_bytes", peer->is.unexpected_bytes);
 	span(json, "waited_seconds", peer_stillness(endpoint, peer));
 	add_work(json, peer);
+	text(json, "transport", transport_name(peer));
+	add_ring(json, peer);
 	leave(json, '}');
 }
 

@@ -100,8 +100,9 @@ static bool take_peer(struct domain *domain, const char *bytes)
 	peer->waits = domain->waits + domain->wait_count;
 	peer->sequences = domain->sequences + domain->sequence_count;
 	domain->endpoints[domain->endpoint_count - 1].peer_count++;
-	return peer->is.state < RS_SNAP_STATES && is_address(&peer->is.name) &&
-	       is_address(&peer->is.local);
+	return peer->is.state < RS_SNAP_STATES &&
+	       peer->is.transport < RS_SNAP_TRANSPORTS &&
+	       is_address(&peer->is.name) && is_address(&peer->is.local);
 }
 
 static bool take_wait(struct domain *domain, const char *bytes)

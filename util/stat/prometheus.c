@@ -29,9 +29,12 @@
 	X(credits_free, "Credits that are free")                              \
 	X(credits_lowest, "The fewest that have been free")                   \
 	X(credits_limit, "The most that can be free")                         \
-	X(peer_info, "A peer's state, and its process if that is local")      \
+	X(peer_info, "A peer's state, transport, and process if local")       \
 	X(peer_window, "Receive buffers that are set aside for a peer")       \
 	X(peer_granted, "Those of them that it has been granted")             \
+	X(peer_ring_bytes, "The size of the ring to a peer on this node")     \
+	X(peer_ring_unread_bytes, "What the peer has not read of it")         \
+	X(peer_process_vm_readv, "1 unless the kernel refuses that call")     \
 	X(peer_frames_received_total, "Frames from a peer")                   \
 	X(peer_unexpected_bytes, "Its messages that no receive has taken")    \
 	X(peer_stalls_total, "Times that its work began to wait")             \
@@ -145,7 +148,14 @@ static void add_peer(struct page *page, const struct endpoint *endpoint,
 
 	if (peer->process)
 		fprintf(info, ",peer_pid=\"%d\"", peer->process->pid);
+	if (transport_name(peer))
+		fprintf(info, ",transport=\"%s\"", transport_name(peer));
 	fprintf(info, ",state=\"%s\"} 1\n", state_names[peer->is.state]);
+	if (peer_has_ring(peer)) {
+		count(page, M_peer_ring_bytes, peer->is.ring_size);
+		count(page, M_peer_ring_unread_bytes, peer->is.ring_used);
+		count(page, M_peer_process_vm_readv, !peer->is.lacks_cma);
+	}
 	for (size_t i = 0; i < RS_PEER_LEVELS; i++)
 		if (peer_has_level(peer, i))
 			add_level(page, level_names[i], &peer->is.levels[i]);

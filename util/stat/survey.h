@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include "core/rail.h"
 #include "stat/parse.h"
 
 #define SECOND UINT64_C(1000000000)
@@ -61,6 +62,16 @@ static inline uint64_t elapsed(uint64_t from, uint64_t to)
 static inline double seconds(uint64_t nsec)
 {
 	return (double)nsec / (double)SECOND;
+}
+
+static inline bool domain_has_device(const struct domain *domain)
+{
+	return strcmp(domain->device, RS_SHM_DOMAIN) != 0;
+}
+
+static inline bool peer_has_ring(const struct peer *peer)
+{
+	return peer->is.transport == RS_SNAP_SHM;
 }
 
 /* A raw connection has no wire or send credits, and a mere name has none. */

@@ -123,14 +123,30 @@ static void print_work(FILE *out, const struct endpoint *endpoint,
 				"",
 			size_words(sequence->posted_bytes).text,
 			size_words(sequence->bytes).text, sequence->in_flight,
-			resource_words(sequence->resource));
+			resource_words(peer, sequence->resource));
 	}
 	if (peer->is.unexpected_bytes)
 		fprintf(out, "      unexpected messages: %s\n",
 			size_words(peer->is.unexpected_bytes).text);
 }
 
-#define PEER_ROW "    %-*s %7s %-11s %8s %9s %9s %10s %7s %7s\n"
+static struct words transport_words(const struct peer *peer)
+{
+	struct words words;
+
+	if (peer_has_ring(peer))
+		snprintf(words.text, sizeof(words.text),
+			 "shm, %.16s unread of %.16s%s",
+			 size_words(peer->is.ring_used).text,
+			 size_words(peer->is.ring_size).text,
+			 peer->is.lacks_cma ? ", no process_vm_readv" : "");
+	else
+		snprintf(words.text, sizeof(words.text), "%s",
+			 transport_name(peer) ?: "-");
+	return words;
+}
+
+#define PEER_ROW "    %-*s %7s %-11s %8s %9s %9s %10s %7s %7s %s\n"
 
 static void print_peer(FILE *out, int width, const struct peer *peer)
 {
@@ -153,7 +169,8 @@ static void print_peer(FILE *out, int width, const struct peer *peer)
 		state_names[peer->is.state], wire,
 		level_words(&levels[RS_FOR_SENDS]).text,
 		level_words(&levels[RS_FOR_PEER]).text,
-		level_words(&levels[RS_FOR_READS]).text, window, stalls);
+		level_words(&levels[RS_FOR_READS]).text, window, stalls,
+		transport_words(peer).text);
 }
 
 static void print_peers(FILE *out, const struct endpoint *endpoint)
@@ -167,7 +184,7 @@ static void print_peers(FILE *out, const struct endpoint *endpoint)
 			       strlen(address_words(&peer->is.name).text));
 	fprintf(out, "    Credits are free/limit (lowest):\n" PEER_ROW,
 		(int)width, "PEER", "PID", "STATE", "WIRE", "SEND", "PEER",
-		"READ", "GRANTED", "STALLS");
+		"READ", "GRANTED", "STALLS", "TRANSPORT");
 	for_each_peer(peer, endpoint) {
 		print_peer(out, (int)width, peer);
 		print_work(out, endpoint, peer);
@@ -204,9 +221,16 @@ static void print_domain(FILE *out, const struct domain *domain, uint64_t now)
 {
 	const struct rs_snap_memory *memory = &domain->is.memory;
 
-	fprintf(out,
-		"  Domain %s, as of %.1f s ago: buffers %s, other pins %s, lock limit %s\n",
-		domain->device, seconds(elapsed(domain->is.taken_at, now)),
+	fprintf(out, "  Domain %s, as of %.1f s ago: ", domain->device,
+		seconds(elapsed(domain->is.taken_at, now)));
+	if (!domain_has_device(domain)) {
+		fputs("within this node only, and nothing is pinned\n", out);
+		print_pools(out, domain_pool_names + RS_POOL_FMR,
+			    memory->pools + RS_POOL_FMR,
+			    RS_DOMAIN_POOLS - RS_POOL_FMR);
+		return;
+	}
+	fprintf(out, "buffers %s, other pins %s, lock limit %s\n",
 		size_words(memory->buffer_bytes).text,
 		size_words(memory->pinned_bytes).text,
 		memory->lock_limit == UINT64_MAX ?

@@ -53,7 +53,17 @@ const char *const endpoint_pool_names[RS_ENDPOINT_POOLS] = {
 	[RS_POOL_PATH] = "path",
 };
 
-const char *resource_words(enum rs_resource resource)
+const char *transport_name(const struct peer *peer)
+{
+	if (peer_has_ring(peer))
+		return "shm";
+	return peer->is.state == RS_SNAP_UNCONNECTED ||
+			       peer->is.state == RS_SNAP_LOST ?
+		       NULL :
+		       "verbs";
+}
+
+const char *resource_words(const struct peer *peer, enum rs_resource resource)
 {
 	static const char *const words[RS_RESOURCE_COUNT] = {
 		[RS_FOR_WIRE] = "a wire credit",
@@ -74,6 +84,8 @@ const char *resource_words(enum rs_resource resource)
 		[RS_FOR_DEVICE] = "the device",
 	};
 
+	if (resource == RS_FOR_WIRE && peer_has_ring(peer))
+		return "room in the ring";
 	return words[resource];
 }
 
@@ -119,7 +131,7 @@ void print_waits(FILE *out, const struct peer *peer)
 			wait->count, wait->is_partial ? "+" : "",
 			waiter_names[wait->waiter],
 			wait->count == 1 && !wait->is_partial ? "" : "s",
-			resource_words(wait->resource));
+			resource_words(peer, wait->resource));
 	}
 }
 

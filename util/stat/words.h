@@ -25,7 +25,9 @@ struct words process_words(const struct process *process);
 struct words size_words(uint64_t bytes);
 /* A dash for none. */
 struct rs_addr_text address_words(const union rs_addr *addr);
-const char *resource_words(enum rs_resource resource);
+/* NULL without a connection. */
+const char *transport_name(const struct peer *peer);
+const char *resource_words(const struct peer *peer, enum rs_resource resource);
 
 /* As in "3 sends for a wire credit, 1 receive for a message". */
 void print_waits(FILE *out, const struct peer *peer);

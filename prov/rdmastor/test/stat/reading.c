@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The reader, on snapshots that no provider would write. */
+#include <arpa/inet.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -88,6 +89,9 @@ Test(reading, records_out_of_place_or_range_are_refused)
 	ADD(RS_SNAP_PEER, peer, .state = RS_SNAP_STATES);
 	cr_expect_eq(publish_and_parse(), -EBADMSG);
 	begin_peer();
+	ADD(RS_SNAP_PEER, peer, .transport = RS_SNAP_TRANSPORTS);
+	cr_expect_eq(publish_and_parse(), -EBADMSG);
+	begin_peer();
 	ADD(RS_SNAP_PEER, peer, .local.sa.sa_family = AF_UNIX);
 	cr_expect_eq(publish_and_parse(), -EBADMSG);
 	begin_peer();
@@ -121,11 +125,11 @@ Test(reading, another_version_is_refused_in_words)
 /* Padding would carry the stack's bytes, and differ between compilers. */
 Test(reading, the_layout_is_that_of_its_version)
 {
-	cr_expect_eq(RS_SNAPSHOT_VERSION, 2);
+	cr_expect_eq(RS_SNAPSHOT_VERSION, 3);
 	cr_expect_eq(sizeof(struct rs_snap_domain), 256);
 	cr_expect_eq(sizeof(struct rs_snap_endpoint),
 		     240 + sizeof(struct rs_stats));
-	cr_expect_eq(sizeof(struct rs_snap_peer), 176);
+	cr_expect_eq(sizeof(struct rs_snap_peer), 192);
 }
 
 Test(reading, names_cannot_break_out_of_any_format)
@@ -159,6 +163,15 @@ Test(reading, a_limit_on_file_sizes_raises_no_signal_and_is_named)
 			 "ulimit -f"));
 }
 
+static void read_as_of(uint64_t now)
+{
+	rs_snapshot_publish(&snapshot);
+	survey_free(&seen);
+	cr_assert_eq(proc_read(getpid(), &seen.processes), 0);
+	seen.now = now;
+	look_again(0);
+}
+
 /* Reads a domain whose memory was last seen @held ago, with one endpoint. */
 static void show(uint64_t held, uint32_t flags)
 {
@@ -170,11 +183,7 @@ static void show(uint64_t held, uint32_t flags)
 	ADD(RS_SNAP_DOMAIN, domain, .pid = getpid(), .device = "mlx5_0",
 	    .taken_at = now, .memory.taken_at = now - held);
 	ADD(RS_SNAP_ENDPOINT, endpoint, .flags = flags);
-	rs_snapshot_publish(&snapshot);
-	survey_free(&seen);
-	cr_assert_eq(proc_read(getpid(), &seen.processes), 0);
-	seen.now = now;
-	look_again(0);
+	read_as_of(now);
 }
 
 Test(reading, a_long_registration_is_a_finding)
@@ -198,6 +207,74 @@ Test(reading, a_full_or_broken_endpoint_is_a_finding)
 	EXPECT_TEXT(print_findings, "has a broken endpoint on mlx5_0");
 	EXPECT_TEXT(print_json, "\"kind\":\"broken\"");
 	cr_assert_not(strstr(printed(print_findings), "no room"));
+}
+
+/* Reads a domain with one peer, on which a send has waited for 10 s. */
+static void show_peer(const char *device, const char *host,
+		      struct rs_snap_peer peer)
+{
+	struct rs_snap_domain domain = { .pid = getpid(),
+					 .taken_at = 10 * SECOND,
+					 .memory.taken_at = 10 * SECOND };
+
+	snprintf(domain.device, sizeof(domain.device), "%s", device);
+	peer.name.in = peer.local.in =
+		(struct sockaddr_in){ .sin_family = AF_INET };
+	inet_pton(AF_INET, "192.0.2.1", &peer.local.in.sin_addr);
+	inet_pton(AF_INET, host, &peer.name.in.sin_addr);
+	if (!snapshot.bytes)
+		rs_snapshot_open(&snapshot);
+	rs_snapshot_begin(&snapshot);
+	rs_snapshot_add(&snapshot, RS_SNAP_DOMAIN, &domain, sizeof(domain));
+	ADD(RS_SNAP_ENDPOINT, endpoint, .number = 0);
+	rs_snapshot_add(&snapshot, RS_SNAP_PEER, &peer, sizeof(peer));
+	ADD(RS_SNAP_WAIT, wait, RS_WAITER_SEND, RS_FOR_WIRE, .count = 1);
+	read_as_of(domain.taken_at);
+}
+
+Test(reading, every_format_has_a_peers_transport_and_ring)
+{
+	show_peer("mlx5_0", "192.0.2.1",
+		  (struct rs_snap_peer){ .state = RS_SNAP_OPEN,
+					 .transport = RS_SNAP_SHM,
+					 .ring_size = 4096,
+					 .ring_used = 64,
+					 .lacks_cma = true });
+	EXPECT_TEXT(print_plain_table,
+		    " shm, 64 B unread of 4 KiB, no process_vm_readv\n");
+	EXPECT_TEXT(
+		print_json,
+		"\"transport\":\"shm\",\"ring\":{\"bytes\":4096,\"unread_bytes\":64,\"process_vm_readv\":false}");
+	EXPECT_TEXT(print_prometheus, "transport=\"shm\",state=\"open\"} 1");
+	EXPECT_TEXT(print_prometheus, "connection=\"0\"} 4096\n");
+	EXPECT_TEXT(print_findings,
+		    "1 send for room in the ring. That peer is on this host");
+
+	show_peer("mlx5_0", "192.0.2.2",
+		  (struct rs_snap_peer){ .state = RS_SNAP_OPEN });
+	EXPECT_TEXT(print_plain_table, " verbs\n");
+	EXPECT_TEXT(print_json, "\"transport\":\"verbs\",\"ring\":null");
+	cr_expect_not(strstr(printed(print_prometheus), "peer_ring"));
+	EXPECT_TEXT(
+		print_findings,
+		"1 send for a wire credit. Run rdmastor-stat on that peer's host");
+}
+
+Test(reading, a_node_with_no_device_gets_no_advice_about_one)
+{
+	const struct rs_snap_peer lost = { .state = RS_SNAP_LOST,
+					   .still_since = 10 * SECOND };
+
+	show_peer("shm", "192.0.2.1", lost);
+	EXPECT_TEXT(print_plain_table, "s ago: within this node only");
+	cr_expect_not(strstr(printed(print_plain_table), "lock limit"));
+	EXPECT_TEXT(print_json, "\"transport\":null");
+	EXPECT_TEXT(print_findings,
+		    "has lost 192.0.2.1:0: check that process.");
+	show_peer("shm", "192.0.2.2", lost);
+	EXPECT_TEXT(
+		print_findings,
+		"cannot reach 192.0.2.2:0: that is on another host, and this one has no RDMA device.");
 }
 
 static void *read_own_thread(void *err)
