@@ -2,7 +2,7 @@
 # It prints "CALLER CALLEE" for each call between modules, a module being a .c
 # file with its header, for tsort to find circles in.
 BEGIN {
-	count = split("base stat hw mr path core rc proto fi", folders)
+	count = split("base stat hw mr path core rc shm proto fi", folders)
 	for (i = 1; i <= count; i++)
 		level[folders[i]] = i
 }
@@ -34,7 +34,7 @@ FNR == 1 {
 	folder = module = FILENAME
 	sub(/\/.*/, "", folder)
 	sub(/\..$/, "", module)
-	is_neutral = folder ~ /^(core|proto|fi)$/
+	is_neutral = folder ~ /^(core|shm|proto|fi)$/
 	if (!(folder in level))
 		complain("this file is in no layer")
 }
@@ -47,8 +47,10 @@ FNR == 1 {
 		complain("write the include as \"FOLDER/FILE.h\"")
 	else if (target in level && folder in level && level[target] > level[folder])
 		complain(folder "/ may not include " target "/, which is above it")
-	else if (folder == "proto" && target ~ /^(hw|path|rc)$/)
+	else if (folder == "proto" && target ~ /^(hw|path|rc|shm)$/)
 		complain("proto/ reaches transports through core/transport.h alone")
+	else if (folder == "shm" && target ~ /^(hw|path|rc)$/)
+		complain("shm/ needs no device, and may not include " target "/")
 	else if (is_neutral && header ~ /^(infiniband\/|rdma\/rdma_|hw\/(cm|queues)\.h)/)
 		complain(folder "/ may not include " header)
 }
@@ -76,7 +78,7 @@ END {
 	for (use in uses) {
 		split(use, pair, SUBSEP)
 		callee = home[pair[2]]
-		if (callee != "" && pair[1] ~ /^(stat|hw|mr|path|core|rc|proto)\//)
+		if (callee != "" && pair[1] ~ /^(stat|hw|mr|path|core|rc|shm|proto)\//)
 			print pair[1], callee
 	}
 	exit failed

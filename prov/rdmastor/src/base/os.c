@@ -18,7 +18,6 @@
 #include "base/util.h"
 
 #define PAUSE_NSEC 50000
-#define INITIAL_USER_NAMESPACE_INODE 0xeffffffdU
 
 static uint64_t read_clock(clockid_t clock)
 {
@@ -68,15 +67,7 @@ uint64_t rs_random(void)
 	return read_clock(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40;
 }
 
-/* CAP_IPC_LOCK lifts the limit only there, so not for a container's root. */
-static bool in_initial_user_namespace(void)
-{
-	struct stat space;
-
-	return stat("/proc/self/ns/user", &space) ||
-	       space.st_ino == INITIAL_USER_NAMESPACE_INODE;
-}
-
+/* CAP_IPC_LOCK does not lift the limit for a container's root. */
 static bool exempt_from_lock_limit(void)
 {
 	struct __user_cap_header_struct self = {
@@ -86,7 +77,7 @@ static bool exempt_from_lock_limit(void)
 
 	return !syscall(SYS_capget, &self, caps) &&
 	       caps[0].effective & 1U << CAP_IPC_LOCK &&
-	       in_initial_user_namespace();
+	       rs_in_initial_user_namespace();
 }
 
 size_t rs_memlock_limit(void)

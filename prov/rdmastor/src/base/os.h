@@ -7,8 +7,10 @@
 #define RS_BASE_OS_H
 
 #include <net/if.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #define RS_MSEC UINT64_C(1000000)
 #define RS_NEVER UINT64_MAX
@@ -41,6 +43,14 @@ void rs_yield(void);
 int rs_await_fd(int fd, uint64_t deadline);
 
 uint64_t rs_random(void);
+
+static inline bool rs_in_initial_user_namespace(void)
+{
+	const ino_t initial = 0xeffffffdU;
+	struct stat space;
+
+	return stat("/proc/self/ns/user", &space) || space.st_ino == initial;
+}
 
 /* The bytes that this process may pin, or SIZE_MAX. */
 size_t rs_memlock_limit(void);

@@ -3,10 +3,17 @@
 #ifndef RS_CORE_CM_EP_H
 #define RS_CORE_CM_EP_H
 
+#include <string.h>
+
 #include "base/addr.h"
+
+/* Of the records, and of every transport's handshake; see docs/wire.md. */
+#define RS_WIRE_VERSION 2
 
 /* The most private data that any connection event carries. */
 #define RS_MAX_PRIVATE_DATA 196
+/* The most that the application may give an RS_EP_MSG endpoint's handshake. */
+#define RS_MSG_CM_USER_DATA 44
 
 /* The endpoint counts the reads and writes that it is the target of. */
 #define RS_FEATURE_RMA_EVENT 0x1U
@@ -20,6 +27,18 @@ enum rs_ep_type {
 	RS_EP_MSG,
 	/* The same without frames: a message is a bare SEND. */
 	RS_EP_RAW,
+};
+
+enum rs_reject_reason {
+	RS_REJECT_NONE,
+	RS_REJECT_VERSION,
+	/* The rejecter's own request takes this one's place. */
+	RS_REJECT_CROSSED,
+	/* The requester has since made a newer connection. */
+	RS_REJECT_STALE,
+	RS_REJECT_RESOURCES,
+	/* Closing, broken, or short of room for the moment. */
+	RS_REJECT_BUSY,
 };
 
 enum rs_cm_ep_event {
@@ -48,11 +67,21 @@ struct rs_cm_ep {
 	/* The rest is for connected endpoints. Others have no "peer". */
 	struct rs_peer *peer;
 	void (*notify)(struct rs_cm_ep *ep, enum rs_cm_ep_event event, int err);
+	/* For rc/: the device's port that the application has bound, if any. */
+	struct rs_rc_port *port;
 	/* Raw only: how many receives can be posted. */
 	unsigned int recv_depth;
 	/* The application's private data, and after an answer the peer's. */
 	uint8_t data[RS_MAX_PRIVATE_DATA];
 	size_t data_len;
 };
+
+static inline void rs_cm_ep_keep_data(struct rs_cm_ep *ep,
+				      struct rs_private_data data)
+{
+	if (data.len)
+		memcpy(ep->data, data.bytes, data.len);
+	ep->data_len = data.len;
+}
 
 #endif

@@ -16,7 +16,7 @@ struct rs_conn *rs_conn_create(struct rs_iface *iface, struct rs_peer *peer,
 			       const struct rs_conn_ops *ops, size_t size)
 {
 	struct rs_worker *worker = iface->worker;
-	struct rs_conn *conn = calloc(1, size);
+	struct rs_conn *conn = calloc(1, size), *old = peer->conn;
 
 	if (!conn)
 		return NULL;
@@ -33,15 +33,9 @@ struct rs_conn *rs_conn_create(struct rs_iface *iface, struct rs_peer *peer,
 	rs_list_init(&conn->ready);
 	rs_list_append(&worker->conns, &conn->link);
 	peer->conn = conn;
+	if (old)
+		rs_conn_fail(old, -ECONNRESET);
 	return conn;
-}
-
-/* A connected endpoint may not send before FI_CONNECTED. */
-void rs_conn_connecting(struct rs_conn *conn)
-{
-	rs_assert(conn->state == RS_CONN_IDLE);
-	conn->state = RS_CONN_CONNECTING;
-	conn->peer->accepts_sends = rs_peer_is_rdm(conn->peer);
 }
 
 static void on_disconnect_timeout(struct rs_timer *timer)
@@ -60,6 +54,7 @@ void rs_conn_open(struct rs_conn *conn)
 	rs_timer_cancel(&conn->timer);
 	conn->timer.fn = on_disconnect_timeout;
 	peer->accepts_sends = true;
+	peer->sends_short = conn->ops->send_short;
 	peer->in_doubt = false;
 	peer->lost = 0;
 
@@ -143,7 +138,7 @@ static void stop_sending(struct rs_conn *conn, enum rs_conn_state state)
 {
 	conn->state = state;
 	if (conn->peer->conn == conn)
-		conn->peer->accepts_sends = false;
+		rs_peer_stop_sends(conn->peer);
 }
 
 void rs_conn_fail(struct rs_conn *conn, int err)
@@ -294,6 +289,16 @@ static void detach_from_peer(struct rs_conn *conn)
 		upcalls->closed(peer, err);
 }
 
+static void report_end(const struct rs_conn *conn)
+{
+	RS_PROBE(connection_end, conn, &conn->peer->name, -conn->err);
+	/* An orderly close ends with a reset too. */
+	if (conn->err != -ECONNRESET)
+		conn->worker->stats.connections_failed++;
+	rs_info("connection to %s ended: %s\n", rs_peer_name(conn->peer),
+		strerror(-conn->err));
+}
+
 void rs_conn_destroy(struct rs_conn *conn)
 {
 	struct rs_worker *worker = conn->worker;
@@ -303,15 +308,10 @@ void rs_conn_destroy(struct rs_conn *conn)
 	conn->ops->destroy(conn);
 	rs_assert(!rs_conn_has_wqes(conn) && !conn->tx_credits.used);
 	/* A connection that has been replaced takes nothing with it. */
-	if (peer->conn == conn)
+	if (peer->conn == conn) {
 		detach_from_peer(conn);
-
-	RS_PROBE(connection_end, conn, &peer->name, -conn->err);
-	/* An orderly close ends with a reset too. */
-	if (conn->err != -ECONNRESET)
-		worker->stats.connections_failed++;
-	rs_info("connection to %s ended: %s\n", rs_peer_name(peer),
-		strerror(-conn->err));
+		report_end(conn);
+	}
 
 	worker->open_conns -= conn->was_open;
 	set_backlogged(conn, false);

@@ -14,12 +14,11 @@
 
 /*
  * For transports. @size is that of their structure, which is zeroed. It becomes
- * the peer's connection. If the peer had one, the peer's operations carry on
- * over the new one, and the caller fails the old.
+ * the peer's connection. If the peer had one, that is failed, and the peer's
+ * operations carry on over the new one.
  */
 struct rs_conn *rs_conn_create(struct rs_iface *iface, struct rs_peer *peer,
 			       const struct rs_conn_ops *ops, size_t size);
-void rs_conn_connecting(struct rs_conn *conn);
 /* Both ends are ready to receive. It sends nothing, so a poll may call it. */
 void rs_conn_open(struct rs_conn *conn);
 /* The peer has disconnected. The caller has drained the iface. */

@@ -9,6 +9,17 @@
 void rs_iface_init(struct rs_iface *iface, struct rs_worker *worker,
 		   struct rs_rail *rail, const struct rs_iface_ops *ops);
 
+/* The iface of @worker that has @ops, or NULL. */
+static inline struct rs_iface *rs_iface_find(const struct rs_worker *worker,
+					     const struct rs_iface_ops *ops)
+{
+	struct rs_iface *iface = worker->ifaces;
+
+	while (iface && iface->ops != ops)
+		iface = iface->next;
+	return iface;
+}
+
 /* Has the progress thread call on_input() while @fd is readable. */
 static inline int rs_iface_watch(struct rs_iface *iface, int fd)
 {

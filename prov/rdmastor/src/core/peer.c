@@ -54,17 +54,25 @@ void rs_peer_free(struct rs_peer *peer)
 	destroy(peer);
 }
 
-/* This is where a peer's transport is chosen. */
+/* This is where a peer's transport is chosen. The last iface never declines. */
+int rs_peer_connect_from(struct rs_peer *peer, struct rs_iface *iface)
+{
+	int err;
+
+	while ((err = iface->ops->connect(iface, peer)) == -ENXIO &&
+	       iface->next)
+		iface = iface->next;
+	return err;
+}
+
 int rs_peer_connect(struct rs_peer *peer)
 {
-	struct rs_iface *iface = peer->worker->ifaces;
-
 	if (peer->worker->fault)
 		return peer->worker->fault;
 	if (!rs_peer_is_rdm(peer))
 		return -ENOTCONN;
 	rs_assert(!peer->conn);
-	return iface->ops->connect(iface, peer);
+	return rs_peer_connect_from(peer, peer->worker->ifaces);
 }
 
 void rs_peer_probe(struct rs_peer *peer)

@@ -46,6 +46,8 @@ struct rs_peer {
 	struct rs_conn *conn;
 	/* New operations may be queued for that connection. */
 	bool accepts_sends;
+	/* That, and the connection is open and has a send_short(). */
+	bool sends_short;
 	/* RS_PENDING_* bits. */
 	unsigned int pending;
 	/* RS_NOTICE_* bits, for as long as the connection lasts. */
@@ -95,6 +97,15 @@ static inline bool rs_peer_is_rdm(const struct rs_peer *peer)
 {
 	return peer->worker->type == RS_EP_RDM;
 }
+
+static inline void rs_peer_stop_sends(struct rs_peer *peer)
+{
+	peer->accepts_sends = false;
+	peer->sends_short = false;
+}
+
+/* Connects through the first iface, from @iface on, that can reach @peer. */
+int rs_peer_connect_from(struct rs_peer *peer, struct rs_iface *iface);
 
 /*
  * Gives @peer a connection, which takes operations at once and opens later.

@@ -62,8 +62,7 @@ void rs_worker_arm_and_drain(struct rs_worker *worker)
 
 void rs_worker_hand_over(struct rs_worker *worker)
 {
-	worker->async.polls_seen = worker->polls;
-	worker->async.is_active = true;
+	rs_worker_set_unattended(worker);
 	rs_worker_arm_and_drain(worker);
 	rs_worker_destroy_failed(worker);
 	if (worker->bind_done.pending)

@@ -33,6 +33,21 @@ static inline void rs_worker_progress(struct rs_worker *worker)
 		rs_worker_finish_progress(worker);
 }
 
+/* Whether the application has not polled since the progress thread took over.
+ */
+static inline bool rs_worker_is_unattended(const struct rs_worker *worker)
+{
+	return worker->async.is_active &&
+	       worker->async.polls_seen == worker->polls;
+}
+
+/* The progress thread is to poll from now on, until the application does. */
+static inline void rs_worker_set_unattended(struct rs_worker *worker)
+{
+	worker->async.polls_seen = worker->polls;
+	worker->async.is_active = true;
+}
+
 /* Arms the ifaces, and then drains them; see async.h. */
 void rs_worker_arm_and_drain(struct rs_worker *worker);
 /* The application is about to sleep, so the progress thread takes over. */

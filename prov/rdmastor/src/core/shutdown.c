@@ -26,7 +26,7 @@ static void begin_closing(struct rs_conn *conn)
 	if (conn->state < RS_CONN_OPEN) {
 		rs_conn_fail(conn, -ECONNRESET);
 	} else if (conn->state == RS_CONN_OPEN && !conn->is_closing) {
-		conn->peer->accepts_sends = false;
+		rs_peer_stop_sends(conn->peer);
 		conn->is_closing = true;
 		rs_conn_tx_progress(conn);
 	}

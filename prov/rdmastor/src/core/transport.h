@@ -12,6 +12,10 @@
  * through struct rs_upcalls as much as its credits allow. So what need not wait
  * leaves within the call, and what had to wait leaves together in one frame.
  *
+ * A transport without a rail has no device to reach memory with. The protocol
+ * then registers nothing, and the target's processor serves each READ and WRITE
+ * through the access() upcall.
+ *
  * Besides moving data, a transport accepts connections: it finds the peer with
  * rs_peer_lookup(), and settles connects that cross or that go to itself. Its
  * handshake checks a version, and gives the peer its features and incarnation.
@@ -63,6 +67,8 @@ struct rs_wqe {
 	struct rs_conn *conn;
 	enum rs_wqe_kind kind;
 	bool is_read;
+	/* The frame has a record that we await the peer's processor for. */
+	bool solicits;
 	/* Set if the device blamed this very WQE. */
 	int err;
 	/* A send buffer, which the transport takes back on completion. */
@@ -104,12 +110,22 @@ struct rs_sge {
 	uint32_t lkey;
 };
 
-/* An operation on registered memory, as the protocol hands it down. */
+/* The far side of a READ or a WRITE. */
+struct rs_access {
+	uint64_t addr;
+	/* An rkey. Without a rail, that of a rendezvous is its id instead. */
+	uint64_t key;
+	/* What the operation has left from here on. The key must allow it all.
+	 */
+	uint64_t span;
+	bool is_rndv;
+};
+
+/* An operation on the peer's memory, as the protocol hands it down. */
 struct rs_rdma {
 	enum rs_rdma_opcode opcode;
 	struct rs_sge local;
-	uint64_t remote_addr;
-	uint32_t rkey;
+	struct rs_access remote;
 	/* Immediate data, or the rkey to invalidate. */
 	uint32_t imm;
 };
@@ -176,6 +192,8 @@ struct rs_conn {
 	unsigned int quiet_ticks;
 	/* The transport's while connecting, and then for disconnecting. */
 	struct rs_timer timer;
+	unsigned int attempts;
+	uint64_t give_up_at;
 
 	/* The transport keeps these up to date, as far as "stats". */
 	struct rs_conn_limits {
@@ -212,12 +230,28 @@ struct rs_conn {
 	struct rs_list failed;
 };
 
+struct rs_short {
+	uint64_t header[3];
+	const void *payload;
+	size_t len;
+};
+
 struct rs_conn_ops {
-	/* Pulls the peer's pending work, and posts it. The state is OPEN. */
+	/*
+	 * Pulls the peer's pending work, and posts it. The state is OPEN.
+	 * Without a rail, eager sends may complete within the call.
+	 */
 	void (*transmit)(struct rs_conn *conn);
 	/*
-	 * A registered buffer for next_rdma() to copy through. After NULL, the
-	 * transport calls rs_conn_tx_progress() when one is free.
+	 * May be NULL. Sends a frame of one EAGER record past the queues, which
+	 * are empty, and completes it. If it returns false, it has either done
+	 * nothing, or failed the connection with the frame in doubt.
+	 */
+	bool (*send_short)(struct rs_conn *conn, const struct rs_short *record);
+	/*
+	 * With a rail: a registered buffer for next_rdma() to copy through.
+	 * After NULL, the transport calls rs_conn_tx_progress() when one is
+	 * free.
 	 */
 	struct rs_buf *(*get_buf)(struct rs_conn *conn);
 	/*
@@ -260,7 +294,10 @@ struct rs_iface_ops {
 	int (*start)(struct rs_iface *iface);
 	/* No connection is left. It frees @iface. */
 	void (*close)(struct rs_iface *iface);
-	/* Starts one with rs_conn_create() and rs_conn_connecting(). */
+	/*
+	 * Starts one with rs_conn_create() and rs_conn_connecting(). Fails with
+	 * -ENXIO, having done nothing, to leave the peer to the next iface.
+	 */
 	int (*connect)(struct rs_iface *iface, struct rs_peer *peer);
 
 	/*
@@ -295,11 +332,12 @@ struct rs_iface_ops {
  */
 struct rs_upcalls {
 	/*
-	 * From transmit(): writes up to RS_FRAME_ROOM bytes, and returns how
-	 * many. It adds requests only if @wqe is of kind RS_WQE_REQUEST.
+	 * From transmit(): writes up to @room bytes, and returns how many. Any
+	 * record fits in RS_FRAME_ROOM. It adds requests only if @wqe is of
+	 * kind RS_WQE_REQUEST.
 	 */
-	size_t (*fill_frame)(struct rs_peer *peer, struct rs_wqe *wqe,
-			     char *to);
+	size_t (*fill_frame)(struct rs_peer *peer, struct rs_wqe *wqe, char *to,
+			     size_t room);
 	/* From transmit(): the responses filled in so far have been posted. */
 	void (*responses_posted)(struct rs_peer *peer);
 	/* From transmit(): returns false if the operation has to wait. */
@@ -308,8 +346,17 @@ struct rs_upcalls {
 
 	/* For each WQE but RS_WQE_RESPONSE, in the order of posting. */
 	void (*complete)(struct rs_peer *peer, struct rs_wqe *wqe, int err);
-	/* The bytes are gone on return. An error ends the connection. */
+	/*
+	 * The bytes are gone on return, and the peer may change them meanwhile.
+	 * An error ends the connection.
+	 */
 	int (*receive)(struct rs_peer *peer, const char *bytes, size_t len);
+	/*
+	 * Without a rail: serves @len bytes of the peer's READ or WRITE, to or
+	 * from @bytes. Fails with -EACCES, having copied nothing.
+	 */
+	int (*access)(struct rs_peer *peer, const struct rs_access *access,
+		      enum rs_rdma_opcode opcode, void *bytes, size_t len);
 	/* Raw only. @recv has left rs_conn.recvs. */
 	void (*recv_done)(struct rs_peer *peer, struct rs_recv_wqe *recv,
 			  int err);

@@ -36,6 +36,7 @@ struct rs_worker {
 	/* Random. Tells peers this worker from an earlier one of its name. */
 	uint64_t incarnation;
 
+	/* The nearest first: shared memory, and then the rail's. */
 	struct rs_iface *ifaces;
 	/* By name. The peer of a connected endpoint is not in it. */
 	struct rs_table peers;

@@ -124,7 +124,9 @@ static int create_peer(struct rs_cm_ep *ep, struct rs_worker *worker)
 
 	if (!peer)
 		return -FI_ENOMEM;
-	if (rs_rc_create_conn(peer)) {
+	if (rs_rail_has_device(&worker->domain->rail) ?
+		    rs_rc_create_conn(peer) :
+		    rs_shm_create_conn(peer)) {
 		rs_peer_put(peer);
 		return -FI_ENOMEM;
 	}

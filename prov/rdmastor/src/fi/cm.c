@@ -16,7 +16,12 @@ int rs_fi_make_name(const struct rs_fi_domain *domain, const void *from,
 	if (!rs_addr_is_any(&given) && !rs_addr_is_loopback(&given))
 		*name = given;
 	rs_addr_set_port(name, rs_addr_port(&given));
-	return 0;
+	/* With a device, rdma_cm refuses an address that is not this host's. */
+	if (rs_rail_has_device(&domain->core.rail) ||
+	    rs_addr_replace_local(name, &domain->addr))
+		return 0;
+	rs_explain_binding(name, -FI_EADDRNOTAVAIL);
+	return -FI_EADDRNOTAVAIL;
 }
 
 bool rs_fi_is_loopback(const void *from, size_t len)
@@ -49,21 +54,34 @@ static void notify(struct rs_cm_ep *cm_ep, enum rs_cm_ep_event type, int err)
 
 static int bind_name(struct rs_fi_ep *ep, const union rs_addr *name)
 {
-	int err = rs_listener_bind(&ep->cm.bound, name);
+	int err = rs_fi_port_bind(&ep->cm.port, name);
 
 	if (!err)
-		ep->core.cm.name = ep->cm.bound.name;
+		ep->core.cm.name = ep->cm.port.name;
 	return err;
+}
+
+static struct rs_cm_thread *cm_thread_of(const struct rs_fi_ep *ep)
+{
+	return &ep->domain->fabric->cm_thread;
+}
+
+/* Any domain can take a request that came through shared memory. */
+static bool can_take(const struct rs_fi_ep *ep,
+		     const struct rs_connreq_info *connreq)
+{
+	return connreq->type == ep->type &&
+	       (!*connreq->device ||
+		!strcmp(connreq->device, rs_rail_name(&ep->domain->core.rail)));
 }
 
 static int take_connreq(struct rs_fi_ep *ep, const struct fid *handle)
 {
-	const char *device = rs_device_name(&ep->domain->core.rail.device);
 	struct rs_connreq_info *connreq = &ep->cm.connreq;
 
-	if (strcmp(connreq->device, device) != 0 || connreq->type != ep->type) {
+	if (!can_take(ep, connreq)) {
 		rs_warn("the request came through %s: open its domain and endpoint from the event's fi_info\n",
-			connreq->device);
+			*connreq->device ? connreq->device : "shared memory");
 		return -FI_EINVAL;
 	}
 	ep->cm.request = handle;
@@ -73,12 +91,12 @@ static int take_connreq(struct rs_fi_ep *ep, const struct fid *handle)
 
 static int take_pep_name(struct rs_fi_ep *ep, struct rs_fi_pep *pep)
 {
-	if (pep->is_listening || !pep->core.id)
+	if (pep->is_listening || !pep->port.is_bound)
 		return -FI_EINVAL;
-	ep->cm.bound.id = pep->core.id;
-	ep->cm.bound.name = pep->core.name;
-	ep->core.cm.name = pep->core.name;
-	pep->core.id = NULL;
+	ep->cm.port = pep->port;
+	ep->core.cm.name = pep->port.name;
+	pep->port = (struct rs_fi_port){ .uses_device = pep->port.uses_device,
+					 .uses_shm = pep->port.uses_shm };
 	return 0;
 }
 
@@ -92,7 +110,8 @@ int rs_fi_cm_open(struct rs_fi_ep *ep, const struct fi_info *info)
 	cm_ep->notify = notify;
 	cm_ep->recv_depth = (unsigned int)rs_min(
 		depth, ep->domain->core.rail.device.limits.send_depth);
-	cm->bound.cm_thread = &ep->domain->fabric->cm_thread;
+	cm_ep->port = &cm->port.rc;
+	cm->port.uses_device = rs_rail_has_device(&ep->domain->core.rail);
 	cm->peer_credits = UINT64_MAX;
 	cm->events[0] = rs_fi_event_create();
 	cm->events[1] = rs_fi_event_create();
@@ -101,7 +120,7 @@ int rs_fi_cm_open(struct rs_fi_ep *ep, const struct fi_info *info)
 
 	/* The handle may be stale, so it is only ever looked up. */
 	if (info->handle &&
-	    !rs_connreq_peek(cm->bound.cm_thread, info->handle, &cm->connreq))
+	    !rs_connreq_peek(cm_thread_of(ep), info->handle, &cm->connreq))
 		return take_connreq(ep, info->handle);
 	if (info->handle) {
 		struct rs_fi_pep *pep = rs_fi_pep_find(ep->domain->fabric,
@@ -123,10 +142,9 @@ void rs_fi_cm_close(struct rs_fi_ep *ep)
 	struct rs_fi_cm_state *cm = &ep->cm;
 
 	if (cm->request)
-		rs_connreq_reject(cm->bound.cm_thread, cm->request,
+		rs_connreq_reject(cm_thread_of(ep), cm->request,
 				  cm->connreq.serial, RS_NO_DATA);
-	if (cm->bound.id)
-		rs_listener_close(&cm->bound);
+	rs_fi_port_close(&cm->port);
 	free(cm->events[0]);
 	free(cm->events[1]);
 }
@@ -140,17 +158,18 @@ static int ep_setname(struct fid *fid, void *from, size_t len)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
 	union rs_addr name;
-	int err = 0;
+	int err = from ? rs_fi_make_name(ep->domain, from, len, &name) :
+			 -FI_EINVAL;
 
-	if (!from || rs_fi_make_name(ep->domain, from, len, &name))
-		return -FI_EINVAL;
+	if (err)
+		return err;
 	rs_guard_domain(ep->domain);
 	if (ep->enabled || ep->cm.request)
 		return -FI_EOPBADSTATE;
 	if (is_msg_ep(ep))
 		return bind_name(ep, &name);
 	if (rs_addr_compare(&name, &ep->proto->worker.name))
-		err = rs_rc_bind(&ep->proto->worker, &name);
+		err = rs_fi_worker_set_name(&ep->proto->worker, &name);
 	if (!err)
 		ep->proto->worker.is_host_only = rs_fi_is_loopback(from, len);
 	return err;
@@ -199,12 +218,13 @@ static int ep_connect(struct fid_ep *fid, const void *addr, const void *data,
 		      size_t len)
 {
 	struct rs_fi_ep *ep = rs_fi_object(fid, ep);
+	struct rs_peer *peer;
 	union rs_addr dest;
 	int err;
 
 	if (!is_msg_ep(ep))
 		return -FI_ENOSYS;
-	if (ep->cm.connreq.id)
+	if (ep->cm.connreq.serial)
 		return -FI_EOPBADSTATE;
 	if (rs_addr_set(&dest, addr, SIZE_MAX) ||
 	    dest.sa.sa_family != ep->domain->addr.sa.sa_family ||
@@ -212,16 +232,20 @@ static int ep_connect(struct fid_ep *fid, const void *addr, const void *data,
 		rs_warn("cannot connect: the address needs a host, a port, and the family of the domain's own\n");
 		return -FI_EINVAL;
 	}
-	rs_ports_replace_loopback(&dest);
+	rs_fi_domain_canonicalize(ep->domain, &dest);
 	err = rs_fi_check_cm_data(ep->type, data, len) ?: rs_fi_ep_enable(ep);
 	if (err)
 		return err;
 	rs_guard_worker(ep);
 	if (!is_idle(ep))
 		return -FI_EOPBADSTATE;
-	rs_rc_connect(ep->core.cm.peer->conn, &ep->cm.bound, &dest,
-		      (struct rs_private_data){ data, len });
-	return 0;
+	peer = ep->core.cm.peer;
+	peer->name = dest;
+	rs_cm_ep_keep_data(peer->ep, (struct rs_private_data){ data, len });
+	err = rs_peer_connect_from(peer, peer->worker->ifaces);
+	if (err)
+		peer->name = (union rs_addr){ 0 };
+	return err;
 }
 
 static int ep_accept(struct fid_ep *fid, const void *data, size_t len)
@@ -240,9 +264,9 @@ static int ep_accept(struct fid_ep *fid, const void *data, size_t len)
 	rs_guard_worker(ep);
 	if (!is_idle(ep))
 		return -FI_EOPBADSTATE;
-	err = rs_rc_accept(ep->core.cm.peer->conn, cm->bound.cm_thread,
-			   cm->request, &cm->connreq,
-			   (struct rs_private_data){ data, len });
+	err = rs_connreq_accept(cm_thread_of(ep), cm->request,
+				cm->connreq.serial, ep->core.cm.peer,
+				(struct rs_private_data){ data, len });
 	if (!err)
 		cm->request = NULL;
 	return err;

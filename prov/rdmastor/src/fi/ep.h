@@ -22,7 +22,7 @@ struct rs_fi_ctx {
 /* What a connected endpoint has before it connects. */
 struct rs_fi_cm_state {
 	/* Reserves the port that it was given, if any. It never listens. */
-	struct rs_listener bound;
+	struct rs_fi_port port;
 	/* The handle of the FI_CONNREQ that it is to accept, or NULL. */
 	const struct fid *request;
 	struct rs_connreq_info connreq;
@@ -76,6 +76,8 @@ extern struct fi_ops_cm rs_fi_cm_ops;
 /* With the domain's lock. If @shared_by is NULL, the worker is a new one. */
 int rs_fi_worker_get(struct rs_fi_ep *ep, const void *shared_by,
 		     const union rs_addr *name);
+/* The same, for a connectionless endpoint's, before it starts. */
+int rs_fi_worker_set_name(struct rs_worker *worker, const union rs_addr *name);
 /* With no lock. */
 void rs_fi_worker_put(struct rs_fi_ep *ep);
 

@@ -18,6 +18,7 @@
 #include "mr/region.h"
 #include "proto/proto.h"
 #include "rc/transport.h"
+#include "shm/transport.h"
 
 /* The operation flags that may also be an endpoint's defaults. */
 #define RS_RAW_TX_OP_FLAGS \
@@ -42,6 +43,7 @@ struct rs_fi_fabric {
 	struct fid_fabric fid;
 	atomic_size_t users;
 	struct rs_cm_thread cm_thread;
+	struct rs_rc_channel channel;
 	struct rs_mutex peps_lock;
 	struct rs_list peps;
 };
@@ -118,6 +120,17 @@ struct rs_fi_eq {
 	struct rs_fi_waitable waitable;
 };
 
+/* The name of a passive or a connected endpoint, in each transport's space. */
+struct rs_fi_port {
+	/* Its owner sets these, and zeroes the rest. */
+	bool uses_device;
+	bool uses_shm;
+	bool is_bound;
+	union rs_addr name;
+	struct rs_rc_port rc;
+	struct rs_shm_listener *shm;
+};
+
 struct rs_fi_pep {
 	struct fid_pep fid;
 	struct rs_fi_fabric *fabric;
@@ -126,6 +139,7 @@ struct rs_fi_pep {
 	struct rs_fi_eq *eq;
 	bool is_listening;
 	struct rs_list link;
+	struct rs_fi_port port;
 	struct rs_listener core;
 };
 
@@ -219,6 +233,12 @@ int rs_fi_explain_reg_error(const struct rs_fi_domain *domain, int err);
 /* worker.c; with no lock. While bound, reading @cntr polls every worker. */
 int rs_fi_workers_bind(struct rs_fi_cntr *cntr);
 void rs_fi_workers_unbind(struct rs_fi_cntr *cntr);
+
+/* port.c */
+/* Takes @name, with a free port if that has none, in place of any before. */
+int rs_fi_port_bind(struct rs_fi_port *port, const union rs_addr *name);
+/* One that listens needs the CM thread's lock. */
+void rs_fi_port_close(struct rs_fi_port *port);
 
 /* wait.c */
 /* Fails unless a CQ, a counter or an EQ can have this @wait_obj. */

@@ -51,6 +51,25 @@ static bool set_device(struct fi_info *info, const char *device)
 	return *name;
 }
 
+/* A request through shared memory is for the device that has its address. */
+static bool set_device_at(struct fi_info *info, const union rs_addr *addr)
+{
+	struct rs_port *ports;
+	union rs_addr own;
+	bool is_set = true;
+	int count;
+
+	if (!rs_addr_set(&own, info->src_addr, info->src_addrlen) &&
+	    rs_addr_same_host(&own, addr))
+		return true;
+	count = rs_ports_list(&ports, RS_REACH_NONE);
+	for (int i = 0; i < count; i++)
+		if (rs_addr_same_host(&ports[i].addr, addr))
+			is_set = set_device(info, ports[i].device);
+	free(ports);
+	return is_set && count >= 0;
+}
+
 static int announce(struct rs_listener *listener, struct rs_connreq *request,
 		    struct rs_private_data data)
 {
@@ -60,7 +79,10 @@ static int announce(struct rs_listener *listener, struct rs_connreq *request,
 	const struct rs_connreq_info *connreq = &request->info;
 	struct fi_info *info = fi_dupinfo(pep->info);
 
-	if (!event || !info || !set_device(info, connreq->device) ||
+	if (!event || !info ||
+	    (pep->port.uses_device &&
+	     !(*connreq->device ? set_device(info, connreq->device) :
+				  set_device_at(info, &connreq->to))) ||
 	    !rs_fi_set_addr(&info->src_addr, &info->src_addrlen,
 			    &connreq->to) ||
 	    !rs_fi_set_addr(&info->dest_addr, &info->dest_addrlen,
@@ -78,6 +100,33 @@ static int announce(struct rs_listener *listener, struct rs_connreq *request,
 	return 0;
 }
 
+static int bind_name(struct rs_fi_pep *pep, union rs_addr name)
+{
+	bool is_same = pep->port.is_bound &&
+		       !rs_addr_compare(&name, &pep->core.name);
+	int err = rs_fi_port_bind(&pep->port, &name);
+
+	if (err || is_same)
+		return err;
+	pep->core.name = pep->port.name;
+	pep->core.is_host_only = rs_addr_is_loopback(&name);
+	return 0;
+}
+
+/* Shared memory comes first, or a neighbour could find only the device. */
+static int start_listening(struct rs_fi_pep *pep)
+{
+	struct rs_fi_port *port = &pep->port;
+	int err = 0;
+
+	rs_guard_mutex(&pep->core.cm_thread->lock);
+	if (port->shm)
+		err = rs_shm_listener_start(port->shm, &pep->core);
+	if (err || !port->uses_device)
+		return err;
+	return rs_rc_port_listen(&port->rc, &pep->fabric->channel, &pep->core);
+}
+
 static int pep_setname(struct fid *fid, void *from, size_t len)
 {
 	struct rs_fi_pep *pep = rs_fi_object(fid, pep);
@@ -85,9 +134,8 @@ static int pep_setname(struct fid *fid, void *from, size_t len)
 
 	if (pep->is_listening)
 		return -FI_EOPBADSTATE;
-	return rs_addr_set(&name, from, len) ?
-		       -FI_EINVAL :
-		       rs_listener_bind(&pep->core, &name);
+	return rs_addr_set(&name, from, len) ? -FI_EINVAL :
+					       bind_name(pep, name);
 }
 
 static int pep_getname(struct fid *fid, void *to, size_t *len)
@@ -104,9 +152,7 @@ static int pep_listen(struct fid_pep *fid)
 		return -FI_ENOEQ;
 	if (pep->is_listening)
 		return -FI_EOPBADSTATE;
-	err = rs_listener_bind(&pep->core, &pep->core.name);
-	if (!err)
-		err = rs_listener_listen(&pep->core);
+	err = bind_name(pep, pep->core.name) ?: start_listening(pep);
 	pep->is_listening = !err;
 	return err;
 }
@@ -162,7 +208,10 @@ static int pep_close(struct fid *fid)
 {
 	struct rs_fi_pep *pep = rs_fi_object(fid, pep);
 
-	rs_listener_close(&pep->core);
+	rs_mutex_lock(&pep->core.cm_thread->lock);
+	rs_fi_port_close(&pep->port);
+	rs_listener_disown(&pep->core);
+	rs_mutex_unlock(&pep->core.cm_thread->lock);
 	rs_fi_eq_unbind(pep->eq, fid);
 	rs_mutex_lock(&pep->fabric->peps_lock);
 	rs_list_unlink(&pep->link);
@@ -204,6 +253,7 @@ int rs_fi_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 {
 	const struct fi_info hints = rs_fi_full_hints(info);
 	enum rs_ep_type type = rs_fi_ep_type(&hints);
+	struct rs_options options;
 	struct rs_fi_pep *pep;
 	int err;
 
@@ -212,6 +262,8 @@ int rs_fi_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 		rs_warn("a passive endpoint needs an fi_info that fi_getinfo gave for FI_EP_MSG\n");
 		return -FI_EINVAL;
 	}
+	if (rs_options_load(&options))
+		return -FI_EINVAL;
 	pep = calloc(1, sizeof(*pep));
 	if (!pep)
 		return -FI_ENOMEM;
@@ -224,6 +276,10 @@ int rs_fi_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 	rs_list_append(&pep->fabric->peps, &pep->link);
 	rs_mutex_unlock(&pep->fabric->peps_lock);
 
+	pep->port.uses_device = !info->domain_attr->name ||
+				strcmp(info->domain_attr->name,
+				       RS_SHM_DOMAIN) != 0;
+	pep->port.uses_shm = options.shm && type != RS_EP_RAW;
 	pep->core.cm_thread = &pep->fabric->cm_thread;
 	pep->core.announce = announce;
 	pep->core.type = type;

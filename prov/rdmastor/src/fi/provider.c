@@ -9,6 +9,7 @@ static int fabric_close(struct fid *fid)
 	if (fabric->users)
 		return -FI_EBUSY;
 	rs_cm_thread_destroy(&fabric->cm_thread);
+	rs_rc_channel_close(&fabric->channel);
 	free(fabric);
 	return 0;
 }
@@ -33,7 +34,7 @@ static int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
 		return -FI_ENOMEM;
 	fabric->fid.fid = (struct fid){ FI_CLASS_FABRIC, context,
 					&fabric_fid_ops };
-	rs_list_init(&fabric->cm_thread.requests);
+	rs_cm_thread_init(&fabric->cm_thread);
 	rs_list_init(&fabric->peps);
 	fabric->fid.ops = &fabric_ops;
 	*fid = &fabric->fid;

@@ -48,14 +48,33 @@ void rs_fi_workers_unbind(struct rs_fi_cntr *cntr)
 	rs_list_remove(&cntr->on_domain);
 }
 
-/* This is where a worker gets its transports. */
+/* With a device the name is rdma_cm's, which shared memory then follows. */
+int rs_fi_worker_set_name(struct rs_worker *worker, const union rs_addr *name)
+{
+	if (!rs_rail_has_device(&worker->domain->rail))
+		return rs_shm_bind(worker, name);
+	return rs_rc_bind(worker, name) ?: rs_shm_bind(worker, &worker->name);
+}
+
+/* This is where a worker gets its transports, the nearest first. */
 static int open_ifaces(struct rs_worker *worker, const union rs_addr *name)
 {
-	int err = rs_rc_open(worker, &worker->domain->rail);
+	struct rs_rail *rail = &worker->domain->rail;
+	bool has_device = rs_rail_has_device(rail);
+	int err = 0;
 
+	if (worker->type == RS_EP_RAW && !has_device) {
+		rs_alert("raw endpoints need an RDMA device\n");
+		return -FI_ENODEV;
+	}
 	worker->name = *name;
-	return err || worker->type != RS_EP_RDM ? err :
-						  rs_rc_bind(worker, name);
+	if (worker->type != RS_EP_RAW && (worker->options->shm || !has_device))
+		err = rs_shm_open(worker);
+	if (!err && has_device)
+		err = rs_rc_open(worker, rail);
+	return err || worker->type != RS_EP_RDM ?
+		       err :
+		       rs_fi_worker_set_name(worker, name);
 }
 
 static int create(struct rs_fi_ep *ep, const union rs_addr *name)

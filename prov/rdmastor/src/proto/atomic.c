@@ -33,6 +33,7 @@ static bool pack(struct rs_proto_peer *peer, struct rs_op *op,
 		return false;
 	memcpy(frame->at, &atomic->wire, atomic->span);
 	frame->at += atomic->span;
+	frame->wqe->solicits = true;
 	rs_peer_dequeue_request(peer, op, &peer->in_flight.atomics);
 	return true;
 }
@@ -109,7 +110,7 @@ int rs_ep_atomic(struct rs_proto *proto, const struct rs_call *call,
 }
 
 int rs_atomic_on_result(struct rs_proto_peer *peer,
-			const struct rs_record *record)
+			const struct rs_record *record, const void *payload)
 {
 	static const int errors[] = { [RS_ATOMIC_DONE] = 0,
 				      [RS_ATOMIC_REFUSED] = -EACCES,
@@ -126,7 +127,7 @@ int rs_atomic_on_result(struct rs_proto_peer *peer,
 	if (size != (status ? 0 : op->iov.len))
 		return -EPROTO;
 	rs_list_unlink(&op->link);
-	rs_iov_scatter(&op->iov, 0, record + 1, size);
+	rs_iov_scatter(&op->iov, 0, payload, size);
 	rs_tx_complete(rs_peer_proto(peer), op, errors[status]);
 	return 0;
 }

@@ -66,6 +66,25 @@ static size_t record_span(const struct rs_record *record)
 	       rs_round_up(rs_record_size(record), RS_RECORD_ALIGN);
 }
 
+/* Hands the record at *@at to its handler, and moves past it. */
+static RS_NEVER_INLINE int dispatch(struct rs_proto_peer *peer, const char **at,
+				    const char *end)
+{
+	struct rs_record record = rs_record_load(*at);
+	size_t span = record_span(&record);
+	const char *bytes = *at;
+	/* The longest fixed part. */
+	struct rs_wire_rts copy;
+
+	if (rs_unlikely(!span || span > (size_t)(end - bytes)))
+		return -EPROTO;
+	*at += span;
+	memcpy(&copy, bytes, rules[record.type].fixed);
+	copy.envelope.record = record;
+	return rules[record.type].handle(peer, &copy.envelope.record,
+					 bytes + rules[record.type].fixed);
+}
+
 static int receive(struct rs_peer *base, const char *bytes, size_t len)
 {
 	unsigned int stopped = base->remote_notices & RS_NOTICES_HOLDING;
@@ -81,23 +100,16 @@ static int receive(struct rs_peer *base, const char *bytes, size_t len)
 	}
 
 	while (bytes != end) {
-		const struct rs_record *record = (const void *)bytes;
-		size_t span;
 		int err;
 
-		if (record->type == RS_RECORD_EAGER) {
+		if (*bytes == RS_RECORD_EAGER) {
 			bytes = rs_rx_plain_batch(peer, bytes, end);
 			if (bytes == end)
 				break;
-			record = (const void *)bytes;
 		}
-		span = record_span(record);
-		if (rs_unlikely(!span || span > (size_t)(end - bytes)))
-			return -EPROTO;
-		err = rules[record->type].handle(peer, record);
+		err = dispatch(peer, &bytes, end);
 		if (rs_unlikely(err))
 			return err;
-		bytes += span;
 	}
 	rs_send_resume(peer);
 	return 0;
@@ -254,6 +266,7 @@ const struct rs_upcalls rs_proto_upcalls = {
 	.next_rdma = next_rdma,
 	.complete = complete,
 	.receive = receive,
+	.access = rs_target_access,
 	.recv_done = rs_raw_recv_done,
 	.halted = halted,
 	.peer_size = sizeof(struct rs_proto_peer),

@@ -104,7 +104,6 @@ static void dump_worker(struct rs_proto *proto, struct rs_snapshot *snapshot,
 		[RS_EP_RAW] = RS_SNAP_RAW,
 	};
 	const struct rs_worker *worker = &proto->worker;
-	const struct rs_tx_credit_pool *credits = &worker->ifaces->tx_credits;
 	struct rs_snap_endpoint record = {
 		.name = worker->name,
 		.number = worker->number,
@@ -112,21 +111,32 @@ static void dump_worker(struct rs_proto *proto, struct rs_snapshot *snapshot,
 		.flags = (rs_worker_has_sleeper(worker) ? RS_SNAP_ASLEEP : 0) |
 			 (worker->is_closing ? RS_SNAP_CLOSING : 0) |
 			 (worker->fault ? RS_SNAP_BROKEN : 0),
-		.interface = rs_snap_level(credits->limit, credits->used,
-					   credits->peak),
 		.polled_at = rs_idle_since(&proto->unpolled, worker->polls,
 					   now),
 		.unexpected_bytes = proto->budget.bytes,
 		.stats = worker->stats,
 	};
 	const struct rs_conn *conn;
+	size_t peak = 0;
 
 	memcpy(record.stalls, worker->stalls, sizeof(record.stalls));
 	for (const struct rs_iface *iface = worker->ifaces; iface;
-	     iface = iface->next)
+	     iface = iface->next) {
+		const struct rs_tx_credit_pool *credits = &iface->tx_credits;
+
+		/* Of the ifaces' credits, those of the busiest are shown. */
+		if (credits->peak >= peak)
+			record.interface = rs_snap_level(
+				credits->limit, credits->used, credits->peak);
+		peak = rs_max(peak, credits->peak);
 		iface->ops->dump(iface, &record);
-	record.unheard_since = rs_idle_since(
-		&proto->unheard, record.pools[RS_POOL_RECEIVE].hits, now);
+	}
+	record.unheard_since =
+		rs_idle_since(&proto->unheard,
+			      record.pools[RS_POOL_RECEIVE].hits +
+				      worker->stats.eager_received +
+				      worker->stats.rendezvous_received,
+			      now);
 	if (awaits_anyone(&proto->tagged) || awaits_anyone(&proto->untagged))
 		record.flags |= RS_SNAP_AWAITS_ANYONE;
 	else

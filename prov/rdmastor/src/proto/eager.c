@@ -37,7 +37,8 @@ static bool pack(struct rs_proto_peer *peer, struct rs_op *op,
 
 const struct rs_protocol rs_eager_protocol = { .start = start, .pack = pack };
 
-int rs_eager_on_ack(struct rs_proto_peer *peer, const struct rs_record *record)
+int rs_eager_on_ack(struct rs_proto_peer *peer, const struct rs_record *record,
+		    const void *payload)
 {
 	struct rs_list *unacked = &peer->in_flight.unacked;
 

@@ -50,6 +50,10 @@ static void put_in_order(struct rs_proto_peer *peer, struct rs_frame *frame)
 static void put_requests(struct rs_proto_peer *peer, struct rs_frame *frame)
 {
 	rs_list_init(&frame->wqe->ops);
+	/* Or a stream of small requests could keep a long response out. */
+	if (rs_unlikely(peer->base.pending & RS_PENDING_RESPONSE) &&
+	    !rs_peer_has_rail(peer))
+		return;
 	if (rs_unlikely(!rs_list_empty(&peer->tx.data))) {
 		if (peer->tx.data_is_next)
 			put_data(peer, frame);
@@ -79,6 +83,7 @@ static void put_responses(struct rs_proto_peer *peer, struct rs_frame *frame)
 		    (response->invalidate && frame->wqe->invalidate))
 			return;
 		frame->wqe->invalidate |= response->invalidate;
+		frame->wqe->solicits |= response->solicits;
 		memcpy(frame->at, response->bytes, response->size);
 		frame->at += response->size;
 		rs_list_move(&peer->tx.packed, &response->link);
@@ -86,9 +91,10 @@ static void put_responses(struct rs_proto_peer *peer, struct rs_frame *frame)
 	peer->base.pending &= ~RS_PENDING_RESPONSE;
 }
 
-size_t rs_pack_frame(struct rs_peer *base, struct rs_wqe *wqe, char *to)
+size_t rs_pack_frame(struct rs_peer *base, struct rs_wqe *wqe, char *to,
+		     size_t room)
 {
-	struct rs_frame frame = { to, to + RS_FRAME_ROOM, wqe };
+	struct rs_frame frame = { to, to + room, wqe };
 
 	if (base->pending & RS_PENDING_RESPONSE)
 		put_responses(rs_proto_peer(base), &frame);

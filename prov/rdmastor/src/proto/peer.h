@@ -18,6 +18,8 @@ struct rs_response {
 	void (*on_posted)(struct rs_response *response);
 	/* An rkey of the peer's that its frame is to invalidate, or zero. */
 	uint32_t invalidate;
+	/* It asks for an answer; see rs_wqe.solicits. */
+	bool solicits;
 	const void *bytes;
 	size_t size;
 };
@@ -129,6 +131,12 @@ static inline struct rs_ep *rs_peer_ep(const struct rs_proto_peer *peer)
 	return rs_container_of(peer->base.ep, struct rs_ep, cm);
 }
 
+/* For a peer with a connection: whether a device moves its READs and WRITEs. */
+static inline bool rs_peer_has_rail(const struct rs_proto_peer *peer)
+{
+	return peer->base.conn->iface->rail;
+}
+
 static inline size_t rs_peer_backlog(const struct rs_proto_peer *peer)
 {
 	return peer->tx.request_count + peer->order.held;
@@ -207,12 +215,17 @@ static inline void rs_peer_queue_bind(struct rs_proto_peer *peer,
 	peer->base.pending |= RS_PENDING_RDMA;
 }
 
-/* All of @record is in the frame. Fails with -EPROTO or -ENOMEM. */
+/*
+ * @record is a copy of the fixed part. All of its @payload is in the frame,
+ * where the peer may still change it, so read nothing there twice. Fails with
+ * -EPROTO or -ENOMEM.
+ */
 typedef int rs_record_fn(struct rs_proto_peer *peer,
-			 const struct rs_record *record);
+			 const struct rs_record *record, const void *payload);
 
 /* pack.c; see struct rs_upcalls. */
-size_t rs_pack_frame(struct rs_peer *base, struct rs_wqe *wqe, char *to);
+size_t rs_pack_frame(struct rs_peer *base, struct rs_wqe *wqe, char *to,
+		     size_t room);
 
 /* waits.c: adds to a snapshot what waits on @peer, and for what. */
 void rs_peer_dump_waits(const struct rs_proto_peer *peer,
@@ -230,6 +243,8 @@ void rs_rx_flush(struct rs_proto_peer *peer, int err);
 
 /* target.c */
 rs_record_fn rs_target_on_atomic, rs_target_on_query, rs_target_on_notify;
+int rs_target_access(struct rs_peer *base, const struct rs_access *access,
+		     enum rs_rdma_opcode opcode, void *bytes, size_t len);
 /* Frees the replies that a connection has left unsent. */
 void rs_target_flush(struct rs_proto_peer *peer);
 

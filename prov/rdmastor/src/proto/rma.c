@@ -218,6 +218,7 @@ static int ask_for_table(struct rs_rma *rma, uint64_t key)
 		return -ENOMEM;
 	lookup->rma = rma;
 	lookup->query.on_posted = on_query_posted;
+	lookup->query.solicits = true;
 	lookup->wire = (struct rs_wire_id){
 		rs_record_make(RS_RECORD_QUERY, 0, 0, 0), htole64(key)
 	};
@@ -227,12 +228,12 @@ static int ask_for_table(struct rs_rma *rma, uint64_t key)
 	return 0;
 }
 
-int rs_rma_on_table(struct rs_proto_peer *peer, const struct rs_record *record)
+int rs_rma_on_table(struct rs_proto_peer *peer, const struct rs_record *record,
+		    const void *payload)
 {
 	const struct rs_wire_id *wire = (const void *)record;
 	size_t size = rs_record_size(record);
-	const struct pieces pieces = { (const void *)(wire + 1),
-				       size / sizeof(*pieces.table),
+	const struct pieces pieces = { payload, size / sizeof(*pieces.table),
 				       le64toh(wire->id) };
 
 	if (rs_list_empty(&peer->in_flight.lookups) ||
@@ -261,7 +262,8 @@ static int proceed(struct rs_rma *rma)
 			rma->segments[rma->resolved].key =
 				(uint32_t)FI_KEY_NOTAVAIL;
 		else if (rs_key_pieces(key))
-			return read_table(rma, key);
+			return rs_peer_has_rail(peer) ? read_table(rma, key) :
+							ask_for_table(rma, key);
 	}
 	rs_rw_start(peer, &rma->rw, rma->segments, rma->count);
 	return 0;

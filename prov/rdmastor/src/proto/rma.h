@@ -7,7 +7,8 @@
  * A region of scattered pieces has no single rkey that a device could check.
  * Its key names a table of its pieces' rkeys, which the initiator READs first.
  * So nothing is copied, and the target's processor is not needed. Where the
- * peer chooses its keys, the table is asked for with a QUERY.
+ * peer chooses its keys, or no device leads to it, the table is asked for with
+ * a QUERY.
  */
 #ifndef RS_PROTO_RMA_H
 #define RS_PROTO_RMA_H

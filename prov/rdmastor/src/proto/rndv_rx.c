@@ -46,6 +46,7 @@ static void send_cts(struct rs_rndv_rx *rx)
 		.start = htole64(rx->rw.offset),
 		.len = htole64(missing(rx)),
 	};
+	rx->response.solicits = true;
 	rs_peer_queue_response(rx->peer, &rx->response, &rx->wire,
 			       sizeof(rx->wire.cts));
 	rs_table_insert(&proto->open_cts, &rx->node, cts_key(rx->peer, rx->id));
@@ -81,6 +82,7 @@ static void advance(struct rs_rndv_rx *rx)
 		.id = htole64(rx->id),
 	};
 	rx->response.on_posted = on_fin_posted;
+	rx->response.solicits = false;
 	rs_peer_queue_response(rx->peer, &rx->response, &rx->wire,
 			       sizeof(rx->wire.fin));
 	rx->peer->rx.cts_senders -= rx->sends_cts;
@@ -95,7 +97,9 @@ static void on_read(struct rs_rw_ctx *rw)
 static void read_range(struct rs_rndv_rx *rx, uint64_t addr, size_t len,
 		       uint32_t rkey)
 {
-	rx->range = (struct fi_rma_iov){ addr, len, rkey };
+	rx->range = (struct fi_rma_iov){ addr, len,
+					 rs_peer_has_rail(rx->peer) ? rkey :
+								      rx->id };
 	rs_rw_start(rx->peer, &rx->rw, &rx->range, 1);
 }
 
@@ -120,11 +124,12 @@ int rs_rndv_rx_start(struct rs_proto_peer *peer, struct rs_op *op,
 
 	if (!rx)
 		return -ENOMEM;
-	*rx = (struct rs_rndv_rx){ .peer = peer,
-				   .op = op,
-				   .id = desc->id,
-				   .rw = { .local = &op->iov,
-					   .on_done = on_read } };
+	*rx = (struct rs_rndv_rx){
+		.peer = peer,
+		.op = op,
+		.id = desc->id,
+		.rw = { .local = &op->iov, .is_rndv = true, .on_done = on_read }
+	};
 	rs_list_init(&rx->response.link);
 	set_invalidate(rx, desc->rkey, desc->flags);
 	rs_list_append(&peer->rx.rndv_rxs, &rx->link);
@@ -160,7 +165,7 @@ static struct rs_rndv_rx *find(struct rs_proto_peer *peer, uint64_t wire_id,
 }
 
 int rs_rndv_rx_on_rkey(struct rs_proto_peer *peer,
-		       const struct rs_record *record)
+		       const struct rs_record *record, const void *payload)
 {
 	const struct rs_wire_range *wire = (const void *)record;
 	uint32_t rkey = le32toh(record->arg);
@@ -176,7 +181,7 @@ int rs_rndv_rx_on_rkey(struct rs_proto_peer *peer,
 }
 
 int rs_rndv_rx_on_data(struct rs_proto_peer *peer,
-		       const struct rs_record *record)
+		       const struct rs_record *record, const void *payload)
 {
 	const struct rs_wire_id *wire = (const void *)record;
 	size_t size = rs_record_size(record);
@@ -184,7 +189,7 @@ int rs_rndv_rx_on_data(struct rs_proto_peer *peer,
 
 	if (!rx)
 		return -EPROTO;
-	rs_iov_scatter(&rx->op->iov, rx->rw.offset, wire + 1, size);
+	rs_iov_scatter(&rx->op->iov, rx->rw.offset, payload, size);
 	rx->rw.offset += size;
 	rx->response.invalidate = 0;
 	if (record->flags & RS_FLAG_LAST) {

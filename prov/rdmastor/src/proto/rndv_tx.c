@@ -136,7 +136,7 @@ static void answer(struct rs_rndv_tx *tx)
 
 	part.iov_len = rs_min(len, rs_pools_chunk_size(pools));
 	if (rkey->state == RS_RKEY_DEAD && !rkey->err &&
-	    part.iov_len > WORTH_AN_RKEY) {
+	    part.iov_len > WORTH_AN_RKEY && rs_peer_has_rail(peer_of(tx))) {
 		if (part.iov_len < rs_min(len, RS_MAX_MR_SIZE))
 			pools->shortages++;
 		open_rkey(tx, tx->cts_offset, part);
@@ -207,16 +207,33 @@ struct rs_rndv_tx *rs_rndv_tx_create(struct rs_proto_peer *peer,
 	return tx;
 }
 
+/* Until a connection opens, one through a nearer iface may take its place. */
+static bool will_use_rail(const struct rs_proto_peer *peer)
+{
+	const struct rs_conn *conn = peer->base.conn;
+
+	return rs_peer_has_rail(peer) &&
+	       (conn->was_open || conn->iface == conn->worker->ifaces);
+}
+
 static int start(struct rs_proto_peer *peer, struct rs_op *op)
 {
 	struct rs_rndv_tx *tx = rs_rndv_tx_create(peer, op);
 
 	if (!tx)
 		return -ENOMEM;
-	if (op->iov.len > WORTH_AN_RKEY || !op->send.awaits_match)
+	if ((op->iov.len > WORTH_AN_RKEY || !op->send.awaits_match) &&
+	    will_use_rail(peer))
 		try_rts_rkey(tx);
 	rs_peer_queue_request(peer, op);
 	return 0;
+}
+
+/* An inject's bytes move when its call returns. */
+static bool can_offer_address(const struct rs_op *op)
+{
+	return op->iov.len && !op->send.copy &&
+	       rs_iov_at(&op->iov, 0).iov_len == op->iov.len;
 }
 
 static bool pack_rts(struct rs_proto_peer *peer, struct rs_op *op,
@@ -235,6 +252,10 @@ static bool pack_rts(struct rs_proto_peer *peer, struct rs_op *op,
 	if (tx->rkey_was_in_rts) {
 		range = rs_rkey_rma_iov(&tx->rkey);
 		flags |= RS_FLAG_RKEY | rkey_flags(tx);
+	} else if (!rs_peer_has_rail(peer) && can_offer_address(op)) {
+		tx->rkey_was_in_rts = true;
+		range.addr = (uintptr_t)rs_iov_at(&op->iov, 0).iov_base;
+		flags |= RS_FLAG_RKEY;
 	}
 	*wire = (struct rs_wire_rts){
 		.envelope = rs_wire_envelope(
@@ -268,7 +289,7 @@ bool rs_rndv_tx_pack_data(struct rs_op *op, struct rs_frame *frame)
 	return last;
 }
 
-/* The send that a CTS or a FIN names, if that record is in order now. */
+/* The send that a CTS, a READ or a FIN names, if that is in order now. */
 static struct rs_rndv_tx *find(struct rs_proto_peer *peer, uint64_t wire_id)
 {
 	struct rs_node *node = rs_table_find(&rs_peer_proto(peer)->rndv_txs,
@@ -289,8 +310,24 @@ static struct rs_rndv_tx *find(struct rs_proto_peer *peer, uint64_t wire_id)
 	return tx;
 }
 
+const void *rs_rndv_tx_locate(struct rs_proto_peer *peer,
+			      const struct rs_access *access)
+{
+	const struct rs_rndv_tx *tx = find(peer, htole64(access->key));
+	struct iovec whole;
+	uint64_t skip;
+
+	if (!tx || !tx->rkey_was_in_rts)
+		return NULL;
+	whole = rs_iov_at(&tx->op->iov, 0);
+	skip = access->addr - (uintptr_t)whole.iov_base;
+	if (skip > whole.iov_len || access->span > whole.iov_len - skip)
+		return NULL;
+	return (char *)whole.iov_base + skip;
+}
+
 int rs_rndv_tx_on_cts(struct rs_proto_peer *peer,
-		      const struct rs_record *record)
+		      const struct rs_record *record, const void *payload)
 {
 	const struct rs_wire_range *wire = (const void *)record;
 	uint64_t offset = le64toh(wire->start), len = le64toh(wire->len);
@@ -317,7 +354,7 @@ static void end(struct rs_rndv_tx *tx)
 }
 
 int rs_rndv_tx_on_fin(struct rs_proto_peer *peer,
-		      const struct rs_record *record)
+		      const struct rs_record *record, const void *payload)
 {
 	const struct rs_wire_id *wire = (const void *)record;
 	struct rs_rndv_tx *tx = find(peer, wire->id);

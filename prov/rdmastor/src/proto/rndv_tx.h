@@ -18,6 +18,9 @@
  * An RTS waits for its MW to be bound only while no other message is ready
  * behind it. Otherwise it leaves without the rkey, which the CTS then finds
  * open.
+ *
+ * Without a rail there is no rkey to open. The RTS of a contiguous message has
+ * its address, and the id serves as the key until the FIN.
  */
 #ifndef RS_PROTO_RNDV_TX_H
 #define RS_PROTO_RNDV_TX_H
@@ -68,6 +71,10 @@ struct rs_rndv_tx *rs_rndv_tx_create(struct rs_proto_peer *peer,
 				     struct rs_op *op);
 /* Returns whether that was the last DATA of this answer. */
 bool rs_rndv_tx_pack_data(struct rs_op *op, struct rs_frame *frame);
+
+/* Without a rail: the part of a message that @peer may READ, or NULL. */
+const void *rs_rndv_tx_locate(struct rs_proto_peer *peer,
+			      const struct rs_access *access);
 
 rs_record_fn rs_rndv_tx_on_cts, rs_rndv_tx_on_fin;
 /* Returns the peer that may now have something to send, or NULL. */

@@ -64,6 +64,13 @@ static bool find_memory(struct rs_rw_ctx *rw, struct rs_wqe *wqe, size_t len)
 		len = rs_min(len, conn->limits.read_size);
 	else if (!rs_rw_is_send(rw))
 		len = rs_min(len, conn->limits.write_size);
+	if (!conn->iface->rail) {
+		wqe->rdma.len =
+			len ? rs_min(len,
+				     rs_iov_at(rw->local, rw->offset).iov_len) :
+			      0;
+		return true;
+	}
 	/* What fits one buffer is cheaper to copy than to look up. */
 	if (len > RS_BUF_SIZE && rw->offset >= rw->bounce_until) {
 		struct iovec part = rs_iov_at(rw->local, rw->offset);
@@ -95,10 +102,10 @@ static void build(const struct rs_rw_ctx *rw, const struct rs_wqe *wqe,
 	size_t offset = wqe->rdma.offset, len = wqe->rdma.len;
 
 	if (!wqe->buf) {
-		rdma->local =
-			(struct rs_sge){ rs_iov_at(rw->local, offset).iov_base,
-					 (uint32_t)len,
-					 rs_mr_lkey(wqe->rdma.mr) };
+		rdma->local = (struct rs_sge){
+			rs_iov_at(rw->local, offset).iov_base, (uint32_t)len,
+			wqe->rdma.mr ? rs_mr_lkey(wqe->rdma.mr) : 0
+		};
 	} else {
 		rdma->local = (struct rs_sge){ wqe->buf->data, (uint32_t)len,
 					       wqe->buf->key };
@@ -106,8 +113,13 @@ static void build(const struct rs_rw_ctx *rw, const struct rs_wqe *wqe,
 			rs_iov_gather(rw->local, offset, wqe->buf->data, len);
 	}
 	rdma->opcode = rw->writes ? RS_OP_WRITE : RS_OP_READ;
-	rdma->remote_addr = rw->segment->addr + (offset - rw->offset);
-	rdma->rkey = (uint32_t)rw->segment->key;
+	rdma->remote = (struct rs_access){
+		.addr = rw->segment->addr + (offset - rw->offset),
+		.key = rw->is_rndv ? rw->segment->key :
+				     (uint32_t)rw->segment->key,
+		.span = rw->segment->len,
+		.is_rndv = rw->is_rndv,
+	};
 }
 
 static void advance(struct rs_rw_ctx *rw, size_t len)
@@ -146,7 +158,7 @@ static bool next_part(struct rs_rw_ctx *rw, struct rs_wqe *wqe,
 	if (!find_memory(rw, wqe, rw->segment->len))
 		return false;
 	if (rw->checks_end && !rw->end_is_checked &&
-	    wqe->rdma.len < rw->segment->len)
+	    wqe->rdma.len < rw->segment->len && wqe->conn->iface->rail)
 		return next_last_byte(rw, wqe, rdma);
 
 	if (wqe->buf && rw->offset < rw->bounce_until)
@@ -166,7 +178,9 @@ static bool next_flush(struct rs_rw_ctx *rw, struct rs_wqe *wqe,
 	if (!find_memory(rw, wqe, 0))
 		return false;
 	rdma->opcode = RS_OP_FLUSH;
-	rdma->local = (struct rs_sge){ wqe->buf->data, 1, wqe->buf->key };
+	if (wqe->buf)
+		rdma->local = (struct rs_sge){ wqe->buf->data, 1,
+					       wqe->buf->key };
 	rw->flushes = false;
 	return true;
 }

@@ -7,7 +7,7 @@
  *
  * Each WQE holds an MR of its own part of the buffer until it completes, or
  * else is copied through a send buffer. Either way it waits only for the
- * device.
+ * device. A transport without a rail needs neither.
  */
 #ifndef RS_PROTO_RW_H
 #define RS_PROTO_RW_H
@@ -24,6 +24,8 @@ struct rs_rw_ctx {
 	size_t segments_left;
 
 	bool writes;
+	/* It fetches a message, not memory under an application's key. */
+	bool is_rndv;
 	/*
 	 * The device checks one WQE at a time. So where a segment takes
 	 * several, its last byte goes first, and an overrun fails before it

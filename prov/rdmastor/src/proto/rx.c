@@ -78,10 +78,8 @@ static inline int match(struct rs_proto_peer *peer,
 }
 
 static inline struct rs_envelope read_envelope(const struct rs_wire_eager *wire,
-					       size_t len)
+					       unsigned int flags, size_t len)
 {
-	unsigned int flags = wire->record.flags;
-
 	return (struct rs_envelope){
 		.tag = flags & RS_FLAG_TAGGED ? le64toh(wire->tag) : 0,
 		.data = le64toh(wire->data),
@@ -138,14 +136,15 @@ const char *rs_rx_plain_batch(struct rs_proto_peer *peer, const char *at,
 	rs_list_init(&done);
 	while (at != end) {
 		const struct rs_wire_eager *wire = (const void *)at;
-		size_t len = rs_record_size(&wire->record);
+		const struct rs_record record = rs_record_load(at);
+		size_t len = rs_record_size(&record);
 		struct rs_envelope envelope;
 		struct rs_op *op;
 
-		if (rs_unlikely(!is_whole_message(&wire->record) ||
+		if (rs_unlikely(!is_whole_message(&record) ||
 				rs_eager_span(len) > (size_t)(end - at)))
 			break;
-		envelope = read_envelope(wire, len);
+		envelope = read_envelope(wire, record.flags, len);
 		op = find_receive(peer, &envelope);
 		if (rs_unlikely(!op || !op->is_plain || len > op->iov.len))
 			break;
@@ -163,10 +162,12 @@ const char *rs_rx_plain_batch(struct rs_proto_peer *peer, const char *at,
 	return at;
 }
 
-int rs_rx_on_eager(struct rs_proto_peer *peer, const struct rs_record *record)
+int rs_rx_on_eager(struct rs_proto_peer *peer, const struct rs_record *record,
+		   const void *payload)
 {
 	const struct rs_wire_eager *wire = (const void *)record;
-	struct rs_envelope envelope = read_envelope(wire, le32toh(record->arg));
+	struct rs_envelope envelope = read_envelope(wire, record->flags,
+						    le32toh(record->arg));
 	struct rs_unexpected *unexpected = NULL;
 	size_t size = rs_record_size(record);
 	struct rs_op *op;
@@ -185,25 +186,27 @@ int rs_rx_on_eager(struct rs_proto_peer *peer, const struct rs_record *record)
 	}
 	peer->rx.eager = (struct rs_eager_rx){ op, unexpected, 0, envelope.len,
 					       envelope.flags & RS_FLAG_ACK };
-	copy_in(peer, wire + 1, size);
+	copy_in(peer, payload, size);
 	return 0;
 }
 
-int rs_rx_on_more(struct rs_proto_peer *peer, const struct rs_record *record)
+int rs_rx_on_more(struct rs_proto_peer *peer, const struct rs_record *record,
+		  const void *payload)
 {
 	size_t size = rs_record_size(record);
 
 	if (!size || size > peer->rx.eager.len - peer->rx.eager.offset)
 		return -EPROTO;
-	copy_in(peer, record + 1, size);
+	copy_in(peer, payload, size);
 	return 0;
 }
 
-int rs_rx_on_rts(struct rs_proto_peer *peer, const struct rs_record *record)
+int rs_rx_on_rts(struct rs_proto_peer *peer, const struct rs_record *record,
+		 const void *payload)
 {
 	const struct rs_wire_rts *wire = (const void *)record;
-	struct rs_envelope envelope = read_envelope(&wire->envelope,
-						    le64toh(wire->len));
+	struct rs_envelope envelope = read_envelope(
+		&wire->envelope, record->flags, le64toh(wire->len));
 	const struct rs_rndv_desc desc = { .id = le64toh(wire->id),
 					   .addr = le64toh(wire->addr),
 					   .rkey = le32toh(record->arg),

@@ -116,6 +116,7 @@ int rs_send_refuse(struct rs_proto *proto, int err)
 int rs_send_submit(struct rs_proto_peer *peer, struct rs_op *op, uint64_t flags)
 {
 	struct rs_proto *proto = rs_peer_proto(peer);
+	bool is_eager = op->send.protocol == &rs_eager_protocol;
 	struct rs_list *waiters = NULL;
 	int err = 0;
 
@@ -144,7 +145,11 @@ int rs_send_submit(struct rs_proto_peer *peer, struct rs_op *op, uint64_t flags)
 			rs_send_copy_if_waiting(op);
 	}
 	rs_conn_submit(peer->base.conn, flags & FI_MORE);
-	if (flags & FI_INJECT && !waiters)
+	if (!(flags & FI_INJECT) || waiters)
+		return 0;
+	if (is_eager)
+		rs_send_copy_if_queued(peer, op);
+	else
 		rs_send_copy_if_waiting(op);
 	return 0;
 }
@@ -170,6 +175,18 @@ int rs_send_message(struct rs_proto_peer *peer, struct rs_op *op,
 		worker->stats.eager_sent++;
 	worker->stats.bytes_sent += len;
 	return 0;
+}
+
+/* It ends with the rest of the failed connection's queue. */
+int rs_send_fail(struct rs_proto_peer *peer, struct rs_op *op, uint64_t flags)
+{
+	if (flags & FI_INJECT &&
+	    rs_send_reserve_copy(rs_peer_proto(peer), op)) {
+		rs_op_put(op->ep->sends.cq, op);
+		return -ENOMEM;
+	}
+	peer->base.unfinished++;
+	return start(peer, op);
 }
 
 /* A counter would count both operations, so the caller has none. */

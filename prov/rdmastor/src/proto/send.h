@@ -4,6 +4,9 @@
  * and then the transport pulls. So one path serves one that leaves at once, one
  * that waits for credits, and one that waits for the connection to open.
  *
+ * Where the transport can, a plain send with nothing ahead of it goes past the
+ * queue, and is complete when its call returns.
+ *
  * A plain send is compiled inline, so that an entry point keeps its arguments
  * in registers, and tests only the flags that it can have.
  */
@@ -25,6 +28,10 @@ int rs_send_submit(struct rs_proto_peer *peer, struct rs_op *op,
 /* The same for a message, whose protocol it chooses. */
 int rs_send_message(struct rs_proto_peer *peer, struct rs_op *op,
 		    uint64_t flags);
+/* For a short one that is in doubt, and so must not go on the next connection.
+ */
+RS_COLD int rs_send_fail(struct rs_proto_peer *peer, struct rs_op *op,
+			 uint64_t flags);
 /* An inject, and a completion at once. A later failure has no context. */
 int rs_ep_send_and_complete(struct rs_proto *proto, const struct rs_call *call);
 /* Fills in all but @room->size. */
@@ -41,6 +48,23 @@ static inline void rs_send_resume(struct rs_proto_peer *peer)
 		rs_send_unpark(peer);
 }
 
+RS_ALWAYS_INLINE struct fi_cq_tagged_entry
+rs_send_entry(const struct rs_call *call)
+{
+	return (struct fi_cq_tagged_entry){
+		.op_context = call->context,
+		.flags = FI_SEND | (call->flags & (FI_MSG | FI_TAGGED)),
+		.data = call->flags & FI_REMOTE_CQ_DATA ? call->data : 0,
+		.tag = call->tag,
+	};
+}
+
+RS_ALWAYS_INLINE unsigned int rs_send_flags(const struct rs_call *call)
+{
+	return (call->flags & FI_TAGGED ? RS_FLAG_TAGGED : 0) |
+	       (call->flags & FI_REMOTE_CQ_DATA ? RS_FLAG_CQ_DATA : 0);
+}
+
 RS_ALWAYS_INLINE struct rs_op *
 rs_send_create(const struct rs_call *call, const struct rs_protocol *protocol)
 {
@@ -50,19 +74,13 @@ rs_send_create(const struct rs_call *call, const struct rs_protocol *protocol)
 
 	if (rs_unlikely(!op))
 		return NULL;
-	op->entry = (struct fi_cq_tagged_entry){
-		.op_context = call->context,
-		.flags = FI_SEND | (flags & (FI_MSG | FI_TAGGED)),
-		.data = flags & FI_REMOTE_CQ_DATA ? call->data : 0,
-		.tag = call->tag,
-	};
+	op->entry = rs_send_entry(call);
 	op->counts_as = RS_COUNTS_SEND;
 	op->is_plain = false;
 	op->quiet = !(flags & FI_COMPLETION);
 	op->send = (struct rs_send){
 		.protocol = protocol,
-		.flags = (flags & FI_TAGGED ? RS_FLAG_TAGGED : 0) |
-			 (flags & FI_REMOTE_CQ_DATA ? RS_FLAG_CQ_DATA : 0),
+		.flags = rs_send_flags(call),
 		.end = op->iov.len,
 	};
 	if (rs_unlikely(flags & RS_SPECIAL_SEND)) {
@@ -92,6 +110,14 @@ static inline void rs_send_copy_if_waiting(struct rs_op *op)
 	rs_iov_set(&op->iov, &copy, 1);
 }
 
+/* The same for an eager one, which may have been freed if it has left. */
+static inline void rs_send_copy_if_queued(const struct rs_proto_peer *peer,
+					  struct rs_op *op)
+{
+	if (peer->tx.requests.prev == &op->link)
+		rs_send_copy_if_waiting(op);
+}
+
 /* Whether a message needs no connecting, no parking and no poll for room. */
 static inline bool rs_send_is_simple(const struct rs_proto *proto,
 				     const struct rs_proto_peer *peer)
@@ -104,13 +130,65 @@ static inline bool rs_send_is_simple(const struct rs_proto *proto,
 			       proto->worker.options->conn_sends;
 }
 
+RS_ALWAYS_INLINE bool rs_send_is_short(const struct rs_proto *proto,
+				       const struct rs_call *call)
+{
+	const struct rs_peer *peer = call->peer;
+
+	return peer->sends_short &&
+	       !(call->flags & (RS_SPECIAL_SEND | FI_MORE)) &&
+	       rs_iov_is_plain(call->iov, call->count) &&
+	       call->iov->iov_len <= RS_INJECT_SIZE &&
+	       !(peer->pending | peer->remote_notices) &&
+	       !rs_proto_peer(peer)->order.held &&
+	       !rs_worker_holds_bursts(&proto->worker);
+}
+
+/* Returns whether it has gone. Only its CQ entry needs an rs_op. */
+RS_ALWAYS_INLINE bool rs_send_short(struct rs_proto *proto,
+				    const struct rs_call *call)
+{
+	size_t len = call->iov->iov_len;
+	const struct rs_wire_eager wire = {
+		rs_record_make(RS_RECORD_EAGER, rs_send_flags(call), len, len),
+		htole64(call->tag), htole64(rs_send_entry(call).data)
+	};
+	struct rs_short record = { .payload = call->iov->iov_base, .len = len };
+	struct rs_ep *ep = call->ep;
+	struct rs_conn *conn = call->peer->conn;
+	struct rs_op *op = NULL;
+
+	if (call->flags & FI_COMPLETION && !ep->sends.is_muted &&
+	    !(op = rs_op_get(ep->sends.cq)))
+		return false;
+	memcpy(record.header, &wire, sizeof(record.header));
+	if (rs_unlikely(!conn->ops->send_short(conn, &record))) {
+		if (op)
+			rs_op_put(ep->sends.cq, op);
+		return false;
+	}
+	proto->worker.stats.eager_sent++;
+	proto->worker.stats.bytes_sent += len;
+	if (op) {
+		op->entry = rs_send_entry(call);
+		op->source = FI_ADDR_NOTAVAIL;
+		rs_op_complete(ep->sends.cq, op, 0);
+	}
+	rs_ep_count(ep, RS_COUNTS_SEND, 0);
+	return true;
+}
+
 RS_ALWAYS_INLINE int rs_ep_send(struct rs_proto *proto,
 				const struct rs_call *call)
 {
-	struct rs_op *op = rs_send_create(call, &rs_eager_protocol);
 	struct rs_proto_peer *peer = rs_proto_peer(call->peer);
 	uint64_t flags = call->flags;
+	bool is_short = rs_send_is_short(proto, call);
+	struct rs_op *op;
 
+	if (is_short && rs_send_short(proto, call))
+		return 0;
+	op = rs_send_create(call, &rs_eager_protocol);
 	if (rs_unlikely(!op))
 		return rs_send_refuse(proto, -ENOMEM);
 	if (rs_unlikely(flags & RS_SPECIAL_SEND ||
@@ -120,7 +198,9 @@ RS_ALWAYS_INLINE int rs_ep_send(struct rs_proto *proto,
 	op->is_plain = true;
 	if (rs_unlikely(!rs_send_is_simple(proto, peer) ||
 			(flags & FI_INJECT && rs_send_reserve_copy(proto, op))))
-		return rs_send_message(peer, op, flags);
+		return is_short && peer->base.conn->err ?
+			       rs_send_fail(peer, op, flags) :
+			       rs_send_message(peer, op, flags);
 
 	proto->worker.stats.eager_sent++;
 	proto->worker.stats.bytes_sent += op->iov.len;
@@ -136,7 +216,7 @@ RS_ALWAYS_INLINE int rs_ep_send(struct rs_proto *proto,
 		rs_conn_submit(peer->base.conn, flags & FI_MORE);
 	}
 	if (flags & FI_INJECT)
-		rs_send_copy_if_waiting(op);
+		rs_send_copy_if_queued(peer, op);
 	return 0;
 }
 

@@ -1,14 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * What our processor does as the target of an access: it carries out atomics,
- * says where a key leads, and counts reads and writes.
+ * says where a key leads, and counts reads and writes. For a transport without
+ * a rail, it does the copying of those too.
  */
 #include "proto/atomic.h"
 #include "proto/budget.h"
 #include "proto/complete.h"
+#include "proto/rndv_tx.h"
 
 /* Above all that the atomics and the queries of an honest peer can ask for. */
 #define MAX_REPLY_BYTES (8 * RS_MIB)
+
+/* A write of up to this size may be a flag that the application polls. */
+#define FLAG_SIZE 64
 
 /* A RESULT or a TABLE, which owns its bytes. */
 struct reply {
@@ -71,7 +76,7 @@ void rs_target_flush(struct rs_proto_peer *peer)
 
 /* An atomic whose record has been found sound. */
 struct job {
-	const struct rs_wire_target *targets;
+	struct rs_wire_target targets[RS_ATOMIC_TARGETS];
 	size_t target_count;
 	struct rs_arith arith;
 	size_t element_size;
@@ -125,15 +130,14 @@ static void count_write(struct rs_mr_pools *pools,
 }
 
 static int decode(struct job *job, const struct rs_wire_atomic *wire,
-		  size_t size)
+		  const char *payload, size_t size)
 {
 	bool reads_only = wire->op == FI_ATOMIC_READ,
 	     compares = rs_arith_compares(wire->op);
 	size_t listed = wire->targets * sizeof(*job->targets), values;
-	const char *operands = (const char *)(wire + 1) + listed;
+	const char *operands = payload + listed;
 
-	*job = (struct job){ .targets = (const void *)(wire + 1),
-			     .target_count = wire->targets,
+	*job = (struct job){ .target_count = wire->targets,
 			     .arith = { .type = wire->type, .op = wire->op },
 			     .element_size = rs_arith_size(wire->type,
 							   wire->op),
@@ -142,6 +146,8 @@ static int decode(struct job *job, const struct rs_wire_atomic *wire,
 	    listed > size || (!job->fetches && (reads_only || compares)))
 		return -EPROTO;
 	for (size_t i = 0; i < job->target_count; i++) {
+		job->targets[i] =
+			((const volatile struct rs_wire_target *)payload)[i];
 		if (le64toh(job->targets[i].count) > RS_ATOMIC_BYTES)
 			return -EPROTO;
 		job->len += le64toh(job->targets[i].count) * job->element_size;
@@ -188,7 +194,7 @@ static bool walk_all(struct rs_mr_pools *pools, struct job *job, bool applies)
 }
 
 static int give_result(struct rs_proto_peer *peer, enum rs_atomic_status status,
-		       size_t size, char **payload)
+		       size_t size, char **result)
 {
 	void *reply;
 	int err = make_reply(peer, sizeof(struct rs_record) + size, &reply);
@@ -197,7 +203,7 @@ static int give_result(struct rs_proto_peer *peer, enum rs_atomic_status status,
 		return err;
 	*(struct rs_record *)reply = rs_record_make(RS_RECORD_RESULT, 0, size,
 						    status);
-	*payload = size ? (char *)reply + sizeof(struct rs_record) : NULL;
+	*result = size ? (char *)reply + sizeof(struct rs_record) : NULL;
 	return 0;
 }
 
@@ -225,7 +231,7 @@ static int serve(struct rs_proto_peer *peer, struct job *job)
 }
 
 int rs_target_on_atomic(struct rs_proto_peer *peer,
-			const struct rs_record *record)
+			const struct rs_record *record, const void *payload)
 {
 	const struct rs_wire_atomic *wire = (const void *)record;
 	struct job job;
@@ -234,7 +240,7 @@ int rs_target_on_atomic(struct rs_proto_peer *peer,
 
 	if (!rs_arith_can_use(wire->layout, wire->type))
 		return give_result(peer, RS_ATOMIC_FOREIGN_LAYOUT, 0, &none);
-	err = decode(&job, wire, rs_record_size(record));
+	err = decode(&job, wire, payload, rs_record_size(record));
 	if (err)
 		return err;
 	err = serve(peer, &job);
@@ -256,7 +262,7 @@ int rs_target_on_atomic(struct rs_proto_peer *peer,
 
 /* A key that leads nowhere has a table of no pieces. */
 int rs_target_on_query(struct rs_proto_peer *peer,
-		       const struct rs_record *record)
+		       const struct rs_record *record, const void *payload)
 {
 	const struct rs_wire_id *wire = (const void *)record;
 	static const struct rs_rkey_entry nothing;
@@ -295,7 +301,7 @@ static void count_writes(struct rs_mr_pools *pools, const uint32_t *keys,
 }
 
 int rs_target_on_notify(struct rs_proto_peer *peer,
-			const struct rs_record *record)
+			const struct rs_record *record, const void *payload)
 {
 	const struct rs_wire_notify *wire = (const void *)record;
 	size_t size = rs_record_size(record);
@@ -309,10 +315,86 @@ int rs_target_on_notify(struct rs_proto_peer *peer,
 		err = report_cq_data(peer, FI_RMA, le64toh(wire->len),
 				     le64toh(wire->data));
 	if (size)
-		count_writes(pools_of(peer), (const void *)(wire + 1),
-			     size / sizeof(uint32_t));
+		count_writes(pools_of(peer), payload, size / sizeof(uint32_t));
 	rs_ep_count(rs_peer_ep(peer),
 		    is_read ? RS_COUNTS_REMOTE_READ : RS_COUNTS_REMOTE_WRITE,
 		    0);
 	return err;
+}
+
+/*
+ * memcpy() stores some bytes twice, so a poller that has reset a flag could see
+ * it set again. This stores each once, and an aligned word in one piece.
+ */
+static void store_once(volatile char *to, const char *from, size_t len)
+{
+	while (len) {
+		size_t size = (size_t)1 << __builtin_ctzl((uintptr_t)to | 8);
+		union {
+			uint64_t u64;
+			uint32_t u32;
+			uint16_t u16;
+		} word;
+
+		while (size > len)
+			size /= 2;
+		memcpy(&word, from, size);
+		if (size == 8)
+			*(volatile uint64_t *)to = word.u64;
+		else if (size == 4)
+			*(volatile uint32_t *)to = word.u32;
+		else if (size == 2)
+			*(volatile uint16_t *)to = word.u16;
+		else
+			*to = *from;
+		to += size;
+		from += size;
+		len -= size;
+	}
+}
+
+static int access_region(struct rs_mr_pools *pools,
+			 const struct rs_access *access, bool writes,
+			 void *bytes, size_t len)
+{
+	const struct rs_rkey_entry *entry;
+	struct iovec run = { 0 };
+
+	/* The lock keeps the key from being revoked in mid-copy. */
+	rs_guard_inner(&pools->lock);
+	entry = rs_rkey_table_find(&pools->device_keys, access->key);
+	if (entry)
+		run = rs_rkey_entry_at(entry, access->addr,
+				       writes ? RS_ACCESS_REMOTE_WRITE :
+						RS_ACCESS_REMOTE_READ);
+	if (run.iov_len < access->span)
+		return -EACCES;
+	if (!writes) {
+		memcpy(bytes, run.iov_base, len);
+		return 0;
+	}
+	/* A flag must not be seen before the writes that it follows. */
+	__sync_synchronize();
+	if (len <= FLAG_SIZE)
+		store_once(run.iov_base, bytes, len);
+	else
+		memcpy(run.iov_base, bytes, len);
+	return 0;
+}
+
+int rs_target_access(struct rs_peer *base, const struct rs_access *access,
+		     enum rs_rdma_opcode opcode, void *bytes, size_t len)
+{
+	struct rs_proto_peer *peer = rs_proto_peer(base);
+	const void *part;
+
+	rs_assert(access->span && len <= access->span);
+	if (!access->is_rndv)
+		return access_region(pools_of(peer), access,
+				     opcode == RS_OP_WRITE, bytes, len);
+	part = opcode == RS_OP_READ ? rs_rndv_tx_locate(peer, access) : NULL;
+	if (!part)
+		return -EACCES;
+	memcpy(bytes, part, len);
+	return 0;
 }

@@ -126,6 +126,17 @@ static inline size_t rs_record_size(const struct rs_record *record)
 	return le16toh(record->size);
 }
 
+/* A peer can write to a frame in shared memory at any time, so load it once. */
+static inline struct rs_record rs_record_load(const void *from)
+{
+	union {
+		uint64_t word;
+		struct rs_record record;
+	} copy = { __atomic_load_n((const uint64_t *)from, __ATOMIC_RELAXED) };
+
+	return copy.record;
+}
+
 static inline struct rs_record rs_record_make(enum rs_record_type type,
 					      unsigned int flags, size_t size,
 					      size_t arg)

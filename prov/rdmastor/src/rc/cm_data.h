@@ -6,25 +6,9 @@
 #include "core/cm_ep.h"
 #include "hw/cm.h"
 
-#define RS_WIRE_VERSION 2
-
 /* "rdms" and "rdmc", as they stand in memory. */
 #define RS_RDM_CM_MAGIC 0x736d6472U
 #define RS_MSG_CM_MAGIC 0x636d6472U
-
-#define RS_MSG_CM_USER_DATA 44
-
-enum rs_reject_reason {
-	RS_REJECT_NONE,
-	RS_REJECT_VERSION,
-	/* The rejecter's own request takes this one's place. */
-	RS_REJECT_CROSSED,
-	/* The requester has since made a newer connection. */
-	RS_REJECT_STALE,
-	RS_REJECT_RESOURCES,
-	/* Closing, broken, or short of room for the moment. */
-	RS_REJECT_BUSY,
-};
 
 /* Little-endian. The first three fields stay put in every version. */
 struct rs_rdm_cm_wire {

@@ -7,22 +7,18 @@
  * RTU. Neither end sends before it knows that the other has taken the attempt
  * up. So one can be dropped at any point and nothing is lost.
  *
- * A connected endpoint gets one attempt. A connectionless one tries again after
- * a growing pause, and accepts by itself. When two REQs cross, the one from the
- * higher name wins. A REQ from a peer to which we look connected means that the
- * peer has lost its end, or is a new process; unless it is an old REQ that was
- * overtaken, which its serial number shows.
+ * A connectionless endpoint accepts by itself. A REQ from a peer to which we
+ * look connected means that the peer has lost its end, or is a new process;
+ * unless it is an old REQ that was overtaken, which its serial number shows.
  */
 #include <string.h>
 
 #include "base/log.h"
 #include "base/probe.h"
+#include "core/connect.h"
 #include "core/progress.h"
 #include "rc/rc.h"
 #include "rc/transport.h"
-
-#define FIRST_BACKOFF (10 * RS_MSEC)
-#define BACKOFF_DOUBLINGS 7
 
 static bool is_rdm(const struct rs_rc_conn *conn)
 {
@@ -41,41 +37,6 @@ static struct rs_cm_data our_cm_data(struct rs_rc_iface *iface,
 	};
 }
 
-static void keep_user_data(struct rs_cm_ep *ep, struct rs_private_data data)
-{
-	if (data.len)
-		memcpy(ep->data, data.bytes, data.len);
-	ep->data_len = data.len;
-}
-
-/* A peer that we know to have been there needs no time to start. */
-static void start_clock(struct rs_rc_conn *conn)
-{
-	const struct rs_options *options = conn->base.worker->options;
-	uint64_t msec = options->connect_timeout;
-
-	if (conn->base.peer->in_doubt)
-		msec = rs_min(msec, options->peer_timeout / 2);
-	conn->give_up_at = rs_now() + msec * RS_MSEC;
-}
-
-static bool is_needed(const struct rs_peer *peer)
-{
-	return peer->pending || (peer->in_doubt && peer->directed_recvs);
-}
-
-static void give_up(struct rs_rc_conn *conn, int err)
-{
-	const struct rs_peer *peer = conn->base.peer;
-
-	conn->base.is_unreachable = is_needed(peer);
-	if (conn->base.is_unreachable && !peer->lost)
-		rs_alert(
-			"cannot connect to %s (%s): check that it is running, that its address is on an RDMA port, and FI_RDMASTOR_CONNECT_TIMEOUT\n",
-			rs_peer_name(peer), strerror(-err));
-	rs_conn_fail(&conn->base, err);
-}
-
 /*
  * Returns whether another attempt may follow. It may not if the peer's frames
  * turn out to have come through on this one.
@@ -90,22 +51,10 @@ static bool drop_attempt(struct rs_rc_conn *conn)
 
 static void attempt_failed(struct rs_rc_conn *conn, int err)
 {
-	const struct rs_peer *peer = conn->base.peer;
-	uint64_t pause, when;
-
-	if (!is_rdm(conn)) {
+	if (!is_rdm(conn))
 		rs_conn_fail(&conn->base, err);
-		return;
-	}
-	pause = FIRST_BACKOFF << rs_min(conn->attempts++, BACKOFF_DOUBLINGS);
-	when = rs_now() + pause / 2 + rs_random() % (pause / 2);
-	if (!drop_attempt(conn))
-		return;
-	if (!is_needed(peer) || when >= conn->give_up_at ||
-	    (peer->lost && (err == -EHOSTUNREACH || err == -ENETUNREACH)))
-		give_up(conn, err);
-	else
-		rs_timer_set(&conn->base.timer, when);
+	else if (drop_attempt(conn))
+		rs_conn_retry(&conn->base, err);
 }
 
 /* Moves on to wait in @state, if the step that leads there went well. */
@@ -126,7 +75,7 @@ static void attempt(struct rs_rc_conn *conn)
 	struct rs_peer *peer = conn->base.peer;
 	int err;
 
-	RS_PROBE(connect_start, conn, &peer->name, conn->attempts);
+	RS_PROBE(connect_start, conn, &peer->name, conn->base.attempts);
 	err = rs_cm_resolve_addr(&conn->iface->cm, &peer->ep->name, &peer->name,
 				 conn, &conn->id);
 	if (!err && !is_rdm(conn))
@@ -191,7 +140,7 @@ static int read_answer(struct rs_rc_conn *conn, const struct rs_cm_event *event,
 	int err = rs_cm_data_decode(conn->base.worker->type, event, theirs,
 				    &user);
 
-	keep_user_data(conn->base.peer->ep, user);
+	rs_cm_ep_keep_data(conn->base.peer->ep, user);
 	return err;
 }
 
@@ -228,13 +177,6 @@ static void on_reply(struct rs_rc_conn *conn, const struct rs_cm_event *event)
 		rs_rc_conn_open(conn);
 }
 
-/* A close does not wait for the return of a peer that it has seen leave. */
-static bool may_start_late(const struct rs_peer *peer)
-{
-	return !peer->in_doubt &&
-	       !(peer->worker->is_closing && peer->incarnation);
-}
-
 static void on_rejection(struct rs_rc_conn *conn,
 			 const struct rs_cm_event *event)
 {
@@ -251,15 +193,10 @@ static void on_rejection(struct rs_rc_conn *conn,
 		fail_as_foreign(conn, &theirs, err);
 	} else if (theirs.reason == RS_REJECT_RESOURCES ||
 		   (theirs.reason && !is_rdm(conn))) {
-		rs_alert(
-			"%s has no room for another connection: its log names the limit to raise\n",
-			rs_peer_name(peer));
-		peer->in_doubt = false;
-		peer->lost = 0;
-		rs_conn_fail(&conn->base, event->err);
-	} else if (event->nobody_listens && !may_start_late(peer) &&
+		rs_conn_fail_as_refused(&conn->base);
+	} else if (event->nobody_listens && !rs_peer_may_start_late(peer) &&
 		   !conn->route.may_be_stale) {
-		give_up(conn, event->err);
+		rs_conn_give_up(&conn->base, event->err);
 	} else {
 		/* After a crossing, the peer's REQ ends the pause. */
 		attempt_failed(conn, event->err);
@@ -324,19 +261,12 @@ static void on_timeout(struct rs_timer *timer)
 
 	if (conn->cm_state == RS_RC_NO_ATTEMPT) {
 		attempt(conn);
-	} else if (rs_now() >= conn->give_up_at) {
-		give_up(conn, -ETIMEDOUT);
+	} else if (rs_now() >= conn->base.give_up_at) {
+		rs_conn_give_up(&conn->base, -ETIMEDOUT);
 	} else {
-		rs_timer_set(timer, conn->give_up_at);
+		rs_timer_set(timer, conn->base.give_up_at);
 		rs_route_recheck(conn);
 	}
-}
-
-static void begin(struct rs_rc_conn *conn)
-{
-	rs_conn_connecting(&conn->base);
-	conn->base.timer.fn = on_timeout;
-	start_clock(conn);
 }
 
 static struct rs_rc_conn *create_and_begin(struct rs_rc_iface *iface,
@@ -345,181 +275,202 @@ static struct rs_rc_conn *create_and_begin(struct rs_rc_iface *iface,
 	struct rs_rc_conn *conn = rs_rc_conn_create(iface, peer);
 
 	if (conn)
-		begin(conn);
+		rs_conn_connecting(&conn->base, on_timeout);
 	return conn;
 }
 
-int rs_rc_connect_peer(struct rs_iface *base, struct rs_peer *peer)
+/* It takes over the port that a connected endpoint has bound, if any. */
+static void attempt_from_port(struct rs_rc_conn *conn, struct rs_rc_port *port)
 {
-	struct rs_rc_conn *conn = create_and_begin(rs_rc_iface_of(base), peer);
-
-	if (!conn)
-		return -ENOMEM;
-	rs_route_expect(conn);
-	rs_timer_set(&conn->base.timer, 0);
-	return 0;
-}
-
-void rs_rc_connect(struct rs_conn *base, struct rs_listener *bound,
-		   const union rs_addr *dest, struct rs_private_data data)
-{
-	struct rs_rc_conn *conn = rs_rc_conn_of(base);
 	int err = 0;
 
-	base->peer->name = *dest;
-	keep_user_data(base->peer->ep, data);
-	begin(conn);
-	rs_route_expect(conn);
-	conn->id = bound->id;
-	conn->id_holds_port = bound->id;
-	bound->id = NULL;
+	conn->id = port->id;
+	conn->id_holds_port = port->id;
+	port->id = NULL;
 	if (conn->id)
 		err = rs_cm_migrate_id(&conn->iface->cm, conn->id, conn);
 	if (err)
-		rs_conn_fail(base, err);
+		rs_conn_fail(&conn->base, err);
 	else
 		attempt(conn);
 }
 
+int rs_rc_connect(struct rs_iface *base, struct rs_peer *peer)
+{
+	struct rs_rc_conn *conn;
+
+	/* A connected endpoint has its own already, unless shm/ tried first. */
+	if (peer->conn && peer->conn->iface == base)
+		conn = rs_rc_conn_of(peer->conn);
+	else
+		conn = rs_rc_conn_create(rs_rc_iface_of(base), peer);
+	if (!conn)
+		return -ENOMEM;
+	rs_conn_connecting(&conn->base, on_timeout);
+	rs_route_expect(conn);
+	if (is_rdm(conn))
+		rs_timer_set(&conn->base.timer, 0);
+	else
+		attempt_from_port(conn, peer->ep->port);
+	return 0;
+}
+
+int rs_rc_connreq_read(struct rs_rc_connreq *request, enum rs_ep_type type,
+		       const struct rs_cm_event *event,
+		       struct rs_private_data *user)
+{
+	*request = (struct rs_rc_connreq){
+		.base.info = { .type = type, .from = event->from },
+		.id = event->id,
+		.depths = event->depths,
+	};
+	return event->err ?
+		       event->err :
+		       rs_cm_data_decode(type, event, &request->cm_data, user);
+}
+
+void rs_rc_connreq_refuse(const struct rs_rc_connreq *request,
+			  const struct rs_cm_data *ours,
+			  struct rs_private_data user)
+{
+	uint8_t bytes[RS_CM_DATA_SIZE];
+	uint8_t len = rs_cm_data_encode(request->base.info.type, ours, user,
+					bytes);
+
+	rs_cm_reject(request->id, len ? bytes : NULL, len);
+}
+
 /* The connection has a QP, and the request's identifier. */
 static int send_reply(struct rs_rc_conn *conn,
-		      const struct rs_connreq_info *info)
+		      const struct rs_rc_connreq *request)
 {
-	int err = rs_rc_start_qp(conn, &info->cm_data, info->depths);
+	int err = rs_rc_start_qp(conn, &request->cm_data, request->depths);
 
 	return err ? err : send_cm_data(conn, rs_cm_accept);
 }
 
-int rs_rc_accept(struct rs_conn *base, struct rs_cm_thread *cm_thread,
-		 const struct fid *handle, struct rs_connreq_info *info,
-		 struct rs_private_data data)
+void rs_rc_accept(struct rs_connreq *base, struct rs_peer *peer)
 {
-	struct rs_rc_conn *conn = rs_rc_conn_of(base);
-	int err = rs_connreq_take(cm_thread, handle, info, &conn->iface->cm,
-				  conn);
+	const struct rs_rc_connreq *request = rs_rc_connreq_of(base);
+	struct rs_rc_conn *conn = rs_rc_conn_of(peer->conn);
+	int err;
 
-	if (err)
-		return err;
-	base->peer->name = info->from;
-	keep_user_data(base->peer->ep, data);
-	begin(conn);
-	conn->id = info->id;
-	err = info->err ? info->err : rs_rc_create_qp(conn);
+	rs_conn_connecting(&conn->base, on_timeout);
+	conn->id = request->id;
+	err = request->err ? request->err : rs_rc_create_qp(conn);
 	if (!err)
-		err = send_reply(conn, info);
-	base->peer->ep->data_len = 0;
-	if (err && !info->err)
-		rs_connreq_refuse(
-			info,
+		err = send_reply(conn, request);
+	if (err && !request->err)
+		rs_rc_connreq_refuse(
+			request,
 			&(struct rs_cm_data){ .reason = RS_REJECT_RESOURCES },
 			RS_NO_DATA);
 	step(conn, err, RS_RC_REP_SENT);
-	return 0;
 }
 
-static enum rs_reject_reason reason_to_reject(const struct rs_peer *peer,
+static enum rs_reject_reason reason_to_reject(const struct rs_rc_iface *iface,
+					      const struct rs_peer *peer,
 					      const struct rs_cm_data *theirs)
 {
-	const struct rs_worker *worker = peer->worker;
+	const struct rs_conn *ours = peer->conn;
 
-	/* Both ends choose the same transport for each other. */
-	rs_assert(!peer->conn || peer->conn->iface->rail);
 	if (theirs->incarnation == peer->incarnation &&
 	    theirs->serial < peer->serial)
 		return RS_REJECT_STALE;
-	if (worker->fault || (worker->is_closing && !peer->accepts_sends))
+	if (rs_peer_is_unwelcome(peer))
 		return RS_REJECT_BUSY;
-	if (peer->conn && peer->conn->state == RS_CONN_CONNECTING &&
-	    rs_rc_conn_of(peer->conn)->cm_state == RS_RC_REQ_SENT &&
-	    rs_addr_compare(&worker->name, &peer->name) > 0)
+	if (ours && ours->iface == &iface->base &&
+	    ours->state == RS_CONN_CONNECTING &&
+	    rs_rc_conn_of(ours)->cm_state == RS_RC_REQ_SENT &&
+	    rs_peer_loses_crossing(peer))
 		return RS_REJECT_CROSSED;
 	return RS_REJECT_NONE;
 }
 
-/* Talking to itself, a worker holds both ends, and each has its own peer. */
-static struct rs_rc_conn *create_loopback(struct rs_rc_iface *iface,
-					  struct rs_peer *self)
-{
-	struct rs_peer *peer = rs_peer_create(self->worker, self->ep);
-	struct rs_rc_conn *conn;
-
-	if (!peer)
-		return NULL;
-	peer->name = self->name;
-	peer->source = rs_peer_hold(self);
-	conn = create_and_begin(iface, peer);
-	rs_peer_put(peer);
-	return conn;
-}
-
 /*
- * The connection that takes @peer's request. If the old one had opened, the
- * peer's end of it is gone, so nothing more could complete on it.
+ * Clears the way for @peer's request, unless a nearer iface has the peer. If
+ * our connection had opened, the peer's end of it is gone, so nothing more
+ * could complete on it. Destroying it may make another, with no attempt yet.
  */
-static struct rs_rc_conn *conn_for_request(struct rs_rc_iface *iface,
-					   struct rs_peer *peer)
+static bool make_way(struct rs_rc_iface *iface, struct rs_peer *peer)
 {
+	struct rs_iface *nearest = peer->worker->ifaces;
 	struct rs_conn *old = peer->conn;
 
-	if (!rs_addr_compare(&peer->worker->name, &peer->name))
-		return create_loopback(iface, peer);
-	if (old && old->state == RS_CONN_CONNECTING &&
-	    drop_attempt(rs_rc_conn_of(old)))
-		return rs_rc_conn_of(old);
-	if (old) {
+	if (old && old->iface == &iface->base &&
+	    (old->state != RS_CONN_CONNECTING ||
+	     !drop_attempt(rs_rc_conn_of(old)))) {
 		rs_conn_fail(old, -ECONNRESET);
 		rs_worker_destroy_failed(peer->worker);
 	}
-	/* Destroying it may have made another, which has had no attempt yet. */
-	return peer->conn ? rs_rc_conn_of(peer->conn) :
-			    create_and_begin(iface, peer);
+	/* A peer on this node comes this way if it tried before we listened. */
+	if (!peer->conn && nearest != &iface->base)
+		nearest->ops->connect(nearest, peer);
+	return !peer->conn || peer->conn->iface == &iface->base;
 }
 
 static enum rs_reject_reason accept_from(struct rs_rc_iface *iface,
 					 struct rs_peer *peer,
-					 const struct rs_connreq_info *info)
+					 const struct rs_rc_connreq *request)
 {
-	enum rs_reject_reason reason = reason_to_reject(peer, &info->cm_data);
-	struct rs_rc_conn *conn;
-	int err;
+	struct rs_rc_conn *conn = peer->conn ? rs_rc_conn_of(peer->conn) :
+					       create_and_begin(iface, peer);
+	int err = conn ? create_qp(conn) : -ENOMEM;
 
-	if (reason)
-		return reason;
-	conn = conn_for_request(iface, peer);
-	err = conn ? create_qp(conn) : -ENOMEM;
 	if (err)
 		return err == -EAGAIN ? RS_REJECT_BUSY : RS_REJECT_RESOURCES;
 	/* The peer sends once it has our REP, so give this attempt its time. */
-	start_clock(conn);
-	conn->id = info->id;
+	rs_conn_restart_clock(&conn->base);
+	conn->id = request->id;
 	rs_cm_set_owner(conn->id, conn);
-	step(conn, send_reply(conn, info), RS_RC_REP_SENT);
+	step(conn, send_reply(conn, request), RS_RC_REP_SENT);
 	return RS_REJECT_NONE;
+}
+
+static enum rs_reject_reason answer(struct rs_rc_iface *iface,
+				    struct rs_peer *peer,
+				    const struct rs_rc_connreq *request)
+{
+	enum rs_reject_reason reason = reason_to_reject(iface, peer,
+							&request->cm_data);
+
+	if (reason)
+		return reason;
+	if (!rs_peer_is_self(peer))
+		return make_way(iface, peer) ?
+			       accept_from(iface, peer, request) :
+			       RS_REJECT_CROSSED;
+	peer = rs_peer_create_loopback(peer);
+	if (!peer)
+		return RS_REJECT_RESOURCES;
+	reason = accept_from(iface, peer, request);
+	rs_peer_put(peer);
+	return reason;
 }
 
 static enum rs_reject_reason take_request(struct rs_rc_iface *iface,
 					  const struct rs_cm_event *event,
-					  struct rs_connreq_info *info)
+					  struct rs_rc_connreq *request)
 {
+	union rs_addr *from = &request->base.info.from;
 	struct rs_worker *worker = iface->base.worker;
 	enum rs_reject_reason reason;
 	struct rs_private_data user;
 	struct rs_peer *peer;
 
-	if (rs_connreq_read(info, RS_EP_RDM, event, &user)) {
+	if (rs_rc_connreq_read(request, RS_EP_RDM, event, &user)) {
 		rs_warn("refused %s, which does not speak rdmastor's wire version %u\n",
-			rs_addr_format_host(&info->from).text, RS_WIRE_VERSION);
+			rs_addr_format_host(from).text, RS_WIRE_VERSION);
 		return RS_REJECT_VERSION;
 	}
-	if (worker->is_host_only &&
-	    !rs_addr_same_host(&info->from, &worker->name))
+	if (worker->is_host_only && !rs_addr_same_host(from, &worker->name))
 		return RS_REJECT_BUSY;
 
-	rs_addr_set_port(&info->from, info->cm_data.port);
-	peer = rs_peer_lookup(worker, &info->from);
+	rs_addr_set_port(from, request->cm_data.port);
+	peer = rs_peer_lookup(worker, from);
 	if (!peer)
 		return RS_REJECT_RESOURCES;
-	reason = accept_from(iface, peer, info);
+	reason = answer(iface, peer, request);
 	rs_peer_put(peer);
 	return reason;
 }
@@ -528,16 +479,16 @@ static enum rs_reject_reason take_request(struct rs_rc_iface *iface,
 static void on_request(struct rs_rc_iface *iface,
 		       const struct rs_cm_event *event)
 {
-	struct rs_connreq_info info;
-	enum rs_reject_reason reason = take_request(iface, event, &info);
+	struct rs_rc_connreq request;
+	enum rs_reject_reason reason = take_request(iface, event, &request);
 	struct rs_cm_data ours;
 
 	if (!reason)
 		return;
 	ours = our_cm_data(iface, iface->base.worker->ep);
 	ours.reason = (uint8_t)reason;
-	rs_connreq_refuse(&info, &ours, RS_NO_DATA);
-	rs_cm_destroy(info.id);
+	rs_rc_connreq_refuse(&request, &ours, RS_NO_DATA);
+	rs_cm_destroy(request.id);
 }
 
 void rs_rc_on_cm_event(struct rs_rc_iface *iface,

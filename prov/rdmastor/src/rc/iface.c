@@ -101,7 +101,8 @@ static void dump(const struct rs_iface *base, struct rs_snap_endpoint *record)
 	if (iface->qp_err)
 		record->flags |= RS_SNAP_FULL;
 	pools[RS_POOL_SEND] = (struct rs_snap_pool){
-		.hits = rs_sub_sat(base->worker->stats.frames_sent +
+		.hits = rs_sub_sat(base->worker->stats.frames_sent -
+					   base->worker->stats.shm_frames_sent +
 					   iface->buffer_stats.for_rdma,
 				   misses - iface->buffer_stats.refusals),
 		.misses = misses,
@@ -123,7 +124,7 @@ static void dump(const struct rs_iface *base, struct rs_snap_endpoint *record)
 static const struct rs_iface_ops iface_ops = {
 	.start = start,
 	.close = close_iface,
-	.connect = rs_rc_connect_peer,
+	.connect = rs_rc_connect,
 	.poll = rs_rc_poll,
 	.drain = rs_rc_drain,
 	.arm = arm,
@@ -178,11 +179,7 @@ int rs_rc_open(struct rs_worker *worker, struct rs_rail *rail)
 
 static struct rs_rc_iface *find_iface(const struct rs_worker *worker)
 {
-	struct rs_iface *iface = worker->ifaces;
-
-	while (iface->ops != &iface_ops)
-		iface = iface->next;
-	return rs_rc_iface_of(iface);
+	return rs_rc_iface_of(rs_iface_find(worker, &iface_ops));
 }
 
 int rs_rc_bind(struct rs_worker *worker, const union rs_addr *name)

@@ -212,9 +212,13 @@ static inline int poll_batch(struct rs_rc_iface *iface)
 	return count;
 }
 
+/* A job within one node has no QP, and does not pay for the device's poll. */
 void rs_rc_poll(struct rs_iface *base)
 {
-	poll_batch(rs_rc_iface_of(base));
+	struct rs_rc_iface *iface = rs_rc_iface_of(base);
+
+	if (iface->by_qp.count)
+		poll_batch(iface);
 }
 
 /* The CQ holds no more than is reserved, which bounds the loop under load. */

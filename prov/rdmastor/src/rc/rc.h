@@ -7,7 +7,7 @@
 #define RS_RC_RC_H
 
 #include "core/iface.h"
-#include "rc/cm_data.h"
+#include "rc/listener.h"
 #include "rc/route.h"
 #include "rc/srq.h"
 
@@ -87,8 +87,6 @@ struct rs_rc_conn {
 	/* It holds the application's own port, which a retry would lose. */
 	bool id_holds_port;
 	struct rs_route route;
-	unsigned int attempts;
-	uint64_t give_up_at;
 
 	/* The send queue: a ring of the iface's send_depth. */
 	struct rs_wqe sq[];
@@ -149,7 +147,16 @@ struct rs_cm_params rs_rc_cm_params(const struct rs_rc_conn *conn);
 void rs_rc_disconnect_qp(struct rs_rc_conn *conn);
 
 /* connect.c */
-int rs_rc_connect_peer(struct rs_iface *base, struct rs_peer *peer);
+int rs_rc_connect(struct rs_iface *base, struct rs_peer *peer);
+void rs_rc_accept(struct rs_connreq *base, struct rs_peer *peer);
+/* Fails as rs_cm_data_decode() does, but fills in enough to refuse it. */
+int rs_rc_connreq_read(struct rs_rc_connreq *request, enum rs_ep_type type,
+		       const struct rs_cm_event *event,
+		       struct rs_private_data *user);
+/* Sends the REJ, and leaves the identifier to destroy. */
+void rs_rc_connreq_refuse(const struct rs_rc_connreq *request,
+			  const struct rs_cm_data *ours,
+			  struct rs_private_data user);
 void rs_rc_on_cm_event(struct rs_rc_iface *iface,
 		       const struct rs_cm_event *event);
 void rs_rc_on_route_error(struct rs_rc_conn *conn, int err);

@@ -193,8 +193,8 @@ int rs_route_resolve(struct rs_rc_conn *conn)
 uint64_t rs_route_deadline(const struct rs_rc_conn *conn)
 {
 	return conn->route.may_be_stale ?
-		       rs_min(conn->give_up_at, rs_now() + RECHECK_TIME) :
-		       conn->give_up_at;
+		       rs_min(conn->base.give_up_at, rs_now() + RECHECK_TIME) :
+		       conn->base.give_up_at;
 }
 
 void rs_route_recheck(struct rs_rc_conn *conn)

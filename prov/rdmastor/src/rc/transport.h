@@ -19,16 +19,6 @@ int rs_rc_bind(struct rs_worker *worker, const union rs_addr *name);
 
 /* Gives the peer of a connected endpoint its one connection, which is idle. */
 int rs_rc_create_conn(struct rs_peer *peer);
-/*
- * These two start such a connection, and its endpoint is notified of the
- * outcome. The first takes over the port that @bound holds, if any. The second
- * fails, changing nothing, unless @handle is the request that @info describes.
- */
-void rs_rc_connect(struct rs_conn *conn, struct rs_listener *bound,
-		   const union rs_addr *dest, struct rs_private_data data);
-int rs_rc_accept(struct rs_conn *conn, struct rs_cm_thread *cm_thread,
-		 const struct fid *handle, struct rs_connreq_info *info,
-		 struct rs_private_data data);
 
 /*
  * Takes the buffers and the QP of one more connection, to see whether they fit.

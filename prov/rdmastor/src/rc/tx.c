@@ -134,7 +134,8 @@ static RS_NEVER_INLINE bool add_frame(struct rs_rc_conn *conn,
 	wqe->kind = has_requests ? RS_WQE_REQUEST : RS_WQE_RESPONSE;
 	wqe->invalidate = 0;
 	header = (struct rs_frame_header *)wqe->buf->data;
-	len = worker->upcalls->fill_frame(peer, wqe, (char *)(header + 1));
+	len = worker->upcalls->fill_frame(peer, wqe, (char *)(header + 1),
+					  RS_FRAME_ROOM);
 	rs_assert(len <= RS_FRAME_ROOM);
 	update = rs_credits_spend(credits, len);
 	if (rs_unlikely(credits->held < conn->extremes.wire_credits))
@@ -174,7 +175,8 @@ static void build_wr(const struct rs_rc_conn *conn, const struct rs_rdma *rdma,
 	if (rdma->opcode == RS_OP_FLUSH)
 		rs_wr_set_remote(wr, 0, conn->flush_key);
 	else
-		rs_wr_set_remote(wr, rdma->remote_addr, rdma->rkey);
+		rs_wr_set_remote(wr, rdma->remote.addr,
+				 (uint32_t)rdma->remote.key);
 	if (rdma->opcode >= RS_OP_WRITE_IMM)
 		rs_wr_set_imm_or_inv(wr, wr->wr.opcode, rdma->imm);
 }

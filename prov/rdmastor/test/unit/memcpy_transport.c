@@ -3,6 +3,8 @@
 
 #include <criterion/criterion.h>
 
+#include "core/connect.h"
+
 #define MAX_WORKERS 4
 
 /* A WQE, and for a frame its bytes. It completes once it has been delivered. */
@@ -44,7 +46,7 @@ static void send_frame(struct rs_conn *conn, enum rs_wqe_kind kind)
 	struct packet *packet = new_packet(conn, kind);
 
 	packet->len = upcalls->fill_frame(conn->peer, &packet->wqe,
-					  (char *)packet->bytes);
+					  (char *)packet->bytes, RS_FRAME_ROOM);
 	packet->notices = conn->notices_sent = conn->peer->notices;
 	upcalls->responses_posted(conn->peer);
 }
@@ -58,7 +60,7 @@ static void copy(struct rs_conn *conn)
 	cr_assert(conn->worker->upcalls->next_rdma(conn->peer, &packet->wqe,
 						   &rdma));
 	cr_assert(rdma.opcode == RS_OP_READ || rdma.opcode == RS_OP_WRITE);
-	remote = (void *)(uintptr_t)rdma.remote_addr;
+	remote = (void *)(uintptr_t)rdma.remote.addr;
 	memcpy(rdma.opcode == RS_OP_READ ? rdma.local.addr : remote,
 	       rdma.opcode == RS_OP_READ ? remote : rdma.local.addr,
 	       rdma.local.len);
@@ -82,14 +84,6 @@ static void transmit(struct rs_conn *conn)
 	}
 }
 
-static struct rs_buf *get_buf(struct rs_conn *conn)
-{
-	struct rs_buf *buf = calloc(1, sizeof(*buf) + RS_BUF_SIZE);
-
-	buf->data = (char *)(buf + 1);
-	return buf;
-}
-
 static void keepalive(struct rs_conn *conn)
 {
 	conn->had_traffic = conn_of(conn)->other_end;
@@ -103,7 +97,6 @@ static void complete_oldest(struct rs_conn *conn, int err)
 	*(packet->wqe.kind == RS_WQE_RDMA ? &conn->rdmas : &conn->sends) -= 1;
 	if (packet->wqe.kind != RS_WQE_RESPONSE)
 		conn->worker->upcalls->complete(conn->peer, &packet->wqe, err);
-	free(packet->wqe.buf);
 	free(packet);
 }
 
@@ -141,7 +134,6 @@ static void dump_conn(const struct rs_conn *conn, struct rs_snap_peer *record)
 
 static const struct rs_conn_ops conn_ops = {
 	.transmit = transmit,
-	.get_buf = get_buf,
 	.keepalive = keepalive,
 	.disconnect = disconnect,
 	.halt = halt,
@@ -193,7 +185,7 @@ static struct memcpy_conn *open_end(struct rs_peer *peer)
 
 	rs_list_init(&conn_of(conn)->packets);
 	conn->limits = (struct rs_conn_limits){ SIZE_MAX, SIZE_MAX, 1, 0 };
-	rs_conn_connecting(conn);
+	rs_conn_connecting(conn, NULL);
 	rs_conn_open(conn);
 	return conn_of(conn);
 }

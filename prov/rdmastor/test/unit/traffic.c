@@ -264,7 +264,8 @@ Test(traffic, connections_that_break)
 	size_t swallowed = 0;
 
 	set_option("RX_RESERVE", 6);
-	for (uint64_t seed = 1; seed <= seeds(40); seed++)
+	/* A short run goes on until it has met a lost buffer. */
+	for (uint64_t seed = 1; seed <= (swallowed ? seeds(40) : 40); seed++)
 		swallowed += run_traffic(seed, 2 + seed % 4, 1000, true);
 	/* Only Soft-RoCE loses any. */
 	cr_assert_eq(swallowed > 0,
