@@ -105,12 +105,21 @@ static bool take_peer(struct domain *domain, const char *bytes)
 	       is_address(&peer->is.name) && is_address(&peer->is.local);
 }
 
+/* Over shared memory, it is the peer that completes what has been posted. */
+static uint16_t awaited(const struct peer *peer, uint16_t resource)
+{
+	return peer->is.transport == RS_SNAP_SHM && resource == RS_FOR_DEVICE ?
+		       RS_FOR_ANSWER :
+		       resource;
+}
+
 static bool take_wait(struct domain *domain, const char *bytes)
 {
 	struct peer *peer = &domain->peers[domain->peer_count - 1];
 	struct rs_snap_wait wait;
 
 	memcpy(&wait, bytes, sizeof(wait));
+	wait.resource = awaited(peer, wait.resource);
 	for (size_t i = 0; i < peer->wait_count; i++) {
 		struct rs_snap_wait *same = &peer->waits[i];
 
@@ -131,9 +140,11 @@ static bool take_sequence(struct domain *domain, const char *bytes)
 {
 	struct rs_snap_sequence *sequence =
 		&domain->sequences[domain->sequence_count++];
+	struct peer *peer = &domain->peers[domain->peer_count - 1];
 
-	domain->peers[domain->peer_count - 1].sequence_count++;
+	peer->sequence_count++;
 	memcpy(sequence, bytes, sizeof(*sequence));
+	sequence->resource = awaited(peer, sequence->resource);
 	return sequence->waiter < RS_WAITER_COUNT &&
 	       sequence->resource < RS_RESOURCE_COUNT;
 }

@@ -11,6 +11,7 @@ BED_TEST(figures, peers_at_rest_have_their_credits_and_their_marks, 3)
 	struct bed_node *a = rig_open(), *b = rig_open();
 	const struct peer *peer;
 
+	world_need_verbs("wire credits and receive buffers");
 	bed_transfer(a, b, 8);
 	look();
 	peer = seen_peer(a, b);
@@ -119,7 +120,9 @@ BOTH_TEST(figures, connected_endpoints_find_their_other_ends, 1)
 		cr_assert_eq(peer->endpoint->peers->endpoint, group);
 		cr_assert_eq(waiting(peer, RS_WAITER_RECEIVE, RS_FOR_MESSAGE),
 			     i);
-		cr_assert_eq(peer_has_level(peer, RS_FOR_WIRE), !net_raw);
+		cr_assert_eq(peer_has_level(peer, RS_FOR_WIRE),
+			     !net_raw && !world_over_shm());
+		cr_assert_eq(peer_has_ring(peer), world_over_shm() && !net_raw);
 	}
 }
 
