@@ -21,7 +21,10 @@ void check_loader(void);
 /* The devices, and a trial of each with up to @peers connections. */
 void check_devices(const struct rs_options *options, size_t peers);
 
-/* trial.c: @offer is the provider's own, and its domain is what is tried. */
+/* A trial between two child processes. No domain may be open. */
+void check_shm(const struct rs_options *options);
+
+/* trial.c: @offer is the provider's own, and its device is what is tried. */
 struct fi_info;
 void try_device(struct fi_info *offer, size_t peers);
 

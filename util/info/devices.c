@@ -6,10 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include <rdma/fi_errno.h>
-
-#include "base/log.h"
 #include "checks.h"
+#include "endpoint.h"
 #include "hw/topology.h"
 #include "path/cache.h"
 #include "report.h"
@@ -37,11 +35,18 @@ static size_t count_files(const char *pattern, size_t *denied)
 }
 
 /* Verbs cannot tell a machine with no device from one that hides it. */
+static bool kernel_has_device(void)
+{
+	size_t denied;
+
+	return count_files("/sys/class/infiniband/*", &denied);
+}
+
 static void explain_device_files(void)
 {
 	size_t denied, verbs_denied, verbs, managers;
 
-	if (!count_files("/sys/class/infiniband/*", &denied))
+	if (!kernel_has_device())
 		return;
 	verbs = count_files("/dev/infiniband/uverbs*", &verbs_denied);
 	managers = count_files("/dev/infiniband/rdma_cm", &denied);
@@ -260,29 +265,16 @@ static void survey_devices(const struct rs_options *options)
 	free(survey.ports);
 }
 
-/* What a program that asks for rdmastor by name would get, or NULL. */
-static struct fi_info *get_offers(void)
+/* Whoever has a device that cannot be used, or counts peers, wants a network.
+ */
+static void explain_no_device(size_t peers)
 {
-	struct fi_info *hints = fi_allocinfo(), *offers = NULL;
-	int err = -FI_ENOMEM;
-
-	forget_log();
-	if (hints) {
-		hints->caps = FI_MSG;
-		hints->ep_attr->type = FI_EP_RDM;
-		hints->fabric_attr->prov_name = strdup(rs_provider.name);
-		err = rs_provider.getinfo(fi_version(), NULL, NULL, 0, hints,
-					  &offers);
-		fi_freeinfo(hints);
-	}
-	if (!err) {
-		findings_from_log(WARNING);
-		return offers;
-	}
-	finding(FAULT, "the provider has no endpoint to offer");
-	advice_from_log();
+	finding(peers || kernel_has_device() ? FAULT : WARNING, "%s",
+		RS_NO_DEVICE);
 	explain_device_files();
-	return NULL;
+	advice("until then jobs work within this node only, and only if they name the provider, as with FI_PROVIDER=rdmastor");
+	if (peers)
+		advice("to check for such a job, leave out --peers");
 }
 
 static bool is_first_of_device(const struct fi_info *offers,
@@ -299,9 +291,20 @@ void check_devices(const struct rs_options *options, size_t peers)
 
 	heading("Devices");
 	survey_devices(options);
-	offers = get_offers();
-	for (struct fi_info *offer = offers; offer; offer = offer->next)
-		if (is_first_of_device(offers, offer))
-			try_device(offer, peers);
+	forget_log();
+	offers = endpoint_offers();
+	if (!offers) {
+		finding(FAULT, "the provider has no endpoint to offer");
+		advice_from_log();
+		explain_device_files();
+		return;
+	}
+	findings_from_log(WARNING);
+	if (!strcmp(offers->domain_attr->name, RS_SHM_DOMAIN))
+		explain_no_device(peers);
+	else
+		for (struct fi_info *offer = offers; offer; offer = offer->next)
+			if (is_first_of_device(offers, offer))
+				try_device(offer, peers);
 	fi_freeinfo(offers);
 }

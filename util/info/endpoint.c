@@ -8,7 +8,29 @@
 #include "base/log.h"
 #include "base/os.h"
 
-int endpoint_open(struct endpoint *endpoint, struct fi_info *offer)
+struct fi_info *endpoint_offers(void)
+{
+	struct fi_info *hints = fi_allocinfo(), *offers = NULL;
+
+	if (hints) {
+		hints->caps = FI_MSG;
+		hints->ep_attr->type = FI_EP_RDM;
+		hints->fabric_attr->prov_name = strdup(rs_provider.name);
+		rs_provider.getinfo(fi_version(), NULL, NULL, 0, hints,
+				    &offers);
+		fi_freeinfo(hints);
+	}
+	return offers;
+}
+
+static struct rs_domain *domain_of(const struct endpoint *endpoint)
+{
+	return &rs_container_of(endpoint->domain, struct rs_fi_domain, fid)
+			->core;
+}
+
+int endpoint_open(struct endpoint *endpoint, struct fi_info *offer,
+		  bool allows_shm)
 {
 	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_CONTEXT };
 	struct fi_av_attr av_attr = { .type = FI_AV_TABLE };
@@ -21,6 +43,8 @@ int endpoint_open(struct endpoint *endpoint, struct fi_info *offer)
 	if (!err)
 		err = fi_domain(endpoint->fabric, offer, &endpoint->domain,
 				NULL);
+	if (!err && !allows_shm)
+		domain_of(endpoint)->options.shm = false;
 	if (!err)
 		err = fi_av_open(endpoint->domain, &av_attr, &endpoint->av,
 				 NULL);
@@ -54,15 +78,18 @@ void endpoint_close(struct endpoint *endpoint)
 
 const struct rs_domain *endpoint_domain(const struct endpoint *endpoint)
 {
-	return &rs_container_of(endpoint->domain, struct rs_fi_domain, fid)
-			->core;
+	return domain_of(endpoint);
+}
+
+struct rs_worker *endpoint_worker(const struct endpoint *endpoint)
+{
+	return &rs_container_of(endpoint->ep, struct rs_fi_ep, fid)
+			->proto->worker;
 }
 
 size_t endpoint_fill(struct endpoint *endpoint, size_t most, int *err)
 {
-	struct rs_worker *worker = &rs_container_of(endpoint->ep,
-						    struct rs_fi_ep, fid)
-					    ->proto->worker;
+	struct rs_worker *worker = endpoint_worker(endpoint);
 	size_t count = 0;
 
 	*err = 0;
@@ -89,45 +116,57 @@ static int await_completion(struct endpoint *endpoint, uint64_t deadline)
 	return count < 0 ? (int)count : 0;
 }
 
-static int transfer(struct endpoint *endpoint, const char *from, char *to,
-		    size_t len)
+static int transfer(struct endpoint *endpoint, const union rs_addr *peer,
+		    const char *from, char *to, size_t len)
 {
 	const struct rs_options *options = &endpoint_domain(endpoint)->options;
 	uint64_t deadline = rs_now() +
 			    (options->connect_timeout + options->peer_timeout) *
 				    RS_MSEC;
-	union rs_addr name;
-	size_t size = sizeof(name);
-	fi_addr_t self;
-	int err = fi_getname(&endpoint->ep->fid, &name, &size);
+	fi_addr_t addr;
+	int err = 0;
 
-	if (!err && fi_av_insert(endpoint->av, &name, 1, &self, 0, NULL) != 1)
-		err = -FI_EADDRNOTAVAIL;
-	if (!err)
+	if (peer && fi_av_insert(endpoint->av, peer, 1, &addr, 0, NULL) != 1)
+		return -FI_EADDRNOTAVAIL;
+	if (to)
 		err = (int)fi_recv(endpoint->ep, to, len, NULL, FI_ADDR_UNSPEC,
 				   NULL);
-	if (!err)
-		err = (int)fi_send(endpoint->ep, from, len, NULL, self, NULL);
-	if (!err)
+	if (!err && peer)
+		err = (int)fi_send(endpoint->ep, from, len, NULL, addr, NULL);
+	for (int left = !!peer + !!to; !err && left; left--)
 		err = await_completion(endpoint, deadline);
-	return err ? err : await_completion(endpoint, deadline);
+	return err;
 }
 
-int endpoint_echo(struct endpoint *endpoint)
+int endpoint_transfer(struct endpoint *endpoint, const union rs_addr *peer,
+		      bool receives, size_t len)
 {
-	size_t len = endpoint_domain(endpoint)->options.eager_limit + 1;
 	char *bytes = calloc(2, len);
 	int err = -ENOMEM;
 
 	if (bytes) {
 		for (size_t i = 0; i < len; i++)
 			bytes[i] = (char)(1 + i % 101);
-		err = transfer(endpoint, bytes, bytes + len, len);
+		err = transfer(endpoint, peer, bytes,
+			       receives ? bytes + len : NULL, len);
 	}
-	if (!err && memcmp(bytes, bytes + len, len) != 0)
+	if (!err && receives && memcmp(bytes, bytes + len, len) != 0)
 		err = -EBADMSG;
 	/* After a failure, the provider may still hold the bytes. */
-	endpoint_close(endpoint);
+	if (err)
+		endpoint_close(endpoint);
 	free(bytes);
 	return err;
+}
+
+int endpoint_echo(struct endpoint *endpoint)
+{
+	union rs_addr self;
+	size_t size = sizeof(self);
+
+	return fi_getname(&endpoint->ep->fid, &self, &size) ?:
+							      endpoint_transfer(
+								      endpoint, &self, true,
+								      endpoint_domain(endpoint)->options.eager_limit +
+									      1);
 }

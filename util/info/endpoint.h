@@ -13,11 +13,16 @@ struct endpoint {
 	struct fid_ep *ep;
 };
 
-/* Close it even if this fails. */
-int endpoint_open(struct endpoint *endpoint, struct fi_info *offer);
+/* What a program that asks for rdmastor by name would get, or NULL. */
+struct fi_info *endpoint_offers(void);
+
+/* Close it even if this fails. Without @allows_shm, it uses only its device. */
+int endpoint_open(struct endpoint *endpoint, struct fi_info *offer,
+		  bool allows_shm);
 void endpoint_close(struct endpoint *endpoint);
 
 const struct rs_domain *endpoint_domain(const struct endpoint *endpoint);
+struct rs_worker *endpoint_worker(const struct endpoint *endpoint);
 
 /*
  * Takes the buffers and the queue pairs of up to @most connections, and
@@ -26,8 +31,15 @@ const struct rs_domain *endpoint_domain(const struct endpoint *endpoint);
 size_t endpoint_fill(struct endpoint *endpoint, size_t most, int *err);
 
 /*
+ * Sends @len bytes to @peer unless that is NULL, and if it @receives, checks a
+ * message as long. A failure closes the endpoint.
+ */
+int endpoint_transfer(struct endpoint *endpoint, const union rs_addr *peer,
+		      bool receives, size_t len);
+
+/*
  * Sends itself a message that is too large to be eager, and checks it. That
- * takes two connections. Then it closes.
+ * takes two connections.
  */
 int endpoint_echo(struct endpoint *endpoint);
 

@@ -18,7 +18,7 @@ static const char usage[] =
 	"as the user, and in the environment, of the job.\n"
 	"\n"
 	"  -n, --peers COUNT  fail unless a process has room for so many peers; an MPI\n"
-	"                     job of N ranks needs N + 1\n"
+	"                     job of N ranks needs N + 1, and an RDMA device\n"
 	"  -q, --quiet        print only warnings and faults\n"
 	"  -V, --version      print the version\n"
 	"  -h, --help         print this\n"
@@ -88,6 +88,7 @@ int main(int argc, char **argv)
 	 * far. */
 	rs_options_define();
 	check_devices(&options, command.peers);
+	check_shm(&options);
 	show_mpi_flags();
 	works = report_end();
 	if (fflush(stdout) || ferror(stdout))

@@ -17,7 +17,7 @@ static struct {
 } report;
 
 /* Lines, each with its newline. The progress thread logs too. */
-static char logged[8192];
+static char logged[LOG_SIZE];
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
 
 int __wrap_fi_log_enabled(const struct fi_provider *provider,
@@ -51,7 +51,7 @@ void __wrap_fi_log(const struct fi_provider *provider, enum fi_log_level level,
 	pthread_mutex_unlock(&log_lock);
 }
 
-static void take_log(char lines[sizeof(logged)])
+void take_log(char lines[LOG_SIZE])
 {
 	pthread_mutex_lock(&log_lock);
 	memcpy(lines, logged, sizeof(logged));
@@ -61,14 +61,14 @@ static void take_log(char lines[sizeof(logged)])
 
 void forget_log(void)
 {
-	char lines[sizeof(logged)];
+	char lines[LOG_SIZE];
 
 	take_log(lines);
 }
 
 void findings_from_log(enum grade grade)
 {
-	char lines[sizeof(logged)];
+	char lines[LOG_SIZE];
 
 	take_log(lines);
 	for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
@@ -76,14 +76,19 @@ void findings_from_log(enum grade grade)
 			finding(grade, "%s", line);
 }
 
-void advice_from_log(void)
+void advice_from_lines(char *lines)
 {
-	char lines[sizeof(logged)];
-
-	take_log(lines);
-	for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
+	for (char *line; (line = strsep(&lines, "\n"));)
 		if (*line)
 			advice("%s", line);
+}
+
+void advice_from_log(void)
+{
+	char lines[LOG_SIZE];
+
+	take_log(lines);
+	advice_from_lines(lines);
 }
 
 void report_start(FILE *out, bool quiet)

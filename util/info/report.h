@@ -31,11 +31,17 @@ void finding(enum grade grade, const char *format, ...)
 /* A further line for the latest finding. */
 void advice(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* These three use up what the provider has logged, on any thread. */
+#define LOG_SIZE 8192
+
+/* These four use up what the provider has logged, on any thread. */
 void forget_log(void);
 /* Each of its warnings becomes a finding, */
 void findings_from_log(enum grade grade);
 /* or advice. */
 void advice_from_log(void);
+/* A child process takes them, for its parent to give as advice. */
+void take_log(char lines[LOG_SIZE]);
+
+void advice_from_lines(char *lines);
 
 #endif

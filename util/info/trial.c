@@ -156,7 +156,7 @@ static void check_traffic(struct fi_info *offer)
 	int err;
 
 	forget_log();
-	err = endpoint_open(&endpoint, offer);
+	err = endpoint_open(&endpoint, offer, false);
 	if (!err)
 		err = endpoint_echo(&endpoint);
 	endpoint_close(&endpoint);
@@ -184,7 +184,7 @@ void try_device(struct fi_info *offer, size_t peers)
 	forget_log();
 	/* As the launcher of such a job would tell the provider. */
 	offer->domain_attr->ep_cnt = rs_max(offer->domain_attr->ep_cnt, peers);
-	err = endpoint_open(&endpoint, offer);
+	err = endpoint_open(&endpoint, offer, false);
 	if (err) {
 		explain_no_endpoint(err);
 	} else {

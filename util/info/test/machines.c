@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The report on simulated machines, each with something else wrong. */
+#include <glob.h>
 #include <pthread.h>
 #include <regex.h>
 
@@ -25,6 +26,15 @@ bool __wrap_rs_monitor_start(void)
 	if (lacks_monitor)
 		rs_warn("no userfaultfd here\n");
 	return !lacks_monitor;
+}
+
+int __wrap_glob(const char *pattern, int flags, void *on_error, glob_t *found);
+
+/* The devices of the machine that runs the tests are not the simulated one's.
+ */
+int __wrap_glob(const char *pattern, int flags, void *on_error, glob_t *found)
+{
+	return GLOB_NOMATCH;
 }
 
 static void set_up(void)
@@ -90,12 +100,23 @@ BED_TEST(info, a_quiet_report_has_only_what_is_wrong, 1)
 	is_quiet = false;
 }
 
-BED_TEST(info, no_device_is_a_fault, 1)
+BED_TEST(info, no_device_is_a_fault_without_shared_memory, 1)
 {
 	sim_use_device(SIM_NO_DEVICE);
 	EXPECT(!works_for(0));
 	EXPECT(says("no RDMA device found"));
 	EXPECT(says("^rdmastor cannot work here"));
+}
+
+BED_TEST(info, no_device_is_a_warning_unless_peers_are_counted, 1)
+{
+	sim_use_device(SIM_NO_DEVICE);
+	bed_set("SHM", "1");
+	EXPECT(works_for(0));
+	EXPECT(says("WARN +no RDMA device found.*rdma link add"));
+	EXPECT(says("within this node only") && !says("Trial|lock limit"));
+	EXPECT(!works_for(257));
+	EXPECT(says("FAIL +no RDMA device found"));
 }
 
 BED_TEST(info, a_port_that_is_down_is_named, 1)
@@ -237,6 +258,14 @@ static void blank_request(void *arg, enum sim_cm_data kind, void *data,
 
 BED_TEST(info, an_endpoint_that_cannot_connect_is_a_fault, 1)
 {
+	sim_tap_cm(blank_request, NULL);
+	EXPECT(!works_for(0));
+	EXPECT(says("FAIL +an endpoint cannot send to itself"));
+}
+
+BED_TEST(info, the_trial_of_a_device_does_not_use_shared_memory, 1)
+{
+	bed_set("SHM", "1");
 	sim_tap_cm(blank_request, NULL);
 	EXPECT(!works_for(0));
 	EXPECT(says("FAIL +an endpoint cannot send to itself"));
