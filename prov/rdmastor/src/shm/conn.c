@@ -53,7 +53,7 @@ static void destroy(struct rs_conn *base)
 	rs_shm_complete_frame(conn, &conn->in_doubt, base->err);
 	rs_list_remove(&conn->on_bit);
 	rs_list_remove(&conn->awaiting);
-	conn->iface->large_rings -= conn->is_large;
+	conn->iface->shares_used -= !!(conn->size_state & RS_RING_SHARE);
 	rs_shm_conn_release(conn);
 	rs_iface_serve_waiters(base->iface);
 }

@@ -59,7 +59,7 @@ unsigned int rs_shm_signal(struct rs_shm_conn *conn)
 
 void rs_shm_store_state(struct rs_shm_conn *conn)
 {
-	unsigned int state = conn->base.notices_sent;
+	unsigned int state = conn->base.notices_sent | conn->size_state;
 
 	if (rs_list_linked(&conn->polled))
 		state |= RS_RING_POLLED;

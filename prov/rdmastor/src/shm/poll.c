@@ -63,6 +63,11 @@ static inline unsigned int load_state(const struct rs_shm_conn *conn)
 				    memory_order_acquire);
 }
 
+static inline bool state_has_changed(const struct rs_shm_conn *conn)
+{
+	return (load_state(conn) & RS_SHM_TOLD) != conn->remote_state;
+}
+
 static inline uint64_t load_awaited(const struct rs_shm_conn *conn)
 {
 	return atomic_load_explicit(&conn->tx.ring->awaited,
@@ -74,8 +79,7 @@ static inline bool has_news(const struct rs_shm_conn *conn)
 	union rs_shm_header header;
 
 	return (rs_ring_peek(&conn->rx, &header) && !conn->drops_frames) ||
-	       (load_state(conn) & RS_NOTICES) !=
-		       conn->base.peer->remote_notices ||
+	       state_has_changed(conn) ||
 	       load_awaited(conn) != conn->awaited_seen || conn->has_yielded ||
 	       (conn->is_blocked &&
 		rs_ring_load_tail(&conn->tx) != conn->tx.tail);
@@ -89,9 +93,8 @@ static RS_NEVER_INLINE void visit(struct rs_shm_conn *conn, size_t limit)
 
 	take_frames(conn, limit);
 	base->had_traffic = true;
-	if (rs_unlikely((load_state(conn) & RS_NOTICES) !=
-			peer->remote_notices))
-		rs_shm_take_notices(conn, load_state(conn));
+	if (rs_unlikely(state_has_changed(conn)))
+		rs_shm_take_state(conn, load_state(conn));
 	awaited = load_awaited(conn);
 	if (rs_unlikely(awaited != conn->awaited_seen) &&
 	    conn->rx.tail >= awaited && base->state == RS_CONN_OPEN) {

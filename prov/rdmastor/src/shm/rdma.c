@@ -296,7 +296,8 @@ bool rs_shm_post_answer(struct rs_shm_conn *conn)
 	struct rs_shm_answer *answer = &conn->answers[conn->answer_head];
 	size_t wanted = answer->is_refusal ? 0 :
 					     rs_min(answer->left, RS_SHM_CHUNK);
-	size_t room = rs_shm_room(conn, wanted), len = rs_min(room, wanted);
+	size_t room = rs_ring_room(&conn->tx, wanted),
+	       len = rs_min(room, wanted);
 	enum rs_shm_frame_type type = RS_SHM_DONE;
 
 	if (room == SIZE_MAX || len < rs_min(wanted, RS_INJECT_SIZE))
@@ -308,6 +309,7 @@ bool rs_shm_post_answer(struct rs_shm_conn *conn)
 		len = 0;
 	} else if (len < answer->left) {
 		type = RS_SHM_DATA;
+		rs_shm_note_cramped(conn);
 	}
 
 	answer->access.addr += len;

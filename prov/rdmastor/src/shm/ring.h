@@ -9,8 +9,8 @@
  * when it runs short of room.
  *
  * The writer alone decides where the ring ends, by a flag in the last frame of
- * a lap. So a ring takes two pages of a sparse file until it is busy, and grows
- * and shrinks without the reader knowing. A position is a lap times
+ * a lap. So a ring takes two pages of a sparse file until it is busy, and can
+ * grow and shrink while it is in use. A position is a lap times
  * RS_RING_SPAN, plus an offset.
  *
  * The other end can write anything here at any time. Each side therefore keeps
@@ -39,6 +39,10 @@
 #define RS_RING_POLLED 0x1U
 /* The reader has halted. It still takes the frames that came before. */
 #define RS_RING_CLOSED 0x2U
+/* It finds the opposite ring too small; see size.c. */
+#define RS_RING_CRAMPED 0x4U
+/* It has set memory aside for both rings to be large. */
+#define RS_RING_SHARE 0x8U
 
 /* The reader writes all but the frames. */
 struct rs_ring {

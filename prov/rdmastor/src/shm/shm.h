@@ -18,6 +18,9 @@
 
 #define RS_SHM_BITS 64
 
+/* The bits of a ring's state that its writer has to keep up with. */
+#define RS_SHM_TOLD (RS_NOTICES | RS_RING_CRAMPED | RS_RING_SHARE)
+
 struct rs_shm_iface {
 	struct rs_iface base;
 	/* Until the first connection, this is "own_doorbell". */
@@ -37,7 +40,7 @@ struct rs_shm_iface {
 	/* The open connections, by their bit in the doorbell. */
 	struct rs_list by_bit[RS_SHM_BITS];
 	unsigned int next_bit;
-	unsigned int large_rings;
+	unsigned int shares_used;
 	struct rs_timer sweep;
 
 	struct rs_shm_cm cm;
@@ -70,6 +73,8 @@ struct rs_shm_conn {
 	struct rs_ring_writer tx;
 	/* The peer's "awaited" that we have last answered. */
 	uint64_t awaited_seen;
+	/* The RS_SHM_TOLD bits of its state. */
+	unsigned int remote_state;
 	/* There is more to send than our ring has room for. */
 	bool is_blocked;
 	/* It has stopped sending for now, so that others get their turn. */
@@ -86,10 +91,10 @@ struct rs_shm_conn {
 	/* The peer's sleep that we have last woken it from. */
 	uint64_t woken_from;
 
-	/* It has a share of the iface's large rings. */
-	bool is_large;
-	/* Since the last sweep, it would have liked one. */
-	bool was_busy;
+	/* Our RS_RING_CRAMPED and RS_RING_SHARE. */
+	unsigned int size_state;
+	/* Since the last rs_shm_review_size(). */
+	bool was_cramped;
 	/* Pages beyond those of a small ring may be in use. */
 	bool has_grown;
 
@@ -155,18 +160,20 @@ bool rs_shm_review_peer(struct rs_shm_conn *conn, uint64_t now);
 /* Takes the bytes that have come through an open connection's socket. */
 void rs_shm_take_wakeups(struct rs_shm_conn *conn);
 
+/* size.c */
+void rs_shm_note_cramped(struct rs_shm_conn *conn);
+/* The peer's state has changed. */
+void rs_shm_resize(struct rs_shm_conn *conn);
+/* Once a second. It frees the pages that a ring no longer needs. */
+void rs_shm_review_size(struct rs_shm_conn *conn);
+
 /* frame.c */
-/* As rs_ring_room(), but it tries for a large ring if that is short. */
-size_t rs_shm_room(struct rs_shm_conn *conn, size_t len);
-void rs_shm_grow_ring(struct rs_shm_conn *conn);
-/* Gives back the pages of a ring that has not been busy since the last call. */
-void rs_shm_shrink_ring(struct rs_shm_conn *conn);
 /* Sends the frame. If that is in doubt, it fails @conn and returns false. */
 bool rs_shm_post(struct rs_shm_conn *conn, enum rs_shm_frame_type type,
 		 size_t len);
 bool rs_shm_send_short(struct rs_conn *base, const struct rs_short *record);
-/* Takes note of the notices in the peer's @state. */
-void rs_shm_take_notices(struct rs_shm_conn *conn, unsigned int state);
+/* Acts on a change in the peer's @state. */
+void rs_shm_take_state(struct rs_shm_conn *conn, unsigned int state);
 
 /* rdma.c; the first two return whether they have sent or done anything. */
 bool rs_shm_post_rdma(struct rs_shm_conn *conn);

@@ -32,7 +32,7 @@ static bool post_records(struct rs_shm_conn *conn)
 		return false;
 	len = fill(conn, &wqe, room);
 	if (peer->pending & HAS_RECORDS) {
-		rs_shm_grow_ring(conn);
+		rs_shm_note_cramped(conn);
 		len = len ? len : fill_long(conn, &wqe);
 	}
 	if (!len)
@@ -96,7 +96,7 @@ void rs_shm_transmit(struct rs_conn *base)
 			    rs_shm_can_post_rdma(conn));
 	if (rs_likely(!conn->is_blocked))
 		return;
-	rs_shm_grow_ring(conn);
+	rs_shm_note_cramped(conn);
 	rs_shm_solicit(conn);
 	if (!rs_shm_start_polling(conn))
 		rs_shm_ask_for_room(conn);
