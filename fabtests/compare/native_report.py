@@ -22,6 +22,8 @@ CASES = {
     "1m": ("1 MiB, half a round trip", 0.7, None),
     "1mx16": ("1 MiB, 16 at a time", 0.9, None),
 }
+GAUGES = {"rss": "Peak RSS", "heap": "Heap", "rings": "Rings", "code": "Code", "pss": "Peak PSS"}
+GOAL_GAUGE = "rss"
 MEMORY_GOAL_MIB = 8
 # "The same", with room for a clock's noise.
 POLL_GOAL = 1.1
@@ -116,12 +118,12 @@ def scale(out: Report, results: list[Row]) -> None:
     phases = [row for row in results if row["case"] != "poll"]
     rows = []
     for row in phases:
-        mib = [row[key] / 1024 for key in ("rss_kib", "pss_kib", "page_tables_kib")]
-        verdict = out.judge(f"MiB after {row['case']}", mib[0], MEMORY_GOAL_MIB)
-        rows.append([row["case"], *(f"{figure:.2f}" for figure in mib), verdict])
+        mib = {key: row[f"{key}_kib"] / 1024 for key in GAUGES}
+        verdict = out.judge(f"MiB after {row['case']}", mib[GOAL_GAUGE], MEMORY_GOAL_MIB)
+        rows.append([row["case"], *(f"{figure:.2f}" for figure in mib.values()), verdict])
     out.add(
         "The most that the provider adds to any of 256 ranks, in MiB",
-        ["After all to all of", "Peak RSS", "PSS", "Page tables", "Goal for RSS"],
+        ["After all to all of", *GAUGES.values(), f"Goal for {GOAL_GAUGE.upper()}"],
         rows,
     )
     for row in results[len(phases) :]:

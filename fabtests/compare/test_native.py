@@ -4,7 +4,7 @@
 import unittest
 
 from native import Failure, check_counters
-from native_report import Row, report
+from native_report import GAUGES, GOAL_GAUGE, Row, report
 
 
 def missed(case: str, rounds: dict[str, list[float]]) -> str:
@@ -36,9 +36,9 @@ class Goals(unittest.TestCase):
         self.assertIn(" 50 (25%) ", text)
 
     def test_scale(self) -> None:
-        def results(rss: int, poll: int) -> list[Row]:
+        def results(kib: int, poll: int) -> list[Row]:
             return [
-                {"case": "reads", "rss_kib": rss, "pss_kib": 1, "page_tables_kib": 1},
+                {f"{key}_kib": 1 for key in GAUGES} | {"case": "reads", f"{GOAL_GAUGE}_kib": kib},
                 {"case": "poll", "neighbours": 255, "ns_one": 100, "ns_all": poll},
             ]
 

@@ -24,9 +24,25 @@
 #define POLL_SAMPLES 101
 #define POLLS_PER_SAMPLE 10000
 
-/* In KiB. */
-struct usage {
-	ssize_t rss, pss, page_tables;
+enum {
+	PEAK_RSS,
+	PSS,
+	HEAP,
+	RINGS,
+	CODE,
+	GAUGES
+};
+
+#define GOAL_GAUGE PEAK_RSS
+
+static const struct gauge {
+	const char *key, *path, *label;
+} gauges[] = {
+	[PEAK_RSS] = { "rss", "/proc/self/status", "VmHWM:" },
+	[PSS] = { "pss", "/proc/self/smaps_rollup", "Pss:" },
+	[HEAP] = { "heap", "/proc/self/status", "RssAnon:" },
+	[RINGS] = { "rings", "/proc/self/status", "RssShmem:" },
+	[CODE] = { "code", "/proc/self/status", "RssFile:" },
 };
 
 static struct shared {
@@ -35,7 +51,7 @@ static struct shared {
 	struct {
 		struct ft_name name;
 		uint64_t address, key;
-		struct usage growth;
+		ssize_t growth[GAUGES]; /* KiB */
 	} of[MAX_RANKS];
 } * shared;
 
@@ -45,46 +61,25 @@ static struct ft_endpoint endpoint;
 static struct fi_context2 contexts[2 * MAX_RANKS];
 static char *out, *in;
 
-static const struct ft_option options[] = {
-	FT_FABRIC_OPTIONS,
-	{ "--ranks", "COUNT", "processes (256)",
-	  .number = { &ranks, 2, MAX_RANKS } },
-	{ "--hubs", "COUNT",
-	  "only so many ranks talk to all, and are measured (all)",
-	  .number = { &hubs, 1, MAX_RANKS } },
-	{ "--limit", "BYTES", "fail if a rank's RSS grows by more (8m)",
-	  .number = { &limit, 1, SIZE_MAX } },
-	{ "--timeout", "TIME", "seconds for the whole run (600)",
-	  .number = { &timeout, 1, 86400 } },
-	{ 0 },
-};
-
-static const struct ft_command command = {
-	"node-scale [OPTION...]\n\n"
-	"Runs messages and RMA between all pairs of many processes, and verifies\n"
-	"every byte. Prints the most memory that the provider took in any of them,\n"
-	"and the time of a poll beside one idle neighbour and beside all.",
-	.options = options,
-};
-
-static ssize_t read_kib(const char *path, const char *label)
+static ssize_t read_kib(size_t gauge)
 {
 	size_t kib = 0;
 
-	ft_scan_lines(path, label, &kib);
+	ft_scan_lines(gauges[gauge].path, gauges[gauge].label, &kib);
 	return (ssize_t)kib;
 }
 
-/* The kernel keeps the peak of RSS, but not of PSS. */
-static struct usage read_usage(void)
+/* The kernel keeps no peak of PSS, so what RSS has lost counts in full. */
+static void note_growth(const ssize_t before[GAUGES])
 {
-	const char *status = "/proc/self/status";
-	const char *rollup = "/proc/self/smaps_rollup";
-	ssize_t peak = read_kib(status, "VmHWM:");
-	ssize_t now = read_kib(rollup, "Rss:");
+	ssize_t *growth = shared->of[rank].growth, earlier_pss = growth[PSS];
 
-	return (struct usage){ MAX(peak, now), read_kib(rollup, "Pss:"),
-			       read_kib(status, "VmPTE:") };
+	for (size_t i = 0; i < GAUGES; i++)
+		growth[i] = read_kib(i) - before[i];
+	growth[PSS] += MAX(growth[PEAK_RSS] - growth[HEAP] - growth[RINGS] -
+				   growth[CODE],
+			   0);
+	growth[PSS] = MAX(growth[PSS], earlier_pss);
 }
 
 static void progress(void)
@@ -219,56 +214,72 @@ static void read_all(size_t size, size_t phase)
 }
 
 static const struct phase {
-	const char *name;
+	const char *name, *summary;
 	void (*run)(size_t size, size_t phase);
 	size_t size;
-} phases[] = {
-	{ "8 B messages", exchange, 8 },
-	{ "32 KiB messages", exchange, 32 * FT_KIB },
-	{ "1 MiB messages", exchange, FT_MIB },
-	{ "32 KiB writes", write_all, RMA_SIZE },
-	{ "32 KiB reads", read_all, RMA_SIZE },
+} phase_table[] = {
+	{ "8", "8 B messages", exchange, 8 },
+	{ "32k", "32 KiB messages", exchange, 32 * FT_KIB },
+	{ "1m", "1 MiB messages", exchange, FT_MIB },
+	{ "write", "32 KiB writes", write_all, RMA_SIZE },
+	{ "read", "32 KiB reads", read_all, RMA_SIZE },
 };
 
-static struct usage most_growth(void)
+static struct ft_choices phases = FT_CHOICES("case", phase_table);
+
+static const struct ft_option options[] = {
+	FT_FABRIC_OPTIONS,
+	{ "--ranks", "COUNT", "processes (256)",
+	  .number = { &ranks, 2, MAX_RANKS } },
+	{ "--hubs", "COUNT",
+	  "only so many ranks talk to all, and are measured (all)",
+	  .number = { &hubs, 1, MAX_RANKS } },
+	{ "--case", "NAME", "run only this case; may be repeated",
+	  .choices = &phases },
+	{ "--limit", "BYTES", "fail if a rank's memory grows by more (8m)",
+	  .number = { &limit, 1, SIZE_MAX } },
+	{ "--timeout", "TIME", "seconds for the whole run (600)",
+	  .number = { &timeout, 1, 86400 } },
+	{ 0 },
+};
+
+static const struct ft_command command = {
+	"node-scale [OPTION...]\n\n"
+	"Runs messages and RMA between all pairs of many processes, and verifies\n"
+	"every byte. Prints the most memory that the provider took in any of them,\n"
+	"and the time of a poll beside one idle neighbour and beside all.",
+	options,
+	.listed = &phases,
+};
+
+static ssize_t most_growth(size_t gauge)
 {
-	struct usage most = { 0 };
+	ssize_t most = 0;
 
-	for (size_t i = 0; i < MIN(hubs, ranks); i++) {
-		const struct usage *growth = &shared->of[i].growth;
-
-		most.rss = MAX(most.rss, growth->rss);
-		most.pss = MAX(most.pss, growth->pss);
-		most.page_tables = MAX(most.page_tables, growth->page_tables);
-	}
+	for (size_t i = 0; i < MIN(hubs, ranks); i++)
+		most = MAX(most, shared->of[i].growth[gauge]);
 	return most;
 }
 
-static void run_phase(size_t phase, const struct usage *before)
+static void run_phase(size_t phase, const ssize_t before[GAUGES])
 {
-	uint64_t start = ft_now_ns();
-	struct usage now;
+	size_t size = phase_table[phase].size;
 
-	fill_words((void *)out, phases[phase].size / sizeof(uint64_t),
-		   seed_of(rank, phase));
+	fill_words((void *)out, size / sizeof(uint64_t), seed_of(rank, phase));
 	barrier();
-	phases[phase].run(phases[phase].size, phase);
+	phase_table[phase].run(size, phase);
 	barrier();
-	if (rank < hubs) {
-		now = read_usage();
-		shared->of[rank].growth =
-			(struct usage){ now.rss - before->rss,
-					now.pss - before->pss,
-					now.page_tables - before->page_tables };
-	}
+	if (rank < hubs)
+		note_growth(before);
 	barrier();
 	if (rank)
 		return;
-	now = most_growth();
-	printf("{\"provider\": \"%s\", \"case\": \"%s\", \"rss_kib\": %zd, \"pss_kib\": %zd, \"page_tables_kib\": %zd, \"seconds\": %.1f}\n",
-	       endpoint.info->fabric_attr->prov_name, phases[phase].name,
-	       now.rss, now.pss, now.page_tables,
-	       (double)(ft_now_ns() - start) / FT_NS_PER_S);
+	printf("{\"provider\": \"%s\", \"case\": \"%s\"",
+	       endpoint.info->fabric_attr->prov_name,
+	       phase_table[phase].summary);
+	for (size_t i = 0; i < GAUGES; i++)
+		printf(", \"%s_kib\": %zd", gauges[i].key, most_growth(i));
+	puts("}");
 	fflush(stdout);
 }
 
@@ -333,14 +344,15 @@ static void be_rank(void)
 {
 	size_t bytes = OUT_BYTES + MAX(IN_BYTES, ranks * RMA_SIZE);
 	struct ft_endpoint second;
-	struct usage before;
+	ssize_t before[GAUGES];
 	struct fid_mr *mr;
 
 	out = ft_map(NULL, bytes, MAP_PRIVATE | MAP_POPULATE);
 	in = out + OUT_BYTES;
 	/* A page's share in PSS falls with each process that is forked. */
 	barrier();
-	before = read_usage();
+	for (size_t i = 0; i < GAUGES; i++)
+		before[i] = read_kib(i);
 	endpoint = open_endpoint();
 	mr = ft_mr_reg(&endpoint, out, bytes, FI_REMOTE_READ | FI_REMOTE_WRITE);
 	shared->of[rank].name = ft_getname(&endpoint);
@@ -350,8 +362,9 @@ static void be_rank(void)
 	/* In a table, a rank's address is its number. */
 	for (size_t peer = 0; peer < ranks; peer++)
 		ft_av_insert(&endpoint, &shared->of[peer].name);
-	for (size_t phase = 0; phase < FT_ARRAY_SIZE(phases); phase++)
-		run_phase(phase, &before);
+	for (size_t phase = 0; phase < phases.count; phase++)
+		if (ft_is_chosen(&phases, phase))
+			run_phase(phase, before);
 
 	second = open_second();
 	pthread_barrier_wait(&shared->asleep);
@@ -403,8 +416,8 @@ int main(int argc, char **argv)
 		ft_expect(!status, "a rank failed: %s",
 			  WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) :
 						"see above");
-	ft_expect((size_t)most_growth().rss * FT_KIB <= limit,
-		  "a rank's RSS grew by %zd KiB, and the limit is %zu",
-		  most_growth().rss, limit / FT_KIB);
+	ft_expect((size_t)most_growth(GOAL_GAUGE) * FT_KIB <= limit,
+		  "a rank's memory grew by %zd KiB, and the limit is %zu",
+		  most_growth(GOAL_GAUGE), limit / FT_KIB);
 	return 0;
 }
