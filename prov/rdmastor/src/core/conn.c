@@ -56,6 +56,7 @@ void rs_conn_open(struct rs_conn *conn)
 	peer->accepts_sends = true;
 	peer->sends_short = conn->ops->send_short;
 	peer->in_doubt = false;
+	peer->had_no_room = false;
 	peer->lost = 0;
 
 	worker->open_conns++;
@@ -225,6 +226,20 @@ bool rs_conn_peer_has_left(const struct rs_conn *conn)
 	       (rs_conn_is_raw(conn) && conn->err == -ECONNRESET);
 }
 
+/* The peer cannot send to us either. One shortage may pass, but not two. */
+static void note_no_room(const struct rs_conn *conn)
+{
+	struct rs_peer *peer = conn->peer;
+	bool is_second = peer->had_no_room;
+
+	peer->had_no_room = true;
+	peer->ep->find_fi_addr(peer->ep, peer);
+	if (peer->directed_recvs && is_second)
+		conn->worker->upcalls->peer_lost(conn->worker, peer, conn->err);
+	else if (peer->directed_recvs)
+		rs_peer_probe(peer);
+}
+
 /* Decides what the end of @conn says about a connectionless endpoint's peer. */
 static void judge_peer(const struct rs_conn *conn, bool was_orderly)
 {
@@ -233,6 +248,10 @@ static void judge_peer(const struct rs_conn *conn, bool was_orderly)
 
 	if (worker->is_closing || worker->fault || peer->source != peer)
 		return;
+	if (conn->had_no_room) {
+		note_no_room(conn);
+		return;
+	}
 	if (conn->was_open)
 		peer->in_doubt = !was_orderly;
 	if (conn->is_unreachable ||

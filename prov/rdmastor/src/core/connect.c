@@ -30,7 +30,8 @@ void rs_conn_restart_clock(struct rs_conn *conn)
 
 static bool is_needed(const struct rs_peer *peer)
 {
-	return peer->pending || (peer->in_doubt && peer->directed_recvs);
+	return peer->pending ||
+	       (rs_peer_needs_probe(peer) && peer->directed_recvs);
 }
 
 void rs_conn_give_up(struct rs_conn *conn, int err)
@@ -71,6 +72,7 @@ void rs_conn_fail_as_refused(struct rs_conn *conn)
 		rs_peer_name(peer));
 	peer->in_doubt = false;
 	peer->lost = 0;
+	conn->had_no_room = true;
 	rs_conn_fail(conn, -ECONNREFUSED);
 }
 

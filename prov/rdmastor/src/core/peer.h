@@ -60,6 +60,8 @@ struct rs_peer {
 	uint64_t serial;
 
 	bool in_doubt;
+	/* The latest connection to it could not be made for lack of room. */
+	bool had_no_room;
 	/* Why it was found dead, until it is heard from again. */
 	int lost;
 
@@ -113,7 +115,13 @@ int rs_peer_connect_from(struct rs_peer *peer, struct rs_iface *iface);
  */
 int rs_peer_connect(struct rs_peer *peer);
 
-/* For a peer in doubt that a receive waits for: finds out whether it lives. */
+/* Whether a receive that waits for @peer might do so for ever. */
+static inline bool rs_peer_needs_probe(const struct rs_peer *peer)
+{
+	return peer->in_doubt | peer->had_no_room;
+}
+
+/* For such a peer: connects, and fails its receives if that does. */
 void rs_peer_probe(struct rs_peer *peer);
 
 #endif

@@ -217,6 +217,8 @@ struct rs_conn {
 	bool had_traffic;
 	/* Connecting was given up while somebody needed the peer. */
 	bool is_unreachable;
+	/* One end or the other had reached a limit. */
+	bool had_no_room;
 	/* The last attempt found no listener at the peer's name. */
 	bool was_refused;
 	/* Raw only: the posted receives, oldest first. */

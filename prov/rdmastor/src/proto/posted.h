@@ -13,7 +13,7 @@ RS_ALWAYS_INLINE void rs_posted_add(struct rs_proto *proto, struct rs_op *op)
 		      &op->posted);
 	if (peer) {
 		rs_peer_hold(peer)->directed_recvs++;
-		if (rs_unlikely(peer->in_doubt))
+		if (rs_unlikely(rs_peer_needs_probe(peer)))
 			rs_peer_probe(peer);
 	}
 }

@@ -110,8 +110,10 @@ static int create_qp(struct rs_rc_conn *conn)
 		attempt_failed(conn, err);
 		return -EAGAIN;
 	}
-	if (err)
+	if (err) {
+		conn->base.had_no_room = true;
 		rs_conn_fail(&conn->base, err);
+	}
 	return err;
 }
 

@@ -58,6 +58,12 @@ static bool will_pass(int err)
 	return err == -EAGAIN || err == -ETOOMANYREFS;
 }
 
+static void fail_for_good(struct rs_shm_conn *conn, int err)
+{
+	conn->base.had_no_room = err == -EMFILE || err == -ENOMEM;
+	rs_conn_fail(&conn->base, err);
+}
+
 static void attempt_failed(struct rs_shm_conn *conn, int err)
 {
 	struct rs_conn *base = &conn->base;
@@ -79,7 +85,7 @@ static void attempt_failed(struct rs_shm_conn *conn, int err)
 	else if (base->was_refused)
 		rs_conn_give_up(base, err);
 	else
-		rs_conn_fail(base, err);
+		fail_for_good(conn, err);
 }
 
 static void explain(const struct rs_shm_conn *conn, int err)

@@ -104,6 +104,26 @@ BED_TEST(losses, injects_for_a_peer_that_has_no_room_are_a_failure, 4)
 	cr_assert_eq(close_endpoint(), -FI_ECONNREFUSED);
 }
 
+/* MPI waits for a receive first, and would never look at the failed send. */
+BED_TEST(losses, receives_fail_where_no_connection_has_room, 4)
+{
+	struct bed_op *at_full, *at_late;
+	struct bed_node *full, *late;
+
+	bed_set("MAX_PEERS", "2");
+	full = rig_open();
+	for (int i = 0; i < 2; i++)
+		bed_transfer(rig_open(), full, 8);
+	late = rig_open();
+	at_full = rig_recv_from(full, late, 8, 1);
+	at_late = rig_recv_from(late, full, 8, 2);
+	RIG_EXPECT_BLAME(late, full, bed_send(late, full, 8, 1, 1), at_late);
+	bed_poll_for(100);
+	cr_assert_eq(at_late->entry.err, FI_ECONNREFUSED);
+	cr_assert_eq(at_full->entry.err, FI_ENOSPC);
+	RIG_EXPECT_BLAME(late, full, rig_recv_from(late, full, 8, 3));
+}
+
 /* The target's keys are its own choice, so the write waits for its answer. */
 BED_TEST(losses, a_close_delivers_an_injected_write_to_a_busy_target, 8)
 {
