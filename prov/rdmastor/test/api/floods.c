@@ -117,6 +117,11 @@ static void flood_with_windows(int window_type)
 
 	bed_set("EAGER_LIMIT", "4096");
 	counters = bed_counters(flood(1));
+	/* Over shared memory, a rendezvous opens no key. */
+	if (world_over_shm()) {
+		cr_assert(!counters.window_grants && !counters.region_grants);
+		return;
+	}
 	cr_assert_gt(windows ? counters.window_grants : counters.region_grants,
 		     0);
 	cr_assert(windows || !counters.window_grants);

@@ -314,5 +314,7 @@ BED_TEST(walk, the_sizes_of_ofi_rxm_are_granted_on_request, 1)
 {
 	walk_larger_sizes(plain_hints(FI_EP_RDM, FI_PROTO_UNSPEC), 16384);
 	walk_larger_sizes(plain_hints(FI_EP_MSG, FI_PROTO_UNSPEC), 2048);
-	walk_larger_sizes(plain_hints(FI_EP_MSG, FI_PROTO_RDMA_CM_IB_RC), 2048);
+	if (world_has_device())
+		walk_larger_sizes(
+			plain_hints(FI_EP_MSG, FI_PROTO_RDMA_CM_IB_RC), 2048);
 }

@@ -13,6 +13,7 @@
  */
 #include <criterion/criterion.h>
 #include <criterion/stats.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -45,6 +46,8 @@ enum verdict {
 struct runner_frames *runner_frames;
 
 static struct criterion_test_extra_data test_options, suite_options;
+/* Standard error, even while a test captures that. */
+static int report_fd = STDERR_FILENO;
 static pid_t test_pid;
 /* Shared with the test's process, so that an early exit(0) is no pass. */
 static enum verdict *verdict;
@@ -85,7 +88,7 @@ void criterion_send_assert(struct criterion_assert_stats *stats)
 {
 	if (stats->passed)
 		return;
-	dprintf(STDERR_FILENO, "%s:%u: %s\n", stats->file, stats->line,
+	dprintf(report_fd, "%s:%u: %s\n", stats->file, stats->line,
 		stats->message);
 	/* The fixtures name the step that has failed. */
 	if (getpid() == test_pid)
@@ -202,6 +205,7 @@ int main(int argc, char **argv)
 {
 	size_t jobs = count_jobs(), running = 0, counts[VERDICTS] = { 0 };
 
+	report_fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
 	world_check();
 	runner_frames = share(sizeof(*runner_frames));
 	for (struct criterion_test **test = __start_cr_tst;

@@ -5,7 +5,6 @@
 #include <linux/filter.h>
 #include <linux/ipv6.h>
 #include <linux/seccomp.h>
-#include <linux/sockios.h>
 #include <net/if.h>
 #include <sched.h>
 #include <stdio.h>
@@ -48,41 +47,31 @@ static bool enter_namespaces(void)
 	       !unshare(CLONE_NEWNET);
 }
 
-static bool configure(int family, unsigned long request, const void *arg)
+/* It fails in a kernel without IPv6, and the loopback address then serves. */
+static void configure(int family, unsigned long request, const void *arg)
 {
 	int fd = socket(family, SOCK_DGRAM, 0);
-	bool is_done = !ioctl(fd, request, arg);
 
+	ioctl(fd, request, arg);
 	close(fd);
-	return is_done;
-}
-
-/* Without bridges or IPv6 in the kernel, the loopback addresses serve. */
-static void add_interface(void)
-{
-	struct ifreq bridge = { .ifr_name = "bed0" };
-	struct sockaddr_in addr = { .sin_family = AF_INET };
-	struct in6_ifreq addr6 = { .ifr6_prefixlen = 64 };
-
-	if (!configure(AF_INET, SIOCBRADDBR, bridge.ifr_name))
-		return;
-	bridge.ifr_flags = IFF_UP;
-	configure(AF_INET, SIOCSIFFLAGS, &bridge);
-	inet_pton(AF_INET, OWN_ADDR, &addr.sin_addr);
-	memcpy(&bridge.ifr_addr, &addr, sizeof(addr));
-	configure(AF_INET, SIOCSIFADDR, &bridge);
-	inet_pton(AF_INET6, OWN_ADDR6, &addr6.ifr6_addr);
-	addr6.ifr6_ifindex = (int)if_nametoindex(bridge.ifr_name);
-	configure(AF_INET6, SIOCSIFADDR, &addr6);
 }
 
 void sandbox_enter(void)
 {
-	const struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP };
+	const struct ifreq up = { .ifr_name = "lo", .ifr_flags = IFF_UP };
+	struct ifreq alias = { .ifr_name = "lo:0" };
+	struct sockaddr_in addr = { .sin_family = AF_INET };
+	struct in6_ifreq alias6 = { .ifr6_prefixlen = 64, .ifr6_ifindex = 1 };
 
 	is_inside = enter_namespaces();
-	if (is_inside && configure(AF_INET, SIOCSIFFLAGS, &loopback))
-		add_interface();
+	if (!is_inside)
+		return;
+	inet_pton(AF_INET, OWN_ADDR, &addr.sin_addr);
+	memcpy(&alias.ifr_addr, &addr, sizeof(addr));
+	inet_pton(AF_INET6, OWN_ADDR6, &alias6.ifr6_addr);
+	configure(AF_INET, SIOCSIFFLAGS, &up);
+	configure(AF_INET, SIOCSIFADDR, &alias);
+	configure(AF_INET6, SIOCSIFADDR, &alias6);
 }
 
 void sandbox_need(const char *why)

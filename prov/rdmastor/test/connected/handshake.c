@@ -192,6 +192,10 @@ BOTH_TEST(handshake, an_address_with_no_rdma_port_is_an_error_event, 3)
 	end = end_open(party_open(NULL), NULL);
 	cr_assert_eq(inet_pton(AF_INET, world_addr_no_rdma(), &name.sin_addr),
 		     1);
+	if (!world_has_device()) {
+		NET_FAILS(fi_connect(end->node.ep, &name, NULL, 0), FI_ENODEV);
+		return;
+	}
 	BED_MUST(fi_connect(end->node.ep, &name, NULL, 0));
 	cr_assert_neq(end_failure(end), 0);
 }
@@ -311,9 +315,12 @@ BOTH_TEST(handshake, calls_out_of_turn_are_refused_and_harm_nothing, 3)
 /* A raw listener cannot tell, so it is the client that has to. */
 MSG_TEST(handshake, a_raw_listener_is_found_out_by_its_reply, 10)
 {
-	struct party *server = party_open_listening(net_hints(true));
-	struct end *client = end_dial(party_open(NULL), server), *answer;
+	struct end *client, *answer;
+	struct party *server;
 
+	world_need_verbs("raw endpoints");
+	server = party_open_listening(net_hints(true));
+	client = end_dial(party_open(NULL), server);
 	bed_capture_stderr();
 	answer = end_answer(server);
 	cr_assert_neq(end_failure(client), 0);
@@ -324,11 +331,13 @@ MSG_TEST(handshake, a_raw_listener_is_found_out_by_its_reply, 10)
 MSG_TEST(handshake, other_kinds_of_endpoint_are_refused, 10)
 {
 	struct party *server = party_open_listening(NULL);
-	struct party *raw = party_open(net_hints(true));
 	struct bed_node *rdm;
 	struct end *end;
 
-	cr_assert_eq(end_failure(end_dial(raw, server)), FI_ECONNREFUSED);
+	if (world_has_device()) {
+		end = end_dial(party_open(net_hints(true)), server);
+		cr_assert_eq(end_failure(end), FI_ECONNREFUSED);
+	}
 
 	bed_set("CONNECT_TIMEOUT", "300");
 	rdm = bed_open();

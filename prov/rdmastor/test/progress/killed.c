@@ -117,6 +117,7 @@ BED_TEST(killed, when_asked_for_a_key, SEEDS)
 {
 	struct bed_op *recv;
 
+	world_need_verbs("no other transport asks for a key");
 	bed_set("HEADER_KEYS", "0");
 	connect_pair();
 	await_rts(LARGE);

@@ -85,7 +85,9 @@ BED_TEST(liveness, a_stopped_peer_is_not_declared_dead, 6)
 	peer_run(peer_exposes);
 	peer_stop();
 	outlast_many_timeouts();
-	bed_check_remote(home, peer, &peer_notes->chunk, 1, PEER_ID);
+	/* Only a device can answer for it. */
+	if (!world_over_shm())
+		bed_check_remote(home, peer, &peer_notes->chunk, 1, PEER_ID);
 	cr_assert(!rndv->done && !directed->done);
 
 	/* Nor does it, on waking, mistake the lost time for our silence. */

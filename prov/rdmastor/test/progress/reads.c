@@ -70,8 +70,16 @@ BED_TEST(room, transfers_follow_the_peers_credits, 6)
 	struct fi_rma_iov chunk;
 
 	bed_set("PEER_CREDITS", "3");
-	connect_pair();
-	chunk = expose(4 * KIB);
+	bed_set("LINGER", "10");
+	server = rig_open();
+	client = peer_start(server);
+	peer_greet(server, client);
+	peer_notes->len = 4 * KIB;
+	peer_run(peer_exposes);
+	chunk = peer_notes->chunk;
+	/* Or the progress threads could finish a read before it is counted. */
+	if (world_over_shm())
+		peer_stop();
 	for (size_t i = 0; i < BED_COUNT(reads); i++) {
 		cr_assert_eq(rig_room(server, client).transfers, 3 - i);
 		reads[i] = bed_read(server, client, &chunk, 1, 0);
@@ -79,6 +87,8 @@ BED_TEST(room, transfers_follow_the_peers_credits, 6)
 	cr_assert_eq(rig_room(server, client).transfers, 0);
 	cr_assert_eq(rig_room(server, client).unfinished, 3);
 
+	if (world_over_shm())
+		peer_continue();
 	for (size_t i = 0; i < BED_COUNT(reads); i++)
 		bed_wait(reads[i]);
 	cr_assert_eq(rig_room(server, client).transfers, 3);
