@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* A peer that is stopped, and sleeping on either end of a ring. */
+#include <signal.h>
+
+#include "base/os.h"
+#include "progress/gauge.h"
+#include "progress/sleeper.h"
+#include "shm/rig.h"
+
+/* Together they overflow any ring. */
+#define FLOOD 512
+#define FLOOD_LEN (8 * KIB)
+#define QUIET_MSEC 50
+/* Allows for a machine that is busy with other things. */
+#define SLACK_MSEC 4000
+
+static struct bed_op *sends[FLOOD];
+
+static void fill_the_ring_of_a_stopped_peer(void)
+{
+	open_home();
+	connect_peer(NULL);
+	peer_stop();
+	for (size_t i = 0; i < FLOOD; i++)
+		sends[i] = bed_send(home, peer, FLOOD_LEN, 1, i);
+	bed_poll_for(QUIET_MSEC);
+	cr_assert_not(sends[FLOOD - 1]->done);
+}
+
+static void receives_the_flood(struct bed_node *self, struct bed_node *other)
+{
+	for (size_t i = 0; i < FLOOD; i++)
+		bed_received(bed_recv(self, FLOOD_LEN, 1), FLOOD_LEN, i);
+}
+
+SHM_TEST(stops, others_go_on_and_the_peer_resumes, 1)
+{
+	bed_set("PEER_TIMEOUT", "100");
+	fill_the_ring_of_a_stopped_peer();
+	for (int i = 0; i < 5; i++) {
+		check_bystander();
+		world_sleep(100);
+	}
+	peer_continue();
+	peer_run(receives_the_flood);
+	for (size_t i = 0; i < FLOOD; i++)
+		bed_wait(sends[i]);
+	check_peer();
+	cr_assert_eq(stats_of(home).connections, 2);
+}
+
+SHM_TEST(stops, a_peer_that_is_stopped_before_it_accepts_is_reached, 1)
+{
+	struct bed_op *send;
+
+	open_home();
+	peer = peer_start(home);
+	peer_stop();
+	send = bed_send(home, peer, LARGE, PEER_ID, PEER_ID);
+	bed_poll_for(QUIET_MSEC);
+	check_bystander();
+	peer_continue();
+	peer_notes->len = LARGE;
+	peer_run(peer_receives);
+	bed_wait(send);
+}
+
+SHM_TEST(stops, closing_does_not_wait_for_the_peer, 1)
+{
+	uint64_t start;
+
+	fill_the_ring_of_a_stopped_peer();
+	start = world_msec();
+	fi_close(&home->ep->fid);
+	home->ep = NULL;
+	bed_close(home);
+	cr_assert_lt(world_msec() - start, SLACK_MSEC);
+}
+
+SHM_TEST(stops, a_sender_rests_while_its_ring_is_full, 1)
+{
+	fill_the_ring_of_a_stopped_peer();
+	gauge_expect_rest("with a full ring", 2);
+}
+
+/* The peer's progress thread is all that empties the ring. */
+static void resume_during_a_sleep(struct sleeper *sleeper)
+{
+	cr_assert(sleeper_may_sleep(sleeper));
+	cr_assert_not(sleeper_sleep(sleeper, QUIET_MSEC));
+	SYS(kill(peer_pid(), SIGCONT));
+}
+
+SHM_TEST(stops, a_sender_that_sleeps_on_a_full_ring_is_woken, 250)
+{
+	struct sleeper sleeper;
+
+	fill_the_ring_of_a_stopped_peer();
+	sleeper = sleeper_open(home);
+	resume_during_a_sleep(&sleeper);
+	for (size_t i = 0; i < FLOOD; i++)
+		if (!sends[i]->done)
+			sleeper_await(&sleeper, sends[i]);
+	sleeper_close(&sleeper);
+	peer_finish();
+	peer_run(receives_the_flood);
+}
+
+/* A missed wake-up lasts until some timer fires, so any long wait fails. */
+static void sread_one(struct bed_node *node, const void *context)
+{
+	struct fi_cq_tagged_entry entry;
+
+	cr_assert_eq(fi_cq_sread(node->cq, &entry, 1, NULL, SLACK_MSEC), 1,
+		     "a wake-up was missed");
+	cr_assert_eq(entry.op_context, context);
+}
+
+/* The delays move the answer across the moment when the other falls asleep. */
+static void rally(struct bed_node *self, struct bed_node *other, bool serves)
+{
+	const fi_addr_t addr = bed_addr(self, other);
+	size_t ball;
+
+	for (size_t i = 0; i < peer_notes->count; i++) {
+		const uint64_t delay = world_random(200 << world_random(11));
+		uint64_t until;
+
+		BED_MUST(fi_trecv(self->ep, &ball, sizeof(ball), NULL, addr, 1,
+				  0, &ball));
+		if (!serves)
+			sread_one(self, &ball);
+		for (until = rs_now() + delay; rs_now() < until;)
+			;
+		BED_MUST(fi_tinject(self->ep, &i, sizeof(i), addr, 1));
+		if (serves)
+			sread_one(self, &ball);
+		cr_assert_eq(ball, i);
+	}
+}
+
+static void returns_the_ball(struct bed_node *self, struct bed_node *other)
+{
+	rally(self, other, false);
+}
+
+/* progress/wakeups_real.c does the same on the descriptor. */
+SHM_TEST(stops, sread_misses_no_wake_up, 250)
+{
+	bed_set("PEER_TIMEOUT", "3600s");
+	open_home();
+	connect_peer(NULL);
+	peer_notes->count = 3000;
+	peer_begin(returns_the_ball);
+	rally(home, peer, true);
+	peer_finish();
+	cr_assert_gt(stats_of(home).shm_wakeups, 0, "the peer never slept");
+}
