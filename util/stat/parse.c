@@ -120,8 +120,10 @@ static bool take_wait(struct domain *domain, const char *bytes)
 
 	memcpy(&wait, bytes, sizeof(wait));
 	wait.resource = awaited(peer, wait.resource);
-	for (size_t i = 0; i < peer->wait_count; i++) {
-		struct rs_snap_wait *same = &peer->waits[i];
+	/* The peer's are the latest. */
+	for (size_t i = domain->wait_count - peer->wait_count;
+	     i < domain->wait_count; i++) {
+		struct rs_snap_wait *same = &domain->waits[i];
 
 		if (same->waiter == wait.waiter &&
 		    same->resource == wait.resource) {
