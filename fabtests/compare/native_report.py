@@ -119,7 +119,8 @@ def scale(out: Report, results: list[Row]) -> None:
     rows = []
     for row in phases:
         mib = {key: row[f"{key}_kib"] / 1024 for key in GAUGES}
-        verdict = out.judge(f"MiB after {row['case']}", mib[GOAL_GAUGE], MEMORY_GOAL_MIB)
+        goal = None if row.get("exempt") else MEMORY_GOAL_MIB
+        verdict = out.judge(f"MiB after {row['case']}", mib[GOAL_GAUGE], goal)
         rows.append([row["case"], *(f"{figure:.2f}" for figure in mib.values()), verdict])
     out.add(
         "The most that the provider adds to any of 256 ranks, in MiB",

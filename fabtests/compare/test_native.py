@@ -44,6 +44,7 @@ class Goals(unittest.TestCase):
 
         self.assertEqual(report({}, results(8192, 110))[1], [])
         self.assertEqual(len(report({}, results(8193, 111))[1]), 2)
+        self.assertEqual(report({}, [results(8193, 100)[0] | {"exempt": 1}])[1], [])
 
 
 class Counters(unittest.TestCase):
