@@ -1,8 +1,17 @@
 # What the guest tests share. The expect_ functions look at the last command
-# that went through succeeds or fails.
+# that went through succeeds or fails. A test that also runs natively uses
+# $address, and neither RXE_ADDR nor root's rights.
 
 source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/lib/common.sh"
-source "$source_dir/scripts/lib/servers.sh"
+
+# shellcheck disable=SC2034 # For the tests.
+address=${RXE_ADDR:-127.0.0.1}
+
+is_native() {
+	[[ ! ${RXE_ADDR:-} ]]
+}
+
+is_native || source "$source_dir/scripts/lib/servers.sh"
 
 # by_form SHORT FULL prints the first, or under `scripts/test --long` the second.
 by_form() {
@@ -178,13 +187,15 @@ expect_one_sided_traffic() {
 }
 
 # Gives each rank of Open MPI a host of its own, which is this one under another
-# name.
+# name. An ordinary user needs a user namespace for that.
 use_other_hosts() {
 	cat >other-host <<-'SCRIPT'
 		#!/bin/sh
-		exec unshare --uts sh -c 'echo "$0" >/proc/sys/kernel/hostname && eval "$*"' "$@"
+		[ "$(id -u)" = 0 ] || rights='--map-current-user --keep-caps'
+		exec unshare $rights --uts sh -c 'hostname "$0" && eval "$*"' "$@"
 	SCRIPT
 	chmod +x other-host
+	! is_native || ./other-host host2 : || leave_out "this user may not make a UTS namespace"
 	printf '%s slots=1\n' localhost host{2..4} >hosts
 	export OMPI_MCA_plm=rsh OMPI_MCA_plm_rsh_agent=$PWD/other-host
 	export OMPI_MCA_orte_default_hostfile=$PWD/hosts OMPI_MCA_if_base_do_not_resolve=1
@@ -211,6 +222,32 @@ use_readme_line() {
 	succeeds cat launch
 	use_other_hosts
 	export OMPI_MCA_plm_rsh_agent=$PWD/remote-shell
+}
+
+# use_openmpi5 is use_readme_line for Open MPI 5. That runs the programs that were
+# built for 4.1, whose ABI it keeps.
+use_openmpi5() {
+	[[ ${RS_TEST_OPENMPI5:-} ]] || leave_out "Open MPI 5 comes through micromamba, which is not installed"
+	use_readme_line "LD_LIBRARY_PATH=$RS_TEST_OPENMPI5/lib $RS_TEST_OPENMPI5/bin/mpirun"
+	unset OMPI_MCA_{plm,plm_rsh_agent,orte_default_hostfile}
+	export PRTE_MCA_plm_ssh_agent=$PWD/remote-shell
+	# Buffers come from the heap, and go back at once. Open MPI's own cache of
+	# registrations would miss that.
+	export MALLOC_MMAP_THRESHOLD_=30000000 MALLOC_TRIM_THRESHOLD_=0
+}
+
+use_mpich() {
+	[[ ${RS_TEST_MPICH:-} ]] || leave_out "MPICH comes through micromamba, which is not installed"
+	export MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1
+	# There are more ranks and threads than processors.
+	export MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=8
+}
+
+# mpich_passes RANKS [ARGUMENT...]. Another host lacks this working directory.
+mpich_passes() {
+	mpi_passes "$1" "$1" "$RS_TEST_MPICH/bin/mpiexec" -wdir / -n "$1" "$RS_TEST_MPICH_CHECK" "${@:2}"
+	expect_one_sided_traffic
+	expect_counter rendezvous_sent -gt 0
 }
 
 # windows_pass HOSTS RANKS [OPTION...] uses every kind of window. Each rank has

@@ -5,7 +5,6 @@
 headers_dir=$build_dir/libfabric2-headers
 headers_release=trixie
 mpich_prefix=$build_dir/conda
-# shellcheck disable=SC2034 # Read by scripts/test.
 openmpi5_prefix=$build_dir/conda-openmpi
 mpich_check=$build_dir/mpich/rdmastor-mpi-check
 
@@ -66,4 +65,17 @@ build_mpich() {
 			"MPI_CFLAGS=-isystem $mpich_prefix/include" \
 			"MPI_LIBS=-L$mpich_prefix/lib -Wl,-rpath,$mpich_prefix/lib -lmpi" &&
 		make_variant mpich "${1:-${mpich_check##*/}}"
+}
+
+# prepare_mpis TEST... gets each MPI that a test is named after, and tells the
+# tests where it is.
+prepare_mpis() {
+	if [[ $* == *mpich* ]] && can_get_mpi "$mpich_prefix"; then
+		check "the build for MPICH" build_mpich
+		export RS_TEST_MPICH=$mpich_prefix RS_TEST_MPICH_CHECK=$mpich_check
+	fi
+	if [[ $* == *openmpi5* ]] && can_get_mpi "$openmpi5_prefix"; then
+		check "the installation of Open MPI 5" install_mpi "$openmpi5_prefix" openmpi=5
+		export RS_TEST_OPENMPI5=$openmpi5_prefix
+	fi
 }
