@@ -2,7 +2,7 @@
 # The tests that upstream-fabtests runs. upstream-run.sh explains their shapes.
 #
 # $needs is a feature that rdmastor may lack, in the words of fi_rdmastor(7).
-# ADDRESS stands for the guest's. -S and -W keep a test from registering 1 GiB,
+# ADDRESS stands for this host's. -S and -W keep a test from registering 1 GiB,
 # which Soft-RoCE cannot do.
 
 list_unit_tests() {
