@@ -248,7 +248,7 @@ void measure_latency(void)
 		expect_bytes(message, in);
 	}
 	if (job.rank == 0)
-		printf("%-14s %.1f us one way, for %d bytes\n", job.section,
+		printf("%-14s %.2f us one way, for %d bytes\n", job.section,
 		       ft_median(samples, LATENCY_SAMPLES) / 2 * 1e6,
 		       LATENCY_SIZE);
 }
