@@ -14,12 +14,16 @@
 
 #include "shm/rig.h"
 
+/* More than a ring holds, and yet one call takes all of it. */
+#define LEN (512 * KIB)
 /* Far longer than a receiver waits for its sender. */
 #define LAG_MSEC 30
 
 static void (*_Atomic before_copy)(void);
 /* Zeros, except in the peer while it sends. */
 static char *message;
+/* The last word that the call reads, which vouches for the rest. */
+static uintptr_t cookie_addr;
 static pid_t heir;
 
 ssize_t __real_process_vm_readv(pid_t pid, const struct iovec *local,
@@ -37,16 +41,18 @@ ssize_t __wrap_process_vm_readv(pid_t pid, const struct iovec *local,
 
 	if (local->iov_len >= PAGE)
 		hook = atomic_exchange(&before_copy, NULL);
-	if (hook)
+	if (hook) {
+		cookie_addr = (uintptr_t)remote[remote_count - 1].iov_base;
 		hook();
+	}
 	return __real_process_vm_readv(pid, local, local_count, remote,
 				       remote_count, flags);
 }
 
 static void offers(struct bed_node *self, struct bed_node *other)
 {
-	bed_fill(message, HUGE, 1);
-	BED_POST(fi_tsend(self->ep, message, HUGE, NULL, bed_addr(self, other),
+	bed_fill(message, LEN, 1);
+	BED_POST(fi_tsend(self->ep, message, LEN, NULL, bed_addr(self, other),
 			  1, bed_op()));
 }
 
@@ -54,7 +60,7 @@ static void open_all(void (*prepare)(void))
 {
 	if (world_refuses_cma())
 		runner_omit("process_vm_readv()", "it is about that call");
-	message = bed_pages(HUGE / PAGE, MAP_PRIVATE);
+	message = bed_pages(LEN / PAGE, MAP_PRIVATE);
 	open_home();
 	connect_peer(prepare);
 }
@@ -64,7 +70,7 @@ static struct bed_op *receive_from_the_stopped_peer(void (*hook)(void))
 	peer_run_and_stop(offers);
 	bed_await_unexpected(home, 1);
 	before_copy = hook;
-	return bed_recv(home, HUGE, 1);
+	return bed_recv(home, LEN, 1);
 }
 
 static void receive_after(void (*hook)(void))
@@ -80,7 +86,7 @@ static void closes_and_reuses(struct bed_node *self, struct bed_node *other)
 {
 	fi_close(&self->ep->fid);
 	self->ep = NULL;
-	memset(message, 0, HUGE);
+	memset(message, 0, LEN);
 	signal_home();
 }
 
@@ -113,9 +119,15 @@ static void pass_the_senders_pid_on(void)
 	heir = (pid_t)syscall(SYS_clone3, &args, sizeof(args));
 	if (heir < 0)
 		runner_omit("the right to choose a PID", strerror(errno));
-	if (heir)
+	if (heir) {
+		await_signal();
 		return;
+	}
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	/* So that the call itself succeeds. The page may be there already. */
+	(void)mmap((void *)(cookie_addr & ~(PAGE - 1)), PAGE, PROT_READ,
+		   PRIVATE_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+	signal_home();
 	for (;;)
 		pause();
 }
@@ -133,8 +145,8 @@ SHM_TEST(copies, a_refusal_may_begin_on_a_connection_in_use, 1)
 	struct bed_op *recv;
 
 	open_all(NULL);
-	bed_received(receive_from_the_stopped_peer(NULL), HUGE, 1);
-	cr_assert_eq(stats_of(home).shm_bytes_read, HUGE);
+	bed_received(receive_from_the_stopped_peer(NULL), LEN, 1);
+	cr_assert_eq(stats_of(home).shm_bytes_read, LEN);
 	peer_continue();
 
 	sandbox_refuse_cma();
@@ -142,19 +154,19 @@ SHM_TEST(copies, a_refusal_may_begin_on_a_connection_in_use, 1)
 	bed_poll_for(LAG_MSEC);
 	cr_assert_not(recv->done);
 	peer_continue();
-	bed_received(recv, HUGE, 1);
-	cr_assert_eq(stats_of(home).shm_bytes_read, HUGE);
+	bed_received(recv, LEN, 1);
+	cr_assert_eq(stats_of(home).shm_bytes_read, LEN);
 	cr_assert_eq(stats_of(home).connections, 2);
 }
 
 static void receives_through_the_ring(struct bed_node *self,
 				      struct bed_node *other)
 {
-	struct bed_op *recv = bed_recv(self, HUGE, 2);
+	struct bed_op *recv = bed_recv(self, LEN, 2);
 
 	bed_poll_for(LAG_MSEC);
 	signal_home();
-	bed_received(recv, HUGE, 2);
+	bed_received(recv, LEN, 2);
 	cr_assert_eq(stats_of(self).shm_bytes_read, 0);
 }
 
@@ -174,7 +186,7 @@ static void expect_only_home_to_read(void (*prepare)(void))
 	struct bed_op *send;
 
 	open_all(prepare);
-	send = bed_send(home, peer, HUGE, 2, 2);
+	send = bed_send(home, peer, LEN, 2, 2);
 	freeze(home);
 	peer_begin(receives_through_the_ring);
 	await_signal();
@@ -183,8 +195,8 @@ static void expect_only_home_to_read(void (*prepare)(void))
 	bed_wait(send);
 
 	peer_run(offers_and_lags);
-	bed_received(bed_recv(home, HUGE, 1), HUGE, 1);
-	cr_assert_eq(stats_of(home).shm_bytes_read, HUGE);
+	bed_received(bed_recv(home, LEN, 1), LEN, 1);
+	cr_assert_eq(stats_of(home).shm_bytes_read, LEN);
 	peer_run(catches_up);
 	check_peer();
 }

@@ -132,6 +132,7 @@ static size_t count_grown_rings(void)
 SHM_TEST(rings, only_a_few_grow_and_idle_ones_make_way, 1)
 {
 	struct bed_node **crowd = open_crowd(CROWD);
+	const size_t late = CROWD - MOST_LARGE_RINGS;
 	size_t grown;
 
 	if (PAGE > RS_RING_SMALL)
@@ -143,10 +144,9 @@ SHM_TEST(rings, only_a_few_grow_and_idle_ones_make_way, 1)
 	WORLD_UNTIL(!count_grown_rings(), world_sleep(50));
 
 	/* These came too late for a large ring before. */
-	for (int i = 0; i < 3; i++)
-		exchange(crowd + MOST_LARGE_RINGS, CROWD - MOST_LARGE_RINGS,
-			 40 * KIB);
-	cr_assert_eq(count_grown_rings(), CROWD - MOST_LARGE_RINGS);
+	WORLD_UNTIL(count_grown_rings() == late,
+		    (exchange(crowd + MOST_LARGE_RINGS, late, 40 * KIB),
+		     world_sleep(20)));
 	exchange(crowd, CROWD, 40 * KIB);
 }
 

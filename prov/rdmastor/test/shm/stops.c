@@ -6,10 +6,12 @@
 #include "progress/gauge.h"
 #include "progress/sleeper.h"
 #include "shm/rig.h"
+#include "shm/shm.h"
 
 /* Together they overflow any ring. */
 #define FLOOD 512
 #define FLOOD_LEN (8 * KIB)
+#define EXCHANGES 3000
 #define QUIET_MSEC 50
 /* Allows for a machine that is busy with other things. */
 #define SLACK_MSEC 4000
@@ -18,8 +20,6 @@ static struct bed_op *sends[FLOOD];
 
 static void fill_the_ring_of_a_stopped_peer(void)
 {
-	open_home();
-	connect_peer(NULL);
 	peer_stop();
 	for (size_t i = 0; i < FLOOD; i++)
 		sends[i] = bed_send(home, peer, FLOOD_LEN, 1, i);
@@ -35,8 +35,15 @@ static void receives_the_flood(struct bed_node *self, struct bed_node *other)
 
 SHM_TEST(stops, others_go_on_and_the_peer_resumes, 1)
 {
+	struct bed_op *read;
+
 	bed_set("PEER_TIMEOUT", "100");
+	open_home();
+	connect_peer(NULL);
+	peer_notes->len = LARGE;
+	peer_run(peer_exposes);
 	fill_the_ring_of_a_stopped_peer();
+	read = bed_read(home, peer, &peer_notes->chunk, 1, 0);
 	for (int i = 0; i < 5; i++) {
 		check_bystander();
 		world_sleep(100);
@@ -45,6 +52,8 @@ SHM_TEST(stops, others_go_on_and_the_peer_resumes, 1)
 	peer_run(receives_the_flood);
 	for (size_t i = 0; i < FLOOD; i++)
 		bed_wait(sends[i]);
+	bed_wait(read);
+	bed_check(read->buf, LARGE, PEER_ID);
 	check_peer();
 	cr_assert_eq(stats_of(home).connections, 2);
 }
@@ -69,6 +78,8 @@ SHM_TEST(stops, closing_does_not_wait_for_the_peer, 1)
 {
 	uint64_t start;
 
+	open_home();
+	connect_peer(NULL);
 	fill_the_ring_of_a_stopped_peer();
 	start = world_msec();
 	fi_close(&home->ep->fid);
@@ -79,8 +90,36 @@ SHM_TEST(stops, closing_does_not_wait_for_the_peer, 1)
 
 SHM_TEST(stops, a_sender_rests_while_its_ring_is_full, 1)
 {
+	open_home();
+	connect_peer(NULL);
 	fill_the_ring_of_a_stopped_peer();
 	gauge_expect_rest("with a full ring", 2);
+}
+
+/*
+ * The progress thread looks at every ring once a second, which would turn a
+ * lost wake-up into a mere delay. This step turns that off, until the next
+ * connect.
+ */
+static void stops_its_rounds(struct bed_node *self, struct bed_node *other)
+{
+	struct rs_worker *worker = worker_of(self);
+
+	rs_mutex_lock(&worker->domain->lock);
+	worker->domain->next_round = RS_NEVER;
+	rs_mutex_unlock(&worker->domain->lock);
+	freeze(self);
+	rs_timer_cancel(&rs_shm_iface_of(worker->ifaces)->sweep);
+	thaw(self);
+}
+
+static void connect_without_rounds(void)
+{
+	bed_set("PEER_TIMEOUT", "3600s");
+	open_home();
+	connect_peer(NULL);
+	stops_its_rounds(home, peer);
+	peer_run(stops_its_rounds);
 }
 
 /* The peer's progress thread is all that empties the ring. */
@@ -95,6 +134,7 @@ SHM_TEST(stops, a_sender_that_sleeps_on_a_full_ring_is_woken, 250)
 {
 	struct sleeper sleeper;
 
+	connect_without_rounds();
 	fill_the_ring_of_a_stopped_peer();
 	sleeper = sleeper_open(home);
 	resume_during_a_sleep(&sleeper);
@@ -106,13 +146,18 @@ SHM_TEST(stops, a_sender_that_sleeps_on_a_full_ring_is_woken, 250)
 	peer_run(receives_the_flood);
 }
 
-/* A missed wake-up lasts until some timer fires, so any long wait fails. */
-static void sread_one(struct bed_node *node, const void *context)
+/* Both ends sleep on their descriptor, or else in fi_cq_sread(). */
+static bool uses_descriptor;
+
+static void sleep_for(struct sleeper *sleeper, const void *context)
 {
 	struct fi_cq_tagged_entry entry;
 
-	cr_assert_eq(fi_cq_sread(node->cq, &entry, 1, NULL, SLACK_MSEC), 1,
-		     "a wake-up was missed");
+	if (uses_descriptor) {
+		sleeper_await(sleeper, context);
+		return;
+	}
+	cr_assert_eq(fi_cq_sread(sleeper->node->cq, &entry, 1, NULL, -1), 1);
 	cr_assert_eq(entry.op_context, context);
 }
 
@@ -120,23 +165,27 @@ static void sread_one(struct bed_node *node, const void *context)
 static void rally(struct bed_node *self, struct bed_node *other, bool serves)
 {
 	const fi_addr_t addr = bed_addr(self, other);
+	struct sleeper sleeper = sleeper_open(self);
 	size_t ball;
 
-	for (size_t i = 0; i < peer_notes->count; i++) {
+	for (size_t i = 0; i < EXCHANGES; i++) {
 		const uint64_t delay = world_random(200 << world_random(11));
-		uint64_t until;
 
+		/* A time-out's last look would find the message after all. */
+		alarm(WORLD_PATIENCE_MSEC / 1000);
 		BED_MUST(fi_trecv(self->ep, &ball, sizeof(ball), NULL, addr, 1,
 				  0, &ball));
 		if (!serves)
-			sread_one(self, &ball);
-		for (until = rs_now() + delay; rs_now() < until;)
+			sleep_for(&sleeper, &ball);
+		for (uint64_t until = rs_now() + delay; rs_now() < until;)
 			;
 		BED_MUST(fi_tinject(self->ep, &i, sizeof(i), addr, 1));
 		if (serves)
-			sread_one(self, &ball);
+			sleep_for(&sleeper, &ball);
 		cr_assert_eq(ball, i);
 	}
+	alarm(0);
+	sleeper_close(&sleeper);
 }
 
 static void returns_the_ball(struct bed_node *self, struct bed_node *other)
@@ -144,15 +193,22 @@ static void returns_the_ball(struct bed_node *self, struct bed_node *other)
 	rally(self, other, false);
 }
 
-/* progress/wakeups_real.c does the same on the descriptor. */
-SHM_TEST(stops, sread_misses_no_wake_up, 250)
+static void miss_no_wake_up(bool on_descriptor)
 {
-	bed_set("PEER_TIMEOUT", "3600s");
-	open_home();
-	connect_peer(NULL);
-	peer_notes->count = 3000;
+	uses_descriptor = on_descriptor;
+	connect_without_rounds();
 	peer_begin(returns_the_ball);
 	rally(home, peer, true);
 	peer_finish();
 	cr_assert_gt(stats_of(home).shm_wakeups, 0, "the peer never slept");
+}
+
+SHM_TEST(stops, sread_misses_no_wake_up, 250)
+{
+	miss_no_wake_up(false);
+}
+
+SHM_TEST(stops, the_descriptor_misses_no_wake_up, 250)
+{
+	miss_no_wake_up(true);
 }
