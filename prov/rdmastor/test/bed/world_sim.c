@@ -49,7 +49,7 @@ void world_run(unsigned int seeds, void (*body)(void))
 
 bool world_has_device(void)
 {
-	return true;
+	return sim_device()->name;
 }
 
 bool world_over_shm(void)
@@ -137,5 +137,5 @@ bool world_has_type_2_windows(void)
 
 struct ibv_context *world_newest_context(void)
 {
-	return sim_newest_context();
+	return world_has_device() ? sim_newest_context() : NULL;
 }

@@ -1,457 +1,285 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Fuzzes frames and records. Two endpoints send, receive, read, write and
- * compute as the steps say, while other steps damage what passes between them.
- * Meanwhile the first has messages under way with a bystander.
+ * Fuzzes frames and records, under the workload of traffic.c. It stands between
+ * the transport and the protocol, where it damages, drops and forges records.
  *
- * Each buffer and each region is an allocation of its own, and a buffer is
- * poisoned once its operation has ended, so ASan sees any stray access. At the
- * end the second endpoint closes. Every operation of the first must then have
- * ended once, and the bystander must have noticed nothing.
+ * It fails if a connection takes in anything after a bad frame, or if one ends
+ * that was there before meddler_start(). Those are never meddled with.
  */
-#include <sanitizer/asan_interface.h>
+#include <string.h>
 
-#include "bed/atomic.h"
-#include "bed/events.h"
 #include "fuzz/meddler.h"
-#include "mr/region.h"
-#include "proto/arith.h"
+#include "proto/peer.h"
+#include "rc/frame.h"
 #include "sim/sim.h"
 
-#define BYSTANDER_TAG 0x1000
-#define BYSTANDER_LEN 20000
-#define BURST 6
-#define PIECE_LEN (24 * KIB)
-#define PIECES 3
-#define CONSTANT_PATTERN 0xc0
-#define MOST_UNPINNABLE 4
+/* A record is remembered with this much of its start, and then zeros. */
+#define SAMPLE_SIZE 256
+#define MAX_NOTED 8
 
-static const size_t lengths[] = { 0,	1,    8,     100,   100,
-				  4096, 5000, 17000, 40000, 70000 };
-
-enum target {
-	TARGET_PLAIN,
-	TARGET_SCATTERED,
-	TARGET_CONSTANT,
-	TARGETS
+enum trick {
+	DAMAGE_HEADER,
+	MISCOUNT,
+	DAMAGE_RECORD,
+	DAMAGE_FIELD,
+	RESIZE,
+	DROP,
+	/* Adds the latest record of a type to a frame, or else a blank one. */
+	FORGE,
+	DONE
 };
 
-static struct side {
-	struct bed_node *node, *other;
-	struct bed_region *regions[TARGETS];
-	struct iovec constant;
-} sides[2];
+struct conns {
+	const struct rs_conn *at[MAX_NOTED];
+};
 
-static struct job {
-	struct bed_op *op;
-	const struct side *side;
-	struct iovec pieces[2];
-	size_t count, len;
-	bool is_recv, has_ended;
-} jobs[MAX_STEPS];
+static struct state {
+	bool is_on;
+	struct conns spared, refused;
+	size_t plan_count;
+	struct plan {
+		enum trick trick;
+		struct step step;
+	} plans[MAX_STEPS];
+	uint64_t samples[RS_RECORD_TYPES][SAMPLE_SIZE / 8];
+} state;
 
-static struct bed_node *bystander;
-static size_t job_count, unpinnable;
-/* An access that the target refuses may end the connection too. */
-static bool may_break;
+/* From docs/wire.md. */
+static const uint8_t fixed_sizes[RS_RECORD_TYPES] = {
+	[RS_RECORD_EAGER] = 24,	 [RS_RECORD_MORE] = 8,
+	[RS_RECORD_RTS] = 48,	 [RS_RECORD_DATA] = 16,
+	[RS_RECORD_NOTIFY] = 24, [RS_RECORD_CTS] = 32,
+	[RS_RECORD_RKEY] = 32,	 [RS_RECORD_FIN] = 16,
+	[RS_RECORD_ACK] = 8,	 [RS_RECORD_RESULT] = 8,
+	[RS_RECORD_QUERY] = 16,	 [RS_RECORD_TABLE] = 16,
+	[RS_RECORD_ATOMIC] = 24,
+};
 
-static void check_receive(const struct job *job)
+static const struct rs_conn **find(struct conns *conns,
+				   const struct rs_conn *conn)
 {
-	const char *start = job->pieces[0].iov_base;
-	const struct bed_op *op = job->op;
+	for (size_t i = 0; i < MAX_NOTED; i++)
+		if (conns->at[i] == conn)
+			return &conns->at[i];
+	return NULL;
+}
 
-	REQUIRE(op->entry.err || !job->count || op->entry.len <= job->len);
-	for (op = op->parts; op; op = op->next_part) {
-		size_t offset = (size_t)((char *)op->entry.buf - start);
+static void note(struct conns *conns, const struct rs_conn *conn)
+{
+	const struct rs_conn **place = find(conns, NULL);
 
-		REQUIRE(op->entry.err || (offset <= job->len &&
-					  op->entry.len <= job->len - offset));
+	if (place && !find(conns, conn))
+		*place = conn;
+}
+
+static unsigned int type_of(const struct plan *plan)
+{
+	return 1 + plan->step.which % (RS_RECORD_TYPES - 1U);
+}
+
+/* Half of the plans take whatever record comes next. */
+static bool is_for(const struct plan *plan, unsigned int type)
+{
+	return !type || plan->step.which > INT8_MAX || type_of(plan) == type;
+}
+
+/* The next plan for @trick, and for @type unless that is 0. It is then done. */
+static const struct plan *next_plan(enum trick trick, unsigned int type)
+{
+	for (size_t i = 0; i < state.plan_count; i++) {
+		struct plan *plan = &state.plans[i];
+
+		if (plan->trick == trick && is_for(plan, type)) {
+			plan->trick = DONE;
+			meddler.has_meddled = true;
+			return plan;
+		}
 	}
+	return NULL;
 }
 
-static void poll_once(void)
+static size_t span_of(const struct rs_record *record)
 {
-	bed_poll();
-	for (struct job *job = jobs; job < jobs + job_count; job++) {
-		if (!job->op->done || job->has_ended)
-			continue;
-		job->has_ended = true;
-		if (job->is_recv)
-			check_receive(job);
-		for (size_t i = 0; i < job->count; i++)
-			ASAN_POISON_MEMORY_REGION(job->pieces[i].iov_base,
-						  job->pieces[i].iov_len);
+	return fixed_sizes[record->type] +
+	       rs_round_up(le16toh(record->size), RS_RECORD_ALIGN);
+}
+
+/* Its size stays true, and so it gets past the first checks. */
+static size_t resize(struct rs_record *record, size_t len, uint64_t value,
+		     size_t room)
+{
+	const size_t fixed = fixed_sizes[record->type];
+	size_t size = le16toh(record->size), span;
+
+	size = value % 2 ? size + value / 2 % 64 - 32 : value / 2;
+	record->size = htole16((uint16_t)rs_min(size, room - fixed));
+	span = span_of(record);
+	memset((char *)record + len, 0, rs_sub_sat(span, len));
+	return span;
+}
+
+/* Copies a valid record, of which @known bytes exist. Returns its length. */
+static size_t pass_on(char *to, size_t room, const void *from, size_t known)
+{
+	const struct rs_record *record = from;
+	const unsigned int type = record->type;
+	size_t len = span_of(record);
+	const struct plan *plan;
+
+	if (len > room || next_plan(DROP, type))
+		return 0;
+	memset(to, 0, len);
+	memcpy(to, from, rs_min(len, known));
+	plan = next_plan(RESIZE, type);
+	if (plan)
+		len = resize((void *)to, len, plan->step.value, room);
+	while ((plan = next_plan(DAMAGE_FIELD, type))) {
+		size_t fixed = fixed_sizes[type];
+
+		step_damage(&plan->step, to, &fixed, fixed);
+		*to = (char)type;
 	}
+	while ((plan = next_plan(DAMAGE_RECORD, type)))
+		step_damage(&plan->step, to, &len, room);
+	return len;
 }
 
-static void poll_for(unsigned int rounds)
+static size_t rewrite(char *to, const char *from, size_t len)
 {
-	while (rounds--)
-		poll_once();
-}
+	const struct plan *plan;
+	size_t used = 0, span;
 
-/* Operations */
+	for (; len >= sizeof(struct rs_record); from += span, len -= span) {
+		const struct rs_record *record = (const void *)from;
 
-static struct job *new_job(const struct side *side, uint64_t *bits, size_t len,
-			   size_t most_pieces)
-{
-	struct job *job = &jobs[job_count];
-
-	*job = (struct job){ .op = bed_op(), .side = side, .len = len };
-	job->count = take(bits, 4) ? 1 : most_pieces;
-	for (size_t i = 0; i < job->count; i++) {
-		size_t part = (len + i) / job->count;
-
-		job->pieces[i] = (struct iovec){ bed_zeros(part), part };
+		if (!record->type || record->type >= RS_RECORD_TYPES ||
+		    (span = span_of(record)) > len || used % RS_RECORD_ALIGN)
+			break;
+		memcpy(state.samples[record->type], from,
+		       rs_min(span, SAMPLE_SIZE));
+		used += pass_on(to + used, RS_FRAME_ROOM - used, from, span);
 	}
-	if (!take(bits, 8) && unpinnable++ < MOST_UNPINNABLE)
-		sim_forbid_pinning(job->pieces[0].iov_base,
-				   job->pieces[0].iov_len);
-	return job;
+	while (!(used % RS_RECORD_ALIGN) && (plan = next_plan(FORGE, 0))) {
+		uint64_t *sample = state.samples[type_of(plan)];
+
+		*(uint8_t *)sample = (uint8_t)type_of(plan);
+		used += pass_on(to + used, RS_FRAME_ROOM - used, sample,
+				SAMPLE_SIZE);
+	}
+	len = rs_min(len, RS_FRAME_ROOM - used);
+	memcpy(to + used, from, len);
+	return used + len;
 }
 
-static void note_posted(ssize_t err)
+extern const struct rs_upcalls __real_rs_proto_upcalls;
+struct rs_upcalls __wrap_rs_proto_upcalls;
+
+static int receive(struct rs_peer *peer, const char *bytes, size_t len)
 {
-	job_count += !err;
+	static uint64_t rewritten[RS_FRAME_ROOM / 8];
+	const struct rs_conn *conn = peer->conn;
+	char *exact;
+	int err;
+
+	REQUIRE(!find(&state.refused, conn), "a frame follows a bad one");
+	if (!state.is_on)
+		note(&state.spared, conn);
+	if (!find(&state.spared, conn)) {
+		len = rewrite((char *)rewritten, bytes, len);
+		bytes = (char *)rewritten;
+	}
+	/* In a receive buffer, ASan would not see a read beyond the frame. */
+	exact = malloc(len);
+	REQUIRE(exact);
+	err = __real_rs_proto_upcalls.receive(peer, memcpy(exact, bytes, len),
+					      len);
+	free(exact);
+	if (err)
+		note(&state.refused, conn);
+	return err;
 }
 
-static fi_addr_t peer_of(const struct side *side)
+static void closed(struct rs_peer *peer, int err)
 {
-	return bed_addr(side->node, side->other);
+	const struct rs_conn *conn = peer->conn;
+	const struct rs_conn **refused = find(&state.refused, conn);
+
+	REQUIRE(!state.is_on || !find(&state.spared, conn),
+		"the bystander's connection has ended: %s", strerror(-err));
+	meddler.closings++;
+	if (refused)
+		*refused = NULL;
+	__real_rs_proto_upcalls.closed(peer, err);
 }
 
-static struct fi_msg_tagged message_of(const struct job *job, uint64_t *bits)
+__attribute__((constructor)) static void step_in(void)
 {
-	return (struct fi_msg_tagged){ .msg_iov = job->pieces,
-				       .iov_count = job->count,
-				       .addr = peer_of(job->side),
-				       .tag = take(bits, 2),
-				       .context = job->op };
+	__wrap_rs_proto_upcalls = __real_rs_proto_upcalls;
+	__wrap_rs_proto_upcalls.receive = receive;
+	__wrap_rs_proto_upcalls.closed = closed;
 }
 
-static struct fi_msg untagged(const struct fi_msg_tagged *msg)
+/* Small lies, which are the ones that may be believed. */
+static void miscount(struct rs_frame_header *header, uint64_t bits)
 {
-	return (struct fi_msg){ .msg_iov = msg->msg_iov,
-				.iov_count = msg->iov_count,
-				.addr = msg->addr,
-				.context = msg->context };
+	struct rs_credit_update update = rs_frame_decode(header);
+
+	update.flags ^= 1U << take(&bits, 8);
+	update.grant = take(&bits, 2) ? update.grant : take(&bits, 8);
+	update.handback += take(&bits, 2) ? 0 : take(&bits, 8);
+	*header = rs_frame_encode(update);
 }
 
-static void post_send(const struct side *side, uint64_t *bits)
+static void damage_header(void *arg, struct ibv_qp *from, struct ibv_qp *to,
+			  void *payload, size_t *len)
 {
-	static const uint64_t ways[] = { 0,
-					 0,
-					 0,
-					 FI_REMOTE_CQ_DATA,
-					 FI_DELIVERY_COMPLETE,
-					 FI_MATCH_COMPLETE,
-					 FI_FENCE,
-					 FI_MORE };
-	const struct job *job = new_job(side, bits, TAKE_FROM(bits, lengths),
-					2);
-	const struct fi_msg_tagged msg = message_of(job, bits);
-	const struct fi_msg plain = untagged(&msg);
-	const uint64_t flags = TAKE_FROM(bits, ways) | FI_COMPLETION;
+	size_t header = sizeof(struct rs_frame_header);
+	const struct plan *plan;
 
-	note_posted(take(bits, 4) ? fi_tsendmsg(side->node->ep, &msg, flags) :
-				    fi_sendmsg(side->node->ep, &plain, flags));
-}
-
-/* Looks for a message, and then takes it or drops it. */
-static void claim(struct job *job, struct fi_msg_tagged msg, bool discards)
-{
-	struct fid_ep *ep = job->side->node->ep;
-	struct fi_msg_tagged look = msg;
-
-	look.iov_count = 0;
-	if (fi_trecvmsg(ep, &look, FI_PEEK | FI_CLAIM | FI_COMPLETION) ||
-	    bed_result(job->op))
+	if (find(&state.spared, to->qp_context))
 		return;
-	poll_for(4);
-	job->op->done = false;
-	job->count = discards ? 0 : job->count;
-	note_posted(fi_trecvmsg(ep, discards ? &look : &msg,
-				FI_CLAIM | FI_COMPLETION |
-					(discards ? FI_DISCARD : 0)));
+	plan = next_plan(DAMAGE_HEADER, 0);
+	if (plan)
+		step_damage(&plan->step, payload, &header, header);
+	if (header < sizeof(struct rs_frame_header))
+		*len = header;
+	plan = next_plan(MISCOUNT, 0);
+	if (plan)
+		miscount(payload, plan->step.at);
 }
 
-static void post_recv(const struct side *side, uint64_t *bits)
+void meddler_plan(const struct step *step, unsigned int kind)
 {
-	struct job *job = new_job(side, bits, TAKE_FROM(bits, lengths), 2);
-	struct fi_msg_tagged msg = message_of(job, bits);
-	const struct fi_msg plain = untagged(&msg);
-	struct fid_ep *ep = side->node->ep;
+	static const enum trick tricks[] = {
+		DAMAGE_HEADER, MISCOUNT,      MISCOUNT,	    DAMAGE_RECORD,
+		DAMAGE_RECORD, DAMAGE_RECORD, DAMAGE_FIELD, DAMAGE_FIELD,
+		DAMAGE_FIELD,  DAMAGE_FIELD,  RESIZE,	    RESIZE,
+		DROP,	       FORGE,	      FORGE,	    FORGE,
+	};
 
-	job->is_recv = true;
-	msg.ignore = take(bits, 4) ? BYSTANDER_TAG - 1 : 0;
-	switch (take(bits, 8)) {
-	case 0:
-		note_posted(fi_recvmsg(ep, &plain, FI_COMPLETION));
-		break;
-	case 1:
-		job->op->multi_recv = true;
-		note_posted(
-			fi_recvmsg(ep, &plain, FI_COMPLETION | FI_MULTI_RECV));
-		break;
-	case 2:
-		claim(job, msg, take(bits, 2));
-		break;
-	default:
-		note_posted(fi_trecvmsg(ep, &msg, FI_COMPLETION));
-	}
+	state.plans[state.plan_count++] =
+		(struct plan){ tricks[kind % RS_ARRAY_SIZE(tricks)], *step };
 }
 
-/* The last @len bytes of one of the peer's regions, or its first. */
-static struct fi_rma_iov target_of(const struct side *side, uint64_t *bits,
-				   size_t len)
+void meddler_prepare(void)
 {
-	const enum target target = take(bits, TARGETS);
-	struct fi_rma_iov range = sides[side == sides].regions[target]->chunk;
-
-	may_break |= target == TARGET_CONSTANT || len > range.len;
-	range.addr += take(bits, 2) ? rs_sub_sat(range.len, len) : 0;
-	range.len = len;
-	return range;
+	state = (struct state){ 0 };
 }
 
-static void post_rma(const struct side *side, uint64_t *bits)
+void meddler_start(struct bed_node *second)
 {
-	static const uint64_t ways[] = { 0, FI_REMOTE_CQ_DATA,
-					 FI_DELIVERY_COMPLETE, FI_FENCE };
-	const struct job *job = new_job(side, bits, TAKE_FROM(bits, lengths),
-					2);
-	const struct fi_rma_iov range = target_of(side, bits, job->len);
-	const struct fi_msg_rma msg = { .msg_iov = job->pieces,
-					.iov_count = job->count,
-					.addr = peer_of(side),
-					.rma_iov = &range,
-					.rma_iov_count = 1,
-					.context = job->op };
-	const enum bed_direction direction = take(bits, 2);
-	const uint64_t flags = direction == BED_WRITE ? TAKE_FROM(bits, ways) :
-							0;
-
-	note_posted(bed_try_rma(side->node, direction, &msg,
-				flags | FI_COMPLETION));
+	state.is_on = true;
+	sim_tap_sends(damage_header, NULL);
 }
 
-static void post_atomic(const struct side *side, uint64_t *bits)
+void meddler_stop(void)
 {
-	static const size_t counts[] = { 1, 1, 2, 200 };
-	struct bed_atomic atomic = { .flags = FI_COMPLETION };
-	const struct job *job;
-	size_t len;
-
-	atomic.op = take(bits, FI_MSWAP + 1);
-	atomic.type = take(bits, FI_UINT128 + 1);
-	atomic.count = TAKE_FROM(bits, counts);
-	atomic.family = atomic.op >= FI_CSWAP ? BED_COMPARE : take(bits, 2);
-	atomic.flags |= take(bits, 4) ? 0 : FI_REMOTE_CQ_DATA;
-	len = atomic.count * rs_arith_size(atomic.type, atomic.op);
-	atomic.target = target_of(side, bits, len);
-	job = new_job(side, bits, len, 1);
-	atomic.result = job->pieces[0].iov_base;
-	atomic.operand = bed_pattern(len, 1);
-	atomic.compare = bed_zeros(len);
-	note_posted(bed_try_atomic(side->node, side->other, &atomic, job->op));
-}
-
-/* The peer reads this table of pieces, and it travels in no frame. */
-static void damage_table(const struct side *side, const struct step *step)
-{
-	const struct rs_region *region =
-		fi_mr_desc(side->regions[TARGET_SCATTERED]->mr);
-	size_t len = region->count * sizeof(struct rs_piece_entry);
-
-	may_break = true;
-	if (region->table)
-		step_damage(step, (void *)region->table->range.start, &len,
-			    len);
-}
-
-/* The bystander */
-
-/* Only its RTS goes, until it is matched. */
-static struct bed_op *send_aside(struct bed_node *from, struct bed_node *to)
-{
-	struct bed_op *op = bed_send_flagged(from, to, BYSTANDER_LEN,
-					     BYSTANDER_TAG,
-					     FI_MATCH_COMPLETE | FI_COMPLETION);
-
-	bed_await_unexpected(to, BYSTANDER_TAG);
-	return op;
-}
-
-static void receive_aside(struct bed_node *node, struct bed_node *from,
-			  size_t len, uint64_t tag)
-{
-	struct bed_op *op = bed_op();
-
-	op->buf = bed_zeros(len);
-	BED_POST(fi_trecv(node->ep, op->buf, len, NULL, bed_addr(node, from),
-			  tag, 0, op));
-	bed_received(op, len, tag);
-}
-
-static void accept_aside(struct bed_node *node, struct bed_node *from,
-			 struct bed_op *rndv)
-{
-	REQUIRE(!rndv->done, "the bystander's message has ended unmatched");
-	receive_aside(node, from, BYSTANDER_LEN, BYSTANDER_TAG);
-	bed_wait(rndv);
-}
-
-/* It competes for the reserve, so that credits are recalled and handed back. */
-static void burst_aside(void)
-{
-	const uint64_t tag = BYSTANDER_TAG + 1;
-
-	for (int i = 0; i < BURST; i++)
-		bed_send(bystander, sides[0].node, 8, tag, tag);
-	for (int i = 0; i < BURST; i++)
-		receive_aside(sides[0].node, bystander, 8, tag);
-}
-
-static void take_step(const struct step *step)
-{
-	static void (*const posts[])(
-		const struct side *side,
-		uint64_t *bits) = { post_send, post_send, post_recv,
-				    post_recv, post_rma,  post_atomic };
-	uint64_t action = step->action;
-	uint64_t bits = step->at | (uint64_t)step->how << 32;
-	const struct side *side = &TAKE_FROM(&action, sides);
-
-	switch (take(&action, 8)) {
-	case 0:
-		if (!take(&action, 8))
-			damage_table(side, step);
-		else if (!take(&bits, 4))
-			burst_aside();
-		else if (!take(&bits, 4))
-			world_sleep(take(&bits, 300));
-		else
-			poll_for(take(&bits, 32));
-		break;
-	case 1:
-	case 2:
-	case 3:
-		meddler_plan(step, take(&action, 16));
-		break;
-	default:
-		TAKE_FROM(&bits, posts)(side, &bits);
-		poll_for(step->which % 8);
-	}
-}
-
-/* Setting up, and the verdict */
-
-static void choose_settings(void)
-{
-	static const char *const numbers[] = { "0", "1", "2" };
-
-	bed_set("MAX_PEERS", "8");
-	bed_set("WINDOWS", "8");
-	bed_set("RX_RESERVE", choose(2) ? "2" : "8");
-	bed_set("LINGER", "5");
-	bed_set("CONNECT_TIMEOUT", "100");
-	bed_set("PEER_TIMEOUT", "1000");
-	/* A peer whose credits are forged is not ready, by its own fault. */
-	bed_set("RNR_RETRY", "7");
-	bed_set("WINDOW_TYPE", CHOOSE_FROM(numbers));
-	bed_set("HEADER_KEYS", choose(2) ? "64" : "0");
-	bed_set("EAGER_LIMIT", choose(2) ? "4k" : "48k");
-	if (!choose(4))
-		bed_set("UNEXPECTED_BUDGET", "0");
-	if (!choose(4))
-		bed_set("UNEXPECTED_LIMIT", "0");
-	if (!choose(4))
-		bed_set_minimum_credits();
-}
-
-static void open_side(struct side *side)
-{
-	const uint64_t events = choose(3) ? 0 : FI_RMA_EVENT;
-	struct fi_info *hints = bed_hints_with(FI_ATOMIC | FI_MULTI_RECV |
-					       events |
-					       (choose(4) ? 0 : FI_SOURCE));
-	struct fid_cntr *counter = NULL;
-	struct iovec pieces[PIECES];
-
-	/* Otherwise, with events, the keys are chosen and asked about. */
-	if (!choose(4))
-		hints->domain_attr->mr_mode = FI_MR_BASIC;
-	side->node = bed_open(.hints = hints, .leave_disabled = true);
-	if (events)
-		counter = bed_cntr(side->node, BED_REMOTE, FI_WAIT_NONE);
-	bed_enable(side->node);
-
-	for (size_t i = 0; i < PIECES; i++)
-		pieces[i] = (struct iovec){ bed_zeros(PIECE_LEN), PIECE_LEN };
-	side->constant = (struct iovec){ bed_pattern(PAGE, CONSTANT_PATTERN),
-					 PAGE };
-	side->regions[TARGET_PLAIN] = bed_register(side->node,
-						   bed_zeros(2 * PIECE_LEN),
-						   2 * PIECE_LEN, BED_REMOTE);
-	side->regions[TARGET_SCATTERED] =
-		bed_register_pieces(side->node, pieces, PIECES, BED_REMOTE);
-	side->regions[TARGET_CONSTANT] = bed_register(
-		side->node, side->constant.iov_base, PAGE, FI_REMOTE_READ);
-	for (size_t i = 0; counter && i < TARGET_CONSTANT; i++)
-		BED_MUST(fi_mr_bind(side->regions[i]->mr, &counter->fid,
-				    FI_REMOTE_WRITE));
-}
-
-static void await_own_jobs(const struct side *side)
-{
-	for (struct job *job = jobs; job < jobs + job_count; job++) {
-		if (job->side != side)
-			continue;
-		if (job->is_recv && !job->op->done)
-			fi_cancel(&side->node->ep->fid, job->op);
-		WORLD_UNTIL(job->has_ended, (poll_once(), world_sleep(5)));
-	}
-}
-
-static void run(void)
-{
-	struct bed_node *first;
-	struct bed_op *inward, *outward;
-
-	choose_settings();
-	sim_expect_access_errors();
-	open_side(&sides[0]);
-	open_side(&sides[1]);
-	first = sides[1].other = sides[0].node;
-	sides[0].other = sides[1].node;
-	bystander = bed_open(.info = first->info);
-	inward = send_aside(bystander, first);
-	outward = send_aside(first, bystander);
-
-	meddler_start();
-	for (size_t i = 0; i < input.count; i++)
-		take_step(&input.steps[i]);
-	poll_for(40);
-	REQUIRE(may_break || meddler.has_meddled || !meddler.closings,
-		"a connection has ended, though nothing was wrong");
-
-	bed_close(sides[1].node);
-	await_own_jobs(&sides[0]);
-	accept_aside(first, bystander, inward);
-	accept_aside(bystander, first, outward);
-	for (size_t i = 0; i < BED_COUNT(sides); i++)
-		bed_check(sides[i].constant.iov_base, PAGE, CONSTANT_PATTERN);
-	meddler_stop();
+	sim_tap_sends(NULL, NULL);
+	state.is_on = false;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	input_load(data, size);
-	job_count = unpinnable = 0;
-	may_break = false;
-	meddler_reset();
-	sim_start(input.seed);
-	bed_run(run);
-	sim_stop();
+	traffic_run(data, size);
 	return 0;
 }

@@ -86,6 +86,8 @@ void sim_channel_withdraw(struct sim_channel *channel, const void *subject);
 
 void sim_thread_kill(struct rs_thread *worker);
 void sim_thread_notify(struct rs_thread *worker);
+/* Nothing else would tell the scheduler that one has become readable. */
+void sim_thread_poll_real_fds(void);
 
 struct sim_range {
 	uintptr_t start, end;

@@ -129,6 +129,8 @@ static bool run_one(int kinds)
 
 	while (timer(0) && timer(0)->due <= sim.now)
 		sim_task_ready(timer(0));
+	if (kinds > SIM_TASK_THREAD)
+		sim_thread_poll_real_fds();
 
 	for (kind = 0; kind < kinds; kind++)
 		total += chance_of(kind);

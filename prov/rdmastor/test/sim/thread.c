@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Stands in for base/thread.c: each thread is a simulated task. */
+/*
+ * Stands in for base/thread.c: each thread is a simulated task. It may watch
+ * real descriptors too, as the shared-memory transport has it do.
+ */
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 
 #include "sim/core.h"
@@ -19,7 +24,11 @@ struct rs_thread {
 	bool running;
 	bool woken;
 	bool dead;
+	bool has_real_fd;
+	LIST_ENTRY(rs_thread) link;
 };
+
+static LIST_HEAD(, rs_thread) with_real_fds;
 
 /* A descriptor that was closed has left the set, as it leaves an epoll set. */
 static struct sim_channel *watched(const struct rs_thread *thread, size_t i)
@@ -32,8 +41,11 @@ static struct sim_channel *watched(const struct rs_thread *thread, size_t i)
 static bool is_readable(const struct rs_thread *thread, size_t i)
 {
 	const struct sim_channel *channel = watched(thread, i);
+	struct pollfd real = { .fd = thread->fds[i].fd, .events = POLLIN };
 
-	return channel && !TAILQ_EMPTY(&channel->events);
+	if (channel || !thread->has_real_fd)
+		return channel && !TAILQ_EMPTY(&channel->events);
+	return poll(&real, 1, 0) > 0 && real.revents & POLLIN;
 }
 
 static bool has_input(const struct rs_thread *thread)
@@ -71,6 +83,15 @@ void sim_thread_notify(struct rs_thread *thread)
 		sim_task_ready(&thread->task);
 }
 
+void sim_thread_poll_real_fds(void)
+{
+	struct rs_thread *thread;
+
+	LIST_FOREACH(thread, &with_real_fds, link)
+	if (has_input(thread))
+		sim_thread_notify(thread);
+}
+
 void sim_thread_kill(struct rs_thread *thread)
 {
 	thread->dead = true;
@@ -105,6 +126,8 @@ void rs_thread_stop(struct rs_thread *thread)
 	while (thread->fd_count)
 		rs_thread_unwatch(thread, thread->fds[0].fd);
 	sim_task_cancel(&thread->task);
+	if (thread->has_real_fd)
+		LIST_REMOVE(thread, link);
 	sim.counts.workers--;
 	free(thread->fds);
 	free(thread);
@@ -114,8 +137,10 @@ int rs_thread_watch(struct rs_thread *thread, int fd, bool *flag)
 {
 	struct sim_channel *channel = sim_channel_find(fd);
 
-	sim_require(channel, "descriptor %d is not open", fd);
-	sim_require(!channel->watcher, "descriptor %d is watched twice", fd);
+	sim_require(channel || fcntl(fd, F_GETFD) >= 0,
+		    "descriptor %d is not open", fd);
+	sim_require(!channel || !channel->watcher,
+		    "descriptor %d is watched twice", fd);
 	if (sim_call_fails(__func__))
 		return -errno;
 
@@ -123,6 +148,12 @@ int rs_thread_watch(struct rs_thread *thread, int fd, bool *flag)
 				   sizeof(*thread->fds));
 	sim_require(thread->fds, "out of memory");
 	thread->fds[thread->fd_count++] = (struct watched_fd){ fd, flag };
+	if (!channel) {
+		if (!thread->has_real_fd)
+			LIST_INSERT_HEAD(&with_real_fds, thread, link);
+		thread->has_real_fd = true;
+		return 0;
+	}
 	channel->watcher = thread;
 	if (!TAILQ_EMPTY(&channel->events))
 		sim_thread_notify(thread);
