@@ -38,6 +38,20 @@ static inline void rs_unlock(struct rs_lock *lock)
 	rs_mutex_unlock(lock->mutex);
 }
 
+/*
+ * rs_lock() for a data call that never drops the lock. Pass the result on. Only
+ * the domain's mutex is ever biased, since one's own may be tried.
+ */
+static inline bool rs_lock_data(struct rs_lock *lock)
+{
+	return rs_mutex_enter(lock->mutex);
+}
+
+static inline void rs_unlock_data(struct rs_lock *lock, bool by_bias)
+{
+	rs_mutex_leave(lock->mutex, by_bias, !lock->is_own);
+}
+
 /* For a caller that holds a lock which comes earlier in the order. */
 static inline void rs_lock_inner(struct rs_lock *lock)
 {

@@ -3,27 +3,111 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <linux/membarrier.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static void futex(struct rs_mutex *mutex, int operation, unsigned int value)
+#include "base/thread.h"
+
+static atomic_bool can_fence_threads;
+
+static void futex(atomic_uint *word, int operation, unsigned int value)
 {
 	int callers_errno = errno;
 
-	syscall(SYS_futex, &mutex->state, operation, value, NULL, NULL, 0);
+	syscall(SYS_futex, word, operation, value, NULL, NULL, 0);
 	errno = callers_errno;
+}
+
+static bool membarrier(int command)
+{
+	int callers_errno = errno;
+	bool succeeded = !syscall(SYS_membarrier, command, 0, 0);
+
+	errno = callers_errno;
+	return succeeded;
+}
+
+/* A seccomp filter may come later. No processor holds a store back so long. */
+static void fence_threads(void)
+{
+	int callers_errno = errno;
+	struct timespec left = { .tv_nsec = 10000000 };
+
+	if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
+		return;
+	atomic_store(&can_fence_threads, false);
+	while (nanosleep(&left, &left) && errno == EINTR)
+		;
+	errno = callers_errno;
+}
+
+static void revoke_bias(struct rs_mutex *mutex)
+{
+	if (atomic_load(&mutex->favourite) == rs_thread_id())
+		return;
+	fence_threads();
+	while (atomic_load(&mutex->is_inside))
+		futex(&mutex->is_inside, FUTEX_WAIT_PRIVATE, true);
 }
 
 /* Others may still be asleep, so we take it as contended. */
 void rs_mutex_await(struct rs_mutex *mutex)
 {
-	while (atomic_exchange_explicit(&mutex->state, RS_MUTEX_CONTENDED,
-					memory_order_acquire) != RS_MUTEX_FREE)
-		futex(mutex, FUTEX_WAIT_PRIVATE, RS_MUTEX_CONTENDED);
+	unsigned int state;
+
+	while ((state = atomic_exchange(&mutex->state, RS_MUTEX_CONTENDED)) !=
+	       RS_MUTEX_FREE) {
+		if (state == RS_MUTEX_BIASED) {
+			revoke_bias(mutex);
+			return;
+		}
+		futex(&mutex->state, FUTEX_WAIT_PRIVATE, RS_MUTEX_CONTENDED);
+	}
 }
 
-/* The next holder may have freed @mutex: FUTEX_WAKE does not dereference it. */
-void rs_mutex_wake(struct rs_mutex *mutex)
+/* The next holder may have freed @word: FUTEX_WAKE does not dereference it. */
+void rs_mutex_wake(atomic_uint *word)
 {
-	futex(mutex, FUTEX_WAKE_PRIVATE, 1);
+	futex(word, FUTEX_WAKE_PRIVATE, 1);
+}
+
+static void *register_process(void *unused)
+{
+	atomic_store(&can_fence_threads,
+		     membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED));
+	return NULL;
+}
+
+/* Registering waits for an RCU grace period, which no caller should. */
+static void start_registering(void)
+{
+	int callers_errno = errno;
+	pthread_t thread;
+
+	if (!rs_pthread_create(&thread, register_process, NULL))
+		pthread_detach(thread);
+	errno = callers_errno;
+}
+
+bool rs_mutex_try_bias(struct rs_mutex *mutex)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	uintptr_t favourite = atomic_load(&mutex->favourite);
+	unsigned int held = RS_MUTEX_HELD;
+
+	mutex->streak = 0;
+	pthread_once(&once, start_registering);
+	if (!atomic_load(&can_fence_threads) ||
+	    (favourite && favourite != rs_thread_id()))
+		return false;
+	atomic_store(&mutex->favourite, rs_thread_id());
+	RS_TELL_TSAN(pre_unlock, mutex, 0);
+	if (!atomic_compare_exchange_strong(&mutex->state, &held,
+					    RS_MUTEX_BIASED)) {
+		atomic_store(&mutex->state, RS_MUTEX_FREE);
+		rs_mutex_wake(&mutex->state);
+	}
+	RS_TELL_TSAN(post_unlock, mutex, 0);
+	return true;
 }

@@ -78,11 +78,10 @@ RS_ALWAYS_INLINE ssize_t cq_readfrom(struct fid_cq *fid, void *buf,
 				     size_t count, fi_addr_t *sources)
 {
 	struct rs_fi_cq *cq = rs_fi_object(fid, cq);
-	ssize_t taken;
+	bool by_bias = rs_lock_data(&cq->queue.wait.lock);
+	ssize_t taken = read_locked(cq, buf, count, sources);
 
-	rs_lock(&cq->queue.wait.lock);
-	taken = read_locked(cq, buf, count, sources);
-	rs_unlock(&cq->queue.wait.lock);
+	rs_unlock_data(&cq->queue.wait.lock, by_bias);
 	return taken;
 }
 

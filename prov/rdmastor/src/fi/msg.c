@@ -34,14 +34,15 @@ RS_ALWAYS_INLINE ssize_t send_checked(struct rs_fi_ep *ep, fi_addr_t dest,
 				      struct rs_call *call, bool at_once)
 {
 	struct rs_proto *proto = ep->proto;
+	bool by_bias;
 	int err;
 
-	rs_lock(&proto->worker.lock);
+	by_bias = rs_lock_data(&proto->worker.lock);
 	err = rs_fi_find_peer(ep, dest, &call->peer);
 	if (rs_likely(!err))
 		err = at_once ? rs_ep_send_and_complete(proto, call) :
 				rs_ep_send(proto, call);
-	rs_unlock(&proto->worker.lock);
+	rs_unlock_data(&proto->worker.lock, by_bias);
 	return err;
 }
 
@@ -97,15 +98,16 @@ RS_ALWAYS_INLINE ssize_t recv_checked(struct rs_fi_ep *ep, fi_addr_t source,
 				      struct rs_call *call, bool is_probe)
 {
 	struct rs_proto *proto = ep->proto;
+	bool by_bias;
 	int err = 0;
 
-	rs_lock(&proto->worker.lock);
+	by_bias = rs_lock_data(&proto->worker.lock);
 	if (source != FI_ADDR_UNSPEC && ep->caps & FI_DIRECTED_RECV && ep->av)
 		err = rs_fi_find_peer(ep, source, &call->peer);
 	if (rs_likely(!err))
 		err = is_probe ? rs_ep_probe(proto, call) :
 				 rs_ep_recv(proto, call);
-	rs_unlock(&proto->worker.lock);
+	rs_unlock_data(&proto->worker.lock, by_bias);
 	return err;
 }
 

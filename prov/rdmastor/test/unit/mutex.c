@@ -51,3 +51,54 @@ Test(mutex, a_try_succeeds_only_while_it_is_free)
 	rs_mutex_unlock(&mutex);
 	cr_assert(rs_mutex_try(&mutex));
 }
+
+#define REVOCATIONS 300
+
+static atomic_bool is_over;
+static volatile size_t holders;
+static size_t overlaps;
+
+/* Long enough that an intruder is seen, on one processor or on two. */
+static void hold(bool yields)
+{
+	holders++;
+	if (yields)
+		sched_yield();
+	overlaps += holders != 1;
+	holders--;
+}
+
+static void *take_many_turns(void *biased_turns)
+{
+	for (size_t turn = 0; !is_over; turn++) {
+		bool by_bias = rs_mutex_enter(&mutex);
+
+		hold(turn % 16 == 0);
+		*(size_t *)biased_turns += by_bias;
+		rs_mutex_leave(&mutex, by_bias, true);
+	}
+	return NULL;
+}
+
+Test(mutex, a_bias_is_earned_and_revoked_without_overlap, .timeout = 120)
+{
+	size_t biased_turns = 0;
+	pthread_t favourite;
+
+	cr_assert(!pthread_create(&favourite, NULL, take_many_turns,
+				  &biased_turns));
+	for (int i = 0; i < REVOCATIONS; i++) {
+		bool by_bias;
+
+		while (mutex.state != RS_MUTEX_BIASED)
+			sched_yield();
+		by_bias = rs_mutex_enter(&mutex);
+		cr_assert_not(by_bias);
+		hold(true);
+		rs_mutex_leave(&mutex, by_bias, true);
+	}
+	is_over = true;
+	pthread_join(favourite, NULL);
+	cr_assert_eq(overlaps, 0);
+	cr_assert_gt(biased_turns, 0);
+}
