@@ -35,6 +35,19 @@ static inline bool rs_iov_is_plain(const struct iovec *pieces, size_t count)
 	return count == 1 && pieces->iov_base;
 }
 
+/* memcpy(), without the call for a word or two. */
+static inline void rs_copy_short(void *to, const void *from, size_t len)
+{
+	const size_t word = sizeof(uint64_t);
+
+	if (len - word > word) {
+		memcpy(to, from, len);
+		return;
+	}
+	memcpy(to, from, word);
+	memcpy((char *)to + len - word, (const char *)from + len - word, word);
+}
+
 /* The contiguous bytes from @offset on. @offset lies inside the buffer. */
 static inline struct iovec rs_iov_at(const struct rs_iov *iov, size_t offset)
 {

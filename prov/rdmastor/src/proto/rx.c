@@ -152,7 +152,7 @@ const char *rs_rx_plain_batch(struct rs_proto_peer *peer, const char *at,
 		proto->worker.stats.eager_received++;
 		rs_posted_remove(proto, op);
 		rs_rx_set_envelope(op, &envelope);
-		memcpy(op->iov.piece->iov_base, wire + 1, len);
+		rs_copy_short(op->iov.piece->iov_base, wire + 1, len);
 		if (rs_unlikely(op->quiet))
 			rs_op_put(ep->recvs.cq, op);
 		else

@@ -4,6 +4,7 @@
  * can read it even after our death. A peer that halts marks the ring CLOSED and
  * then reads what is there, so only a frame that meets that mark is in doubt.
  */
+#include "base/iov.h"
 #include "shm/shm.h"
 
 void rs_shm_take_state(struct rs_shm_conn *conn, unsigned int state)
@@ -35,12 +36,15 @@ static RS_NEVER_INLINE bool follow_state(struct rs_shm_conn *conn,
 }
 
 RS_ALWAYS_INLINE bool post(struct rs_shm_conn *conn,
-			   enum rs_shm_frame_type type, size_t len)
+			   enum rs_shm_frame_type type, size_t len,
+			   bool is_in_burst)
 {
 	struct rs_stats *stats = &conn->base.worker->stats;
 	unsigned int state;
 
-	rs_ring_publish(&conn->tx, type, len);
+	rs_ring_publish(&conn->tx, type, len, is_in_burst);
+	if (is_in_burst)
+		rs_ring_prefetch(&conn->tx);
 	stats->frames_sent++;
 	stats->shm_frames_sent++;
 	__sync_synchronize();
@@ -53,7 +57,7 @@ RS_ALWAYS_INLINE bool post(struct rs_shm_conn *conn,
 bool rs_shm_post(struct rs_shm_conn *conn, enum rs_shm_frame_type type,
 		 size_t len)
 {
-	return post(conn, type, len);
+	return post(conn, type, len, false);
 }
 
 bool rs_shm_send_short(struct rs_conn *base, const struct rs_short *record)
@@ -62,11 +66,14 @@ bool rs_shm_send_short(struct rs_conn *base, const struct rs_short *record)
 	size_t len = sizeof(record->header) + rs_round_up(record->len, 8);
 	size_t span = rs_ring_span(len);
 	char *to = rs_ring_payload(&conn->tx);
+	bool is_in_burst = conn->polls_at_send == base->worker->polls;
 
 	if (rs_unlikely(rs_ring_free(&conn->tx, span) < span))
 		return false;
 	/* Padding shows the peer only what it has been sent before. */
 	memcpy(to, record->header, sizeof(record->header));
-	memcpy(to + sizeof(record->header), record->payload, record->len);
-	return post(conn, RS_SHM_RECORDS, len);
+	rs_copy_short(to + sizeof(record->header), record->payload,
+		      record->len);
+	conn->polls_at_send = base->worker->polls;
+	return post(conn, RS_SHM_RECORDS, len, is_in_burst);
 }

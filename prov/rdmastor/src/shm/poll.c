@@ -11,6 +11,7 @@
 #define FRAMES_PER_DRAIN (RS_RING_SPAN / RS_LINE)
 /* After this many, a doorbell's delay is nothing beside the wait so far. */
 #define IDLE_POLLS 8192
+#define BURST_PAUSE_NSEC 200
 
 static inline int deliver(struct rs_shm_conn *conn, union rs_shm_header header)
 {
@@ -39,6 +40,7 @@ static RS_COLD void on_error(struct rs_shm_conn *conn, int err)
 static void take_frames(struct rs_shm_conn *conn, size_t limit)
 {
 	union rs_shm_header header;
+	bool is_in_burst = false;
 
 	while (rs_likely(!conn->drops_frames) &&
 	       rs_ring_peek(&conn->rx, &header)) {
@@ -50,11 +52,12 @@ static void take_frames(struct rs_shm_conn *conn, size_t limit)
 		}
 		rs_ring_consume(&conn->rx, header);
 		conn->base.stats.received++;
-		if (!--limit) {
-			rs_shm_revisit(conn);
+
+		if (!--limit)
 			return;
-		}
+		is_in_burst = header.is_in_burst;
 	}
+	conn->is_in_burst = is_in_burst;
 }
 
 static inline unsigned int load_state(const struct rs_shm_conn *conn)
@@ -74,12 +77,16 @@ static inline uint64_t load_awaited(const struct rs_shm_conn *conn)
 				    memory_order_acquire);
 }
 
-static inline bool has_news(const struct rs_shm_conn *conn)
+static inline bool has_frame(const struct rs_shm_conn *conn)
 {
 	union rs_shm_header header;
 
-	return (rs_ring_peek(&conn->rx, &header) && !conn->drops_frames) ||
-	       state_has_changed(conn) ||
+	return rs_ring_peek(&conn->rx, &header) && !conn->drops_frames;
+}
+
+static inline bool has_news(const struct rs_shm_conn *conn)
+{
+	return has_frame(conn) || state_has_changed(conn) ||
 	       load_awaited(conn) != conn->awaited_seen || conn->has_yielded ||
 	       (conn->is_blocked &&
 		rs_ring_load_tail(&conn->tx) != conn->tx.tail);
@@ -125,7 +132,8 @@ static RS_NEVER_INLINE void answer_doorbell(struct rs_shm_iface *iface,
 			if (rs_list_linked(&conn->polled) || !has_news(conn))
 				continue;
 			visit(conn, limit);
-			rs_shm_start_polling(conn);
+			if (!rs_shm_start_polling(conn) && has_frame(conn))
+				rs_shm_revisit(conn);
 		}
 	}
 }
@@ -156,15 +164,35 @@ static RS_NEVER_INLINE void finish_round(struct rs_shm_iface *iface)
 	rs_worker_flush_ready(iface->base.worker);
 }
 
+/*
+ * Each look at the line that a writer is about to fill takes it away, and the
+ * writer then waits to get it back. So a reader that has caught up with a burst
+ * keeps off for a moment, and then takes several frames at once.
+ */
+static RS_NEVER_INLINE void let_writer_gain(struct rs_shm_conn *conn)
+{
+	uint64_t end = rs_now() + BURST_PAUSE_NSEC;
+
+	conn->is_in_burst = false;
+	while (rs_now() < end)
+		;
+}
+
 RS_ALWAYS_INLINE void poll_rings(struct rs_shm_iface *iface, size_t limit)
 {
 	struct rs_shm_conn *conn;
 
 	rs_list_for_each_safe(conn, &iface->polled, struct rs_shm_conn,
 			      polled) {
+		if (rs_unlikely(conn->is_in_burst))
+			let_writer_gain(conn);
 		if (has_news(conn)) {
+			bool is_lone = conn->idle_polls &&
+				       limit == FRAMES_PER_POLL;
+
+			/* A look for a second frame would delay the first. */
 			conn->idle_polls = 0;
-			visit(conn, limit);
+			visit(conn, is_lone ? 1 : limit);
 		} else if (rs_unlikely(++conn->idle_polls == IDLE_POLLS)) {
 			rs_shm_stop_polling(conn);
 		}

@@ -25,6 +25,8 @@
 #define PATIENCE_NSEC 10000
 #define BYTES_PER_NSEC 2
 
+#define ANSWER_CHUNK (16 * RS_KIB)
+
 /* After copying this much by itself, a connection lets the others run. */
 #define FAIR_COPY (256 * RS_KIB)
 
@@ -225,8 +227,10 @@ int rs_shm_on_answer(struct rs_shm_conn *conn, enum rs_shm_frame_type type,
 		     const char *bytes, size_t len)
 {
 	struct rs_shm_wqe *wqe = wqe_at(conn, 0);
-	size_t left;
+	size_t padding = rs_shm_answer_padding(len), left;
 
+	bytes += padding;
+	len -= padding;
 	if (conn->stale_answers) {
 		conn->stale_answers -= type != RS_SHM_DATA;
 		return 0;
@@ -295,18 +299,19 @@ bool rs_shm_post_answer(struct rs_shm_conn *conn)
 {
 	struct rs_shm_answer *answer = &conn->answers[conn->answer_head];
 	size_t wanted = answer->is_refusal ? 0 :
-					     rs_min(answer->left, RS_SHM_CHUNK);
-	size_t room = rs_ring_room(&conn->tx, wanted),
-	       len = rs_min(room, wanted);
+					     rs_min(answer->left, ANSWER_CHUNK);
+	size_t padding = rs_shm_answer_padding(wanted);
+	size_t room = rs_ring_room(&conn->tx, padding + wanted);
+	size_t len = rs_min(rs_sub_sat(room, padding), wanted);
 	enum rs_shm_frame_type type = RS_SHM_DONE;
 
 	if (room == SIZE_MAX || len < rs_min(wanted, RS_INJECT_SIZE))
 		return false;
 	if (answer->is_refusal ||
 	    (len && serve(conn, &answer->access, RS_OP_READ,
-			  rs_ring_payload(&conn->tx), len))) {
+			  rs_ring_payload(&conn->tx) + padding, len))) {
 		type = RS_SHM_REFUSED;
-		len = 0;
+		len = padding = 0;
 	} else if (len < answer->left) {
 		type = RS_SHM_DATA;
 		rs_shm_note_cramped(conn);
@@ -319,5 +324,5 @@ bool rs_shm_post_answer(struct rs_shm_conn *conn)
 		conn->answer_head = (conn->answer_head + 1) % RS_SHM_ANSWERS;
 		conn->answer_count--;
 	}
-	return rs_shm_post(conn, type, len);
+	return rs_shm_post(conn, type, padding + len);
 }

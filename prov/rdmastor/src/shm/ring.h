@@ -24,6 +24,7 @@
 #include "core/transport.h"
 
 #define RS_LINE 64
+
 /* Processors fetch lines in pairs. */
 #define RS_APART _Alignas(2 * RS_LINE)
 
@@ -78,7 +79,10 @@ union rs_shm_header {
 		uint16_t len;
 		uint8_t type;
 		/* The next frame is at the start. */
-		uint8_t wraps;
+		uint8_t wraps : 1;
+		/* The writer has not polled since its last, so more may follow.
+		 */
+		uint8_t is_in_burst : 1;
 	};
 };
 
@@ -89,6 +93,15 @@ struct rs_shm_request {
 	uint64_t span;
 	uint64_t read_len;
 };
+
+/* An answer that needs a second line starts there, as aligned copies are
+ * faster. */
+static inline size_t rs_shm_answer_padding(size_t len)
+{
+	const size_t rest_of_line = RS_LINE - sizeof(union rs_shm_header);
+
+	return len > rest_of_line ? rest_of_line : 0;
+}
 
 struct rs_ring_writer {
 	struct rs_ring *ring;
@@ -161,13 +174,15 @@ static inline char *rs_ring_payload(const struct rs_ring_writer *writer)
 }
 
 static inline void rs_ring_publish(struct rs_ring_writer *writer,
-				   enum rs_shm_frame_type type, size_t len)
+				   enum rs_shm_frame_type type, size_t len,
+				   bool is_in_burst)
 {
 	uint64_t head = writer->head;
 	union rs_shm_header stale, header = {
 		.sequence = ++writer->sequence,
 		.len = (uint16_t)len,
 		.type = (uint8_t)type,
+		.is_in_burst = is_in_burst,
 		.wraps = head % RS_RING_SPAN + rs_ring_span(len) +
 				 RS_RING_SPARE >
 			 writer->end,
@@ -182,6 +197,18 @@ static inline void rs_ring_publish(struct rs_ring_writer *writer,
 		atomic_store_explicit(next, ~stale.word, memory_order_relaxed);
 	atomic_store_explicit(rs_ring_word(writer->ring, head), header.word,
 			      memory_order_release);
+}
+
+/* Takes a line that a later frame will need, so that its stores do not wait. */
+static inline void rs_ring_prefetch(const struct rs_ring_writer *writer)
+{
+	const char *line = rs_ring_payload(writer) + (size_t)2 * RS_LINE;
+
+#ifdef __x86_64__
+	__asm__("prefetchw %0" : : "m"(*line));
+#else
+	__builtin_prefetch(line, 1);
+#endif
 }
 
 /* Returns whether there is a frame. */

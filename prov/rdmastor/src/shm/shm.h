@@ -75,6 +75,10 @@ struct rs_shm_conn {
 	uint64_t awaited_seen;
 	/* The RS_SHM_TOLD bits of its state. */
 	unsigned int remote_state;
+	/* The worker's count of polls at the last short send. */
+	uint64_t polls_at_send;
+	/* We have caught up with a burst. */
+	bool is_in_burst;
 	/* There is more to send than our ring has room for. */
 	bool is_blocked;
 	/* It has stopped sending for now, so that others get their turn. */

@@ -4,7 +4,7 @@
  * both rings of one connection. An end that finds its ring cramped says so, and
  * both ends then take a share if they have one. Only with both may a ring grow,
  * so no process maps more than its shares, however many peers write to it. The
- * shares return after a second or two in which neither end was cramped.
+ * shares return after a few seconds in which neither end was cramped.
  */
 #include "shm/shm.h"
 
@@ -22,8 +22,8 @@ static void update(struct rs_shm_conn *conn, unsigned int cramped)
 		iface->shares_used++;
 		state |= RS_RING_SHARE;
 	}
-	conn->tx.end = RS_RING_SMALL - RS_RING_CONTROL;
-	if (cramped && state & conn->remote_state & RS_RING_SHARE) {
+	if (cramped && conn->was_cramped &&
+	    state & conn->remote_state & RS_RING_SHARE) {
 		conn->tx.end = RS_RING_LARGE - RS_RING_CONTROL;
 		conn->has_grown = true;
 	}
@@ -40,29 +40,35 @@ void rs_shm_resize(struct rs_shm_conn *conn)
 
 void rs_shm_note_cramped(struct rs_shm_conn *conn)
 {
+	if (conn->was_cramped)
+		return;
 	conn->was_cramped = true;
-	if (!(conn->size_state & RS_RING_CRAMPED))
-		update(conn, RS_RING_CRAMPED);
+	update(conn, RS_RING_CRAMPED);
 }
 
-/* The page of the next header has to stay until the lap is over. */
-static void free_pages(struct rs_shm_conn *conn)
-{
-	char *start = (char *)conn->tx.ring, *next = rs_ring_payload(&conn->tx);
-
-	conn->has_grown = next > start + RS_RING_SMALL;
-	rs_shm_segment_punch(start + RS_RING_SMALL, next);
-	rs_shm_segment_punch(conn->has_grown ? next : start + RS_RING_SMALL,
-			     start + RS_RING_SPAN);
-}
-
+/* We stay cramped, and both ends keep their share, until the pages are free. */
 void rs_shm_review_size(struct rs_shm_conn *conn)
 {
 	struct rs_ring_writer *tx = &conn->tx;
+	char *start = (char *)tx->ring;
 
-	update(conn, conn->was_cramped ? RS_RING_CRAMPED : 0);
-	conn->was_cramped = false;
-	if (conn->has_grown && tx->end < RS_RING_SMALL &&
-	    rs_ring_load_tail(tx) == tx->head)
-		free_pages(conn);
+	if (conn->was_cramped) {
+		rs_shm_resize(conn);
+		conn->was_cramped = false;
+		return;
+	}
+	if (conn->has_grown) {
+		tx->end = RS_RING_SMALL - RS_RING_CONTROL;
+		if (rs_ring_load_tail(tx) != tx->head)
+			return;
+		/* Only a frame can end the lap. */
+		if (tx->head % RS_RING_SPAN >= tx->end) {
+			rs_shm_post(conn, RS_SHM_RECORDS, 0);
+			return;
+		}
+		rs_shm_segment_punch(start + RS_RING_SMALL,
+				     start + RS_RING_SPAN);
+		conn->has_grown = false;
+	}
+	update(conn, 0);
 }

@@ -33,7 +33,8 @@ static bool post_records(struct rs_shm_conn *conn)
 	len = fill(conn, &wqe, room);
 	if (peer->pending & HAS_RECORDS) {
 		rs_shm_note_cramped(conn);
-		len = len ? len : fill_long(conn, &wqe);
+		if (!len && room >= RS_RING_SPARE - sizeof(union rs_shm_header))
+			len = fill_long(conn, &wqe);
 	}
 	if (!len)
 		return false;
