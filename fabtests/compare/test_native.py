@@ -4,7 +4,7 @@
 import unittest
 
 from native import Failure, check_counters
-from native_report import GAUGES, GOAL_GAUGE, Row, report
+from native_report import GAUGES, Row, report
 
 
 def missed(case: str, rounds: dict[str, list[float]]) -> str:
@@ -38,7 +38,7 @@ class Goals(unittest.TestCase):
     def test_scale(self) -> None:
         def results(kib: int, poll: int) -> list[Row]:
             return [
-                {f"{key}_kib": 1 for key in GAUGES} | {"case": "reads", f"{GOAL_GAUGE}_kib": kib},
+                {f"{key}_kib": 1 for key in GAUGES} | {"case": "reads", "rss_kib": kib + 1},
                 {"case": "poll", "neighbours": 255, "ns_one": 100, "ns_all": poll},
             ]
 

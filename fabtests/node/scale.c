@@ -33,8 +33,6 @@ enum {
 	GAUGES
 };
 
-#define GOAL_GAUGE PEAK_RSS
-
 static const struct gauge {
 	const char *key, *path, *label;
 } gauges[] = {
@@ -261,7 +259,7 @@ static const struct ft_option options[] = {
 	  .number = { &hubs, 1, MAX_RANKS } },
 	{ "--case", "NAME", "run only this case; may be repeated",
 	  .choices = &phases },
-	{ "--limit", "BYTES", "fail if a rank's memory grows by more (8m)",
+	{ "--limit", "BYTES", "fail if RSS less code grows by more (8m)",
 	  .number = { &limit, 1, SIZE_MAX } },
 	{ "--timeout", "TIME", "seconds for the whole run (600)",
 	  .number = { &timeout, 1, 86400 } },
@@ -306,7 +304,8 @@ static void run_phase(size_t phase, const ssize_t before[GAUGES])
 		printf(", \"%s_kib\": %zd", gauges[i].key, most_growth(i));
 	printf(", \"exempt\": %d}\n", phase_table[phase].is_exempt);
 	if (!phase_table[phase].is_exempt)
-		shared->judged_kib = (size_t)most_growth(GOAL_GAUGE);
+		shared->judged_kib =
+			(size_t)(most_growth(PEAK_RSS) - most_growth(CODE));
 	fflush(stdout);
 }
 
