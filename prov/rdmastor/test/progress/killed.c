@@ -75,7 +75,12 @@ BED_TEST(killed, part_way_through_sending_an_eager_message, SEEDS)
 	connect_pair();
 	recv = bed_recv(home, MIB, PEER_ID);
 	peer_notes->len = MIB;
+	/* A ring that is being emptied would take all of it within the call. */
+	if (world_over_shm())
+		rig_freeze(home);
 	peer_run_and_stop(peer_posts_send);
+	if (world_over_shm())
+		rig_thaw(home);
 	rig_await_first_byte(recv);
 	KILL_AND_EXPECT_BLAME(recv);
 }

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "fi/ep.h"
+
 /* Time for a second completion to show, which the bed would refuse. */
 #define AFTERMATH_MSEC 20
 
@@ -75,6 +77,21 @@ struct fi_rdmastor_room rig_room(struct bed_node *node, struct bed_node *peer)
 	BED_MUST(rig_ep_ops(node)->peer_room(node->ep, bed_addr(node, peer),
 					     &room));
 	return room;
+}
+
+struct rs_worker *rig_worker(const struct bed_node *node)
+{
+	return &((struct rs_fi_ep *)node->ep)->proto->worker;
+}
+
+void rig_freeze(const struct bed_node *node)
+{
+	rs_lock(&rig_worker(node)->lock);
+}
+
+void rig_thaw(const struct bed_node *node)
+{
+	rs_unlock(&rig_worker(node)->lock);
 }
 
 static void check_blame(struct bed_node *node, const struct bed_node *peer,

@@ -25,6 +25,11 @@ struct fi_rma_iov *rig_split(struct fi_rma_iov whole, size_t count);
 const struct fi_rdmastor_ep_ops *rig_ep_ops(struct bed_node *node);
 struct fi_rdmastor_room rig_room(struct bed_node *node, struct bed_node *peer);
 
+struct rs_worker *rig_worker(const struct bed_node *node);
+/* Between these two, not even its progress thread works. Not when simulated. */
+void rig_freeze(const struct bed_node *node);
+void rig_thaw(const struct bed_node *node);
+
 /*
  * Waits for @ops, none of which has ended yet. Each must end once, with an
  * error that names @peer.

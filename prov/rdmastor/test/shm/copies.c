@@ -173,12 +173,12 @@ static void receives_through_the_ring(struct bed_node *self,
 static void offers_and_lags(struct bed_node *self, struct bed_node *other)
 {
 	offers(self, other);
-	freeze(self);
+	rig_freeze(self);
 }
 
 static void catches_up(struct bed_node *self, struct bed_node *other)
 {
-	thaw(self);
+	rig_thaw(self);
 }
 
 static void expect_only_home_to_read(void (*prepare)(void))
@@ -187,10 +187,10 @@ static void expect_only_home_to_read(void (*prepare)(void))
 
 	open_all(prepare);
 	send = bed_send(home, peer, LEN, 2, 2);
-	freeze(home);
+	rig_freeze(home);
 	peer_begin(receives_through_the_ring);
 	await_signal();
-	thaw(home);
+	rig_thaw(home);
 	peer_finish();
 	bed_wait(send);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "shm/rig.h"
 
-#include "fi/ep.h"
+#include "core/worker.h"
 
 #define EXPOSED_LEN (96 * KIB)
 #define EXPOSED_ID 0x77
@@ -24,25 +24,10 @@ void connect_peer(void (*prepare)(void))
 	peer_greet(home, peer);
 }
 
-struct rs_worker *worker_of(const struct bed_node *node)
-{
-	return &((struct rs_fi_ep *)node->ep)->proto->worker;
-}
-
 struct rs_stats stats_of(const struct bed_node *node)
 {
-	rs_guard(&worker_of(node)->lock);
-	return worker_of(node)->stats;
-}
-
-void freeze(const struct bed_node *node)
-{
-	rs_lock(&worker_of(node)->lock);
-}
-
-void thaw(const struct bed_node *node)
-{
-	rs_unlock(&worker_of(node)->lock);
+	rs_guard(&rig_worker(node)->lock);
+	return rig_worker(node)->stats;
 }
 
 void check_bystander(void)

@@ -32,11 +32,7 @@ void open_home(void);
 /* Starts the peer, and connects it. @prepare is as for peer_start_with(). */
 void connect_peer(void (*prepare)(void));
 
-struct rs_worker *worker_of(const struct bed_node *node);
 struct rs_stats stats_of(const struct bed_node *node);
-/* Between these two, not even its progress thread does anything. */
-void freeze(const struct bed_node *node);
-void thaw(const struct bed_node *node);
 
 /* Messages of each kind pass both ways between home and the bystander. */
 void check_bystander(void);

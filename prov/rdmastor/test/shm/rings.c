@@ -111,7 +111,7 @@ SHM_TEST(rings, peers_may_share_a_bit_of_the_doorbell, 1)
 static size_t count_grown_rings(void)
 {
 	const size_t small = rs_round_up(RS_RING_SMALL, PAGE) + PAGE;
-	struct rs_worker *worker = worker_of(home);
+	struct rs_worker *worker = rig_worker(home);
 	struct rs_conn *conn;
 	size_t count = 0;
 

@@ -69,7 +69,7 @@ static void scribbles(struct bed_node *self, struct bed_node *other)
 	struct iovec mappings[MAX_MAPPINGS];
 	size_t count;
 
-	freeze(self);
+	rig_freeze(self);
 	count = find_mappings(mappings);
 	for (;;) {
 		for (size_t i = 0; i < count; i++)

@@ -103,14 +103,14 @@ SHM_TEST(stops, a_sender_rests_while_its_ring_is_full, 1)
  */
 static void stops_its_rounds(struct bed_node *self, struct bed_node *other)
 {
-	struct rs_worker *worker = worker_of(self);
+	struct rs_worker *worker = rig_worker(self);
 
 	rs_mutex_lock(&worker->domain->lock);
 	worker->domain->next_round = RS_NEVER;
 	rs_mutex_unlock(&worker->domain->lock);
-	freeze(self);
+	rig_freeze(self);
 	rs_timer_cancel(&rs_shm_iface_of(worker->ifaces)->sweep);
-	thaw(self);
+	rig_thaw(self);
 }
 
 static void connect_without_rounds(void)

@@ -2,6 +2,7 @@
 #include "stale/host.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
@@ -13,6 +14,7 @@
 #include <sys/wait.h>
 
 #include "bed/internal.h"
+#include "fi/objects.h"
 
 /* Older headers lack these. */
 #define USER_MODE_ONLY 1
@@ -99,9 +101,58 @@ static pid_t run_if_child(pid_t child, void (*body)(void))
 	_exit(0);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+static void each_domain_lock(void (*action)(struct rs_mutex *lock))
+{
+	for (size_t i = 0; i < bed_nodes.count; i++) {
+		const struct bed_node *node = bed_nodes.items[i];
+
+		if (node->info && node->domain && !node->config.sibling)
+			action(&((struct rs_fi_domain *)node->domain)
+					->core.lock);
+	}
+}
+
+static bool others_sleep(void)
+{
+	size_t awake = 0;
+	glob_t threads;
+
+	cr_assert(!glob("/proc/self/task/*/stat", 0, NULL, &threads));
+	for (size_t i = 0; i < threads.gl_pathc; i++) {
+		int fd = open(threads.gl_pathv[i], O_RDONLY);
+		char text[128] = "";
+
+		awake += read(fd, text, sizeof(text) - 1) > 0 &&
+			 !strstr(text, ") S ");
+		close(fd);
+	}
+	globfree(&threads);
+	return awake == 1;
+}
+
+/*
+ * GCC's ASan does not lock its allocator for a fork, so a child could inherit a
+ * lock from a progress thread. Those wait for their domain's lock meanwhile.
+ */
+static pid_t fork_safely(void)
+{
+	pid_t child;
+
+	each_domain_lock(rs_mutex_lock);
+	WORLD_UNTIL(others_sleep(), world_idle());
+	child = fork();
+	if (child)
+		each_domain_lock(rs_mutex_unlock);
+	return child;
+}
+#else
+#define fork_safely fork
+#endif
+
 pid_t host_fork(void (*body)(void))
 {
-	return run_if_child(fork(), body);
+	return run_if_child(fork_safely(), body);
 }
 
 pid_t host_fork_raw(void (*body)(void))
