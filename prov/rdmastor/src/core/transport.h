@@ -232,12 +232,6 @@ struct rs_conn {
 	struct rs_list failed;
 };
 
-struct rs_short {
-	uint64_t header[3];
-	const void *payload;
-	size_t len;
-};
-
 struct rs_conn_ops {
 	/*
 	 * Pulls the peer's pending work, and posts it. The state is OPEN.
@@ -245,11 +239,14 @@ struct rs_conn_ops {
 	 */
 	void (*transmit)(struct rs_conn *conn);
 	/*
-	 * May be NULL. Sends a frame of one EAGER record past the queues, which
-	 * are empty, and completes it. If it returns false, it has either done
-	 * nothing, or failed the connection with the frame in doubt.
+	 * May be NULL. Sends a frame of three words and a payload past the
+	 * queues, which are empty, and completes it. If it returns false, it
+	 * has either done nothing, or failed the connection with the frame in
+	 * doubt.
 	 */
-	bool (*send_short)(struct rs_conn *conn, const struct rs_short *record);
+	bool (*send_short)(struct rs_conn *conn, uint64_t first,
+			   uint64_t second, uint64_t third, const void *payload,
+			   size_t len);
 	/*
 	 * With a rail: a registered buffer for next_rdma() to copy through.
 	 * After NULL, the transport calls rs_conn_tx_progress() when one is

@@ -48,13 +48,18 @@ static inline void rs_send_resume(struct rs_proto_peer *peer)
 		rs_send_unpark(peer);
 }
 
-RS_ALWAYS_INLINE struct fi_cq_tagged_entry
-rs_send_entry(const struct rs_call *call)
+RS_ALWAYS_INLINE uint64_t rs_send_data(const struct rs_call *call)
 {
-	return (struct fi_cq_tagged_entry){
+	return call->flags & FI_REMOTE_CQ_DATA ? call->data : 0;
+}
+
+RS_ALWAYS_INLINE void rs_send_set_entry(struct rs_op *op,
+					const struct rs_call *call)
+{
+	op->entry = (struct fi_cq_tagged_entry){
 		.op_context = call->context,
 		.flags = FI_SEND | (call->flags & (FI_MSG | FI_TAGGED)),
-		.data = call->flags & FI_REMOTE_CQ_DATA ? call->data : 0,
+		.data = rs_send_data(call),
 		.tag = call->tag,
 	};
 }
@@ -74,7 +79,7 @@ rs_send_create(const struct rs_call *call, const struct rs_protocol *protocol)
 
 	if (rs_unlikely(!op))
 		return NULL;
-	op->entry = rs_send_entry(call);
+	rs_send_set_entry(op, call);
 	op->counts_as = RS_COUNTS_SEND;
 	op->is_plain = false;
 	op->quiet = !(flags & FI_COMPLETION);
@@ -149,11 +154,10 @@ RS_ALWAYS_INLINE bool rs_send_short(struct rs_proto *proto,
 				    const struct rs_call *call)
 {
 	size_t len = call->iov->iov_len;
-	const struct rs_wire_eager wire = {
-		rs_record_make(RS_RECORD_EAGER, rs_send_flags(call), len, len),
-		htole64(call->tag), htole64(rs_send_entry(call).data)
+	const union rs_record_word first = {
+		.record = rs_record_make(RS_RECORD_EAGER, rs_send_flags(call),
+					 len, len)
 	};
-	struct rs_short record = { .payload = call->iov->iov_base, .len = len };
 	struct rs_ep *ep = call->ep;
 	struct rs_conn *conn = call->peer->conn;
 	struct rs_op *op = NULL;
@@ -161,8 +165,9 @@ RS_ALWAYS_INLINE bool rs_send_short(struct rs_proto *proto,
 	if (call->flags & FI_COMPLETION && !ep->sends.is_muted &&
 	    !(op = rs_op_get(ep->sends.cq)))
 		return false;
-	memcpy(record.header, &wire, sizeof(record.header));
-	if (rs_unlikely(!conn->ops->send_short(conn, &record))) {
+	if (rs_unlikely(!conn->ops->send_short(
+		    conn, first.word, htole64(call->tag),
+		    htole64(rs_send_data(call)), call->iov->iov_base, len))) {
 		if (op)
 			rs_op_put(ep->sends.cq, op);
 		return false;
@@ -170,7 +175,7 @@ RS_ALWAYS_INLINE bool rs_send_short(struct rs_proto *proto,
 	proto->worker.stats.eager_sent++;
 	proto->worker.stats.bytes_sent += len;
 	if (op) {
-		op->entry = rs_send_entry(call);
+		rs_send_set_entry(op, call);
 		op->source = FI_ADDR_NOTAVAIL;
 		rs_op_complete(ep->sends.cq, op, 0);
 	}

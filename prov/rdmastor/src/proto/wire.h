@@ -49,6 +49,11 @@ struct rs_record {
 	uint32_t arg;
 };
 
+union rs_record_word {
+	uint64_t word;
+	struct rs_record record;
+};
+
 /* A message, or its start. The argument is its whole length. */
 struct rs_wire_eager {
 	struct rs_record record;
@@ -129,10 +134,8 @@ static inline size_t rs_record_size(const struct rs_record *record)
 /* A peer can write to a frame in shared memory at any time, so load it once. */
 static inline struct rs_record rs_record_load(const void *from)
 {
-	union {
-		uint64_t word;
-		struct rs_record record;
-	} copy = { __atomic_load_n((const uint64_t *)from, __ATOMIC_RELAXED) };
+	const union rs_record_word copy = { __atomic_load_n(
+		(const uint64_t *)from, __ATOMIC_RELAXED) };
 
 	return copy.record;
 }

@@ -60,20 +60,23 @@ bool rs_shm_post(struct rs_shm_conn *conn, enum rs_shm_frame_type type,
 	return post(conn, type, len, false);
 }
 
-bool rs_shm_send_short(struct rs_conn *base, const struct rs_short *record)
+bool rs_shm_send_short(struct rs_conn *base, uint64_t first, uint64_t second,
+		       uint64_t third, const void *payload, size_t len)
 {
 	struct rs_shm_conn *conn = rs_shm_conn_of(base);
-	size_t len = sizeof(record->header) + rs_round_up(record->len, 8);
-	size_t span = rs_ring_span(len);
-	char *to = rs_ring_payload(&conn->tx);
+	uint64_t *words = (void *)rs_ring_payload(&conn->tx);
+	size_t frame_len = 3 * sizeof(*words) +
+			   rs_round_up(len, sizeof(*words));
+	size_t span = rs_ring_span(frame_len);
 	bool is_in_burst = conn->polls_at_send == base->worker->polls;
 
 	if (rs_unlikely(rs_ring_free(&conn->tx, span) < span))
 		return false;
+	words[0] = first;
+	words[1] = second;
+	words[2] = third;
 	/* Padding shows the peer only what it has been sent before. */
-	memcpy(to, record->header, sizeof(record->header));
-	rs_copy_short(to + sizeof(record->header), record->payload,
-		      record->len);
+	rs_copy_short(words + 3, payload, len);
 	conn->polls_at_send = base->worker->polls;
-	return post(conn, RS_SHM_RECORDS, len, is_in_burst);
+	return post(conn, RS_SHM_RECORDS, frame_len, is_in_burst);
 }

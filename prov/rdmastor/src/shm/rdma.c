@@ -108,6 +108,9 @@ static bool read_directly(struct rs_shm_conn *conn)
 		rs_info("cannot read the memory of %s (%s), so it has to copy\n",
 			rs_peer_name(conn->base.peer),
 			strerror(got < 0 ? errno : EFAULT));
+		/* The bytes may be whatever has taken the message's place. */
+		if (got > 0)
+			memset(local[0].iov_base, 0, rs_min((size_t)got, left));
 		conn->pid = 0;
 		return false;
 	}

@@ -175,7 +175,8 @@ void rs_shm_review_size(struct rs_shm_conn *conn);
 /* Sends the frame. If that is in doubt, it fails @conn and returns false. */
 bool rs_shm_post(struct rs_shm_conn *conn, enum rs_shm_frame_type type,
 		 size_t len);
-bool rs_shm_send_short(struct rs_conn *base, const struct rs_short *record);
+bool rs_shm_send_short(struct rs_conn *base, uint64_t first, uint64_t second,
+		       uint64_t third, const void *payload, size_t len);
 /* Acts on a change in the peer's @state. */
 void rs_shm_take_state(struct rs_shm_conn *conn, unsigned int state);
 
