@@ -140,12 +140,17 @@ int rs_send_submit(struct rs_proto_peer *peer, struct rs_op *op, uint64_t flags)
 		peer->order.parked_count++;
 		peer->order.held++;
 		rs_peer_update_requests(peer);
-		/* Copy first, as sending may start it, fail, and so free it. */
-		if (flags & FI_INJECT)
-			rs_send_copy_if_waiting(op);
+	}
+	/*
+	 * Copy first if sending may start it, fail, and so free it; or may
+	 * queue a write's NOTIFY behind it.
+	 */
+	if (flags & FI_INJECT && (waiters || (is_eager && peer->order.held))) {
+		rs_send_copy_if_waiting(op);
+		flags &= ~FI_INJECT;
 	}
 	rs_conn_submit(peer->base.conn, flags & FI_MORE);
-	if (!(flags & FI_INJECT) || waiters)
+	if (!(flags & FI_INJECT))
 		return 0;
 	if (is_eager)
 		rs_send_copy_if_queued(peer, op);

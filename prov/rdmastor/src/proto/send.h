@@ -115,7 +115,10 @@ static inline void rs_send_copy_if_waiting(struct rs_op *op)
 	rs_iov_set(&op->iov, &copy, 1);
 }
 
-/* The same for an eager one, which may have been freed if it has left. */
+/*
+ * The same for an eager one, which may have been freed if it has left. No RMA
+ * operation is under way, so nothing can have been queued behind it.
+ */
 static inline void rs_send_copy_if_queued(const struct rs_proto_peer *peer,
 					  struct rs_op *op)
 {
