@@ -33,8 +33,10 @@ struct rs_conn *rs_conn_create(struct rs_iface *iface, struct rs_peer *peer,
 	rs_list_init(&conn->ready);
 	rs_list_append(&worker->conns, &conn->link);
 	peer->conn = conn;
-	if (old)
+	if (old) {
+		conn->give_up_at = old->give_up_at;
 		rs_conn_fail(old, -ECONNRESET);
+	}
 	return conn;
 }
 

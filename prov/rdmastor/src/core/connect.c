@@ -14,7 +14,9 @@ void rs_conn_connecting(struct rs_conn *conn,
 	conn->state = RS_CONN_CONNECTING;
 	conn->timer.fn = on_timer;
 	conn->peer->accepts_sends = rs_peer_is_rdm(conn->peer);
-	rs_conn_restart_clock(conn);
+	/* One that replaces an attempt has only the time that is left. */
+	if (!conn->give_up_at)
+		rs_conn_restart_clock(conn);
 }
 
 /* A peer that we know to have been there needs no time to start. */

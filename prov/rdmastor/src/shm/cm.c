@@ -75,17 +75,17 @@ void rs_shm_cm_reject(int fd, enum rs_reject_reason reason,
 	rs_shm_socket_close(fd);
 }
 
-static int add(struct rs_shm_cm *cm, struct rs_shm_watch *watch, int fd,
-	       uint32_t events)
+static int control(struct rs_shm_cm *cm, int op, struct rs_shm_watch *watch,
+		   int fd, uint32_t events)
 {
 	struct epoll_event event = { .events = events, .data.ptr = watch };
 
-	return epoll_ctl(cm->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
+	return epoll_ctl(cm->epoll_fd, op, fd, &event) ? -errno : 0;
 }
 
 int rs_shm_cm_watch(struct rs_shm_cm *cm, struct rs_shm_watch *watch, int fd)
 {
-	int err = add(cm, watch, fd, EPOLLIN);
+	int err = control(cm, EPOLL_CTL_ADD, watch, fd, EPOLLIN);
 
 	if (err)
 		rs_shm_socket_close(fd);
@@ -202,11 +202,17 @@ static void on_callers(struct rs_shm_watch *watch)
 {
 	struct rs_shm_cm *cm = rs_container_of(watch, struct rs_shm_cm,
 					       listener);
-	int fd;
+	int fd = 0;
 
-	while ((fd = rs_shm_socket_accept(watch->fd)) >= 0)
-		await_req(cm, fd);
-	if (fd != -EAGAIN)
+	for (int i = 0; i < EVENTS_PER_RUN && fd >= 0; i++) {
+		fd = rs_shm_socket_accept(watch->fd);
+		if (fd >= 0)
+			await_req(cm, fd);
+	}
+	/* Changing its events reports the callers that are left. */
+	if (fd >= 0)
+		control(cm, EPOLL_CTL_MOD, watch, watch->fd, EPOLLIN | EPOLLET);
+	else if (fd != -EAGAIN)
 		rs_shm_cm_explain(cm, fd);
 }
 
@@ -234,7 +240,7 @@ int rs_shm_cm_bind(struct rs_shm_cm *cm, const char *space, union rs_addr *name)
 	int fd = rs_shm_socket_create();
 	int err = fd < 0 ? fd : rs_shm_socket_bind(fd, space, name);
 
-	/* With a fallback the name has changed in any case. */
+	/* If rdma_cm has the new name, the old is no longer ours either. */
 	if (!err || cm->has_fallback)
 		rs_shm_cm_drop(cm, &cm->listener);
 	if (!err) {
@@ -256,6 +262,6 @@ int rs_shm_cm_listen(struct rs_shm_cm *cm)
 		return 0;
 	if (listen(fd, BACKLOG))
 		return -errno;
-	err = add(cm, &cm->listener, fd, EPOLLIN | EPOLLET);
+	err = control(cm, EPOLL_CTL_ADD, &cm->listener, fd, EPOLLIN | EPOLLET);
 	return err == -EEXIST ? 0 : err;
 }

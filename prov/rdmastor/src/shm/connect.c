@@ -16,6 +16,8 @@
 #include "core/connect.h"
 #include "shm/shm.h"
 
+#define SHORTAGE_TIME (2000 * RS_MSEC)
+
 static bool is_rdm(const struct rs_shm_conn *conn)
 {
 	return rs_peer_is_rdm(conn->base.peer);
@@ -52,10 +54,10 @@ static void fall_back(struct rs_shm_conn *conn)
 		rs_conn_fail(&conn->base, err);
 }
 
-/* -EAGAIN is a full backlog, and the other, too many descriptors in flight. */
+/* The peer is busy, its backlog is full, or too many descriptors are queued. */
 static bool will_pass(int err)
 {
-	return err == -EAGAIN || err == -ETOOMANYREFS;
+	return err == -EBUSY || err == -EAGAIN || err == -ETOOMANYREFS;
 }
 
 static void fail_for_good(struct rs_shm_conn *conn, int err)
@@ -72,7 +74,9 @@ static void attempt_failed(struct rs_shm_conn *conn, int err)
 	if (!drop_attempt(conn))
 		return;
 	base->was_refused = err == -ECONNREFUSED;
-	if (is_ours && base->iface->next && !(is_rdm(conn) && will_pass(err)))
+	/* A full backlog may be another user's, who has taken the name. */
+	if (is_ours && base->iface->next &&
+	    (!is_rdm(conn) || !will_pass(err) || err == -EAGAIN))
 		fall_back(conn);
 	else if (!is_rdm(conn))
 		rs_conn_fail(base,
@@ -81,11 +85,17 @@ static void attempt_failed(struct rs_shm_conn *conn, int err)
 				     err);
 	else if (will_pass(err) || err == -ECONNRESET || !is_ours ||
 		 (base->was_refused && rs_peer_may_start_late(base->peer)))
-		rs_conn_retry(base, err == -EAGAIN ? -ECONNREFUSED : err);
+		rs_conn_retry(base, will_pass(err) ? -ECONNREFUSED : err);
 	else if (base->was_refused)
 		rs_conn_give_up(base, err);
 	else
 		fail_for_good(conn, err);
+}
+
+static bool is_shortage(int err)
+{
+	return err != -ECONNREFUSED && err != -ECONNRESET && err != -EPROTO &&
+	       err != -EACCES && !will_pass(err);
 }
 
 static void explain(const struct rs_shm_conn *conn, int err)
@@ -97,7 +107,7 @@ static void explain(const struct rs_shm_conn *conn, int err)
 	else if (err == -EACCES)
 		rs_alert("the socket of %s belongs to another user\n",
 			 rs_peer_name(conn->base.peer));
-	else if (err != -ECONNREFUSED && err != -ECONNRESET && !will_pass(err))
+	else if (is_shortage(err))
 		rs_shm_cm_explain(&conn->iface->cm, err);
 }
 
@@ -109,6 +119,9 @@ static void step(struct rs_shm_conn *conn, int err)
 		return;
 	}
 	explain(conn, err);
+	/* Or we would answer the peer's next verbs request by trying again. */
+	if (is_shortage(err))
+		conn->iface->is_short_until = rs_now() + SHORTAGE_TIME;
 	attempt_failed(conn, err);
 }
 
@@ -228,7 +241,7 @@ static void on_rejection(struct rs_shm_conn *conn,
 		rs_conn_fail(base, -ECONNREFUSED);
 	} else {
 		/* After a crossing, the peer's REQ ends the pause. */
-		attempt_failed(conn, -EAGAIN);
+		attempt_failed(conn, -EBUSY);
 	}
 }
 
@@ -366,9 +379,12 @@ int rs_shm_connect(struct rs_iface *base, struct rs_peer *peer)
 	struct rs_shm_iface *iface = rs_shm_iface_of(base);
 	struct rs_shm_conn *conn;
 	pid_t pid = 0;
-	int fd = dial(iface, peer, &pid);
+	int fd;
 
-	if (fd < 0 && !will_pass(fd) && base->next)
+	if (base->next && rs_now() < iface->is_short_until)
+		return -ENXIO;
+	fd = dial(iface, peer, &pid);
+	if (fd < 0 && base->next)
 		return -ENXIO;
 	if (!base->next && !rs_addr_same_host(&peer->name, &peer->ep->name)) {
 		rs_shm_socket_close(fd);

@@ -149,9 +149,8 @@ bool rs_shm_review_peer(struct rs_shm_conn *conn, uint64_t now)
 		conn->review_at = now + REVIEW_NSEC;
 		return true;
 	}
-	/* One that sleeps has been woken already. */
-	if (!atomic_load(&conn->remote_doorbell->armed) &&
-	    send_wakeup(conn, RS_SHM_NUDGE))
+	/* Even if it was woken: its thread stands down if it sees a poll. */
+	if (send_wakeup(conn, RS_SHM_NUDGE))
 		conn->nudged_at = tail + 1;
 	return false;
 }

@@ -9,7 +9,7 @@
 #define FRAMES_PER_POLL 64
 /* More than a ring can hold. */
 #define FRAMES_PER_DRAIN (RS_RING_SPAN / RS_LINE)
-/* After this many, a doorbell's delay is nothing beside the wait so far. */
+/* A ring that this many polls find empty is left to the doorbell. */
 #define IDLE_POLLS 8192
 #define BURST_PAUSE_NSEC 200
 
@@ -35,6 +35,8 @@ static RS_COLD void on_error(struct rs_shm_conn *conn, int err)
 				       strerror(-err));
 	conn->drops_frames = true;
 	rs_conn_fail(&conn->base, err);
+	/* The peer's hang-up may have come first, and says less. */
+	conn->base.err = err;
 }
 
 static void take_frames(struct rs_shm_conn *conn, size_t limit)

@@ -138,7 +138,10 @@ bool rs_shm_review_reads(struct rs_shm_conn *conn, uint64_t now)
 	return true;
 }
 
-/* With none outstanding, one more may go: it might need no request at all. */
+/*
+ * Stale answers take room at the target. But even with a full queue of those,
+ * one WQE may go, or a stopped sender's next message could not be read.
+ */
 static bool has_room_in_queue(const struct rs_shm_conn *conn)
 {
 	unsigned int rdmas = conn->base.rdmas;
@@ -327,5 +330,10 @@ bool rs_shm_post_answer(struct rs_shm_conn *conn)
 		conn->answer_head = (conn->answer_head + 1) % RS_SHM_ANSWERS;
 		conn->answer_count--;
 	}
-	return rs_shm_post(conn, type, padding + len);
+	if (!rs_shm_post(conn, type, padding + len))
+		return false;
+	/* The initiator reads nothing after this, so no send may complete. */
+	if (type == RS_SHM_REFUSED && !answer->access.is_rndv)
+		rs_conn_fail(&conn->base, -ECONNABORTED);
+	return true;
 }

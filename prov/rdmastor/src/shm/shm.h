@@ -10,7 +10,7 @@
 
 /* READs and WRITEs that a connection has outstanding. */
 #define RS_SHM_DEPTH 8
-/* Those that a target may have to answer; rdma.c says why there is one more. */
+/* A target may have to answer that many stale ones, and one that counts. */
 #define RS_SHM_ANSWERS (RS_SHM_DEPTH + 1)
 
 /* Longer transfers are cut up, so that both ends copy at the same time. */
@@ -42,6 +42,8 @@ struct rs_shm_iface {
 	unsigned int next_bit;
 	unsigned int shares_used;
 	struct rs_timer sweep;
+	/* We have just lacked something, so the device takes new peers. */
+	uint64_t is_short_until;
 
 	struct rs_shm_cm cm;
 	int doorbell_fd;

@@ -64,6 +64,8 @@ void rs_shm_review_size(struct rs_shm_conn *conn)
 		/* Only a frame can end the lap. */
 		if (tx->head % RS_RING_SPAN >= tx->end) {
 			rs_shm_post(conn, RS_SHM_RECORDS, 0);
+			/* That may have found a notice lifted. */
+			rs_conn_set_ready(&conn->base);
 			return;
 		}
 		rs_shm_segment_punch(start + RS_RING_SMALL,
