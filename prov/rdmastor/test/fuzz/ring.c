@@ -156,7 +156,7 @@ static void run_off_the_end(struct rs_shm_conn *conn, const struct step *step)
 
 	forger.end = UINT32_MAX;
 	while (forger.head % RS_RING_SPAN < last)
-		rs_ring_publish(&forger, RS_SHM_RECORDS, 0);
+		rs_ring_publish(&forger, RS_SHM_RECORDS, 0, false);
 	header.sequence = forger.sequence + 1;
 	header.type = step->how % 2 ? RS_SHM_RECORDS :
 				      step->which % FRAME_TYPES;

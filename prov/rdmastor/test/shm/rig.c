@@ -11,6 +11,12 @@ struct bed_node *home, *peer, *bystander;
 
 static const size_t work_lens[WORK_KINDS] = { EACH_KIND, 300 * KIB };
 
+void need_no_device(void)
+{
+	if (world_has_device())
+		runner_omit("a node with no device", "that would take over");
+}
+
 void open_home(void)
 {
 	home = rig_open();

@@ -27,6 +27,9 @@
 
 extern struct bed_node *home, *peer, *bystander;
 
+/* For a test in which the device would take over from shared memory. */
+void need_no_device(void);
+
 /* Opens home and the bystander, and connects them. */
 void open_home(void);
 /* Starts the peer, and connects it. @prepare is as for peer_start_with(). */

@@ -31,9 +31,7 @@ static void become(uid_t user)
 /* The peer is only a name, at which the test plays. */
 static void open_stage(void)
 {
-	if (world_has_device())
-		runner_omit("a node with no device",
-			    "a refused peer would be left to that");
+	need_no_device();
 	open_home();
 	peer = rig_open();
 	bed_close(peer);

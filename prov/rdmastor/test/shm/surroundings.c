@@ -222,6 +222,7 @@ static int connect_to_a_new_peer(size_t spare)
 
 SHM_TEST(surroundings, connecting_says_that_descriptors_have_run_out, 1)
 {
+	need_no_device();
 	bed_set("CONNECT_TIMEOUT", "300");
 	open_home();
 	expect_emfile_until_enough(connect_to_a_new_peer);
@@ -232,6 +233,7 @@ SHM_TEST(surroundings, a_listener_without_descriptors_rests_and_recovers, 1)
 {
 	clock_t busy;
 
+	need_no_device();
 	open_home();
 	peer = peer_start(home);
 	peer_notes->len = 8;
