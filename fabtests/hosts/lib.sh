@@ -15,6 +15,8 @@ courier=${RS_TEST_BUILD:?}/rdmastor-courier
 command_port=514
 status_mark='exit status: '
 broken='lost the connection to|has not answered'
+# shellcheck disable=SC2034 # The sections of the MPI check that verify messages.
+message_sections=(sizes self probe mprobe ssend wildcards order cancel truncate collectives unexpected)
 declare -A jobs
 
 # Starting a program for each look would take most of the one emulated processor.
@@ -110,8 +112,9 @@ expect_losses() {
 	((here > 0 && there > 0)) || die "the link lost nothing in one direction"
 }
 
-# use_both_hosts RANKS-ON-EACH
+# use_both_hosts RANKS-ON-EACH. With several, each rank must use shared memory too.
 use_both_hosts() {
+	(($1 == 1)) || use_transport both
 	use_osc_rdma
 	printf "%s slots=$1\n" host1 host2 >hosts
 	export OMPI_MCA_plm_rsh_agent=$RS_TEST_DIR/remote-shell OMPI_MCA_oob_tcp_if_include=plain0
