@@ -15,7 +15,7 @@
 #include "fi/ep.h"
 #include "fuzz/meddler.h"
 #include "shm/shm.h"
-#include "sim/sim.h"
+#include "sim/core.h"
 
 #define FRAME_TYPES (RS_SHM_REFUSED + 1)
 /* A request, or a record's fixed part. */
@@ -87,6 +87,12 @@ static const struct step *next_plan(enum trick trick, unsigned int type,
 static void damage_in_place(const struct step *step, void *bytes, size_t len)
 {
 	step_damage(step, bytes, &len, len);
+}
+
+/* The transport spins for moments, which would never pass in simulated time. */
+uint64_t __wrap_rs_now(void)
+{
+	return sim.now += 50;
 }
 
 /* Frames on their way */
