@@ -11,6 +11,8 @@
 /* Together they overflow any ring. */
 #define FLOOD 512
 #define FLOOD_LEN (8 * KIB)
+/* After half of one, the first lap of a ring has room for one more. */
+#define INJECT_LEN (4 * KIB)
 #define EXCHANGES 3000
 #define QUIET_MSEC 50
 /* Allows for a machine that is busy with other things. */
@@ -72,6 +74,66 @@ SHM_TEST(stops, a_peer_that_is_stopped_before_it_accepts_is_reached, 1)
 	peer_notes->len = LARGE;
 	peer_run(peer_receives);
 	bed_wait(send);
+}
+
+static void receives_two_injects(struct bed_node *self, struct bed_node *other)
+{
+	for (size_t i = 0; i < 2; i++)
+		bed_received(bed_recv(self, INJECT_LEN, 1), INJECT_LEN, i);
+}
+
+/* The second inject starts the write, whose NOTIFY then queues behind it. */
+SHM_TEST(stops, an_inject_that_waits_behind_a_write_is_copied, 1)
+{
+	void *buf = bed_pattern(INJECT_LEN, 0);
+
+	open_home();
+	connect_peer(NULL);
+	peer_notes->len = INJECT_LEN / 2;
+	bed_send(home, peer, peer_notes->len, PEER_ID, PEER_ID);
+	peer_run(peer_receives);
+	peer_notes->len = 8;
+	peer_run_and_stop(peer_exposes);
+	BED_MUST(
+		fi_tinject(home->ep, buf, INJECT_LEN, bed_addr(home, peer), 1));
+	bed_write(home, peer, &peer_notes->chunk, 1,
+		  FI_MORE | FI_REMOTE_CQ_DATA, 1);
+	bed_fill(buf, INJECT_LEN, 1);
+	BED_MUST(
+		fi_tinject(home->ep, buf, INJECT_LEN, bed_addr(home, peer), 1));
+	bed_fill(buf, INJECT_LEN, 2);
+	peer_continue();
+	peer_run(receives_two_injects);
+}
+
+static void posts_a_wrong_write(struct bed_node *self, struct bed_node *other)
+{
+	bed_write(self, other, &peer_notes->chunk, 1, 0, 1);
+}
+
+static void receives_two_bytes(struct bed_node *self, struct bed_node *other)
+{
+	bed_received(bed_recv(self, 2, 1), 2, 1);
+}
+
+/* The peer will read nothing that follows the refusal in its ring. */
+SHM_TEST(stops, a_send_after_a_refusal_arrives_or_fails, 1)
+{
+	struct bed_op *send;
+
+	open_home();
+	connect_peer(NULL);
+	peer_notes->chunk =
+		bed_register(home, bed_zeros(8), 8, FI_REMOTE_READ)->chunk;
+	rig_freeze(home);
+	peer_run_and_stop(posts_a_wrong_write);
+	rig_thaw(home);
+	bed_poll_for(QUIET_MSEC);
+	send = bed_send(home, peer, 2, 1, 1);
+	bed_poll_for(QUIET_MSEC);
+	peer_continue();
+	if (!bed_result(send))
+		peer_run(receives_two_bytes);
 }
 
 SHM_TEST(stops, closing_does_not_wait_for_the_peer, 1)
@@ -144,6 +206,38 @@ SHM_TEST(stops, a_sender_that_sleeps_on_a_full_ring_is_woken, 250)
 	sleeper_close(&sleeper);
 	peer_finish();
 	peer_run(receives_the_flood);
+}
+
+static void hands_over(struct bed_node *self, struct bed_node *other)
+{
+	struct sleeper sleeper = sleeper_open(self);
+
+	peer_exposes(self, other);
+	WORLD_UNTIL(sleeper_may_sleep(&sleeper), bed_poll());
+	sleeper_close(&sleeper);
+	bed_poll();
+}
+
+/*
+ * A mere wake-up has its progress thread see that last poll, and leave the
+ * read to the application.
+ */
+SHM_TEST(stops, a_target_that_has_just_polled_is_also_nudged, 1)
+{
+	struct sleeper sleeper;
+	struct bed_op *read;
+	uint64_t before;
+
+	connect_without_rounds();
+	peer_notes->len = 8;
+	peer_run_and_stop(hands_over);
+	sleeper = sleeper_open(home);
+	before = stats_of(home).shm_wakeups;
+	read = bed_read(home, peer, &peer_notes->chunk, 1, 0);
+	resume_during_a_sleep(&sleeper);
+	cr_assert_eq(stats_of(home).shm_wakeups - before, 2);
+	sleeper_await(&sleeper, read);
+	sleeper_close(&sleeper);
 }
 
 /* Both ends sleep on their descriptor, or else in fi_cq_sread(). */
