@@ -75,9 +75,15 @@ static struct bed_op *receive_from_the_stopped_peer(void (*hook)(void))
 
 static void receive_after(void (*hook)(void))
 {
+	const uint64_t reused = UINT64_MAX;
+	struct bed_op *recv;
+
 	open_all(NULL);
-	cr_assert_neq(bed_result(receive_from_the_stopped_peer(hook)), 0,
+	recv = receive_from_the_stopped_peer(hook);
+	cr_assert_neq(bed_result(recv), 0,
 		      "a message was received after it had gone");
+	cr_assert(!memmem(recv->buf, LEN, &reused, sizeof(reused)),
+		  "the buffer holds what the sender wrote afterwards");
 	cr_assert(!before_copy, "the message was not read from its sender");
 	check_bystander();
 }
@@ -86,7 +92,7 @@ static void closes_and_reuses(struct bed_node *self, struct bed_node *other)
 {
 	fi_close(&self->ep->fid);
 	self->ep = NULL;
-	memset(message, 0, LEN);
+	memset(message, 0xff, LEN);
 	signal_home();
 }
 
