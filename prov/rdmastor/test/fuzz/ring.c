@@ -325,8 +325,10 @@ static int receive(struct rs_peer *peer, const char *bytes, size_t len)
 	char *exact;
 	int err;
 
+	if (!len)
+		return __real_rs_proto_upcalls.receive(peer, bytes, len);
 	/* After a failed handshake, the device may carry the traffic. */
-	if (len && !peer->conn->iface->rail) {
+	if (!peer->conn->iface->rail) {
 		const struct rs_ring *ring =
 			rs_shm_conn_of(peer->conn)->rx.ring;
 
