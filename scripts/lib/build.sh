@@ -9,6 +9,8 @@ build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
 	libfabric-dev libfabric-bin libibverbs-dev librdmacm-dev libibumad-dev libhwloc-dev
 	libtirpc-dev libjson-c-dev libnvme-dev libssl-dev libopenmpi-dev openmpi-bin
 	systemtap-sdt-dev)
+# The C suites that run with no device, over shared memory.
+native_suites=(prov/rdmastor/test/{api,connected/connected,progress/progress,shm/shm,stat/stat}-tests-real)
 
 for path in "$source_dir" "$build_dir"; do
 	[[ $path != *[[:space:]\\\"\'\`#\$\&:\;\(\)\<\>\|*?]* ]] ||
