@@ -115,8 +115,7 @@ struct rs_access {
 	uint64_t addr;
 	/* An rkey. Without a rail, that of a rendezvous is its id instead. */
 	uint64_t key;
-	/* What the operation has left from here on. The key must allow it all.
-	 */
+	/* What the operation has left from here; the key must allow it. */
 	uint64_t span;
 	bool is_rndv;
 };

@@ -358,15 +358,16 @@ static int access_region(struct rs_mr_pools *pools,
 			 void *bytes, size_t len)
 {
 	const struct rs_rkey_entry *entry;
-	struct iovec run = { 0 };
+	struct iovec run;
 
 	/* The lock keeps the key from being revoked in mid-copy. */
 	rs_guard_inner(&pools->lock);
 	entry = rs_rkey_table_find(&pools->device_keys, access->key);
-	if (entry)
-		run = rs_rkey_entry_at(entry, access->addr,
-				       writes ? RS_ACCESS_REMOTE_WRITE :
-						RS_ACCESS_REMOTE_READ);
+	if (!entry)
+		return -EACCES;
+	run = rs_rkey_entry_at(entry, access->addr,
+			       writes ? RS_ACCESS_REMOTE_WRITE :
+					RS_ACCESS_REMOTE_READ);
 	if (run.iov_len < access->span)
 		return -EACCES;
 	if (!writes) {
