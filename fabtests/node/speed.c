@@ -87,7 +87,9 @@ static void round_trips(size_t count)
 	}
 }
 
-/* The leader posts a window of receives, and asks for it by an empty message.
+/*
+ * The leader posts a window of receives, and asks for it by an
+ * empty message.
  */
 static void receive_windows(size_t count)
 {

@@ -265,7 +265,9 @@ static void survey_devices(const struct rs_options *options)
 	free(survey.ports);
 }
 
-/* Whoever has a device that cannot be used, or counts peers, wants a network.
+/*
+ * Whoever has a device that cannot be used, or counts peers, wants
+ * a network.
  */
 static void explain_no_device(size_t peers)
 {

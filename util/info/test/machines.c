@@ -30,7 +30,9 @@ bool __wrap_rs_monitor_start(void)
 
 int __wrap_glob(const char *pattern, int flags, void *on_error, glob_t *found);
 
-/* The devices of the machine that runs the tests are not the simulated one's.
+/*
+ * The devices of the machine that runs the tests are not the
+ * simulated one's.
  */
 int __wrap_glob(const char *pattern, int flags, void *on_error, glob_t *found)
 {

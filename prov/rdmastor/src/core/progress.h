@@ -33,8 +33,7 @@ static inline void rs_worker_progress(struct rs_worker *worker)
 		rs_worker_finish_progress(worker);
 }
 
-/* Whether the application has not polled since the progress thread took over.
- */
+/* The progress thread has taken over, and no poll has come since. */
 static inline bool rs_worker_is_unattended(const struct rs_worker *worker)
 {
 	return worker->async.is_active &&

@@ -28,7 +28,9 @@ int rs_send_submit(struct rs_proto_peer *peer, struct rs_op *op,
 /* The same for a message, whose protocol it chooses. */
 int rs_send_message(struct rs_proto_peer *peer, struct rs_op *op,
 		    uint64_t flags);
-/* For a short one that is in doubt, and so must not go on the next connection.
+/*
+ * Fails a short send that the peer may have read, and that therefore must not
+ * be repeated on the next connection.
  */
 RS_COLD int rs_send_fail(struct rs_proto_peer *peer, struct rs_op *op,
 			 uint64_t flags);

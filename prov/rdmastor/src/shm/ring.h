@@ -50,8 +50,7 @@ struct rs_ring {
 	RS_APART _Atomic uint64_t tail;
 	/* RS_RING_* and RS_NOTICE_* bits. */
 	RS_APART atomic_uint state;
-	/* It wants a doorbell once the opposite ring's tail has got this far.
-	 */
+	/* It wants a doorbell when the opposite ring's tail gets here. */
 	_Atomic uint64_t awaited;
 	RS_APART char frames[RS_RING_SPAN - (size_t)4 * RS_LINE];
 };
@@ -80,8 +79,7 @@ union rs_shm_header {
 		uint8_t type;
 		/* The next frame is at the start. */
 		uint8_t wraps : 1;
-		/* The writer has not polled since its last, so more may follow.
-		 */
+		/* The writer has not polled since its previous frame. */
 		uint8_t is_in_burst : 1;
 	};
 };

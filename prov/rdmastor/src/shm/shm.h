@@ -155,7 +155,9 @@ void rs_shm_store_state(struct rs_shm_conn *conn);
 /* Returns whether every poll looks at the connection from now on. */
 bool rs_shm_start_polling(struct rs_shm_conn *conn);
 void rs_shm_stop_polling(struct rs_shm_conn *conn);
-/* For one that is blocked and not polled: has the peer ring when it has read.
+/*
+ * For a connection that waits for room and is not polled. The peer then rings
+ * our doorbell once it has read what we have sent.
  */
 void rs_shm_ask_for_room(struct rs_shm_conn *conn);
 int rs_shm_arm(struct rs_iface *base);

@@ -24,7 +24,9 @@ int rs_shm_create_conn(struct rs_peer *peer);
 /* A name for connected endpoints, and the requests that come to it. */
 struct rs_shm_listener;
 
-/* Writes back a free port if @name has none. With a device, @is_alone is not.
+/*
+ * Writes back a free port if @name has none. @is_alone says that no rdma_cm
+ * listener shares the name.
  */
 int rs_shm_listener_create(struct rs_shm_listener **listener,
 			   union rs_addr *name, bool is_alone);

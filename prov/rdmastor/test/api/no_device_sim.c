@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The domain of a node with no device: who gets it, its address, and its keys.
+/*
+ * The domain of a node with no device: who gets it, its address, and
+ * its keys.
  */
 #include <arpa/inet.h>
 #include <string.h>

@@ -150,7 +150,9 @@ static void forge(struct rs_shm_conn *conn, const struct step *step)
 	}
 }
 
-/* Empty frames that never wrap lead the reader on, to a last one of any size.
+/*
+ * Empty frames that never wrap lead the reader on, to a last one of
+ * any size.
  */
 static void run_off_the_end(struct rs_shm_conn *conn, const struct step *step)
 {

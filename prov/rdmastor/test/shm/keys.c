@@ -35,7 +35,9 @@ static void revokes(struct bed_node *self, struct bed_node *other)
 	bed_fill(exposed, HUGE, POISON_ID);
 }
 
-/* The test sees the peer's region, and the peer makes no calls between steps.
+/*
+ * The test sees the peer's region, and the peer makes no calls
+ * between steps.
  */
 static void open_target(peer_step *exposes)
 {

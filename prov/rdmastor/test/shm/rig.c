@@ -92,7 +92,9 @@ struct fi_rma_iov work_expose(struct bed_node *node)
 		->chunk;
 }
 
-/* The write brings the bytes that are there, so the read may come at any time.
+/*
+ * The write brings the bytes that are there, so the read may come at
+ * any time.
  */
 struct work work_post(struct bed_node *self, struct bed_node *other,
 		      struct fi_rma_iov chunk)

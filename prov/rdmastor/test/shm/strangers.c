@@ -45,7 +45,9 @@ static union rs_addr name_of(const struct bed_node *node)
 	return name;
 }
 
-/* Returns an error, such as -ECONNRESET for a hang-up, or the message's type.
+/*
+ * Returns an error, such as -ECONNRESET for a hang-up, or the
+ * message's type.
  */
 static int hear(void)
 {

@@ -86,7 +86,9 @@ SHM_TEST(surroundings, nothing_is_left_by_a_death_or_a_close, 1)
 	size_t descriptors;
 
 	mount_dev_shm(0, NULL);
-	/* Some descriptors serve the whole process, from its first domain on.
+	/*
+	 * Some descriptors serve the whole process, from its first
+	 * domain on.
 	 */
 	bed_close(rig_open());
 	descriptors = count_descriptors();
