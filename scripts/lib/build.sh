@@ -10,6 +10,7 @@ build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
 	libtirpc-dev libjson-c-dev libnvme-dev libssl-dev libopenmpi-dev openmpi-bin
 	systemtap-sdt-dev)
 # The C suites that run with no device, over shared memory.
+# shellcheck disable=SC2034 # For the scripts that load this.
 native_suites=(prov/rdmastor/test/{api,connected/connected,progress/progress,shm/shm,stat/stat}-tests-real)
 
 for path in "$source_dir" "$build_dir"; do

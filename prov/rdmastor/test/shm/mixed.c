@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* One endpoint, with one peer in shared memory and one behind the device. */
 #include "shm/rig.h"
+#include "shm/shm.h"
 
 #define MESSAGES 24
 #define ANY_TAG UINT64_MAX
@@ -169,4 +170,48 @@ BED_TEST(mixed, one_key_serves_both_until_it_is_closed, 1)
 	bed_deregister(region);
 	bed_check_refused(near, home, BED_READ, region->chunk);
 	bed_check_refused(far, home, BED_READ, region->chunk);
+}
+
+BED_TEST(mixed, the_device_takes_over_from_a_socket_that_hangs_up, 1)
+{
+	const int listener = rs_shm_socket_create();
+	struct bed_op *send;
+	union rs_addr name;
+	int line;
+
+	open_three();
+	BED_MUST(rs_addr_set(&name, &far->name, sizeof(far->name)));
+	BED_MUST(rs_shm_socket_bind(listener, RS_SHM_RDM_SPACE, &name));
+	SYS(listen(listener, 1));
+	send = bed_send(home, far, LARGE, 1, 1);
+	BED_UNTIL((line = rs_shm_socket_accept(listener)) >= 0);
+	rs_shm_socket_close(line);
+	bed_received(bed_recv(far, LARGE, 1), LARGE, 1);
+	bed_wait(send);
+	rs_shm_socket_close(listener);
+	bed_transfer(home, near, 8);
+	expect_transports();
+}
+
+/* Both ends are in this process, so each step of the handshake fails in turn.
+ */
+BED_TEST(mixed, the_device_takes_over_when_descriptors_run_out, 1)
+{
+	size_t spare = 0;
+
+	for (open_three();; spare++) {
+		cr_assert_lt(spare, MOST_SPARE);
+		leave_spare(spare);
+		bed_transfer(home, near, 8);
+		bed_transfer(near, home, 8);
+		end_shortage();
+		cr_assert_eq(stats_of(home).connections, 1);
+		if (stats_of(home).shm_connections)
+			break;
+		bed_close(home);
+		bed_close(near);
+		home = rig_open();
+		near = rig_open();
+	}
+	cr_assert_gt(spare, 2);
 }

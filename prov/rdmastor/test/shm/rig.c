@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "shm/rig.h"
 
+#include <sys/resource.h>
+
 #include "core/worker.h"
 
 #define EXPOSED_LEN (96 * KIB)
@@ -129,4 +131,29 @@ void work_check(const struct work *work)
 			bed_received(work->recvs[i], work_lens[i], i);
 	if (!work->read->entry.err)
 		bed_check(work->read->buf, EXPOSED_LEN, EXPOSED_ID);
+}
+
+#define DESCRIPTOR_LIMIT 128
+
+static int hoard[DESCRIPTOR_LIMIT];
+static size_t hoarded;
+
+void leave_spare(size_t spare)
+{
+	struct rlimit limit;
+
+	SYS(getrlimit(RLIMIT_NOFILE, &limit));
+	limit.rlim_cur = DESCRIPTOR_LIMIT;
+	SYS(setrlimit(RLIMIT_NOFILE, &limit));
+	while ((hoard[hoarded] = dup(STDERR_FILENO)) >= 0)
+		hoarded++;
+	cr_assert_geq(hoarded, spare);
+	while (spare--)
+		close(hoard[--hoarded]);
+}
+
+void end_shortage(void)
+{
+	while (hoarded)
+		close(hoard[--hoarded]);
 }

@@ -47,6 +47,12 @@ void signal_home(void);
 /* Waits for that, and makes no call meanwhile. */
 void await_signal(void);
 
+/* More descriptors than an endpoint or a connection takes. */
+#define MOST_SPARE 24
+/* Between these two, the process can open only so many more descriptors. */
+void leave_spare(size_t spare);
+void end_shortage(void);
+
 /* Messages of each kind both ways, a read and a write, all posted at once. */
 #define WORK_KINDS 6
 struct work {

@@ -5,14 +5,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mount.h>
-#include <sys/resource.h>
 #include <time.h>
 
 #include "shm/rig.h"
-
-#define DESCRIPTOR_LIMIT 128
-/* More than an endpoint or a connection takes. */
-#define MOST_SPARE 24
 
 static size_t count_entries(const char *path)
 {
@@ -146,29 +141,6 @@ SHM_TEST(surroundings, another_host_fails_at_once_for_lack_of_a_device, 1)
 }
 
 /* Running out of descriptors */
-
-static int hoard[DESCRIPTOR_LIMIT];
-static size_t hoarded;
-
-static void leave_spare(size_t spare)
-{
-	struct rlimit limit;
-
-	SYS(getrlimit(RLIMIT_NOFILE, &limit));
-	limit.rlim_cur = DESCRIPTOR_LIMIT;
-	SYS(setrlimit(RLIMIT_NOFILE, &limit));
-	while ((hoard[hoarded] = dup(STDERR_FILENO)) >= 0)
-		hoarded++;
-	cr_assert_geq(hoarded, spare);
-	while (spare--)
-		close(hoard[--hoarded]);
-}
-
-static void end_shortage(void)
-{
-	while (hoarded)
-		close(hoard[--hoarded]);
-}
 
 /* Tries with ever more to spare. Each failure must name its cause. */
 static void expect_emfile_until_enough(int (*attempt)(size_t spare))
