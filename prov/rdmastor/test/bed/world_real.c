@@ -35,8 +35,6 @@ void world_check(void)
 {
 	cr_assert(world_over_shm() || transport_is("verbs"),
 		  "RS_TEST_TRANSPORT must be verbs, shm or shm-copy");
-	cr_assert(world_over_shm() || world_has_device(),
-		  "use scripts/rxe-run, or set RS_TEST_TRANSPORT=shm");
 }
 
 static void choose_transport(void)
@@ -49,7 +47,7 @@ void world_enter(void)
 	choose_transport();
 	if (world_refuses_cma())
 		sandbox_refuse_cma();
-	if (world_has_device())
+	if (world_has_device() || !world_over_shm())
 		return;
 	/* Only a program that names the provider gets the domain "shm". */
 	setenv("FI_PROVIDER", "rdmastor", 1);
@@ -58,6 +56,8 @@ void world_enter(void)
 
 void world_run(unsigned int seeds, void (*body)(void))
 {
+	cr_assert(world_over_shm() || world_has_device(),
+		  "use scripts/rxe-run, or set RS_TEST_TRANSPORT=shm");
 	if (world_is_brief())
 		seeds = 1;
 	for (unsigned int seed = 1; seed <= seeds; seed += SEEDS_PER_RUN) {
