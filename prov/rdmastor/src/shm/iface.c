@@ -24,8 +24,12 @@ static void sweep(struct rs_timer *timer)
 		rs_list_for_each(conn, &iface->by_bit[bit], struct rs_shm_conn,
 				 on_bit) {
 			has_conns = true;
-			if (conn->base.state == RS_CONN_OPEN)
-				rs_shm_review_size(conn);
+			if (conn->base.state == RS_CONN_OPEN &&
+			    rs_shm_review_size(conn)) {
+				rs_shm_post(conn, RS_SHM_RECORDS, 0);
+				/* That may have found a notice lifted. */
+				rs_conn_set_ready(&conn->base);
+			}
 			rs_shm_revisit(conn);
 		}
 	}

@@ -172,8 +172,11 @@ void rs_shm_take_wakeups(struct rs_shm_conn *conn);
 void rs_shm_note_cramped(struct rs_shm_conn *conn);
 /* The peer's state has changed. */
 void rs_shm_resize(struct rs_shm_conn *conn);
-/* Once a second. It frees the pages that a ring no longer needs. */
-void rs_shm_review_size(struct rs_shm_conn *conn);
+/*
+ * Once a second. It frees the pages that a ring no longer needs, or returns
+ * true if a frame has to end the ring's lap first.
+ */
+bool rs_shm_review_size(struct rs_shm_conn *conn);
 
 /* frame.c */
 /* Sends the frame. If that is in doubt, it fails @conn and returns false. */

@@ -47,7 +47,7 @@ void rs_shm_note_cramped(struct rs_shm_conn *conn)
 }
 
 /* We stay cramped, and both ends keep their share, until the pages are free. */
-void rs_shm_review_size(struct rs_shm_conn *conn)
+bool rs_shm_review_size(struct rs_shm_conn *conn)
 {
 	struct rs_ring_writer *tx = &conn->tx;
 	char *start = (char *)tx->ring;
@@ -55,22 +55,18 @@ void rs_shm_review_size(struct rs_shm_conn *conn)
 	if (conn->was_cramped) {
 		rs_shm_resize(conn);
 		conn->was_cramped = false;
-		return;
+		return false;
 	}
 	if (conn->has_grown) {
 		tx->end = RS_RING_SMALL - RS_RING_CONTROL;
 		if (rs_ring_load_tail(tx) != tx->head)
-			return;
-		/* Only a frame can end the lap. */
-		if (tx->head % RS_RING_SPAN >= tx->end) {
-			rs_shm_post(conn, RS_SHM_RECORDS, 0);
-			/* That may have found a notice lifted. */
-			rs_conn_set_ready(&conn->base);
-			return;
-		}
+			return false;
+		if (tx->head % RS_RING_SPAN >= tx->end)
+			return true;
 		rs_shm_segment_punch(start + RS_RING_SMALL,
 				     start + RS_RING_SPAN);
 		conn->has_grown = false;
 	}
 	update(conn, 0);
+	return false;
 }
