@@ -72,6 +72,14 @@ void rs_mutex_wake(atomic_uint *word)
 	futex(word, FUTEX_WAKE_PRIVATE, 1);
 }
 
+bool rs_mutex_back_out(struct rs_mutex *mutex)
+{
+	rs_mutex_step(mutex, false);
+	rs_mutex_wake(&mutex->is_inside);
+	rs_mutex_lock(mutex);
+	return false;
+}
+
 static void *register_process(void *unused)
 {
 	atomic_store(&can_fence_threads,

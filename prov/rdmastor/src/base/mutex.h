@@ -55,6 +55,8 @@ RS_COLD void rs_mutex_await(struct rs_mutex *mutex);
 RS_COLD void rs_mutex_wake(atomic_uint *futex);
 /* Returns whether it has unlocked it, as a rule with a bias to the caller. */
 RS_COLD bool rs_mutex_try_bias(struct rs_mutex *mutex);
+/* The bias has gone as we entered. Locks it as others do, and returns false. */
+RS_COLD bool rs_mutex_back_out(struct rs_mutex *mutex);
 
 static inline uintptr_t rs_thread_id(void)
 {
@@ -122,20 +124,18 @@ static inline bool rs_mutex_step(struct rs_mutex *mutex, bool is_inside)
  */
 static inline bool rs_mutex_enter(struct rs_mutex *mutex)
 {
-	if (atomic_load_explicit(&mutex->favourite, memory_order_relaxed) ==
-		    rs_thread_id() &&
-	    atomic_load_explicit(&mutex->state, memory_order_relaxed) ==
+	if (atomic_load_explicit(&mutex->favourite, memory_order_relaxed) !=
+		    rs_thread_id() ||
+	    atomic_load_explicit(&mutex->state, memory_order_relaxed) !=
 		    RS_MUTEX_BIASED) {
-		if (rs_likely(rs_mutex_step(mutex, true))) {
-			RS_TELL_TSAN(pre_lock, mutex, 0);
-			RS_TELL_TSAN(post_lock, mutex, 0, 0);
-			return true;
-		}
-		rs_mutex_step(mutex, false);
-		rs_mutex_wake(&mutex->is_inside);
+		rs_mutex_lock(mutex);
+		return false;
 	}
-	rs_mutex_lock(mutex);
-	return false;
+	if (rs_unlikely(!rs_mutex_step(mutex, true)))
+		return rs_mutex_back_out(mutex);
+	RS_TELL_TSAN(pre_lock, mutex, 0);
+	RS_TELL_TSAN(post_lock, mutex, 0, 0);
+	return true;
 }
 
 /* rs_mutex_try() fails while it is biased, so that needs @may_bias unset. */

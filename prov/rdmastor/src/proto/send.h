@@ -145,8 +145,9 @@ RS_ALWAYS_INLINE bool rs_send_is_short(const struct rs_proto *proto,
 {
 	const struct rs_peer *peer = call->peer;
 
-	return peer->sends_short &&
-	       !(call->flags & (RS_SPECIAL_SEND | FI_MORE)) &&
+	if (!peer->sends_short)
+		return false;
+	return !(call->flags & (RS_SPECIAL_SEND | FI_MORE)) &&
 	       rs_iov_is_plain(call->iov, call->count) &&
 	       call->iov->iov_len <= RS_INJECT_SIZE &&
 	       !(peer->pending | peer->remote_notices) &&
