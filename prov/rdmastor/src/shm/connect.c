@@ -98,6 +98,11 @@ static bool is_shortage(int err)
 	       err != -EACCES && !will_pass(err);
 }
 
+static bool leaves_peers_to_device(const struct rs_shm_iface *iface)
+{
+	return iface->base.next && rs_now() < iface->is_short_until;
+}
+
 static void explain(const struct rs_shm_conn *conn, int err)
 {
 	if (err == -EPROTO)
@@ -381,7 +386,7 @@ int rs_shm_connect(struct rs_iface *base, struct rs_peer *peer)
 	pid_t pid = 0;
 	int fd;
 
-	if (base->next && rs_now() < iface->is_short_until)
+	if (leaves_peers_to_device(iface))
 		return -ENXIO;
 	fd = dial(iface, peer, &pid);
 	if (fd < 0 && base->next)
@@ -486,6 +491,9 @@ static enum rs_reject_reason answer(struct rs_shm_iface *iface,
 
 	if (rs_peer_is_unwelcome(peer))
 		return RS_REJECT_BUSY;
+	/* Our attempt through the device must stay, for the peer to meet. */
+	if (leaves_peers_to_device(iface))
+		return RS_REJECT_RESOURCES;
 	if (rs_peer_is_self(peer))
 		peer = rs_peer_create_loopback(peer);
 	else if (make_way(iface, peer))

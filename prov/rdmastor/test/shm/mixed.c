@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* One endpoint, with one peer in shared memory and one behind the device. */
+#include <sys/resource.h>
+
 #include "shm/rig.h"
 #include "shm/shm.h"
 
@@ -193,25 +195,62 @@ BED_TEST(mixed, the_device_takes_over_from_a_socket_that_hangs_up, 1)
 	expect_transports();
 }
 
-/* Both ends are in this process, so each step of the handshake fails in turn.
- */
-BED_TEST(mixed, the_device_takes_over_when_descriptors_run_out, 1)
-{
-	size_t spare = 0;
+enum caller {
+	HOME,
+	PEER,
+	BOTH,
+	CALLERS
+};
 
-	for (open_three();; spare++) {
-		cr_assert_lt(spare, MOST_SPARE);
-		leave_spare(spare);
-		bed_transfer(home, near, 8);
-		bed_transfer(near, home, 8);
-		end_shortage();
-		cr_assert_eq(stats_of(home).connections, 1);
-		if (stats_of(home).shm_connections)
-			break;
-		bed_close(home);
-		bed_close(near);
-		home = rig_open();
-		near = rig_open();
+/* Returns whether the connection is in shared memory all the same. */
+static bool connect_with_few_descriptors(size_t spare, enum caller caller)
+{
+	bool is_shared;
+
+	home = rig_open();
+	peer = peer_start(home);
+	peer_notes->len = 8;
+	leave_spare(spare);
+	if (caller == BOTH)
+		bed_send(home, peer, 8, 1, 1);
+	if (caller != HOME) {
+		peer_run(peer_posts_send);
+		bed_received(bed_recv(home, 8, PEER_ID), 8, PEER_ID);
 	}
-	cr_assert_gt(spare, 2);
+	peer_greet(home, peer);
+	end_shortage();
+	cr_assert_eq(stats_of(home).connections, 1);
+	is_shared = stats_of(home).shm_connections;
+	peer_kill();
+	bed_close(home);
+	return is_shared;
+}
+
+/* Each step of the handshake fails in turn, at either end. */
+BED_TEST(mixed, the_device_takes_over_when_descriptors_run_out, 100)
+{
+	world_need_device("it uses both transports");
+	world_mix_transports();
+	bed_set("SHM", "1");
+	for (enum caller caller = HOME; caller < CALLERS; caller++) {
+		size_t spare = 0;
+
+		while (!connect_with_few_descriptors(spare, caller))
+			cr_assert_lt(++spare, MOST_SPARE);
+		cr_assert_gt(spare, 1);
+	}
+}
+
+BED_TEST(mixed, the_device_takes_over_before_the_last_descriptors_go, 1)
+{
+	struct rlimit limit;
+
+	open_three();
+	leave_spare(0);
+	SYS(getrlimit(RLIMIT_NOFILE, &limit));
+	limit.rlim_cur += MOST_SPARE;
+	SYS(setrlimit(RLIMIT_NOFILE, &limit));
+	bed_transfer(home, near, 8);
+	end_shortage();
+	cr_assert_eq(stats_of(home).shm_connections, 0);
 }

@@ -148,8 +148,11 @@ void leave_spare(size_t spare)
 	while ((hoard[hoarded] = dup(STDERR_FILENO)) >= 0)
 		hoarded++;
 	cr_assert_geq(hoarded, spare);
-	while (spare--)
-		close(hoard[--hoarded]);
+	/* The lowest, since the provider takes high ones as a warning. */
+	for (size_t i = 0; i < spare; i++)
+		close(hoard[i]);
+	hoarded -= spare;
+	memmove(hoard, hoard + spare, hoarded * sizeof(*hoard));
 }
 
 void end_shortage(void)
