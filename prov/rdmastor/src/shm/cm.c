@@ -58,7 +58,7 @@ int rs_shm_cm_receive(int fd, struct rs_shm_cm_message *message,
 	if (message->shm_version != RS_SHM_VERSION ||
 	    message->wire_version != RS_WIRE_VERSION)
 		return -EPROTONOSUPPORT;
-	if (len != sizeof(*message) || message->bit >= 64 ||
+	if (len != sizeof(*message) || message->bit >= RS_SHM_BITS ||
 	    message->data_len > sizeof(message->data))
 		return -EPROTO;
 	return 0;

@@ -14,6 +14,8 @@
 #define RS_SHM_MAGIC 0x6d6d6472U
 /* Of everything in this folder that a peer sees. */
 #define RS_SHM_VERSION 1
+/* In a doorbell. */
+#define RS_SHM_BITS 64
 
 enum rs_shm_cm_type {
 	RS_SHM_REQ,

@@ -16,8 +16,6 @@
 /* Longer transfers are cut up, so that both ends copy at the same time. */
 #define RS_SHM_CHUNK (8 * RS_KIB + RS_LINE - sizeof(union rs_shm_header))
 
-#define RS_SHM_BITS 64
-
 /* The bits of a ring's state that its writer has to keep up with. */
 #define RS_SHM_TOLD (RS_NOTICES | RS_RING_CRAMPED | RS_RING_SHARE)
 
@@ -30,7 +28,7 @@ struct rs_shm_iface {
 	/* The connections whose rings every poll looks at. */
 	struct rs_list polled;
 	unsigned int polled_count;
-	/* Those that await their peer's processor; see rs_shm_review(). */
+	/* Those that await their peer's processor; see review() in poll.c. */
 	struct rs_list awaiting;
 	/* As in the doorbell, which peers could change. */
 	uint64_t armed;
@@ -83,7 +81,7 @@ struct rs_shm_conn {
 	bool is_in_burst;
 	/* There is more to send than our ring has room for. */
 	bool is_blocked;
-	/* It has stopped sending for now, so that others get their turn. */
+	/* It sends no more until the next poll, so others get a turn. */
 	bool has_yielded;
 	/* After a bad frame or a refused access, the rest are dropped. */
 	bool drops_frames;
