@@ -39,8 +39,13 @@ static RS_COLD void on_error(struct rs_shm_conn *conn, int err)
 	conn->base.err = err;
 }
 
+/*
+ * It takes no more than the ring could hold at the start. A writer that kept
+ * pace would otherwise send megabytes before it heard our notices.
+ */
 static void take_frames(struct rs_shm_conn *conn, size_t limit)
 {
+	const uint64_t end = conn->rx.tail + RS_RING_SPAN;
 	union rs_shm_header header;
 	bool is_in_burst = false;
 
@@ -55,7 +60,7 @@ static void take_frames(struct rs_shm_conn *conn, size_t limit)
 		rs_ring_consume(&conn->rx, header);
 		conn->base.stats.received++;
 
-		if (!--limit)
+		if (!--limit || conn->rx.tail >= end)
 			return;
 		is_in_burst = header.is_in_burst;
 	}
