@@ -54,6 +54,6 @@ run_cost_gate() (
 fetch_nfs_server() {
 	export RS_NFS_SERVER=$build_dir/nfs-server
 
-	need_packages acl attr libblkid1 libsystemd0 libuuid1 libwrap0 netbase
+	need_packages acl attr libblkid1 libcap2 libevent-core-2.1-7 libsqlite3-0 libsystemd0 libuuid1 libwrap0 netbase
 	[[ -d $RS_NFS_SERVER ]] || unpack_packages "$RS_NFS_SERVER" nfs-kernel-server rpcbind
 }
