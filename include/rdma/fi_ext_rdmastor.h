@@ -175,6 +175,15 @@ struct fi_rdmastor_ep_ops {
 	 */
 	int (*grant)(struct fid_ep *ep, void *buf, size_t len, uint64_t access,
 		     struct fi_rdmastor_window **window);
+
+	/* Whether the next call will work once @ep is connected to @addr. */
+	int (*check_map)(struct fid_ep *ep, const void *addr);
+	/*
+	 * The pools' map(), with keys like those of the grant() above. It waits
+	 * for nothing, nor does release() if the peer has invalidated them.
+	 */
+	int (*map)(struct fid_ep *ep, const struct fi_rdmastor_map_attr *attr,
+		   struct fi_rdmastor_mapping **mapping);
 };
 
 /*
@@ -188,6 +197,12 @@ struct fi_rdmastor_ep_ops {
  * For fi_sendmsg() on a raw endpoint: invalidates the peer's key in msg->data.
  */
 #define FI_RDMASTOR_INVALIDATE (UINT64_C(1) << 60)
+
+/*
+ * For fi_shutdown() on a raw endpoint: drops what is queued, and waits for no
+ * peer. Nor does fi_close() afterwards.
+ */
+#define FI_RDMASTOR_ABORT (UINT64_C(1) << 61)
 
 #ifdef __cplusplus
 }

@@ -30,7 +30,7 @@ static const struct option {
 	{ FIELD(interface_credits), COUNT, 64, 1, 65536,
 	  "Transfers that an endpoint has under way at once" },
 	{ FIELD(peer_credits), COUNT, 8, 1, 256,
-	  "Transfers under way to one peer at once" },
+	  "Transfers under way to one peer at once; unless set, 32 on a raw endpoint" },
 	{ FIELD(conn_sends), COUNT, 8, 1, 256,
 	  "Sends under way on one connection at once; messages beyond them are packed" },
 	{ FIELD(rx_window), COUNT, 64, RS_MIN_RX_CREDITS, RS_MAX_RX_CREDITS,
@@ -56,8 +56,8 @@ static const struct option {
 	  "Memory for unexpected messages, past which their senders have to wait; the default is all that is free" },
 	{ FIELD(mr_cache_size), COUNT, 16384, 0, 1U << 24,
 	  "Pinned ranges that a domain keeps; 0 turns the cache and its monitor off" },
-	{ FIELD(windows), COUNT, 160, 1, 16384,
-	  "Memory windows of each type that a domain may use; further keys are regions" },
+	{ FIELD(windows), COUNT, 160, 1, RS_MAX_WINDOWS,
+	  "Memory windows of each type that a domain may use; unless set, it rises for grants and mappings" },
 	{ FIELD(window_type), COUNT, RS_WINDOWS_BOTH, 0, RS_WINDOWS_BOTH,
 	  "1 binds windows on a side queue; 2 on the connection, for the peer to invalidate; 3 uses each where it is best; 0 uses none" },
 	{ FIELD(relaxed_ordering), SWITCH, 1, 0, 1,
@@ -284,6 +284,7 @@ static unsigned int *field_of(struct rs_options *options, size_t index)
 static bool read_number(struct rs_options *options, size_t index)
 {
 	const struct option *option = &table[index];
+	unsigned int *field = field_of(options, index);
 	const char *text = text_of(index);
 	uint64_t value;
 
@@ -292,9 +293,10 @@ static bool read_number(struct rs_options *options, size_t index)
 	if (!parse(option->unit, text, &value) || value < option->min ||
 	    value > option->max)
 		return false;
-	*field_of(options, index) = (unsigned int)value;
-	options->has_max_peers |= field_of(options, index) ==
-				  &options->max_peers;
+	*field = (unsigned int)value;
+	options->has_max_peers |= field == &options->max_peers;
+	options->has_peer_credits |= field == &options->peer_credits;
+	options->has_windows |= field == &options->windows;
 	return true;
 }
 

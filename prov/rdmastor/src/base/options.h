@@ -12,6 +12,8 @@
 #define RS_MAX_EAGER_LIMIT (1U << 20)
 
 #define RS_DEFAULT_MAX_PEERS 4096U
+#define RS_RAW_PEER_CREDITS 32U
+#define RS_MAX_WINDOWS 16384U
 
 /* White space, independent of the locale. */
 #define RS_SPACES " \t\n\v\f\r"
@@ -53,8 +55,10 @@ struct rs_options {
 	unsigned int linger;
 	unsigned int auto_progress;
 	unsigned int stats;
-	/* The user has set it, so it does not follow the job's size. */
+	/* The user has set these, so they are not raised to suit the use. */
 	bool has_max_peers;
+	bool has_peer_credits;
+	bool has_windows;
 	/* The environment's own string, or the default. */
 	const char *path_dir;
 };

@@ -10,7 +10,7 @@ bool rs_rail_suits(const struct rs_options *options, const char *device_name,
 		   const struct rs_device_limits *limits)
 {
 	bool binds = options->window_type >= 2 && limits->has_type_2;
-	unsigned int depth = rs_send_depth(options) +
+	unsigned int depth = options->conn_sends + options->peer_credits +
 			     (binds ? RS_CONN_BINDS : 0);
 
 	if (!limits->read_depth) {

@@ -54,12 +54,6 @@ static inline const char *rs_rail_name(const struct rs_rail *rail)
 bool rs_rail_suits(const struct rs_options *options, const char *device_name,
 		   const struct rs_device_limits *limits);
 
-/* Every frame and every RDMA operation that one connection may have out. */
-static inline unsigned int rs_send_depth(const struct rs_options *options)
-{
-	return options->conn_sends + options->peer_credits;
-}
-
 static inline bool rs_uses_srq(const struct rs_options *options,
 			       const struct rs_device_limits *limits)
 {

@@ -171,6 +171,8 @@ struct rs_bind {
 	struct rs_rkey *rkey;
 	/* Not called once the connection has broken. */
 	void (*done)(struct rs_bind *bind);
+	/* Set as it is posted. Clearing the WQE's pointer to it disowns it. */
+	struct rs_wqe *wqe;
 };
 
 /* A raw endpoint's receive. Its completion fills in the rest. */

@@ -299,14 +299,17 @@ static int ep_shutdown(struct fid_ep *fid, uint64_t flags)
 
 	if (!is_msg_ep(ep))
 		return -FI_ENOSYS;
-	if (flags)
+	if (flags && (flags != FI_RDMASTOR_ABORT || ep->type != RS_EP_RAW))
 		return -FI_EBADFLAGS;
 	if (!ep->enabled)
 		return -FI_ENOTCONN;
 	rs_guard_worker(ep);
 	if (is_idle(ep))
 		return -FI_ENOTCONN;
-	rs_ep_shut_down(ep->proto, &ep->core);
+	if (flags)
+		rs_ep_abort(ep->proto, &ep->core);
+	else
+		rs_ep_shut_down(ep->proto, &ep->core);
 	return 0;
 }
 

@@ -10,7 +10,8 @@
 struct window {
 	struct fi_rdmastor_window public;
 	struct rs_fi_domain *domain;
-	/* Set for a type 2 MW. Otherwise, only mw2.rkey is in use. */
+	struct rs_rkey rkey;
+	/* These are set for a type 2 MW. */
 	struct rs_fi_ep *ep;
 	struct rs_mw2 mw2;
 };
@@ -47,6 +48,23 @@ static bool can_expose(const struct iovec *pieces, size_t count,
 	return true;
 }
 
+static int open_mw2(struct window *window, struct rs_fi_ep *ep,
+		    const struct iovec *range, unsigned int access)
+{
+	struct rs_mr_pools *pools = rs_proto_pools(ep->proto);
+	struct rs_peer *peer = ep->core.cm.peer;
+	int err;
+
+	if (!peer->accepts_sends)
+		return -FI_ENOTCONN;
+	rs_lock_inner(&pools->lock);
+	err = rs_rkeys_open_mw2(pools, &window->rkey, range, 1, access);
+	rs_unlock_inner(&pools->lock);
+	if (!err)
+		rs_mw2_bind(&window->mw2, peer, &window->rkey);
+	return err;
+}
+
 /* With an @ep, the window is a type 2 MW on that endpoint's QP. */
 static int open_window(struct rs_fi_domain *domain, struct rs_fi_ep *ep,
 		       struct iovec range, uint64_t access,
@@ -66,11 +84,10 @@ static int open_window(struct rs_fi_domain *domain, struct rs_fi_ep *ep,
 	/* Held while the rkey is read, since any thread may post the bind. */
 	rs_guard(ep ? &ep->proto->worker.lock : &pools->lock);
 	if (ep)
-		err = rs_mw2_open(&window->mw2, ep->core.cm.peer,
-				  rs_range_of(range), remote);
+		err = open_mw2(window, ep, &range, remote);
 	else
-		err = rs_rkeys_open(pools, &window->mw2.rkey, &range, 1,
-				    remote);
+		err = rs_rkeys_open(pools, &window->rkey, &range, 1, remote,
+				    RS_RKEY_FOR_REQUEST);
 	if (err) {
 		free(window);
 		return rs_fi_explain_reg_error(domain, err);
@@ -81,7 +98,7 @@ static int open_window(struct rs_fi_domain *domain, struct rs_fi_ep *ep,
 	if (ep)
 		ep->users++;
 	window->public.size = sizeof(window->public);
-	window->public.chunk = rs_rkey_rma_iov(&window->mw2.rkey);
+	window->public.chunk = rs_rkey_rma_iov(&window->rkey);
 	*out = &window->public;
 	return 0;
 }
@@ -124,7 +141,7 @@ static int revoke_window(struct fi_rdmastor_window *public)
 		struct rs_mr_pools *pools = &window->domain->core.rail.pools;
 
 		rs_guard(&pools->lock);
-		rs_rkeys_close(pools, &window->mw2.rkey, 1);
+		rs_rkeys_close(pools, &window->rkey, 1);
 	}
 	window->domain->users--;
 	free(window);
@@ -140,6 +157,14 @@ static bool tail_is_zero(const struct fi_rdmastor_map_attr *attr)
 	return true;
 }
 
+static bool can_map(const struct fi_rdmastor_map_attr *attr)
+{
+	return attr && attr->size >= FIRST_MAP_ATTR_SIZE &&
+	       tail_is_zero(attr) && attr->way < RS_WAYS &&
+	       attr->piece_count <= FI_RDMASTOR_MAX_PIECES &&
+	       can_expose(attr->pieces, attr->piece_count, attr->access);
+}
+
 static int map_pieces(struct fid_domain *fid,
 		      const struct fi_rdmastor_map_attr *attr,
 		      struct fi_rdmastor_mapping **out)
@@ -148,18 +173,106 @@ static int map_pieces(struct fid_domain *fid,
 	struct rs_fmr_mapping *mapping;
 	int err;
 
-	if (!out || !attr || attr->size < FIRST_MAP_ATTR_SIZE ||
-	    !tail_is_zero(attr) || attr->way >= RS_WAYS ||
-	    attr->piece_count > FI_RDMASTOR_MAX_PIECES ||
-	    !can_expose(attr->pieces, attr->piece_count, attr->access))
+	if (!out || !can_map(attr))
 		return -FI_EINVAL;
 
 	rs_guard(&domain->core.rail.pools.lock);
 	err = rs_fmr_map(domain->fmr, attr, rs_fi_remote_access(attr->access),
-			 &mapping);
+			 false, &mapping);
 	if (!err)
 		*out = &mapping->public;
 	return rs_fi_explain_reg_error(domain, err);
+}
+
+/* Soft-RoCE can bind on a connection only within one host; see hw/cm.c. */
+static int check_map(struct fid_ep *fid, const void *addr)
+{
+	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
+	const struct rs_rail *rail = &ep->domain->core.rail;
+	union rs_addr peer;
+
+	if (!addr || rs_addr_set(&peer, addr, SIZE_MAX))
+		return -FI_EINVAL;
+	rs_fi_domain_canonicalize(ep->domain, &peer);
+	if (ep->type != RS_EP_RAW || !rail->pools.transfer_windows ||
+	    (rail->device.limits.is_soft_roce &&
+	     !rs_addr_same_host(&ep->domain->addr, &peer)))
+		return -FI_EOPNOTSUPP;
+	return 0;
+}
+
+static int map_mw2s(struct rs_fi_domain *domain,
+		    const struct fi_rdmastor_map_attr *attr,
+		    struct rs_fmr_mapping **out)
+{
+	int err;
+
+	rs_guard_inner(&domain->core.rail.pools.lock);
+	err = rs_fmr_map(domain->fmr, attr, rs_fi_remote_access(attr->access),
+			 true, out);
+	if (err)
+		return err;
+	(*out)->mw2s =
+		malloc((*out)->public.chunk_count * sizeof(struct rs_mw2));
+	if ((*out)->mw2s)
+		return 0;
+	/* Nothing has been posted, so this keeps the lock. */
+	rs_fmr_release(*out);
+	return -FI_ENOMEM;
+}
+
+static int map_for_peer(struct fid_ep *fid,
+			const struct fi_rdmastor_map_attr *attr,
+			struct fi_rdmastor_mapping **out)
+{
+	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
+	struct rs_fmr_mapping *mapping;
+	struct rs_peer *peer;
+	int err;
+
+	if (!out || !can_map(attr))
+		return -FI_EINVAL;
+	if (ep->type != RS_EP_RAW ||
+	    !ep->domain->core.rail.pools.transfer_windows)
+		return -FI_EOPNOTSUPP;
+	if (!ep->enabled)
+		return -FI_ENOTCONN;
+	rs_guard_worker(ep);
+	peer = ep->core.cm.peer;
+	if (!peer->accepts_sends)
+		return -FI_ENOTCONN;
+	if (!peer->conn->limits.can_bind)
+		return -FI_EOPNOTSUPP;
+	err = map_mw2s(ep->domain, attr, &mapping);
+	if (err)
+		return rs_fi_explain_reg_error(ep->domain, err);
+
+	for (size_t i = 0; i < mapping->public.chunk_count; i++)
+		rs_mw2_bind(&mapping->mw2s[i], peer, &mapping->rkeys[i]);
+	mapping->owner = ep;
+	ep->users++;
+	*out = &mapping->public;
+	return 0;
+}
+
+/* Those that the peer has left valid count against the way that was taken. */
+static void close_mw2s(struct rs_fmr_mapping *mapping)
+{
+	struct rs_fi_ep *ep = mapping->owner;
+
+	rs_lock(&ep->proto->worker.lock);
+	for (size_t i = 0; i < mapping->public.chunk_count; i++) {
+		uint64_t start;
+
+		if (!mapping->mw2s[i].peer)
+			continue;
+		start = rs_now();
+		rs_mw2_close(&mapping->mw2s[i], &ep->proto->worker);
+		mapping->cost += rs_now() - start;
+	}
+	rs_unlock(&ep->proto->worker.lock);
+	free(mapping->mw2s);
+	ep->users--;
 }
 
 static int release_mapping(struct fi_rdmastor_mapping *public)
@@ -169,6 +282,8 @@ static int release_mapping(struct fi_rdmastor_mapping *public)
 	if (!public)
 		return -FI_EINVAL;
 	mapping = rs_container_of(public, struct rs_fmr_mapping, public);
+	if (mapping->mw2s)
+		close_mw2s(mapping);
 	rs_guard(&mapping->fmr->pools->lock);
 	rs_fmr_release(mapping);
 	return 0;
@@ -223,6 +338,8 @@ static const struct fi_rdmastor_ep_ops ep_ops = {
 	.size = sizeof(struct fi_rdmastor_ep_ops),
 	.peer_room = peer_room,
 	.grant = grant_mw2,
+	.check_map = check_map,
+	.map = map_for_peer,
 };
 
 static const struct fi_rdmastor_pool_ops pool_ops = {

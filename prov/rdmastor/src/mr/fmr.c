@@ -19,6 +19,7 @@ struct rs_bounce {
 struct request {
 	struct rs_run_list list;
 	unsigned int access;
+	bool of_type_2;
 	/* The bits of the ways that its shape allows. */
 	unsigned int ways;
 	/* Its cached alias, or NULL. Valid until the lock is next dropped. */
@@ -202,6 +203,19 @@ static void mapping_free(struct rs_fmr_mapping *mapping)
 	free(mapping);
 }
 
+static int open_rkeys(struct rs_fmr_mapping *mapping,
+		      const struct request *request, const struct iovec *runs)
+{
+	struct rs_mr_pools *pools = mapping->fmr->pools;
+	size_t count = mapping->public.chunk_count;
+
+	if (request->of_type_2)
+		return rs_rkeys_open_mw2(pools, mapping->rkeys, runs, count,
+					 request->access);
+	return rs_rkeys_open(pools, mapping->rkeys, runs, count,
+			     request->access, RS_RKEY_FOR_REQUEST);
+}
+
 static int map_by(struct rs_fmr *fmr, const struct request *request,
 		  enum fi_rdmastor_way way, struct rs_fmr_mapping **out)
 {
@@ -219,9 +233,8 @@ static int map_by(struct rs_fmr *fmr, const struct request *request,
 	else if (way == FI_RDMASTOR_WAY_ALIAS)
 		err = take_alias(mapping, request, &view);
 	if (!err)
-		err = rs_rkeys_open(fmr->pools, mapping->rkeys,
-				    count > 1 ? request->list.runs : &view,
-				    count, request->access);
+		err = open_rkeys(mapping, request,
+				 count > 1 ? request->list.runs : &view);
 	if (err) {
 		mapping_free(mapping);
 		return err;
@@ -290,10 +303,13 @@ static void count_way(struct fi_rdmastor_counters *counters, uint64_t way)
 }
 
 int rs_fmr_map(struct rs_fmr *fmr, const struct fi_rdmastor_map_attr *attr,
-	       unsigned int access, struct rs_fmr_mapping **mapping)
+	       unsigned int access, bool of_type_2,
+	       struct rs_fmr_mapping **mapping)
 {
 	struct iovec runs[FI_RDMASTOR_MAX_PIECES];
-	struct request request = { .list.runs = runs, .access = access };
+	struct request request = { .list.runs = runs,
+				   .access = access,
+				   .of_type_2 = of_type_2 };
 	struct rs_mr_pools *pools = fmr->pools;
 	int err;
 
@@ -318,7 +334,8 @@ int rs_fmr_map(struct rs_fmr *fmr, const struct fi_rdmastor_map_attr *attr,
 	if (--fmr->open && err == -ENOMEM &&
 	    request.list.bytes <= rs_sub_sat(pools->limit, pools->buffer_bytes))
 		return -EAGAIN;
-	return err;
+	/* With none open, there would be no release to wait for. */
+	return err == -EAGAIN && !fmr->open ? -ENOSPC : err;
 }
 
 void rs_fmr_release(struct rs_fmr_mapping *mapping)

@@ -36,6 +36,9 @@ struct rs_fmr_mapping {
 	struct rs_fmr *fmr;
 	struct rs_rkey *rkeys;
 	struct rs_alias *alias;
+	/* The caller's, for rkeys that belong to one connection; or NULL. */
+	struct rs_mw2 *mw2s;
+	void *owner;
 
 	struct rs_bounce *bounce;
 	/* Where to copy the bounce buffer back to; none if peers only read. */
@@ -53,10 +56,12 @@ void rs_fmr_destroy(struct rs_fmr *fmr);
 
 /*
  * @attr has been checked, and @access is a set of RS_ACCESS_REMOTE_* bits. Both
- * calls may drop the lock.
+ * calls may drop the lock. With @of_type_2 the first does not, and leaves the
+ * binds to the caller, who must also have ended those rkeys before the second.
  */
 int rs_fmr_map(struct rs_fmr *fmr, const struct fi_rdmastor_map_attr *attr,
-	       unsigned int access, struct rs_fmr_mapping **mapping);
+	       unsigned int access, bool of_type_2,
+	       struct rs_fmr_mapping **mapping);
 void rs_fmr_release(struct rs_fmr_mapping *mapping);
 
 #endif

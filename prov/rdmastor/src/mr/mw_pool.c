@@ -8,6 +8,8 @@
 /* So many MWs in rotation never rest. */
 #define LASTING_TYPE_1 288
 #define LASTING_TYPE_2 144
+/* A pool leaves most of the device's MWs to other processes. */
+#define DEVICE_SHARE 16
 
 struct freed_index {
 	struct rs_node node;
@@ -171,6 +173,11 @@ static void fill(struct rs_mr_pools *pools, struct rs_mw_pool *windows)
 	if (!fill_to(pools, windows,
 		     windows->type == IBV_MW_TYPE_1 ? wanted / 4 + 1 : wanted))
 		windows->depth = windows->count;
+	windows->request_depth = windows->depth;
+	if (!pools->options->has_windows)
+		windows->request_depth =
+			(unsigned int)rs_clamp(limits->windows / DEVICE_SHARE,
+					       windows->depth, RS_MAX_WINDOWS);
 }
 
 static void destroy(struct rs_mw_pool *windows)
@@ -291,14 +298,15 @@ void rs_mw_pools_repair(struct rs_mr_pools *pools)
 		;
 }
 
-bool rs_mw_pool_grow(struct rs_mr_pools *pools, struct rs_mw_pool *windows)
+bool rs_mw_pool_grow(struct rs_mr_pools *pools, struct rs_mw_pool *windows,
+		     unsigned int depth)
 {
 	unsigned int free_before = windows->free_count;
 
 	while (replace_one(pools, windows))
 		if (windows->free_count > free_before)
 			return true;
-	if (windows->count - windows->resting_count >= windows->depth &&
+	if (windows->count - windows->resting_count >= depth &&
 	    !(pools->device->quirks.repeats_keys &&
 	      windows->type == IBV_MW_TYPE_1))
 		return false;

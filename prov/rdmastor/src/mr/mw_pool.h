@@ -18,7 +18,9 @@
  * Those are made up for too, up to one for each rkey in quarantine.
  *
  * With no free MW, an rkey is that of an MR. Where those are costly to keep in
- * quarantine (hw/quarantine.h), the type 1 pool grows instead.
+ * quarantine (hw/quarantine.h), the type 1 pool grows instead. Either pool also
+ * grows for the keys of requests, which soon come back and will be needed
+ * again.
  */
 #ifndef RS_MR_MW_POOL_H
 #define RS_MR_MW_POOL_H
@@ -72,6 +74,8 @@ struct rs_mw_pool {
 	union rs_addr addr;
 	/* How many MWs it may have in use, and the depth of the bind QP. */
 	unsigned int depth;
+	/* How many it may have in use once requests have needed more. */
+	unsigned int request_depth;
 	/* Posted to the bind QP. */
 	struct rs_list busy;
 	unsigned int busy_count;
@@ -93,8 +97,9 @@ struct rs_mw_pool *rs_mw2_pool(struct rs_mr_pools *pools);
 /* Tries to replace a bind QP or MWs that were lost. */
 void rs_mw_pools_repair(struct rs_mr_pools *pools);
 
-/* The slow half of the next function. */
-bool rs_mw_pool_grow(struct rs_mr_pools *pools, struct rs_mw_pool *windows);
+/* The slow half of the next two. Adds one unless @depth are awake already. */
+bool rs_mw_pool_grow(struct rs_mr_pools *pools, struct rs_mw_pool *windows,
+		     unsigned int depth);
 
 /* Whether an MW can be had that leaves @reserved free. It may add one. */
 static inline bool rs_mw_pool_has(struct rs_mr_pools *pools,
@@ -102,7 +107,15 @@ static inline bool rs_mw_pool_has(struct rs_mr_pools *pools,
 				  unsigned int reserved)
 {
 	return windows->free_count > reserved ||
-	       rs_mw_pool_grow(pools, windows);
+	       rs_mw_pool_grow(pools, windows, windows->depth);
+}
+
+static inline bool rs_mw_pool_has_for_request(struct rs_mr_pools *pools,
+					      struct rs_mw_pool *windows,
+					      unsigned int reserved)
+{
+	return windows->free_count > reserved ||
+	       rs_mw_pool_grow(pools, windows, windows->request_depth);
 }
 
 static inline unsigned int rs_mw_pool_used(const struct rs_mw_pool *windows)

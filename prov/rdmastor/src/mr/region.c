@@ -133,7 +133,8 @@ int rs_region_open(struct rs_mr_pools *pools, struct rs_region *region,
 	if (!region->rkeys)
 		return -ENOMEM;
 	region->count = count;
-	err = rs_rkeys_open(pools, region->rkeys, runs, count, access);
+	err = rs_rkeys_open(pools, region->rkeys, runs, count, access,
+			    RS_RKEY_FOR_APPLICATION);
 	region->key = region->rkeys[0].key;
 	if (!err && count > 1 && !pools->has_chosen_keys)
 		err = open_scattered_key(pools, region);

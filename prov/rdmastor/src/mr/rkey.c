@@ -214,7 +214,9 @@ static bool mw_is_available(struct rs_mr_pools *pools,
 		return false;
 	if (!windows->bind_qp.cq)
 		return false;
-	return rs_mw_pool_has(pools, windows, reserved);
+	return rkey->use == RS_RKEY_FOR_REQUEST ?
+		       rs_mw_pool_has_for_request(pools, windows, reserved) :
+		       rs_mw_pool_has(pools, windows, reserved);
 }
 
 static bool open_on_mw(struct rs_mr_pools *pools, struct rs_rkey *rkey)
@@ -273,23 +275,42 @@ bool rs_rkey_open_for_frame(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 	return true;
 }
 
-int rs_rkey_open_mw2(struct rs_mr_pools *pools, struct rs_rkey *rkey,
-		     struct rs_range range, unsigned int access)
+static int open_mw2(struct rs_mr_pools *pools, struct rs_rkey *rkey,
+		    struct rs_range range, unsigned int access)
 {
 	struct rs_mw_pool *windows = rs_mw2_pool(pools);
 	int err;
 
 	*rkey = (struct rs_rkey){ .pools = pools,
-				  .use = RS_RKEY_FOR_APPLICATION,
+				  .use = RS_RKEY_FOR_REQUEST,
 				  .range = range,
 				  .access = access };
 	if (!windows || rs_range_len(range) > MAX_MW_SIZE)
 		return -EOPNOTSUPP;
-	err = rs_mw_pool_has(pools, windows, 0) ? get_mr_for_mw(pools, rkey) :
-						  -EAGAIN;
+	err = rs_mw_pool_has_for_request(pools, windows, 0) ?
+		      get_mr_for_mw(pools, rkey) :
+		      -EAGAIN;
 	if (!err)
 		take_mw2(windows, rkey, RS_RKEY_AWAITS_QP);
 	return err;
+}
+
+int rs_rkeys_open_mw2(struct rs_mr_pools *pools, struct rs_rkey *rkeys,
+		      const struct iovec *pieces, size_t count,
+		      unsigned int access)
+{
+	for (size_t i = 0; i < count; i++) {
+		int err = open_mw2(pools, &rkeys[i], rs_range_of(pieces[i]),
+				   access);
+
+		if (!err)
+			continue;
+		/* Nobody has heard of their keys. */
+		while (i--)
+			release(pools, &rkeys[i], true);
+		return err;
+	}
+	return 0;
 }
 
 /*
@@ -468,7 +489,8 @@ static int wait_for_binds(struct rs_mr_pools *pools,
 }
 
 int rs_rkeys_open(struct rs_mr_pools *pools, struct rs_rkey *rkeys,
-		  const struct iovec *pieces, size_t count, unsigned int access)
+		  const struct iovec *pieces, size_t count, unsigned int access,
+		  enum rs_rkey_use use)
 {
 	struct rs_bind_done bind_done;
 	int err = 0, late_err;
@@ -477,7 +499,7 @@ int rs_rkeys_open(struct rs_mr_pools *pools, struct rs_rkey *rkeys,
 	for (size_t i = 0; !err && i < count; i++) {
 		rkeys[i].bind_done = &bind_done;
 		err = rs_rkey_open(pools, &rkeys[i], rs_range_of(pieces[i]),
-				   access, RS_RKEY_FOR_APPLICATION);
+				   access, use);
 	}
 	late_err = wait_for_binds(pools, &bind_done, rkeys, count);
 	if (err || late_err) {

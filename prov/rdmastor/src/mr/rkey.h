@@ -11,7 +11,8 @@
  *               OPEN > DEAD if it is freed instead
  *   type 2 MW:  DEAD > AWAITS_FRAME > OPEN > DEAD, or unless the peer
  *               invalidates, OPEN > AWAITS_INVALIDATION > AWAITS_UNBIND > DEAD
- *   raw type 2: DEAD > AWAITS_QP > AWAITS_BIND > OPEN > DEAD
+ *   raw type 2: DEAD > AWAITS_QP > AWAITS_BIND > OPEN > DEAD, where the peer's
+ *               invalidation may overtake the bind's completion
  *   MR:         DEAD > OPEN > DEAD
  *   no device:  DEAD > OPEN > DEAD
  *
@@ -49,6 +50,8 @@ enum rs_rkey_use {
 	RS_RKEY_FOR_TRANSFER,
 	/* The rkey must work on any connection. */
 	RS_RKEY_FOR_APPLICATION,
+	/* The same, for a grant or a mapping, which lasts for one request. */
+	RS_RKEY_FOR_REQUEST,
 	/* The same, for a zero-based piece table; see region.h. */
 	RS_RKEY_FOR_TABLE,
 };
@@ -127,11 +130,13 @@ int rs_rkey_open(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 bool rs_rkey_open_for_frame(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 			    struct rs_range range, unsigned int access);
 /*
- * Takes a type 2 MW, with no fallback, so the rkey is known before the bind.
- * Also fails with -EOPNOTSUPP without such MWs, or -EAGAIN if none is free.
+ * Takes type 2 MWs for all of @pieces or for none, with no fallback, so the
+ * rkeys are known before the binds. Also fails with -EOPNOTSUPP without such
+ * MWs, or -EAGAIN if too few are free.
  */
-int rs_rkey_open_mw2(struct rs_mr_pools *pools, struct rs_rkey *rkey,
-		     struct rs_range range, unsigned int access);
+int rs_rkeys_open_mw2(struct rs_mr_pools *pools, struct rs_rkey *rkeys,
+		      const struct iovec *pieces, size_t count,
+		      unsigned int access);
 /* Harmless in any state. On return the rkey is DEAD, or busy. */
 void rs_rkey_revoke(struct rs_mr_pools *pools, struct rs_rkey *rkey);
 
@@ -160,8 +165,8 @@ struct rs_rkey *rs_bind_done_next(struct rs_mr_pools *pools,
  * table.
  */
 int rs_rkeys_open(struct rs_mr_pools *pools, struct rs_rkey *rkeys,
-		  const struct iovec *pieces, size_t count,
-		  unsigned int access);
+		  const struct iovec *pieces, size_t count, unsigned int access,
+		  enum rs_rkey_use use);
 /* Read-only, and added to the table of "table_keys" instead. */
 int rs_rkey_open_table(struct rs_mr_pools *pools, struct rs_rkey *rkey,
 		       struct rs_range range);

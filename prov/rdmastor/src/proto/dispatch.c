@@ -195,6 +195,7 @@ static bool next_rdma(struct rs_peer *base, struct rs_wqe *wqe,
 		wqe->rdma.rw = NULL;
 		wqe->rdma.bind = rs_list_pop(&peer->tx.binds, struct rs_bind,
 					     link);
+		wqe->rdma.bind->wqe = wqe;
 		rdma->opcode = RS_OP_BIND_MW;
 	} else if (!rs_rw_next(peer, wqe, rdma)) {
 		return false;
@@ -214,7 +215,7 @@ static void wake_main(const struct rs_peer *stripe)
 
 static void bound(struct rs_peer *base, struct rs_wqe *wqe)
 {
-	if (wqe->conn->state != RS_CONN_OPEN)
+	if (wqe->conn->state != RS_CONN_OPEN || !wqe->rdma.bind)
 		return;
 	wqe->rdma.bind->done(wqe->rdma.bind);
 	if (base->main)

@@ -232,6 +232,8 @@ void rs_proto_close(struct rs_proto *proto);
 void rs_ep_open(struct rs_proto *proto, struct rs_ep *ep);
 /* Ends a connected endpoint's operations. It drops the lock to wait. */
 void rs_ep_shut_down(struct rs_proto *proto, struct rs_ep *ep);
+/* The same for a raw one, at once: what is under way fails. */
+void rs_ep_abort(struct rs_proto *proto, struct rs_ep *ep);
 /*
  * Delivers what is queued, until nothing has gone for the linger time, and ends
  * the rest with no completion; see close_error. It drops the lock to wait. The

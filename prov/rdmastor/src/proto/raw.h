@@ -17,7 +17,6 @@ struct rs_mw2 {
 	/* NULL once the MW has gone. */
 	struct rs_proto_peer *peer;
 	struct rs_list link;
-	struct rs_rkey rkey;
 	struct rs_bind bind;
 };
 
@@ -33,9 +32,13 @@ void rs_raw_recv_done(struct rs_peer *base, struct rs_recv_wqe *recv, int err);
 void rs_raw_flush(struct rs_proto_peer *peer);
 
 /* mw2.c */
-/* The rkey works for whoever hears of it from a later send. */
-int rs_mw2_open(struct rs_mw2 *mw2, struct rs_peer *base, struct rs_range range,
-		unsigned int access);
+/*
+ * For an rkey of rs_rkeys_open_mw2(), and a peer that accepts sends. The bind
+ * leaves with the next send or poll, so the rkey works for whoever hears of it
+ * from a later send.
+ */
+void rs_mw2_bind(struct rs_mw2 *mw2, struct rs_peer *base,
+		 struct rs_rkey *rkey);
 /* The rkey is dead on return. It may drop the lock. */
 void rs_mw2_close(struct rs_mw2 *mw2, struct rs_worker *worker);
 void rs_mw2_invalidated(struct rs_proto_peer *peer, uint32_t rkey);

@@ -85,6 +85,13 @@ void rs_ep_shut_down(struct rs_proto *proto, struct rs_ep *ep)
 		rs_worker_pause(&proto->worker);
 }
 
+void rs_ep_abort(struct rs_proto *proto, struct rs_ep *ep)
+{
+	if (ep->cm.peer->conn)
+		rs_conn_fail(ep->cm.peer->conn, -ECONNRESET);
+	rs_worker_destroy_failed(&proto->worker);
+}
+
 static void mute(struct rs_ep *ep)
 {
 	ep->sends.is_muted = true;

@@ -96,6 +96,20 @@ static int open_queues(struct rs_rc_iface *iface, struct rs_rail *rail,
 	return rs_table_init(&iface->sessions) ?: rs_cm_open(&iface->cm);
 }
 
+/* A raw endpoint cannot pack its messages, so each takes a credit. */
+static unsigned int peer_credits(const struct rs_worker *worker,
+				 const struct rs_device_limits *limits)
+{
+	const struct rs_options *options = worker->options;
+	/* One entry may be needed for padding; see hw/queues.h. */
+	size_t room = rs_sub_sat(limits->send_depth, options->conn_sends + 1);
+
+	if (worker->type != RS_EP_RAW || options->has_peer_credits)
+		return options->peer_credits;
+	return (unsigned int)rs_clamp(room, options->peer_credits,
+				      RS_RAW_PEER_CREDITS);
+}
+
 int rs_rc_iface_create(struct rs_worker *worker, struct rs_rail *rail,
 		       const struct rs_iface_ops *ops,
 		       rs_route_error_fn *on_route_error,
@@ -108,7 +122,10 @@ int rs_rc_iface_create(struct rs_worker *worker, struct rs_rail *rail,
 	if (!iface)
 		return -ENOMEM;
 	rs_iface_init(&iface->base, worker, rail, ops);
-	iface->send_depth = rs_send_depth(worker->options);
+	iface->base.tx_credits.conn_limit = peer_credits(worker,
+							 &rail->device.limits);
+	iface->send_depth = worker->options->conn_sends +
+			    iface->base.tx_credits.conn_limit;
 	iface->keep_limit = rs_min(rail->pools.limit / KEEP_SHARE / RS_BUF_SIZE,
 				   worker->options->rx_window);
 	rs_list_init(&iface->buffer_waiters);

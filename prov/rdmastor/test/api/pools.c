@@ -127,6 +127,25 @@ BED_WINDOW_TEST(pools, grants_beyond_the_pool_are_regions_unless_it_grows, 3)
 	}
 }
 
+BED_WINDOW_TEST(pools, by_default_the_pool_grows_for_requests, 4)
+{
+	struct fi_rdmastor_window *windows[600];
+	char *buf = bed_pattern(100, 1);
+
+	open_pair();
+	for (size_t i = 0; i < BED_COUNT(windows); i++)
+		BED_MUST(pools->grant(owner->domain, buf, 100, FI_REMOTE_READ,
+				      &windows[i]));
+	cr_assert_eq(bed_counters(owner).window_grants,
+		     window_type & 1 && world_has_windows() ?
+			     BED_COUNT(windows) :
+			     0);
+	bed_check_remote(peer, owner, &windows[BED_COUNT(windows) - 1]->chunk,
+			 1, 1);
+	for (size_t i = 0; i < BED_COUNT(windows); i++)
+		BED_MUST(pools->revoke(windows[i]));
+}
+
 BED_TEST(pools, bad_grants_are_refused, 3)
 {
 	char *buf = bed_pages(1, MAP_PRIVATE);

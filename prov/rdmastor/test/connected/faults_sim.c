@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Faults of the network and the device, which only the simulation has. */
+#include "base/os.h"
 #include "connected/net.h"
 #include "sim/sim.h"
 
@@ -324,6 +325,97 @@ BOTH_TEST(faults, a_close_that_gives_up_on_injects_fails, 4)
 		BED_MUST(fi_shutdown(pair.client->node.ep, 0));
 	NET_FAILS(fi_close(&pair.client->node.ep->fid), FI_ETIMEDOUT);
 	pair.client->node.ep = NULL;
+}
+
+static struct fi_rdmastor_mapping *map_for_peer(struct end *end, void *buf)
+{
+	const struct fi_rdmastor_map_attr attr = {
+		.size = sizeof(attr),
+		.pieces = &(struct iovec){ buf, 8 },
+		.piece_count = 1,
+		.access = FI_REMOTE_WRITE,
+		.way = FI_RDMASTOR_WAY_MERGE,
+	};
+	const struct fi_rdmastor_ep_ops *ops;
+	struct fi_rdmastor_mapping *mapping;
+
+	BED_MUST(fi_open_ops(&end->node.ep->fid, FI_RDMASTOR_EP_OPS, 0,
+			     (void **)&ops, NULL));
+	BED_MUST(ops->map(end->node.ep, &attr, &mapping));
+	return mapping;
+}
+
+/* Virtual time passes only while a call waits. */
+RAW_TEST(faults, connecting_and_aborting_wait_for_no_peer, 12)
+{
+	struct fi_rdmastor_mapping *mappings[2];
+	struct end *dialling;
+	struct party *client;
+	struct pair pair;
+	uint64_t start;
+	char *buf;
+
+	sim_use_device(SIM_MLX5);
+	pair = pair_open(NULL);
+	client = pair.client->party;
+	buf = bed_zeros(8);
+	net_allow(pair.client, INJECTS / 2);
+	sim_cut(client->node.verbs, SIM_BOTH_WAYS);
+	mappings[0] = map_for_peer(pair.client, buf);
+	inject_many(pair);
+	mappings[1] = map_for_peer(pair.client, buf);
+
+	bed_capture_stderr();
+	start = rs_now();
+	dialling = end_dial(client, pair.server->party);
+	BED_MUST(fi_shutdown(dialling->node.ep, FI_RDMASTOR_ABORT));
+	BED_MUST(fi_shutdown(pair.client->node.ep, FI_RDMASTOR_ABORT));
+	cr_assert_not(sim_memory_is_exposed(buf));
+	for (size_t i = 0; i < BED_COUNT(mappings); i++)
+		BED_MUST(bed_pools(&client->node)->release(mappings[i]));
+	BED_MUST(fi_close(&dialling->node.ep->fid));
+	BED_MUST(fi_close(&pair.client->node.ep->fid));
+	cr_assert_eq(rs_now(), start);
+	cr_assert_str_empty(bed_captured_stderr());
+	dialling->node.ep = pair.client->node.ep = NULL;
+}
+
+RAW_TEST(faults, a_key_costs_no_doorbell_and_its_release_awaits_no_ack, 12)
+{
+	struct fi_rdmastor_mapping *mapping;
+	struct bed_op *request, *reply;
+	struct fi_msg msg = { 0 };
+	size_t doorbells;
+	struct pair pair;
+	uint64_t start;
+	char *buf;
+
+	sim_use_device(SIM_MLX5);
+	pair = pair_open(NULL);
+	buf = bed_zeros(8);
+	request = net_recv(pair.server->node.ep, 8);
+	reply = net_recv(pair.client->node.ep, 8);
+	sim_lose_acks(pair.client->party->node.verbs, sim_seed() % 2);
+	doorbells = sim_counts().doorbells;
+	mapping = map_for_peer(pair.client, buf);
+	BED_MUST(fi_inject(pair.client->node.ep, "", 1, 0));
+	cr_assert_eq(sim_counts().doorbells, doorbells + 1);
+	bed_wait(request);
+	cr_assert(sim_memory_is_exposed(buf));
+
+	msg.context = bed_op();
+	msg.data = mapping->chunks[0].key;
+	BED_POST(
+		fi_sendmsg(pair.server->node.ep, &msg, FI_RDMASTOR_INVALIDATE));
+	bed_wait(reply);
+	start = rs_now();
+	BED_MUST(bed_pools(&pair.client->party->node)->release(mapping));
+	cr_assert_eq(rs_now(), start);
+	cr_assert_eq(
+		bed_counters(&pair.client->party->node).remote_invalidations,
+		1);
+	cr_assert_not(sim_memory_is_exposed(buf));
+	pair_check(pair);
 }
 
 /* The thread that listens is not the one that finishes connections. */

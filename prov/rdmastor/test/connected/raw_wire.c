@@ -356,6 +356,61 @@ WIRE_TEST(a_key_is_revoked_before_its_invalidation_has_been_seen, 25)
 	revoke_grant(grant(2));
 }
 
+static bool dial_for_mappings(void)
+{
+	int err;
+
+	dial_plain_side(RIG_READS);
+	BED_MUST(fi_open_ops(&end->node.ep->fid, FI_RDMASTOR_EP_OPS, 0,
+			     (void **)&ep_ops, NULL));
+	err = ep_ops->check_map(end->node.ep, rdma_get_local_addr(b.listener));
+	cr_assert_eq(err, world_has_type_2_windows() ? 0 : -FI_EOPNOTSUPP);
+	return !err;
+}
+
+static struct fi_rdmastor_mapping *map(const struct iovec *pieces, size_t count,
+				       enum fi_rdmastor_way way)
+{
+	const struct fi_rdmastor_map_attr attr = {
+		sizeof(attr), pieces, count, FI_REMOTE_WRITE, count, way
+	};
+	struct fi_rdmastor_mapping *mapping;
+
+	BED_MUST(ep_ops->map(end->node.ep, &attr, &mapping));
+	pass_each_way(8);
+	return mapping;
+}
+
+/* The peer invalidates the first key, and leaves any other to the release. */
+WIRE_TEST(a_mappings_keys_die_with_it_whoever_invalidates_them, 12)
+{
+	static const enum fi_rdmastor_way ways[] = { FI_RDMASTOR_WAY_BOUNCE,
+						     FI_RDMASTOR_WAY_CHUNKS };
+	const struct iovec pieces[] = { { bed_zeros(300), 200 },
+					{ bed_zeros(300), 200 } };
+	struct fi_rdmastor_mapping *mapping;
+	struct fi_rma_iov last;
+
+	if (!dial_for_mappings())
+		return;
+	mapping = map(pieces, 2, ways[world_random(2)]);
+	for (size_t i = 0; i < mapping->chunk_count; i++) {
+		last = mapping->chunks[i];
+		memset(b.memory, 'x', last.len);
+		cr_assert(!plain_access(IBV_WR_RDMA_WRITE, last));
+	}
+	invalidate(&(struct fi_rdmastor_window){ .chunk = mapping->chunks[0] });
+	NET_FAILS(fi_close(&end->node.ep->fid), FI_EBUSY);
+	BED_MUST(bed_pools(&party->node)->release(mapping));
+	cr_assert_eq(bed_counters(&party->node).remote_invalidations, 1);
+	for (size_t i = 0; i < BED_COUNT(pieces); i++)
+		cr_assert_eq(strspn(pieces[i].iov_base, "x"), 200);
+
+	world_expect_access_errors();
+	cr_assert_eq(plain_access(IBV_WR_RDMA_WRITE, last),
+		     IBV_WC_REM_ACCESS_ERR);
+}
+
 static void invalidate_plain_window(struct ibv_mw *mw)
 {
 	struct fi_rma_iov chunk = plain_chunk(0, 100);

@@ -142,7 +142,8 @@ static size_t cycle_key(struct host *host, bool binds_slowly)
 	}
 	rs_guard(&pools->lock);
 	cr_assert(!rs_rkeys_open(pools, &rkey, &piece, 1,
-				 RS_ACCESS_REMOTE_WRITE));
+				 RS_ACCESS_REMOTE_WRITE,
+				 RS_RKEY_FOR_APPLICATION));
 	cr_assert(rkey.mw && sim_memory_is_exposed(target));
 	binds = sim_counts().binds;
 	rs_rkeys_close(pools, &rkey, 1);
