@@ -149,6 +149,7 @@ BED_WINDOW_TEST(wire_keys, a_live_key_reads_but_never_writes, 12)
 	bed_check_refused(peer, owner, BED_WRITE, captured);
 
 	/* That broke the QP, which takes the key with it, but not the send. */
+	bed_poll_for(1);
 	bed_check_refused(peer, owner, BED_READ, captured);
 	take(send);
 	bed_check(buf, MESSAGE, 1);

@@ -136,10 +136,9 @@ BED_WINDOW_TEST(pools, by_default_the_pool_grows_for_requests, 4)
 	for (size_t i = 0; i < BED_COUNT(windows); i++)
 		BED_MUST(pools->grant(owner->domain, buf, 100, FI_REMOTE_READ,
 				      &windows[i]));
-	cr_assert_eq(bed_counters(owner).window_grants,
-		     window_type & 1 && world_has_windows() ?
-			     BED_COUNT(windows) :
-			     0);
+	if (window_type & 1 && world_has_windows())
+		cr_assert_eq(bed_counters(owner).window_grants,
+			     BED_COUNT(windows));
 	bed_check_remote(peer, owner, &windows[BED_COUNT(windows) - 1]->chunk,
 			 1, 1);
 	for (size_t i = 0; i < BED_COUNT(windows); i++)

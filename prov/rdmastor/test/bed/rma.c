@@ -8,9 +8,12 @@
 static const char *const window_types[] = { "0", "1", "2", "3" };
 static void (*window_body)(int type);
 static size_t window_type;
+/* Noted within a run, since the simulation has no device between two. */
+static bool had_device;
 
 static void run_body(void)
 {
+	had_device |= world_has_device();
 	bed_set("WINDOW_TYPE", window_types[window_type]);
 	window_body((int)window_type);
 }
@@ -24,7 +27,7 @@ void bed_run_each_window_type(unsigned int seeds, void (*body)(int type))
 {
 	window_body = body;
 	for (; window_type < BED_COUNT(window_types); window_type++)
-		if (!window_type || world_has_device())
+		if (!window_type || had_device)
 			world_run(seeds, run_bed);
 }
 
