@@ -434,6 +434,13 @@ RS_ALWAYS_INLINE int get_cached(struct rs_mr_pools *pools,
 	return get_new(pools, range, flags, mr);
 }
 
+bool rs_mr_is_cached(struct rs_mr_pools *pools, struct rs_range range,
+		     unsigned int flags)
+{
+	return serves(*recent_slot(&pools->cache, range), range, flags) ||
+	       search(&pools->cache, range, flags);
+}
+
 int rs_mr_get_cached(struct rs_mr_pools *pools, struct rs_range range,
 		     unsigned int flags, struct rs_mr_entry **mr)
 {

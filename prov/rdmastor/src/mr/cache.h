@@ -95,6 +95,9 @@ int rs_mr_get_uncached(struct rs_mr_pools *pools, struct rs_range range,
 int rs_mr_get(struct rs_mr_pools *pools, struct rs_range range,
 	      unsigned int flags, struct rs_mr_entry **mr);
 void rs_mr_put(struct rs_mr_pools *pools, struct rs_mr_entry *mr);
+/* Only a hint, since the entry may turn out to be stale. */
+bool rs_mr_is_cached(struct rs_mr_pools *pools, struct rs_range range,
+		     unsigned int flags);
 
 /* Takes another reference to an entry that the caller already has. */
 static inline struct rs_mr_entry *rs_mr_hold(struct rs_mr_entry *mr)

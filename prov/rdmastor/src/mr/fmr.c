@@ -250,6 +250,16 @@ static int map_by(struct rs_fmr *fmr, const struct request *request,
 	return 0;
 }
 
+/* Then a copy cannot pay, whatever merging has cost while it had to pin. */
+static bool is_pinned(struct rs_mr_pools *pools, struct iovec run)
+{
+	return pools->windows.type &&
+	       rs_mr_is_cached(pools, rs_range_of(run),
+			       RS_MR_STRICT |
+				       (pools->windows.bounded ? 0 :
+								 RS_MR_EXACT));
+}
+
 static int map_cheapest(struct rs_fmr *fmr, const struct request *request,
 			struct rs_fmr_mapping **mapping)
 {
@@ -261,6 +271,8 @@ static int map_cheapest(struct rs_fmr *fmr, const struct request *request,
 	/* For one run, these two are only slower ways to merge. */
 	if (list->count == 1)
 		ways &= ~(WAY(ALIAS) | WAY(CHUNKS));
+	if (list->count == 1 && is_pinned(fmr->pools, list->runs[0]))
+		ways = WAY(MERGE);
 	if (ways & WAY(ALIAS) && !request->alias &&
 	    !rs_alias_would_pay(&fmr->aliases, list))
 		ways &= ~WAY(ALIAS);

@@ -180,6 +180,18 @@ BED_WINDOW_TEST(mappings, an_alias_of_pool_pages_is_cached_by_their_order, 3)
 	cr_assert_eq(bed_counters(owner).alias_hits, 1);
 }
 
+BED_WINDOW_TEST(mappings, a_run_that_is_pinned_already_is_never_copied, 4)
+{
+	struct fi_rdmastor_map_attr attr;
+
+	open_pair();
+	if (!(window_type & 1) || !world_has_windows())
+		return;
+	attr = request(pool_pages_backwards(1), 1, FI_RDMASTOR_WAY_AUTO);
+	for (int i = 0; i < 20; i++)
+		cr_assert_eq(exercise(&attr).way, FI_RDMASTOR_WAY_MERGE);
+}
+
 BED_WINDOW_TEST(mappings, an_alias_of_the_callers_pages_is_never_stale, 3)
 {
 	char *shared = bed_pages(3, MAP_SHARED);
