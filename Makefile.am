@@ -33,6 +33,7 @@ include fabtests/Makefile.include
 include fabtests/card/Makefile.include
 include fabtests/package/Makefile.include
 include fabtests/hosts/Makefile.include
+include lib/Makefile.include
 
 # Test programs with the same flags and SHORTNAME share their objects. Automake
 # takes these only outside a condition.

@@ -24,7 +24,7 @@ AC_ARG_ENABLE([tests],
 	      [], [enable_tests=yes])
 AC_ARG_ENABLE([storage-tools],
 	      [AS_HELP_STRING([--disable-storage-tools],
-			      [build without rdmastor-nfs and rdmastor-nvme, and their libraries])],
+			      [build without librdmastor-io, rdmastor-nfs and rdmastor-nvme, and what they need])],
 	      [], [enable_storage_tools=yes])
 AC_ARG_ENABLE([werror],
 	      [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
@@ -110,5 +110,5 @@ AC_DEFINE_UNQUOTED([RS_VERSION_MAJOR], [`echo $VERSION | cut -d. -f1`],
 AC_DEFINE_UNQUOTED([RS_VERSION_MINOR], [`echo $VERSION | cut -d. -f2`],
 		   [Second part of the version])
 AC_CONFIG_HEADERS([config.h])
-AC_CONFIG_FILES([Makefile rdmastor.pc])
+AC_CONFIG_FILES([Makefile rdmastor.pc lib/rdmastor-io.pc])
 AC_OUTPUT

@@ -15,7 +15,7 @@
 struct run {
 	const struct bench *bench;
 	struct pipeline pipeline;
-	uint64_t position;
+	uint64_t position, noise;
 	/* No byte of the range beyond so many has been written. */
 	uint64_t touched;
 	uint64_t requests, bytes;
@@ -29,6 +29,13 @@ static double processor_time(void)
 
 	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
 	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static uint64_t more_noise(uint64_t *noise)
+{
+	*noise ^= *noise << 13;
+	*noise ^= *noise >> 7;
+	return *noise ^= *noise << 17;
 }
 
 /* Noise, so that a server which compresses has something to store. */
@@ -49,26 +56,28 @@ static int fill_buffers(struct pipeline *pipeline)
 			uint64_t *words = span.pieces[i].iov_base;
 			size_t count = span.pieces[i].iov_len / sizeof(noise);
 
-			while (count--) {
-				noise ^= noise << 13;
-				noise ^= noise >> 7;
-				*words++ = noise ^= noise << 17;
-			}
+			while (count--)
+				*words++ = more_noise(&noise);
 		}
 	}
 	return 0;
 }
 
-static int submit_next(struct run *run, struct io *io)
+/* The requests that follow from one batch of replies share a doorbell. */
+static void queue_next(struct run *run, struct io *io)
 {
 	const struct bench *bench = run->bench;
-	uint64_t at = run->position;
-	size_t len = (size_t)MIN(run->pipeline.pace.block, bench->length - at);
+	const size_t block = run->pipeline.pace.block;
+	const uint64_t at = run->noise ? more_noise(&run->noise) %
+						 howmany(bench->length, block) *
+						 block :
+					 run->position;
+	const size_t len = (size_t)MIN(block, bench->length - at);
 
 	if (run->pipeline.writes)
 		run->touched = MAX(run->touched, at + len);
 	run->position = (at + len) % bench->length;
-	return pipeline_submit(&run->pipeline, io, bench->offset + at, len);
+	pipeline_queue(&run->pipeline, io, bench->offset + at, len);
 }
 
 static struct io *take_finished(struct run *run)
@@ -80,7 +89,7 @@ static struct io *take_finished(struct run *run)
 	run->samples[run->requests++ % MAX_SAMPLES] =
 		(float)(now() - io->began);
 	run->bytes += io->len;
-	progress_show(run->bytes);
+	progress_add(io->len);
 	return io;
 }
 
@@ -91,22 +100,24 @@ static int go(struct run *run, uint64_t count, double end)
 	int err = 0;
 
 	run->position = run->requests = run->bytes = 0;
-	progress_begin(UINT64_MAX);
+	progress_begin();
 	for (uint64_t made = 0; !err && (made < count || now() < end); made++) {
 		struct io *io = pipeline->busy < pipeline->pace.depth ?
 					pipeline_spare(pipeline) :
 					take_finished(run);
 
-		err = io ? submit_next(run, io) : -1;
+		if (io)
+			queue_next(run, io);
+		err = io ? 0 : -1;
 	}
 	while (!err && pipeline->busy)
 		err = take_finished(run) ? 0 : -1;
 	progress_end();
 	if (!err && pipeline->writes)
-		err = pipeline->volume->sync(pipeline->volume);
-	return err == WRITES_LOST ? fail("%s lost writes during the run",
-					 pipeline->volume->fabric->name) :
-				    err;
+		err = pipeline_flush(pipeline);
+	return err == WRITES_LOST ?
+		       fail("the server lost writes during the run") :
+		       err;
 }
 
 static int prepare(struct run *run)
@@ -119,6 +130,8 @@ static int prepare(struct run *run)
 	if (bench->fills && (fill_buffers(pipeline) ||
 			     go(run, howmany(bench->length, pace->block), 0)))
 		return -1;
+	if (bench->is_random)
+		run->noise = random_number() | 1;
 	pipeline_turn(pipeline, bench->volume, false);
 	if (go(run, MAX(WARM_UP_ROUNDS * pace->depth, MIN_WARM_UP), 0))
 		return -1;
@@ -171,8 +184,8 @@ int bench_run(const struct bench *bench, bool writes,
 		return -1;
 	pipeline_open(&run.pipeline, bench->volume, bench->pace, writes);
 	err = prepare(&run) ? -1 : measure(&run, result);
-	if (err && run.touched && bench->volume->salvage) {
-		bench->volume->salvage(bench->volume);
+	if (err && run.touched && bench->volume->stop_waiting) {
+		pipeline_salvage(&run.pipeline);
 		extend_failure("; %" PRIu64 " bytes from offset %" PRIu64
 			       " may have been overwritten",
 			       run.touched, bench->offset);

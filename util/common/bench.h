@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Measures sequential reads or writes, which go round a range of a volume. */
+/* Measures reads or writes within a range of a volume. */
 #ifndef UTIL_BENCH_H
 #define UTIL_BENCH_H
 
@@ -14,6 +14,8 @@ struct bench {
 	unsigned int seconds;
 	/* The range is written once beforehand, as it does not exist yet. */
 	bool fills;
+	/* It takes the blocks at random, and not in order. */
+	bool is_random;
 };
 
 struct bench_result {
@@ -27,8 +29,8 @@ struct bench_result {
 };
 
 /*
- * The warm-up only reads. Writes begin at the range's start, and end with a
- * sync. If they fail, the reason says how far they came.
+ * The warm-up only reads. Writes in order begin at the range's start. All end
+ * with a flush. If they fail, the reason says how far they came.
  */
 int bench_run(const struct bench *bench, bool writes,
 	      struct bench_result *result);

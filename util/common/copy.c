@@ -5,22 +5,46 @@
 
 #include "common/progress.h"
 
-/* Between syncs. It bounds what is written again, and a pipe's spool. */
+/* Between flushes. It bounds what is written again, and a pipe's spool. */
 #define FILE_STRETCH (1024 * MIB)
 #define PIPE_STRETCH (64 * MIB)
 #define MAX_REWRITES 8
+
+/* A small copy needs no more than its own length of buffers. */
+static void open_pipeline(struct pipeline *pipeline, const struct copy *copy,
+			  struct pace pace, bool writes)
+{
+	const size_t unit = rdmastor_info(copy->volume->handle)->block_size;
+
+	if (copy->length < pace.block)
+		pace.block = roundup((size_t)copy->length + !copy->length,
+				     unit);
+	pipeline_open(pipeline, copy->volume, pace, writes);
+}
+
+/* What lies before @offset and has not been read is a hole. */
+static void skip_to(struct copy *copy, struct target *target, uint64_t offset)
+{
+	const uint64_t len = offset - MIN(offset, copy->offset + copy->copied);
+
+	target_skip(target, len);
+	copy->copied += len;
+	progress_add(len);
+}
 
 /* Passes on the part of @io that is inside the range. */
 static int deliver(struct copy *copy, const struct io *io,
 		   struct target *target)
 {
-	size_t skip = (size_t)(copy->offset + copy->copied - io->offset);
-	size_t len = (size_t)MIN(io->len - skip, copy->length - copy->copied);
 	struct span span;
+	size_t skip, len;
 
+	skip_to(copy, target, io->offset);
+	skip = (size_t)(copy->offset + copy->copied - io->offset);
+	len = (size_t)MIN(io->len - skip, copy->length - copy->copied);
 	buffer_span(&io->buffer, skip, len, &span);
 	copy->copied += len;
-	progress_show(copy->copied);
+	progress_add(len);
 	return target_write(target, &span);
 }
 
@@ -28,18 +52,22 @@ static int deliver(struct copy *copy, const struct io *io,
 static int read_in_order(struct copy *copy, struct pipeline *pipeline,
 			 struct target *target)
 {
-	const size_t unit = copy->volume->unit;
+	const size_t unit = rdmastor_info(copy->volume->handle)->block_size;
 	const uint64_t end = roundup(copy->offset + copy->length, unit);
 	const unsigned int depth = pipeline->pace.depth;
-	uint64_t next = copy->offset - copy->offset % unit;
+	uint64_t next = copy->length ? copy->offset - copy->offset % unit : end;
+	uint64_t data_end = copy->find_data ? next : end;
 	unsigned int oldest = 0, held = 0;
 
-	while (copy->copied < copy->length) {
+	while (held || next < end) {
 		struct io *io = &pipeline->slots[oldest];
 
-		if (held < depth && next < end) {
+		if (next == data_end && next < end) {
+			if (copy->find_data(copy, &next, &data_end))
+				return -1;
+		} else if (held < depth && next < end) {
 			size_t len = (size_t)MIN(pipeline->pace.block,
-						 end - next);
+						 data_end - next);
 
 			io = pipeline_slot(pipeline, (oldest + held++) % depth);
 			if (!io || pipeline_submit(pipeline, io, next, len))
@@ -54,6 +82,7 @@ static int read_in_order(struct copy *copy, struct pipeline *pipeline,
 			return -1;
 		}
 	}
+	skip_to(copy, target, copy->offset + copy->length);
 	return 0;
 }
 
@@ -62,65 +91,81 @@ int download(struct copy *copy, struct target *target)
 	struct pipeline pipeline;
 	int err;
 
-	pipeline_open(&pipeline, copy->volume, copy->pace, false);
-	progress_begin(copy->length);
+	open_pipeline(&pipeline, copy, copy->pace, false);
 	err = read_in_order(copy, &pipeline, target);
-	copy->seconds = progress_end();
 	pipeline_close(&pipeline);
 	return err;
 }
 
-/* Writes up to @stretch bytes, and says in *@sent how many there were. */
+/* Gives how many bytes it has submitted: up to @wanted, and 0 at the end. */
+static ssize_t write_block(struct copy *copy, struct pipeline *pipeline,
+			   struct source *source, uint64_t at, size_t wanted)
+{
+	struct io *io = pipeline_spare(pipeline);
+	struct span span;
+	ssize_t len;
+
+	if (!io)
+		return -1;
+	buffer_span(&io->buffer, 0, wanted, &span);
+	len = source_read(source, &span);
+	if (len >= 0 && (size_t)len < wanted && copy->length != SIZE_UNKNOWN)
+		return fail("%s ended after %" PRIu64 " of %" PRIu64 " bytes",
+			    source->name, at + (size_t)len, copy->length);
+	if (len <= 0)
+		return len;
+	copy->touched = MAX(copy->touched, at + (size_t)len);
+	progress_add((size_t)len);
+	return pipeline_submit(pipeline, io, copy->offset + at, (size_t)len) ?
+		       -1 :
+		       len;
+}
+
+/* Writes up to @stretch bytes. *@sent is how many, with the holes among them.
+ */
 static int write_stretch(struct copy *copy, struct pipeline *pipeline,
 			 struct source *source, uint64_t stretch,
 			 uint64_t *sent)
 {
-	struct span span;
+	const uint64_t left = copy->length - copy->copied;
+	uint64_t data = copy->skips_holes ? 0 : left;
+	ssize_t len = 1;
 
-	for (*sent = 0; *sent < stretch;) {
-		struct io *io = pipeline_spare(pipeline);
-		size_t wanted = (size_t)MIN(pipeline->pace.block,
-					    stretch - *sent);
-		uint64_t at = copy->copied + *sent;
-		ssize_t len;
+	for (*sent = 0; len && stretch && *sent < left;) {
+		if (!data) {
+			const uint64_t hole = source_skip_hole(source, &data);
 
-		if (!io)
-			return -1;
-		buffer_span(&io->buffer, 0, wanted, &span);
-		len = source_read(source, &span);
+			progress_add(hole);
+			*sent += hole;
+			continue;
+		}
+		len = write_block(copy, pipeline, source, copy->copied + *sent,
+				  MIN(pipeline->pace.block,
+				      MIN(stretch, data)));
 		if (len < 0)
 			return -1;
-		if ((size_t)len < wanted && copy->length != SIZE_UNKNOWN)
-			return fail("%s ended after %" PRIu64 " of %" PRIu64
-				    " bytes",
-				    source->name, at + (size_t)len,
-				    copy->length);
-		if (!len)
-			break;
-		copy->touched = MAX(copy->touched, at + (size_t)len);
-		if (pipeline_submit(pipeline, io, copy->offset + at,
-				    (size_t)len))
-			return -1;
 		*sent += (size_t)len;
-		progress_show(at);
+		stretch -= (size_t)len;
+		data -= (size_t)len;
 	}
 	return pipeline_drain(pipeline);
 }
 
 /* Counts the @sent bytes as copied, or as rewritten if it gives WRITES_LOST. */
-static int sync_stretch(struct copy *copy, uint64_t sent,
-			unsigned int *rewrites)
+static int sync_stretch(struct copy *copy, struct pipeline *pipeline,
+			uint64_t sent, unsigned int *rewrites)
 {
-	int result = copy->volume->sync(copy->volume);
+	int result = pipeline->is_stable ? 0 : pipeline_flush(pipeline);
 
 	if (!result) {
 		*rewrites = 0;
 		copy->copied += sent;
 	} else if (result == WRITES_LOST) {
 		if (++*rewrites > MAX_REWRITES)
-			return fail("%s keeps losing what is written to it",
-				    copy->volume->fabric->name);
+			return fail(
+				"the server keeps losing what is written to it");
 		copy->rewritten += sent;
+		progress_expect(sent, 0);
 	}
 	return result;
 }
@@ -130,13 +175,13 @@ static void salvage(struct copy *copy, struct pipeline *pipeline, uint64_t sent)
 {
 	uint64_t end = copy->copied + sent;
 
-	if (!copy->volume->salvage || !copy->volume->salvage(copy->volume))
+	if (!copy->volume->stop_waiting || !pipeline_salvage(pipeline))
 		return;
 	for (unsigned int i = 0; i < pipeline->pace.depth; i++) {
 		const struct io *io = &pipeline->slots[i];
 
-		if (io->done < io->len)
-			end = MIN(end, io->offset + io->done - copy->offset);
+		if (io->has_failed)
+			end = MIN(end, io->offset - copy->offset);
 	}
 	copy->copied = end;
 }
@@ -150,15 +195,16 @@ static int write_all(struct copy *copy, struct pipeline *pipeline,
 
 	stretch -= stretch % pipeline->pace.block;
 	for (;;) {
-		int result = write_stretch(
-			copy, pipeline, source,
-			MIN(stretch, copy->length - copy->copied), &sent);
+		int result = write_stretch(copy, pipeline, source, stretch,
+					   &sent);
 
 		if (result)
 			salvage(copy, pipeline, sent);
 		if (result || !sent)
 			return result;
-		result = sync_stretch(copy, sent, &rewrites);
+		result = sync_stretch(copy, pipeline, sent, &rewrites);
+		if (pipeline->is_flushing)
+			salvage(copy, pipeline, sent);
 		if (result < 0)
 			return result;
 		if (result == WRITES_LOST)
@@ -173,18 +219,16 @@ int upload(struct copy *copy, struct source *source)
 	struct pipeline pipeline;
 	int err;
 
-	pipeline_open(&pipeline, copy->volume, copy->pace, true);
-	progress_begin(copy->length);
+	open_pipeline(&pipeline, copy, copy->pace, true);
+	/* A file of one request is made durable in one round trip. */
+	pipeline.is_stable = copy->volume->path &&
+			     copy->length <= pipeline.pace.block;
 	err = write_all(copy, &pipeline, source);
-	copy->seconds = progress_end();
 	pipeline_close(&pipeline);
 	return err ? err : source_check(source);
 }
 
-/*
- * Reads into all buffers, and then writes them all. The two must not overlap:
- * the volumes share a connection, and each assumes that any reply is its own.
- */
+/* Reads into all buffers, and then writes them all. */
 static int relay_stretch(struct copy *copy, struct pipeline *pipeline,
 			 struct volume *from, uint64_t stretch)
 {
@@ -192,6 +236,7 @@ static int relay_stretch(struct copy *copy, struct pipeline *pipeline,
 	const uint64_t end = at + stretch;
 
 	while (at < end) {
+		const uint64_t start = at;
 		unsigned int count = 0;
 
 		pipeline_turn(pipeline, from, false);
@@ -200,8 +245,9 @@ static int relay_stretch(struct copy *copy, struct pipeline *pipeline,
 			size_t len = (size_t)MIN(pipeline->pace.block,
 						 end - at);
 
-			if (!io || pipeline_submit(pipeline, io, at, len))
+			if (!io)
 				return -1;
+			pipeline_queue(pipeline, io, at, len);
 			at += len;
 		}
 		if (pipeline_drain(pipeline))
@@ -210,33 +256,31 @@ static int relay_stretch(struct copy *copy, struct pipeline *pipeline,
 		pipeline_turn(pipeline, copy->volume, true);
 		copy->touched = MAX(copy->touched, at - copy->offset);
 		for (struct io *io = pipeline->slots; count--; io++)
-			if (pipeline_submit(pipeline, io, io->offset, io->len))
-				return -1;
+			pipeline_queue(pipeline, io, io->offset, io->len);
 		if (pipeline_drain(pipeline))
 			return -1;
-		progress_show(at - copy->offset);
+		progress_add(at - start);
 	}
 	return 0;
 }
 
 int relay(struct copy *copy, struct volume *from)
 {
-	const struct pace pace = { MIN(copy->pace.block, from->max_read),
+	const struct pace pace = { MIN(copy->pace.block,
+				       rdmastor_info(from->handle)->max_read),
 				   copy->pace.depth };
 	unsigned int rewrites = 0;
 	struct pipeline pipeline;
 	bool failed = false;
 
-	pipeline_open(&pipeline, copy->volume, pace, true);
-	progress_begin(copy->length);
+	open_pipeline(&pipeline, copy, pace, true);
 	while (!failed && copy->copied < copy->length) {
 		uint64_t stretch = MIN(FILE_STRETCH,
 				       copy->length - copy->copied);
 
 		failed = relay_stretch(copy, &pipeline, from, stretch) ||
-			 sync_stretch(copy, stretch, &rewrites) < 0;
+			 sync_stretch(copy, &pipeline, stretch, &rewrites) < 0;
 	}
-	copy->seconds = progress_end();
 	pipeline_close(&pipeline);
 	return failed ? -1 : 0;
 }

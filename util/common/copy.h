@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Copies between a volume and a local file. */
+/* Copies between a volume and a local file, and adds to the progress line. */
 #ifndef UTIL_COPY_H
 #define UTIL_COPY_H
 
@@ -13,13 +13,19 @@ struct copy {
 	uint64_t offset;
 	/* An upload's may be SIZE_UNKNOWN, for all that the source has. */
 	uint64_t length;
+	/*
+	 * For a download to a sparse target: moves *@from past a hole, and says
+	 * where the data there ends.
+	 */
+	int (*find_data)(struct copy *copy, uint64_t *from, uint64_t *to);
+	/* An upload leaves the source's holes out, and so maybe its end too. */
+	bool skips_holes;
 
 	/* How it went. Of an upload, so many bytes are durable, */
 	uint64_t copied;
 	/* and none beyond so many has been sent. */
 	uint64_t touched;
 	uint64_t rewritten;
-	double seconds;
 };
 
 /* The range need not be aligned. The caller finishes the target. */

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/target.h"
+#include "config.h"
 
 #define LONGEST_WAIT 86400
 
@@ -64,13 +65,20 @@ void take_common_option(struct options *options, int option, const char *help)
 		break;
 	case OPTION_TIME:
 		options->is_for_bench = true;
-		options->seconds = (unsigned int)parse_number("time", optarg, 1,
-							      LONGEST_WAIT);
+		options->bench.seconds = (unsigned int)parse_number(
+			"time", optarg, 1, LONGEST_WAIT);
 		break;
 	case OPTION_COUNT:
 		options->is_for_bench = true;
-		options->count = parse_number("count", optarg, 1, UINT32_MAX);
+		options->bench.count = parse_number("count", optarg, 1,
+						    UINT32_MAX);
 		break;
+	case OPTION_RANDOM:
+		options->is_for_bench = options->bench.is_random = true;
+		break;
+	case OPTION_VERSION:
+		printf("%s ", program_invocation_short_name);
+		show_help(PACKAGE_VERSION "\n");
 	case OPTION_JSON:
 		options->json = true;
 		break;

@@ -18,7 +18,9 @@ enum {
 	OPTION_TIMEOUT,
 	OPTION_TIME,
 	OPTION_COUNT,
+	OPTION_RANDOM,
 	OPTION_JSON,
+	OPTION_VERSION,
 	OPTION_HELP,
 	/* A tool's own start here. */
 	OPTION_OWN,
@@ -31,6 +33,8 @@ enum {
 	{ "timeout", required_argument, NULL, OPTION_TIMEOUT }, \
 	{ "time", required_argument, NULL, OPTION_TIME },       \
 	{ "count", required_argument, NULL, OPTION_COUNT },     \
+	{ "random", no_argument, NULL, OPTION_RANDOM },         \
+	{ "version", no_argument, NULL, OPTION_VERSION },       \
 	{ "json", no_argument, NULL, OPTION_JSON },             \
 	{ "help", no_argument, NULL, OPTION_HELP }
 /* clang-format on */
@@ -41,7 +45,9 @@ enum {
 	"      --timeout SECONDS  give up after so long without an answer (default 60)\n" \
 	"      --time SECONDS     bench: how long to measure (default 3)\n"               \
 	"      --count N          bench: measure this many requests instead\n"            \
+	"      --random           bench: take the blocks at random\n"                     \
 	"      --json             print the result, or the error, as JSON\n"              \
+	"      --version          print the version\n"                                    \
 	"      --help             print this, as does -h alone\n"                         \
 	"\n"                                                                              \
 	"A size is in bytes, or ends in k, m, g or t for a power of 1024.\n"              \
@@ -49,16 +55,18 @@ enum {
 
 struct options {
 	struct pace pace;
-	unsigned int timeout, seconds;
-	uint64_t count;
+	unsigned int timeout;
+	/* Only its count, its seconds, and whether it is random. */
+	struct bench bench;
 	bool json;
-	/* --time or --count was given. */
+	/* --time, --count or --random was given. */
 	bool is_for_bench;
 };
 
 #define DEFAULT_OPTIONS                                                \
 	{                                                              \
-		.pace = { 256 * KIB, 16 }, .timeout = 60, .seconds = 3 \
+		.pace = { 256 * KIB, 16 }, .timeout = DEFAULT_TIMEOUT, \
+		.bench.seconds = 3                                     \
 	}
 
 /* A number, which k, m, g or t may follow, for a power of 1024. */

@@ -1,62 +1,38 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/*
- * Keeps many reads or writes of a remote file or namespace under way. It asks
- * again for what a short one left out, and holds a request back while the FMR
- * pool is exhausted.
+/* Keeps many reads or writes of a handle under way, each with its own buffer.
  */
 #ifndef UTIL_PIPELINE_H
 #define UTIL_PIPELINE_H
 
-#include <sys/queue.h>
-
 #include "common/buffer.h"
 
-#define MAX_DEPTH 128
-/* From sync(): the server may have lost writes since the last one. */
+#define REAP_BATCH 16
+/* From a flush: the server may have lost writes since the last one. */
 #define WRITES_LOST 1
 
 struct io {
-	/* Less than MAX_DEPTH. */
-	unsigned int slot;
 	struct buffer buffer;
-	bool is_write;
 	uint64_t offset;
 	size_t len;
-	size_t done;
 	double began;
-	bool is_finished;
-	STAILQ_ENTRY(io) waiting;
+	bool is_finished, has_failed;
 };
 
-/* What a protocol does for a pipeline. */
+/* A remote file or namespace. */
 struct volume {
-	struct fabric *fabric;
-	/* The largest requests. */
-	size_t max_read, max_write;
-	/* What offsets and lengths are multiples of. */
-	size_t unit;
-
+	struct rdmastor *handle;
+	/* A file's, for messages. */
+	const char *path;
 	/*
-	 * Asks for the bytes of @io that are not done, or for the first of
-	 * them. It may return -EAGAIN as span_map() does.
+	 * A namespace's, whose failed copy cannot be thrown away. It makes the
+	 * requests end without a new connection.
 	 */
-	int (*start)(struct volume *volume, struct io *io);
-	/* Waits for any answer, and adds to that request's done bytes. */
-	int (*reap)(struct volume *volume, struct io **io);
-	/* Makes the writes durable. None is under way. */
-	int (*sync)(struct volume *volume);
-	/*
-	 * After a failure, waits for the writes under way and syncs, without
-	 * connecting again. Says whether all that is done is durable. It is
-	 * NULL where the writes of a failed copy are thrown away.
-	 */
-	bool (*salvage)(struct volume *volume);
-	/* Gives up what is under way, and takes the buffers back. */
-	void (*abandon)(struct volume *volume);
+	void (*stop_waiting)(struct rdmastor *handle);
 };
 
 struct pace {
 	size_t block;
+	/* At most the handle's. */
 	unsigned int depth;
 };
 
@@ -64,15 +40,23 @@ struct pipeline {
 	struct volume *volume;
 	struct pace pace;
 	bool writes;
-	/* Submitted and not finished; and of those, with the server. */
-	unsigned int busy, started;
-	STAILQ_HEAD(, io) waiting;
+	/* The caller may set it, to spare a flush. */
+	bool is_stable;
+	/* Queued or submitted, and not finished. */
+	unsigned int busy;
+	bool is_flushing;
+	struct io *queued[MAX_DEPTH];
+	unsigned int queued_count;
+	/* From the last reap, and of those passed on. */
+	struct rdmastor_completion reaped[REAP_BATCH];
+	unsigned int reaped_count, taken;
 	struct io slots[MAX_DEPTH];
 };
 
 /* The pace is fitted to the volume. */
 void pipeline_open(struct pipeline *pipeline, struct volume *volume,
 		   struct pace pace, bool writes);
+/* No write is left to land later, unless the server is lost or slow. */
 void pipeline_close(struct pipeline *pipeline);
 /* While none is busy. The buffers keep their bytes, and the pace stays. */
 void pipeline_turn(struct pipeline *pipeline, struct volume *volume,
@@ -80,6 +64,10 @@ void pipeline_turn(struct pipeline *pipeline, struct volume *volume,
 
 /* The request of that number, with a buffer. NULL once it has failed. */
 struct io *pipeline_slot(struct pipeline *pipeline, unsigned int slot);
+/* It is submitted with the others before the next wait, */
+void pipeline_queue(struct pipeline *pipeline, struct io *io, uint64_t offset,
+		    size_t len);
+/* or with this one, at once. */
 int pipeline_submit(struct pipeline *pipeline, struct io *io, uint64_t offset,
 		    size_t len);
 /* Waits for any of the busy ones to finish. NULL once it has failed. */
@@ -87,5 +75,12 @@ struct io *pipeline_next(struct pipeline *pipeline);
 /* A request that is not busy, after a wait if need be. NULL on failure. */
 struct io *pipeline_spare(struct pipeline *pipeline);
 int pipeline_drain(struct pipeline *pipeline);
+/* While none is busy. It may give WRITES_LOST. */
+int pipeline_flush(struct pipeline *pipeline);
+/*
+ * After a failure, waits for a namespace's writes and flushes. Says whether all
+ * that have not failed are durable.
+ */
+bool pipeline_salvage(struct pipeline *pipeline);
 
 #endif

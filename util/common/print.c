@@ -10,6 +10,8 @@
 #include <wchar.h>
 #include <wctype.h>
 
+#include "common/progress.h"
+
 #define LAST_CODE_POINT 0x10ffff
 
 /* What a failed write has left, for the JSON of the failure. */
@@ -180,23 +182,38 @@ static void add_rate(json_object *object, uint64_t bytes, double seconds)
 	add_real(object, "mb_per_second", megabytes_per_second(bytes, seconds));
 }
 
-void print_copy(const struct copy *copy, FILE *json)
+void print_copy(const struct totals *totals, FILE *json)
 {
 	json_object *object;
 
 	if (!json) {
-		if (isatty(STDERR_FILENO))
-			fprintf(stderr,
-				"%" PRIu64 " bytes in %.2f s, %.1f MB/s\n",
-				copy->copied, copy->seconds,
-				megabytes_per_second(copy->copied,
-						     copy->seconds));
+		if (!isatty(STDERR_FILENO))
+			return;
+		if (totals->files)
+			fprintf(stderr, "%" PRIu64 " files and ",
+				totals->files);
+		fprintf(stderr, "%" PRIu64 " bytes in %.2f s, %.1f MB/s\n",
+			totals->bytes, totals->seconds,
+			megabytes_per_second(totals->bytes, totals->seconds));
 		return;
 	}
 	object = json_object_new_object();
-	add_rate(object, copy->copied, copy->seconds);
-	json_add_number(object, "rewritten_bytes", copy->rewritten);
+	add_rate(object, totals->bytes, totals->seconds);
+	json_add_number(object, "rewritten_bytes", totals->rewritten);
+	if (totals->files)
+		json_add_number(object, "files", totals->files);
 	json_print(json, object);
+}
+
+int conclude_copy(int err, const struct copy *copy, FILE *json)
+{
+	const struct totals totals = { .bytes = copy->copied,
+				       .rewritten = copy->rewritten,
+				       .seconds = progress_end() };
+
+	if (!err)
+		print_copy(&totals, json);
+	return err;
 }
 
 static json_object *bench_json(const struct bench_result *result)
@@ -257,6 +274,16 @@ void note_partial_write(const struct copy *copy)
 		       copy->offset, partial.durable, partial.uncertain);
 }
 
+void print_failure(const char *reason)
+{
+	flockfile(stderr);
+	progress_wipe();
+	fprintf(stderr, "%s: ", program_invocation_short_name);
+	print_escaped(stderr, reason);
+	fputc('\n', stderr);
+	funlockfile(stderr);
+}
+
 int conclude(int err, FILE *json)
 {
 	const char *reason;
@@ -268,9 +295,7 @@ int conclude(int err, FILE *json)
 		return EXIT_SUCCESS;
 
 	reason = failure() ? failure() : "failed";
-	fprintf(stderr, "%s: ", program_invocation_short_name);
-	print_escaped(stderr, reason);
-	fputc('\n', stderr);
+	print_failure(reason);
 	if (json) {
 		object = json_object_new_object();
 		json_add_text(object, "error", reason);

@@ -52,17 +52,12 @@ static bool has_true_size(const struct source *source)
 		       (status->st_size > 0);
 }
 
-int source_open(struct source *source, const char *path)
+static int take_file(struct source *source, int fd, const char *name)
 {
-	bool is_input = !strcmp(path, "-");
 	off_t end;
 
 	*source = (struct source){
-		.name = is_input ? "standard input" : path,
-		.fd = is_input ? dup(STDIN_FILENO) :
-				 RESTART_CALL(open(path, O_RDONLY | O_CLOEXEC)),
-		.size = SIZE_UNKNOWN,
-		.spool = -1,
+		.name = name, .fd = fd, .size = SIZE_UNKNOWN, .spool = -1
 	};
 	if (source->fd < 0 || fstat(source->fd, &source->status))
 		return cannot_read(source);
@@ -77,6 +72,33 @@ int source_open(struct source *source, const char *path)
 		return cannot_read(source);
 	source->size = (uint64_t)MAX(end - source->mark, 0);
 	return 0;
+}
+
+int source_open(struct source *source, const char *path)
+{
+	const bool is_input = !strcmp(path, "-");
+	int err = take_file(
+		source,
+		is_input ? dup(STDIN_FILENO) :
+			   RESTART_CALL(open(path, O_RDONLY | O_CLOEXEC)),
+		is_input ? "standard input" : path);
+
+	source->is_input = is_input;
+	return err;
+}
+
+/* It may have been replaced since it was listed, even by a pipe. */
+int source_open_at(struct source *source, int folder, const char *name,
+		   bool follows, const char *path)
+{
+	const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK |
+			  (follows ? 0 : O_NOFOLLOW);
+
+	if (take_file(source, RESTART_CALL(openat(folder, name, flags)), path))
+		return -1;
+	return S_ISREG(source->status.st_mode) ?
+		       0 :
+		       fail("%s is not a regular file", path);
 }
 
 void source_close(struct source *source)
@@ -119,6 +141,23 @@ int source_measure(struct source *source, uint64_t limit)
 	return 0;
 }
 
+bool source_is_sparse(const struct source *source)
+{
+	const struct stat *status = &source->status;
+
+	return source->spool < 0 && S_ISREG(status->st_mode) &&
+	       status->st_blocks * S_BLKSIZE < status->st_size;
+}
+
+uint64_t source_skip_hole(struct source *source, uint64_t *data)
+{
+	const off_t from = source->position;
+
+	*data = (uint64_t)file_find_data(source->fd, &source->position,
+					 source->status.st_size);
+	return (uint64_t)(source->position - from);
+}
+
 ssize_t source_read(struct source *source, const struct span *span)
 {
 	ssize_t len;
@@ -147,6 +186,12 @@ void source_mark(struct source *source)
 void source_rewind(struct source *source)
 {
 	source->position = source->mark;
+}
+
+void source_restart(struct source *source)
+{
+	source->mark = source->position = source->status.st_size -
+					  (off_t)source->size;
 }
 
 int source_check(const struct source *source)

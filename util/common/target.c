@@ -22,24 +22,17 @@ void name_draft(char name[DRAFT_NAME_SIZE])
 		 random_number());
 }
 
-mode_t mode_of_copy(mode_t mode)
-{
-	mode_t mask = umask(0);
-
-	umask(mask);
-	return mode & ACCESSPERMS & ~mask;
-}
-
 void note_moved(const char *target)
 {
 	note_failure("%s was moved or removed during the copy", target);
 }
 
-void point_to_draft(const char *damaged, const char *draft)
+void point_to_draft(const char *target, bool is_damaged, const char *draft)
 {
-	if (damaged)
-		extend_failure("; %s may be partly overwritten", damaged);
-	extend_failure("; the whole copy is in %s", draft);
+	if (is_damaged)
+		extend_failure("; %s may be partly overwritten", target);
+	extend_failure("; the whole copy is in %.*s%s",
+		       (int)(last_name(target) - target), target, draft);
 }
 
 bool is_standard_output(const char *path)
@@ -54,14 +47,21 @@ static int cannot_write(const struct target *target)
 
 static int open_draft(struct target *target, mode_t mode)
 {
-	char folder[PATH_MAX], name[DRAFT_NAME_SIZE];
+	char folder[PATH_MAX];
 
-	memcpy(folder, target->path, sizeof(folder));
-	name_draft(name);
-	snprintf(target->draft, sizeof(target->draft), "%s/%s", dirname(folder),
-		 name);
-	target->fd = RESTART_CALL(open(
-		target->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+	if (target->folder < 0) {
+		memcpy(folder, target->path, sizeof(folder));
+		target->folder = RESTART_CALL(open(
+			dirname(folder), O_PATH | O_DIRECTORY | O_CLOEXEC));
+		target->owns_folder = target->folder >= 0;
+	}
+	name_draft(target->draft);
+	target->fd = target->folder < 0 ?
+			     -1 :
+			     RESTART_CALL(openat(target->folder, target->draft,
+						 O_RDWR | O_CREAT | O_EXCL |
+							 O_CLOEXEC,
+						 mode));
 	if (target->fd >= 0)
 		return 0;
 	*target->draft = '\0';
@@ -81,11 +81,19 @@ static int open_new(struct target *target, mode_t mode)
 	return open_draft(target, mode & ACCESSPERMS);
 }
 
+static int open_beside_old(struct target *target)
+{
+	target->old_fd = target->fd;
+	return open_draft(target, S_IRUSR | S_IWUSR);
+}
+
 int target_open(struct target *target, const char *path, mode_t source_mode)
 {
 	struct stat old;
 
-	*target = (struct target){ .name = path, .fd = -1, .old_fd = -1 };
+	*target = (struct target){
+		.name = path, .fd = -1, .old_fd = -1, .folder = -1
+	};
 	if (is_standard_output(path)) {
 		target->name = "standard output";
 		target->fd = dup(STDOUT_FILENO);
@@ -98,19 +106,71 @@ int target_open(struct target *target, const char *path, mode_t source_mode)
 		return cannot_write(target);
 	if (!S_ISREG(old.st_mode))
 		return 0;
-	if (!realpath(path, target->path))
-		return cannot_write(target);
-	target->old_fd = target->fd;
-	return open_draft(target, S_IRUSR | S_IWUSR);
+	return realpath(path, target->path) ? open_beside_old(target) :
+					      cannot_write(target);
+}
+
+int target_open_at(struct target *target, int folder, const char *path,
+		   mode_t source_mode)
+{
+	const char *name = last_name(path);
+	struct stat old;
+
+	*target = (struct target){
+		.name = path, .fd = -1, .old_fd = -1, .folder = folder
+	};
+	snprintf(target->path, sizeof(target->path), "%s", path);
+	if (fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW))
+		return errno == ENOENT ?
+			       open_draft(target, source_mode & ACCESSPERMS) :
+			       cannot_write(target);
+	if (!S_ISREG(old.st_mode))
+		return fail("cannot write %s: it is not a regular file", path);
+	target->fd = RESTART_CALL(openat(
+		folder, name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+	return target->fd < 0 ? cannot_write(target) : open_beside_old(target);
+}
+
+void target_skip(struct target *target, uint64_t len)
+{
+	target->written += len;
+}
+
+static int write_span(struct target *target, const struct span *span)
+{
+	size_t len = span_len(span);
+	size_t written = file_write(target->fd, span, len,
+				    *target->draft ? (off_t)target->written :
+						     FILE_POSITION);
+
+	target->written += written;
+	return written < len ? cannot_write(target) : 0;
+}
+
+static bool is_zero(struct iovec piece)
+{
+	const char *bytes = piece.iov_base;
+
+	return !*bytes && !memcmp(bytes, bytes + 1, piece.iov_len - 1);
 }
 
 int target_write(struct target *target, const struct span *span)
 {
-	size_t len = span_len(span);
-	size_t written = file_write(target->fd, span, len, FILE_POSITION);
+	struct span data = { 0 };
 
-	target->written += written;
-	return written < len ? cannot_write(target) : 0;
+	if (!target->is_sparse)
+		return write_span(target, span);
+	for (size_t i = 0; i < span->count; i++) {
+		if (!is_zero(span->pieces[i])) {
+			data.pieces[data.count++] = span->pieces[i];
+			continue;
+		}
+		if (write_span(target, &data))
+			return -1;
+		data.count = 0;
+		target_skip(target, span->pieces[i].iov_len);
+	}
+	return write_span(target, &data);
 }
 
 /* A pipe or a terminal has nothing to sync. */
@@ -119,19 +179,25 @@ static int sync_file(int fd)
 	return RESTART_CALL(fsync(fd)) && errno != EINVAL ? -1 : 0;
 }
 
-/* The copy is whole either way, so a failure here is not the copy's. */
-static void sync_folder(const struct target *target)
+void sync_folder(int folder)
 {
-	char path[PATH_MAX];
-	int fd;
+	int fd = RESTART_CALL(
+		openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 
-	memcpy(path, target->path, sizeof(path));
-	fd = RESTART_CALL(
-		open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 	if (fd >= 0) {
 		sync_file(fd);
 		close(fd);
 	}
+}
+
+/* Gives the file its size and, if asked to, its attributes, all durably. */
+static int settle(const struct target *target, int fd)
+{
+	if (RESTART_CALL(ftruncate(fd, (off_t)target->written)))
+		return -1;
+	if (target->preserved && file_preserve(fd, NULL, target->preserved))
+		return -1;
+	return sync_file(fd);
 }
 
 /* Returns an errno. */
@@ -170,14 +236,12 @@ static int reserve_room(struct target *target)
 	return -1;
 }
 
-static int copy_draft(struct target *target)
+static int copy_range(int from, int to, off_t at, off_t end)
 {
-	const int from = target->fd, to = target->old_fd;
-	off_t at = 0;
-
-	while ((uint64_t)at < target->written && !check_signals()) {
-		size_t len = (size_t)MIN(target->written - (uint64_t)at,
-					 COPY_STEP);
+	if (lseek(to, at, SEEK_SET) < 0)
+		return -1;
+	while (at < end && !check_signals()) {
+		size_t len = MIN((size_t)(end - at), COPY_STEP);
 		ssize_t moved = copy_file_range(from, &at, to, NULL, len, 0);
 
 		/* Not every file system has copy_file_range(). */
@@ -188,7 +252,24 @@ static int copy_draft(struct target *target)
 		if (moved <= 0)
 			return -1;
 	}
-	return RESTART_CALL(ftruncate(to, at)) ? -1 : sync_file(to);
+	return 0;
+}
+
+/* Only an empty file can take the holes. */
+static int copy_draft(struct target *target)
+{
+	const off_t end = (off_t)target->written;
+	off_t len = end;
+
+	if (target->is_sparse && RESTART_CALL(ftruncate(target->old_fd, 0)))
+		return -1;
+	for (off_t at = 0; at < end; at += len) {
+		if (target->is_sparse)
+			len = file_find_data(target->fd, &at, end);
+		if (copy_range(target->fd, target->old_fd, at, at + len))
+			return -1;
+	}
+	return settle(target, target->old_fd);
 }
 
 static bool has_moved(const struct target *target)
@@ -199,9 +280,9 @@ static bool has_moved(const struct target *target)
 	       old.st_dev != named.st_dev || old.st_ino != named.st_ino;
 }
 
-static int keep_draft(struct target *target, const char *damaged)
+static int keep_draft(struct target *target, bool is_damaged)
 {
-	point_to_draft(damaged, target->draft);
+	point_to_draft(target->path, is_damaged, target->draft);
 	*target->draft = '\0';
 	return -1;
 }
@@ -209,25 +290,27 @@ static int keep_draft(struct target *target, const char *damaged)
 static int overwrite(struct target *target)
 {
 	/* After a crash, either the old file or the draft is whole. */
-	sync_folder(target);
+	sync_folder(target->folder);
 	if (has_moved(target)) {
 		note_moved(target->name);
-		return keep_draft(target, NULL);
+		return keep_draft(target, false);
 	}
-	if (reserve_room(target))
+	if (!target->is_sparse && reserve_room(target))
 		return -1;
 	if (!copy_draft(target))
 		return 0;
 	cannot_write(target);
-	return keep_draft(target, target->name);
+	return keep_draft(target, true);
 }
 
 static int rename_draft(struct target *target)
 {
-	if (RESTART_CALL(rename(target->draft, target->path)))
+	if (RESTART_CALL(renameat(target->folder, target->draft, target->folder,
+				  last_name(target->path))))
 		return cannot_write(target);
 	*target->draft = '\0';
-	sync_folder(target);
+	if (target->owns_folder)
+		sync_folder(target->folder);
 	return 0;
 }
 
@@ -235,7 +318,7 @@ int target_finish(struct target *target)
 {
 	int err;
 
-	if (sync_file(target->fd))
+	if (*target->draft ? settle(target, target->fd) : sync_file(target->fd))
 		return cannot_write(target);
 	if (!*target->draft)
 		return 0;
@@ -257,5 +340,7 @@ void target_close(struct target *target, bool has_failed)
 	if (target->old_fd >= 0)
 		close(target->old_fd);
 	if (*target->draft)
-		unlink(target->draft);
+		unlinkat(target->folder, target->draft, 0);
+	if (target->owns_folder)
+		close(target->folder);
 }

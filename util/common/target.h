@@ -11,9 +11,9 @@
 #define UTIL_TARGET_H
 
 #include <limits.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
-#include "common/buffer.h"
+#include "common/tool.h"
 
 #define DRAFT_NAME_SIZE 32
 
@@ -24,25 +24,41 @@ struct target {
 	uint64_t written;
 	/* With symbolic links followed. Empty if it is written directly. */
 	char path[PATH_MAX];
+	/* That of the path. The target closes it only if it has opened it. */
+	int folder;
+	bool owns_folder;
 	/* Empty unless there is a draft to rename or remove. */
-	char draft[PATH_MAX + DRAFT_NAME_SIZE];
+	char draft[DRAFT_NAME_SIZE];
+
+	/* The caller may set these. A draft gets holes for pages of zeros. */
+	bool is_sparse;
+	const struct stat *preserved;
 };
 
 /* A name for an unfinished file, here or on a server. */
 void name_draft(char name[DRAFT_NAME_SIZE]);
-/* The permissions of a new file that is a copy of one with @mode. */
-mode_t mode_of_copy(mode_t mode);
 /* The failure when @target no longer names the file to be overwritten. */
 void note_moved(const char *target);
-/* Adds a kept draft to the failure, and the @damaged target unless NULL. */
-void point_to_draft(const char *damaged, const char *draft);
+/* Adds to the failure that the draft beside @target is kept. */
+void point_to_draft(const char *target, bool is_damaged, const char *draft);
 bool is_standard_output(const char *path);
 
 /* Close it even if this fails. */
 int target_open(struct target *target, const char *path, mode_t source_mode);
+/*
+ * The same for the last name of @path in @folder, which must be new or a
+ * regular file. No symbolic link is followed. The caller syncs the folder.
+ */
+int target_open_at(struct target *target, int folder, const char *path,
+		   mode_t source_mode);
+/* Leaves a hole. Only for one that is sparse. */
+void target_skip(struct target *target, uint64_t len);
 int target_write(struct target *target, const struct span *span);
 int target_finish(struct target *target);
 /* Removes the draft. If the copy @has_failed, it says what has got out. */
 void target_close(struct target *target, bool has_failed);
+
+/* The copy is whole either way, so a failure here is not the copy's. */
+void sync_folder(int folder);
 
 #endif

@@ -9,15 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <time.h>
-#include <unistd.h>
-
-/* Another thread may take a signal, so no sleep is longer than this. */
-#define NAP_SECONDS 0.1
 
 static _Thread_local char reason[3 * PATH_MAX];
-static _Thread_local bool is_deferring, owes_notice;
+static _Thread_local bool is_deferring, owes_notice, is_server_lost;
 static atomic_int caught;
 static atomic_bool is_interrupted;
 
@@ -50,6 +44,19 @@ const char *failure(void)
 void forget_failure(void)
 {
 	*reason = '\0';
+	is_server_lost = false;
+}
+
+void note_library_failure(int err, const char *what, const char *whom,
+			  const char *why)
+{
+	is_server_lost |= err == -ETIMEDOUT || err == -EPROTO;
+	note_failure("cannot %s%s%s: %s", what, *whom ? " " : "", whom, why);
+}
+
+bool is_failure_final(void)
+{
+	return is_server_lost || is_interrupted;
 }
 
 static void on_signal(int number)
@@ -114,38 +121,23 @@ void resume_signals(void)
 	is_deferring = false;
 }
 
-void begin_cleanup(void)
-{
-	is_interrupted = false;
-}
-
 void pass_signal_on(void)
 {
 	if (caught)
 		raise(caught);
 }
 
-double now(void)
+static bool is_cut_short(void)
 {
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+	return check_signals();
 }
 
-int pause_for(double seconds)
+static void notify(const char *text)
 {
-	while (!check_signals()) {
-		const double nap = MIN(seconds, NAP_SECONDS);
-		struct timespec left = { .tv_nsec = (long)(nap * 1e9) + 1 };
-
-		if (nap <= 0)
-			return 0;
-		RESTART_CALL(nanosleep(&left, &left));
-		seconds -= nap;
-	}
-	return -1;
+	warnx("%s", text);
 }
+
+const struct user_hooks tool_hooks = { is_cut_short, notify };
 
 void *allocate(size_t count, size_t size)
 {
@@ -154,14 +146,4 @@ void *allocate(size_t count, size_t size)
 	if (!memory)
 		note_failure("out of memory");
 	return memory;
-}
-
-uint64_t random_number(void)
-{
-	uint64_t number;
-
-	/* These are names, not secrets. */
-	if (getrandom(&number, sizeof(number), GRND_NONBLOCK) < 0)
-		number = (uint64_t)(now() * 1e9) * (uint64_t)getpid();
-	return number;
 }

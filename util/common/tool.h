@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * What every part of a storage tool shares: failing, being interrupted, and the
- * clock.
+ * What every part of a storage tool shares: failing, and being interrupted.
  *
  * Unless it says otherwise, a function that returns an int gives 0, or -1 once
  * it has called fail().
@@ -9,19 +8,7 @@
 #ifndef UTIL_TOOL_H
 #define UTIL_TOOL_H
 
-#include <errno.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/param.h>
-
-#define KIB ((size_t)1 << 10)
-#define MIB ((size_t)1 << 20)
-
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-/* libfabric 1 has a container_of(), and libfabric 2 has none. */
-#define CONTAINER_OF(pointer, type, member) \
-	((type *)((char *)(pointer)-offsetof(type, member)))
+#include "lib/private.h"
 
 /* Keeps this thread's first reason, since later ones follow from it. */
 void note_failure(const char *format, ...)
@@ -33,6 +20,11 @@ void extend_failure(const char *format, ...)
 /* NULL if nothing has failed. */
 const char *failure(void);
 void forget_failure(void);
+/* "cannot @what @whom: @why", for a call of the library that gave @err. */
+void note_library_failure(int err, const char *what, const char *whom,
+			  const char *why);
+/* After an interrupt, or with the server gone, other work would fail too. */
+bool is_failure_final(void);
 
 /* The first signal makes waits fail, and a second one ends the process. */
 void catch_signals(void);
@@ -49,18 +41,13 @@ void resume_signals(void);
 		while (result_ < 0 && errno == EINTR && !check_signals()); \
 		result_;                                                   \
 	})
-/* Lets waits succeed again, so that the tool can clean up. */
-void begin_cleanup(void);
 /* Dies of the signal, if there was one, as the shell expects. */
 void pass_signal_on(void);
 
-/* In seconds. */
-double now(void);
-/* Only an interrupt cuts it short. */
-int pause_for(double seconds);
+/* They pass interrupts to the library, and its notices to the user. */
+extern const struct user_hooks tool_hooks;
 
 /* Zeroed. NULL once it has failed. */
 void *allocate(size_t count, size_t size);
-uint64_t random_number(void);
 
 #endif

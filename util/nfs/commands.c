@@ -2,78 +2,47 @@
 #include "nfs/commands.h"
 
 #include "common/print.h"
+#include "common/progress.h"
 #include "nfs/draft.h"
+#include "nfs/transfer.h"
 
 #define SCRATCH_SIZE (16 * MIB)
-#define PRIVATE_MODE (S_IRUSR | S_IWUSR)
-
-static int check_regular(const struct place *place, const char *verb)
-{
-	if (place->node.attr.type == NFS_FILE)
-		return 0;
-	if (place->node.attr.type == NFS_DIRECTORY)
-		return nfs_check(NFS_ISDIR, verb, place->path);
-	return fail("cannot %s %s: it is not a regular file", verb,
-		    place->path);
-}
-
-/* The path for a copy of @source in @folder. */
-static int path_within(char path[PATH_MAX], const char *folder,
-		       const char *source)
-{
-	if (snprintf(path, PATH_MAX, "%s/%s", folder, last_name(source)) <
-	    PATH_MAX)
-		return 0;
-	return nfs_check(NFS_NAMETOOLONG, "write in", folder);
-}
-
-static int check_unchanged(struct nfs *nfs, const struct place *place)
-{
-	const struct nfs_attr *before = &place->node.attr;
-	struct nfs_node after = place->node;
-
-	if (nfs_check(nfs_getattr(nfs, &after), "read", place->path))
-		return -1;
-	if (after.attr.size != before->size ||
-	    after.attr.mtime != before->mtime ||
-	    after.attr.mtime_nsec != before->mtime_nsec)
-		return fail("%s changed during the copy", place->path);
-	return 0;
-}
 
 int nfs_get(struct nfs *nfs, const struct nfs_job *job)
 {
+	struct copy copy = { .pace = job->pace };
 	const char *local = job->local;
-	struct nfs_volume file;
-	struct copy copy = { .volume = &file.volume, .pace = job->pace };
 	char within[PATH_MAX];
 	struct target target;
 	struct place place;
 	struct stat status;
-	bool failed;
+	int err;
 
-	if (walk_to_existing(nfs, job->remote, &place) ||
-	    check_regular(&place, "read") ||
-	    nfs_volume_open(&file, nfs, &place.node.handle, place.path,
-			    job->map))
+	if (walk_to_existing(nfs, job->remote, true, &place))
+		return -1;
+	if (place.node.attr.type == NFS_DIRECTORY)
+		return fail("cannot read %s: %s; -r copies it", place.path,
+			    strerror(EISDIR));
+	if (check_regular(&place.node, "read", place.path))
 		return -1;
 	/* The name is the user's, and never one that the server gave. */
 	if (strcmp(local, "-") != 0 && !stat(local, &status) &&
 	    S_ISDIR(status.st_mode)) {
-		if (path_within(within, local, job->remote))
+		if (join_path(within, local, last_name(job->remote)))
 			return -1;
 		local = within;
 	}
 
-	copy.length = place.node.attr.size;
-	failed = target_open(&target, local, place.node.attr.rights.mode) ||
-		 download(&copy, &target) || check_unchanged(nfs, &place) ||
-		 target_finish(&target);
-	target_close(&target, failed);
-	if (failed)
-		return -1;
-	print_copy(&copy, job->json);
-	return 0;
+	progress_begin();
+	progress_expect(place.node.attr.size, 0);
+	err = target_open(&target, local,
+			  job->preserves ? PRIVATE_MODE :
+					   place.node.attr.rights.mode);
+	if (!err)
+		err = get_file(nfs, job, &place.node, place.path, &target,
+			       &copy);
+	target_close(&target, err);
+	return conclude_copy(err, &copy, job->json);
 }
 
 static int find_target(struct nfs *nfs, const struct nfs_job *job,
@@ -81,69 +50,34 @@ static int find_target(struct nfs *nfs, const struct nfs_job *job,
 {
 	char within[PATH_MAX];
 
-	if (walk(nfs, job->remote, place))
+	if (walk(nfs, job->remote, true, place))
 		return -1;
-	if (place->exists && place->node.attr.type == NFS_DIRECTORY &&
-	    strcmp(job->local, "-") != 0 &&
-	    (path_within(within, place->path, job->local) ||
-	     walk(nfs, within, place)))
-		return -1;
-	if (!place->exists)
+	if (!place->exists || place->node.attr.type != NFS_DIRECTORY ||
+	    !strcmp(job->local, "-"))
 		return 0;
-	/* Better now than after the draft has been written. */
-	return check_regular(place, "write") ?
+	return join_path(within, place->path, last_name(job->local)) ?
 		       -1 :
-		       nfs_check(nfs_may_modify(nfs, &place->node.handle),
-				 "write", place->path);
-}
-
-/* Private, unless the file system gives all files one mode, as FAT does. */
-static mode_t mode_beside(const struct draft *draft, const struct place *place)
-{
-	const struct nfs_rights *old = &place->node.attr.rights;
-
-	return memcmp(&draft->node.attr.rights, old, sizeof(*old)) ?
-		       PRIVATE_MODE :
-		       old->mode;
-}
-
-static int put_source(struct nfs *nfs, const struct nfs_job *job,
-		      struct source *source)
-{
-	mode_t mode = source->status.st_mode;
-	struct draft draft;
-	struct copy copy = { .volume = &draft.file.volume,
-			     .pace = job->pace,
-			     .length = source->size };
-	struct place place;
-	bool failed;
-
-	if (find_target(nfs, job, &place))
-		return -1;
-	/* The mode of a shell's pipe or a terminal is nobody's choice. */
-	if (!strcmp(job->local, "-") && !S_ISREG(mode) && !S_ISBLK(mode))
-		mode = DEFFILEMODE;
-	mode = place.exists ? PRIVATE_MODE : mode_of_copy(mode);
-	failed = draft_open(&draft, nfs, &place.folder, place.path, mode,
-			    job->map) ||
-		 draft_confine(&draft, place.exists ?
-					       mode_beside(&draft, &place) :
-					       mode) ||
-		 upload(&copy, source) || draft_publish(&draft, &place, &copy);
-	draft_close(&draft);
-	if (failed)
-		return -1;
-	print_copy(&copy, job->json);
-	return 0;
+		       walk(nfs, within, true, place);
 }
 
 int nfs_put(struct nfs *nfs, const struct nfs_job *job)
 {
+	struct copy copy = { .pace = job->pace };
 	struct source source;
+	struct place place;
 	int err = source_open(&source, job->local);
 
+	if (err && S_ISDIR(source.status.st_mode))
+		extend_failure("; -r copies it");
 	if (!err)
-		err = put_source(nfs, job, &source);
+		err = find_target(nfs, job, &place);
+	if (!err) {
+		progress_begin();
+		if (source.size != SIZE_UNKNOWN)
+			progress_expect(source.size, 0);
+		err = put_file(nfs, job, &source, &place, &copy);
+		conclude_copy(err, &copy, job->json);
+	}
 	source_close(&source);
 	return err;
 }
@@ -183,9 +117,9 @@ static int measure_scratch(struct nfs *nfs, const struct nfs_job *job,
 	if (job->bench.count)
 		length = MIN(length, job->bench.count * job->pace.block);
 	err = draft_open(&draft, nfs, &folder->node.handle, "a scratch file",
-			 PRIVATE_MODE, job->map);
+			 PRIVATE_MODE);
 	if (!err)
-		err = measure(job, &draft.file.volume, length, true);
+		err = measure(job, &draft.file, length, true);
 	draft_close(&draft);
 	return err;
 }
@@ -194,17 +128,19 @@ int nfs_bench(struct nfs *nfs, const struct nfs_job *job)
 {
 	const uint64_t asked = job->bench.length ? job->bench.length :
 						   UINT64_MAX;
-	struct nfs_volume file;
 	struct place place;
+	struct volume file = { .path = place.path };
+	int err;
 
-	if (walk_to_existing(nfs, job->remote, &place))
+	if (walk_to_existing(nfs, job->remote, true, &place))
 		return -1;
 	if (place.node.attr.type == NFS_DIRECTORY)
 		return measure_scratch(nfs, job, &place);
-	if (check_regular(&place, "read") ||
-	    nfs_volume_open(&file, nfs, &place.node.handle, place.path,
-			    job->map))
+	if (nfs_check(rdmastor_nfs_open(nfs, &place.node, O_RDONLY,
+					&file.handle),
+		      "read", place.path))
 		return -1;
-	return measure(job, &file.volume, MIN(asked, place.node.attr.size),
-		       false);
+	err = measure(job, &file, MIN(asked, place.node.attr.size), false);
+	rdmastor_close(file.handle);
+	return err;
 }

@@ -2,31 +2,32 @@
 #include "nfs/draft.h"
 
 #include <err.h>
-#include <sys/stat.h>
 
-/* A server that has just been given up on gets little more time. */
-#define CLEANUP_SECONDS 3
+#include "common/progress.h"
+
+static struct nfs_name name_of(const struct draft *draft)
+{
+	return (struct nfs_name){ &draft->folder, draft->name };
+}
 
 int draft_open(struct draft *draft, struct nfs *nfs,
-	       const struct nfs_handle *folder, const char *path, mode_t mode,
-	       enum nfs_map map)
+	       const struct nfs_handle *folder, const char *path, mode_t mode)
 {
-	int status;
+	struct rdmastor **handle = &draft->file.handle;
+	int err;
 
-	*draft = (struct draft){ .nfs = nfs, .folder = *folder };
+	*draft = (struct draft){ .nfs = nfs,
+				 .folder = *folder,
+				 .file.path = path };
 	name_draft(draft->name);
 	/* A later SETATTR would undo the limits of the folder's default ACL. */
-	status = nfs_create(nfs, folder, draft->name, mode);
-	/* Without an answer, it may have been made. */
-	if (status > 0)
-		*draft->name = '\0';
-	/* The reply to CREATE need not have the handle. */
-	if (!status)
-		status = nfs_lookup(nfs, folder, draft->name, &draft->node);
-	if (nfs_check(status, "create", path))
-		return -1;
-	return nfs_volume_open(&draft->file, nfs, &draft->node.handle, path,
-			       map);
+	err = rdmastor_nfs_create(nfs, name_of(draft), mode, &draft->node,
+				  handle);
+	/* Nobody else uses the name, so the call was carried out twice. */
+	if (err == EEXIST &&
+	    !(err = nfs->ops->lookup(nfs, name_of(draft), &draft->node)))
+		err = rdmastor_nfs_open(nfs, &draft->node, O_RDWR, handle);
+	return nfs_check(err, "create", path);
 }
 
 static bool exceeds(const struct draft *draft, mode_t mode)
@@ -39,121 +40,165 @@ static bool exceeds(const struct draft *draft, mode_t mode)
 int draft_confine(struct draft *draft, mode_t mode)
 {
 	struct nfs_node *node = &draft->node;
-	int status;
+	struct nfs *nfs = draft->nfs;
+	int err;
 
 	if (!exceeds(draft, mode))
 		return 0;
-	status = nfs_chmod(draft->nfs, &node->handle,
-			   node->attr.rights.mode & (mode | S_IRUSR | S_IWUSR));
-	if (!status)
-		status = nfs_getattr(draft->nfs, node);
-	if (status || !exceeds(draft, mode))
-		return nfs_check(status, "set the mode of", draft->file.path);
+	node->attr.rights.mode &= mode | PRIVATE_MODE;
+	err = nfs->ops->setattr(nfs, &node->handle, &node->attr, NFS_SET_MODE);
+	if (!err)
+		err = nfs->ops->getattr(nfs, node);
+	if (err || !exceeds(draft, mode))
+		return nfs_check(err, "set the mode of", draft->file.path);
 	return fail("cannot set the mode of %s to %o: the server makes it %o",
 		    draft->file.path, mode, node->attr.rights.mode);
 }
 
-static int rename_draft(struct draft *draft, const char *path)
+static int set_size(struct nfs *nfs, const struct nfs_node *node, uint64_t size,
+		    const char *path)
 {
-	int status = nfs_rename(draft->nfs, &draft->folder, draft->name,
-				last_name(path), &draft->node.handle);
+	const struct nfs_attr attr = { .size = size };
 
-	if (!status)
+	return nfs_check(nfs->ops->setattr(nfs, &node->handle, &attr,
+					   NFS_SET_SIZE),
+			 "set the size of", path);
+}
+
+static int rename_draft(struct draft *draft, const char *path,
+			const struct nfs_attr *preserved)
+{
+	struct nfs *nfs = draft->nfs;
+	int err;
+
+	if (preserved && preserve(nfs, &draft->node, preserved, path))
+		return -1;
+	err = nfs->ops->rename(nfs, name_of(draft), last_name(path),
+			       &draft->node.handle);
+	if (!nfs_check(err, "write", path))
 		*draft->name = '\0';
-	if (status < 0)
+	if (err < 0)
 		extend_failure("; %s may have been made all the same", path);
-	return nfs_check(status, "write", path);
+	return err ? -1 : 0;
 }
 
-static void stop_waiting_long(struct rpc *rpc)
+static int keep_draft(struct draft *draft, const char *target, bool is_damaged)
 {
-	rpc->timeout = MIN(rpc->timeout, CLEANUP_SECONDS);
-}
-
-static void keep_draft(struct draft *draft, const char *target, bool is_damaged)
-{
-	char path[PATH_MAX + DRAFT_NAME_SIZE];
-
-	snprintf(path, sizeof(path), "%.*s%s",
-		 (int)(last_name(target) - target), target, draft->name);
-	point_to_draft(is_damaged ? target : NULL, path);
+	point_to_draft(target, is_damaged, draft->name);
 	*draft->name = '\0';
+	return -1;
 }
 
 static int check_unmoved(struct draft *draft, const struct place *place)
 {
-	int status = nfs_verify_name(draft->nfs, &place->folder,
-				     last_name(place->path),
-				     &place->node.handle);
+	const struct nfs_name name = { &place->folder, last_name(place->path) };
+	int err = rdmastor_nfs_verify_name(draft->nfs, name,
+					   &place->node.handle);
 
-	if (status != NFS_NOENT)
-		return nfs_check(status, "write", place->path);
+	if (err != ENOENT)
+		return nfs_check(err, "write", place->path);
 	note_moved(place->path);
-	keep_draft(draft, place->path, false);
-	return -1;
+	return keep_draft(draft, place->path, false);
 }
 
 /* What lies beyond the old end goes first, so a full disk costs no old byte. */
-static int overwrite(struct draft *draft, const struct place *place,
-		     struct copy *copy)
+static int relay_draft(struct draft *draft, const struct nfs_node *old,
+		       struct volume *file, struct copy *copy)
 {
-	struct nfs *nfs = draft->nfs;
-	struct nfs_node old = place->node;
-	struct nfs_volume file;
-	struct copy head = { .volume = &file.volume, .pace = copy->pace };
+	struct copy head = { .volume = file, .pace = copy->pace };
 	struct copy tail = head;
 
-	if (check_unmoved(draft, place) ||
-	    nfs_volume_open(&file, nfs, &old.handle, place->path,
-			    draft->file.map) ||
-	    nfs_check(nfs_getattr(nfs, &old), "write", place->path))
-		return -1;
-	tail.offset = head.length = MIN(old.attr.size, copy->copied);
+	tail.offset = head.length = MIN(old->attr.size, copy->copied);
 	tail.length = copy->copied - tail.offset;
-
-	if (relay(&tail, &draft->file.volume)) {
-		stop_waiting_long(&nfs->rpc);
+	if (relay(&tail, &draft->file)) {
 		if (tail.touched &&
-		    nfs_truncate(nfs, &old.handle, old.attr.size))
-			keep_draft(draft, place->path, true);
+		    set_size(draft->nfs, old, old->attr.size, file->path))
+			keep_draft(draft, file->path, true);
 		return -1;
 	}
-	if (relay(&head, &draft->file.volume) ||
-	    nfs_check(nfs_truncate(nfs, &old.handle, copy->copied),
-		      "set the size of", place->path)) {
-		keep_draft(draft, place->path, true);
-		return -1;
-	}
-	copy->seconds += tail.seconds + head.seconds;
+	if (relay(&head, &draft->file) ||
+	    set_size(draft->nfs, old, copy->copied, file->path))
+		return keep_draft(draft, file->path, true);
 	copy->rewritten += tail.rewritten + head.rewritten;
 	return 0;
 }
 
+/* Only an empty file can take holes, and only the source knows where they are.
+ */
+static int upload_again(struct draft *draft, const struct nfs_node *old,
+			struct volume *file, struct copy *copy,
+			struct source *source)
+{
+	struct copy again = { .volume = file,
+			      .pace = copy->pace,
+			      .length = copy->length,
+			      .skips_holes = true };
+
+	source_restart(source);
+	if (set_size(draft->nfs, old, 0, file->path) ||
+	    upload(&again, source) ||
+	    set_size(draft->nfs, old, again.copied, file->path))
+		return keep_draft(draft, file->path, true);
+	copy->rewritten += again.rewritten;
+	return 0;
+}
+
+static int overwrite(struct draft *draft, const struct place *place,
+		     struct copy *copy, struct source *source,
+		     const struct nfs_attr *preserved)
+{
+	struct volume file = { .path = place->path };
+	struct nfs_node old = place->node;
+	struct nfs *nfs = draft->nfs;
+	bool failed;
+
+	progress_expect(copy->copied, 0);
+	failed = check_unmoved(draft, place) ||
+		 nfs_check(rdmastor_nfs_open(nfs, &old, O_WRONLY, &file.handle),
+			   "write", file.path) ||
+		 nfs_check(nfs->ops->getattr(nfs, &old), "write", file.path) ||
+		 (copy->skips_holes ?
+			  upload_again(draft, &old, &file, copy, source) :
+			  relay_draft(draft, &old, &file, copy)) ||
+		 (preserved && preserve(nfs, &old, preserved, file.path));
+	rdmastor_close(file.handle);
+	return failed ? -1 : 0;
+}
+
 int draft_publish(struct draft *draft, const struct place *place,
-		  struct copy *copy)
+		  struct copy *copy, struct source *source,
+		  const struct nfs_attr *preserved)
 {
 	int err;
 
+	/* It ends with a hole. */
+	if (copy->touched < copy->copied &&
+	    set_size(draft->nfs, &draft->node, copy->copied, place->path))
+		return -1;
 	if (check_signals())
 		return -1;
 	defer_signals(true);
-	err = place->exists ? overwrite(draft, place, copy) :
-			      rename_draft(draft, place->path);
+	err = place->exists ? overwrite(draft, place, copy, source, preserved) :
+			      rename_draft(draft, place->path, preserved);
 	resume_signals();
 	return err;
 }
 
 void draft_close(struct draft *draft)
 {
-	int status;
+	struct nfs *nfs = draft->nfs;
+	struct nfs_node node;
+	int err;
 
+	rdmastor_close(draft->file.handle);
 	if (!*draft->name)
 		return;
-	begin_cleanup();
-	if (failure())
-		stop_waiting_long(&draft->nfs->rpc);
-	status = nfs_remove(draft->nfs, &draft->folder, draft->name);
-	if (status && status != NFS_NOENT)
+	err = nfs->ops->remove(nfs, name_of(draft), false);
+	/* What refused to make it refuses to remove it too. */
+	if (err > 0 && !draft->file.handle)
+		err = nfs->ops->lookup(nfs, name_of(draft), &node) > 0 ? 0 :
+									 err;
+	if (err && err != ENOENT)
 		warnx("the unfinished file %s is left on the server",
 		      draft->name);
 }

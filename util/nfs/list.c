@@ -7,15 +7,10 @@
 
 #include "common/print.h"
 #include "nfs/commands.h"
-#include "nfs/walk.h"
+#include "nfs/remote.h"
 
-struct listing {
-	size_t count, room;
-	struct entry {
-		char *name;
-		struct nfs_attr attr;
-	} * entries;
-};
+/* As Linux shows an owner that it cannot map. */
+#define NOBODY 65534
 
 static const struct {
 	char letter;
@@ -31,36 +26,9 @@ static const struct {
 	[NFS_FIFO] = { 'p', "fifo" },
 };
 
-static int add_entry(void *context, const char *name,
-		     const struct nfs_attr *attr)
+static uint32_t shown_id(uint32_t id)
 {
-	struct listing *listing = context;
-	struct entry entry = { .attr = *attr };
-
-	if (!strcmp(name, ".") || !strcmp(name, ".."))
-		return 0;
-	if (listing->count == listing->room) {
-		size_t room = MAX(2 * listing->room, 64);
-		struct entry *more = reallocarray(listing->entries, room,
-						  sizeof(*more));
-
-		if (!more)
-			return fail("out of memory");
-		listing->entries = more;
-		listing->room = room;
-	}
-	entry.name = strdup(name);
-	if (!entry.name)
-		return fail("out of memory");
-	listing->entries[listing->count++] = entry;
-	return 0;
-}
-
-static int by_name(const void *first, const void *second)
-{
-	const struct entry *a = first, *b = second;
-
-	return strcmp(a->name, b->name);
+	return id == NFS_UNKNOWN_ID ? NOBODY : id;
 }
 
 /* As "ls -h" does: rounded up, and with a decimal below 10. */
@@ -85,7 +53,7 @@ static void print_size(uint64_t size, bool has_units)
 static void print_attr(const struct nfs_attr *attr, bool has_units)
 {
 	char mode[] = "?rwxrwxrwx", date[32] = "";
-	time_t mtime = attr->mtime;
+	time_t mtime = attr->mtime.tv_sec;
 	struct tm local;
 
 	if (attr->type == NFS_UNKNOWN_TYPE) {
@@ -105,15 +73,15 @@ static void print_attr(const struct nfs_attr *attr, bool has_units)
 	}
 	if (localtime_r(&mtime, &local))
 		strftime(date, sizeof(date), "%F %R", &local);
-	printf("%s %5" PRIu32 " %5" PRIu32 " ", mode, attr->rights.uid,
-	       attr->rights.gid);
+	printf("%s %5" PRIu32 " %5" PRIu32 " ", mode,
+	       shown_id(attr->rights.uid), shown_id(attr->rights.gid));
 	print_size(attr->size, has_units);
 	printf(" %s ", date);
 }
 
-static json_object *entry_json(const struct entry *entry)
+static json_object *entry_json(const struct listed *entry)
 {
-	const struct nfs_attr *attr = &entry->attr;
+	const struct nfs_attr *attr = &entry->node.attr;
 	json_object *object = json_object_new_object();
 
 	json_add_text(object, "name", entry->name);
@@ -122,9 +90,10 @@ static json_object *entry_json(const struct entry *entry)
 		return object;
 	json_add_number(object, "size", attr->size);
 	json_add_number(object, "mode", attr->rights.mode);
-	json_add_number(object, "uid", attr->rights.uid);
-	json_add_number(object, "gid", attr->rights.gid);
-	json_add_number(object, "mtime", attr->mtime);
+	json_add_number(object, "uid", shown_id(attr->rights.uid));
+	json_add_number(object, "gid", shown_id(attr->rights.gid));
+	json_object_object_add(object, "mtime",
+			       json_object_new_int64(attr->mtime.tv_sec));
 	return object;
 }
 
@@ -134,14 +103,14 @@ static void print_listing(const struct listing *listing,
 	json_object *list = job->json ? json_object_new_array() : NULL;
 
 	for (size_t i = 0; i < listing->count; i++) {
-		const struct entry *entry = &listing->entries[i];
+		const struct listed *entry = &listing->entries[i];
 
 		if (job->json) {
 			json_object_array_add(list, entry_json(entry));
 			continue;
 		}
 		if (job->long_list)
-			print_attr(&entry->attr, job->has_units);
+			print_attr(&entry->node.attr, job->has_units);
 		print_text(stdout, entry->name);
 		putchar('\n');
 	}
@@ -155,22 +124,16 @@ int nfs_ls(struct nfs *nfs, const struct nfs_job *job)
 	struct place place;
 	int err;
 
-	if (walk_to_existing(nfs, job->remote, &place))
+	if (walk_to_existing(nfs, job->remote, true, &place))
 		return -1;
 	if (place.node.attr.type == NFS_DIRECTORY)
-		err = nfs_check(nfs_list(nfs, &place.node.handle, add_entry,
-					 &listing),
-				"list", place.path);
+		err = list_folder(nfs, &place.node.handle, place.path,
+				  &listing);
 	else
-		err = add_entry(&listing, last_name(job->remote),
-				&place.node.attr);
-	if (!err && listing.count)
-		qsort(listing.entries, listing.count, sizeof(*listing.entries),
-		      by_name);
+		err = listing_add(&listing, last_name(job->remote),
+				  &place.node);
 	if (!err)
 		print_listing(&listing, job);
-	while (listing.count)
-		free(listing.entries[--listing.count].name);
-	free(listing.entries);
+	listing_free(&listing);
 	return err;
 }

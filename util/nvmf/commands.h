@@ -6,19 +6,17 @@
 #include <stdio.h>
 
 #include "common/bench.h"
-#include "nvmf/volume.h"
+#include "lib/nvme/nvme.h"
 
 struct nvme_job {
-	struct controller_params controller;
-	/* 0 if none was named. */
-	uint32_t nsid;
+	/* Its NSID is 0 if none was named. Its depth is the pace's. */
+	struct nvme_params params;
 	uint64_t offset;
 	/* SIZE_UNKNOWN if none was given. */
 	uint64_t length;
 	const char *file;
-	enum fi_rdmastor_way way;
 	struct pace pace;
-	/* Only its count and seconds. */
+	/* Only its count, its seconds, and whether it is random. */
 	struct bench bench;
 	bool bench_writes;
 	/* Where JSON goes, if it was asked for. */
@@ -31,5 +29,7 @@ int nvme_bench(const struct nvme_job *job);
 /* describe.c */
 int nvme_list_subsystems(const struct nvme_job *job);
 int nvme_describe(const struct nvme_job *job);
+/* Sets the NQN. Fails unless there is exactly one subsystem on RDMA. */
+int nvme_choose_subsystem(struct nvme_params *params);
 
 #endif

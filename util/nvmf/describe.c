@@ -7,10 +7,20 @@
 
 #include "common/print.h"
 #include "nvmf/commands.h"
-#include "nvmf/discovery.h"
 
 #define ADD_FIELD(object, record, field) \
 	add_field(object, #field, (record)->field, sizeof((record)->field))
+
+/* A field may be padded, and need not be terminated. */
+static void field_text(char *text, const char *field, size_t size)
+{
+	size_t len = strnlen(field, size);
+
+	while (len && field[len - 1] == ' ')
+		len--;
+	memcpy(text, field, len);
+	text[len] = '\0';
+}
 
 static void add_field(json_object *object, const char *name, const char *field,
 		      size_t size)
@@ -65,87 +75,84 @@ static json_object *describe_entry(const struct nvmf_disc_log_entry *entry)
 	return object;
 }
 
+static int check(int err)
+{
+	return err ? fail("%s", rdmastor_error()) : 0;
+}
+
 int nvme_list_subsystems(const struct nvme_job *job)
 {
-	struct discovery log;
-	int err = discover(job->controller, &log);
+	struct nvmf_disc_log_entry *entries;
+	size_t count;
+	int err = check(rdmastor_nvme_discover(&job->params, &entries, &count));
 
 	if (!err) {
 		json_object *list = json_object_new_array();
 
-		for (size_t i = 0; i < log.count; i++)
+		for (size_t i = 0; i < count; i++)
 			json_object_array_add(list,
-					      describe_entry(&log.entries[i]));
+					      describe_entry(&entries[i]));
 		print_records(job, list, list);
 	}
-	free(log.entries);
+	free(entries);
 	return err;
 }
 
-static int add_namespace(json_object *list, struct controller *controller,
-			 uint32_t nsid)
+int nvme_choose_subsystem(struct nvme_params *params)
 {
-	char uuid[NVME_UUID_LEN_STRING];
-	struct namespace_facts facts;
-	json_object *object;
+	const char *host = params->paths->host;
+	char found[sizeof(params->nqn)], *nqn = params->nqn;
+	struct nvmf_disc_log_entry *entries;
+	size_t count;
+	int err = check(rdmastor_nvme_discover(params, &entries, &count));
 
-	if (namespace_describe(controller, nsid, &facts))
-		return -1;
-	object = json_object_new_object();
-	json_add_number(object, "nsid", nsid);
-	json_add_number(object, "size", facts.size);
-	json_add_number(object, "block_size", facts.block_size);
-	json_object_object_add(object, "read_only",
-			       json_object_new_boolean(facts.is_read_only));
-	nvme_uuid_to_string(facts.names.uuid, uuid);
-	json_add_text(object, "uuid", uuid);
-	json_object_array_add(list, object);
-	return 0;
-}
-
-/* Each list has those above the number given, in rising order. */
-static int add_active_namespaces(json_object *list,
-				 struct controller *controller)
-{
-	struct nvme_ns_list page;
-	uint32_t last = 0;
-
-	for (;;) {
-		if (nvme_check(controller_identify(
-				       controller,
-				       NVME_IDENTIFY_CNS_NS_ACTIVE_LIST, last,
-				       &page),
-			       "list the namespaces"))
-			return -1;
-		for (size_t i = 0; i < ARRAY_SIZE(page.ns); i++) {
-			if (!page.ns[i])
-				return 0;
-			if (le32toh(page.ns[i]) <= last)
-				return fail(
-					"%s sent a malformed namespace list",
-					controller->params.fabric->name);
-			last = le32toh(page.ns[i]);
-			if (add_namespace(list, controller, last))
-				return -1;
-		}
+	*nqn = '\0';
+	for (size_t i = 0; !err && i < count; i++) {
+		if (entries[i].subtype != NVME_NQN_NVME ||
+		    entries[i].trtype != NVMF_TRTYPE_RDMA)
+			continue;
+		field_text(found, entries[i].subnqn, sizeof(entries->subnqn));
+		if (*nqn && strcmp(nqn, found) != 0)
+			err = fail(
+				"%s has several subsystems, such as %s and %s: choose one with -n",
+				host, nqn, found);
+		memcpy(nqn, found, sizeof(found));
 	}
+	free(entries);
+	return err || *nqn ? err :
+			     fail("%s offers this host no subsystem", host);
 }
 
-static json_object *describe_controller(const struct controller *controller)
+static json_object *describe_namespace(struct namespace_facts *facts)
 {
-	const struct nvme_id_ctrl *identity = &controller->identity;
 	json_object *object = json_object_new_object();
-	struct host host = *controller->params.host;
+	char uuid[NVME_UUID_LEN_STRING];
+
+	json_add_number(object, "nsid", facts->nsid);
+	json_add_number(object, "size", facts->size);
+	json_add_number(object, "block_size", facts->block_size);
+	json_object_object_add(object, "read_only",
+			       json_object_new_boolean(facts->is_read_only));
+	nvme_uuid_to_string(facts->names.uuid, uuid);
+	json_add_text(object, "uuid", uuid);
+	return object;
+}
+
+static json_object *describe_controller(const struct controller_facts *facts,
+					struct nvme_host_name host)
+{
+	const struct nvme_id_ctrl *identity = &facts->identity;
+	json_object *object = json_object_new_object();
 	char uuid[NVME_UUID_LEN_STRING];
 
 	ADD_FIELD(object, identity, subnqn);
 	ADD_FIELD(object, identity, mn);
 	ADD_FIELD(object, identity, sn);
 	ADD_FIELD(object, identity, fr);
-	json_add_number(object, "cntlid", controller->id);
-	json_add_number(object, "max_transfer", controller->max_transfer);
+	json_add_number(object, "cntlid", facts->id);
+	json_add_number(object, "max_transfer", facts->max_transfer);
 	json_add_number(object, "queue_size",
-			NVME_CAP_MQES(controller->capabilities) + 1);
+			NVME_CAP_MQES(facts->capabilities) + 1);
 	json_add_text(object, "hostnqn", host.nqn);
 	nvme_uuid_to_string(host.id, uuid);
 	json_add_text(object, "hostid", uuid);
@@ -154,24 +161,23 @@ static json_object *describe_controller(const struct controller *controller)
 
 int nvme_describe(const struct nvme_job *job)
 {
-	json_object *list = json_object_new_array(), *whole;
-	struct controller_params params = job->controller;
-	struct controller controller;
-	int err;
+	struct controller_facts controller;
+	struct namespace_facts *namespaces;
+	size_t count;
+	int err = check(rdmastor_nvme_describe(&job->params, &controller,
+					       &namespaces, &count));
 
-	/* No thread would send one. */
-	params.keep_alive = 0;
-	err = controller_open(&controller, &params);
-	if (!err)
-		err = job->nsid ? add_namespace(list, &controller, job->nsid) :
-				  add_active_namespaces(list, &controller);
-	controller_close(&controller);
-	if (err) {
-		json_object_put(list);
-		return -1;
+	if (!err) {
+		json_object *whole = describe_controller(&controller,
+							 job->params.host);
+		json_object *list = json_object_new_array();
+
+		for (size_t i = 0; i < count; i++)
+			json_object_array_add(
+				list, describe_namespace(&namespaces[i]));
+		json_object_object_add(whole, "namespaces", list);
+		print_records(job, whole, list);
 	}
-	whole = describe_controller(&controller);
-	json_object_object_add(whole, "namespaces", list);
-	print_records(job, whole, list);
-	return 0;
+	free(namespaces);
+	return err;
 }

@@ -5,15 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include <libnvme.h>
-
 #include "common/options.h"
 #include "common/print.h"
-#include "common/tuning.h"
 #include "nvmf/commands.h"
-#include "nvmf/discovery.h"
-
-#define UUID_NQN "nqn.2014-08.org.nvmexpress:uuid:"
 
 static const char help[] =
 	"Usage: rdmastor-nvme discover|identify|bench -a ADDRESS [OPTION...]\n"
@@ -28,8 +22,13 @@ static const char help[] =
 	"  write     copies the file to a range of whole blocks, and flushes.\n"
 	"  bench     measures reads.\n"
 	"\n"
-	"  -a, --traddr ADDRESS   the target\n"
-	"  -s, --trsvcid PORT     its port (default 4420)\n"
+	"  -a, --traddr ADDRESS   the target; with commas, several paths to it\n"
+	"  -s, --trsvcid PORT     its port (default 4420), or one for each path\n"
+	"  -w, --host-traddr ADDRESS\n"
+	"                         the address to connect from, or one for each path\n"
+	"  -i, --nr-io-queues N   I/O queues on each path, up to 32 (default 1)\n"
+	"  -o, --output-format normal|json\n"
+	"                         json is the same as --json\n"
 	"  -n, --nqn NQN          the subsystem; needed to write, or if there are several\n"
 	"  -q, --hostnqn NQN      this host's name (default: from /etc/nvme/hostnqn)\n"
 	"  -I, --hostid UUID      its identifier (default: from /etc/nvme/hostid)\n"
@@ -67,13 +66,10 @@ static const struct verb {
 struct invocation {
 	struct options options;
 	const struct verb *verb;
-	const char *address;
-	char port[8];
+	/* As the options give them, or NULL. The first three are lists. */
+	char *addresses, *ports, *sources;
+	const char *host_nqn, *host_id;
 	bool has_offset;
-	/* As the options give it, or NULL. */
-	const char *host_id;
-	struct host host;
-	char host_nqn[NVME_NQN_LENGTH];
 	struct nvme_job job;
 };
 
@@ -103,33 +99,46 @@ static void take_option(struct invocation *call, int option)
 
 	switch (option) {
 	case 'a':
-		call->address = optarg;
+		call->addresses = optarg;
 		break;
 	case 's':
-		snprintf(call->port, sizeof(call->port), "%hu",
-			 (uint16_t)parse_number("trsvcid", optarg, 1,
-						UINT16_MAX));
+		call->ports = optarg;
+		break;
+	case 'w':
+		call->sources = optarg;
+		break;
+	case 'i':
+		job->params.queues = (uint32_t)parse_number(
+			"nr-io-queues", optarg, 1, NVME_MAX_QUEUES);
+		break;
+	case 'o':
+		call->options.json = !strcmp(optarg, "json");
+		if (!call->options.json && strcmp(optarg, "normal") != 0)
+			errx(EXIT_USAGE,
+			     "--output-format takes normal or json, not '%s'",
+			     optarg);
 		break;
 	case 't':
 		if (strcmp(optarg, "rdma") != 0)
 			errx(EXIT_USAGE, "the only transport is rdma");
 		break;
 	case 'n':
-		job->controller.nqn = parse_nqn("nqn", optarg);
+		snprintf(job->params.nqn, sizeof(job->params.nqn), "%s",
+			 parse_nqn("nqn", optarg));
 		break;
 	case 'q':
-		call->host.nqn = parse_nqn("hostnqn", optarg);
+		call->host_nqn = parse_nqn("hostnqn", optarg);
 		break;
 	case 'I':
 		call->host_id = optarg;
 		break;
 	case 'k':
-		job->controller.keep_alive = (unsigned int)parse_number(
+		job->params.keep_alive = (unsigned int)parse_number(
 			"keep-alive-tmo", optarg, 0, UINT16_MAX);
 		break;
 	case OPTION_NSID:
-		job->nsid = (uint32_t)parse_number("nsid", optarg, 1,
-						   NVME_NSID_ALL - 1);
+		job->params.nsid = (uint32_t)parse_number("nsid", optarg, 1,
+							  NVME_NSID_ALL - 1);
 		break;
 	case OPTION_OFFSET:
 		call->has_offset = true;
@@ -139,7 +148,7 @@ static void take_option(struct invocation *call, int option)
 		job->length = parse_size("length", optarg, 0, INT64_MAX);
 		break;
 	case OPTION_MAP:
-		job->way = parse_way(optarg);
+		job->params.way = parse_way(optarg);
 		break;
 	case OPTION_WRITE:
 		job->bench_writes = true;
@@ -154,6 +163,9 @@ static void parse_options(struct invocation *call, int argc, char **argv)
 	static const struct option known[] = {
 		{ "traddr", required_argument, NULL, 'a' },
 		{ "trsvcid", required_argument, NULL, 's' },
+		{ "host-traddr", required_argument, NULL, 'w' },
+		{ "nr-io-queues", required_argument, NULL, 'i' },
+		{ "output-format", required_argument, NULL, 'o' },
 		{ "transport", required_argument, NULL, 't' },
 		{ "nqn", required_argument, NULL, 'n' },
 		{ "hostnqn", required_argument, NULL, 'q' },
@@ -170,13 +182,63 @@ static void parse_options(struct invocation *call, int argc, char **argv)
 	};
 	int option;
 
-	while ((option = getopt_long(argc, argv, "a:s:t:n:q:I:k:h", known,
+	while ((option = getopt_long(argc, argv, "a:s:w:i:o:t:n:q:I:k:h", known,
 				     NULL)) != -1)
 		take_option(call, option);
 	call->job.pace = call->options.pace;
-	call->job.bench.count = call->options.count;
-	call->job.bench.seconds = call->options.seconds;
-	call->job.controller.timeout = call->options.timeout;
+	call->job.bench = call->options.bench;
+	call->job.params.timeout = call->options.timeout;
+}
+
+/* Cuts @list at its commas. Returns how many items it has. */
+static size_t split_list(const char *name, char *list, size_t longest,
+			 const char *items[NVME_MAX_PATHS])
+{
+	size_t count = 0;
+
+	for (const char *item; (item = strsep(&list, ","));) {
+		if (!*item || strlen(item) > longest || count == NVME_MAX_PATHS)
+			errx(EXIT_USAGE,
+			     "--%s takes up to %d items of 1 to %zu bytes, with commas between them",
+			     name, NVME_MAX_PATHS, longest);
+		items[count++] = item;
+	}
+	return count;
+}
+
+/* A list of one serves every path. */
+static void parse_paths(struct invocation *call)
+{
+	struct nvme_params *params = &call->job.params;
+	const char *hosts[NVME_MAX_PATHS],
+		*ports[NVME_MAX_PATHS] = { NVME_PORT };
+	const char *sources[NVME_MAX_PATHS] = { "" };
+	struct address *path = params->paths;
+	const size_t counts[] = {
+		split_list("traddr", call->addresses, sizeof(path->host) - 1,
+			   hosts),
+		split_list("trsvcid", call->ports, sizeof(path->host), ports),
+		split_list("host-traddr", call->sources,
+			   sizeof(path->source) - 1, sources),
+	};
+
+	if (!counts[0])
+		errx(EXIT_USAGE, "give the target's address with -a");
+	params->path_count = MAX(counts[0], MAX(counts[1], counts[2]));
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
+		if (counts[i] > 1 && counts[i] < params->path_count)
+			errx(EXIT_USAGE,
+			     "-a, -s and -w take one item, or one for each path");
+	for (size_t i = 0; i < params->path_count; i++, path++) {
+		snprintf(path->host, sizeof(path->host), "%s",
+			 hosts[counts[0] > 1 ? i : 0]);
+		snprintf(path->port, sizeof(path->port), "%hu",
+			 (uint16_t)parse_number("trsvcid",
+						ports[counts[1] > 1 ? i : 0], 1,
+						UINT16_MAX));
+		snprintf(path->source, sizeof(path->source), "%s",
+			 sources[counts[2] > 1 ? i : 0]);
+	}
 }
 
 static const struct verb *find_verb(const char *name)
@@ -202,14 +264,13 @@ static void parse_operands(struct invocation *call, char **words)
 		errx(EXIT_USAGE, "name a file, or - to use the terminal");
 	if (*words)
 		errx(EXIT_USAGE, "unexpected argument '%s'", *words);
-	if (!call->address)
-		errx(EXIT_USAGE, "give the target's address with -a");
+	parse_paths(call);
 	if (verb->run != nvme_bench &&
 	    (job->bench_writes || call->options.is_for_bench))
-		errx(EXIT_USAGE, "--write, --time and --count are for bench");
+		errx(EXIT_USAGE,
+		     "--write, --time, --count and --random are for bench");
 	/* What discovery offers depends on who asks, and when. */
-	if ((verb->run == nvme_put || job->bench_writes) &&
-	    !job->controller.nqn)
+	if ((verb->run == nvme_put || job->bench_writes) && !*job->params.nqn)
 		errx(EXIT_USAGE,
 		     "name the subsystem to write to with -n: \"rdmastor-nvme discover\" lists them");
 	if (job->bench_writes &&
@@ -220,78 +281,29 @@ static void parse_operands(struct invocation *call, char **words)
 				verb->run == nvme_get ? job->file : NULL);
 }
 
-static bool take_id(struct host *host, const char *uuid)
-{
-	return strlen(uuid) == NVME_UUID_LEN_STRING - 1 &&
-	       !nvme_uuid_from_string(uuid, host->id);
-}
-
-static bool take_id_from_nqn(struct host *host, const char *nqn)
-{
-	const char *uuid = nqn ? strstr(nqn, "uuid:") : NULL;
-
-	return uuid && take_id(host, uuid + strlen("uuid:"));
-}
-
-/*
- * In nvme-cli's order, as reservations and access lists go by both: the
- * options, /etc/nvme, the one from the other, and then the machine's UUID.
- */
-static void name_host(struct invocation *call)
-{
-	char *file_nqn = nvmf_hostnqn_from_file(),
-	     *file_id = nvmf_hostid_from_file();
-	const char *nqn = call->host.nqn ? call->host.nqn : file_nqn;
-	const char *id = call->host_id ? call->host_id : file_id;
-	char uuid[NVME_UUID_LEN_STRING];
-
-	if (id && !take_id(&call->host, id))
-		errx(EXIT_USAGE, "%s must be a UUID, not '%s'",
-		     call->host_id ? "--hostid" : "/etc/nvme/hostid", id);
-	if (!id && !take_id_from_nqn(&call->host, nqn)) {
-		char *generated = nvmf_hostnqn_generate();
-
-		if (!take_id_from_nqn(&call->host, generated))
-			nvme_uuid_random(call->host.id);
-		free(generated);
-	}
-	nvme_uuid_to_string(call->host.id, uuid);
-	snprintf(call->host_nqn, sizeof(call->host_nqn), "%s%s",
-		 nqn ? nqn : UUID_NQN, nqn ? "" : uuid);
-	call->host.nqn = call->host_nqn;
-	free(file_nqn);
-	free(file_id);
-}
-
 int main(int argc, char **argv)
 {
 	struct invocation call = {
 		.options = DEFAULT_OPTIONS,
-		.port = "4420",
-		.job = { .controller.keep_alive = 5,
+		.job = { .params = { .keep_alive = NVME_DEFAULT_KEEP_ALIVE,
+				     .queues = 1,
+				     .hooks = &tool_hooks },
 			 .length = SIZE_UNKNOWN,
 			 .file = "-" },
 	};
-	struct controller_params *params = &call.job.controller;
-	char only_nqn[NVME_NQN_LENGTH + 1];
-	struct fabric fabric;
-	int err;
+	struct nvme_params *params = &call.job.params;
+	int err = 0;
 
 	set_up_process(argc, argv, help);
 	parse_options(&call, argc, argv);
 	parse_operands(&call, argv + optind);
-	name_host(&call);
-	tune_provider(call.job.pace.depth);
+	if (rdmastor_nvme_name_host(&params->host, call.host_nqn, call.host_id))
+		errx(EXIT_USAGE, "%s%s", call.host_id ? "--" : "",
+		     rdmastor_error());
 
-	params->fabric = &fabric;
-	params->host = &call.host;
-	err = fabric_open(&fabric, call.address, call.port);
-	if (!err && !params->nqn && call.verb->run != nvme_list_subsystems) {
-		err = discover_only_subsystem(params, only_nqn);
-		params->nqn = only_nqn;
-	}
+	if (!*params->nqn && call.verb->run != nvme_list_subsystems)
+		err = nvme_choose_subsystem(params);
 	if (!err)
 		err = call.verb->run(&call.job);
-	fabric_close(&fabric);
 	return conclude(err, call.job.json);
 }

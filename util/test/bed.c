@@ -14,7 +14,7 @@
 #endif
 
 int fsync_error;
-unsigned int warnings;
+_Atomic unsigned int warnings;
 
 static char folder[PATH_MAX];
 static struct {
@@ -96,7 +96,7 @@ int tidily(int result)
 {
 	glob_t drafts;
 
-	cr_assert(!wire.links && !pool.mappings && !pool.pages,
+	cr_assert(!wire.links && !wire.fabrics && !pool.mappings && !pool.pages,
 		  "%u links, %zu mappings and %zu pages are left", wire.links,
 		  pool.mappings, pool.pages);
 	cr_assert_eq(glob(".rdmastor*", 0, NULL, &drafts), GLOB_NOMATCH);

@@ -27,7 +27,7 @@
 /* What fsync() fails with, or 0. It never goes to the disk. */
 extern int fsync_error;
 /* Calls of warnx(). */
-extern unsigned int warnings;
+extern _Atomic unsigned int warnings;
 
 void bed_open(void);
 void bed_close(void);

@@ -35,7 +35,7 @@ static void damage(void *bytes, size_t *len)
 		*len = pick(*len);
 		break;
 	case 1:
-		*len += 1 + pick(2 * LINK_MESSAGE_SIZE);
+		*len += 1 + pick(2 * LINK_MAX_REPLY);
 		break;
 	case 2:
 	case 3:

@@ -5,15 +5,23 @@
 
 struct nfs_job nfs_job;
 struct nfs_params nfs_params;
+unsigned int served_versions = NFS_V3;
 
 void reset_nfs(uint64_t seed)
 {
 	nfsd_reset(seed);
-	nfs_params = (struct nfs_params){ TIMEOUT, geteuid(), getegid(),
-					  0,	   SIZE_MAX,  SIZE_MAX };
+	nfsd.versions = served_versions;
+	nfs_params = (struct nfs_params){ .versions = NFS_V3 | NFS_V4,
+					  .timeout = TIMEOUT,
+					  .uid = geteuid(),
+					  .gid = getegid(),
+					  .max_read = UINT32_MAX,
+					  .max_write = UINT32_MAX,
+					  .hooks = &tool_hooks };
 	nfs_job = (struct nfs_job){ .remote = REMOTE,
 				    .local = LOCAL,
-				    .pace = { 16 * KIB, 4 } };
+				    .pace = { 16 * KIB, 4 },
+				    .umask = 022 };
 }
 
 void set_up_nfs(void)
@@ -24,10 +32,14 @@ void set_up_nfs(void)
 
 int run_nfs(int (*command)(struct nfs *nfs, const struct nfs_job *job))
 {
-	struct nfs *nfs = nfs_connect(&fake_fabric, &nfs_params);
-	int err = nfs ? command(nfs, &nfs_job) : -1;
+	struct nfs *nfs;
+	int err;
 
-	nfs_disconnect(nfs);
+	nfs_params.depth = nfs_job.pace.depth;
+	err = rdmastor_nfs_connect(&nfs_params, &nfs) ?
+		      fail("%s", rdmastor_error()) :
+		      command(nfs, &nfs_job);
+	rdmastor_nfs_disconnect(nfs);
 	return tidily(err);
 }
 

@@ -12,6 +12,24 @@
 extern struct nfs_job nfs_job;
 extern struct nfs_params nfs_params;
 
+/* What reset_nfs() makes the server offer. At first it is NFS 3 alone. */
+extern unsigned int served_versions;
+
+/* A test that runs against NFS 3, and again against a server with only 4.1. */
+#define TestVersions(suite, name)           \
+	static void name(void);             \
+	Test(suite, name##_in_3)            \
+	{                                   \
+		name();                     \
+	}                                   \
+	Test(suite, name##_in_4)            \
+	{                                   \
+		served_versions = NFS_V4_1; \
+		reset_nfs(1);               \
+		name();                     \
+	}                                   \
+	static void name(void)
+
 void reset_nfs(uint64_t seed);
 void set_up_nfs(void);
 int run_nfs(int (*command)(struct nfs *nfs, const struct nfs_job *job));

@@ -68,7 +68,7 @@ Test(nfs_damage, names_what_is_wrong_with_a_reply)
 	}
 }
 
-Test(nfs_damage, refuses_a_repeated_reply)
+TestVersions(nfs_damage, refuses_a_repeated_reply)
 {
 	nfs_job.pace.depth = 1;
 	script(NFS_READ, 1, 1, ANSWER_TWICE);
@@ -86,7 +86,7 @@ static void cut(void *bytes, size_t *len)
 	}
 }
 
-Test(nfs_damage, notices_a_reply_that_is_cut_anywhere)
+TestVersions(nfs_damage, notices_a_reply_that_is_cut_anywhere)
 {
 	static const unsigned int procedures[] = {
 		NFS_GETATTR, NFS_LOOKUP, NFS_ACCESS, NFS_FSINFO,
@@ -109,10 +109,10 @@ Test(nfs_damage, notices_a_reply_that_is_cut_anywhere)
 static void inflate(void *bytes, size_t *len)
 {
 	if (wire.operation == NFS_READ)
-		*len = LINK_MESSAGE_SIZE + 4;
+		*len = LINK_MAX_REPLY + 4;
 }
 
-Test(nfs_damage, gives_up_on_replies_that_are_too_long)
+TestVersions(nfs_damage, gives_up_on_replies_that_are_too_long)
 {
 	wire.tamper = inflate;
 	assert_fails(get(100), "no answer");
@@ -153,22 +153,22 @@ static int list_trial(unsigned int seed)
 	return err;
 }
 
-Test(nfs_damage, mutated_download)
+TestVersions(nfs_damage, mutated_download)
 {
 	mutate(reset_nfs, download_trial);
 }
 
-Test(nfs_damage, mutated_upload)
+TestVersions(nfs_damage, mutated_upload)
 {
 	mutate(reset_nfs, upload_trial);
 }
 
-Test(nfs_damage, mutated_creation)
+TestVersions(nfs_damage, mutated_creation)
 {
 	mutate(reset_nfs, creation_trial);
 }
 
-Test(nfs_damage, mutated_listing)
+TestVersions(nfs_damage, mutated_listing)
 {
 	mutate(reset_nfs, list_trial);
 }

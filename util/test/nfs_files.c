@@ -7,11 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "nfs/walk.h"
+#include "nfs/remote.h"
 #include "test/nfs_client.h"
-
-#define NFS_PERM 1
-#define NFS_NOSPC 28
 
 SUITE(nfs_files, set_up_nfs);
 
@@ -36,14 +33,14 @@ Test(nfs_files, removes_the_draft_whichever_call_is_refused)
 	}
 }
 
-Test(nfs_files, an_interrupted_upload_publishes_nothing)
+TestVersions(nfs_files, an_interrupted_upload_publishes_nothing)
 {
 	script(NFS_COMMIT, 1, 1, INTERRUPT);
 	assert_fails(put(100000), "interrupted");
 	cr_assert(!nfsd_draft() && !wire.seen[NFS_RENAME]);
 }
 
-Test(nfs_files, an_interrupted_download_publishes_nothing)
+TestVersions(nfs_files, an_interrupted_download_publishes_nothing)
 {
 	/* The last call of all. */
 	script(NFS_GETATTR, 2, 2, INTERRUPT);
@@ -70,7 +67,7 @@ Test(nfs_files, a_download_fails_if_the_disk_has_lost_it)
 	assert_works(get(100));
 }
 
-Test(nfs_files, respects_and_keeps_the_mode_of_the_old_file)
+TestVersions(nfs_files, respects_and_keeps_the_mode_of_the_old_file)
 {
 	struct node *old = nfsd_add(REMOTE, NFS_FILE, "", 0);
 
@@ -88,7 +85,7 @@ static void watch_draft(void)
 }
 
 /* Its ACL, extended attributes and other names all belong to the inode. */
-Test(nfs_files, an_overwrite_keeps_the_inode)
+TestVersions(nfs_files, an_overwrite_keeps_the_inode)
 {
 	static const size_t sizes[] = { 100000, 200001, 70000, 0, 5 };
 	const struct node *old = nfsd_add(REMOTE, NFS_FILE, "", 0);
@@ -111,7 +108,7 @@ Test(nfs_files, an_overwrite_keeps_the_inode)
 }
 
 /* The draft takes 7 WRITEs, the file's growth 7, and its old bytes one. */
-Test(nfs_files, a_file_that_cannot_grow_stays_as_it_was)
+TestVersions(nfs_files, a_file_that_cannot_grow_stays_as_it_was)
 {
 	for (unsigned int nth = 8; nth <= 14; nth++) {
 		reset_nfs(nth);
@@ -123,7 +120,7 @@ Test(nfs_files, a_file_that_cannot_grow_stays_as_it_was)
 	}
 }
 
-Test(nfs_files, a_failed_overwrite_keeps_the_draft_and_names_it)
+TestVersions(nfs_files, a_failed_overwrite_keeps_the_draft_and_names_it)
 {
 	script(NFS_WRITE, 15, 15, NFS_NOSPC);
 	assert_fails(put(100000), "the whole copy is in " EXPORT "/.rdmastor-");
@@ -132,7 +129,7 @@ Test(nfs_files, a_failed_overwrite_keeps_the_draft_and_names_it)
 	assert_fails(put(5), "the whole copy is in " EXPORT "/.rdmastor-");
 }
 
-Test(nfs_files, an_interrupt_waits_for_an_overwrite_to_end)
+TestVersions(nfs_files, an_interrupt_waits_for_an_overwrite_to_end)
 {
 	script(NFS_WRITE, 9, 9, INTERRUPT);
 	assert_works(put(100000));
@@ -141,7 +138,7 @@ Test(nfs_files, an_interrupt_waits_for_an_overwrite_to_end)
 
 static void move_remote_aside(void)
 {
-	if (wire.operation == NFS_COMMIT && wire.seen[NFS_COMMIT] == 1)
+	if (wire.operation == NFS_WRITE && wire.seen[NFS_WRITE] == 1)
 		memcpy(nfsd_find(REMOTE)->path, REMOTE ".old",
 		       sizeof(REMOTE ".old"));
 }
@@ -152,7 +149,7 @@ static void move_local_aside(void)
 		cr_assert(!rename("folder/file", "folder/file.old"));
 }
 
-Test(nfs_files, spares_a_target_that_was_renamed_during_the_copy)
+TestVersions(nfs_files, spares_a_target_that_was_renamed_during_the_copy)
 {
 	nfsd_add(REMOTE, NFS_FILE, "old", 3);
 	write_file(LOCAL, "new", 3);
@@ -179,7 +176,7 @@ static void interrupt_rename(void)
 		raise(SIGINT);
 }
 
-Test(nfs_files, an_interrupt_waits_for_the_rename)
+TestVersions(nfs_files, an_interrupt_waits_for_the_rename)
 {
 	nfsd.prepare = interrupt_rename;
 	script(NFS_RENAME, 1, 1, LOSE_REPLY);
@@ -195,13 +192,13 @@ static void forbid_growth(void)
 		cr_assert(!setrlimit(RLIMIT_FSIZE, &limit));
 }
 
-Test(nfs_files, a_local_file_that_cannot_grow_stays_as_it_was)
+TestVersions(nfs_files, a_local_file_that_cannot_grow_stays_as_it_was)
 {
 	nfsd.prepare = forbid_growth;
 	assert_fails(get(100000), "File too large");
 }
 
-Test(nfs_files, a_failed_local_overwrite_keeps_the_draft_and_names_it)
+TestVersions(nfs_files, a_failed_local_overwrite_keeps_the_draft_and_names_it)
 {
 	cr_assert(!mkdir("folder", 0700));
 	write_file("folder/file", sample(MIB) + 1, 200000);
@@ -214,17 +211,15 @@ Test(nfs_files, a_failed_local_overwrite_keeps_the_draft_and_names_it)
 			     100000));
 }
 
-Test(nfs_files, a_new_file_is_no_more_open_than_its_folder_wants)
+TestVersions(nfs_files, a_new_file_is_no_more_open_than_its_folder_wants)
 {
-	umask(022);
 	nfsd.denied_mode = S_IRWXO;
 	assert_works(put_new(100));
 	cr_assert_eq(nfsd_find(REMOTE)->mode, 0640);
 }
 
-Test(nfs_files, writes_nothing_to_a_draft_that_is_too_open)
+TestVersions(nfs_files, writes_nothing_to_a_draft_that_is_too_open)
 {
-	umask(022);
 	nfsd.added_mode = 0666;
 	assert_works(put_new(100));
 	cr_assert_eq(nfsd_find(REMOTE)->mode, 0644);
@@ -240,7 +235,7 @@ Test(nfs_files, writes_nothing_to_a_draft_that_is_too_open)
 	assert_works(put_new(100));
 }
 
-Test(nfs_files, says_how_much_of_a_failed_download_was_passed_on)
+TestVersions(nfs_files, says_how_much_of_a_failed_download_was_passed_on)
 {
 	nfsd_add(REMOTE, NFS_FILE, sample(100000), 100000);
 	nfs_job.local = "-";
@@ -290,9 +285,8 @@ Test(nfs_files, another_signal_fails_nothing)
 	cr_assert(after.sa_flags & SA_RESTART);
 }
 
-Test(nfs_files, a_new_file_is_no_more_open_than_a_special_source)
+TestVersions(nfs_files, a_new_file_is_no_more_open_than_a_special_source)
 {
-	umask(022);
 	cr_assert(!mkfifo("fifo", 0600));
 	nfs_job.local = "fifo";
 	if (!fork())
@@ -309,14 +303,14 @@ Test(nfs_files, a_new_file_is_no_more_open_than_a_special_source)
 static int print_place(struct nfs *nfs, const struct nfs_job *job)
 {
 	struct place place;
-	int err = walk(nfs, job->remote, &place);
+	int err = walk(nfs, job->remote, true, &place);
 
 	if (!err)
 		fputs(place.path, stdout);
 	return err;
 }
 
-Test(nfs_files, resolves_paths_as_the_kernel_does)
+TestVersions(nfs_files, resolves_paths_as_the_kernel_does)
 {
 	static const char *const paths[][2] = {
 		{ EXPORT "/l/../w", EXPORT "/p/w" },
@@ -333,7 +327,7 @@ Test(nfs_files, resolves_paths_as_the_kernel_does)
 		{ EXPORT "/w/../w", "Not a directory" },
 		{ EXPORT "/w/.", "Not a directory" },
 		{ EXPORT "/slash", "Not a directory" },
-		{ "/unknown/.." EXPORT "/w", "no such export" },
+		{ "/unknown/.." EXPORT "/w", "o such " },
 	};
 
 	nfsd_add(EXPORT "/p", NFS_DIRECTORY, "", 0);
@@ -356,7 +350,7 @@ Test(nfs_files, resolves_paths_as_the_kernel_does)
 	}
 }
 
-Test(nfs_files, follows_no_link_that_a_stranger_left_in_a_public_folder)
+TestVersions(nfs_files, follows_no_link_that_a_stranger_left_in_a_public_folder)
 {
 	add_link(EXPORT "/link", "file");
 	nfsd_find(EXPORT "/link")->uid = geteuid() + 1;
@@ -368,7 +362,7 @@ Test(nfs_files, follows_no_link_that_a_stranger_left_in_a_public_folder)
 	assert_works(put(100));
 }
 
-Test(nfs_files, follows_symbolic_links_but_not_for_ever)
+TestVersions(nfs_files, follows_symbolic_links_but_not_for_ever)
 {
 	nfsd_add(EXPORT "/folder", NFS_DIRECTORY, "", 0);
 	add_link(EXPORT "/folder/up", "../absolute");
@@ -383,7 +377,7 @@ Test(nfs_files, follows_symbolic_links_but_not_for_ever)
 	assert_fails(get(100), "Not a directory");
 }
 
-Test(nfs_files, an_empty_link_leads_nowhere)
+TestVersions(nfs_files, an_empty_link_leads_nowhere)
 {
 	add_link(EXPORT "/empty", "");
 	nfs_job.remote = EXPORT "/empty/file";
@@ -393,10 +387,10 @@ Test(nfs_files, an_empty_link_leads_nowhere)
 static int walk_to_export(struct nfs *nfs, const struct nfs_job *job)
 {
 	struct place place;
-	int err = walk(nfs, EXPORT "/top", &place);
+	int err = walk(nfs, EXPORT "/top", true, &place);
 
 	cr_assert_str_eq(place.path, EXPORT);
-	cr_assert_eq(place.folder.len, 0);
+	cr_assert(place.is_top);
 	return err;
 }
 
@@ -406,7 +400,7 @@ Test(nfs_files, keeps_no_folder_from_before_a_link)
 	assert_works(run_nfs(walk_to_export));
 }
 
-Test(nfs_files, lists_across_replies_but_not_in_circles)
+TestVersions(nfs_files, lists_across_replies_but_not_in_circles)
 {
 	char path[] = EXPORT "/?";
 

@@ -6,7 +6,7 @@
 
 SUITE(nfs_recovery, set_up_nfs);
 
-Test(nfs_recovery, writes_again_when_the_verifier_changes)
+TestVersions(nfs_recovery, writes_again_when_the_verifier_changes)
 {
 	static const struct {
 		unsigned int operation, nth;
@@ -27,7 +27,7 @@ Test(nfs_recovery, writes_again_when_the_verifier_changes)
 	}
 }
 
-Test(nfs_recovery, rewrites_a_pipe_only_from_its_last_commit)
+TestVersions(nfs_recovery, rewrites_a_pipe_only_from_its_last_commit)
 {
 	nfs_job.local = "-";
 	nfs_job.pace.block = MIB;
@@ -36,13 +36,13 @@ Test(nfs_recovery, rewrites_a_pipe_only_from_its_last_commit)
 	cr_assert_eq(nfsd.bytes_written, 64 * MIB + 2 * SIZE);
 }
 
-Test(nfs_recovery, gives_up_on_a_server_that_keeps_losing_writes)
+TestVersions(nfs_recovery, gives_up_on_a_server_that_keeps_losing_writes)
 {
 	script(NFS_COMMIT, 1, ALWAYS, FORGET);
 	assert_fails(put(SIZE), "keeps losing");
 }
 
-Test(nfs_recovery, survives_a_mishap_at_each_procedure)
+TestVersions(nfs_recovery, survives_a_mishap_at_each_procedure)
 {
 	static const int effects[] = { LOSE_REQUEST, LOSE_REPLY, RESTART,
 				       IGNORE, NFS_JUKEBOX };
@@ -76,7 +76,7 @@ Test(nfs_recovery, resends_a_full_window_once_the_server_is_back)
 	cr_assert_eq(wire.seen[NFS_READ], howmany(SIZE, 512) + 1);
 }
 
-Test(nfs_recovery, gives_up_on_a_server_that_stays_away)
+TestVersions(nfs_recovery, gives_up_on_a_server_that_stays_away)
 {
 	script(NFS_WRITE, 3, 3, RESTART);
 	script(CONNECT, 2, ALWAYS, FI_ECONNREFUSED);
@@ -85,7 +85,7 @@ Test(nfs_recovery, gives_up_on_a_server_that_stays_away)
 	assert_fails(get(SIZE), "cannot reach");
 }
 
-Test(nfs_recovery, gives_up_on_a_server_that_always_says_later)
+TestVersions(nfs_recovery, gives_up_on_a_server_that_always_says_later)
 {
 	script(NFS_READ, 3, ALWAYS, NFS_JUKEBOX);
 	assert_fails(get(SIZE), "try later");
@@ -101,7 +101,7 @@ static void lower_inline_limit(void)
 
 Test(nfs_recovery, says_so_if_a_call_is_too_long_for_the_new_connection)
 {
-	nfs_job.map = NFS_MAP_CHUNKS;
+	nfs_params.map = NFS_MAP_CHUNKS;
 	nfs_job.pace.block = MIB;
 	nfsd.prepare = lower_inline_limit;
 	script(NFS_WRITE, 1, 1, LOSE_REQUEST);
@@ -124,11 +124,11 @@ Test(nfs_recovery, remembers_a_resend_across_jukebox)
 
 static void add_rival(void)
 {
-	if (wire.operation == NFS_COMMIT)
+	if (wire.operation == NFS_WRITE)
 		nfsd_add(REMOTE, NFS_FILE, OLD_TEXT, strlen(OLD_TEXT));
 }
 
-Test(nfs_recovery, does_not_take_the_old_file_for_a_renamed_draft)
+TestVersions(nfs_recovery, does_not_take_the_old_file_for_a_renamed_draft)
 {
 	script(NFS_RENAME, 1, 1, LOSE_REQUEST);
 	script(NFS_RENAME, 2, 2, NFS_NOENT);
@@ -137,7 +137,7 @@ Test(nfs_recovery, does_not_take_the_old_file_for_a_renamed_draft)
 	assert_fails(run_nfs(nfs_put), "No such file");
 }
 
-Test(nfs_recovery, survives_lost_writes_anywhere_in_an_overwrite)
+TestVersions(nfs_recovery, survives_lost_writes_anywhere_in_an_overwrite)
 {
 	unsigned int writes;
 
@@ -151,7 +151,7 @@ Test(nfs_recovery, survives_lost_writes_anywhere_in_an_overwrite)
 	}
 }
 
-Test(nfs_recovery, waits_for_a_slow_call_and_does_not_repeat_it)
+TestVersions(nfs_recovery, waits_for_a_slow_call_and_does_not_repeat_it)
 {
 	script(NFS_COMMIT, 1, ALWAYS, DAWDLE);
 	script(NFS_RENAME, 1, ALWAYS, DAWDLE);
@@ -160,7 +160,7 @@ Test(nfs_recovery, waits_for_a_slow_call_and_does_not_repeat_it)
 }
 
 /* Linux drops the repeat of a call that it is still carrying out. */
-Test(nfs_recovery, gives_a_repeated_call_its_own_time)
+TestVersions(nfs_recovery, gives_a_repeated_call_its_own_time)
 {
 	script(NFS_RENAME, 1, 1, LOSE_REPLY);
 	script(NFS_RENAME, 2, 2, IGNORE);
@@ -168,13 +168,13 @@ Test(nfs_recovery, gives_a_repeated_call_its_own_time)
 	assert_works(put_new(SIZE));
 }
 
-Test(nfs_recovery, says_that_an_unanswered_rename_may_have_worked)
+TestVersions(nfs_recovery, says_that_an_unanswered_rename_may_have_worked)
 {
 	script(NFS_RENAME, 1, ALWAYS, IGNORE);
 	assert_fails(put_new(SIZE), REMOTE " may have been made");
 }
 
-Test(nfs_recovery, gives_up_in_time_on_a_server_that_falls_silent)
+TestVersions(nfs_recovery, gives_up_in_time_on_a_server_that_falls_silent)
 {
 	script(NFS_READ, 1, 1, IGNORE);
 	script(CONNECT, 2, ALWAYS, FI_ETIMEDOUT);

@@ -6,13 +6,13 @@
 
 SUITE(nfs_transfers, set_up_nfs);
 
-Test(nfs_transfers, copies_odd_sizes_in_each_way)
+TestVersions(nfs_transfers, copies_odd_sizes_in_each_way)
 {
 	static const size_t sizes[] = { 0, 1, 4097, 16 * KIB, 200003 };
 
 	for (enum nfs_map map = 0; map <= NFS_MAP_FMR; map++) {
 		reset_nfs(map);
-		nfs_job.map = map;
+		nfs_params.map = map;
 		pool.longest_list = 0;
 		for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
 			assert_works(get(sizes[i]));
@@ -22,11 +22,11 @@ Test(nfs_transfers, copies_odd_sizes_in_each_way)
 	}
 }
 
-Test(nfs_transfers, asks_again_for_the_rest_of_short_reads_and_writes)
+TestVersions(nfs_transfers, asks_again_for_the_rest_of_short_reads_and_writes)
 {
 	for (enum nfs_map map = 0; map <= NFS_MAP_FMR; map++) {
 		reset_nfs(map);
-		nfs_job.map = map;
+		nfs_params.map = map;
 		nfsd.short_count = 5000;
 		assert_works(get(100001));
 		assert_works(put_new(100001));
@@ -34,10 +34,10 @@ Test(nfs_transfers, asks_again_for_the_rest_of_short_reads_and_writes)
 	}
 }
 
-Test(nfs_transfers, keeps_to_the_largest_request_of_the_server)
+TestVersions(nfs_transfers, keeps_to_the_largest_request_of_the_server)
 {
 	nfs_job.pace.block = BUFFER_MAX_SIZE;
-	nfs_job.map = NFS_MAP_FMR;
+	nfs_params.map = NFS_MAP_FMR;
 	assert_works(get(2 * MIB + 1));
 	assert_works(put_new(2 * MIB + 1));
 	cr_assert(wire.seen[NFS_READ] == 3 && wire.seen[NFS_WRITE] == 3);
@@ -59,7 +59,7 @@ Test(nfs_transfers, fills_chunk_lists_up_to_the_inline_limit)
 		for (enum nfs_map map = 0; map < NFS_MAP_FMR; map++) {
 			reset_nfs(1);
 			nfsd.inline_limit = limit;
-			nfs_job.map = map;
+			nfs_params.map = map;
 			nfs_job.pace.block = MIB;
 			assert_works(get(MIB + 1));
 			assert_works(put(MIB + 1));
@@ -68,7 +68,7 @@ Test(nfs_transfers, fills_chunk_lists_up_to_the_inline_limit)
 	}
 }
 
-Test(nfs_transfers, sends_no_longer_a_list_than_linux_unless_told_to)
+TestVersions(nfs_transfers, sends_no_longer_a_list_than_linux_unless_told_to)
 {
 	for (size_t pages = 16; pages <= 17; pages++) {
 		nfs_job.pace.block = pages * (size_t)getpagesize();
@@ -78,13 +78,13 @@ Test(nfs_transfers, sends_no_longer_a_list_than_linux_unless_told_to)
 	cr_assert_eq(pool.longest_list, 16);
 }
 
-Test(nfs_transfers, shortens_its_lists_for_a_server_that_refuses_them)
+TestVersions(nfs_transfers, shortens_its_lists_for_a_server_that_refuses_them)
 {
 	for (size_t most = 1; most < 8; most += 2) {
 		for (enum nfs_map map = 0; map < NFS_MAP_FMR; map++) {
 			reset_nfs(most);
 			nfsd.max_segments = most;
-			nfs_job.map = map;
+			nfs_params.map = map;
 			nfs_job.pace.block = 16 * (size_t)getpagesize();
 			assert_works(get(MIB + 1));
 			assert_works(put(MIB + 1));
@@ -108,7 +108,7 @@ static void vary_grant(void)
 }
 
 /* The wire asserts that no request goes beyond the latest grant. */
-Test(nfs_transfers, follows_a_grant_that_shrinks_and_grows)
+TestVersions(nfs_transfers, follows_a_grant_that_shrinks_and_grows)
 {
 	nfs_job.pace = (struct pace){ 512, MAX_DEPTH };
 	nfsd.prepare = vary_grant;
@@ -119,7 +119,7 @@ Test(nfs_transfers, follows_a_grant_that_shrinks_and_grows)
 	cr_assert_eq(wire.seen[CONNECT], 1);
 }
 
-Test(nfs_transfers, waits_while_the_pool_is_exhausted)
+TestVersions(nfs_transfers, waits_while_the_pool_is_exhausted)
 {
 	pool.limit = 2;
 	assert_works(get(200000));
@@ -129,7 +129,7 @@ Test(nfs_transfers, waits_while_the_pool_is_exhausted)
 
 static void touch_file(void)
 {
-	nfsd.nodes[nfsd.node_count - 1].mtime = wire.seen[NFS_READ];
+	nfsd.nodes[nfsd.node_count - 1].mtime.tv_sec = wire.seen[NFS_READ];
 }
 
 static void shrink_file(void)
@@ -144,7 +144,7 @@ static void grow_local_file(void)
 		cr_assert(!truncate(LOCAL, 200000));
 }
 
-Test(nfs_transfers, bench_says_all_that_it_writes)
+TestVersions(nfs_transfers, bench_says_all_that_it_writes)
 {
 	const char *json;
 
@@ -158,7 +158,7 @@ Test(nfs_transfers, bench_says_all_that_it_writes)
 		  strstr(json, "\"filled_bytes\": 32768 "));
 }
 
-Test(nfs_transfers, fails_if_the_source_changes)
+TestVersions(nfs_transfers, fails_if_the_source_changes)
 {
 	nfsd.prepare = touch_file;
 	assert_fails(get(100000), "changed during the copy");

@@ -5,12 +5,15 @@ struct nvme_job nvme_job;
 
 void reset_nvme(uint64_t seed)
 {
-	static const struct host host = { .nqn = "nqn.host" };
-
 	nvmet_reset(seed);
 	nvme_job = (struct nvme_job){
-		.controller = { &fake_fabric, &host, "nqn.disk", TIMEOUT,
-				KEEP_ALIVE },
+		.params = { .path_count = 1,
+			    .nqn = "nqn.disk",
+			    .host.nqn = "nqn.host",
+			    .timeout = TIMEOUT,
+			    .keep_alive = KEEP_ALIVE,
+			    .queues = 1,
+			    .hooks = &tool_hooks },
 		.length = SIZE_UNKNOWN,
 		.file = LOCAL,
 		.pace = { 16 * KIB, 4 },

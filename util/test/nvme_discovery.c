@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Discovery logs that are long, changing or damaged. */
-#include "nvmf/discovery.h"
 #include "test/mutate.h"
 #include "test/nvme_client.h"
 
@@ -8,11 +7,9 @@
 
 SUITE(nvme_discovery, set_up_nvme);
 
-static char nqn[NVME_NQN_LENGTH + 1];
-
 static int choose(void)
 {
-	return tidily(discover_only_subsystem(&nvme_job.controller, nqn));
+	return tidily(nvme_choose_subsystem(&nvme_job.params));
 }
 
 static void announce(const char *name)
@@ -30,7 +27,7 @@ Test(nvme_discovery, chooses_a_subsystem_only_if_there_is_one)
 	announce("one");
 	announce("one  ");
 	assert_works(choose());
-	cr_assert_str_eq(nqn, "one");
+	cr_assert_str_eq(nvme_job.params.nqn, "one");
 	announce("two");
 	assert_fails(choose(), "such as one and two");
 }

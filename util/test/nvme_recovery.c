@@ -38,18 +38,28 @@ Test(nvme_recovery, waits_for_the_target_but_not_for_ever)
 	assert_fails(write_disk(0, DISK_SIZE), "Connection refused");
 }
 
+static void fail_every_other_flush(void)
+{
+	if (wire.operation == nvme_cmd_flush && wire.seen[nvme_cmd_flush] % 2)
+		wire_break();
+}
+
 Test(nvme_recovery, gives_up_if_a_command_always_breaks_the_connection)
 {
 	script(nvme_cmd_read, 5, ALWAYS, LOSE_REQUEST);
 	assert_fails(read_disk(0, DISK_SIZE), "lost the connection");
 	script(nvme_cmd_flush, 1, ALWAYS, LOSE_REPLY);
+	assert_fails(write_disk(0, DISK_SIZE),
+		     "cannot flush: lost the connection");
+	reset_nvme(1);
+	nvmet.prepare = fail_every_other_flush;
 	assert_fails(write_disk(0, DISK_SIZE), "keeps losing");
 }
 
 static void change_uuid(void)
 {
 	if (wire.seen[nvme_cmd_write])
-		nvmet.uuid = 2;
+		nvmet.uuid[0] = 2;
 }
 
 Test(nvme_recovery, writes_nothing_to_another_namespace)
@@ -110,7 +120,7 @@ Test(nvme_recovery, repeats_no_write_that_the_old_controller_may_carry_out)
 	}
 
 	reset_nvme(1);
-	nvme_job.controller.keep_alive = 0;
+	nvme_job.params.keep_alive = 0;
 	script(nvme_cmd_write, 1, 1, LOSE_REPLY);
 	assert_fails(write_disk(0, DISK_SIZE), "at any time");
 	cr_assert_eq(wire.seen[nvme_cmd_write], 1);
@@ -132,7 +142,8 @@ Test(nvme_recovery, repeats_a_read_at_once)
 Test(nvme_recovery, waits_for_a_slow_command_while_the_controller_lives)
 {
 	script(nvme_cmd_flush, 1, ALWAYS, DAWDLE);
-	script(nvme_cmd_write, 3, 4, DAWDLE);
+	script(nvme_cmd_write, 1, 1, DAWDLE);
+	script(nvme_cmd_write, 16, 16, DAWDLE);
 	assert_works(write_disk(0, DISK_SIZE));
 	cr_assert_eq(wire.seen[CONNECT], 2);
 }

@@ -3,11 +3,11 @@
 
 #include <stdio.h>
 
-#include "nvmf/keepalive.h"
-
 #define MAX_ENTRIES 15
 #define CONTROLLER_ID 7
 #define CQT_AT 386
+#define ANA_GROUP 2
+#define IN_CAPSULE 1
 
 struct capsule {
 	uint8_t opcode, flags;
@@ -21,6 +21,9 @@ struct capsule {
 struct task {
 	uint32_t nsid, words[6];
 	struct fi_rma_iov data;
+	/* NULL unless the data is there. */
+	const void *in_capsule;
+	unsigned int path, queue;
 	uint64_t result;
 };
 
@@ -42,6 +45,12 @@ static int give(const struct task *task, void *bytes, size_t len)
 	return 0;
 }
 
+static const void *take(const struct task *task)
+{
+	return task->in_capsule ? task->in_capsule :
+				  reach(&task->data, FI_REMOTE_READ);
+}
+
 static int serve_identify(const struct task *task)
 {
 	union {
@@ -57,6 +66,11 @@ static int serve_identify(const struct task *task)
 		said.controller.maxcmd = htole16(nvmet.maxcmd);
 		said.controller.ctratt = htole32(nvmet.ctratt);
 		said.controller.kas = htole16(nvmet.kas);
+		said.controller.cmic = NVME_CTRL_CMIC_MULTI_ANA_REPORTING;
+		said.controller.nanagrpid = htole32(ANA_GROUP);
+		said.controller.oncs = htole16(NVME_CTRL_ONCS_DSM);
+		said.controller.sgls = htole32(NVME_CTRL_SGLS_OFFSET);
+		said.controller.ioccsz = htole32(4 + nvmet.capsule_room / 16);
 		said.names[CQT_AT] = (uint8_t)nvmet.cqt;
 		said.names[CQT_AT + 1] = (uint8_t)(nvmet.cqt >> 8);
 	} else if (task->words[0] == NVME_IDENTIFY_CNS_NS_ACTIVE_LIST) {
@@ -66,14 +80,30 @@ static int serve_identify(const struct task *task)
 		return NVME_SC_INVALID_NS;
 	} else if (task->words[0] == NVME_IDENTIFY_CNS_NS) {
 		said.space.nsze = htole64(DISK_SIZE / BLOCK);
+		said.space.anagrpid = htole32(ANA_GROUP);
 		said.space.nsattr = nvmet.is_read_only;
 		said.space.lbaf[0].ds = __builtin_ctz(BLOCK);
 	} else {
 		said.names[0] = NVME_NIDT_UUID;
 		said.names[1] = 16;
-		said.names[4] = nvmet.uuid;
+		said.names[4] = nvmet.uuid[task->path];
 	}
 	return give(task, &said, sizeof(said));
+}
+
+static int serve_ana_log(const struct task *task)
+{
+	/* The head has 16 bytes, and a group 32. */
+	uint8_t log[16 + 2 * 32] = {
+		[8] = 2,
+		[16] = 1,
+		[32] = NVME_ANA_STATE_INACCESSIBLE,
+		[48] = ANA_GROUP,
+		[64] = nvmet.ana_state[task->path],
+	};
+
+	return task->data.len == sizeof(log) ? give(task, log, sizeof(log)) :
+					       NVME_SC_INVALID_FIELD;
 }
 
 static int serve_log(const struct task *task)
@@ -83,6 +113,8 @@ static int serve_log(const struct task *task)
 	uint32_t piece[KIB];
 
 	cr_assert_leq(len, sizeof(piece));
+	if ((uint8_t)task->words[0] == NVME_LOG_LID_ANA)
+		return serve_ana_log(task);
 	if (offset + len > sizeof(discovery_log))
 		return NVME_SC_INVALID_FIELD;
 	memcpy(piece, (char *)&discovery_log + offset, len);
@@ -106,7 +138,7 @@ static int serve_fabrics(struct task *task)
 
 static int serve_transfer(const struct task *task, bool writes)
 {
-	const size_t len = (task->words[2] + 1) * BLOCK;
+	const size_t len = ((size_t)(uint16_t)task->words[2] + 1) * BLOCK;
 	const size_t offset = (size_t)task->words[0] * BLOCK;
 
 	if (task->words[1] || offset + len > DISK_SIZE)
@@ -116,12 +148,28 @@ static int serve_transfer(const struct task *task, bool writes)
 	if (nvmet.mdts && len > 4 * KIB << MIN(nvmet.mdts, 16))
 		return NVME_SC_INVALID_FIELD;
 	nvmet.longest_transfer = MAX(nvmet.longest_transfer, len);
+	nvmet.by_path[task->path]++;
+	nvmet.by_queue[task->queue]++;
 	if (writes)
-		memcpy(nvmet.cache + offset, reach(&task->data, FI_REMOTE_READ),
-		       len);
+		memcpy(nvmet.cache + offset, take(task), len);
 	else
 		memcpy(reach(&task->data, FI_REMOTE_WRITE),
 		       nvmet.cache + offset, len);
+	if (writes && task->words[2] >> 16 & NVME_IO_FUA)
+		memcpy(nvmet.disk + offset, nvmet.cache + offset, len);
+	return 0;
+}
+
+static int serve_discard(const struct task *task)
+{
+	struct nvme_dsm_range range;
+
+	cr_assert(!task->words[0] && task->words[1] == NVME_DSMGMT_AD);
+	memcpy(&range, take(task), sizeof(range));
+	if (le64toh(range.slba) + le32toh(range.nlb) > DISK_SIZE / BLOCK)
+		return NVME_SC_LBA_RANGE;
+	memset(nvmet.cache + le64toh(range.slba) * BLOCK, 0,
+	       le32toh(range.nlb) * BLOCK);
 	return 0;
 }
 
@@ -135,7 +183,11 @@ static int serve_operation(struct task *task, unsigned int operation)
 		return serve_identify(task);
 	case ADMIN + nvme_admin_get_log_page:
 		return serve_log(task);
+	case nvme_cmd_dsm:
+		return serve_discard(task);
 	case ADMIN + nvme_admin_set_features:
+		task->result = (nvmet.queues - 1U) * 0x10001;
+		return 0;
 	case ADMIN + nvme_admin_keep_alive:
 		return 0;
 	case nvme_cmd_flush:
@@ -149,7 +201,7 @@ static int serve_operation(struct task *task, unsigned int operation)
 	}
 }
 
-static int serve(struct exchange *exchange)
+static int serve(struct round_trip *exchange)
 {
 	struct {
 		__le16 format, queue, receive_size, send_size;
@@ -163,7 +215,6 @@ static int serve(struct exchange *exchange)
 	unsigned int operation;
 	int effect, status;
 
-	cr_assert_eq(exchange->request.len, sizeof(capsule));
 	memcpy(&capsule, exchange->request.words, sizeof(capsule));
 	memcpy(&greeting, &exchange->greeting, sizeof(greeting));
 	task.nsid = le32toh(capsule.nsid);
@@ -173,13 +224,26 @@ static int serve(struct exchange *exchange)
 	for (size_t i = 0; i < ARRAY_SIZE(task.words); i++)
 		task.words[i] = le32toh(capsule.words[i]);
 
+	task.path = exchange->path;
+	task.queue = le16toh(greeting.queue);
+	if (le64toh(capsule.segment) >> 56 == IN_CAPSULE) {
+		cr_assert(task.data.len <= nvmet.capsule_room || wire.tamper);
+		task.in_capsule = (char *)exchange->request.words +
+				  sizeof(capsule);
+	}
+	cr_assert_eq(exchange->request.len,
+		     sizeof(capsule) + (task.in_capsule ? task.data.len : 0));
+
 	operation = capsule.opcode + (greeting.queue ? 0U : ADMIN);
 	status = effect = consult_script(operation);
 	if (nvmet.prepare)
 		nvmet.prepare();
 	if (effect == RESTART)
 		memcpy(nvmet.cache, nvmet.disk, DISK_SIZE);
-	if (is_carried_out(effect)) {
+	if (operation < nvme_admin_fabrics &&
+	    nvmet.ana_state[task.path] == NVME_ANA_STATE_INACCESSIBLE) {
+		status = NVME_SCT_PATH << 8 | NVME_SC_ANA_INACCESSIBLE;
+	} else if (is_carried_out(effect)) {
 		status = serve_operation(&task, operation);
 		status |= status ? NVME_SC_DNR : 0;
 	}
@@ -193,22 +257,6 @@ static int serve(struct exchange *exchange)
 	return effect;
 }
 
-int keepalive_start(struct keepalive *keepalive, struct queue *admin,
-		    unsigned int timeout)
-{
-	keepalive->timeout = timeout;
-	return 0;
-}
-
-bool keepalive_is_answered(struct keepalive *keepalive)
-{
-	return keepalive->timeout;
-}
-
-void keepalive_stop(struct keepalive *keepalive)
-{
-}
-
 void nvmet_reset(uint64_t seed)
 {
 	static const struct server server = { .serve = serve };
@@ -217,7 +265,9 @@ void nvmet_reset(uint64_t seed)
 	memset(&discovery_log, 0, sizeof(discovery_log));
 	memset(&nvmet, 0, sizeof(nvmet));
 	nvmet.mqes = MAX_DEPTH;
-	nvmet.uuid = 1;
+	nvmet.queues = 1;
+	memset(nvmet.uuid, 1, WIRE_PATHS);
+	memset(nvmet.ana_state, NVME_ANA_STATE_OPTIMIZED, WIRE_PATHS);
 	nvmet.active_list[0] = 1;
 	nvmet.log = &discovery_log.header;
 	nvmet.entries = discovery_log.entries + 1;

@@ -2,12 +2,12 @@
 /*
  * An NVMe over Fabrics target in memory, with one namespace behind a volatile
  * cache. A script's operations are the opcodes, with ADMIN added on that queue.
- * It stands in for nvmf/keepalive.c too, since the wire has one thread.
+ * Each path has a controller of its own.
  */
 #ifndef UTIL_TEST_NVME_TARGET_H
 #define UTIL_TEST_NVME_TARGET_H
 
-#include "nvmf/queue.h"
+#include "lib/nvme/nvme.h"
 #include "test/bed.h"
 
 #define ADMIN 0x100
@@ -24,8 +24,12 @@ extern struct nvme_target {
 	uint32_t ctratt;
 	uint16_t kas, cqt;
 	bool is_read_only;
-	/* The first byte of the namespace's UUID. */
-	uint8_t uuid;
+	/* Data in a capsule, and the I/O queues that it grants. */
+	size_t capsule_room;
+	uint16_t queues;
+	/* By path: the first byte of the namespace's UUID, and its ANA state.
+	 */
+	uint8_t uuid[WIRE_PATHS], ana_state[WIRE_PATHS];
 	uint32_t active_list[4];
 	/* Called before each command is served. */
 	void (*prepare)(void);
@@ -36,6 +40,8 @@ extern struct nvme_target {
 	/* What was last written to CC. */
 	uint32_t configuration;
 	size_t longest_transfer;
+	/* Reads and writes that were carried out. */
+	unsigned int by_path[WIRE_PATHS], by_queue[NVME_MAX_QUEUES + 1];
 	char cache[DISK_SIZE], disk[DISK_SIZE];
 } nvmet;
 

@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "common/options.h"
-#include "nfs/url.h"
+#include "lib/nfs/nfs.h"
+#include "lib/nvme/nvme.h"
 
 static jmp_buf *on_exit_jump;
 
@@ -30,6 +31,12 @@ static bool is_refused(uint64_t (*parse)(const char *, const char *, uint64_t,
 	return false;
 }
 
+/* Returns NULL, or what is wrong with it. */
+static const char *url_parse(struct nfs_url *url, const char *text)
+{
+	return rdmastor_nfs_parse_url(url, text) ? rdmastor_error() : NULL;
+}
+
 Test(parsing, takes_urls_apart)
 {
 	static const char *const urls[][4] = {
@@ -48,19 +55,19 @@ Test(parsing, takes_urls_apart)
 		{ "nfs://[fe80::1%eth0]:007/a", "fe80::1%eth0", "7", "/a" },
 		{ "nfs://[::1]", "::1", "20049", "/" },
 	};
-	struct url url;
+	struct nfs_url url;
 
 	for (size_t i = 0; i < ARRAY_SIZE(urls); i++) {
 		cr_assert_null(url_parse(&url, urls[i][0]), "%s", urls[i][0]);
-		cr_assert_str_eq(url.host, urls[i][1]);
-		cr_assert_str_eq(url.port, urls[i][2]);
+		cr_assert_str_eq(url.params.address.host, urls[i][1]);
+		cr_assert_str_eq(url.params.address.port, urls[i][2]);
 		cr_assert_str_eq(url.path, urls[i][3]);
 	}
 }
 
 Test(parsing, takes_the_arguments_of_libnfs)
 {
-	struct url url;
+	struct nfs_url url;
 
 	cr_assert_null(url_parse(&url,
 				 "nfs://a/b?uid=07&gid=8&timeo=150&readonly"
@@ -74,7 +81,7 @@ Test(parsing, takes_the_arguments_of_libnfs)
 Test(parsing, refuses_other_arguments_by_name)
 {
 	static const char *const urls[][2] = {
-		{ "nfs://a/b?version=4", "'version=4'" },
+		{ "nfs://a/b?version=4.0", "'version=4.0'" },
 		{ "nfs://a/b?uid=1&sec=krb5&gid=1", "'sec=krb5'" },
 		{ "nfs://a/b?version=3&amp;uid=1", "'amp;uid=1'" },
 		{ "nfs://a/b?version=3?uid=1", "'version=3?uid=1'" },
@@ -87,7 +94,7 @@ Test(parsing, refuses_other_arguments_by_name)
 		{ "nfs://me@a/b", "user's name" },
 		{ "nfs://a/b%00c", "%00" },
 	};
-	struct url url;
+	struct nfs_url url;
 
 	for (size_t i = 0; i < ARRAY_SIZE(urls); i++) {
 		const char *fault = url_parse(&url, urls[i][0]);
@@ -114,12 +121,67 @@ Test(parsing, refuses_bad_urls)
 		"nfs://host:1x/a",
 	};
 	char long_host[300];
-	struct url url;
+	struct nfs_url url;
 
 	for (size_t i = 0; i < ARRAY_SIZE(urls); i++)
 		cr_assert_not_null(url_parse(&url, urls[i]), "%s", urls[i]);
 	snprintf(long_host, sizeof(long_host), "nfs://%0256d/a", 0);
 	cr_assert_not_null(url_parse(&url, long_host));
+}
+
+Test(parsing, takes_the_url_of_a_namespace_apart)
+{
+	struct nvme_params params;
+
+	cr_assert(!nvme_parse_url(&params, "NVME://host/nqn.a:b/1"));
+	cr_assert(params.path_count == 1 && params.nsid == 1);
+	cr_assert_str_eq(params.paths[0].port, "4420");
+	cr_assert_str_eq(params.nqn, "nqn.a:b");
+
+	cr_assert(!nvme_parse_url(
+		&params,
+		"nvme://a:7,[::1],b/nqn.a/b%3F/4294967294?queues=3&depth=9"
+		"&host-traddr=x,::2,y&hostnqn=nqn.me%26&keep_alive_tmo=0"
+		"&hostid=01234567-89ab-cdef-0123-456789abcdef&timeo=25"));
+	cr_assert(params.path_count == 3 && params.nsid == 4294967294U);
+	cr_assert_str_eq(params.paths[0].port, "7");
+	cr_assert_str_eq(params.paths[1].host, "::1");
+	cr_assert_str_eq(params.paths[1].source, "::2");
+	cr_assert_str_eq(params.nqn, "nqn.a/b?");
+	cr_assert_str_eq(params.host.nqn, "nqn.me&");
+	cr_assert(params.host.id[1] == 0x23 && !params.keep_alive);
+	cr_assert(params.queues == 3 && params.depth == 9);
+	cr_assert_eq((int)(params.timeout * 10), 25);
+
+	cr_assert(!nvme_parse_url(&params, "nvme://a,b/n/1?host-traddr=x"));
+	cr_assert_str_eq(params.paths[1].source, "x");
+}
+
+Test(parsing, says_what_is_wrong_with_the_url_of_a_namespace)
+{
+	static const char *const urls[][2] = {
+		{ "nvme:///n/1", "needs a host" },
+		{ "nvme://a,/n/1", "needs a host" },
+		{ "nvme://a,a,a,a,a,a,a,a,a/n/1", "more than 8" },
+		{ "nvme://a", "needs the subsystem's NQN" },
+		{ "nvme://a/n", "needs the subsystem's NQN" },
+		{ "nvme://a//1", "needs the subsystem's NQN" },
+		{ "nvme://a/n/0", "namespace's number" },
+		{ "nvme://a/n/1x", "namespace's number" },
+		{ "nvme://a/n/4294967295", "namespace's number" },
+		{ "nvme://a/n/1?queues=33", "from 1 to 32" },
+		{ "nvme://a/n/1?hostid=1", "must be a UUID" },
+		{ "nvme://a/n/1?hostnqn", "needs a value" },
+		{ "nvme://a/n/1?host-traddr=x,y", "one for each" },
+		{ "nvme://a,b,c/n/1?host-traddr=x,y", "one for each" },
+		{ "nvme://a/n/1?version=3", "'version=3' is not supported" },
+	};
+	struct nvme_params params;
+
+	for (size_t i = 0; i < ARRAY_SIZE(urls); i++)
+		cr_assert(nvme_parse_url(&params, urls[i][0]) == -EINVAL &&
+				  strstr(rdmastor_error(), urls[i][1]),
+			  "%s: %s", urls[i][0], rdmastor_error());
 }
 
 Test(parsing, reads_sizes)

@@ -2,6 +2,7 @@
 #include "test/pool.h"
 
 #include <criterion/criterion.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -19,6 +20,8 @@ struct copied {
 
 struct pool pool;
 
+/* For the list. Pages are freed outside the library's lock. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, copied) open_mappings;
 static uint32_t last_key = 0x80000000;
 
@@ -30,13 +33,25 @@ static int alloc_pages(struct fid_domain *domain, void **pages, size_t count)
 	return 0;
 }
 
+static void free_page(void *page)
+{
+	const struct copied *copy;
+
+	pthread_mutex_lock(&lock);
+	LIST_FOREACH(copy, &open_mappings, open)
+		for (size_t i = 0; i < copy->piece_count; i++)
+			if (copy->pieces[i].iov_base == page)
+				cr_assert_fail("a page is freed under a key");
+	pthread_mutex_unlock(&lock);
+	free(page);
+}
+
 static int free_pages(struct fid_domain *domain, void *const *pages,
 		      size_t count)
 {
-	cr_assert(!count || !pool.mappings, "pages are freed under a key");
 	pool.pages -= count;
 	while (count--)
-		free(pages[count]);
+		free_page(pages[count]);
 	return 0;
 }
 
@@ -71,7 +86,10 @@ static int map(struct fid_domain *domain,
 	copy->mapping.chunk_count = is_list ? count : 1;
 	pool.longest_list = MAX(pool.longest_list, copy->mapping.chunk_count);
 	pool.mappings++;
+	pool.mappings_made++;
+	pthread_mutex_lock(&lock);
 	LIST_INSERT_HEAD(&open_mappings, copy, open);
+	pthread_mutex_unlock(&lock);
 	*mapping = &copy->mapping;
 	return 0;
 }
@@ -85,7 +103,9 @@ static int release(struct fi_rdmastor_mapping *mapping)
 		memcpy(copy->pieces[i].iov_base,
 		       copy->bytes + copy->chunks[i].addr,
 		       copy->pieces[i].iov_len);
+	pthread_mutex_lock(&lock);
 	LIST_REMOVE(copy, open);
+	pthread_mutex_unlock(&lock);
 	free(copy);
 	pool.mappings--;
 	return 0;
@@ -109,12 +129,10 @@ void *reach(const struct fi_rma_iov *range, uint64_t access)
 	return copy->bytes + range->addr;
 }
 
-static const struct fi_rdmastor_pool_ops pool_ops = {
-	.size = sizeof(pool_ops),
+const struct fi_rdmastor_pool_ops fake_pools = {
+	.size = sizeof(fake_pools),
 	.alloc_pages = alloc_pages,
 	.free_pages = free_pages,
 	.map = map,
 	.release = release,
 };
-
-struct fabric fake_fabric = { .pools = &pool_ops, .name = "the fake" };

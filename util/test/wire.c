@@ -3,20 +3,31 @@
 
 #include <criterion/criterion.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
-#include "common/pipeline.h"
+#include "lib/handle.h"
+#include "test/pool.h"
 
 struct link {
 	struct link_params params;
+	unsigned int path, era;
+	int refusal;
+	/* In the loop's epoll, and readable after a send while it is armed. */
+	int event_fd;
+	bool is_armed;
 	/* The oldest @held are at the server, and the rest wait for credits. */
 	struct message *requests[MAX_DEPTH];
 	unsigned int count, held;
 	uint64_t passed, allowed, replies;
 	uint32_t grant;
-	bool is_broken, is_interrupted, must_repeat;
+	bool is_connected, is_broken, must_repeat;
+	/* A turn brings one reply, so that the client acts on each. */
+	bool has_just_replied;
 	struct message reply;
 	/* When a reply that dawdles arrives, or 0. */
 	double reply_at;
@@ -30,21 +41,65 @@ static struct step {
 } steps[8];
 static size_t step_count;
 static uint64_t noise;
-static double time_now;
+/* Links of an earlier one are broken. */
+static unsigned int era;
+static _Atomic uint64_t last_number;
+static _Atomic double time_now, next_reply_at;
 
 double __wrap_now(void);
-int __wrap_nanosleep(const struct timespec *time, struct timespec *left);
+uint64_t __wrap_random_number(void);
+int __wrap_sched_yield(void);
+__typeof__(epoll_wait) __real_epoll_wait, __wrap_epoll_wait;
 
 double __wrap_now(void)
 {
 	return time_now;
 }
 
-int __wrap_nanosleep(const struct timespec *time, struct timespec *left)
+/* So that a seed does the same each time. */
+uint64_t __wrap_random_number(void)
 {
-	time_now += (double)time->tv_sec + (double)time->tv_nsec / 1e9;
-	cr_assert_lt(time_now, 100 * TIMEOUT, "the client never gives up");
+	return ++last_number * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+int __wrap_sched_yield(void)
+{
 	return 0;
+}
+
+int __wrap_epoll_wait(int fd, struct epoll_event *events, int room, int msec)
+{
+	const double end = time_now + msec / 1e3;
+	int count = __real_epoll_wait(fd, events, room, 0);
+
+	if (!count)
+		time_now = next_reply_at > time_now ? MIN(end, next_reply_at) :
+						      end;
+	cr_assert_lt(time_now, 100 * TIMEOUT, "the client never gives up");
+	return count;
+}
+
+int keeper_start(struct loop *loop)
+{
+	return 0;
+}
+
+void keeper_stop(struct loop *loop)
+{
+}
+
+void wire_idle(struct rdmastor *handle, double seconds)
+{
+	const double end = time_now + seconds;
+
+	loop_lock(handle->loop);
+	loop_wait(handle->loop, &(bool){ false }, end);
+	loop_unlock(handle->loop);
+}
+
+void wire_break(void)
+{
+	era++;
 }
 
 /* libfabric is not linked: its libraries take long to start, in every test. */
@@ -59,6 +114,8 @@ void wire_reset(const struct server *server, uint64_t seed)
 	step_count = 0;
 	noise = seed;
 	time_now = 1;
+	next_reply_at = 0;
+	last_number = seed;
 	forget_failure();
 }
 
@@ -93,19 +150,57 @@ bool is_carried_out(int effect)
 	       effect != IGNORE;
 }
 
-int link_open(struct fabric *fabric, const struct link_params *params,
-	      struct link **link, struct greeting *answer)
+static unsigned int path_of(const char *host)
 {
-	int err = consult_script(CONNECT);
+	return host[0] && !host[1] ? (unsigned int)(host[0] - '0') : 0;
+}
 
-	*answer = (struct greeting){ 0 };
-	if (err)
-		return -err;
+int fabric_open(struct fabric *fabric, const struct address *address,
+		struct error *error)
+{
+	*fabric = (struct fabric){ .name = "the fake" };
+	if (!strcmp(address->host, "unknown"))
+		return error_set(error, ENXIO, "cannot find the host");
+	snprintf(fabric->host, sizeof(fabric->host), "%.9s", address->host);
+	if (wire.has_no_port[path_of(fabric->host)])
+		return error_set(error, ENETUNREACH, "no RDMA port reaches it");
+	fabric->pools = &fake_pools;
+	wire.fabrics++;
+	return 0;
+}
+
+void fabric_close(struct fabric *fabric)
+{
+	wire.fabrics -= fabric->pools != NULL;
+	fabric->pools = NULL;
+}
+
+int link_open(struct fabric *fabric, const struct link_params *params,
+	      int epoll_fd, struct link **link)
+{
+	*link = allocate(1, sizeof(**link));
+	**link = (struct link){ .params = *params,
+				.path = path_of(fabric->host),
+				.era = era,
+				.event_fd = eventfd(0, EFD_NONBLOCK),
+				.refusal = consult_script(CONNECT),
+				.allowed = 1,
+				.grant = 1 };
+	cr_assert(!epoll_ctl(epoll_fd, EPOLL_CTL_ADD, (*link)->event_fd,
+			     &(struct epoll_event){ .events = EPOLLIN }));
+	wire.links++;
+	return 0;
+}
+
+int link_connected(struct link *link, struct greeting *answer)
+{
+	if (wire.is_cut[link->path])
+		return -FI_EAGAIN;
+	if (link->refusal)
+		return -link->refusal;
 	if (wire.server->greet)
 		wire.server->greet(answer);
-	*link = allocate(1, sizeof(**link));
-	**link = (struct link){ .params = *params, .allowed = 1, .grant = 1 };
-	wire.links++;
+	link->is_connected = true;
 	return 0;
 }
 
@@ -121,13 +216,16 @@ static void pass_requests(struct link *link)
 	}
 }
 
-int link_send(struct link *link, const void *request, size_t len)
+int link_send(struct link *link, const void *request, size_t len, bool has_more)
 {
 	struct message *message;
 
-	cr_assert_leq(len, LINK_MESSAGE_SIZE);
+	cr_assert_leq(len, LINK_MAX_REQUEST);
 	cr_assert_lt(link->count, MAX_DEPTH);
 	message = link->requests[link->count++] = allocate(1, sizeof(*message));
+	if (link->is_armed)
+		eventfd_write(link->event_fd, 1);
+	link->is_armed = false;
 	message->len = len;
 	memcpy(message->words, request, len);
 	pass_requests(link);
@@ -144,7 +242,8 @@ int link_allow(struct link *link, uint32_t count)
 /* Returns whether there is a reply. */
 static bool serve_one(struct link *link)
 {
-	struct exchange exchange = { .greeting = link->params.greeting };
+	struct round_trip exchange = { .greeting = link->params.greeting,
+				       .path = link->path };
 	unsigned int at = pick(link->held);
 	int effect;
 
@@ -158,6 +257,8 @@ static bool serve_one(struct link *link)
 	effect = wire.server->serve(&exchange);
 	if (effect == INTERRUPT)
 		raise(SIGINT);
+	if (effect == RESTART)
+		wire_break();
 	link->is_broken = effect == LOSE_REQUEST || effect == LOSE_REPLY ||
 			  effect == RESTART;
 	if (link->is_broken || effect == IGNORE)
@@ -175,33 +276,50 @@ void link_close(struct link *link)
 {
 	if (!link)
 		return;
-	/* What was sent is carried out all the same. */
-	while (link->is_interrupted && link->held)
-		serve_one(link);
 	while (link->count)
 		free(link->requests[--link->count]);
+	close(link->event_fd);
 	free(link);
 	wire.links--;
 }
 
-ssize_t link_receive(struct link *link, void *reply, double deadline)
+static bool is_broken(const struct link *link)
+{
+	return link->is_broken || link->era != era;
+}
+
+bool link_arm(struct link *link)
+{
+	if (!link->is_armed)
+		eventfd_read(link->event_fd, &(eventfd_t){ 0 });
+	link->is_armed = true;
+	if (wire.is_cut[link->path])
+		return true;
+	if (!link->is_connected || is_broken(link) || link->must_repeat)
+		return false;
+	if (link->reply_at <= time_now)
+		return link->reply_at <= 0 && !link->held;
+	next_reply_at = link->reply_at;
+	return true;
+}
+
+ssize_t link_receive(struct link *link, void *reply)
 {
 	bool has_reply = link->must_repeat || link->reply_at > 0;
 
-	link->is_interrupted = check_signals();
-	if (link->is_interrupted)
-		return -FI_EINTR;
-	link->must_repeat = false;
-	while (!has_reply && !link->is_broken && link->held)
-		has_reply = serve_one(link);
-	if (link->is_broken)
-		return -FI_ECONNRESET;
-	if (!has_reply || link->reply_at > deadline) {
-		time_now = MAX(time_now, deadline);
-		return -FI_ETIMEDOUT;
+	if (link->has_just_replied || wire.is_cut[link->path]) {
+		link->has_just_replied = false;
+		return -FI_EAGAIN;
 	}
-	time_now = MAX(time_now, link->reply_at);
+	link->must_repeat = false;
+	while (!has_reply && !is_broken(link) && link->held)
+		has_reply = serve_one(link);
+	if (is_broken(link))
+		return -FI_ECONNRESET;
+	if (!has_reply || link->reply_at > time_now)
+		return -FI_EAGAIN;
 	link->reply_at = 0;
+	link->has_just_replied = true;
 	if (link->reply.len > link->params.reply_size) {
 		link->is_broken = true;
 		return -FI_ETRUNC;

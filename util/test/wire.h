@@ -1,20 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Stands in for common/link.c and for the clock. A fake server answers the
- * requests that it holds in a seeded order, and a script says what goes wrong.
- * Time passes only in a wait, and at once.
+ * Stands in for lib/link.c, the keeper thread and the clock. A fake server
+ * answers the requests that it holds in a seeded order, and a script says what
+ * goes wrong. Time passes only in a wait, and at once.
  */
 #ifndef UTIL_TEST_WIRE_H
 #define UTIL_TEST_WIRE_H
 
 #include <limits.h>
 
-#include "common/link.h"
+#include "common/tool.h"
+#include "lib/link.h"
 
 #define TIMEOUT 10
 #define ALWAYS UINT_MAX
 /* A script's operations are a server's own, which are less, and this one. */
 #define CONNECT 0x200
+/* A host is named by one digit, which is its path. Any other name is path 0. */
+#define WIRE_PATHS 3
 
 /* What a script does to a request. A positive number is a status to give. */
 enum effect {
@@ -33,11 +36,12 @@ enum effect {
 
 struct message {
 	size_t len;
-	uint32_t words[LINK_MESSAGE_SIZE / 4];
+	uint32_t words[LINK_MAX_REQUEST / 4];
 };
 
-struct exchange {
+struct round_trip {
 	struct greeting greeting;
+	unsigned int path;
 	struct message request, reply;
 	/* How many requests the reply lets the client have at the server. */
 	uint32_t grant;
@@ -46,7 +50,7 @@ struct exchange {
 struct server {
 	void (*greet)(struct greeting *answer);
 	/* Returns what consult_script() gave. */
-	int (*serve)(struct exchange *exchange);
+	int (*serve)(struct round_trip *exchange);
 };
 
 extern struct wire {
@@ -55,15 +59,21 @@ extern struct wire {
 	void (*tamper)(void *bytes, size_t *len);
 	/* It has lied so well that no client could tell. */
 	bool is_deceitful;
+	/* Nothing gets through, and there is no local port for it. */
+	bool is_cut[WIRE_PATHS], has_no_port[WIRE_PATHS];
 
 	/* The latest operation, and how often each has come. */
 	unsigned int operation, seen[CONNECT + 1];
 	/* Requests that the server holds, with the one that it is serving. */
 	unsigned int held, most_held;
-	unsigned int links;
+	unsigned int links, fabrics;
 } wire;
 
 void wire_reset(const struct server *server, uint64_t seed);
+/* Breaks every connection. */
+void wire_break(void);
+/* Lets time pass, and takes the turns that the keeper would. */
+void wire_idle(struct rdmastor *handle, double seconds);
 uint32_t pick(size_t bound);
 
 /* Counts an operation's requests from 1. */

@@ -4,32 +4,23 @@
 #include <json.h>
 #include <stdlib.h>
 
-#define MESSAGES 24
+#define MESSAGES 40
 #define WORD 4
 
 static unsigned int message_count;
 static size_t words_changed;
-static uint64_t last_number;
 
 void __wrap_catch_signals(void);
-uint64_t __wrap_random_number(void);
-__typeof__(link_open) __real_link_open, __wrap_link_open;
+__typeof__(link_connected) __real_link_connected, __wrap_link_connected;
 
 /* They are libFuzzer's. */
 void __wrap_catch_signals(void)
 {
 }
 
-/* So that an input does the same each time. */
-uint64_t __wrap_random_number(void)
+int __wrap_link_connected(struct link *link, struct greeting *answer)
 {
-	return ++last_number;
-}
-
-int __wrap_link_open(struct fabric *fabric, const struct link_params *params,
-		     struct link **link, struct greeting *answer)
-{
-	int err = __real_link_open(fabric, params, link, answer);
+	int err = __real_link_connected(link, answer);
 	size_t len = sizeof(*answer);
 
 	liar_damage(answer, &len, len);
@@ -47,7 +38,7 @@ void liar_start(const uint8_t *data, size_t size)
 	is_open = true;
 	input_load(data, size);
 	message_count = 0;
-	words_changed = last_number = 0;
+	words_changed = 0;
 }
 
 void liar_damage(void *bytes, size_t *len, size_t room)

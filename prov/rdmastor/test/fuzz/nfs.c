@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * Fuzzes what rdmastor-nfs is told: the server's private data, RPC-over-RDMA
- * headers, and the replies of NFS and MOUNT. A command must end, give a reason
- * if it fails, and leave no key, page or draft. get() and put() check the
- * files.
+ * headers, and the replies of NFS 3, NFS 4, rpcbind and MOUNT. A command must
+ * end, give a reason if it fails, and leave no key, page or draft. get() and
+ * put() check the files, and a tree must stay within its folder.
  */
+#include <ftw.h>
+#include <glob.h>
+
 #include "fuzz/liar.h"
-#include "nfs/mount.h"
+#include "lib/nfs/mount.h"
 #include "test/nfs_client.h"
 
 #define FILE_SIZE 9001
@@ -19,7 +22,7 @@ static void tamper(void *bytes, size_t *len)
 
 	/* A reply in another call's name would revoke a key that is in use. */
 	memcpy(&xid, bytes, sizeof(xid));
-	liar_damage(bytes, len, LINK_MESSAGE_SIZE);
+	liar_damage(bytes, len, LINK_MAX_REPLY);
 	if (wire.held > 1)
 		memcpy(bytes, &xid, sizeof(xid));
 }
@@ -56,14 +59,16 @@ static enum clnt_stat call_mount(CLIENT *client, rpcproc_t procedure,
 				 xdrproc_t get_reply, void *results,
 				 struct timeval timeout)
 {
-	uint32_t words[LINK_MESSAGE_SIZE / 4];
+	uint32_t words[LINK_MAX_REPLY / 4];
 	struct coder coder;
 	size_t len;
 
 	coder_open(&coder, words, sizeof(words), XDR_ENCODE);
 	REQUIRE(put_call(&coder.xdr, arguments));
 	coder_open(&coder, words, sizeof(words), XDR_ENCODE);
-	if (procedure == MOUNT_EXPORT)
+	if (client->cl_private)
+		put_text(&coder, "192.0.2.1.78.80");
+	else if (procedure == MOUNT_EXPORT)
 		put_exports(&coder);
 	else if (procedure == MOUNT_MNT)
 		put_root(&coder);
@@ -79,38 +84,42 @@ static void close_mount(CLIENT *client)
 	free(client);
 }
 
-__typeof__(clnt_create_timed) __wrap_clnt_create_timed;
-
-CLIENT *__wrap_clnt_create_timed(const char *host, const rpcprog_t program,
-				 const rpcvers_t version, const char *network,
-				 const struct timeval *timeout)
+CLIENT *tcp_connect(const char *host, uint16_t port, rpcprog_t program,
+		    rpcvers_t version, struct timeval timeout)
 {
 	static struct clnt_ops ops = { .cl_call = call_mount,
 				       .cl_destroy = close_mount };
 	CLIENT *client = allocate(1, sizeof(*client));
 
 	client->cl_ops = &ops;
+	client->cl_private = program == RPCBPROG ? client : NULL;
 	return client;
 }
 
 /* The commands */
 
-static int get_file(void)
+static void make_sparse(void)
+{
+	nfsd_find(REMOTE)->is_sparse = true;
+}
+
+static int get_one(void)
 {
 	if (choose(2)) {
 		nfsd_add(EXPORT "/link", NFS_SYMLINK, "./x/../file", 11);
 		nfsd_add(EXPORT "/x", NFS_DIRECTORY, "", 0);
 		nfs_job.remote = EXPORT "/link";
 	}
+	nfsd.prepare = choose(2) ? make_sparse : NULL;
 	return get(FILE_SIZE);
 }
 
-static int put_file(void)
+static int put_one(void)
 {
 	return choose(2) ? put(FILE_SIZE) : put_new(FILE_SIZE);
 }
 
-static int list_folder(void)
+static int list_export(void)
 {
 	static const char *const names[] = { EXPORT "/file", EXPORT "/..",
 					     EXPORT "/caf\xc3\xa9",
@@ -123,24 +132,80 @@ static int list_folder(void)
 	return run_nfs(nfs_ls);
 }
 
+/* A damaged mode may lock a folder. */
+static int unlock(const char *path, const struct stat *status, int type,
+		  struct FTW *position)
+{
+	return type == FTW_D || type == FTW_DNR ? chmod(path, S_IRWXU) : 0;
+}
+
+static int remove_one(const char *path, const struct stat *status, int type,
+		      struct FTW *position)
+{
+	return remove(path);
+}
+
+static int run_on_tree(int (*command)(struct nfs *, const struct nfs_job *))
+{
+	static const char *const sources[] = { EXPORT "/tree" };
+
+	nfsd_add(EXPORT "/tree", NFS_DIRECTORY, "", 0);
+	nfsd_add(EXPORT "/tree/up", NFS_SYMLINK, "..", 2);
+	nfsd_add(EXPORT "/tree/uq", NFS_DIRECTORY, "", 0);
+	nfsd_add(EXPORT "/tree/uq/...file", NFS_FILE, "text", 4);
+	nfs_job.sources = sources;
+	nfs_job.source_count = 1;
+	nfs_job.is_recursive = true;
+	nfs_job.preserves = choose(2);
+	return run_nfs(command);
+}
+
+static int get_tree(void)
+{
+	glob_t found;
+	int err;
+
+	REQUIRE(!mkdir("top", S_IRWXU));
+	nfs_job.local = "top/copy";
+	err = run_on_tree(nfs_get_all);
+	if (!glob("top/{*,.?*}", GLOB_BRACE, NULL, &found))
+		for (size_t i = 0; i < found.gl_pathc; i++)
+			REQUIRE(!strcmp(found.gl_pathv[i], "top/copy") ||
+				!strcmp(found.gl_pathv[i], "top/.."));
+	globfree(&found);
+	while (nftw("top", remove_one, 8, FTW_DEPTH | FTW_PHYS))
+		nftw("top", unlock, 8, FTW_PHYS);
+	return err;
+}
+
+static int remove_tree(void)
+{
+	/* It prints nothing. */
+	nfs_job.json = NULL;
+	return run_on_tree(nfs_remove_all);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static int (*const commands[])(void) = { get_file, put_file,
-						 list_folder };
+	static int (*const commands[])(void) = { get_one, put_one, list_export,
+						 get_tree, remove_tree };
 	static const unsigned int upset[] = { NFS_READ, NFS_WRITE, NFS_CREATE,
 					      NFS_RENAME };
 	int (*command)(void);
 	int err;
 
 	liar_start(data, size);
+	served_versions = 1U << choose(3);
 	reset_nfs(input.seed);
 	wire.tamper = tamper;
 	command = CHOOSE_FROM(commands);
 	nfs_job.json = choose(2) ? stdout : NULL;
-	nfs_job.map = choose(2) ? NFS_MAP_CHUNKS : NFS_MAP_FMR;
+	nfs_params.map = choose(2) ? NFS_MAP_CHUNKS : NFS_MAP_FMR;
 	nfs_job.pace = (struct pace){ 8 * KIB, 1 + choose(2) };
 	if (choose(4) == 3)
 		script(CHOOSE_FROM(upset), 1, 1, LOSE_REPLY);
+	else if (choose(4) == 3)
+		script(CHOOSE_FROM(upset), 1, 1, RESTART);
 	else if (choose(4) == 3)
 		script(CHOOSE_FROM(upset), 1, 1, NFS_JUKEBOX);
 	err = command();

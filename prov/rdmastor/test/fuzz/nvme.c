@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Fuzzes what rdmastor-nvme is told: refusals, completions, Identify data and
- * the discovery log. A command must end, give a reason if it fails, and leave
- * no key, page or draft. read_disk() and write_disk() check the bytes.
+ * Fuzzes what rdmastor-nvme is told: refusals, completions, Identify data, the
+ * ANA log and the discovery log. A command must end, give a reason if it fails,
+ * and leave no key, page or draft. read_disk() and write_disk() check the
+ * bytes.
  */
 #include "fuzz/liar.h"
-#include "nvmf/discovery.h"
 #include "test/nvme_client.h"
 
 #define COMPLETION_SIZE 16
@@ -39,7 +39,7 @@ static int write_some(void)
 static int describe(void)
 {
 	nvmet.active_list[1] = 3;
-	nvme_job.nsid = choose(2);
+	nvme_job.params.nsid = choose(2);
 	return tidily(nvme_describe(&nvme_job));
 }
 
@@ -50,10 +50,9 @@ static int list_subsystems(void)
 
 static int find_subsystem(void)
 {
-	char nqn[NVME_NQN_LENGTH + 1];
-	int err = tidily(discover_only_subsystem(&nvme_job.controller, nqn));
+	int err = tidily(nvme_choose_subsystem(&nvme_job.params));
 
-	REQUIRE(err || (*nqn && memchr(nqn, '\0', sizeof(nqn))));
+	REQUIRE(err || *nvme_job.params.nqn);
 	/* It prints nothing. */
 	nvme_job.json = NULL;
 	return err;
@@ -77,6 +76,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* Damage is drawn to bytes that are not zero. */
 	nvmet.mdts = 5;
 	nvmet.maxcmd = 64;
+	nvmet.capsule_room = choose(2) * 8 * KIB;
+	nvme_job.params.queues = nvmet.queues = (uint16_t)(1 + choose(2));
+	nvme_job.params.path_count = 1 + choose(2);
+	*nvme_job.params.paths[1].host = '1';
 	nvmet_announce("referral", NVME_NQN_DISC, NVMF_TRTYPE_RDMA);
 	for (unsigned int ports = 1 + choose(5); ports; ports--)
 		nvmet_announce("nqn.disk", NVME_NQN_NVME, NVMF_TRTYPE_RDMA);

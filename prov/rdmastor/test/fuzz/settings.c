@@ -22,8 +22,9 @@
 #include "common/options.h"
 #include "fuzz/fuzz.h"
 #include "hw/locality.h"
+#include "lib/nfs/nfs.h"
+#include "lib/nvme/nvme.h"
 #include "mr/maps.h"
-#include "nfs/url.h"
 
 #define DIGITS "0123456789"
 #define SPACES " \t\n\v\f\r"
@@ -234,27 +235,49 @@ static void fuzz_url(char *text)
 {
 	const char *rest = text + strlen("nfs://"), *digits;
 	bool has_brackets;
-	struct url url;
+	struct nfs_url url;
+	const struct address *server = &url.params.address;
 	wide port = 20049;
 
-	if (url_parse(&url, text))
+	if (rdmastor_nfs_parse_url(&url, text))
 		return;
 	REQUIRE(!strncasecmp(text, "nfs://", strlen("nfs://")));
-	REQUIRE(*url.host && *url.path == '/');
+	REQUIRE(*server->host && *url.path == '/');
 	/* Escapes and arguments are not kept as they were written. */
 	if (strstr(text, "%25") || strchr(text, '?') ||
 	    strchr(strchrnul(rest, '/'), '%'))
 		return;
 	has_brackets = *rest == '[';
 	rest += has_brackets;
-	REQUIRE(*url.host && !strncmp(rest, url.host, strlen(url.host)));
-	rest += strlen(url.host);
+	REQUIRE(*server->host &&
+		!strncmp(rest, server->host, strlen(server->host)));
+	rest += strlen(server->host);
 	REQUIRE(!has_brackets || *rest++ == ']');
 	if (*rest == ':' && isdigit((uint8_t) * ++rest))
 		port = take_digits(&rest, 10);
-	digits = url.port;
+	digits = server->port;
 	REQUIRE(port && port <= UINT16_MAX && take_digits(&digits, 10) == port);
 	REQUIRE(*url.path == '/' && !strcmp(url.path, *rest ? rest : "/"));
+}
+
+static void fuzz_namespace_url(char *text)
+{
+	struct nvme_params params;
+
+	if (nvme_parse_url(&params, text)) {
+		REQUIRE(*rdmastor_error());
+		return;
+	}
+	REQUIRE(params.path_count && params.path_count <= NVME_MAX_PATHS);
+	for (size_t i = 0; i < params.path_count; i++) {
+		REQUIRE(*params.paths[i].host && *params.paths[i].port);
+		REQUIRE(!*params.paths[i].source == !*params.paths->source);
+	}
+	REQUIRE(*params.nqn && strlen(params.nqn) <= NVMF_NQN_SIZE);
+	REQUIRE(strchr(text, '%') || strstr(text, params.nqn));
+	REQUIRE(params.nsid && params.nsid != NVME_NSID_ALL);
+	REQUIRE(params.depth - 1 < MAX_DEPTH &&
+		params.queues - 1 < NVME_MAX_QUEUES);
 }
 
 /* Addresses */
@@ -462,8 +485,10 @@ static void fuzz_site(char *text)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static void (*const parsers[UINT8_MAX + 1])(char *text) = {
-		['s'] = fuzz_settings, ['n'] = fuzz_numbers, ['u'] = fuzz_url,
-		['a'] = fuzz_address,  ['m'] = fuzz_maps,    ['d'] = fuzz_site,
+		['s'] = fuzz_settings, ['n'] = fuzz_numbers,
+		['u'] = fuzz_url,      ['U'] = fuzz_namespace_url,
+		['a'] = fuzz_address,  ['m'] = fuzz_maps,
+		['d'] = fuzz_site,
 	};
 	char *text;
 

@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Keeps a namespace's controllers up, and chooses the one to use. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "lib/nvme/namespace.h"
+
+/* Between tries, while commands wait for a path and while none does. */
+#define RECONNECT_SECONDS 0.2
+#define IDLE_RECONNECT_SECONDS 2
+
+static unsigned int rank(const struct path *path)
+{
+	return MIN(path->controller.ana_state, NVME_ANA_STATE_INACCESSIBLE);
+}
+
+/* Those that refuse commands take turns, since their state may be stale. */
+static bool is_better(const struct path *path, const struct path *other)
+{
+	if (rank(path) != rank(other))
+		return rank(path) < rank(other);
+	return rank(path) == NVME_ANA_STATE_INACCESSIBLE &&
+	       path->refused_at < other->refused_at;
+}
+
+static void choose_path(struct remote_namespace *space)
+{
+	struct path *best = space->current && space->current->is_usable ?
+				    space->current :
+				    NULL;
+
+	for (size_t i = 0; i < space->params.path_count; i++)
+		if (space->paths[i].is_usable &&
+		    (!best || is_better(&space->paths[i], best)))
+			best = &space->paths[i];
+	/* A flush covers only its own controller's writes. */
+	if (best != space->current)
+		handle_lose_unflushed(&space->handle);
+	space->current = best;
+}
+
+void path_note_status(struct path *path, int status)
+{
+	if (is_path_status(status)) {
+		path->controller.ana_state = NVME_ANA_STATE_INACCESSIBLE;
+		path->refused_at = now();
+		choose_path(path->space);
+	} else if (rank(path) == NVME_ANA_STATE_INACCESSIBLE) {
+		path->controller.ana_state = NVME_ANA_STATE_NONOPTIMIZED;
+	}
+}
+
+static bool has_namespace(struct remote_namespace *space,
+			  const struct controller *controller)
+{
+	static const struct namespace_names none;
+	const struct namespace_facts *found = &controller->space;
+	const char *serial = controller->facts.identity.sn;
+	struct namespace_facts *known = &space->facts;
+
+	if (!known->size) {
+		*known = *found;
+		memcpy(space->serial, serial, sizeof(space->serial));
+	}
+	if (found->size < known->size ||
+	    found->block_size != known->block_size ||
+	    memcmp(&found->names, &known->names, sizeof(none)) != 0)
+		return false;
+	return memcmp(&known->names, &none, sizeof(none)) != 0 ||
+	       !memcmp(space->serial, serial, sizeof(space->serial));
+}
+
+static void note_down(struct path *path)
+{
+	struct remote_namespace *space = path->space;
+
+	space->error = path->controller.error;
+	path->is_usable = false;
+	path->down_at = now();
+	/* A target that is starting up may refuse in any way. */
+	if (!path->is_foreign && !space->is_closing)
+		timer_set(&space->loop, &path->reconnect,
+			  path->down_at + IDLE_RECONNECT_SECONDS);
+}
+
+static void note_foreign(struct path *path)
+{
+	struct error error;
+
+	error_format(&error, ESTALE,
+		     "%s %s another namespace %" PRIu32
+		     ": its size or its identifiers differ",
+		     path->controller.fabric.name,
+		     path->has_been_tried ? "came back with" : "has",
+		     path->space->facts.nsid);
+	path->is_foreign = true;
+	controller_fail(&path->controller, &error);
+}
+
+static void changed(struct controller *controller)
+{
+	struct path *path = CONTAINER_OF(controller, struct path, controller);
+	struct remote_namespace *space = path->space;
+
+	if (!controller_is_live(controller))
+		note_down(path);
+	else if (has_namespace(space, controller))
+		path->is_usable = true;
+	else
+		note_foreign(path);
+	choose_path(space);
+
+	path->has_been_tried = space->has_tried_all = true;
+	for (size_t i = 0; i < space->params.path_count; i++)
+		space->has_tried_all &= space->paths[i].has_been_tried;
+	space->has_path_or_tried_all = space->current || space->has_tried_all;
+}
+
+/* A local port may be down at first. */
+static int connect_path(struct path *path)
+{
+	struct controller *controller = &path->controller;
+	int err = 0;
+
+	if (!controller->fabric.pools)
+		err = fabric_open(&controller->fabric, &path->address,
+				  &controller->error);
+	/* Later tries must not wait for a name server. */
+	if (*controller->fabric.host)
+		snprintf(path->address.host, sizeof(path->address.host), "%s",
+			 controller->fabric.host);
+	if (err)
+		changed(controller);
+	else
+		controller_start(controller);
+	return err;
+}
+
+static void reconnect(struct timer *timer)
+{
+	connect_path(CONTAINER_OF(timer, struct path, reconnect));
+}
+
+bool paths_hurry(struct remote_namespace *space)
+{
+	bool has_hope = false;
+
+	for (size_t i = 0; i < space->params.path_count; i++) {
+		struct path *path = &space->paths[i];
+		const double at = path->down_at + RECONNECT_SECONDS;
+
+		has_hope |= !path->is_foreign;
+		if (path->reconnect.at < NEVER && path->reconnect.at > at)
+			timer_set(&space->loop, &path->reconnect, at);
+	}
+	return has_hope;
+}
+
+int paths_start(struct remote_namespace *space)
+{
+	for (size_t i = 0; i < space->params.path_count; i++) {
+		struct path *path = &space->paths[i];
+
+		path->space = space;
+		path->address = space->params.paths[i];
+		path->controller.loop = &space->loop;
+		path->controller.params = &space->params;
+		path->controller.changed = changed;
+		loop_add_timer(&space->loop, &path->reconnect, reconnect);
+		if (controller_init(&path->controller))
+			return -last_error.number;
+		/* A name that nobody knows is a mistake, not an outage. */
+		if (connect_path(path) == -ENXIO) {
+			last_error = space->error;
+			return -ENXIO;
+		}
+	}
+	return 0;
+}
+
+void paths_stop(struct remote_namespace *space)
+{
+	space->is_closing = true;
+	for (size_t i = 0; i < space->params.path_count; i++)
+		space->paths[i].reconnect.at = NEVER;
+	for (size_t i = 0; i < space->params.path_count; i++)
+		if (space->paths[i].space)
+			controller_stop(&space->paths[i].controller);
+}
