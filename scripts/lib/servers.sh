@@ -205,3 +205,19 @@ connect_nvme() {
 disconnect_nvme() {
 	echo 1 | tee /sys/class/nvme/nvme*/delete_controller >/dev/null
 }
+
+# make_tree FOLDER COUNT
+make_tree() {
+	/usr/bin/python3 -ISB "$source_dir/fabtests/compare/make_tree.py" "$@"
+}
+
+# describe_tree FOLDER prints all that a copy must keep, but for the content.
+describe_tree() {
+	find "$1" -printf '%P %y %m %U:%G %n %T@ %l ' \( -type f -printf '%s %b' -o -true \) -printf '\0' | sort -z
+}
+
+expect_same_trees() {
+	diff -r --no-dereference "$1" "$2" || die "$1 and $2 differ"
+	diff -a <(describe_tree "$1" | tr '\0' '\n') <(describe_tree "$2" | tr '\0' '\n') ||
+		die "$1 and $2 differ in more than their content"
+}
