@@ -17,7 +17,7 @@ TESTS =
 EXTRA_DIST = CHANGELOG.md README.md docs fabtests/compare
 dist_man_MANS = man/fi_ext_rdmastor.3 man/fi_rdmastor.7 man/rdmastor-path.1
 if WITH_STORAGE_TOOLS
-dist_man_MANS += man/rdmastor-nfs.1 man/rdmastor-nvme.1
+dist_man_MANS += man/rdmastor-nfs.1 man/rdmastor-nvme.1 man/rdmastor_io.3
 endif
 
 rdmaincludedir = $(includedir)/rdma
