@@ -89,6 +89,8 @@ int client_use_version4(struct client *client);
 /* For list_more(). It checks the name, and that the reply is whole so far. */
 int visit_entry(struct exchange *exchange, struct listing_cursor *cursor,
 		const char *name, const struct nfs_node *node);
+/* For the result of making a folder. */
+int doubt_existence(const struct exchange *exchange, int err);
 /* These run a REMOVE or a RENAME, which fails if it is carried out twice. */
 int run_remove(struct exchange *exchange);
 int run_rename(struct exchange *exchange, struct nfs_name to,

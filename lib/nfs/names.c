@@ -45,10 +45,15 @@ EXPORTED int rdmastor_nfs_verify_name(struct nfs *nfs, struct nfs_name name,
 	struct nfs_node found;
 	int err = nfs->ops->lookup(nfs, name, &found);
 
-	if (!err && (found.handle.len != file->len ||
-		     memcmp(found.handle.bytes, file->bytes, file->len) != 0))
+	if (!err && !is_same_handle(&found.handle, file))
 		return refuse(ENOENT);
 	return err;
+}
+
+int doubt_existence(const struct exchange *exchange, int err)
+{
+	return err == EEXIST && exchange->call.may_have_run ? refuse(EALREADY) :
+							      err;
 }
 
 int run_remove(struct exchange *exchange)

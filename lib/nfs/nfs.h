@@ -73,6 +73,12 @@ struct nfs_handle {
 	char bytes[NFS_HANDLE_SIZE];
 };
 
+static inline bool is_same_handle(const struct nfs_handle *a,
+				  const struct nfs_handle *b)
+{
+	return a->len == b->len && !memcmp(a->bytes, b->bytes, a->len);
+}
+
 struct nfs_rights {
 	uint32_t mode, uid, gid;
 };
@@ -132,7 +138,7 @@ struct nfs {
 
 /*
  * A call that makes a name may be carried out twice, if a server restarts or
- * has only NFS 3. It then gives EEXIST.
+ * has only NFS 3. It then gives EEXIST, or mkdir() EALREADY.
  */
 struct nfs_ops {
 	int (*getattr)(struct nfs *nfs, struct nfs_node *node);

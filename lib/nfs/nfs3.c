@@ -245,7 +245,7 @@ static int nfs3_mkdir(struct nfs *nfs, struct nfs_name name, uint32_t mode,
 	struct exchange exchange;
 
 	put_mode(begin_with_name(&exchange, nfs, MKDIR, name), mode);
-	return make_node(&exchange, name, node);
+	return doubt_existence(&exchange, make_node(&exchange, name, node));
 }
 
 static int nfs3_symlink(struct nfs *nfs, struct nfs_name name, const char *text,

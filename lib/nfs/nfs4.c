@@ -170,7 +170,7 @@ static int make_node(struct nfs *nfs, struct nfs_name name, const char *text,
 	put_getattr(out, NODE_ATTRIBUTES);
 	err = exchange_run(&exchange);
 	if (err)
-		return err;
+		return text ? err : doubt_existence(&exchange, err);
 	get_op(&exchange.in, OP_CREATE);
 	/* How the folder has changed, and what was set. */
 	skip_words(&exchange.in, 5);

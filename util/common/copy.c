@@ -2,6 +2,7 @@
 #include "common/copy.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "common/progress.h"
 
@@ -121,6 +122,23 @@ static ssize_t write_block(struct copy *copy, struct pipeline *pipeline,
 		       len;
 }
 
+/* One that a later stretch meets again is known already. */
+static int note_extent(struct copy *copy, uint64_t from, uint64_t len)
+{
+	const size_t count = copy->extent_count;
+	struct extent *more = copy->extents;
+
+	if (count && from + len <= more[count - 1].to)
+		return 0;
+	if (powerof2(count))
+		more = reallocarray(more, 2 * count + 1, sizeof(*more));
+	if (!more)
+		return fail("out of memory");
+	copy->extents = more;
+	more[copy->extent_count++] = (struct extent){ from, from + len };
+	return 0;
+}
+
 /* Writes up to @stretch bytes. *@sent is how many, with the holes among them.
  */
 static int write_stretch(struct copy *copy, struct pipeline *pipeline,
@@ -137,6 +155,9 @@ static int write_stretch(struct copy *copy, struct pipeline *pipeline,
 
 			progress_add(hole);
 			*sent += hole;
+			if (data &&
+			    note_extent(copy, copy->copied + *sent, data))
+				return -1;
 			continue;
 		}
 		len = write_block(copy, pipeline, source, copy->copied + *sent,
@@ -228,39 +249,57 @@ int upload(struct copy *copy, struct source *source)
 	return err ? err : source_check(source);
 }
 
-/* Reads into all buffers, and then writes them all. */
-static int relay_stretch(struct copy *copy, struct pipeline *pipeline,
-			 struct volume *from, uint64_t stretch)
+/* Reads into the buffers from *@at on, and gives how many it has filled. */
+static int read_round(struct copy *copy, struct pipeline *pipeline,
+		      uint64_t *at)
 {
-	uint64_t at = copy->offset + copy->copied;
-	const uint64_t end = at + stretch;
+	const uint64_t end = copy->offset + copy->length;
+	unsigned int count = 0;
 
-	while (at < end) {
-		const uint64_t start = at;
-		unsigned int count = 0;
+	while (count < pipeline->pace.depth && *at < end) {
+		uint64_t data_end = end;
+		struct io *io;
+
+		if (copy->find_data && copy->find_data(copy, at, &data_end))
+			return -1;
+		if (*at == end)
+			break;
+		io = pipeline_slot(pipeline, count++);
+		if (!io)
+			return -1;
+		pipeline_queue(pipeline, io, *at,
+			       MIN(pipeline->pace.block, data_end - *at));
+		*at += io->len;
+	}
+	return pipeline_drain(pipeline) ? -1 : (int)count;
+}
+
+/* Reads and writes by turns. *@sent is how much, with the holes in it. */
+static int relay_stretch(struct copy *copy, struct pipeline *pipeline,
+			 struct volume *from, uint64_t *sent)
+{
+	const uint64_t start = copy->offset + copy->copied;
+	uint64_t at = start, moved = 0;
+
+	while (moved < FILE_STRETCH && at < copy->offset + copy->length) {
+		const uint64_t before = at;
+		int count;
 
 		pipeline_turn(pipeline, from, false);
-		while (count < pipeline->pace.depth && at < end) {
-			struct io *io = pipeline_slot(pipeline, count++);
-			size_t len = (size_t)MIN(pipeline->pace.block,
-						 end - at);
-
-			if (!io)
-				return -1;
-			pipeline_queue(pipeline, io, at, len);
-			at += len;
+		count = read_round(copy, pipeline, &at);
+		if (count < 0)
+			return -1;
+		pipeline_turn(pipeline, copy->volume, true);
+		copy->touched = MAX(copy->touched, at - copy->offset);
+		for (struct io *io = pipeline->slots; count--; io++) {
+			pipeline_queue(pipeline, io, io->offset, io->len);
+			moved += io->len;
 		}
 		if (pipeline_drain(pipeline))
 			return -1;
-
-		pipeline_turn(pipeline, copy->volume, true);
-		copy->touched = MAX(copy->touched, at - copy->offset);
-		for (struct io *io = pipeline->slots; count--; io++)
-			pipeline_queue(pipeline, io, io->offset, io->len);
-		if (pipeline_drain(pipeline))
-			return -1;
-		progress_add(at - start);
+		progress_add(at - before);
 	}
+	*sent = at - start;
 	return 0;
 }
 
@@ -275,11 +314,10 @@ int relay(struct copy *copy, struct volume *from)
 
 	open_pipeline(&pipeline, copy, pace, true);
 	while (!failed && copy->copied < copy->length) {
-		uint64_t stretch = MIN(FILE_STRETCH,
-				       copy->length - copy->copied);
+		uint64_t sent;
 
-		failed = relay_stretch(copy, &pipeline, from, stretch) ||
-			 sync_stretch(copy, &pipeline, stretch, &rewrites) < 0;
+		failed = relay_stretch(copy, &pipeline, from, &sent) ||
+			 sync_stretch(copy, &pipeline, sent, &rewrites) < 0;
 	}
 	pipeline_close(&pipeline);
 	return failed ? -1 : 0;

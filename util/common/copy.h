@@ -7,6 +7,10 @@
 #include "common/source.h"
 #include "common/target.h"
 
+struct extent {
+	uint64_t from, to;
+};
+
 struct copy {
 	struct volume *volume;
 	struct pace pace;
@@ -14,12 +18,16 @@ struct copy {
 	/* An upload's may be SIZE_UNKNOWN, for all that the source has. */
 	uint64_t length;
 	/*
-	 * For a download to a sparse target: moves *@from past a hole, and says
-	 * where the data there ends.
+	 * For a download to a sparse target, and a relay to an empty file:
+	 * moves
+	 * *@from past a hole, and says where the data there ends.
 	 */
 	int (*find_data)(struct copy *copy, uint64_t *from, uint64_t *to);
 	/* An upload leaves the source's holes out, and so maybe its end too. */
 	bool skips_holes;
+	/* Where it has then found data, in order. The caller frees them. */
+	struct extent *extents;
+	size_t extent_count;
 
 	/* How it went. Of an upload, so many bytes are durable, */
 	uint64_t copied;

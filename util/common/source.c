@@ -68,6 +68,9 @@ static int take_file(struct source *source, int fd, const char *name)
 
 	source->mark = source->position = lseek(source->fd, 0, SEEK_CUR);
 	end = lseek(source->fd, 0, SEEK_END);
+	/* If it has grown meanwhile, source_check() will say so. */
+	if (S_ISREG(source->status.st_mode))
+		end = source->status.st_size;
 	if (source->mark < 0 || end < 0)
 		return cannot_read(source);
 	source->size = (uint64_t)MAX(end - source->mark, 0);
@@ -186,12 +189,6 @@ void source_mark(struct source *source)
 void source_rewind(struct source *source)
 {
 	source->position = source->mark;
-}
-
-void source_restart(struct source *source)
-{
-	source->mark = source->position = source->status.st_size -
-					  (off_t)source->size;
 }
 
 int source_check(const struct source *source)

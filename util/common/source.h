@@ -47,8 +47,6 @@ uint64_t source_skip_hole(struct source *source, uint64_t *data);
 ssize_t source_read(struct source *source, const struct span *span);
 void source_mark(struct source *source);
 void source_rewind(struct source *source);
-/* Back to where it began, unless it is a pipe. */
-void source_restart(struct source *source);
 /* Fails if somebody has written to the file since it was opened. */
 int source_check(const struct source *source);
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,7 @@
 
 /* For one system call, so that an interrupt is soon answered. */
 #define COPY_STEP (64 * MIB)
+#define WHOLE_COPY "; the whole copy is in "
 
 void name_draft(char name[DRAFT_NAME_SIZE])
 {
@@ -31,8 +33,13 @@ void point_to_draft(const char *target, bool is_damaged, const char *draft)
 {
 	if (is_damaged)
 		extend_failure("; %s may be partly overwritten", target);
-	extend_failure("; the whole copy is in %.*s%s",
-		       (int)(last_name(target) - target), target, draft);
+	extend_failure(WHOLE_COPY "%.*s%s", (int)(last_name(target) - target),
+		       target, draft);
+}
+
+bool names_draft(const char *reason)
+{
+	return reason && strstr(reason, WHOLE_COPY);
 }
 
 bool is_standard_output(const char *path)
@@ -111,7 +118,7 @@ int target_open(struct target *target, const char *path, mode_t source_mode)
 }
 
 int target_open_at(struct target *target, int folder, const char *path,
-		   mode_t source_mode)
+		   mode_t source_mode, bool breaks_links)
 {
 	const char *name = last_name(path);
 	struct stat old;
@@ -126,6 +133,8 @@ int target_open_at(struct target *target, int folder, const char *path,
 			       cannot_write(target);
 	if (!S_ISREG(old.st_mode))
 		return fail("cannot write %s: it is not a regular file", path);
+	if (breaks_links && old.st_nlink > 1)
+		return open_draft(target, source_mode & ACCESSPERMS);
 	target->fd = RESTART_CALL(openat(
 		folder, name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
 	return target->fd < 0 ? cannot_write(target) : open_beside_old(target);
@@ -133,6 +142,7 @@ int target_open_at(struct target *target, int folder, const char *path,
 
 void target_skip(struct target *target, uint64_t len)
 {
+	target->has_holes |= len > 0;
 	target->written += len;
 }
 
@@ -190,13 +200,16 @@ void sync_folder(int folder)
 	}
 }
 
-/* Gives the file its size and, if asked to, its attributes, all durably. */
-static int settle(const struct target *target, int fd)
+/* The content is worth having without its attributes, so they fail later. */
+static int settle(struct target *target, int fd)
 {
+	const bool is_last = fd == target->old_fd || target->old_fd < 0;
+
 	if (RESTART_CALL(ftruncate(fd, (off_t)target->written)))
 		return -1;
-	if (target->preserved && file_preserve(fd, NULL, target->preserved))
-		return -1;
+	if (is_last && target->preserved &&
+	    file_preserve(fd, NULL, target->preserved))
+		target->attribute_error = errno;
 	return sync_file(fd);
 }
 
@@ -261,10 +274,10 @@ static int copy_draft(struct target *target)
 	const off_t end = (off_t)target->written;
 	off_t len = end;
 
-	if (target->is_sparse && RESTART_CALL(ftruncate(target->old_fd, 0)))
+	if (target->has_holes && RESTART_CALL(ftruncate(target->old_fd, 0)))
 		return -1;
 	for (off_t at = 0; at < end; at += len) {
-		if (target->is_sparse)
+		if (target->has_holes)
 			len = file_find_data(target->fd, &at, end);
 		if (copy_range(target->fd, target->old_fd, at, at + len))
 			return -1;
@@ -289,18 +302,26 @@ static int keep_draft(struct target *target, bool is_damaged)
 
 static int overwrite(struct target *target)
 {
+	/* Two names in a tree may be one file's. */
+	static pthread_mutex_t linked = PTHREAD_MUTEX_INITIALIZER;
+	struct stat old;
+	const bool is_linked = !fstat(target->old_fd, &old) && old.st_nlink > 1;
+	int err;
+
 	/* After a crash, either the old file or the draft is whole. */
 	sync_folder(target->folder);
 	if (has_moved(target)) {
 		note_moved(target->name);
 		return keep_draft(target, false);
 	}
-	if (!target->is_sparse && reserve_room(target))
+	if (!target->has_holes && reserve_room(target))
 		return -1;
-	if (!copy_draft(target))
-		return 0;
-	cannot_write(target);
-	return keep_draft(target, true);
+	if (is_linked)
+		pthread_mutex_lock(&linked);
+	err = copy_draft(target) ? cannot_write(target) : 0;
+	if (is_linked)
+		pthread_mutex_unlock(&linked);
+	return err ? keep_draft(target, true) : 0;
 }
 
 static int rename_draft(struct target *target)
@@ -327,6 +348,9 @@ int target_finish(struct target *target)
 	defer_signals(true);
 	err = target->old_fd < 0 ? rename_draft(target) : overwrite(target);
 	resume_signals();
+	if (!err && target->attribute_error)
+		return fail("cannot set the attributes of %s: %s", target->name,
+			    strerror(target->attribute_error));
 	return err;
 }
 

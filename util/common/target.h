@@ -30,9 +30,13 @@ struct target {
 	/* Empty unless there is a draft to rename or remove. */
 	char draft[DRAFT_NAME_SIZE];
 
-	/* The caller may set these. A draft gets holes for pages of zeros. */
+	/* The caller may set these two. A draft gets holes for pages of zeros.
+	 */
 	bool is_sparse;
 	const struct stat *preserved;
+
+	bool has_holes;
+	int attribute_error;
 };
 
 /* A name for an unfinished file, here or on a server. */
@@ -41,16 +45,19 @@ void name_draft(char name[DRAFT_NAME_SIZE]);
 void note_moved(const char *target);
 /* Adds to the failure that the draft beside @target is kept. */
 void point_to_draft(const char *target, bool is_damaged, const char *draft);
+/* Whether @reason, which may be NULL, points to a draft. */
+bool names_draft(const char *reason);
 bool is_standard_output(const char *path);
 
 /* Close it even if this fails. */
 int target_open(struct target *target, const char *path, mode_t source_mode);
 /*
  * The same for the last name of @path in @folder, which must be new or a
- * regular file. No symbolic link is followed. The caller syncs the folder.
+ * regular file. No symbolic link is followed. The caller syncs the folder. With
+ * @breaks_links, an old file that has other names is left to them.
  */
 int target_open_at(struct target *target, int folder, const char *path,
-		   mode_t source_mode);
+		   mode_t source_mode, bool breaks_links);
 /* Leaves a hole. Only for one that is sparse. */
 void target_skip(struct target *target, uint64_t len);
 int target_write(struct target *target, const struct span *span);

@@ -20,6 +20,8 @@ struct nfs_job {
 	struct bench bench;
 	mode_t umask;
 	bool is_recursive, preserves, makes_parents, is_forced;
+	/* The calls carry root's identity. */
+	bool is_root;
 	bool long_list, has_units, is_read_only;
 	/* Where JSON goes, if it was asked for. */
 	FILE *json;

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "nfs/draft.h"
 
-#include <err.h>
+#include <pthread.h>
+#include <stdlib.h>
 
+#include "common/print.h"
 #include "common/progress.h"
 
 static struct nfs_name name_of(const struct draft *draft)
@@ -66,20 +68,20 @@ static int set_size(struct nfs *nfs, const struct nfs_node *node, uint64_t size,
 }
 
 static int rename_draft(struct draft *draft, const char *path,
-			const struct nfs_attr *preserved)
+			const struct preserved *preserved)
 {
 	struct nfs *nfs = draft->nfs;
-	int err;
+	/* The content is worth having without them. */
+	const bool lacks_attributes = preserved && preserve(nfs, &draft->node,
+							    preserved, path);
+	int err = nfs->ops->rename(nfs, name_of(draft), last_name(path),
+				   &draft->node.handle);
 
-	if (preserved && preserve(nfs, &draft->node, preserved, path))
-		return -1;
-	err = nfs->ops->rename(nfs, name_of(draft), last_name(path),
-			       &draft->node.handle);
 	if (!nfs_check(err, "write", path))
 		*draft->name = '\0';
 	if (err < 0)
 		extend_failure("; %s may have been made all the same", path);
-	return err ? -1 : 0;
+	return err || lacks_attributes ? -1 : 0;
 }
 
 static int keep_draft(struct draft *draft, const char *target, bool is_damaged)
@@ -123,51 +125,81 @@ static int relay_draft(struct draft *draft, const struct nfs_node *old,
 	return 0;
 }
 
-/* Only an empty file can take holes, and only the source knows where they are.
- */
-static int upload_again(struct draft *draft, const struct nfs_node *old,
-			struct volume *file, struct copy *copy,
-			struct source *source)
+/* Passes the extents on, to a relay from the draft. */
+static int find_extent(struct copy *copy, uint64_t *from, uint64_t *to)
 {
-	struct copy again = { .volume = file,
-			      .pace = copy->pace,
-			      .length = copy->length,
-			      .skips_holes = true };
+	size_t low = 0, high = copy->extent_count;
 
-	source_restart(source);
+	while (low < high) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (copy->extents[middle].to <= *from)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	*to = low < copy->extent_count ? copy->extents[low].to : copy->length;
+	*from = low < copy->extent_count ? MAX(*from, copy->extents[low].from) :
+					   *to;
+	return 0;
+}
+
+/* A file system that compresses makes a file without any look sparse too. */
+static bool has_holes(const struct copy *copy)
+{
+	return copy->skips_holes &&
+	       (copy->extent_count != 1 || copy->extents->from ||
+		copy->extents->to != copy->copied);
+}
+
+/* Only an empty file can take holes. */
+static int relay_extents(struct draft *draft, const struct nfs_node *old,
+			 struct volume *file, struct copy *copy)
+{
+	struct copy data = { .volume = file,
+			     .pace = copy->pace,
+			     .length = copy->copied,
+			     .find_data = find_extent,
+			     .extents = copy->extents,
+			     .extent_count = copy->extent_count };
+
 	if (set_size(draft->nfs, old, 0, file->path) ||
-	    upload(&again, source) ||
-	    set_size(draft->nfs, old, again.copied, file->path))
+	    relay(&data, &draft->file) ||
+	    set_size(draft->nfs, old, data.length, file->path))
 		return keep_draft(draft, file->path, true);
-	copy->rewritten += again.rewritten;
+	copy->rewritten += data.rewritten;
 	return 0;
 }
 
 static int overwrite(struct draft *draft, const struct place *place,
-		     struct copy *copy, struct source *source,
-		     const struct nfs_attr *preserved)
+		     struct copy *copy, const struct preserved *preserved)
 {
+	/* Two names in a tree may be one file's. */
+	static pthread_mutex_t linked = PTHREAD_MUTEX_INITIALIZER;
+	const bool is_linked = place->node.attr.links > 1;
 	struct volume file = { .path = place->path };
 	struct nfs_node old = place->node;
 	struct nfs *nfs = draft->nfs;
 	bool failed;
 
 	progress_expect(copy->copied, 0);
+	if (is_linked)
+		pthread_mutex_lock(&linked);
 	failed = check_unmoved(draft, place) ||
 		 nfs_check(rdmastor_nfs_open(nfs, &old, O_WRONLY, &file.handle),
 			   "write", file.path) ||
 		 nfs_check(nfs->ops->getattr(nfs, &old), "write", file.path) ||
-		 (copy->skips_holes ?
-			  upload_again(draft, &old, &file, copy, source) :
-			  relay_draft(draft, &old, &file, copy)) ||
+		 (has_holes(copy) ? relay_extents : relay_draft)(draft, &old,
+								 &file, copy) ||
 		 (preserved && preserve(nfs, &old, preserved, file.path));
+	if (is_linked)
+		pthread_mutex_unlock(&linked);
 	rdmastor_close(file.handle);
 	return failed ? -1 : 0;
 }
 
 int draft_publish(struct draft *draft, const struct place *place,
-		  struct copy *copy, struct source *source,
-		  const struct nfs_attr *preserved)
+		  struct copy *copy, const struct preserved *preserved)
 {
 	int err;
 
@@ -178,10 +210,23 @@ int draft_publish(struct draft *draft, const struct place *place,
 	if (check_signals())
 		return -1;
 	defer_signals(true);
-	err = place->exists ? overwrite(draft, place, copy, source, preserved) :
+	err = place->exists ? overwrite(draft, place, copy, preserved) :
 			      rename_draft(draft, place->path, preserved);
 	resume_signals();
 	return err;
+}
+
+static void warn_of_draft(const struct draft *draft)
+{
+	char *text;
+
+	/* A tree's names are anybody's choice. */
+	if (asprintf(&text,
+		     "the unfinished file %s is left on the server, for %s",
+		     draft->name, draft->file.path) < 0)
+		return;
+	print_failure(text);
+	free(text);
 }
 
 void draft_close(struct draft *draft)
@@ -199,6 +244,5 @@ void draft_close(struct draft *draft)
 		err = nfs->ops->lookup(nfs, name_of(draft), &node) > 0 ? 0 :
 									 err;
 	if (err && err != ENOENT)
-		warnx("the unfinished file %s is left on the server",
-		      draft->name);
+		warn_of_draft(draft);
 }

@@ -30,12 +30,11 @@ int draft_open(struct draft *draft, struct nfs *nfs,
 /* Fails unless nobody but its owner has more access than @mode gives. */
 int draft_confine(struct draft *draft, mode_t mode);
 /*
- * @copy has filled it from @source, and gets further rewritten bytes added. The
+ * @copy has filled it, and gets further rewritten bytes added. The
  * file gets the attributes of @preserved, unless that is NULL.
  */
 int draft_publish(struct draft *draft, const struct place *place,
-		  struct copy *copy, struct source *source,
-		  const struct nfs_attr *preserved);
+		  struct copy *copy, const struct preserved *preserved);
 /* It warns if it has to leave the file behind. */
 void draft_close(struct draft *draft);
 

@@ -112,10 +112,11 @@ static int get_symlink(struct tree *tree, const struct tree_entry *entry)
 	return 0;
 }
 
-static int process(struct tree *tree, struct tree_entry *entry,
-		   struct copy *copy)
+static int get_entry(struct tree *tree, const struct tree_entry *entry,
+		     struct copy *copy)
 {
-	struct nfs_node *node = &entry->source;
+	const struct nfs_node *node = &entry->source;
+	const bool preserves = tree->job->preserves;
 	struct target target;
 	int err;
 
@@ -124,13 +125,37 @@ static int process(struct tree *tree, struct tree_entry *entry,
 	if (check_regular(node, "copy", entry->source_path))
 		return -1;
 	err = target_open_at(&target, entry->folder->fd, entry->target_path,
-			     tree->job->preserves ? PRIVATE_MODE :
-						    node->attr.rights.mode);
+			     preserves ? PRIVATE_MODE : node->attr.rights.mode,
+			     preserves);
 	if (!err)
 		err = get_file(tree->nfs, tree->job, node, entry->source_path,
 			       &target, copy);
 	target_close(&target, err);
 	return err;
+}
+
+/* Its listing may be hours old, so one that has changed gets a second try. */
+static int process(struct tree *tree, struct tree_entry *entry,
+		   struct copy *copy)
+{
+	const struct nfs_name name = { &entry->folder->source.handle,
+				       last_name(entry->source_path) };
+	struct nfs_node fresh;
+
+	if (!get_entry(tree, entry, copy))
+		return 0;
+	if (!entry->folder->folder || is_failure_final() ||
+	    names_draft(failure()) ||
+	    tree->nfs->ops->lookup(tree->nfs, name, &fresh) ||
+	    is_unchanged(&entry->source, &fresh))
+		return -1;
+	forget_failure();
+	/* Its other names stay with the old file. */
+	entry->is_replaced = !is_same_handle(&entry->source.handle,
+					     &fresh.handle);
+	entry->source = fresh;
+	*copy = (struct copy){ .pace = copy->pace };
+	return get_entry(tree, entry, copy);
 }
 
 /* The copies go into the target, or else the one copy becomes it. */
@@ -167,7 +192,7 @@ static int add_source(struct tree *tree, struct tree_entry *top, size_t index,
 	if (*renamed && !*last_name(job->local) &&
 	    place.node.attr.type != NFS_DIRECTORY)
 		return cannot(ENOTDIR, "write", job->local);
-	if (!*renamed && (name_of_copy(job, index, name) ||
+	if (!*renamed && (name_of_copy(tree, index, name) ||
 			  join_path(path, job->local, name)))
 		return -1;
 	tree_add(tree, top, place.path, *renamed ? renamed : path, &place.node);

@@ -42,6 +42,9 @@ static const char help[] =
 enum {
 	OPTION_MAP = OPTION_OWN,
 	OPTION_LENGTH,
+	/* Both stand for -p. */
+	OPTION_PRESERVE,
+	OPTION_PARENTS,
 };
 
 static const struct verb {
@@ -52,7 +55,7 @@ static const struct verb {
 	const char *letters;
 	bool takes_several, writes;
 } verbs[] = {
-	{ "cp", NULL, "rRpa", true, false },
+	{ "cp", NULL, "rRpaf", true, false },
 	{ "ls", nfs_ls, "lh", false, false },
 	{ "mkdir", nfs_make_folders, "p", true, true },
 	{ "rm", nfs_remove_all, "rRf", true, true },
@@ -64,6 +67,7 @@ struct invocation {
 	enum nfs_map map;
 	/* By letter. */
 	bool is_given[128];
+	bool has_preserve, has_parents;
 	/* The first URL. */
 	struct nfs_url url;
 	struct nfs_job job;
@@ -89,8 +93,8 @@ static void parse_options(struct invocation *call, int argc, char **argv)
 		{ "map", required_argument, NULL, OPTION_MAP },
 		{ "length", required_argument, NULL, OPTION_LENGTH },
 		{ "recursive", no_argument, NULL, 'r' },
-		{ "preserve", no_argument, NULL, 'p' },
-		{ "parents", no_argument, NULL, 'p' },
+		{ "preserve", no_argument, NULL, OPTION_PRESERVE },
+		{ "parents", no_argument, NULL, OPTION_PARENTS },
 		{ "archive", no_argument, NULL, 'a' },
 		{ "force", no_argument, NULL, 'f' },
 		{ "long", no_argument, NULL, 'l' },
@@ -106,6 +110,10 @@ static void parse_options(struct invocation *call, int argc, char **argv)
 		else if (option == OPTION_LENGTH)
 			call->options.bench.length =
 				parse_size("length", optarg, 1, INT64_MAX);
+		else if (option == OPTION_PRESERVE)
+			call->has_preserve = true;
+		else if (option == OPTION_PARENTS)
+			call->has_parents = true;
 		else if (option < OPTION_BLOCK && strchr(letters, option))
 			call->is_given[option] = true;
 		else
@@ -122,6 +130,10 @@ static void take_options(struct invocation *call, const struct verb *verb)
 		if (is_given[letter] && !strchr(verb->letters, letter))
 			errx(EXIT_USAGE, "-%c is not for %s: see --help",
 			     letter, verb->name);
+	if ((call->has_preserve && verb->run) ||
+	    (call->has_parents && verb->run != nfs_make_folders))
+		errx(EXIT_USAGE,
+		     "--preserve is for cp, and --parents for mkdir");
 	if (verb->run != nfs_bench &&
 	    (call->options.bench.length || call->options.is_for_bench))
 		errx(EXIT_USAGE,
@@ -129,7 +141,8 @@ static void take_options(struct invocation *call, const struct verb *verb)
 	job->pace = call->options.pace;
 	job->bench = call->options.bench;
 	job->is_recursive = is_given['r'] || is_given['R'] || is_given['a'];
-	job->preserves = job->makes_parents = is_given['p'] || is_given['a'];
+	job->preserves = is_given['p'] || is_given['a'] || call->has_preserve;
+	job->makes_parents = is_given['p'] || call->has_parents;
 	job->is_forced = is_given['f'];
 	job->long_list = is_given['l'];
 	job->has_units = is_given['h'];
@@ -235,6 +248,7 @@ static void parse_operands(struct invocation *call, int count, char **words)
 	params->depth = job->pace.depth;
 	params->map = call->map;
 	params->hooks = &tool_hooks;
+	job->is_root = !params->uid;
 	job->is_read_only = call->url.is_read_only;
 	job->remote = call->url.path;
 	job->json = json_stream(&call->options,

@@ -12,9 +12,7 @@ static int make_folder(struct nfs *nfs, const struct nfs_job *job,
 
 	if (!place->exists) {
 		err = nfs->ops->mkdir(nfs, name, mode, &place->node);
-		/* The name was free just now, so the call was carried out
-		 * twice. */
-		if (err == EEXIST)
+		if (err == EALREADY || (err == EEXIST && job->makes_parents))
 			err = nfs->ops->lookup(nfs, name, &place->node);
 		if (nfs_check(err, "make", place->path))
 			return -1;
@@ -69,9 +67,16 @@ int nfs_make_folders(struct nfs *nfs, const struct nfs_job *job)
 	return tree_close(&tree);
 }
 
+static int refuse_export(const char *path)
+{
+	return fail("cannot remove %s: it is an export or a mount point", path);
+}
+
 static int enter(struct tree *tree, struct tree_entry *folder)
 {
-	return 0;
+	return folder->source.attr.fsid == folder->folder->source.attr.fsid ?
+		       0 :
+		       refuse_export(folder->source_path);
 }
 
 static int list(struct tree *tree, const struct tree_entry *folder,
@@ -104,19 +109,26 @@ static int leave(struct tree *tree, const struct tree_entry *folder)
 	return folder->has_failures ? 0 : remove_entry(tree, folder);
 }
 
-/* It could only be emptied, which is more likely a slip than a wish. */
-static int check_not_export(struct nfs *nfs, const struct place *place)
+/*
+ * A folder that cannot be removed could only be emptied, which is more likely a
+ * slip than a wish. In NFS 4 an export shows only by the read-only folder
+ * above.
+ */
+static int check_removable(struct nfs *nfs, const struct place *place,
+			   struct nfs_node *parent)
 {
-	struct nfs_node folder = { .handle = place->folder };
+	int err;
 
-	if (!place->is_top &&
-	    nfs_check(nfs->ops->getattr(nfs, &folder), "remove", place->path))
-		return -1;
-	if (place->is_top || folder.attr.fsid != place->node.attr.fsid)
+	if (place->is_top)
+		return refuse_export(place->path);
+	err = nfs->ops->getattr(nfs, parent);
+	if (!err)
+		err = nfs->ops->access(nfs, &parent->handle, NFS_MAY_MODIFY);
+	if (err == EACCES)
 		return fail(
-			"cannot remove %s: it is an export or a mount point",
+			"cannot remove %s: it is an export, or its folder may not be changed",
 			place->path);
-	return 0;
+	return nfs_check(err, "remove", place->path);
 }
 
 static int remove_operand(struct tree *tree, struct tree_entry *top,
@@ -143,10 +155,10 @@ static int remove_operand(struct tree *tree, struct tree_entry *top,
 	if (place.node.attr.type == NFS_DIRECTORY && !tree->job->is_recursive)
 		return fail("cannot remove %s: %s; -r removes it", place.path,
 			    strerror(EISDIR));
-	if (place.node.attr.type == NFS_DIRECTORY &&
-	    check_not_export(tree->nfs, &place))
-		return -1;
 	*top = (struct tree_entry){ .source.handle = place.folder, .users = 1 };
+	if (place.node.attr.type == NFS_DIRECTORY &&
+	    check_removable(tree->nfs, &place, &top->source))
+		return -1;
 	tree_add(tree, top, place.path, place.path, &place.node);
 	return 0;
 }

@@ -52,7 +52,7 @@ static int enter(struct tree *tree, struct tree_entry *folder)
 	}
 	err = nfs->ops->mkdir(nfs, name, mode | S_IRWXU, &folder->target);
 	folder->is_new = !err;
-	if (err == EEXIST)
+	if (err == EEXIST || err == EALREADY)
 		err = nfs->ops->lookup(nfs, name, &folder->target);
 	if (!err && folder->target.attr.type != NFS_DIRECTORY)
 		return cannot(ENOTDIR, "make", folder->target_path);
@@ -91,6 +91,15 @@ static int list(struct tree *tree, const struct tree_entry *folder,
 	return err;
 }
 
+static int preserve_entry(struct tree *tree, const struct tree_entry *entry)
+{
+	const struct preserved preserved = { entry->source.attr,
+					     tree->job->is_root };
+
+	return preserve(tree->nfs, &entry->target, &preserved,
+			entry->target_path);
+}
+
 static int leave(struct tree *tree, const struct tree_entry *folder)
 {
 	const uint32_t lent = S_IRWXU & ~folder->source.attr.rights.mode;
@@ -98,8 +107,7 @@ static int leave(struct tree *tree, const struct tree_entry *folder)
 	struct nfs *nfs = tree->nfs;
 
 	if (tree->job->preserves)
-		return preserve(nfs, &folder->target, &folder->source.attr,
-				folder->target_path);
+		return preserve_entry(tree, folder);
 	if (!folder->is_new || !lent)
 		return 0;
 	attr.rights.mode &= ~lent;
@@ -159,24 +167,27 @@ static int put_symlink(struct tree *tree, struct tree_entry *entry)
 	text[len] = '\0';
 	if (place_link(tree->nfs, entry, text, &entry->target))
 		return -1;
-	return tree->job->preserves ?
-		       preserve(tree->nfs, &entry->target, &entry->source.attr,
-				entry->target_path) :
-		       0;
+	return tree->job->preserves ? preserve_entry(tree, entry) : 0;
 }
 
-/* In a folder that this copy has made, every name is new. */
-static int find_place(struct nfs *nfs, const struct tree_entry *entry,
+/*
+ * In a folder that this copy has made, every name is new. With -p the links are
+ * the source's to decide, so a file with other names is replaced, as by cp(1).
+ */
+static int find_place(const struct tree *tree, const struct tree_entry *entry,
 		      struct place *place)
 {
 	const struct nfs_name name = remote_name(entry);
+	struct nfs *nfs = tree->nfs;
 	int err = entry->folder->is_new ?
 			  ENOENT :
 			  nfs->ops->lookup(nfs, name, &place->node);
 
 	snprintf(place->path, sizeof(place->path), "%s", entry->target_path);
 	place->folder = *name.folder;
-	place->exists = !err;
+	place->exists = !err && !(tree->job->preserves &&
+				  place->node.attr.type == NFS_FILE &&
+				  place->node.attr.links > 1);
 	return nfs_check(err == ENOENT ? 0 : err, "write", place->path);
 }
 
@@ -193,7 +204,7 @@ static int process(struct tree *tree, struct tree_entry *entry,
 		return -1;
 	failed = source_open_at(&source, entry->folder->fd, local_name(entry),
 				!tree->job->is_recursive, entry->source_path) ||
-		 find_place(tree->nfs, entry, &place) ||
+		 find_place(tree, entry, &place) ||
 		 put_file(tree->nfs, tree->job, &source, &place, copy);
 	source_close(&source);
 	if (!failed)
@@ -236,7 +247,7 @@ static int add_source(struct tree *tree, struct tree_entry *top, size_t index,
 	if (!goes_into && !*last_name(job->remote) && !S_ISDIR(status.st_mode))
 		return cannot(ENOTDIR, "write", job->remote);
 	if (goes_into &&
-	    (name_of_copy(job, index, name) || join_path(path, target, name)))
+	    (name_of_copy(tree, index, name) || join_path(path, target, name)))
 		return -1;
 	node = node_of(&status);
 	tree_add(tree, top, source, goes_into ? path : target, &node);

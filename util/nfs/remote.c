@@ -29,6 +29,14 @@ int check_regular(const struct nfs_node *node, const char *verb,
 	return fail("cannot %s %s: it is not a regular file", verb, path);
 }
 
+bool is_unchanged(const struct nfs_node *before, const struct nfs_node *after)
+{
+	return is_same_handle(&before->handle, &after->handle) &&
+	       before->attr.size == after->attr.size &&
+	       before->attr.mtime.tv_sec == after->attr.mtime.tv_sec &&
+	       before->attr.mtime.tv_nsec == after->attr.mtime.tv_nsec;
+}
+
 int join_path(char path[PATH_MAX], const char *folder, const char *name)
 {
 	const bool needs_slash = *folder && *last_name(folder);
@@ -156,15 +164,12 @@ static bool is_not_ours_to_give(int err)
 	return err == EPERM || err == EINVAL;
 }
 
-/* Gives the result of the last try. Without the owner, @like loses its set-ID
- * bits. */
-static int give_away(struct nfs *nfs, const struct nfs_handle *handle,
+/* Without its owner a file gets what group it can, and no set-ID bits. */
+static int keep_ours(struct nfs *nfs, const struct nfs_handle *handle,
 		     struct nfs_attr *like, unsigned int owners)
 {
-	int err = nfs->ops->setattr(nfs, handle, like, owners);
+	int err = 0;
 
-	if (!is_not_ours_to_give(err))
-		return err;
 	like->rights.mode &= ~(uint32_t)(S_ISUID | S_ISGID);
 	if (owners == (NFS_SET_UID | NFS_SET_GID))
 		err = nfs->ops->setattr(nfs, handle, like, NFS_SET_GID);
@@ -172,20 +177,30 @@ static int give_away(struct nfs *nfs, const struct nfs_handle *handle,
 }
 
 int preserve(struct nfs *nfs, const struct nfs_node *node,
-	     const struct nfs_attr *like, const char *path)
+	     const struct preserved *preserved, const char *path)
 {
 	const struct nfs_rights *has = &node->attr.rights;
+	struct nfs_attr like = preserved->like;
 	const unsigned int owners =
-		(has->uid != like->rights.uid ? NFS_SET_UID : 0) |
-		(has->gid != like->rights.gid ? NFS_SET_GID : 0);
+		(has->uid != like.rights.uid ? NFS_SET_UID : 0) |
+		(has->gid != like.rights.gid ? NFS_SET_GID : 0);
 	const unsigned int settings =
 		NFS_SET_TIMES |
 		(node->attr.type == NFS_SYMLINK ? 0 : NFS_SET_MODE);
-	struct nfs_attr wanted = *like;
 	/* A server clears the set-ID bits along with a change of owner. */
-	int err = owners ? give_away(nfs, &node->handle, &wanted, owners) : 0;
+	int err = owners ?
+			  nfs->ops->setattr(nfs, &node->handle, &like, owners) :
+			  0;
+	bool lacks_owner = false;
 
+	if (is_not_ours_to_give(err)) {
+		lacks_owner = preserved->needs_owner &&
+			      nfs_check(err, "set the owner of", path);
+		err = keep_ours(nfs, &node->handle, &like, owners);
+	}
 	if (!err)
-		err = nfs->ops->setattr(nfs, &node->handle, &wanted, settings);
-	return nfs_check(err, "set the attributes of", path);
+		err = nfs->ops->setattr(nfs, &node->handle, &like, settings);
+	return nfs_check(err, "set the attributes of", path) || lacks_owner ?
+		       -1 :
+		       0;
 }

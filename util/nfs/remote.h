@@ -37,6 +37,7 @@ int walk_to_existing(struct nfs *nfs, const char *path, bool follows,
 		     struct place *place);
 int check_regular(const struct nfs_node *node, const char *verb,
 		  const char *path);
+bool is_unchanged(const struct nfs_node *before, const struct nfs_node *after);
 int join_path(char path[PATH_MAX], const char *folder, const char *name);
 /* Takes the slashes off its end, unless it is the root. */
 int trim_path(char trimmed[PATH_MAX], const char *path);
@@ -54,8 +55,15 @@ void listing_free(struct listing *listing);
 struct nfs_attr attr_of(const struct stat *status);
 /* Only what file_preserve() takes. */
 struct stat status_of(const struct nfs_attr *attr);
+
+struct preserved {
+	struct nfs_attr like;
+	/* Root can expect to give a file away, so a refusal is a failure. */
+	bool needs_owner;
+};
+
 /* As file_preserve(). */
 int preserve(struct nfs *nfs, const struct nfs_node *node,
-	     const struct nfs_attr *like, const char *path);
+	     const struct preserved *preserved, const char *path);
 
 #endif

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "nfs/transfer.h"
 
+#include <stdlib.h>
+
 #include "nfs/draft.h"
 
 struct remote_file {
@@ -37,14 +39,11 @@ static int find_data(struct copy *copy, uint64_t *from, uint64_t *to)
 static int check_unchanged(struct nfs *nfs, const struct nfs_node *node,
 			   const char *path)
 {
-	const struct nfs_attr *before = &node->attr;
 	struct nfs_node after = *node;
 
 	if (nfs_check(nfs->ops->getattr(nfs, &after), "read", path))
 		return -1;
-	if (after.attr.size != before->size ||
-	    after.attr.mtime.tv_sec != before->mtime.tv_sec ||
-	    after.attr.mtime.tv_nsec != before->mtime.tv_nsec)
+	if (!is_unchanged(node, &after))
 		return fail("%s changed during the copy", path);
 	return 0;
 }
@@ -96,11 +95,13 @@ static int check_writable(struct nfs *nfs, const struct place *place)
 int put_file(struct nfs *nfs, const struct nfs_job *job, struct source *source,
 	     struct place *place, struct copy *copy)
 {
-	const struct nfs_attr attr = attr_of(&source->status);
+	const struct preserved preserved = { attr_of(&source->status),
+					     job->is_root };
 	/* The mode of a shell's pipe or a terminal is nobody's choice. */
 	const bool has_mode = !source->is_input || source->spool < 0;
 	const bool preserves = job->preserves && has_mode;
-	const mode_t allowed = (has_mode ? attr.rights.mode : DEFFILEMODE) &
+	const mode_t allowed = (has_mode ? source->status.st_mode :
+					   DEFFILEMODE) &
 			       ACCESSPERMS & (preserves ? ~0U : ~job->umask);
 	struct draft draft;
 	bool failed;
@@ -118,9 +119,10 @@ int put_file(struct nfs *nfs, const struct nfs_job *job, struct source *source,
 					       mode_beside(&draft, place) :
 					       allowed) ||
 		 upload(copy, source) ||
-		 draft_publish(&draft, place, copy, source,
-			       preserves ? &attr : NULL);
+		 draft_publish(&draft, place, copy,
+			       preserves ? &preserved : NULL);
 	draft_close(&draft);
+	free(copy->extents);
 	copy->volume = NULL;
 	if (!failed && !place->exists)
 		place->node = draft.node;

@@ -11,6 +11,9 @@
 #define MAX_QUEUED 128
 /* Requests in flight for each file, however many share the connection. */
 #define LEAST_DEPTH 2
+/* So many large ones at once get the whole depth, as they outlast the others.
+ */
+#define MAX_LARGE 4
 
 void tree_open(struct tree *tree, const struct tree_ops *ops, struct nfs *nfs,
 	       const struct nfs_job *job)
@@ -21,7 +24,7 @@ void tree_open(struct tree *tree, const struct tree_ops *ops, struct nfs *nfs,
 			       .lock = PTHREAD_MUTEX_INITIALIZER,
 			       .has_work = PTHREAD_COND_INITIALIZER,
 			       .has_room = PTHREAD_COND_INITIALIZER,
-			       .has_first = PTHREAD_COND_INITIALIZER };
+			       .has_finished = PTHREAD_COND_INITIALIZER };
 	STAILQ_INIT(&tree->queue);
 	progress_begin();
 }
@@ -33,10 +36,10 @@ bool tree_report(struct tree *tree)
 	bool goes_on;
 
 	pthread_mutex_lock(&tree->lock);
+	if (names_draft(reason) || (tree->failures && !tree->is_stopped))
+		print_failure(reason);
 	if (!tree->failures++)
 		tree->first_failure = strdup(reason);
-	else if (!tree->is_stopped || strstr(reason, ".rdmastor-"))
-		print_failure(reason);
 	tree->is_stopped |= is_failure_final();
 	goes_on = !tree->is_stopped;
 	pthread_mutex_unlock(&tree->lock);
@@ -56,13 +59,17 @@ static bool is_stopped(struct tree *tree)
 	return result;
 }
 
-static void free_entry(struct tree_entry *entry)
+static void free_entry(struct tree *tree, struct tree_entry *entry)
 {
 	if (entry->fd >= 0)
 		close(entry->fd);
 	free(entry->source_path);
 	free(entry->target_path);
 	free(entry);
+	pthread_mutex_lock(&tree->lock);
+	if (!--tree->unfinished)
+		pthread_cond_broadcast(&tree->has_finished);
+	pthread_mutex_unlock(&tree->lock);
 }
 
 /* Ends one use of @folder, and leaves those that have no more. */
@@ -84,7 +91,7 @@ static void release(struct tree *tree, struct tree_entry *folder,
 			has_failed = true;
 			tree_report(tree);
 		}
-		free_entry(folder);
+		free_entry(tree, folder);
 		folder = parent;
 	}
 }
@@ -93,7 +100,7 @@ static void finish(struct tree *tree, struct tree_entry *entry, bool has_failed)
 {
 	struct tree_entry *folder = entry->folder;
 
-	free_entry(entry);
+	free_entry(tree, entry);
 	release(tree, folder, has_failed);
 }
 
@@ -103,7 +110,7 @@ static bool can_link(struct tree *tree, const struct tree_entry *entry)
 	if (!entry->first || entry->is_first)
 		return false;
 	while (!entry->first->is_finished)
-		pthread_cond_wait(&tree->has_first, &tree->lock);
+		pthread_cond_wait(&tree->has_finished, &tree->lock);
 	return !entry->first->has_failed;
 }
 
@@ -114,9 +121,14 @@ static void process(struct tree *tree, struct tree_entry *entry)
 	const bool links = can_link(tree, entry);
 	const unsigned int share = copy.pace.depth /
 				   (++tree->working + tree->queued);
+	const bool is_large = tree->large < MAX_LARGE &&
+			      entry->source.attr.size >
+				      copy.pace.depth * copy.pace.block;
 	bool has_failed;
 
-	copy.pace.depth = MIN(copy.pace.depth, MAX(share, LEAST_DEPTH));
+	tree->large += is_large;
+	if (!is_large)
+		copy.pace.depth = MIN(copy.pace.depth, MAX(share, LEAST_DEPTH));
 	pthread_mutex_unlock(&tree->lock);
 	has_failed = is_stopped(tree);
 	if (!has_failed && (links ? tree->ops->link(tree, entry) :
@@ -128,14 +140,15 @@ static void process(struct tree *tree, struct tree_entry *entry)
 
 	pthread_mutex_lock(&tree->lock);
 	tree->working--;
+	tree->large -= is_large;
 	tree->totals.files++;
 	tree->totals.bytes += copy.copied;
 	tree->totals.rewritten += copy.rewritten;
 	if (entry->is_first) {
 		entry->first->target = entry->target.handle;
-		entry->first->has_failed = has_failed;
+		entry->first->has_failed = has_failed || entry->is_replaced;
 		entry->first->is_finished = true;
-		pthread_cond_broadcast(&tree->has_first);
+		pthread_cond_broadcast(&tree->has_finished);
 	}
 	pthread_mutex_unlock(&tree->lock);
 	finish(tree, entry, has_failed);
@@ -255,6 +268,7 @@ static struct tree_entry *new_entry(struct tree *tree,
 				      .fd = -1 };
 	pthread_mutex_lock(&tree->lock);
 	folder->users++;
+	tree->unfinished++;
 	pthread_mutex_unlock(&tree->lock);
 	return entry;
 }
@@ -329,19 +343,33 @@ static struct level *take_step(struct tree *tree, struct level *level)
 	return level;
 }
 
+static void await_all(struct tree *tree)
+{
+	pthread_mutex_lock(&tree->lock);
+	while (tree->unfinished)
+		pthread_cond_wait(&tree->has_finished, &tree->lock);
+	pthread_mutex_unlock(&tree->lock);
+}
+
 void tree_add(struct tree *tree, struct tree_entry *top,
 	      const char *source_path, const char *target_path,
 	      const struct nfs_node *source)
 {
-	struct tree_entry *entry = new_entry(tree, top, strdup(source_path),
-					     strdup(target_path), source);
+	const bool is_folder = source->attr.type == NFS_DIRECTORY;
+	struct tree_entry *entry;
 
+	if (is_folder)
+		await_all(tree);
+	entry = new_entry(tree, top, strdup(source_path), strdup(target_path),
+			  source);
 	if (!entry) {
 		tree_report(tree);
 		return;
 	}
 	for (struct level *level = start_entry(tree, entry, NULL); level;)
 		level = take_step(tree, level);
+	if (is_folder)
+		await_all(tree);
 }
 
 int tree_close(struct tree *tree)
@@ -353,6 +381,7 @@ int tree_close(struct tree *tree)
 	while (tree->worker_count)
 		pthread_join(tree->workers[--tree->worker_count], NULL);
 	tdestroy(tree->first_names, free);
+	tdestroy(tree->operand_names, free);
 	tree->totals.seconds = progress_end();
 	if (!tree->failures)
 		return 0;
@@ -375,31 +404,30 @@ int tree_close_copy(struct tree *tree)
 	return 0;
 }
 
-static int name_of(const char *source, char name[PATH_MAX])
+static int by_text(const void *first, const void *second)
 {
-	char path[PATH_MAX];
-	const char *last;
+	return strcmp(first, second);
+}
+
+int name_of_copy(struct tree *tree, size_t index, char name[PATH_MAX])
+{
+	const char *source = tree->job->sources[index], *last;
+	char path[PATH_MAX], *kept, **found;
 
 	if (trim_path(path, source))
 		return -1;
 	last = last_name(path);
 	snprintf(name, PATH_MAX, "%s",
 		 *last && strcmp(last, "..") != 0 ? last : ".");
-	return 0;
-}
-
-int name_of_copy(const struct nfs_job *job, size_t index, char name[PATH_MAX])
-{
-	const char *source = job->sources[index];
-	char other[PATH_MAX];
-
-	if (name_of(source, name))
-		return -1;
-	/* The later one would overwrite the other, or race with it. */
-	for (size_t i = 0; i < index; i++)
-		if (strstr(job->sources[i], name) && strcmp(name, ".") != 0 &&
-		    !name_of(job->sources[i], other) && !strcmp(name, other))
-			return fail("%s and %s would have the same name",
-				    job->sources[i], source);
-	return 0;
+	if (!strcmp(name, "."))
+		return 0;
+	kept = strdup(name);
+	found = kept ? tsearch(kept, &tree->operand_names, by_text) : NULL;
+	if (found && *found == kept)
+		return 0;
+	free(kept);
+	/* It would overwrite the other, or race with it. */
+	return found ? fail("cannot copy %s: an earlier source has the same name",
+			    source) :
+		       fail("out of memory");
 }

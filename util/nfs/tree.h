@@ -40,7 +40,7 @@ struct tree_entry {
 	bool has_failures;
 	/* For a file with several names: the first that was met. */
 	struct first_name *first;
-	bool is_first;
+	bool is_first, is_replaced;
 	STAILQ_ENTRY(tree_entry) in_queue;
 };
 
@@ -71,13 +71,15 @@ struct tree {
 	const struct nfs_job *job;
 
 	pthread_mutex_t lock;
-	pthread_cond_t has_work, has_room, has_first;
+	pthread_cond_t has_work, has_room, has_finished;
 	STAILQ_HEAD(, tree_entry) queue;
 	unsigned int queued, working, idle, worker_count;
+	/* Entries that exist, and files that have the whole depth. */
+	unsigned int unfinished, large;
 	pthread_t workers[MAX_WORKERS];
 	bool is_ending, is_stopped;
 	/* For tsearch(). */
-	void *first_names;
+	void *first_names, *operand_names;
 
 	struct totals totals;
 	unsigned int failures;
@@ -93,7 +95,10 @@ int tree_close_copy(struct tree *tree);
 
 /* Takes this thread's failure. Returns false if the rest is to be left. */
 bool tree_report(struct tree *tree);
-/* An operand. @top, which has a user of the caller's, must outlast the tree. */
+/*
+ * An operand. A folder is worked through on its own, since it may overlap the
+ * others. @top, which has a user of the caller's, must outlast the tree.
+ */
 void tree_add(struct tree *tree, struct tree_entry *top,
 	      const char *source_path, const char *target_path,
 	      const struct nfs_node *source);
@@ -102,6 +107,6 @@ void tree_add(struct tree *tree, struct tree_entry *top,
  * The name of a source's copy in a target folder. For "." and the like it is
  * ".", which stands for the folder's content.
  */
-int name_of_copy(const struct nfs_job *job, size_t index, char name[PATH_MAX]);
+int name_of_copy(struct tree *tree, size_t index, char name[PATH_MAX]);
 
 #endif

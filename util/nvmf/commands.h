@@ -21,6 +21,8 @@ struct nvme_job {
 	bool bench_writes;
 	/* Where JSON goes, if it was asked for. */
 	FILE *json;
+	/* As nvme-cli does, discover then puts its array in an object. */
+	bool wraps_records;
 };
 
 int nvme_get(const struct nvme_job *job);

@@ -87,12 +87,16 @@ int nvme_list_subsystems(const struct nvme_job *job)
 	int err = check(rdmastor_nvme_discover(&job->params, &entries, &count));
 
 	if (!err) {
-		json_object *list = json_object_new_array();
+		json_object *list = json_object_new_array(), *whole = list;
 
 		for (size_t i = 0; i < count; i++)
 			json_object_array_add(list,
 					      describe_entry(&entries[i]));
-		print_records(job, list, list);
+		if (job->wraps_records) {
+			whole = json_object_new_object();
+			json_object_object_add(whole, "records", list);
+		}
+		print_records(job, whole, list);
 	}
 	free(entries);
 	return err;

@@ -28,7 +28,7 @@ static const char help[] =
 	"                         the address to connect from, or one for each path\n"
 	"  -i, --nr-io-queues N   I/O queues on each path, up to 32 (default 1)\n"
 	"  -o, --output-format normal|json\n"
-	"                         json is the same as --json\n"
+	"                         json is like --json, in nvme-cli's form\n"
 	"  -n, --nqn NQN          the subsystem; needed to write, or if there are several\n"
 	"  -q, --hostnqn NQN      this host's name (default: from /etc/nvme/hostnqn)\n"
 	"  -I, --hostid UUID      its identifier (default: from /etc/nvme/hostid)\n"
@@ -112,7 +112,8 @@ static void take_option(struct invocation *call, int option)
 			"nr-io-queues", optarg, 1, NVME_MAX_QUEUES);
 		break;
 	case 'o':
-		call->options.json = !strcmp(optarg, "json");
+		job->wraps_records = call->options.json = !strcmp(optarg,
+								  "json");
 		if (!call->options.json && strcmp(optarg, "normal") != 0)
 			errx(EXIT_USAGE,
 			     "--output-format takes normal or json, not '%s'",

@@ -25,11 +25,17 @@ static struct {
 
 int __wrap_fsync(int fd);
 void __wrap_warnx(const char *format, ...);
+void __wrap_print_failure(const char *reason);
 
 int __wrap_fsync(int fd)
 {
 	errno = fsync_error;
 	return fsync_error ? -1 : 0;
+}
+
+void __wrap_print_failure(const char *reason)
+{
+	warnings++;
 }
 
 void __wrap_warnx(const char *format, ...)

@@ -26,7 +26,7 @@
 
 /* What fsync() fails with, or 0. It never goes to the disk. */
 extern int fsync_error;
-/* Calls of warnx(). */
+/* Calls of warnx() and print_failure(). */
 extern _Atomic unsigned int warnings;
 
 void bed_open(void);

@@ -116,7 +116,7 @@ struct nfs_attr attr_of_node(const struct node *node)
 				 .rights = { node->mode, node->uid, node->gid },
 				 .size = node->size,
 				 .used = node->is_sparse ? 0 : node->size,
-				 .fsid = strcmp(node->path, "/") != 0,
+				 .fsid = node->is_mount_point,
 				 .mtime = node->mtime };
 
 	for (size_t i = 0; i < nfsd.node_count; i++)

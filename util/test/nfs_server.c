@@ -237,5 +237,6 @@ void nfsd_reset(uint64_t seed)
 	nfsd.grant = nfsd.slots = MAX_DEPTH;
 	lose_state(false);
 	nfsd_add(EXPORT, NFS_DIRECTORY, "", 0);
-	nfsd_add("/", NFS_DIRECTORY, "", 0);
+	/* As with Linux, the way down to an export is read-only. */
+	nfsd_add("/", NFS_DIRECTORY, "", 0)->mode = 0555;
 }

@@ -63,6 +63,7 @@ struct node {
 	struct timespec mtime;
 	/* Its pages of zeros count as holes. */
 	bool is_sparse;
+	bool is_mount_point;
 	char *bytes;
 	size_t size, durable_size, room;
 	/* What has been written since the last COMMIT lies between these. */

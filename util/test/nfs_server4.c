@@ -393,7 +393,9 @@ static int serve_file_op(struct compound *compound, uint32_t op)
 	case OP_ACCESS:
 		asked = get32(in);
 		put32(out, asked);
-		put32(out, node->mode & S_IWUSR ? asked : NFS_MAY_READ);
+		put32(out, node->mode & S_IWUSR ?
+				   asked :
+				   NFS_MAY_READ | NFS_MAY_SEARCH);
 		return 0;
 	case OP_READLINK:
 		put_bytes(out, node->bytes, MIN(node->size, PATH_MAX));

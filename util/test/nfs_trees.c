@@ -26,8 +26,7 @@ static int run_on(int (*command)(struct nfs *nfs, const struct nfs_job *job),
 		sources[nfs_job.source_count++] = source;
 	va_end(more);
 	nfs_job.sources = sources;
-	/* Later failures are printed at once. */
-	cr_assert(freopen("errors", "w", stderr));
+
 	return run_nfs(command);
 }
 
@@ -292,6 +291,92 @@ TestVersions(nfs_trees, several_sources_go_into_a_folder)
 		  file_holds("out/two", "other", 5));
 }
 
+TestVersions(nfs_trees, the_later_of_two_overlapping_folders_wins)
+{
+	cr_assert(!mkdir("base", 0700) && !mkdir("overlay", 0700));
+	write_file("base/file", sample(MIB), MIB);
+	write_file("overlay/file", sample(MIB) + 1, MIB / 2);
+	nfs_job.remote = EXPORT;
+	nfs_job.is_recursive = true;
+	for (int round = 0; round < 2; round++) {
+		assert_works(run_on(nfs_put_all, "base/.", "overlay/.", NULL));
+		cr_assert(nfsd_holds(REMOTE, sample(MIB) + 1, MIB / 2));
+	}
+}
+
+TestVersions(nfs_trees, names_that_have_parted_part_in_the_copy_too)
+{
+	cr_assert(!mkdir("tree", 0700));
+	write_file("tree/a", "same", 4);
+	cr_assert(!link("tree/a", "tree/b"));
+	nfs_job.preserves = true;
+	for (int round = 0; round < 2; round++) {
+		assert_works(put_tree("tree/.", EXPORT "/copy"));
+		assert_works(get_tree(EXPORT "/copy/.", "back"));
+		write_file("tree/b", "other", 5);
+	}
+	cr_assert(file_holds("back/a", "same", 4) &&
+		  file_holds("back/b", "other", 5));
+}
+
+static void replace_after_listing(void)
+{
+	if (wire.operation == NFS_READ && wire.seen[NFS_READ] == 1) {
+		nfsd_find(REMOTE)->size = 1;
+		nfsd_add(REMOTE, NFS_FILE, "new", 3);
+	}
+}
+
+TestVersions(nfs_trees, a_file_that_has_changed_since_its_listing_is_copied)
+{
+	nfsd_add(REMOTE, NFS_FILE, "old one", 7);
+	nfsd.prepare = replace_after_listing;
+	assert_works(get_tree(EXPORT, "back"));
+	cr_assert(file_holds("back/file", "new", 3));
+}
+
+TestVersions(nfs_trees, a_file_arrives_even_if_its_attributes_cannot)
+{
+	write_file(LOCAL, "text", 4);
+	nfs_job.preserves = true;
+	script(NFS_SETATTR, 1, 3, NFS_PERM);
+	assert_fails(run_nfs(nfs_put), "cannot set the attributes");
+	cr_assert(nfsd_holds(REMOTE, "text", 4));
+	nfsd_find(REMOTE)->uid = geteuid() + 1;
+	wire.seen[NFS_SETATTR] = 3;
+	nfs_job.is_root = true;
+	script(NFS_SETATTR, wire.seen[NFS_SETATTR] + 2,
+	       wire.seen[NFS_SETATTR] + 2, NFS_PERM);
+	assert_fails(run_nfs(nfs_put), "cannot set the owner");
+	cr_assert(nfsd_find(REMOTE)->mode == 0644 && !nfsd_draft());
+}
+
+/* As if the source were the target itself, on the server or on a mount. */
+static void empty_the_source(void)
+{
+	if (wire.operation == NFS_SETATTR && wire.seen[NFS_SETATTR] == 2)
+		cr_assert(!truncate(LOCAL, 0));
+}
+
+TestVersions(nfs_trees, a_sparse_overwrite_comes_from_the_draft)
+{
+	static char bytes[5 * HOLE];
+	int fd = open(LOCAL, O_WRONLY | O_CREAT, 0644);
+
+	for (size_t at = 0; at < 4 * HOLE; at += HOLE) {
+		memcpy(bytes + at, sample(MIB) + at, 40000);
+		cr_assert_eq(pwrite(fd, bytes + at, 40000, (off_t)at), 40000);
+	}
+	cr_assert(!ftruncate(fd, sizeof(bytes)) && !close(fd));
+	nfsd_add(REMOTE, NFS_FILE, sample(MIB), MIB);
+	nfsd.prepare = empty_the_source;
+	script(NFS_COMMIT, 1, 1, FORGET);
+	script(NFS_COMMIT, 3, 3, FORGET);
+	assert_works(run_nfs(nfs_put));
+	cr_assert(nfsd_holds(REMOTE, bytes, sizeof(bytes)));
+	cr_assert_lt(nfsd.bytes_written, 4 * HOLE);
+}
+
 TestVersions(nfs_trees, makes_folders)
 {
 	assert_fails(run_on(nfs_make_folders, EXPORT "/a/b", NULL), "No such");
@@ -299,6 +384,12 @@ TestVersions(nfs_trees, makes_folders)
 		run_on(nfs_make_folders, EXPORT "/a", EXPORT "/a/b/", NULL));
 	cr_assert_eq(nfsd_find(EXPORT "/a/b")->mode, 0755);
 	assert_fails(run_on(nfs_make_folders, EXPORT "/a", NULL), "exists");
+	script(NFS_MKDIR, wire.seen[NFS_MKDIR] + 1, wire.seen[NFS_MKDIR] + 1,
+	       NFS_EXIST);
+	assert_fails(run_on(nfs_make_folders, EXPORT "/lock", NULL), "exists");
+	script(NFS_MKDIR, wire.seen[NFS_MKDIR] + 1, wire.seen[NFS_MKDIR] + 1,
+	       LOSE_REPLY);
+	assert_works(run_on(nfs_make_folders, EXPORT "/lock", NULL));
 	nfs_job.makes_parents = true;
 	assert_works(run_on(nfs_make_folders, EXPORT "/a", EXPORT "/a/c//d/./e",
 			    NULL));
@@ -323,11 +414,19 @@ TestVersions(nfs_trees, removes_what_is_named_and_follows_no_link)
 	assert_fails(run_on(nfs_remove_all, EXPORT "/link/", NULL),
 		     "Not a dir");
 	assert_fails(run_on(nfs_remove_all, EXPORT "/none", NULL), "No such");
+	nfsd_find(EXPORT "/kept")->is_mount_point = true;
+	assert_fails(run_on(nfs_remove_all, EXPORT "/kept", NULL),
+		     "mount point");
 	nfs_job.is_recursive = false;
 	assert_fails(run_on(nfs_remove_all, EXPORT "/tree", NULL),
 		     "-r removes");
 
-	nfs_job.is_recursive = nfs_job.is_forced = true;
+	nfs_job.is_recursive = true;
+	assert_works(put_tree("tree", EXPORT "/two"));
+	assert_works(run_on(nfs_remove_all, EXPORT "/two/a", EXPORT "/two/link",
+			    EXPORT "/two", NULL));
+
+	nfs_job.is_forced = true;
 	script(NFS_REMOVE, wire.seen[NFS_REMOVE] + 3, wire.seen[NFS_REMOVE] + 3,
 	       LOSE_REPLY);
 	assert_works(run_on(nfs_remove_all, EXPORT "/tree/", EXPORT "/link",
