@@ -47,6 +47,7 @@ int rs_fi_ep_close(struct fid *fid)
 	if (ep->proto)
 		stop(ep);
 	err = ep->core.close_error;
+	rs_fi_peer_keys_disown(ep);
 	rs_fi_cm_close(ep);
 	rs_fi_ep_unbind(ep);
 	if (ep->srx)
@@ -204,6 +205,7 @@ struct rs_fi_ep *rs_fi_ep_create(struct fid_domain *domain,
 		return NULL;
 	ep->domain = rs_fi_domain_use(domain);
 	ep->type = type;
+	rs_list_init(&ep->cm.peer_keys);
 	ep->core.min_multi_recv = DEFAULT_MIN_MULTI_RECV;
 	ep->fid = (struct fid_ep){
 		.fid = { FI_CLASS_EP, context, &ep_fid_ops },

@@ -41,6 +41,10 @@ struct rs_fi_cm_state {
 	/* For FI_CONNECTED or the error in its place, and for FI_SHUTDOWN. */
 	struct rs_fi_event *events[2];
 	uint64_t peer_credits;
+	/* See peer_keys.c. */
+	struct rs_list peer_keys;
+	uint64_t keys_left_valid;
+	bool has_invalidated;
 };
 
 /* By AV index. Each is looked up on first use, and held. */
@@ -181,5 +185,15 @@ bool rs_fi_av_find_fi_addr(struct rs_cm_ep *cm_ep, struct rs_peer *peer);
 /* ext.c */
 int rs_fi_ep_ops_open(struct fid *ep, const char *name, uint64_t flags,
 		      void **ops, void *context);
+
+/* peer_keys.c, with no lock. @attr has been checked. */
+int rs_fi_check_map(struct fid_ep *fid, const void *addr);
+int rs_fi_map_for_peer(struct rs_fi_ep *ep,
+		       const struct fi_rdmastor_map_attr *attr,
+		       struct fi_rdmastor_mapping **mapping);
+/* Kills the keys, and leaves the mapping to release. */
+void rs_fi_peer_keys_close(struct rs_fmr_mapping *mapping);
+/* The connection has gone. */
+void rs_fi_peer_keys_disown(struct rs_fi_ep *ep);
 
 #endif

@@ -184,95 +184,13 @@ static int map_pieces(struct fid_domain *fid,
 	return rs_fi_explain_reg_error(domain, err);
 }
 
-/* Soft-RoCE can bind on a connection only within one host; see hw/cm.c. */
-static int check_map(struct fid_ep *fid, const void *addr)
-{
-	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
-	const struct rs_rail *rail = &ep->domain->core.rail;
-	union rs_addr peer;
-
-	if (!addr || rs_addr_set(&peer, addr, SIZE_MAX))
-		return -FI_EINVAL;
-	rs_fi_domain_canonicalize(ep->domain, &peer);
-	if (ep->type != RS_EP_RAW || !rail->pools.transfer_windows ||
-	    (rail->device.limits.is_soft_roce &&
-	     !rs_addr_same_host(&ep->domain->addr, &peer)))
-		return -FI_EOPNOTSUPP;
-	return 0;
-}
-
-static int map_mw2s(struct rs_fi_domain *domain,
-		    const struct fi_rdmastor_map_attr *attr,
-		    struct rs_fmr_mapping **out)
-{
-	int err;
-
-	rs_guard_inner(&domain->core.rail.pools.lock);
-	err = rs_fmr_map(domain->fmr, attr, rs_fi_remote_access(attr->access),
-			 true, out);
-	if (err)
-		return err;
-	(*out)->mw2s =
-		malloc((*out)->public.chunk_count * sizeof(struct rs_mw2));
-	if ((*out)->mw2s)
-		return 0;
-	/* Nothing has been posted, so this keeps the lock. */
-	rs_fmr_release(*out);
-	return -FI_ENOMEM;
-}
-
 static int map_for_peer(struct fid_ep *fid,
 			const struct fi_rdmastor_map_attr *attr,
 			struct fi_rdmastor_mapping **out)
 {
-	struct rs_fi_ep *ep = rs_fi_ep_of(fid);
-	struct rs_fmr_mapping *mapping;
-	struct rs_peer *peer;
-	int err;
-
-	if (!out || !can_map(attr))
-		return -FI_EINVAL;
-	if (ep->type != RS_EP_RAW ||
-	    !ep->domain->core.rail.pools.transfer_windows)
-		return -FI_EOPNOTSUPP;
-	if (!ep->enabled)
-		return -FI_ENOTCONN;
-	rs_guard_worker(ep);
-	peer = ep->core.cm.peer;
-	if (!peer->accepts_sends)
-		return -FI_ENOTCONN;
-	if (!peer->conn->limits.can_bind)
-		return -FI_EOPNOTSUPP;
-	err = map_mw2s(ep->domain, attr, &mapping);
-	if (err)
-		return rs_fi_explain_reg_error(ep->domain, err);
-
-	for (size_t i = 0; i < mapping->public.chunk_count; i++)
-		rs_mw2_bind(&mapping->mw2s[i], peer, &mapping->rkeys[i]);
-	mapping->owner = ep;
-	ep->users++;
-	*out = &mapping->public;
-	return 0;
-}
-
-/* Those that the peer has left valid count against the way that was taken. */
-static void close_mw2s(struct rs_fmr_mapping *mapping)
-{
-	struct rs_fi_ep *ep = mapping->owner;
-
-	rs_lock(&ep->proto->worker.lock);
-	for (size_t i = 0; i < mapping->public.chunk_count; i++) {
-		uint64_t start;
-
-		if (!mapping->mw2s[i].peer)
-			continue;
-		start = rs_now();
-		rs_mw2_close(&mapping->mw2s[i], &ep->proto->worker);
-		mapping->cost += rs_now() - start;
-	}
-	rs_unlock(&ep->proto->worker.lock);
-	free(mapping->mw2s);
-	ep->users--;
+	return out && can_map(attr) ?
+		       rs_fi_map_for_peer(rs_fi_ep_of(fid), attr, out) :
+		       -FI_EINVAL;
 }
 
 static int release_mapping(struct fi_rdmastor_mapping *public)
@@ -282,8 +200,8 @@ static int release_mapping(struct fi_rdmastor_mapping *public)
 	if (!public)
 		return -FI_EINVAL;
 	mapping = rs_container_of(public, struct rs_fmr_mapping, public);
-	if (mapping->mw2s)
-		close_mw2s(mapping);
+	if (mapping->owner)
+		rs_fi_peer_keys_close(mapping);
 	rs_guard(&mapping->fmr->pools->lock);
 	rs_fmr_release(mapping);
 	return 0;
@@ -338,7 +256,7 @@ static const struct fi_rdmastor_ep_ops ep_ops = {
 	.size = sizeof(struct fi_rdmastor_ep_ops),
 	.peer_room = peer_room,
 	.grant = grant_mw2,
-	.check_map = check_map,
+	.check_map = rs_fi_check_map,
 	.map = map_for_peer,
 };
 

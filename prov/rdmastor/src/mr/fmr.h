@@ -37,7 +37,6 @@ struct rs_fmr_mapping {
 	struct rs_rkey *rkeys;
 	struct rs_alias *alias;
 	/* The caller's, for rkeys that belong to one connection; or NULL. */
-	struct rs_mw2 *mw2s;
 	void *owner;
 
 	struct rs_bounce *bounce;

@@ -371,10 +371,10 @@ RAW_TEST(faults, connecting_and_aborting_wait_for_no_peer, 12)
 	BED_MUST(fi_shutdown(dialling->node.ep, FI_RDMASTOR_ABORT));
 	BED_MUST(fi_shutdown(pair.client->node.ep, FI_RDMASTOR_ABORT));
 	cr_assert_not(sim_memory_is_exposed(buf));
-	for (size_t i = 0; i < BED_COUNT(mappings); i++)
-		BED_MUST(bed_pools(&client->node)->release(mappings[i]));
+	BED_MUST(bed_pools(&client->node)->release(mappings[0]));
 	BED_MUST(fi_close(&dialling->node.ep->fid));
 	BED_MUST(fi_close(&pair.client->node.ep->fid));
+	BED_MUST(bed_pools(&client->node)->release(mappings[1]));
 	cr_assert_eq(rs_now(), start);
 	cr_assert_str_empty(bed_captured_stderr());
 	dialling->node.ep = pair.client->node.ep = NULL;

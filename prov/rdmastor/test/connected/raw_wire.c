@@ -400,7 +400,6 @@ WIRE_TEST(a_mappings_keys_die_with_it_whoever_invalidates_them, 12)
 		cr_assert(!plain_access(IBV_WR_RDMA_WRITE, last));
 	}
 	invalidate(&(struct fi_rdmastor_window){ .chunk = mapping->chunks[0] });
-	NET_FAILS(fi_close(&end->node.ep->fid), FI_EBUSY);
 	BED_MUST(bed_pools(&party->node)->release(mapping));
 	cr_assert_eq(bed_counters(&party->node).remote_invalidations, 1);
 	for (size_t i = 0; i < BED_COUNT(pieces); i++)
@@ -409,6 +408,29 @@ WIRE_TEST(a_mappings_keys_die_with_it_whoever_invalidates_them, 12)
 	world_expect_access_errors();
 	cr_assert_eq(plain_access(IBV_WR_RDMA_WRITE, last),
 		     IBV_WC_REM_ACCESS_ERR);
+}
+
+WIRE_TEST(a_peer_that_never_invalidates_is_given_up_on, 8)
+{
+	const struct iovec piece = { bed_zeros(8), 8 };
+	const struct fi_rdmastor_map_attr attr = { sizeof(attr), &piece, 1,
+						   .access = FI_REMOTE_READ };
+	const bool invalidates = world_random(2);
+	struct fi_rdmastor_mapping *mapping;
+
+	if (!dial_for_mappings())
+		return;
+	for (int left = 16 + invalidates; left; left--) {
+		mapping = map(&piece, 1, FI_RDMASTOR_WAY_AUTO);
+		if (left == 17)
+			invalidate(&(struct fi_rdmastor_window){
+				.chunk = mapping->chunks[0] });
+		BED_MUST(bed_pools(&party->node)->release(mapping));
+	}
+	cr_assert_eq(ep_ops->map(end->node.ep, &attr, &mapping),
+		     invalidates ? 0 : -FI_EOPNOTSUPP);
+	if (invalidates)
+		BED_MUST(bed_pools(&party->node)->release(mapping));
 }
 
 static void invalidate_plain_window(struct ibv_mw *mw)
