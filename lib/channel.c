@@ -16,6 +16,7 @@ void channel_open(struct channel *channel, struct fabric *fabric,
 		  const struct link_params *params)
 {
 	channel_close(channel);
+	channel->fabric = fabric;
 	note_failure(channel, link_open(fabric, params, channel->epoll_fd,
 					&channel->link));
 }
@@ -112,20 +113,26 @@ bool channel_arm(struct channel *channel)
 	return channel->is_armed;
 }
 
-int span_map(const struct span *span, struct fabric *fabric,
-	     const struct offer *offer, struct fi_rdmastor_mapping **mapping,
+/* Servers invalidate only a request's sole key, so a link's is never a list. */
+int span_map(const struct span *span, struct channel *channel,
+	     struct offer *offer, struct fi_rdmastor_mapping **mapping,
 	     struct error *error)
 {
-	const struct fi_rdmastor_map_attr attr = {
+	const struct fabric *fabric = channel->fabric;
+	struct fi_rdmastor_map_attr attr = {
 		.size = sizeof(attr),
 		.pieces = span->pieces,
 		.piece_count = span->count,
 		.access = offer->access,
-		.max_chunks = offer->max_chunks,
 		.way = offer->way,
 	};
-	int err = fabric->pools->map(fabric->domain, &attr, mapping);
+	int err = link_map(channel->link, &attr, mapping);
 
+	offer->is_links = !err;
+	if (err == -FI_EOPNOTSUPP) {
+		attr.max_chunks = offer->max_chunks;
+		err = fabric->pools->map(fabric->domain, &attr, mapping);
+	}
 	if (err == -FI_EAGAIN || err == -FI_ENOMEM)
 		error_format(
 			error, ENOMEM,

@@ -26,6 +26,7 @@ struct channel {
 	const struct channel_ops *ops;
 	SLIST_ENTRY(channel) in_loop;
 	int epoll_fd;
+	struct fabric *fabric;
 	struct link *link;
 	bool is_connected, is_armed;
 	/* A failure that is yet to be reported. */
@@ -66,14 +67,16 @@ struct offer {
 	uint64_t access;
 	enum fi_rdmastor_way way;
 	size_t max_chunks;
+	/* Set by span_map(): the server may invalidate the key. */
+	bool is_links;
 };
 
 /*
  * Gives -EAGAIN while the pool is exhausted. @error then says what to report if
  * no other request holds a key.
  */
-int span_map(const struct span *span, struct fabric *fabric,
-	     const struct offer *offer, struct fi_rdmastor_mapping **mapping,
+int span_map(const struct span *span, struct channel *channel,
+	     struct offer *offer, struct fi_rdmastor_mapping **mapping,
 	     struct error *error);
 /* Kills the keys, if there are any, and clears *@mapping. */
 void unmap(struct fabric *fabric, struct fi_rdmastor_mapping **mapping);

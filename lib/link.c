@@ -17,6 +17,8 @@ struct link {
 	struct fid_cq *cq;
 	struct fid_ep *ep;
 	struct fid_mr *mr;
+	/* NULL unless the server is to invalidate keys. */
+	const struct fi_rdmastor_ep_ops *ops;
 	/* The EQ while it connects, and then the CQ. Its descriptor is in
 	 * epoll. */
 	struct fid *watched;
@@ -210,6 +212,24 @@ static int watch(struct link *link, struct fid *queue)
 	return 0;
 }
 
+static struct greeting invite(struct link *link, const struct fabric *fabric,
+			      const struct link_params *params)
+{
+	struct greeting greeting = params->greeting;
+	const struct fi_rdmastor_ep_ops *ops;
+
+	if (!params->wants_invalidation ||
+	    fi_open_ops(&link->ep->fid, FI_RDMASTOR_EP_OPS, 0, (void **)&ops,
+			NULL) ||
+	    ops->size < sizeof(*ops) ||
+	    ops->check_map(link->ep, fabric->info->dest_addr))
+		return greeting;
+	link->ops = ops;
+	for (size_t i = 0; i < LINK_GREETING_SIZE; i++)
+		greeting.bytes[i] |= params->invitation.bytes[i];
+	return greeting;
+}
+
 int link_open(struct fabric *fabric, const struct link_params *params,
 	      int epoll_fd, struct link **opened)
 {
@@ -229,9 +249,12 @@ int link_open(struct fabric *fabric, const struct link_params *params,
 		err = post_receives(link, fabric, count);
 	if (!err)
 		err = watch(link, &link->eq->fid);
-	if (!err)
-		err = fi_connect(link->ep, fabric->info->dest_addr,
-				 &params->greeting, sizeof(params->greeting));
+	if (!err) {
+		const struct greeting greeting = invite(link, fabric, params);
+
+		err = fi_connect(link->ep, fabric->info->dest_addr, &greeting,
+				 sizeof(greeting));
+	}
 	if (err)
 		link_close(link);
 	else
@@ -279,6 +302,16 @@ void link_close(struct link *link)
 	CLOSE(link->cq);
 	CLOSE(link->eq);
 	free(link);
+}
+
+/* If the connection has just broken, any key will do: it is never sent. */
+int link_map(struct link *link, const struct fi_rdmastor_map_attr *attr,
+	     struct fi_rdmastor_mapping **mapping)
+{
+	int err = link->ops ? link->ops->map(link->ep, attr, mapping) :
+			      -FI_EOPNOTSUPP;
+
+	return err == -FI_ENOTCONN ? -FI_EOPNOTSUPP : err;
 }
 
 /* The reply is the only completion that matters. */

@@ -40,6 +40,12 @@ struct link_params {
 	size_t max_requests;
 	size_t reply_size;
 	struct greeting greeting;
+	/*
+	 * The server is to invalidate the keys with its replies, if the device
+	 * allows. These bits are then added to the greeting.
+	 */
+	bool wants_invalidation;
+	struct greeting invitation;
 };
 
 struct link;
@@ -61,6 +67,15 @@ int link_open(struct fabric *fabric, const struct link_params *params,
 int link_connected(struct link *link, struct greeting *answer);
 /* Afterwards the server can reach no memory through it. It may be NULL. */
 void link_close(struct link *link);
+
+/*
+ * The pools' map(), for a key that dies with the link, and that the server may
+ * invalidate. Gives
+ * -FI_EOPNOTSUPP if that is not to be had, or the server has shown that it
+ * never does.
+ */
+int link_map(struct link *link, const struct fi_rdmastor_map_attr *attr,
+	     struct fi_rdmastor_mapping **mapping);
 
 /* With @has_more it waits for the next one, to share a doorbell. */
 int link_send(struct link *link, const void *request, size_t len,

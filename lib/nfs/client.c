@@ -104,6 +104,7 @@ static int open_client(struct client *client)
 	rpc->fabric = &client->fabric;
 	rpc->program = NFS_PROGRAM;
 	rpc->timeout = client->params.timeout;
+	rpc->makes_lists = client->params.map == NFS_MAP_CHUNKS;
 	rpc_init(rpc);
 	loop_unlock(&client->loop);
 	return negotiate(client);

@@ -19,9 +19,10 @@ enum {
 	ERR_CHUNK = 2,
 };
 
-/* Sizes are in KiB, less one. We take no part in remote invalidation. */
+/* Sizes are in KiB, less one. */
 enum {
 	FORMAT_SIZE = 5,
+	FLAGS_AT = 5,
 	SEND_SIZE_AT = 6,
 	RECEIVE_SIZE_AT = 7,
 };
@@ -35,6 +36,11 @@ static const struct greeting our_greeting = {
 struct greeting header_greeting(void)
 {
 	return our_greeting;
+}
+
+struct greeting header_invitation(void)
+{
+	return (struct greeting){ { [FLAGS_AT] = 1 } };
 }
 
 static size_t limit_at(const struct greeting *answer, size_t at)

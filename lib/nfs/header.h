@@ -48,6 +48,8 @@ struct reply_header {
 };
 
 struct greeting header_greeting(void);
+/* The flag that lets the server invalidate a call's key with its reply. */
+struct greeting header_invitation(void);
 struct inline_limits header_limits(const struct greeting *answer);
 
 /* How many segments fit beside a call and a reply of these lengths. */

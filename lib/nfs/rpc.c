@@ -31,7 +31,7 @@ static void unlist(struct rpc *rpc, struct rpc_call *call)
 
 void rpc_start(struct rpc *rpc, struct rpc_call *call)
 {
-	call->was_resent = false;
+	call->was_resent = call->awaits_resend = false;
 	enlist(call->is_urgent ? &rpc->urgent : &rpc->waiting, call);
 }
 
@@ -164,7 +164,10 @@ static void open_channel(struct rpc *rpc, struct channel *channel,
 {
 	const struct link_params params = { .max_requests = max_requests,
 					    .reply_size = INLINE_SIZE,
-					    .greeting = header_greeting() };
+					    .greeting = header_greeting(),
+					    .wants_invalidation =
+						    !rpc->makes_lists,
+					    .invitation = header_invitation() };
 
 	channel_open(channel, rpc->fabric, &params);
 }
@@ -249,8 +252,8 @@ static void put_prologue(struct rpc *rpc, const struct rpc_call *call,
 static int map_long_message(struct rpc *rpc, struct rpc_call *call,
 			    const void *bytes, size_t len)
 {
-	const struct offer offer = { .access = bytes ? FI_REMOTE_READ :
-						       FI_REMOTE_WRITE };
+	struct offer offer = { .access = bytes ? FI_REMOTE_READ :
+						 FI_REMOTE_WRITE };
 	struct span span;
 
 	free(call->long_message);
@@ -260,7 +263,7 @@ static int map_long_message(struct rpc *rpc, struct rpc_call *call,
 	if (bytes)
 		memcpy(call->long_message, bytes, len);
 	span_set(&span, call->long_message, len);
-	return span_map(&span, rpc->fabric, &offer, &call->chunk.mapping,
+	return span_map(&span, &rpc->channel, &offer, &call->chunk.mapping,
 			&rpc->error);
 }
 
@@ -277,7 +280,7 @@ static int map_chunk(struct rpc *rpc, struct rpc_call *call)
 	if (call->kind == REPLY_CHUNK)
 		return map_long_message(rpc, call, NULL, RPC_LONG_REPLY_SIZE);
 	rpc->ops->offer(call, &span, &offer);
-	return span_map(&span, rpc->fabric, &offer, &call->chunk.mapping,
+	return span_map(&span, &rpc->channel, &offer, &call->chunk.mapping,
 			&rpc->error);
 }
 
@@ -330,6 +333,32 @@ static bool send_first_time(struct rpc *rpc, struct rpc_call *call)
 	return true;
 }
 
+/* False if one has to wait for a key. */
+static bool resend(struct rpc *rpc)
+{
+	struct rpc_call *call = TAILQ_FIRST(&rpc->sent);
+
+	while (call && rpc->channel.is_connected) {
+		int err = 0;
+
+		if (!call->awaits_resend) {
+			call = TAILQ_NEXT(call, in_list);
+			continue;
+		}
+		if (!call->chunk.mapping)
+			err = map_chunk(rpc, call);
+		if (err == -EAGAIN && call != TAILQ_FIRST(&rpc->sent))
+			return false;
+		call->awaits_resend = false;
+		if (err || send_call(rpc, call)) {
+			/* Its handler may end others. */
+			fail_call(rpc, call);
+			call = TAILQ_FIRST(&rpc->sent);
+		}
+	}
+	return true;
+}
+
 static struct rpc_call *next_to_send(struct rpc *rpc)
 {
 	/* Asking may start an urgent one. */
@@ -344,8 +373,11 @@ void rpc_transmit(struct rpc *rpc)
 	struct rpc_call *call;
 	bool is_waiting;
 
-	while (rpc->channel.is_connected && rpc->sent_count < MAX_DEPTH &&
-	       (call = next_to_send(rpc)) && send_first_time(rpc, call))
+	if (rpc->must_resend)
+		rpc->must_resend = !resend(rpc);
+	while (rpc->channel.is_connected && !rpc->must_resend &&
+	       rpc->sent_count < MAX_DEPTH && (call = next_to_send(rpc)) &&
+	       send_first_time(rpc, call))
 		;
 	is_waiting = rpc->channel.is_connected ? rpc->sent_count :
 						 first_awaited(rpc) != NULL;
@@ -366,21 +398,20 @@ void rpc_transmit(struct rpc *rpc)
 static void connected(struct channel *channel, const struct greeting *answer)
 {
 	struct rpc *rpc = CONTAINER_OF(channel, struct rpc, channel);
-	struct rpc_call *next;
+	struct rpc_call *call;
 
-	rpc->has_connected = true;
+	rpc->has_connected = rpc->must_resend = true;
 	rpc->reconnect_at = 0;
 	rpc->limits = header_limits(answer);
 	rpc->quiet_since = now();
 	if (rpc->renewals++ < MAX_RENEWALS)
 		rpc->give_up_at = rpc->quiet_since + rpc->timeout;
 	wake_by(rpc, rpc->quiet_since + rpc->timeout / 2);
-	for (struct rpc_call *call = TAILQ_FIRST(&rpc->sent); call;
-	     call = next) {
-		next = TAILQ_NEXT(call, in_list);
-		call->was_resent = true;
-		if (send_call(rpc, call))
-			fail_call(rpc, call);
+	TAILQ_FOREACH(call, &rpc->sent, in_list)
+	{
+		call->was_resent = call->awaits_resend = true;
+		if (!rpc->makes_lists)
+			unmap(rpc->fabric, &call->chunk.mapping);
 	}
 }
 
@@ -462,7 +493,7 @@ static void received(struct channel *channel, void *bytes, size_t len)
 	coder_open(&reply.results, bytes, len, XDR_DECODE);
 	xid = get32(&reply.results);
 	call = rpc->by_xid[xid % MAX_DEPTH];
-	if (call && call->xid == xid &&
+	if (call && call->xid == xid && !call->awaits_resend &&
 	    !(fault = header_get(&reply.results, &call->chunk, &header))) {
 		finish_call(rpc, call, &header, &reply);
 		return;

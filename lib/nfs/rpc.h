@@ -3,8 +3,8 @@
  * ONC RPC calls on a channel.
  *
  * It connects when it has a call to send. When the connection drops, those that
- * are unanswered go again on a new one, with the same XIDs. Their keys belong
- * to the domain, and so still hold.
+ * are unanswered go again on a new one, with the same XIDs and new keys. Only
+ * chunk lists are kept, since another list might not cover the same bytes.
  *
  * The time-out runs for the oldest call, so other traffic cannot hide one that
  * the server has dropped. Silence may be a dead server, or a slow call that a
@@ -38,6 +38,8 @@ struct rpc_call {
 	uint32_t xid;
 	/* The server may have carried it out twice. */
 	bool was_resent;
+	/* It has yet to go on this connection. */
+	bool awaits_resend;
 	struct chunk chunk;
 	/* What a reply chunk or a call chunk covers. */
 	void *long_message;
@@ -77,9 +79,11 @@ struct rpc {
 	/* Seconds to wait for a reply, and again after a resend. */
 	double timeout;
 	AUTH *auth;
+	/* Calls are to have chunk lists, which servers do not invalidate. */
+	bool makes_lists;
 
 	struct channel channel, probe;
-	bool has_connected;
+	bool has_connected, must_resend;
 	struct inline_limits limits;
 	/* In a chunk. Each ERR_CHUNK lowers it. */
 	size_t max_segments;
@@ -103,7 +107,7 @@ struct rpc {
 	uint32_t body[RPC_LONGEST_CALL / 4];
 };
 
-/* The caller has set the first six members, and zeroed the rest. */
+/* The caller has set the first seven members, and zeroed the rest. */
 void rpc_init(struct rpc *rpc);
 /* For the loop's transmit(). */
 void rpc_transmit(struct rpc *rpc);

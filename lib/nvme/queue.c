@@ -6,6 +6,7 @@
 #define USES_SGL 0x40
 /* A descriptor's type and subtype. */
 #define KEYED_DATA_BLOCK 0x40
+#define INVALIDATE_KEY 0x0f
 #define DATA_IN_CAPSULE 0x01
 #define HOST_TO_CONTROLLER 1
 /* As many as Linux makes. */
@@ -151,7 +152,8 @@ void queue_open(struct queue *queue, uint16_t id, uint16_t room,
 	};
 	struct link_params params = { .max_requests = room,
 				      .reply_size =
-					      sizeof(struct wire_completion) };
+					      sizeof(struct wire_completion),
+				      .wants_invalidation = true };
 
 	memcpy(&params.greeting, &greeting, sizeof(greeting));
 	queue->room = room;
@@ -181,8 +183,9 @@ static ssize_t describe_data(struct queue *queue, struct command *command,
 			     struct error *error)
 {
 	const bool sends = sends_data(command);
-	const struct offer offer = { sends ? FI_REMOTE_READ : FI_REMOTE_WRITE,
-				     queue->way, 1 };
+	struct offer offer = { .access = sends ? FI_REMOTE_READ :
+						 FI_REMOTE_WRITE,
+			       .way = queue->way };
 	const size_t len = sends ? span_len(data) : SIZE_MAX;
 	const struct fi_rma_iov *chunk;
 	int err;
@@ -193,12 +196,14 @@ static ssize_t describe_data(struct queue *queue, struct command *command,
 		wire->segment = htole64(len | (uint64_t)DATA_IN_CAPSULE << 56);
 		return (ssize_t)len;
 	}
-	err = span_map(data, queue->fabric, &offer, &command->mapping, error);
+	err = span_map(data, &queue->channel, &offer, &command->mapping, error);
 	if (err)
 		return err;
 	chunk = command->mapping->chunks;
 	wire->addr = htole64(chunk->addr);
 	wire->segment |= htole64(chunk->len | chunk->key << 24);
+	if (offer.is_links)
+		wire->segment |= htole64((uint64_t)INVALIDATE_KEY << 56);
 	return 0;
 }
 

@@ -27,6 +27,26 @@ TestVersions(nfs_recovery, writes_again_when_the_verifier_changes)
 	}
 }
 
+static void shrink_pool(void)
+{
+	if (wire.seen[NFS_READ] == 3)
+		pool.limit = 2;
+}
+
+/* The fake pool fails the test if a key is used on another link than its own.
+ */
+TestVersions(nfs_recovery, resends_with_new_keys_as_they_come_free)
+{
+	wire.can_invalidate = true;
+	nfs_job.pace = (struct pace){ 8 * KIB, 16 };
+	nfsd.prepare = shrink_pool;
+	script(NFS_READ, 3, 3, LOSE_REPLY);
+	assert_works(get(SIZE));
+	cr_assert_eq(pool.limit, 2);
+	cr_assert_geq(pool.invalidations, wire.seen[NFS_READ]);
+	pool.limit = 0;
+}
+
 TestVersions(nfs_recovery, rewrites_a_pipe_only_from_its_last_commit)
 {
 	nfs_job.local = "-";

@@ -167,6 +167,17 @@ static int serve_call(struct call *call)
 	return call->version == 3 ? serve_version3(call) : serve_version4(call);
 }
 
+/* Any key of a call may be chosen, once the client has set the flag. */
+static void invalidate_keys(const struct call *call)
+{
+	const struct segments *lists[] = { &call->reads, &call->writes,
+					   &call->reply };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		if (lists[i]->count)
+			invalidate(lists[i]->at->key);
+}
+
 static int serve(struct round_trip *exchange)
 {
 	const size_t len = exchange->request.len;
@@ -179,6 +190,8 @@ static int serve(struct round_trip *exchange)
 	coder_open(&call.in, exchange->request.words, len, XDR_DECODE);
 	get_call(&call);
 	cr_assert(!call.reads.count || call.position == len);
+	if (exchange->greeting.bytes[5] & 1)
+		invalidate_keys(&call);
 	exchange->grant = MAX(nfsd.grant, 1);
 	if (nfsd.max_segments &&
 	    call.reads.count + call.writes.count > nfsd.max_segments) {

@@ -70,6 +70,7 @@ Test(nfs_transfers, fills_chunk_lists_up_to_the_inline_limit)
 
 TestVersions(nfs_transfers, sends_no_longer_a_list_than_linux_unless_told_to)
 {
+	wire.can_invalidate = false;
 	for (size_t pages = 16; pages <= 17; pages++) {
 		nfs_job.pace.block = pages * (size_t)getpagesize();
 		assert_works(get(nfs_job.pace.block));

@@ -47,6 +47,19 @@ Test(nvme_paths, a_small_write_needs_no_key)
 	close_handle();
 }
 
+Test(nvme_paths, asks_for_invalidation_only_of_keys_that_allow_it)
+{
+	for (int can = 0; can < 2; can++) {
+		wire.can_invalidate = can;
+		pool.mappings_made = pool.invalidations = 0;
+		open_handle(DISK_URL, O_RDWR);
+		cr_assert_eq(write_sample(0, 64 * KIB, 0, 0), 0);
+		expect_sample(0, 64 * KIB, 0);
+		close_handle();
+		cr_assert_eq(pool.invalidations, can ? pool.mappings_made : 0);
+	}
+}
+
 Test(nvme_paths, keeps_every_path_alive_while_it_is_idle)
 {
 	open_handle(TWO_PATHS, O_RDWR);

@@ -7,6 +7,7 @@
 #define CONTROLLER_ID 7
 #define CQT_AT 386
 #define ANA_GROUP 2
+#define KEY_TO_INVALIDATE 0x4f
 #define IN_CAPSULE 1
 
 struct capsule {
@@ -231,6 +232,8 @@ static int serve(struct round_trip *exchange)
 		task.in_capsule = (char *)exchange->request.words +
 				  sizeof(capsule);
 	}
+	if (le64toh(capsule.segment) >> 56 == KEY_TO_INVALIDATE)
+		invalidate(task.data.key);
 	cr_assert_eq(exchange->request.len,
 		     sizeof(capsule) + (task.in_capsule ? task.data.len : 0));
 

@@ -12,6 +12,8 @@ struct copied {
 	struct fi_rdmastor_mapping mapping;
 	LIST_ENTRY(copied) open;
 	uint64_t access;
+	/* Or 0 for any. */
+	unsigned int link;
 	size_t piece_count;
 	struct iovec pieces[FI_RDMASTOR_MAX_PIECES];
 	struct fi_rma_iov chunks[FI_RDMASTOR_MAX_PIECES];
@@ -111,19 +113,43 @@ static int release(struct fi_rdmastor_mapping *mapping)
 	return 0;
 }
 
-void *reach(const struct fi_rma_iov *range, uint64_t access)
+int map_for_link(unsigned int link, const struct fi_rdmastor_map_attr *attr,
+		 struct fi_rdmastor_mapping **mapping)
+{
+	int err = map(NULL, attr, mapping);
+
+	if (!err)
+		CONTAINER_OF(*mapping, struct copied, mapping)->link = link;
+	return err;
+}
+
+static struct copied *find(uint64_t key)
 {
 	struct copied *copy = LIST_FIRST(&open_mappings);
-	const struct fi_rma_iov *chunk;
 
-	while (copy &&
-	       range->key - copy->chunks[0].key >= copy->mapping.chunk_count)
+	while (copy && key - copy->chunks[0].key >= copy->mapping.chunk_count)
 		copy = LIST_NEXT(copy, open);
 	if (!copy) {
 		cr_assert_fail("a request has a dead key");
 		abort();
 	}
-	chunk = &copy->chunks[range->key - copy->chunks[0].key];
+	cr_assert(!copy->link || copy->link == pool.link,
+		  "a request has the key of another link");
+	return copy;
+}
+
+void invalidate(uint64_t key)
+{
+	cr_assert(find(key)->link, "this key cannot be invalidated");
+	pool.invalidations++;
+}
+
+void *reach(const struct fi_rma_iov *range, uint64_t access)
+{
+	struct copied *copy = find(range->key);
+	const struct fi_rma_iov *chunk =
+		&copy->chunks[range->key - copy->chunks[0].key];
+
 	cr_assert_eq(copy->access, access);
 	cr_assert(range->addr == chunk->addr && range->len <= chunk->len);
 	return copy->bytes + range->addr;

@@ -15,10 +15,18 @@ extern struct pool {
 	_Atomic size_t mappings, pages;
 	size_t mappings_made;
 	size_t longest_list;
+	/* The one whose request is being served. */
+	unsigned int link;
+	size_t invalidations;
 } pool;
 
 extern const struct fi_rdmastor_pool_ops fake_pools;
 
+/* Its keys work only through that link. */
+int map_for_link(unsigned int link, const struct fi_rdmastor_map_attr *attr,
+		 struct fi_rdmastor_mapping **mapping);
+/* Fails the test unless it is a key of the link that is being served. */
+void invalidate(uint64_t key);
 /* The memory behind a key. Fails the test unless the key allows this. */
 void *reach(const struct fi_rma_iov *range, uint64_t access);
 

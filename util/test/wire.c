@@ -15,7 +15,7 @@
 
 struct link {
 	struct link_params params;
-	unsigned int path, era;
+	unsigned int path, era, number;
 	int refusal;
 	/* In the loop's epoll, and readable after a send while it is armed. */
 	int event_fd;
@@ -110,7 +110,7 @@ const char *fi_strerror(int error)
 
 void wire_reset(const struct server *server, uint64_t seed)
 {
-	wire = (struct wire){ .server = server };
+	wire = (struct wire){ .server = server, .can_invalidate = seed % 2 };
 	step_count = 0;
 	noise = seed;
 	time_now = 1;
@@ -188,6 +188,12 @@ int link_open(struct fabric *fabric, const struct link_params *params,
 				.grant = 1 };
 	cr_assert(!epoll_ctl(epoll_fd, EPOLL_CTL_ADD, (*link)->event_fd,
 			     &(struct epoll_event){ .events = EPOLLIN }));
+	(*link)->number = wire.seen[CONNECT];
+	(*link)->params.wants_invalidation &= wire.can_invalidate;
+	for (size_t i = 0;
+	     (*link)->params.wants_invalidation && i < LINK_GREETING_SIZE; i++)
+		(*link)->params.greeting.bytes[i] |=
+			params->invitation.bytes[i];
 	wire.links++;
 	return 0;
 }
@@ -202,6 +208,14 @@ int link_connected(struct link *link, struct greeting *answer)
 		wire.server->greet(answer);
 	link->is_connected = true;
 	return 0;
+}
+
+int link_map(struct link *link, const struct fi_rdmastor_map_attr *attr,
+	     struct fi_rdmastor_mapping **mapping)
+{
+	return link->params.wants_invalidation ?
+		       map_for_link(link->number, attr, mapping) :
+		       -FI_EOPNOTSUPP;
 }
 
 static void pass_requests(struct link *link)
@@ -254,6 +268,7 @@ static bool serve_one(struct link *link)
 	wire.held = link->held--;
 	wire.most_held = MAX(wire.most_held, wire.held);
 
+	pool.link = link->number;
 	effect = wire.server->serve(&exchange);
 	if (effect == INTERRUPT)
 		raise(SIGINT);

@@ -59,6 +59,8 @@ extern struct wire {
 	void (*tamper)(void *bytes, size_t *len);
 	/* It has lied so well that no client could tell. */
 	bool is_deceitful;
+	/* The device has keys that a server can invalidate. */
+	bool can_invalidate;
 	/* Nothing gets through, and there is no local port for it. */
 	bool is_cut[WIRE_PATHS], has_no_port[WIRE_PATHS];
 
