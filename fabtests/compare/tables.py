@@ -6,8 +6,12 @@ Usage: tables.py messages | registration | storage | mpi TESTS CONFIGURATION...
 
 import sys
 from pathlib import Path
+from statistics import geometric_mean, median
 
 from results import INCUMBENT, OURS, cell, load, ratio, size_name, table
+
+# As in fabtests/clientbench/measure.
+RANDOM_LIMIT = 4096
 
 
 def read(name: str) -> list[list[str]]:
@@ -79,21 +83,42 @@ def registration() -> None:
         print(f"the same, for the client alone ({client[1]}): {client[0]:.4f}")
 
 
-def storage() -> None:
-    runs: dict[str, dict[str, dict[str, tuple[float, float]]]] = {}
+def storage() -> str | None:
+    """Each figure is the median of its runs. It fails if a goal is missed."""
+    runs: dict[str, dict[str, dict[str, list[tuple[float, float]]]]] = {}
     for protocol, way, operation, block, depth, mbps, cost in sorted(read(OURS), key=lambda r: r[2]):
-        run = f"{operation}, {size_name(int(block))}, depth {depth}"
-        runs.setdefault(protocol, {}).setdefault(run, {})[way] = float(mbps), float(cost)
+        order = "random " if int(block) <= RANDOM_LIMIT else ""
+        run = f"{order}{operation}, {size_name(int(block))}, depth {depth}"
+        runs.setdefault(protocol, {}).setdefault(run, {}).setdefault(way, []).append(
+            (float(mbps), float(cost))
+        )
+    shares = {}
     for protocol, figures in runs.items():
         rows = []
         for run, ways in figures.items():
-            rates = {way: rate for way, (rate, _) in ways.items()}
-            auto, linux = rates.pop("auto", None), rates.pop("linux", None)
-            shares = ratio(auto, max(rates.values(), default=None)), ratio(auto, linux)
-            pairs = (f"{rate:.1f} ({cost:.0f})" for rate, cost in ways.values())
-            rows.append([run, *pairs, *(cell(share, ".2f") for share in shares)])
+            medians = {way: [median(of) for of in zip(*ways[way])] for way in ways}
+            rates = {way: rate for way, (rate, _) in medians.items()}
+            share = ratio(rates.get("plain"), rates.get("linux"))
+            if share is not None:
+                shares[f"{protocol} {run}"] = share
+            pairs = (f"{rate:.1f} ({cost:.0f})" for rate, cost in medians.values())
+            rows.append([run, *pairs, cell(share, ".3f")])
         title = f"{protocol}: MB/s (thousands of the client's instructions for a request)"
-        show(title, ["Run", *ways, "auto/best", "auto/linux"], rows)
+        show(title, ["Run", *ways, "plain/linux"], rows)
+    if not shares:
+        return None
+    worst = min(shares, key=shares.__getitem__)
+    # One row that is far ahead would carry an arithmetic mean.
+    mean = geometric_mean(shares.values())
+    goals = {
+        f"the worst of {len(shares)} rows ({worst}): {shares[worst]:.3f}; the goal of 0.98": (
+            shares[worst] >= 0.98
+        ),
+        f"their geometric mean: {mean:.3f}; the goal of more than 1": mean > 1,
+    }
+    for goal, is_met in goals.items():
+        print(f"{goal} is {'met' if is_met else 'MISSED'}")
+    return None if all(goals.values()) else "a goal is missed"
 
 
 def mpi(tests: str, *configurations: str) -> str | None:

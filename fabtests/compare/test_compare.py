@@ -235,3 +235,23 @@ class Gate(ProgramTest):
     def test_a_damaged_baseline_fails(self) -> None:
         (self.folder / "baseline").write_text("{}")
         self.gate(1, "not a baseline", "gcc", single=1000, stream=500)
+
+
+class Storage(ProgramTest):
+    def judge(self, status: int, pattern: str, *rows: tuple[float, float, float]) -> None:
+        """Each row has three runs of ours, beside a Linux that always gives 100 MB/s."""
+        (self.folder / OURS).write_text(
+            "".join(
+                f"nvme plain read 4096 {depth} {rate} 1\nnvme linux read 4096 {depth} 100 1\n"
+                for depth, rates in enumerate(rows, 1)
+                for rate in rates
+            )
+        )
+        self.expect(status, pattern, "tables.py", "storage")
+
+    def test_a_row_is_its_median(self) -> None:
+        self.judge(0, r"2 rows \(nvme random read, 4 KiB, depth 1\): 0.990", (50, 99, 100), (104,) * 3)
+        self.judge(1, "0.970; the goal of 0.98 is MISSED", (97, 200, 97), (110,) * 3)
+
+    def test_the_mean_has_to_be_above_one(self) -> None:
+        self.judge(1, "mean: 0.995; the goal of more than 1 is MISSED", (99,) * 3, (100,) * 3)

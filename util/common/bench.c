@@ -8,7 +8,7 @@
 #include "common/progress.h"
 
 /* For each buffer. The FMR pool tries its ways, and then makes its aliases. */
-#define WARM_UP_ROUNDS 6
+#define ROUNDS_FOR_PAGES 6
 #define MIN_WARM_UP 32
 #define MAX_SAMPLES ((size_t)1 << 20)
 
@@ -125,6 +125,7 @@ static int prepare(struct run *run)
 	const struct bench *bench = run->bench;
 	struct pipeline *pipeline = &run->pipeline;
 	const struct pace *pace = &pipeline->pace;
+	const unsigned int rounds = bench->has_pages ? ROUNDS_FOR_PAGES : 1;
 	const bool writes = pipeline->writes;
 
 	if (bench->fills && (fill_buffers(pipeline) ||
@@ -133,7 +134,7 @@ static int prepare(struct run *run)
 	if (bench->is_random)
 		run->noise = random_number() | 1;
 	pipeline_turn(pipeline, bench->volume, false);
-	if (go(run, MAX(WARM_UP_ROUNDS * pace->depth, MIN_WARM_UP), 0))
+	if (go(run, MAX(rounds * pace->depth, MIN_WARM_UP), 0))
 		return -1;
 	pipeline_turn(pipeline, bench->volume, writes);
 	return writes ? fill_buffers(pipeline) : 0;
@@ -183,6 +184,8 @@ int bench_run(const struct bench *bench, bool writes,
 	if (!run.samples)
 		return -1;
 	pipeline_open(&run.pipeline, bench->volume, bench->pace, writes);
+	run.pipeline.is_stable = bench->is_stable;
+	run.pipeline.has_plain_buffers = !bench->has_pages;
 	err = prepare(&run) ? -1 : measure(&run, result);
 	if (err && run.touched && bench->volume->stop_waiting) {
 		pipeline_salvage(&run.pipeline);

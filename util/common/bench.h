@@ -16,6 +16,10 @@ struct bench {
 	bool fills;
 	/* It takes the blocks at random, and not in order. */
 	bool is_random;
+	/* Each write is durable when it completes. */
+	bool is_stable;
+	/* A request has scattered pages, and not one plain buffer. */
+	bool has_pages;
 };
 
 struct bench_result {

@@ -76,6 +76,9 @@ void take_common_option(struct options *options, int option, const char *help)
 	case OPTION_RANDOM:
 		options->is_for_bench = options->bench.is_random = true;
 		break;
+	case OPTION_STABLE:
+		options->is_for_bench = options->bench.is_stable = true;
+		break;
 	case OPTION_VERSION:
 		printf("%s ", program_invocation_short_name);
 		show_help(PACKAGE_VERSION "\n");

@@ -19,6 +19,7 @@ enum {
 	OPTION_TIME,
 	OPTION_COUNT,
 	OPTION_RANDOM,
+	OPTION_STABLE,
 	OPTION_JSON,
 	OPTION_VERSION,
 	OPTION_HELP,
@@ -34,6 +35,7 @@ enum {
 	{ "time", required_argument, NULL, OPTION_TIME },       \
 	{ "count", required_argument, NULL, OPTION_COUNT },     \
 	{ "random", no_argument, NULL, OPTION_RANDOM },         \
+	{ "stable", no_argument, NULL, OPTION_STABLE },         \
 	{ "version", no_argument, NULL, OPTION_VERSION },       \
 	{ "json", no_argument, NULL, OPTION_JSON },             \
 	{ "help", no_argument, NULL, OPTION_HELP }
@@ -46,6 +48,7 @@ enum {
 	"      --time SECONDS     bench: how long to measure (default 3)\n"               \
 	"      --count N          bench: measure this many requests instead\n"            \
 	"      --random           bench: take the blocks at random\n"                     \
+	"      --stable           bench: make each write durable by itself\n"             \
 	"      --json             print the result, or the error, as JSON\n"              \
 	"      --version          print the version\n"                                    \
 	"      --help             print this, as does -h alone\n"                         \
@@ -56,10 +59,10 @@ enum {
 struct options {
 	struct pace pace;
 	unsigned int timeout;
-	/* Only its count, its seconds, and whether it is random. */
+	/* Only its count, its seconds, and the last three members. */
 	struct bench bench;
 	bool json;
-	/* --time, --count or --random was given. */
+	/* --time, --count, --random or --stable was given. */
 	bool is_for_bench;
 };
 

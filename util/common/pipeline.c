@@ -50,13 +50,17 @@ void pipeline_turn(struct pipeline *pipeline, struct volume *volume,
 
 struct io *pipeline_slot(struct pipeline *pipeline, unsigned int slot)
 {
+	const size_t block = pipeline->pace.block;
 	struct io *io = &pipeline->slots[slot];
+	int err;
 
-	if (!io->buffer.pages &&
-	    buffer_alloc(&io->buffer, pipeline->volume->handle,
-			 pipeline->pace.block))
-		return NULL;
-	return io;
+	if (io->buffer.pages)
+		return io;
+	err = pipeline->has_plain_buffers ?
+		      buffer_alloc_plain(&io->buffer, block) :
+		      buffer_alloc(&io->buffer, pipeline->volume->handle,
+				   block);
+	return err ? NULL : io;
 }
 
 /* With no @io, it was a flush. */

@@ -42,6 +42,8 @@ struct pipeline {
 	bool writes;
 	/* The caller may set it, to spare a flush. */
 	bool is_stable;
+	/* And this, before the first request. */
+	bool has_plain_buffers;
 	/* Queued or submitted, and not finished. */
 	unsigned int busy;
 	bool is_flushing;

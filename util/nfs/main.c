@@ -105,6 +105,7 @@ static void parse_options(struct invocation *call, int argc, char **argv)
 	int option;
 
 	while ((option = getopt_long(argc, argv, letters, known, NULL)) != -1) {
+		call->options.bench.has_pages |= option == OPTION_MAP;
 		if (option == OPTION_MAP)
 			call->map = parse_map(optarg);
 		else if (option == OPTION_LENGTH)
@@ -137,7 +138,7 @@ static void take_options(struct invocation *call, const struct verb *verb)
 	if (verb->run != nfs_bench &&
 	    (call->options.bench.length || call->options.is_for_bench))
 		errx(EXIT_USAGE,
-		     "--length, --time, --count and --random are for bench");
+		     "--length, --time, --count, --random and --stable are for bench");
 	job->pace = call->options.pace;
 	job->bench = call->options.bench;
 	job->is_recursive = is_given['r'] || is_given['R'] || is_given['a'];

@@ -150,6 +150,7 @@ static void take_option(struct invocation *call, int option)
 		break;
 	case OPTION_MAP:
 		job->params.way = parse_way(optarg);
+		call->options.bench.has_pages = true;
 		break;
 	case OPTION_WRITE:
 		job->bench_writes = true;
@@ -269,7 +270,7 @@ static void parse_operands(struct invocation *call, char **words)
 	if (verb->run != nvme_bench &&
 	    (job->bench_writes || call->options.is_for_bench))
 		errx(EXIT_USAGE,
-		     "--write, --time, --count and --random are for bench");
+		     "--write, --time, --count, --random and --stable are for bench");
 	/* What discovery offers depends on who asks, and when. */
 	if ((verb->run == nvme_put || job->bench_writes) && !*job->params.nqn)
 		errx(EXIT_USAGE,
