@@ -34,6 +34,7 @@ include fabtests/card/Makefile.include
 include fabtests/package/Makefile.include
 include fabtests/hosts/Makefile.include
 include lib/Makefile.include
+include nbdkit/Makefile.include
 
 # Test programs with the same flags and SHORTNAME share their objects. Automake
 # takes these only outside a condition.

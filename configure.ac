@@ -71,6 +71,16 @@ dnl Their headers would not pass our warnings.
 STORAGE_SYSTEM_CFLAGS=`echo " $TIRPC_CFLAGS $JSON_CFLAGS $NVME_CFLAGS" | sed 's/ -I/ -isystem /g'`
 AC_SUBST([STORAGE_SYSTEM_CFLAGS])
 
+AC_ARG_ENABLE([nbdkit],
+	      [AS_HELP_STRING([--disable-nbdkit],
+			      [build without the nbdkit plugin, even if nbdkit's headers are there])])
+have_nbdkit=no
+AS_IF([test "$enable_nbdkit" != no && test "$enable_storage_tools" = yes],
+      [PKG_CHECK_MODULES([NBDKIT], [nbdkit >= 1.30], [have_nbdkit=yes], [:])])
+AS_IF([test "$enable_nbdkit:$have_nbdkit" = yes:no],
+      [AC_MSG_ERROR([--enable-nbdkit needs the storage tools, and nbdkit >= 1.30 (Debian package nbdkit-plugin-dev)])])
+AM_CONDITIONAL([WITH_NBDKIT], [test "$have_nbdkit" = yes])
+
 AC_ARG_ENABLE([usdt],
 	      [AS_HELP_STRING([--disable-usdt],
 			      [build without USDT probes, even if sys/sdt.h is there])])

@@ -8,7 +8,9 @@ source "$source_dir/scripts/lib/guests.sh"
 build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
 	libfabric-dev libfabric-bin libibverbs-dev librdmacm-dev libibumad-dev libhwloc-dev
 	libtirpc-dev libjson-c-dev libnvme-dev libssl-dev libopenmpi-dev openmpi-bin
-	systemtap-sdt-dev)
+	systemtap-sdt-dev nbdkit-plugin-dev)
+# shellcheck disable=SC2034 # For the scripts that test the nbdkit plugin.
+nbd_packages=(nbdkit libnbd-bin qemu-utils fio e2fsprogs)
 # The C suites that run with no device, over shared memory.
 # shellcheck disable=SC2034 # For the scripts that load this.
 native_suites=(prov/rdmastor/test/{api,connected/connected,progress/progress,shm/shm,stat/stat}-tests-real)
