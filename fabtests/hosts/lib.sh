@@ -20,6 +20,8 @@ link=rdma0
 message_sections=(sizes self probe mprobe ssend wildcards order cancel truncate collectives unexpected)
 declare -A jobs
 
+source "$(dirname "${BASH_SOURCE[0]}")/nbd.sh"
+
 # Starting a program for each look would take most of the one emulated processor.
 exec {silence}<> <(:)
 sleep() {
@@ -49,14 +51,18 @@ second_is_up() {
 	on_second : 2>/dev/null || { sleep 1 && false; }
 }
 
-# Whatever the test before this one has left, both hosts are up and well.
-prepare_hosts() {
-	trap 'stop_jobs' EXIT
+boot_second() {
 	if [[ -e $RS_TEST_SHARED/is-off ]]; then
 		rm "$RS_TEST_SHARED/is-off"
 		: >"$RS_TEST_SHARED/power-on"
 	fi
 	patience=600 await second_is_up
+}
+
+# Whatever the test before this one has left, both hosts are up and well.
+prepare_hosts() {
+	trap 'stop_jobs' EXIT
+	boot_second
 	cable in
 	on_both 'impair; stop_receivers; remove_rail'
 }
@@ -343,7 +349,7 @@ digest() {
 expect_stored() {
 	local size
 
-	size=$(stat -c %s "$1")
+	size=$(stat -Lc %s "$1")
 	[[ $(digest "$size" "$1") == "$(on_second "digest $size $2")" ]] ||
 		die "$2 on the second host differs from $1"
 }

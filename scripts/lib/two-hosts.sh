@@ -5,7 +5,7 @@
 
 two_hosts_dir=$build_dir/two-hosts
 # shellcheck disable=SC2034 # For the callers.
-short_two_host_tests=(lossy-mpi lossy-storage cut crash)
+short_two_host_tests=(lossy-mpi lossy-storage cut nbd-outages crash)
 
 # boot_host NUMBER COMMAND... becomes that guest.
 boot_host() {
