@@ -10,6 +10,7 @@
 
 struct reason {
 	SLIST_ENTRY(reason) in_handle;
+	pthread_t reaper;
 	char text[];
 };
 
@@ -31,8 +32,11 @@ struct request {
 	uint64_t result;
 	int status;
 	struct reason *reason;
+	/* Of a write: some is in the server's cache, since this epoch. */
+	bool is_cached;
+	uint64_t cache_epoch;
 	/* Of a flush: the handle's counts when it was submitted. */
-	uint64_t written, reported_losses;
+	uint64_t covers, reported_losses;
 };
 
 static struct part *nth_part(const struct rdmastor *handle, size_t nth)
@@ -47,7 +51,7 @@ int handle_init(struct rdmastor *handle)
 	STAILQ_INIT(&handle->unused);
 	STAILQ_INIT(&handle->unstarted);
 	STAILQ_INIT(&handle->finished);
-	handle->is_idle = true;
+	handle->is_idle = handle->ends_wait = true;
 	handle->requests = calloc(depth, sizeof(*handle->requests));
 	handle->parts = calloc(depth, handle->ops->part_size);
 	if (!handle->requests || !handle->parts)
@@ -61,13 +65,21 @@ int handle_init(struct rdmastor *handle)
 	return 0;
 }
 
-static void free_reasons(struct rdmastor *handle)
+/* Another thread may still be reading its own. */
+static void free_reasons(struct rdmastor *handle, bool of_all_threads)
 {
-	struct reason *reason;
+	struct reason **at = &SLIST_FIRST(&handle->reasons);
 
-	while ((reason = SLIST_FIRST(&handle->reasons))) {
-		SLIST_REMOVE_HEAD(&handle->reasons, in_handle);
-		free(reason);
+	while (*at) {
+		struct reason *reason = *at;
+
+		if (of_all_threads ||
+		    pthread_equal(reason->reaper, pthread_self())) {
+			*at = SLIST_NEXT(reason, in_handle);
+			free(reason);
+		} else {
+			at = &SLIST_NEXT(reason, in_handle);
+		}
 	}
 }
 
@@ -77,15 +89,38 @@ void handle_destroy(struct rdmastor *handle)
 		free(handle->requests[i].iov);
 		free(handle->requests[i].reason);
 	}
-	free_reasons(handle);
+	free_reasons(handle, true);
 	free(handle->requests);
 	free(handle->parts);
 }
 
+static void update_flags(struct rdmastor *handle)
+{
+	handle->can_reap = !STAILQ_EMPTY(&handle->finished);
+	handle->is_idle = !handle->busy;
+	handle->ends_wait = handle->can_reap || handle->is_idle;
+}
+
+static void note_loss(struct rdmastor *handle)
+{
+	handle->losses++;
+	handle->lost = handle->settled = handle->written;
+}
+
 void handle_lose_unflushed(struct rdmastor *handle)
 {
-	handle->losses += handle->written != handle->settled;
-	handle->settled = handle->written;
+	handle->cache_epoch++;
+	if (handle->written != handle->settled)
+		note_loss(handle);
+}
+
+/* One that was split may have lost its first parts meanwhile. */
+static void conclude_cached_write(struct rdmastor *handle,
+				  const struct request *request)
+{
+	handle->written++;
+	if (request->cache_epoch != handle->cache_epoch)
+		note_loss(handle);
 }
 
 /* The first failure is the request's. */
@@ -101,19 +136,20 @@ static void fail_request(struct request *request, int number, const char *text)
 		memcpy(request->reason->text, text, size);
 }
 
-/* Each flush that overlaps a loss reports it, and no later one does. */
+/* Flushes report a loss until one that covers all the lost writes has. */
 static void conclude_flush(struct rdmastor *handle, struct request *request)
 {
 	if (request->status) {
 		handle_lose_unflushed(handle);
 		return;
 	}
-	handle->settled = MAX(handle->settled, request->written);
+	handle->settled = MAX(handle->settled, request->covers);
 	if (handle->losses != request->reported_losses)
 		fail_request(
 			request, ENODATA,
 			"the server may have lost writes since the last flush");
-	handle->reported_losses = handle->losses;
+	if (request->covers >= handle->lost)
+		handle->reported_losses = handle->losses;
 }
 
 static void finish_if_ended(struct rdmastor *handle, struct request *request)
@@ -122,9 +158,11 @@ static void finish_if_ended(struct rdmastor *handle, struct request *request)
 		return;
 	if (request->op == RDMASTOR_FLUSH)
 		conclude_flush(handle, request);
+	else if (request->is_cached)
+		conclude_cached_write(handle, request);
 	STAILQ_INSERT_TAIL(&handle->finished, request, in_handle);
-	handle->can_reap = true;
-	handle->is_idle = !--handle->busy;
+	handle->busy--;
+	update_flags(handle);
 }
 
 static bool needs_part(const struct rdmastor *handle,
@@ -204,7 +242,10 @@ void part_done(struct part *part, uint64_t moved, bool is_at_end)
 
 	part->offset += moved;
 	part->length -= moved;
-	part->handle->written += part->op == RDMASTOR_WRITE && !part->is_stable;
+	if (!part->is_stable && !request->is_cached) {
+		request->is_cached = true;
+		request->cache_epoch = part->handle->cache_epoch;
+	}
 	if (part->length && is_at_end)
 		request->result = MIN(request->result,
 				      part->offset - request->offset);
@@ -332,12 +373,12 @@ static int take_request(struct rdmastor *handle,
 		.iov_room = request->iov_room,
 		.context = asked->context,
 		.result = length,
-		.written = handle->written,
+		.covers = handle->reaped,
 		.reported_losses = handle->reported_losses,
 	};
 	STAILQ_INSERT_TAIL(&handle->unstarted, request, in_handle);
 	handle->busy++;
-	handle->is_idle = false;
+	update_flags(handle);
 	return 0;
 }
 
@@ -368,6 +409,7 @@ static void reap_one(struct rdmastor *handle,
 	};
 	if (request->reason) {
 		completion->reason = request->reason->text;
+		request->reason->reaper = pthread_self();
 		SLIST_INSERT_HEAD(&handle->reasons, request->reason, in_handle);
 		request->reason = NULL;
 	} else if (request->status) {
@@ -375,7 +417,8 @@ static void reap_one(struct rdmastor *handle,
 	}
 	STAILQ_REMOVE_HEAD(&handle->finished, in_handle);
 	STAILQ_INSERT_HEAD(&handle->unused, request, in_handle);
-	handle->can_reap = !STAILQ_EMPTY(&handle->finished);
+	handle->reaped += request->is_cached;
+	update_flags(handle);
 }
 
 EXPORTED int rdmastor_reap(struct rdmastor *handle,
@@ -387,11 +430,11 @@ EXPORTED int rdmastor_reap(struct rdmastor *handle,
 
 	loop_lock(loop);
 	if (!handle->can_reap && handle->busy && timeout_ms)
-		loop_wait(loop, &handle->can_reap,
+		loop_wait(loop, &handle->ends_wait,
 			  timeout_ms < 0 ? NEVER : now() + timeout_ms / 1e3);
 	else if (!handle->can_reap)
 		loop_poll(loop);
-	free_reasons(handle);
+	free_reasons(handle, false);
 	while (count < room && handle->can_reap)
 		reap_one(handle, &completions[count++]);
 	loop_unlock(loop);

@@ -46,15 +46,20 @@ struct rdmastor {
 	SLIST_HEAD(, part) free_parts;
 	/* Submitted, and not finished. */
 	unsigned int busy;
-	bool is_idle, can_reap;
-	/* Of the failures that were reaped last. */
+	/* The last is either of the others. */
+	bool is_idle, can_reap, ends_wait;
+	/* Of the failures that each thread has reaped last. */
 	SLIST_HEAD(, reason) reasons;
 
-	/* Unstable writes that have completed, and of those the settled ones.
+	/*
+	 * Unstable writes are numbered as they finish, and are reaped in that
+	 * order. These are the last that has finished, been reaped, been
+	 * flushed or lost, and been lost.
 	 */
-	uint64_t written, settled;
-	/* How often some were lost, and that count as a flush last reported it.
-	 */
+	uint64_t written, reaped, settled, lost;
+	/* How often the server may have lost its cache. */
+	uint64_t cache_epoch;
+	/* How often that has cost writes, and of those the reported times. */
 	uint64_t losses, reported_losses;
 };
 

@@ -2,7 +2,7 @@
 /*
  * Takes a loop's turns while the application computes, or sleeps on the
  * descriptor. So keep-alives and lease renewals go out, and time-outs and
- * reconnections happen, whatever it does.
+ * reconnections happen, whatever it does. Slow jobs get their threads here too.
  */
 #include <signal.h>
 
@@ -43,20 +43,24 @@ static void *keep(void *context)
 	return NULL;
 }
 
-int keeper_start(struct loop *loop)
+/* Signals are for the application's threads. */
+static int start_thread(pthread_t *thread, void *(*run)(void *), void *context)
 {
-	struct keeper *keeper = &loop->keeper;
 	sigset_t all, before;
 	int err;
 
-	*keeper = (struct keeper){ .wake = PTHREAD_COND_INITIALIZER,
-				   .is_running = true };
-	/* Signals are for the application's threads. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	err = pthread_create(&keeper->thread, NULL, keep, loop);
+	err = pthread_create(thread, NULL, run, context);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return err;
+}
+
+int keeper_start(struct loop *loop)
+{
+	loop->keeper = (struct keeper){ .wake = PTHREAD_COND_INITIALIZER,
+					.is_running = true };
+	return start_thread(&loop->keeper.thread, keep, loop);
 }
 
 void keeper_stop(struct loop *loop)
@@ -66,4 +70,39 @@ void keeper_stop(struct loop *loop)
 	pthread_mutex_unlock(&loop->lock);
 	pthread_join(loop->keeper.thread, NULL);
 	loop_lock(loop);
+}
+
+static void *run_job(void *context)
+{
+	struct slow_job *job = context;
+
+	job->run(job);
+	loop_lock(job->loop);
+	job->has_run = true;
+	/* It is not started any more if somebody is already joining it. */
+	if (job->is_started)
+		timer_set(job->loop, &job->finished, now());
+	loop_unlock(job->loop);
+	return NULL;
+}
+
+int slow_job_start(struct slow_job *job)
+{
+	int err = start_thread(&job->thread, run_job, job);
+
+	job->is_started = !err;
+	job->has_run = false;
+	return err;
+}
+
+void slow_job_join(struct slow_job *job)
+{
+	const bool needs_lock = !job->has_run;
+
+	job->is_started = false;
+	if (needs_lock)
+		loop_unlock(job->loop);
+	pthread_join(job->thread, NULL);
+	if (needs_lock)
+		loop_lock(job->loop);
 }

@@ -66,8 +66,8 @@ static void find_device(struct fabric *fabric, const char *port,
 		hints->src_addr = source->ai_addr;
 		hints->src_addrlen = source->ai_addrlen;
 	}
-	if (fi_getinfo(FI_VERSION(1, 17), fabric->host, port, 0, hints,
-		       &fabric->info))
+	if (fi_getinfo(FI_VERSION(1, 17), fabric->host, port, FI_RDMASTOR_QUIET,
+		       hints, &fabric->info))
 		fabric->info = NULL;
 	hints->src_addr = NULL;
 	fi_freeinfo(hints);

@@ -50,7 +50,7 @@ struct link_params {
 
 struct link;
 
-/* After a failure it needs no closing, and has a host if the name was found. */
+/* It may wait for a name server, or for ARP. After a failure it is closed. */
 int fabric_open(struct fabric *fabric, const struct address *address,
 		struct error *error);
 void fabric_close(struct fabric *fabric);

@@ -60,6 +60,17 @@ struct loop {
 	struct keeper keeper;
 };
 
+/* What a handler needs done, and must not wait for. */
+struct slow_job {
+	struct loop *loop;
+	/* In a thread of its own, with the loop unlocked. */
+	void (*run)(struct slow_job *job);
+	/* It expires after that. Its handler joins the job. */
+	struct timer finished;
+	pthread_t thread;
+	bool is_started, has_run;
+};
+
 /* It is returned locked. After a failure it needs no closing. */
 int loop_open(struct loop *loop, void (*transmit)(struct loop *loop),
 	      const struct user_hooks *hooks);
@@ -89,5 +100,8 @@ void loop_sleep(struct loop *loop, pthread_cond_t *cond, double deadline);
 /* keeper.c, with the loop locked. */
 int keeper_start(struct loop *loop);
 void keeper_stop(struct loop *loop);
+int slow_job_start(struct slow_job *job);
+/* If it has yet to run, the loop is unlocked meanwhile. */
+void slow_job_join(struct slow_job *job);
 
 #endif

@@ -29,6 +29,9 @@ extern "C" {
  */
 #define FI_PROTO_RDMASTOR UINT32_C(0x80007273)
 
+/* For fi_getinfo(): a refusal is explained only at FI_LOG_LEVEL=info. */
+#define FI_RDMASTOR_QUIET (UINT64_C(1) << 62)
+
 /* For fi_open_ops() on a domain, which gives a struct fi_rdmastor_pool_ops. */
 #define FI_RDMASTOR_POOL_OPS "rdmastor_pools"
 

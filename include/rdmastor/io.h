@@ -58,7 +58,7 @@ struct rdmastor_completion {
 	int status;
 	/* Less than was asked only if a read met the end of a file. */
 	uint64_t length;
-	/* NULL after success. Good until the handle is next reaped. */
+	/* NULL after success. Good until this thread next reaps the handle. */
 	const char *reason;
 };
 

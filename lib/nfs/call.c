@@ -112,8 +112,7 @@ void call_start(struct nfs_call *call)
 	struct client *client = call->client;
 
 	/* A lease renewal may have used up most of the time-out. */
-	if (!call->is_internal && !client->callers++ &&
-	    !client->rpc.channel.is_connected)
+	if (!call->is_internal && !client->callers++ && client->rpc.began > 0)
 		rpc_restart_clock(&client->rpc);
 	rpc_start(&client->rpc, &call->rpc);
 }

@@ -110,6 +110,8 @@ static void finish_part(struct nfs_call *call, int status,
 		if (results.verifier != file->verifier)
 			handle_lose_unflushed(part->handle);
 		file->verifier = results.verifier;
+		/* A server may do more than it was asked to. */
+		part->is_stable |= results.stability == NFS_FILE_SYNC;
 	}
 	part_done(part, results.count, results.is_at_end);
 }

@@ -140,10 +140,10 @@ static bool means_lost_state(int status)
 static int after_refused_sequence(struct session *session,
 				  struct nfs_call *call, int status)
 {
+	call->may_have_run |= call->rpc.was_resent;
 	/* An earlier copy is still being carried out. */
 	if (status == NFS_LATER)
 		return status;
-	call->may_have_run |= call->rpc.was_resent;
 	if (status == NFS4_RETRY_UNCACHED_REP ||
 	    status == NFS4_SEQ_FALSE_RETRY) {
 		release_slot(session, call);

@@ -12,13 +12,13 @@
 #define POLL_SECONDS 0.01
 #define SHUTDOWN_SECONDS 2
 #define PULSES_PER_TIMEOUT 4
+/* A target can swap a namespace under a controller. A busy host sees errors. */
+#define TRUSTED_IDLE_SECONDS 1
 
 /* In the result of a Connect that worked, and of one that did not. */
 #define WANTS_AUTHENTICATION (3 << 17)
 #define FAULT_IN_DATA (1 << 16)
 #define CONNECT_STATUS(code) (NVME_SCT_CMD_SPECIFIC << 8 | (code))
-
-static void enter(struct controller *controller, enum controller_step step);
 
 static void go_down(struct controller *controller)
 {
@@ -51,6 +51,20 @@ static void fail_in_silence(struct controller *controller)
 	controller_fail(controller, &error);
 }
 
+static void send_later(struct controller *controller, double seconds)
+{
+	timer_set(controller->loop, &controller->resend, now() + seconds);
+}
+
+unsigned int controller_commands(const struct controller *controller)
+{
+	unsigned int count = 0;
+
+	for (uint32_t i = 0; i < controller->queues_up; i++)
+		count += controller->io[i].sent_count;
+	return count;
+}
+
 static void send_command(struct controller *controller)
 {
 	struct queue *queue = controller->step == CONTROLLER_CONNECTING_QUEUE ?
@@ -63,16 +77,11 @@ static void send_command(struct controller *controller)
 	if (!queue_send(queue, &controller->command,
 			controller->len ? &span : NULL, &error))
 		return;
-	/* The I/O has taken all keys, and the log can wait. */
-	if (controller->step == CONTROLLER_REREADING_ANA)
-		enter(controller, CONTROLLER_LIVE);
+	/* The I/O has taken all keys. */
+	if (error.number == ENOMEM && controller_commands(controller))
+		send_later(controller, POLL_SECONDS);
 	else
 		controller_fail(controller, &error);
-}
-
-static void send_later(struct controller *controller, double seconds)
-{
-	timer_set(controller->loop, &controller->resend, now() + seconds);
 }
 
 struct command identify_command(uint8_t what, uint32_t nsid)
@@ -150,9 +159,11 @@ static struct command step_command(struct controller *controller)
 		controller->len = NVME_IDENTIFY_DATA_SIZE;
 		return identify_command(NVME_IDENTIFY_CNS_CTRL, 0);
 	case CONTROLLER_IDENTIFYING_NAMESPACE:
+	case CONTROLLER_REIDENTIFYING_NAMESPACE:
 		controller->len = NVME_IDENTIFY_DATA_SIZE;
 		return identify_command(NVME_IDENTIFY_CNS_NS, nsid);
 	case CONTROLLER_READING_UUID:
+	case CONTROLLER_REREADING_UUID:
 		controller->len = NVME_IDENTIFY_DATA_SIZE;
 		return identify_command(NVME_IDENTIFY_CNS_NS_DESC_LIST, nsid);
 	case CONTROLLER_READING_ANA:
@@ -309,13 +320,18 @@ static int take_completion(struct controller *controller,
 			       -1 :
 			       CONTROLLER_READING_CAP;
 	case CONTROLLER_IDENTIFYING_NAMESPACE:
+	case CONTROLLER_REIDENTIFYING_NAMESPACE:
 		return take_namespace(controller, done->status, error) ?
 			       -1 :
-			       CONTROLLER_READING_UUID;
+			       (int)controller->step + 1;
 	case CONTROLLER_READING_UUID:
+	case CONTROLLER_REREADING_UUID:
 		/* Before NVMe 1.3 there is no such list. */
 		if (!done->status)
 			read_uuid(&controller->space, controller->data.bytes);
+		controller->confirmed_at = now();
+		if (controller->step == CONTROLLER_REREADING_UUID)
+			return CONTROLLER_LIVE;
 		return reads_ana(controller) ? CONTROLLER_READING_ANA :
 					       CONTROLLER_COUNTING_QUEUES;
 	case CONTROLLER_READING_ANA:
@@ -345,6 +361,8 @@ static int take_completion(struct controller *controller,
 			       take_result(controller, done->result, error);
 	}
 }
+
+static void enter(struct controller *controller, enum controller_step step);
 
 static void finish_step(struct command *command, const struct completion *done)
 {
@@ -544,6 +562,30 @@ void controller_destroy(struct controller *controller)
 {
 	fabric_close(&controller->fabric);
 	free(controller->io);
+}
+
+bool controller_confirm(struct controller *controller)
+{
+	if (controller->step == CONTROLLER_REIDENTIFYING_NAMESPACE ||
+	    controller->step == CONTROLLER_REREADING_UUID)
+		return false;
+	if (controller->confirmed_at > 0 &&
+	    (controller_commands(controller) ||
+	     now() - controller->confirmed_at < TRUSTED_IDLE_SECONDS))
+		return true;
+	if (controller->step == CONTROLLER_LIVE)
+		enter(controller, CONTROLLER_REIDENTIFYING_NAMESPACE);
+	return false;
+}
+
+void controller_note_status(struct controller *controller, int status)
+{
+	if (status == NVME_SC_INVALID_NS || status == NVME_SC_NS_NOT_READY ||
+	    status == (NVME_SCT_PATH << 8 | NVME_SC_ANA_INTERNAL_PATH_ERROR))
+		controller->confirmed_at = 0;
+	else if (controller->confirmed_at > 0 &&
+		 !controller_commands(controller))
+		controller->confirmed_at = now();
 }
 
 struct queue *controller_next_queue(struct controller *controller)

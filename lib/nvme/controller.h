@@ -30,6 +30,8 @@ enum controller_step {
 	CONTROLLER_CONNECTING_QUEUE,
 	CONTROLLER_LIVE,
 	/* From here on it is live too. */
+	CONTROLLER_REIDENTIFYING_NAMESPACE,
+	CONTROLLER_REREADING_UUID,
 	CONTROLLER_REREADING_ANA,
 	CONTROLLER_ASKING,
 	CONTROLLER_SHUTTING_DOWN,
@@ -49,6 +51,9 @@ struct controller {
 	struct error error;
 	struct controller_facts facts;
 	struct namespace_facts space;
+	/* When it last showed that those still hold, or 0 if they are in doubt.
+	 */
+	double confirmed_at;
 	/* An enum nvme_ana_state. It is optimized unless the log says
 	 * otherwise. */
 	uint8_t ana_state;
@@ -92,6 +97,14 @@ static inline bool controller_is_live(const struct controller *controller)
 	return controller->step >= CONTROLLER_LIVE;
 }
 
+/*
+ * Whether the namespace is known to be the one that it described. If not, it
+ * identifies that again, and then calls changed().
+ */
+bool controller_confirm(struct controller *controller);
+/* From the status of an I/O command. */
+void controller_note_status(struct controller *controller, int status);
+unsigned int controller_commands(const struct controller *controller);
 /* They take turns. */
 struct queue *controller_next_queue(struct controller *controller);
 

@@ -157,8 +157,7 @@ static void finish_io(struct command *command, const struct completion *done)
 {
 	struct io *io = io_of(command);
 	struct remote_namespace *space = namespace_of(io->part.handle);
-	const bool is_left_behind = io->path != space->current &&
-				    !io->part.is_stable;
+	bool is_left_behind;
 
 	if (!done) {
 		note_loss(space, io);
@@ -170,6 +169,9 @@ static void finish_io(struct command *command, const struct completion *done)
 		return;
 	}
 	space->successes++;
+	io->part.is_stable |= !(io->path->controller.facts.identity.vwc &
+				NVME_CTRL_VWC_PRESENT);
+	is_left_behind = io->path != space->current && !io->part.is_stable;
 	part_done(&io->part, io->len, false);
 	if (is_left_behind)
 		handle_lose_unflushed(&space->handle);
@@ -236,14 +238,6 @@ static void hold_write(struct remote_namespace *space, struct io *io)
 	defer(space, io, space->quiet_at);
 }
 
-static bool has_keys_out(const struct controller *controller)
-{
-	for (uint32_t i = 0; i < controller->queues_up; i++)
-		if (controller->io[i].sent_count)
-			return true;
-	return controller->admin.sent_count;
-}
-
 /* False if it has to wait for a key. */
 static bool send_io(struct remote_namespace *space, struct io *io)
 {
@@ -255,7 +249,8 @@ static bool send_io(struct remote_namespace *space, struct io *io)
 	io->path = space->current;
 	err = queue_send(controller_next_queue(controller), &io->command,
 			 prepare(space, io, &span), &error);
-	if (err == -EAGAIN && has_keys_out(controller)) {
+	if (err == -EAGAIN &&
+	    (controller_commands(controller) || controller->admin.sent_count)) {
 		io->list = &space->waiting;
 		TAILQ_INSERT_HEAD(io->list, &io->command, in_list);
 		return false;
@@ -285,6 +280,9 @@ static void transmit(struct loop *loop)
 		return;
 	}
 	space->give_up.at = NEVER;
+	if (TAILQ_EMPTY(&space->waiting) ||
+	    !controller_confirm(&space->current->controller))
+		return;
 	if (space->quiet_at > 0 && now() >= space->quiet_at)
 		space->quiet_at = 0;
 	while ((command = TAILQ_FIRST(&space->waiting))) {

@@ -4,8 +4,9 @@
  *
  * Commands go to one path: a live one in the best ANA state. The others are
  * kept alive, and those that are down are tried again. A controller is used
- * only if it has the very same namespace. When one is lost, its commands are
- * made again, and unstable writes that were not flushed count as lost.
+ * only if it has the very same namespace, which is checked again after a pause.
+ * When one is lost, its commands are made again, and unstable writes that were
+ * not flushed count as lost.
  *
  * A lost controller may not have noticed, and may yet carry out a write that it
  * holds, over whatever is written later. So no write is sent until its
@@ -29,6 +30,11 @@ struct path {
 	/* When it last said that it cannot reach the namespace. */
 	double refused_at;
 	struct timer reconnect;
+	/* Opens the fabric, and leaves it or the reason here. */
+	struct slow_job opening;
+	struct fabric opened;
+	int open_status;
+	struct error open_error;
 };
 
 struct remote_namespace {

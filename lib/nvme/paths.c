@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Keeps a namespace's controllers up, and chooses the one to use. */
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "lib/nvme/namespace.h"
 
@@ -41,6 +40,7 @@ static void choose_path(struct remote_namespace *space)
 
 void path_note_status(struct path *path, int status)
 {
+	controller_note_status(&path->controller, status);
 	if (is_path_status(status)) {
 		path->controller.ana_state = NVME_ANA_STATE_INACCESSIBLE;
 		path->refused_at = now();
@@ -97,13 +97,28 @@ static void note_foreign(struct path *path)
 	controller_fail(&path->controller, &error);
 }
 
+/* A target that is setting up may fail to give it, which proves nothing. */
+static bool lacks_uuid(const struct path *path)
+{
+	static const struct namespace_names none;
+	const size_t len = sizeof(none.uuid);
+
+	return memcmp(path->space->facts.names.uuid, none.uuid, len) != 0 &&
+	       !memcmp(path->controller.space.names.uuid, none.uuid, len);
+}
+
 static void changed(struct controller *controller)
 {
 	struct path *path = CONTAINER_OF(controller, struct path, controller);
 	struct remote_namespace *space = path->space;
+	static const struct error nameless = {
+		EIO, "the target no longer gives the namespace's UUID"
+	};
 
 	if (!controller_is_live(controller))
 		note_down(path);
+	else if (lacks_uuid(path))
+		controller_fail(controller, &nameless);
 	else if (has_namespace(space, controller))
 		path->is_usable = true;
 	else
@@ -116,29 +131,45 @@ static void changed(struct controller *controller)
 	space->has_path_or_tried_all = space->current || space->has_tried_all;
 }
 
-/* A local port may be down at first. */
-static int connect_path(struct path *path)
+/* It touches only what nobody else does while the path has no fabric. */
+static void open_fabric(struct slow_job *job)
 {
-	struct controller *controller = &path->controller;
-	int err = 0;
+	struct path *path = CONTAINER_OF(job, struct path, opening);
 
-	if (!controller->fabric.pools)
-		err = fabric_open(&controller->fabric, &path->address,
-				  &controller->error);
-	/* Later tries must not wait for a name server. */
-	if (*controller->fabric.host)
-		snprintf(path->address.host, sizeof(path->address.host), "%s",
-			 controller->fabric.host);
-	if (err)
-		changed(controller);
-	else
-		controller_start(controller);
-	return err;
+	path->open_status = fabric_open(&path->opened, &path->address,
+					&path->open_error);
 }
 
+static void take_fabric(struct path *path)
+{
+	struct controller *controller = &path->controller;
+
+	controller->fabric = path->opened;
+	if (!path->open_status) {
+		controller_start(controller);
+		return;
+	}
+	controller->error = path->open_error;
+	changed(controller);
+}
+
+static void fabric_opened(struct timer *timer)
+{
+	struct path *path = CONTAINER_OF(timer, struct path, opening.finished);
+
+	slow_job_join(&path->opening);
+	take_fabric(path);
+}
+
+/* A port may be down at first. Looking for it again may take seconds. */
 static void reconnect(struct timer *timer)
 {
-	connect_path(CONTAINER_OF(timer, struct path, reconnect));
+	struct path *path = CONTAINER_OF(timer, struct path, reconnect);
+
+	if (path->controller.fabric.pools)
+		controller_start(&path->controller);
+	else if (slow_job_start(&path->opening))
+		changed(&path->controller);
 }
 
 bool paths_hurry(struct remote_namespace *space)
@@ -167,10 +198,16 @@ int paths_start(struct remote_namespace *space)
 		path->controller.params = &space->params;
 		path->controller.changed = changed;
 		loop_add_timer(&space->loop, &path->reconnect, reconnect);
+		path->opening.loop = &space->loop;
+		path->opening.run = open_fabric;
+		loop_add_timer(&space->loop, &path->opening.finished,
+			       fabric_opened);
 		if (controller_init(&path->controller))
 			return -last_error.number;
+		open_fabric(&path->opening);
+		take_fabric(path);
 		/* A name that nobody knows is a mistake, not an outage. */
-		if (connect_path(path) == -ENXIO) {
+		if (path->open_status == -ENXIO) {
 			last_error = space->error;
 			return -ENXIO;
 		}
@@ -183,6 +220,15 @@ void paths_stop(struct remote_namespace *space)
 	space->is_closing = true;
 	for (size_t i = 0; i < space->params.path_count; i++)
 		space->paths[i].reconnect.at = NEVER;
+	for (size_t i = 0; i < space->params.path_count; i++) {
+		struct path *path = &space->paths[i];
+
+		if (!path->opening.is_started)
+			continue;
+		slow_job_join(&path->opening);
+		path->opening.finished.at = NEVER;
+		fabric_close(&path->opened);
+	}
 	for (size_t i = 0; i < space->params.path_count; i++)
 		if (space->paths[i].space)
 			controller_stop(&space->paths[i].controller);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The promises of <rdmastor/io.h>, on a file and on a namespace. */
 #include <poll.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "test/library.h"
@@ -276,6 +277,79 @@ Test(library, each_flush_that_overlaps_a_loss_reports_it)
 		expect_sample(0, BLOCK, 0);
 		close_handle();
 	}
+}
+
+static bool is_durable(enum backend backend, size_t len)
+{
+	const char *bytes = backend == ON_NVME ? nvmet.disk :
+						 nfsd_find(REMOTE)->bytes;
+
+	return !memcmp(bytes, sample(len), len);
+}
+
+/* The write is split, and a flush that does not cover it runs beside it. */
+Test(library, the_first_flush_after_a_write_reports_its_loss)
+{
+	for (unsigned int seed = 0; seed < 30; seed++) {
+		EACH_BACKEND {
+			const size_t len = seed % 2 ? 32 * KIB : BLOCK;
+
+			open_backend(backend, seed, O_RDWR);
+			if (seed % 2)
+				script(write_operation(backend), 2, 2, RESTART);
+			else
+				script(backend == ON_NVME ? nvme_cmd_flush :
+							    NFS_COMMIT,
+				       1, 1, RESTART);
+			submit((struct rdmastor_request){
+				.op = RDMASTOR_WRITE,
+				.flags = RDMASTOR_UNSTABLE,
+				.buffer = (char *)sample(len),
+				.length = len });
+			submit((struct rdmastor_request){
+				.op = RDMASTOR_FLUSH });
+			reap();
+			reap();
+			cr_assert(flush_handle() == -ENODATA ||
+					  is_durable(backend, len),
+				  "seed %u on %d", seed, backend);
+			cr_assert_eq(flush_handle(), 0);
+			close_handle();
+		}
+	}
+}
+
+static void *reap_one(void *done)
+{
+	return rdmastor_reap(handle, done, 1, -1) ? done : NULL;
+}
+
+/* The wire fails a wait that never ends. */
+Test(library, of_several_threads_that_reap_none_waits_in_vain)
+{
+	struct rdmastor_completion done[4];
+	pthread_t threads[4];
+	unsigned int reaped = 0;
+
+	open_backend(ON_NFS3, 1, O_RDWR);
+	script(NFS_COMMIT, 1, 1, IGNORE);
+	script(NFS_COMMIT, 2, 2, NFS_NOSPC);
+	submit((struct rdmastor_request){ .op = RDMASTOR_FLUSH });
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		cr_assert(
+			!pthread_create(&threads[i], NULL, reap_one, &done[i]));
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
+		void *got;
+
+		pthread_join(threads[i], &got);
+		if (!got)
+			continue;
+		reaped++;
+		rdmastor_reap(handle, NULL, 0, 0);
+		cr_assert(strstr(done[i].reason, "No space"));
+	}
+	cr_assert_eq(reaped, 1);
+	close_handle();
 }
 
 Test(library, fails_in_time_and_works_again_once_the_server_is_back)

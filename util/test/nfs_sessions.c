@@ -198,6 +198,19 @@ Test(nfs_sessions, a_slot_whose_call_was_given_up_is_not_used_again)
 	close_handle();
 }
 
+Test(nfs_sessions, a_lease_renewal_does_not_use_up_the_time_of_a_request)
+{
+	double began;
+
+	open_handle(FILE_URL, O_RDWR);
+	wire.is_cut[0] = true;
+	wire_idle(handle, 7);
+	began = now();
+	cr_assert_eq(flush_handle(), -ETIMEDOUT);
+	cr_assert_gt(now() - began, TIMEOUT - 1);
+	close_handle();
+}
+
 Test(nfs_sessions, other_traffic_does_not_hide_a_dropped_call)
 {
 	struct rdmastor_completion done = { 0 };

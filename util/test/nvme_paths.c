@@ -172,6 +172,45 @@ Test(nvme_paths, uses_no_path_that_has_another_namespace)
 	close_handle();
 }
 
+Test(nvme_paths, notices_a_namespace_that_is_swapped_under_its_controller)
+{
+	for (int is_idle = 0; is_idle < 2; is_idle++) {
+		reset_nvme(1);
+		open_handle(DISK_URL, O_RDWR);
+		nvmet.uuid[0] = 2;
+		if (is_idle)
+			wire_idle(handle, 2);
+		else
+			script(nvme_cmd_write, 1, 1, NVME_SCT_PATH << 8);
+		cr_assert_eq(write_sample(0, BLOCK, 0, 0), -ESTALE);
+		cr_assert_eq(nvmet.by_path[0], 0);
+		close_handle();
+	}
+}
+
+Test(nvme_paths, one_failure_to_give_the_uuid_does_not_cost_the_path)
+{
+	const unsigned int identify = ADMIN + nvme_admin_identify;
+
+	open_handle(DISK_URL, O_RDWR);
+	script(identify, 6, 6, NVME_SC_DNR | NVME_SC_INVALID_NS);
+	wire_break();
+	wire_idle(handle, 3);
+	cr_assert_eq(write_sample(0, BLOCK, 0, 0), 0);
+	cr_assert_eq(wire.seen[CONNECT], 6);
+	close_handle();
+}
+
+Test(nvme_paths, a_controller_with_no_cache_loses_no_write)
+{
+	nvmet.has_no_cache = true;
+	open_handle(DISK_URL, O_RDWR);
+	cr_assert_eq(write_sample(0, BLOCK, 0, RDMASTOR_UNSTABLE), 0);
+	wire_break();
+	cr_assert_eq(flush_handle(), 0);
+	close_handle();
+}
+
 Test(nvme_paths, says_why_it_cannot_open)
 {
 	open_fails("nvme://0/nqn.disk/9", O_RDONLY, ENOENT, "no namespace 9");

@@ -69,6 +69,7 @@ static int serve_identify(const struct task *task)
 		said.controller.kas = htole16(nvmet.kas);
 		said.controller.cmic = NVME_CTRL_CMIC_MULTI_ANA_REPORTING;
 		said.controller.nanagrpid = htole32(ANA_GROUP);
+		said.controller.vwc = !nvmet.has_no_cache;
 		said.controller.oncs = htole16(NVME_CTRL_ONCS_DSM);
 		said.controller.sgls = htole32(NVME_CTRL_SGLS_OFFSET);
 		said.controller.ioccsz = htole32(4 + nvmet.capsule_room / 16);

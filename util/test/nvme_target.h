@@ -23,7 +23,7 @@ extern struct nvme_target {
 	/* As in the Identify data. */
 	uint32_t ctratt;
 	uint16_t kas, cqt;
-	bool is_read_only;
+	bool is_read_only, has_no_cache;
 	/* Data in a capsule, and the I/O queues that it grants. */
 	size_t capsule_room;
 	uint16_t queues;

@@ -88,6 +88,19 @@ void keeper_stop(struct loop *loop)
 {
 }
 
+int slow_job_start(struct slow_job *job)
+{
+	job->run(job);
+	job->is_started = true;
+	timer_set(job->loop, &job->finished, time_now);
+	return 0;
+}
+
+void slow_job_join(struct slow_job *job)
+{
+	job->is_started = false;
+}
+
 void wire_idle(struct rdmastor *handle, double seconds)
 {
 	const double end = time_now + seconds;
