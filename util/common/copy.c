@@ -63,7 +63,7 @@ static int read_in_order(struct copy *copy, struct pipeline *pipeline,
 	while (held || next < end) {
 		struct io *io = &pipeline->slots[oldest];
 
-		if (next == data_end && next < end) {
+		if (copy->find_data && next == data_end && next < end) {
 			if (copy->find_data(copy, &next, &data_end))
 				return -1;
 		} else if (held < depth && next < end) {

@@ -212,8 +212,8 @@ static size_t split_list(const char *name, char *list, size_t longest,
 static void parse_paths(struct invocation *call)
 {
 	struct nvme_params *params = &call->job.params;
-	const char *hosts[NVME_MAX_PATHS],
-		*ports[NVME_MAX_PATHS] = { NVME_PORT };
+	const char *hosts[NVME_MAX_PATHS] = { "" };
+	const char *ports[NVME_MAX_PATHS] = { NVME_PORT };
 	const char *sources[NVME_MAX_PATHS] = { "" };
 	struct address *path = params->paths;
 	const size_t counts[] = {

@@ -479,7 +479,7 @@ Test(library, a_random_workload_verifies_through_any_mishaps)
 	for (uint64_t seed = 0; seed < 10; seed++) {
 		EACH_BACKEND {
 			open_backend(backend, seed, O_RDWR);
-			nfsd.grace_seconds = seed % 2;
+			nfsd.grace_seconds = seed % 2 ? 1 : 0;
 			pool.limit = seed % 3 * 4;
 			for (int i = 0; i < 3; i++) {
 				const unsigned int nth = 1 + pick(100);

@@ -449,7 +449,8 @@ static int serve_op(struct compound *compound, uint32_t op)
 		compound->saved = compound->current;
 		return 0;
 	default:
-		return serve_file_op(compound, op);
+		return compound->current ? serve_file_op(compound, op) :
+					   NFS_BADHANDLE;
 	}
 }
 

@@ -148,7 +148,7 @@ Test(nvme_paths, opens_with_a_path_down_and_adds_it_later)
 		reset_nvme(1);
 		is_down[0] = true;
 		open_handle(TWO_PATHS, O_RDWR);
-		cr_assert_lt(now(), TIMEOUT / 2);
+		cr_assert_lt(now(), TIMEOUT / 2.0);
 		is_down[0] = false;
 		wire_idle(handle, TIMEOUT);
 		wire.is_cut[1] = true;

@@ -117,6 +117,7 @@ Test(nvme_recovery, repeats_no_write_that_the_old_controller_may_carry_out)
 		script(nvme_cmd_write, 1, 1, LOSE_REPLY);
 		assert_works(write_disk(0, DISK_SIZE));
 		cr_assert_geq(repeated_at - lost_at, controllers[i][3]);
+		cr_assert_eq(warnings, i + 1, "the wait is not explained");
 	}
 
 	reset_nvme(1);
