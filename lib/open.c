@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* From a URL to its protocol. */
+#include <ctype.h>
+
 #include "lib/nfs/file.h"
 #include "lib/nvme/nvme.h"
 #include "lib/url.h"
@@ -46,6 +48,12 @@ EXPORTED int rdmastor_open(const char *url, int flags, mode_t mode,
 	    (access == O_RDONLY && flags & (O_CREAT | O_TRUNC)))
 		return set_last_error(EINVAL, "cannot open with the flags %#o",
 				      flags);
+	/* One from a file or a form may have it by mistake, and name another
+	 * file. */
+	if (url && *url &&
+	    (isspace((uint8_t)*url) || isspace((uint8_t)url[strlen(url) - 1])))
+		return bad_url(
+			"the URL starts or ends with white space; where a name does, write it as %%20");
 	if (url && url_after(url, NFS_SCHEME))
 		return open_file(url, flags, mode, handle);
 	if (url && url_after(url, NVME_SCHEME))

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "lib/nvme/controller.h"
+#include "lib/nvme/steps.h"
 
 #define MAX_ENTRIES 65536
 #define MAX_NAMESPACES 65536

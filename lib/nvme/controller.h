@@ -113,7 +113,5 @@ int controller_await(struct controller *controller);
 /* Reads @len bytes into controller->data. Gives the status, or as above. */
 int controller_ask(struct controller *controller, struct command command,
 		   size_t len);
-struct command identify_command(uint8_t what, uint32_t nsid);
-struct command log_command(uint32_t page, size_t offset, size_t len);
 
 #endif

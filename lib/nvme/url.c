@@ -37,6 +37,8 @@ static int take_namespace(struct nvme_params *params, const char **text)
 
 	if (url_take_text(text, "?", "the path", path, sizeof(path)))
 		return -EINVAL;
+	for (len = strlen(path); len && path[len - 1] == '/';)
+		path[--len] = '\0';
 	slash = strrchr(path, '/');
 	len = slash && slash > path ? (size_t)(slash - path) - 1 : 0;
 	if (len && isdigit((uint8_t)slash[1]))

@@ -526,6 +526,8 @@ Test(library, opens_files_as_open_does)
 	open_fails(FILE_URL, O_RDWR, EACCES, "Permission denied");
 	open_fails(FILE_URL, O_RDONLY | O_TRUNC, EINVAL, "flags");
 	open_fails(FILE_URL, O_RDWR | O_APPEND, EINVAL, "flags");
+	open_fails("nfs://0" REMOTE "\r\n", O_RDWR | O_CREAT, EINVAL,
+		   "white space");
 	open_fails("file:///a", O_RDONLY, EINVAL, "neither nfs://");
 	open_fails("nfs://unknown/a", O_RDONLY, ENXIO, "cannot find the host");
 	script(CONNECT, 1, ALWAYS, FI_ECONNREFUSED);

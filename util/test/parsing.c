@@ -153,7 +153,7 @@ Test(parsing, takes_the_url_of_a_namespace_apart)
 	cr_assert(params.queues == 3 && params.depth == 9);
 	cr_assert_eq((int)(params.timeout * 10), 25);
 
-	cr_assert(!nvme_parse_url(&params, "nvme://a,b/n/1?host-traddr=x"));
+	cr_assert(!nvme_parse_url(&params, "nvme://a,b/n/1/?host-traddr=x"));
 	cr_assert_str_eq(params.paths[1].source, "x");
 }
 

@@ -145,15 +145,15 @@ static int remove_one(const char *path, const struct stat *status, int type,
 	return remove(path);
 }
 
-static int run_on_tree(int (*command)(struct nfs *, const struct nfs_job *))
+static int run_on_tree(int (*command)(struct nfs *, const struct nfs_job *),
+		       const char *source)
 {
-	static const char *const sources[] = { EXPORT "/tree" };
 
 	nfsd_add(EXPORT "/tree", NFS_DIRECTORY, "", 0);
 	nfsd_add(EXPORT "/tree/up", NFS_SYMLINK, "..", 2);
 	nfsd_add(EXPORT "/tree/uq", NFS_DIRECTORY, "", 0);
 	nfsd_add(EXPORT "/tree/uq/...file", NFS_FILE, "text", 4);
-	nfs_job.sources = sources;
+	nfs_job.sources = &source;
 	nfs_job.source_count = 1;
 	nfs_job.is_recursive = true;
 	nfs_job.preserves = choose(2);
@@ -167,7 +167,7 @@ static int get_tree(void)
 
 	REQUIRE(!mkdir("top", S_IRWXU));
 	nfs_job.local = "top/copy";
-	err = run_on_tree(nfs_get_all);
+	err = run_on_tree(nfs_get_all, EXPORT "/tree");
 	if (!glob("top/{*,.?*}", GLOB_BRACE, NULL, &found))
 		for (size_t i = 0; i < found.gl_pathc; i++)
 			REQUIRE(!strcmp(found.gl_pathv[i], "top/copy") ||
@@ -182,13 +182,21 @@ static int remove_tree(void)
 {
 	/* It prints nothing. */
 	nfs_job.json = NULL;
-	return run_on_tree(nfs_remove_all);
+	return run_on_tree(nfs_remove_all, EXPORT "/tree");
+}
+
+static int make_folders(void)
+{
+	nfs_job.makes_parents = true;
+	nfs_job.json = NULL;
+	return run_on_tree(nfs_make_folders, EXPORT "/tree/up/new/er");
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static int (*const commands[])(void) = { get_one, put_one, list_export,
-						 get_tree, remove_tree };
+	static int (*const commands[])(void) = { get_one,     put_one,
+						 list_export, get_tree,
+						 remove_tree, make_folders };
 	static const unsigned int upset[] = { NFS_READ, NFS_WRITE, NFS_CREATE,
 					      NFS_RENAME };
 	int (*command)(void);
