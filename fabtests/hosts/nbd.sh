@@ -84,6 +84,7 @@ prepare_nbd() {
 		[[ -d $nbd_export ]] || { make_nbd_disks; export_nbd_disks; }"
 }
 
+# allow SIXTEENTHS of the disk's size, for each client since its start.
 allow() {
 	echo $((nbd_size * $1 / 16)) >allowed
 }
@@ -97,7 +98,7 @@ is_held() {
 	[[ -e $1.held && $(<"$1.held") == "$(<allowed)" ]]
 }
 
-# start_nbd_client nfs|nvme TOOL [URL-ARGUMENT [SERVERS]]
+# start_nbd_client nfs|nvme TOOL [URL-ARGUMENTS [NVME-PATHS]]
 start_nbd_client() {
 	local name=$1-$2 number=${nbd_numbers[$2]} command
 	local uri="nbd+unix:///?socket=$PWD/$name.socket"
@@ -112,8 +113,8 @@ start_nbd_client() {
 	fio)
 		# It writes each byte once, and only then reads and verifies them all.
 		command=(fio --name=random --ioengine=nbd --uri="$uri" --rw=randwrite --bsrange=512-32k
-			--iodepth=16 --fsync=32 --randseed="$RANDOM" --verify=crc32c --verify_fatal=1
-			--verify_state_save=0)
+			--iodepth=16 --fsync=32 --randrepeat=0 --randseed="$RANDOM"
+			--verify=crc32c --verify_fatal=1 --verify_state_save=0)
 		;;
 	convert) command=(qemu-img convert -n -W -f raw -O raw "$name.raw" "$uri") ;;
 	compare)
@@ -123,7 +124,7 @@ start_nbd_client() {
 		;;
 	nbdcopy) command=(nbdcopy --flush --connections=2 --threads=2 "$name.raw" "$uri") ;;
 	esac
-	# An image that is read after its writing shows the same bytes to qemu-img.
+
 	[[ $2 != convert ]] || command=(sh -c "${command[*]@Q} && qemu-img compare -f raw -F raw $name.raw '$uri'")
 	# QEMU would move 2 MiB at a time, and so pass several gates at once.
 	start_job "$name" nbdkit --unix "$PWD/$name.socket" \
