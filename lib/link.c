@@ -10,6 +10,9 @@
 #include <rdma/fi_cm.h>
 
 #define REPLY_BATCH 16
+/* A 32nd is posted at once: a bind and a send for each of a burst's requests.
+ */
+#define SEND_QUEUE_SIZE ((size_t)32 * 2 * MAX_DEPTH)
 
 struct link {
 	struct fid_fabric *fabric;
@@ -56,6 +59,7 @@ static void find_device(struct fabric *fabric, const char *port,
 	hints->mode = FI_RX_CQ_DATA;
 	hints->ep_attr->type = FI_EP_MSG;
 	hints->ep_attr->protocol = FI_PROTO_RDMA_CM_IB_RC;
+	hints->tx_attr->size = SEND_QUEUE_SIZE;
 	hints->tx_attr->inject_size = LINK_MAX_REQUEST;
 	hints->domain_attr->threading = FI_THREAD_SAFE;
 	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |

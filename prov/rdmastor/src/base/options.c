@@ -29,8 +29,8 @@ static const struct option {
 #define FIELD(name) #name, offsetof(struct rs_options, name)
 	{ FIELD(interface_credits), COUNT, 64, 1, 65536,
 	  "Transfers that an endpoint has under way at once" },
-	{ FIELD(peer_credits), COUNT, 8, 1, 256,
-	  "Transfers under way to one peer at once; unless set, 32 on a raw endpoint" },
+	{ FIELD(peer_credits), COUNT, 8, 1, RS_MAX_PEER_CREDITS,
+	  "Transfers under way to one peer at once; unless set, 32 or more on a raw endpoint" },
 	{ FIELD(conn_sends), COUNT, 8, 1, 256,
 	  "Sends under way on one connection at once; messages beyond them are packed" },
 	{ FIELD(rx_window), COUNT, 64, RS_MIN_RX_CREDITS, RS_MAX_RX_CREDITS,
@@ -296,6 +296,7 @@ static bool read_number(struct rs_options *options, size_t index)
 	*field = (unsigned int)value;
 	options->has_max_peers |= field == &options->max_peers;
 	options->has_peer_credits |= field == &options->peer_credits;
+	options->has_interface_credits |= field == &options->interface_credits;
 	options->has_windows |= field == &options->windows;
 	return true;
 }

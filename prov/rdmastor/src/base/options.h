@@ -13,6 +13,7 @@
 
 #define RS_DEFAULT_MAX_PEERS 4096U
 #define RS_RAW_PEER_CREDITS 32U
+#define RS_MAX_PEER_CREDITS 256U
 #define RS_MAX_WINDOWS 16384U
 
 /* White space, independent of the locale. */
@@ -55,9 +56,12 @@ struct rs_options {
 	unsigned int linger;
 	unsigned int auto_progress;
 	unsigned int stats;
+	/* From the domain's tx_attr->size; for raw endpoints. */
+	unsigned int raw_credits;
 	/* The user has set these, so they are not raised to suit the use. */
 	bool has_max_peers;
 	bool has_peer_credits;
+	bool has_interface_credits;
 	bool has_windows;
 	/* The environment's own string, or the default. */
 	const char *path_dir;

@@ -196,6 +196,12 @@ static enum rs_resource count_stall(struct rs_conn *conn)
 	return resource;
 }
 
+static bool awaits_poll(const struct rs_peer *peer)
+{
+	return peer->pending &&
+	       !(peer->lacks_credits && peer->pending == RS_PENDING_LATER);
+}
+
 void rs_conn_review_backlog(struct rs_conn *conn)
 {
 	struct rs_peer *peer = conn->peer;
@@ -203,7 +209,7 @@ void rs_conn_review_backlog(struct rs_conn *conn)
 	if (rs_unlikely(conn->is_closing) && conn->state == RS_CONN_OPEN &&
 	    rs_conn_is_idle(conn))
 		rs_conn_disconnect(conn);
-	set_backlogged(conn, peer->pending || conn->is_closing);
+	set_backlogged(conn, awaits_poll(peer) || conn->is_closing);
 	if (rs_list_linked(&conn->tx_credits.waiting))
 		rs_timer_repeat(&conn->iface->tx_credit_review,
 				RS_TX_CREDIT_REVIEW_TIME);

@@ -64,6 +64,8 @@ struct rs_peer {
 	bool accepts_sends;
 	/* That, and the connection is open and has a send_short(). */
 	bool sends_short;
+	/* A raw one's, which only a call of the application's can renew. */
+	bool lacks_credits;
 	/* Payloads shorter than this may go by post_short(). Zero for none. */
 	size_t posts_below;
 	/* RS_PENDING_* bits. */

@@ -132,6 +132,16 @@ static bool find_address(const struct fi_info *info, union rs_addr *addr)
 	return found;
 }
 
+/* They rise in step with a transmit queue that is longer than the default. */
+static unsigned int raw_credits(const struct fi_info *info)
+{
+	size_t size = info->tx_attr ? info->tx_attr->size : 0;
+
+	return (unsigned int)rs_clamp(
+		size / (RS_SEND_BACKLOG / RS_RAW_PEER_CREDITS),
+		RS_RAW_PEER_CREDITS, RS_MAX_PEER_CREDITS);
+}
+
 int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		      struct fid_domain **fid, void *context)
 {
@@ -169,6 +179,7 @@ int rs_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		domain->core.options.eager_limit = (unsigned int)rs_max(
 			domain->core.options.eager_limit,
 			rs_min(info->tx_attr->inject_size, RS_INJECT_CEILING));
+	domain->core.options.raw_credits = raw_credits(info);
 	domain->addr = addr;
 	rs_addr_set_port(&domain->addr, 0);
 	domain->is_raw = rs_fi_ep_type(info) == RS_EP_RAW;

@@ -7,6 +7,7 @@
 #include "mr/region.h"
 
 #define MAX_SPARE_BYTES (64 * RS_MIB)
+#define CHEAP_COPY (4 * RS_KIB)
 
 #define WAY(name) (1U << FI_RDMASTOR_WAY_##name)
 
@@ -187,8 +188,6 @@ static struct rs_fmr_mapping *mapping_alloc(struct rs_fmr *fmr,
 		.chunk_count = chunks,
 		.way = way,
 	};
-	mapping->costs = rs_map_policy_costs(&fmr->policy, request->list.count,
-					     request->list.bytes);
 	return mapping;
 }
 
@@ -216,10 +215,12 @@ static int open_rkeys(struct rs_fmr_mapping *mapping,
 			     request->access, RS_RKEY_FOR_REQUEST);
 }
 
+/* With no @costs it is not timed. */
 static int map_by(struct rs_fmr *fmr, const struct request *request,
-		  enum fi_rdmastor_way way, struct rs_fmr_mapping **out)
+		  enum fi_rdmastor_way way, struct rs_costs *costs,
+		  struct rs_fmr_mapping **out)
 {
-	uint64_t start = rs_now();
+	uint64_t start = costs ? rs_now() : 0;
 	struct rs_fmr_mapping *mapping = mapping_alloc(fmr, request, way);
 	struct iovec view = request->list.runs[0];
 	size_t count;
@@ -227,6 +228,7 @@ static int map_by(struct rs_fmr *fmr, const struct request *request,
 
 	if (!mapping)
 		return -ENOMEM;
+	mapping->costs = costs;
 	count = mapping->public.chunk_count;
 	if (way == FI_RDMASTOR_WAY_BOUNCE)
 		err = copy_in(mapping, request, &view);
@@ -244,8 +246,9 @@ static int map_by(struct rs_fmr *fmr, const struct request *request,
 		((struct fi_rma_iov *)mapping->public.chunks)[i] =
 			rs_rkey_rma_iov(&mapping->rkeys[i]);
 	/* Each further chunk costs the peer one more READ or WRITE. */
-	mapping->cost = rs_now() - start +
-			(count - 1) * fmr->pools->windows.read_cost;
+	if (costs)
+		mapping->cost = rs_now() - start +
+				(count - 1) * fmr->pools->windows.read_cost;
 	*out = mapping;
 	return 0;
 }
@@ -260,14 +263,28 @@ static bool is_pinned(struct rs_mr_pools *pools, struct iovec run)
 								 RS_MR_EXACT));
 }
 
+/* To trust a cached MR of the application's memory takes a system call. */
+static bool is_cheap_to_copy(struct rs_mr_pools *pools,
+			     const struct rs_run_list *list)
+{
+	return list->bytes <= CHEAP_COPY && pools->device &&
+	       (list->count > 1 || !rs_range_find(&pools->cache.areas,
+						  rs_range_of(list->runs[0])));
+}
+
 static int map_cheapest(struct rs_fmr *fmr, const struct request *request,
 			struct rs_fmr_mapping **mapping)
 {
 	const struct rs_run_list *list = &request->list;
 	unsigned int ways = request->ways;
 	enum fi_rdmastor_way way;
+	struct rs_costs *costs;
 	int err;
 
+	if (is_cheap_to_copy(fmr->pools, list))
+		return map_by(fmr, request, FI_RDMASTOR_WAY_BOUNCE, NULL,
+			      mapping);
+	costs = rs_map_policy_costs(&fmr->policy, list->count, list->bytes);
 	/* For one run, these two are only slower ways to merge. */
 	if (list->count == 1)
 		ways &= ~(WAY(ALIAS) | WAY(CHUNKS));
@@ -277,12 +294,11 @@ static int map_cheapest(struct rs_fmr *fmr, const struct request *request,
 	    !rs_alias_would_pay(&fmr->aliases, list))
 		ways &= ~WAY(ALIAS);
 
-	way = rs_map_policy_pick(rs_map_policy_costs(&fmr->policy, list->count,
-						     list->bytes),
-				 ways);
-	err = map_by(fmr, request, way, mapping);
+	way = rs_map_policy_pick(costs, ways);
+	err = map_by(fmr, request, way, costs, mapping);
 	if (err && way != FI_RDMASTOR_WAY_BOUNCE)
-		err = map_by(fmr, request, FI_RDMASTOR_WAY_BOUNCE, mapping);
+		err = map_by(fmr, request, FI_RDMASTOR_WAY_BOUNCE, costs,
+			     mapping);
 	return err;
 }
 
@@ -336,6 +352,9 @@ int rs_fmr_map(struct rs_fmr *fmr, const struct fi_rdmastor_map_attr *attr,
 	/* Count it first: binding drops the lock. */
 	fmr->open++;
 	err = attr->way ? map_by(fmr, &request, (enum fi_rdmastor_way)attr->way,
+				 rs_map_policy_costs(&fmr->policy,
+						     request.list.count,
+						     request.list.bytes),
 				 mapping) :
 			  map_cheapest(fmr, &request, mapping);
 	if (!err) {
@@ -353,7 +372,7 @@ int rs_fmr_map(struct rs_fmr *fmr, const struct fi_rdmastor_map_attr *attr,
 void rs_fmr_release(struct rs_fmr_mapping *mapping)
 {
 	struct rs_fmr *fmr = mapping->fmr;
-	uint64_t start = rs_now();
+	uint64_t start = mapping->costs ? rs_now() : 0;
 
 	rs_rkeys_close(fmr->pools, mapping->rkeys, mapping->public.chunk_count);
 	copy_out(mapping);

@@ -46,6 +46,12 @@ static inline size_t rs_result_cost(const struct rs_op *op)
 	return RS_SMALL_COPY + rs_result_len(op);
 }
 
+static inline void rs_order_note_credits(struct rs_proto_peer *peer)
+{
+	peer->base.lacks_credits = peer->order.recvs_used >=
+				   peer->order.recvs_allowed;
+}
+
 /* The steps of a read or a write that others may wait for. */
 static inline void rs_order_note_started(struct rs_proto_peer *peer,
 					 struct rs_rma *rma)
@@ -60,6 +66,7 @@ static inline void rs_order_note_started(struct rs_proto_peer *peer,
 	peer->order.held++;
 	peer->order.reads += !rma->rw.writes;
 	peer->order.recvs_used += rma->takes_receive;
+	rs_order_note_credits(peer);
 }
 
 static inline void rs_order_note_posted(struct rs_proto_peer *peer,

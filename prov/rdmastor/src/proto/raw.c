@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "proto/raw.h"
 
+#include "proto/order.h"
 #include "proto/recv.h"
 #include "proto/rma.h"
 #include "proto/send.h"
@@ -134,6 +135,7 @@ void rs_raw_allow(struct rs_peer *base, uint64_t receives)
 	if (!base->conn)
 		return;
 	rs_proto_peer(base)->order.recvs_allowed = receives;
+	rs_order_note_credits(rs_proto_peer(base));
 	rs_send_resume(rs_proto_peer(base));
 	/* What this starts joins an FI_MORE burst that is being held. */
 	if (!rs_conn_holds_burst(base->conn))

@@ -76,7 +76,14 @@ static int open_queues(struct rs_rc_iface *iface, struct rs_rail *rail,
 		       bool is_raw)
 {
 	size_t srq_depth = iface->srq.depth;
-	size_t most_conns = srq_depth / RS_MIN_RX_CREDITS;
+	/* Where a CQ cannot grow, deeper raw QPs mean fewer, not a larger CQ.
+	 */
+	size_t share = is_raw ?
+			       rs_max(iface->base.worker->options->raw_credits /
+					      RS_RAW_PEER_CREDITS,
+				      1) :
+			       1;
+	size_t most_conns = srq_depth / RS_MIN_RX_CREDITS / share;
 	int err = rs_table_init(&iface->by_qp);
 
 	iface->queues.has_binds = is_raw || rail->pools.transfer_windows;
@@ -97,17 +104,35 @@ static int open_queues(struct rs_rc_iface *iface, struct rs_rail *rail,
 }
 
 /* A raw endpoint cannot pack its messages, so each takes a credit. */
-static unsigned int peer_credits(const struct rs_worker *worker,
-				 const struct rs_device_limits *limits)
+static void add_raw_credits(struct rs_tx_credit_pool *credits,
+			    const struct rs_options *options,
+			    const struct rs_device_limits *limits)
 {
-	const struct rs_options *options = worker->options;
 	/* One entry may be needed for padding; see hw/queues.h. */
 	size_t room = rs_sub_sat(limits->send_depth, options->conn_sends + 1);
 
-	if (worker->type != RS_EP_RAW || options->has_peer_credits)
-		return options->peer_credits;
-	return (unsigned int)rs_clamp(room, options->peer_credits,
-				      RS_RAW_PEER_CREDITS);
+	if (options->has_peer_credits)
+		return;
+	credits->conn_limit = (unsigned int)rs_max(
+		credits->conn_limit, rs_min(room, options->raw_credits));
+	if (!options->has_interface_credits)
+		credits->limit = 2 * credits->conn_limit;
+}
+
+static void size_send_queues(struct rs_rc_iface *iface)
+{
+	const struct rs_worker *worker = iface->base.worker;
+	struct rs_tx_credit_pool *credits = &iface->base.tx_credits;
+	unsigned int sends = worker->options->conn_sends;
+
+	if (worker->type == RS_EP_RAW)
+		add_raw_credits(credits, worker->options,
+				&iface->base.rail->device.limits);
+	iface->send_depth = sends + credits->conn_limit;
+	iface->signal_stride =
+		((worker->type == RS_EP_RAW ? credits->conn_limit : sends) +
+		 3) /
+		4;
 }
 
 int rs_rc_iface_create(struct rs_worker *worker, struct rs_rail *rail,
@@ -122,10 +147,7 @@ int rs_rc_iface_create(struct rs_worker *worker, struct rs_rail *rail,
 	if (!iface)
 		return -ENOMEM;
 	rs_iface_init(&iface->base, worker, rail, ops);
-	iface->base.tx_credits.conn_limit = peer_credits(worker,
-							 &rail->device.limits);
-	iface->send_depth = worker->options->conn_sends +
-			    iface->base.tx_credits.conn_limit;
+	size_send_queues(iface);
 	iface->keep_limit = rs_min(rail->pools.limit / KEEP_SHARE / RS_BUF_SIZE,
 				   worker->options->rx_window);
 	rs_list_init(&iface->buffer_waiters);

@@ -41,6 +41,8 @@ struct rs_rc_iface {
 	/* The connections that have a QP, by its number. */
 	struct rs_table by_qp;
 	unsigned int send_depth;
+	/* So a connection can go on while most of a chain is outstanding. */
+	unsigned int signal_stride;
 	/* That of a QP, which also holds the binds ahead of frames. */
 	unsigned int qp_depth;
 	/* Why the latest QP could not be made, or zero. */

@@ -457,8 +457,7 @@ static inline bool add_wr(struct rs_rc_conn *conn, struct chain *chain)
 static void post_chain(struct rs_rc_conn *conn, struct chain *chain)
 {
 	struct rs_conn *base = &conn->base;
-	/* So the connection can go on while most of a chain is outstanding. */
-	size_t stride = (base->worker->options->conn_sends + 3) / 4;
+	size_t stride = conn->iface->signal_stride;
 	int err;
 
 	for (size_t left = chain->count; left; left = rs_sub_sat(left, stride))

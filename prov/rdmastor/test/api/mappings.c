@@ -192,6 +192,18 @@ BED_WINDOW_TEST(mappings, a_run_that_is_pinned_already_is_never_copied, 4)
 		cr_assert_eq(exercise(&attr).way, FI_RDMASTOR_WAY_MERGE);
 }
 
+BED_TEST(mappings, a_small_buffer_of_the_callers_is_copied_and_not_pinned, 4)
+{
+	const struct iovec piece = { bed_zeros(4096), 4096 };
+	const struct fi_rdmastor_map_attr attr = request(&piece, 1,
+							 FI_RDMASTOR_WAY_AUTO);
+
+	open_pair();
+	world_need_device("pinning");
+	for (int i = 0; i < 8; i++)
+		cr_assert_eq(exercise(&attr).way, FI_RDMASTOR_WAY_BOUNCE);
+}
+
 BED_WINDOW_TEST(mappings, an_alias_of_the_callers_pages_is_never_stale, 3)
 {
 	char *shared = bed_pages(3, MAP_SHARED);

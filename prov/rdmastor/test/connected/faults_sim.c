@@ -418,6 +418,22 @@ RAW_TEST(faults, a_key_costs_no_doorbell_and_its_release_awaits_no_ack, 12)
 	pair_check(pair);
 }
 
+RAW_TEST(faults, a_send_that_awaits_credits_does_not_keep_a_thread_waking, 3)
+{
+	struct pair pair = pair_open(NULL);
+	struct bed_op *recv = net_recv(pair.server->node.ep, 8);
+	size_t runs;
+
+	net_allow(pair.client, 0);
+	net_send(pair.client, 8, 1);
+	net_poll_for(NET_QUIET_MSEC);
+	runs = sim_counts().worker_runs;
+	net_poll_for(200);
+	cr_assert_lt(sim_counts().worker_runs - runs, 20);
+	net_allow(pair.client, 1);
+	bed_received(recv, 8, 1);
+}
+
 /* The thread that listens is not the one that finishes connections. */
 BOTH_TEST(faults, a_slow_thread_lets_no_request_overtake_a_connection, 10)
 {

@@ -215,12 +215,14 @@ RAW_TEST(raw, the_queues_hold_what_was_asked_and_then_push_back, 6)
 	NET_UNTIL(pair.client->shut_down);
 }
 
-static uint64_t transfers_allowed(void)
+static uint64_t transfers_allowed(size_t queue_size)
 {
+	struct fi_info *hints = net_hints(true);
 	struct fi_rdmastor_room room = { .size = sizeof(room) };
 	const struct fi_rdmastor_ep_ops *ops;
 
-	pair = pair_open(NULL);
+	hints->tx_attr->size = queue_size;
+	pair = pair_open(hints);
 	BED_MUST(fi_open_ops(&pair.client->node.ep->fid, FI_RDMASTOR_EP_OPS, 0,
 			     (void **)&ops, NULL));
 	BED_MUST(ops->peer_room(pair.client->node.ep, 0, &room));
@@ -229,9 +231,11 @@ static uint64_t transfers_allowed(void)
 
 RAW_TEST(raw, the_send_queue_is_deeper_unless_the_user_has_set_it, 1)
 {
-	cr_assert_eq(transfers_allowed(), 32);
+	cr_assert_eq(transfers_allowed(0), 32);
+	cr_assert_eq(transfers_allowed(4096), 128);
+	cr_assert_eq(transfers_allowed(16384), 256);
 	bed_set("PEER_CREDITS", "8");
-	cr_assert_eq(transfers_allowed(), 8);
+	cr_assert_eq(transfers_allowed(4096), 8);
 }
 
 RAW_TEST(raw, what_needs_a_header_is_refused, 1)
