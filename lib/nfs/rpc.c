@@ -12,6 +12,11 @@
 #define PLAIN_HEADER 28
 /* A user who has waited in vain once wants to be told, not a long clean-up. */
 #define TIMEOUT_AFTER_FAILURE 3
+/*
+ * Linux sizes its server's send queue by the credits, and a long read takes
+ * several entries. Once that queue is full, the server slows to a third.
+ */
+#define READ_BYTES_PER_CREDIT (128 * KIB)
 
 static void enlist(struct rpc_calls *list, struct rpc_call *call)
 {
@@ -24,6 +29,7 @@ static void unlist(struct rpc *rpc, struct rpc_call *call)
 	if (call->list == &rpc->sent) {
 		rpc->by_xid[call->xid % MAX_DEPTH] = NULL;
 		rpc->sent_count--;
+		rpc->bytes_asked -= call->bytes_asked;
 	}
 	TAILQ_REMOVE(call->list, call, in_list);
 	call->list = NULL;
@@ -330,6 +336,12 @@ static bool send_first_time(struct rpc *rpc, struct rpc_call *call)
 	enlist(&rpc->sent, call);
 	rpc->by_xid[call->xid % MAX_DEPTH] = call;
 	rpc->sent_count++;
+	call->bytes_asked = 0;
+	for (size_t i = 0;
+	     call->kind == WRITE_CHUNK && i < call->chunk.mapping->chunk_count;
+	     i++)
+		call->bytes_asked += call->chunk.mapping->chunks[i].len;
+	rpc->bytes_asked += call->bytes_asked;
 	return true;
 }
 
@@ -359,10 +371,17 @@ static bool resend(struct rpc *rpc)
 	return true;
 }
 
+static bool has_room_for(const struct rpc *rpc, const struct rpc_call *call)
+{
+	return call->kind != WRITE_CHUNK ||
+	       rpc->bytes_asked < rpc->credits * READ_BYTES_PER_CREDIT;
+}
+
 static struct rpc_call *next_to_send(struct rpc *rpc)
 {
 	/* Asking may start an urgent one. */
 	if (TAILQ_EMPTY(&rpc->urgent) && !TAILQ_EMPTY(&rpc->waiting) &&
+	    has_room_for(rpc, TAILQ_FIRST(&rpc->waiting)) &&
 	    rpc->ops->may_start(rpc))
 		return TAILQ_FIRST(&rpc->waiting);
 	return TAILQ_FIRST(&rpc->urgent);
@@ -465,6 +484,7 @@ static void finish_call(struct rpc *rpc, struct rpc_call *call,
 	if (call == TAILQ_FIRST(&rpc->sent))
 		rpc->began = 0;
 	long_message = take_back(rpc, call);
+	rpc->credits = header->credits;
 	channel_allow(&rpc->channel, header->credits);
 	if (header->is_long) {
 		reply->bytes = long_message;
@@ -516,6 +536,7 @@ void rpc_init(struct rpc *rpc)
 	TAILQ_INIT(&rpc->deferred);
 	rpc->next_xid = (uint32_t)random_number();
 	rpc->max_segments = SIZE_MAX;
+	rpc->credits = 1;
 	put_prologue(rpc, &(struct rpc_call){ 0 }, &out);
 	rpc->prologue = coder_used(&out);
 	loop_add_channel(rpc->loop, &rpc->probe, &probe_ops);

@@ -41,6 +41,8 @@ struct rpc_call {
 	/* It has yet to go on this connection. */
 	bool awaits_resend;
 	struct chunk chunk;
+	/* Its share of rpc->bytes_asked. */
+	size_t bytes_asked;
 	/* What a reply chunk or a call chunk covers. */
 	void *long_message;
 	double retry_at;
@@ -94,6 +96,9 @@ struct rpc {
 	struct rpc_calls urgent, waiting, sent, deferred;
 	struct rpc_call *by_xid[MAX_DEPTH];
 	unsigned int sent_count;
+	/* The write chunks of those, and the server's latest credit grant. */
+	uint64_t bytes_asked;
+	uint32_t credits;
 	uint32_t next_xid;
 
 	struct timer watchdog, retry;

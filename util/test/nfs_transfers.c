@@ -79,6 +79,16 @@ TestVersions(nfs_transfers, sends_no_longer_a_list_than_linux_unless_told_to)
 	cr_assert_eq(pool.longest_list, 16);
 }
 
+TestVersions(nfs_transfers, asks_for_no_more_bytes_than_the_credits_bear)
+{
+	nfsd.grant = 8;
+	nfs_job.pace = (struct pace){ 256 * KIB, 8 };
+	assert_works(get(4 * MIB));
+	cr_assert_eq(wire.most_held, 4);
+	assert_works(put(4 * MIB));
+	cr_assert_eq(wire.most_held, 8);
+}
+
 TestVersions(nfs_transfers, shortens_its_lists_for_a_server_that_refuses_them)
 {
 	for (size_t most = 1; most < 8; most += 2) {
