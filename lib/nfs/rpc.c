@@ -426,8 +426,7 @@ static void connected(struct channel *channel, const struct greeting *answer)
 	if (rpc->renewals++ < MAX_RENEWALS)
 		rpc->give_up_at = rpc->quiet_since + rpc->timeout;
 	wake_by(rpc, rpc->quiet_since + rpc->timeout / 2);
-	TAILQ_FOREACH(call, &rpc->sent, in_list)
-	{
+	TAILQ_FOREACH(call, &rpc->sent, in_list) {
 		call->was_resent = call->awaits_resend = true;
 		if (!rpc->makes_lists)
 			unmap(rpc->fabric, &call->chunk.mapping);

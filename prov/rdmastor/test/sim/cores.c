@@ -225,8 +225,7 @@ void sim_futex_wake(const void *word)
 	struct sim_core *core;
 
 	sim_pay(SIM_COST(system_call));
-	TAILQ_FOREACH(core, &cores.on_futex, link)
-	{
+	TAILQ_FOREACH(core, &cores.on_futex, link) {
 		if (core->futex != word)
 			continue;
 		TAILQ_REMOVE(&cores.on_futex, core, link);
