@@ -62,12 +62,12 @@ stop_nfs_daemons() {
 # and all is 3, 4.1 and 4.2. A change keeps the exports and forgets the clients,
 # so there is no grace period.
 use_nfs_versions() {
-	local -A flags=([3]='-V 3 -N 4' [4.1]='-N 3 -V 4.1 -N 4.0 -N 4.2' [all]='-V 3 -V 4.1 -V 4.2 -N 4.0')
+	local -A switches=([3]='-V 3 -N 4' [4.1]='-N 3 -V 4.1 -N 4.0 -N 4.2' [all]='-V 3 -V 4.1 -V 4.2 -N 4.0')
 
 	nfs_versions=$1
 	[[ -d $nfs_root ]] || make_nfs_root
-	[[ $(<"$nfs_root/run/versions") != "${flags[$1]:?}" ]] || return 0
-	echo "${flags[$1]}" >"$nfs_root/run/versions"
+	[[ $(<"$nfs_root/run/versions") != "${switches[$1]:?}" ]] || return 0
+	echo "${switches[$1]}" >"$nfs_root/run/versions"
 	stop_nfsd
 	stop_nfs_daemons
 	rm -rf "$nfs_root/var/lib/nfs/clients"
