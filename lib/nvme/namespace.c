@@ -100,9 +100,10 @@ static void give_up(struct timer *timer)
 {
 	struct remote_namespace *space =
 		CONTAINER_OF(timer, struct remote_namespace, give_up);
-	struct error error = space->error;
+	struct error error;
 
-	error.number = ETIMEDOUT;
+	error_format(&error, ETIMEDOUT, "%s; gave up after %.0f s",
+		     space->error.text, space->params.timeout);
 	if (!space->current)
 		fail_waiting(space, &error);
 }

@@ -35,7 +35,8 @@ Test(nvme_recovery, waits_for_the_target_but_not_for_ever)
 
 	script(nvme_cmd_write, 5, 5, RESTART);
 	script(CONNECT, wire.seen[CONNECT] + 3, ALWAYS, FI_ECONNREFUSED);
-	assert_fails(write_disk(0, DISK_SIZE), "Connection refused");
+	assert_fails(write_disk(0, DISK_SIZE),
+		     "Connection refused; gave up after 10 s");
 }
 
 static void fail_every_other_flush(void)

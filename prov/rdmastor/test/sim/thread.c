@@ -129,8 +129,8 @@ void sim_thread_poll_real_fds(void)
 	struct rs_thread *thread;
 
 	LIST_FOREACH(thread, &with_real_fds, link)
-	if (has_input(thread))
-		sim_thread_notify(thread);
+		if (has_input(thread))
+			sim_thread_notify(thread);
 }
 
 void sim_hold_worker(struct ibv_context *context, bool hold)
