@@ -162,7 +162,7 @@ static int serve_write(void *disk, const void *buffer, uint32_t length,
 	return write_bytes(disk, buffer, length, offset);
 }
 
-/* Only discards are left for it to make durable. */
+/* Only NVMe's discards are left for it to make durable. */
 static int serve_flush(void *disk, uint32_t flags)
 {
 	return disk_run(disk,

@@ -106,7 +106,7 @@ static void finish_part(struct nfs_call *call, int status,
 		part_fail(part, &error);
 		return;
 	}
-	if (part->op == RDMASTOR_WRITE || part->op == RDMASTOR_FLUSH) {
+	if (part->op != RDMASTOR_READ) {
 		if (results.verifier != file->verifier)
 			handle_lose_unflushed(part->handle);
 		file->verifier = results.verifier;

@@ -365,6 +365,7 @@ static void nfs4_close(struct nfs *nfs, struct open_file *file)
 	exchange_run_briefly(&exchange, SESSION_PARTING_SECONDS);
 }
 
+/* DEALLOCATE has no verifier, and need not be durable, so a COMMIT follows. */
 static const enum nfs4_op io_ops[] = { [RDMASTOR_READ] = OP_READ,
 				       [RDMASTOR_WRITE] = OP_WRITE,
 				       [RDMASTOR_FLUSH] = OP_COMMIT,
@@ -380,23 +381,27 @@ static void nfs4_put_io(struct coder *out, const struct part *part,
 	put64(out, part->offset);
 	if (part->op == RDMASTOR_WRITE)
 		put32(out, part->is_stable ? NFS_FILE_SYNC : NFS_UNSTABLE);
-	if (part->op == RDMASTOR_DISCARD)
+	if (part->op == RDMASTOR_DISCARD) {
 		put64(out, len);
-	else
-		put32(out, (uint32_t)len);
+		put32(out, OP_COMMIT);
+		put64(out, part->offset);
+	}
+	put32(out, (uint32_t)len);
 }
 
 static void nfs4_get_io(struct coder *in, enum rdmastor_op op,
 			struct io_results *results)
 {
 	get_op(in, io_ops[op]);
+	if (op == RDMASTOR_DISCARD)
+		get_op(in, OP_COMMIT);
 	if (op == RDMASTOR_READ)
 		results->is_at_end = get_bool(in);
 	if (op == RDMASTOR_READ || op == RDMASTOR_WRITE)
 		results->count = get32(in);
 	if (op == RDMASTOR_WRITE)
 		results->stability = get32(in);
-	if (op == RDMASTOR_WRITE || op == RDMASTOR_FLUSH)
+	if (op != RDMASTOR_READ)
 		results->verifier = get64(in);
 }
 
@@ -410,7 +415,10 @@ const struct nfs_version nfs4 = {
 	.open = nfs4_open,
 	.create = nfs4_create,
 	.close = nfs4_close,
-	.procedures = { 1, 1, 1, 1 },
+	.procedures = { [RDMASTOR_READ] = 1,
+			[RDMASTOR_WRITE] = 1,
+			[RDMASTOR_FLUSH] = 1,
+			[RDMASTOR_DISCARD] = 2 },
 	/* The COMPOUND's head, SEQUENCE, PUTFH, and WRITE or READ. */
 	.longest_arguments = 12 + 36 + 8 + NFS_HANDLE_SIZE + 36,
 	.longest_results = 12 + 44 + 8 + 24,

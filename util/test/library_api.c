@@ -236,6 +236,9 @@ Test(library, discards_where_the_server_can)
 		cr_assert(!memcmp(bytes, zeros, BLOCK));
 		expect_sample(0, BLOCK, 0);
 		expect_sample(2 * BLOCK, BLOCK, 0);
+		if (backend == ON_NFS42)
+			cr_assert(!nfsd_find(REMOTE)->dirty_to,
+				  "a restart would fill the hole again");
 		close_handle();
 	}
 }

@@ -70,6 +70,13 @@ struct node *nfsd_draft(void)
 	return NULL;
 }
 
+void make_dirty(struct node *node, uint64_t offset, size_t count)
+{
+	node->dirty_from = node->dirty_to ? MIN(node->dirty_from, offset) :
+					    offset;
+	node->dirty_to = MAX(node->dirty_to, offset + count);
+}
+
 void make_durable(struct node *node)
 {
 	node->durable_size = node->size;
@@ -262,8 +269,6 @@ size_t write_node(struct call *call, struct node *node, uint64_t offset,
 		node->durable_size = MAX(node->durable_size, offset + count);
 		return count;
 	}
-	node->dirty_from = node->dirty_to ? MIN(node->dirty_from, offset) :
-					    offset;
-	node->dirty_to = MAX(node->dirty_to, offset + count);
+	make_dirty(node, offset, count);
 	return count;
 }

@@ -64,6 +64,7 @@ size_t read_node(struct call *call, const struct node *node, uint64_t offset,
 		 size_t count);
 size_t write_node(struct call *call, struct node *node, uint64_t offset,
 		  size_t count, bool is_stable);
+void make_dirty(struct node *node, uint64_t offset, size_t count);
 void make_durable(struct node *node);
 void lose_cache(void);
 

@@ -268,9 +268,11 @@ static int serve_data(struct compound *compound, uint32_t op)
 		return serve_seek(compound, offset);
 	if (op == OP_DEALLOCATE) {
 		count = get64(in);
-		if (offset < node->size)
-			memset(node->bytes + offset, 0,
-			       MIN(count, node->size - offset));
+		if (offset < node->size) {
+			count = MIN(count, node->size - offset);
+			memset(node->bytes + offset, 0, count);
+			make_dirty(node, offset, count);
+		}
 	} else if (op == OP_READ) {
 		count = read_node(compound->call, node, offset, get32(in));
 		put32(out, offset + count >= node->size);
