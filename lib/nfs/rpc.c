@@ -290,18 +290,23 @@ static int map_chunk(struct rpc *rpc, struct rpc_call *call)
 			&rpc->error);
 }
 
+/* Gives -EAGAIN if there is no key for it. */
 static int send_call(struct rpc *rpc, struct rpc_call *call)
 {
+	int err = call->chunk.mapping ? 0 : map_chunk(rpc, call);
 	struct coder body, out;
 	size_t len;
 
+	if (err)
+		return err;
 	put_prologue(rpc, call, &body);
 	rpc->ops->put_arguments(call, &body);
 	len = coder_used(&body);
 	if (call->chunk.kind == NO_CHUNK &&
 	    PLAIN_HEADER + len > rpc->limits.call) {
-		if (map_long_message(rpc, call, rpc->body, len))
-			return -rpc->error.number;
+		err = map_long_message(rpc, call, rpc->body, len);
+		if (err)
+			return err;
 		call->chunk.kind = CALL_CHUNK;
 	}
 	coder_open(&out, channel_buffer(&rpc->channel), rpc->limits.call,
@@ -321,14 +326,21 @@ static int send_call(struct rpc *rpc, struct rpc_call *call)
 /* False if it has to wait for a key. */
 static bool send_first_time(struct rpc *rpc, struct rpc_call *call)
 {
-	int err = map_chunk(rpc, call);
+	int err;
 
-	if (err == -EAGAIN && rpc->sent_count)
-		return false;
 	while (rpc->by_xid[rpc->next_xid % MAX_DEPTH])
 		rpc->next_xid++;
 	call->xid = rpc->next_xid++;
-	if (err || send_call(rpc, call)) {
+	err = send_call(rpc, call);
+	if (err == -EAGAIN && rpc->sent_count) {
+		/* Putting its arguments may have made it urgent. */
+		if (call->is_urgent && call->list == &rpc->waiting) {
+			unlist(rpc, call);
+			enlist(&rpc->urgent, call);
+		}
+		return false;
+	}
+	if (err) {
 		fail_call(rpc, call);
 		return true;
 	}
@@ -351,18 +363,17 @@ static bool resend(struct rpc *rpc)
 	struct rpc_call *call = TAILQ_FIRST(&rpc->sent);
 
 	while (call && rpc->channel.is_connected) {
-		int err = 0;
+		int err;
 
 		if (!call->awaits_resend) {
 			call = TAILQ_NEXT(call, in_list);
 			continue;
 		}
-		if (!call->chunk.mapping)
-			err = map_chunk(rpc, call);
+		err = send_call(rpc, call);
 		if (err == -EAGAIN && call != TAILQ_FIRST(&rpc->sent))
 			return false;
 		call->awaits_resend = false;
-		if (err || send_call(rpc, call)) {
+		if (err) {
 			/* Its handler may end others. */
 			fail_call(rpc, call);
 			call = TAILQ_FIRST(&rpc->sent);

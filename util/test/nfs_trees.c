@@ -114,6 +114,37 @@ static void check_tree_is_back(void)
 	cr_assert(!nfsd_draft() && !nfsd.open_files);
 }
 
+/* The link's text is too long to go inline, and the read has the only key. */
+static int link_behind_read(struct nfs *nfs, const struct nfs_job *job)
+{
+	char bytes[100];
+	struct rdmastor *file;
+	struct place place;
+
+	cr_assert(!rdmastor_nfs_walk(nfs, REMOTE, true, &place) &&
+		  !rdmastor_nfs_open(nfs, &place.node, O_RDONLY, &file));
+	pool.limit = 1;
+	/* From the read's reply on, the link has the only slot. */
+	nfsd.wanted_slots = 1;
+	rdmastor_submit(file,
+			&(struct rdmastor_request){ .buffer = bytes,
+						    .length = sizeof(bytes) },
+			1);
+	cr_assert_eq(nfs->ops->symlink(
+			     nfs, (struct nfs_name){ &place.folder, "link" },
+			     long_text(), &place.node),
+		     0, "%s", rdmastor_error());
+	rdmastor_close(file);
+	return 0;
+}
+
+TestVersions(nfs_trees, a_long_call_waits_for_a_key)
+{
+	nfsd_add(REMOTE, NFS_FILE, sample(100), 100);
+	assert_works(run_nfs(link_behind_read));
+	cr_assert(nfsd_holds(EXPORT "/link", long_text(), PATH_MAX - 1));
+}
+
 TestVersions(nfs_trees, a_tree_comes_back_the_same_also_over_an_old_copy)
 {
 	make_tree();
