@@ -15,9 +15,12 @@ static void note_failure(struct channel *channel, int err)
 void channel_open(struct channel *channel, struct fabric *fabric,
 		  const struct link_params *params)
 {
+	struct link_params own = *params;
+
+	own.wants_invalidation &= !fabric->lacks_link_keys;
 	channel_close(channel);
 	channel->fabric = fabric;
-	note_failure(channel, link_open(fabric, params, channel->epoll_fd,
+	note_failure(channel, link_open(fabric, &own, channel->epoll_fd,
 					&channel->link));
 }
 
@@ -118,7 +121,7 @@ int span_map(const struct span *span, struct channel *channel,
 	     struct offer *offer, struct fi_rdmastor_mapping **mapping,
 	     struct error *error)
 {
-	const struct fabric *fabric = channel->fabric;
+	struct fabric *fabric = channel->fabric;
 	struct fi_rdmastor_map_attr attr = {
 		.size = sizeof(attr),
 		.pieces = span->pieces,
@@ -129,7 +132,9 @@ int span_map(const struct span *span, struct channel *channel,
 	int err = link_map(channel->link, &attr, mapping);
 
 	offer->is_links = !err;
-	if (err == -FI_EOPNOTSUPP) {
+	fabric->lacks_link_keys |= err == -FI_EOPNOTSUPP;
+	/* On a broken link any key will do: it is never sent. */
+	if (err == -FI_EOPNOTSUPP || err == -FI_ENOTCONN) {
 		attr.max_chunks = offer->max_chunks;
 		err = fabric->pools->map(fabric->domain, &attr, mapping);
 	}

@@ -308,14 +308,11 @@ void link_close(struct link *link)
 	free(link);
 }
 
-/* If the connection has just broken, any key will do: it is never sent. */
 int link_map(struct link *link, const struct fi_rdmastor_map_attr *attr,
 	     struct fi_rdmastor_mapping **mapping)
 {
-	int err = link->ops ? link->ops->map(link->ep, attr, mapping) :
-			      -FI_EOPNOTSUPP;
-
-	return err == -FI_ENOTCONN ? -FI_EOPNOTSUPP : err;
+	return link->ops ? link->ops->map(link->ep, attr, mapping) :
+			   -FI_EOPNOTSUPP;
 }
 
 /* The reply is the only completion that matters. */

@@ -26,6 +26,8 @@ struct fabric {
 	struct fid_domain *domain;
 	/* NULL unless it is open. */
 	const struct fi_rdmastor_pool_ops *pools;
+	/* A link has refused a key, so later ones invite no invalidation. */
+	bool lacks_link_keys;
 	/* The server's address in digits, and with its port for messages. */
 	char host[64];
 	char name[80];
@@ -70,9 +72,8 @@ void link_close(struct link *link);
 
 /*
  * The pools' map(), for a key that dies with the link, and that the server may
- * invalidate. Gives
- * -FI_EOPNOTSUPP if that is not to be had, or the server has shown that it
- * never does.
+ * invalidate. Gives -FI_EOPNOTSUPP if that is not to be had, or the server has
+ * shown that it never does, and -FI_ENOTCONN if the link has just broken.
  */
 int link_map(struct link *link, const struct fi_rdmastor_map_attr *attr,
 	     struct fi_rdmastor_mapping **mapping);

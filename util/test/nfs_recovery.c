@@ -47,6 +47,13 @@ TestVersions(nfs_recovery, resends_with_new_keys_as_they_come_free)
 	pool.limit = 0;
 }
 
+TestVersions(nfs_recovery, stops_inviting_invalidation_once_a_link_has_no_keys)
+{
+	wire.can_invalidate = wire.refuses_link_keys = true;
+	assert_works(get(SIZE));
+	cr_assert_eq(wire.seen[CONNECT], 2);
+}
+
 TestVersions(nfs_recovery, rewrites_a_pipe_only_from_its_last_commit)
 {
 	nfs_job.local = "-";

@@ -190,8 +190,12 @@ static int serve(struct round_trip *exchange)
 	coder_open(&call.in, exchange->request.words, len, XDR_DECODE);
 	get_call(&call);
 	cr_assert(!call.reads.count || call.position == len);
-	if (exchange->greeting.bytes[5] & 1)
+	if (exchange->greeting.bytes[5] & 1) {
+		/* Trying that on a domain's key breaks the link. */
+		if (wire.refuses_link_keys && call.writes.count)
+			return LOSE_REQUEST;
 		invalidate_keys(&call);
+	}
 	exchange->grant = MAX(nfsd.grant, 1);
 	if (nfsd.max_segments &&
 	    call.reads.count + call.writes.count > nfsd.max_segments) {

@@ -226,7 +226,7 @@ int link_connected(struct link *link, struct greeting *answer)
 int link_map(struct link *link, const struct fi_rdmastor_map_attr *attr,
 	     struct fi_rdmastor_mapping **mapping)
 {
-	return link->params.wants_invalidation ?
+	return link->params.wants_invalidation && !wire.refuses_link_keys ?
 		       map_for_link(link->number, attr, mapping) :
 		       -FI_EOPNOTSUPP;
 }

@@ -61,6 +61,8 @@ extern struct wire {
 	bool is_deceitful;
 	/* The device has keys that a server can invalidate. */
 	bool can_invalidate;
+	/* It says so, and then a link gives none. */
+	bool refuses_link_keys;
 	/* Nothing gets through, and there is no local port for it. */
 	bool is_cut[WIRE_PATHS], has_no_port[WIRE_PATHS];
 
