@@ -138,7 +138,9 @@ void rs_raw_allow(struct rs_peer *base, uint64_t receives)
 	rs_order_note_credits(rs_proto_peer(base));
 	rs_send_resume(rs_proto_peer(base));
 	/* What this starts joins an FI_MORE burst that is being held. */
-	if (!rs_conn_holds_burst(base->conn))
+	if (rs_conn_holds_burst(base->conn))
+		rs_conn_review_backlog(base->conn);
+	else
 		rs_conn_tx_progress(base->conn);
 }
 

@@ -70,6 +70,22 @@ RAW_TEST(bursts, a_held_send_leaves_though_the_application_has_gone, 3)
 	check_unattended(pair, 2);
 }
 
+RAW_TEST(bursts, so_does_one_that_is_held_when_its_credit_comes, 3)
+{
+	struct pair pair = pair_open(NULL);
+	struct bed_op *recv = net_recv(pair.server->node.ep, 8);
+	uint64_t began;
+
+	pair.client->party->node.away = true;
+	net_allow(pair.client, 0);
+	net_poll_for(2000);
+	began = world_msec();
+	inject(pair, 1, FI_MORE);
+	net_allow(pair.client, 1);
+	bed_received(recv, 8, 1);
+	cr_assert_lt(world_msec() - began, NET_QUIET_MSEC);
+}
+
 RAW_TEST(bursts, credits_free_a_send_at_once_after_a_burst_has_ended, 3)
 {
 	struct pair pair = pair_open(NULL);
