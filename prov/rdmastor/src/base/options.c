@@ -421,6 +421,14 @@ void rs_options_expect_peers(struct rs_options *options, size_t peers)
 			rs_min(peers + peers / 8, PEERS_LIMIT));
 }
 
+unsigned int rs_options_raw_share(const struct rs_options *options)
+{
+	if (options->has_max_peers || options->has_peer_credits)
+		return 1;
+	return (unsigned int)rs_max(options->raw_credits / RS_RAW_PEER_CREDITS,
+				    1);
+}
+
 /* The values that apply where no FI_RDMASTOR_* number is set. */
 static void load_defaults(struct rs_options *options)
 {

@@ -76,6 +76,12 @@ int rs_options_load(struct rs_options *options);
 /* Raises max_peers to hold @peers, unless the user has set it. */
 void rs_options_expect_peers(struct rs_options *options, size_t peers);
 
+/*
+ * Raw endpoints with deep queues take so many peers' places each, since a CQ
+ * that cannot grow is sized by max_peers.
+ */
+unsigned int rs_options_raw_share(const struct rs_options *options);
+
 /* On failure *@value is as it was. */
 bool rs_options_parse_switch(const char *text, unsigned int *value);
 

@@ -152,8 +152,11 @@ static int create(struct rs_fi_ep *ep)
 static bool has_room(struct rs_proto *proto)
 {
 	const struct rs_options *options = proto->worker.options;
+	size_t most = options->max_peers;
 
-	if (!options->has_max_peers && proto->users >= options->max_peers)
+	if (proto->worker.type == RS_EP_RAW)
+		most /= rs_options_raw_share(options);
+	if (!options->has_max_peers && proto->users >= most)
 		return false;
 	rs_guard_inner(&proto->worker.lock);
 	return !proto->worker.fault;

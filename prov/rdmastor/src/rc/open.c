@@ -76,13 +76,8 @@ static int open_queues(struct rs_rc_iface *iface, struct rs_rail *rail,
 		       bool is_raw)
 {
 	size_t srq_depth = iface->srq.depth;
-	/* Where a CQ cannot grow, deeper raw QPs mean fewer, not a larger CQ.
-	 */
-	size_t share = is_raw ?
-			       rs_max(iface->base.worker->options->raw_credits /
-					      RS_RAW_PEER_CREDITS,
-				      1) :
-			       1;
+	size_t share =
+		is_raw ? rs_options_raw_share(iface->base.worker->options) : 1;
 	size_t most_conns = srq_depth / RS_MIN_RX_CREDITS / share;
 	int err = rs_table_init(&iface->by_qp);
 

@@ -200,6 +200,32 @@ MSG_TEST(faults, connections_that_carry_no_message_use_up_no_buffers, 3)
 	}
 }
 
+static void connect_with_deep_queues(size_t count)
+{
+	struct fi_info *hints = net_hints(true);
+	struct party *server = party_open_listening(NULL);
+	struct party *client;
+
+	hints->tx_attr->size = 8192;
+	client = party_open(hints);
+	while (count--)
+		pair_connect(client, server);
+	party_close(client);
+	party_close(server);
+}
+
+RAW_TEST(faults, deep_queues_do_not_overfill_a_cq_that_cannot_grow, 1)
+{
+	sim_use_device(SIM_BNXT_RE);
+	connect_with_deep_queues(600);
+	bed_set("PEER_CREDITS", "8");
+	connect_with_deep_queues(600);
+	unsetenv("FI_RDMASTOR_PEER_CREDITS");
+	bed_set("MAX_PEERS", "8");
+	bed_set("RX_RESERVE", "0");
+	connect_with_deep_queues(8);
+}
+
 RAW_TEST(faults, a_key_that_was_revoked_unbound_is_not_given_again, 3)
 {
 	const struct fi_rdmastor_ep_ops *ops;
