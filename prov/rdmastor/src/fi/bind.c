@@ -37,13 +37,23 @@ static uint64_t allowed_rx(const struct rs_fi_ep *ep)
 	return ep->caps & (FI_MSG | FI_TAGGED);
 }
 
+int rs_fi_ep_need_eq(struct rs_fi_ep *ep)
+{
+	struct rs_fi_domain *domain = ep->domain;
+
+	if (ep->eq)
+		return 0;
+	return domain->eq ? rs_fi_eq_bind(&ep->eq, &domain->eq->fid.fid,
+					  domain->fabric) :
+			    -FI_ENOEQ;
+}
+
 /* A counter may take the place of a CQ. */
 static int check_bindings(struct rs_fi_ep *ep)
 {
 	struct rs_fi_cntr *const *cntrs = ep->cntrs;
 	bool counts_sends = cntrs[RS_COUNTS_SEND] || cntrs[RS_COUNTS_READ] ||
 			    cntrs[RS_COUNTS_WRITE];
-	struct rs_fi_eq *fallback = ep->domain->eq;
 
 	if (ep->type == RS_EP_RDM && !ep->av)
 		return -FI_ENOAV;
@@ -54,11 +64,7 @@ static int check_bindings(struct rs_fi_ep *ep)
 		rs_warn("an endpoint with FI_SHARED_CONTEXT needs one bound to it\n");
 		return -FI_EINVAL;
 	}
-	if (ep->type == RS_EP_RDM || ep->eq)
-		return 0;
-	return fallback ? rs_fi_eq_bind(&ep->eq, &fallback->fid.fid,
-					ep->domain->fabric) :
-			  -FI_ENOEQ;
+	return ep->type == RS_EP_RDM ? 0 : rs_fi_ep_need_eq(ep);
 }
 
 void rs_fi_ep_put_bindings(struct rs_fi_ep *ep)

@@ -143,7 +143,6 @@ static int start_join(struct rs_fi_mc *mc)
 static int join_set(struct rs_fi_ep *ep, const struct rs_fi_av_set *set,
 		    struct fid_mc **fid, void *context)
 {
-	struct rs_fi_eq *fallback = ep->domain->eq;
 	struct rs_fi_mc *mc;
 	int err;
 
@@ -152,8 +151,7 @@ static int join_set(struct rs_fi_ep *ep, const struct rs_fi_av_set *set,
 		return -FI_EINVAL;
 	if (!ep->tx.cq && !ep->tx.allowed)
 		return -FI_ENOCQ;
-	if (!ep->eq && (!fallback || rs_fi_eq_bind(&ep->eq, &fallback->fid.fid,
-						   ep->domain->fabric)))
+	if (rs_fi_ep_need_eq(ep))
 		return -FI_ENOEQ;
 	mc = calloc(1, sizeof(*mc) + set->count * sizeof(*mc->members));
 	if (!mc)

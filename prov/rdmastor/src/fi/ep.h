@@ -150,6 +150,8 @@ void rs_fi_ctx_derive(const struct rs_fi_ep *ep, struct rs_fi_ctx *ctx);
 /* bind.c */
 int rs_fi_ep_bind(struct fid *fid, struct fid *other, uint64_t flags);
 int rs_fi_ep_enable(struct rs_fi_ep *ep);
+/* With the domain's lock. One that has no EQ is bound to its domain's. */
+int rs_fi_ep_need_eq(struct rs_fi_ep *ep);
 /* With the domain's lock: lets peers connect, and allows no call yet. */
 int rs_fi_ep_start(struct rs_fi_ep *ep);
 /* With the worker's lock. */

@@ -83,12 +83,13 @@ int rs_collective_element(enum fi_collective_op kind, enum fi_datatype type,
 	return (int)rs_arith_size(type, op) ?: -EOPNOTSUPP;
 }
 
-static uint64_t signature(const struct operation *op)
+static uint64_t signature(const struct operation *op, unsigned int layout)
 {
 	const struct rs_collective_call *call = &op->call;
 
 	return (call->kind + 1U) | (unsigned int)call->op << 4 |
-	       (unsigned int)call->type << 8 | (uint64_t)call->root << 16;
+	       (unsigned int)call->type << 8 | (uint64_t)call->root << 16 |
+	       (uint64_t)layout << LAYOUT_SHIFT;
 }
 
 static struct operation *first_of(const struct rs_group *group)
@@ -118,7 +119,7 @@ static int post_send(struct rs_group *group, size_t neighbour, struct iovec iov)
 	if (call.peer->has_left && !group->is_joining)
 		return -ECONNRESET;
 	call.flags |= FI_REMOTE_CQ_DATA;
-	call.data = signature(op) | (uint64_t)rs_arith_layout() << LAYOUT_SHIFT;
+	call.data = signature(op, rs_arith_layout());
 	if (op->err) {
 		call.data = HAS_FAILED;
 		iov.iov_len = 0;
@@ -191,7 +192,7 @@ static int check_message(const struct operation *op, const struct rs_op *recv)
 	if (theirs == HAS_FAILED)
 		return -FI_ECANCELED;
 	if (recv->err || recv->entry.len != recv->iov.len ||
-	    theirs != (signature(op) | (uint64_t)layout << LAYOUT_SHIFT)) {
+	    theirs != signature(op, layout)) {
 		rs_warn("the members of a group have called different collectives, or with different counts, types or roots\n");
 		return -FI_EINVAL;
 	}
