@@ -73,7 +73,8 @@ int main(int argc, char **argv)
 		errx(2, "give nfs://HOST/PATH or nvme://HOST/NQN/NSID");
 	if (rdmastor_open(argv[1], O_WRONLY | O_CREAT | O_TRUNC, 0644, &handle))
 		errx(1, "%s", rdmastor_error());
-	for (; slots < SLOTS && slots < rdmastor_info(handle)->depth; slots++)
+	for (; slots < SLOTS && slots < rdmastor_get_info(handle)->depth;
+	     slots++)
 		idle[idle_count++] = slots;
 
 	for (int has_input = 1; has_input || idle_count < slots;) {

@@ -450,7 +450,7 @@ EXPORTED int rdmastor_fd(struct rdmastor *handle)
 }
 
 EXPORTED const struct rdmastor_info *
-rdmastor_info(const struct rdmastor *handle)
+rdmastor_get_info(const struct rdmastor *handle)
 {
 	return &handle->info;
 }

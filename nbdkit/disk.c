@@ -44,7 +44,7 @@ struct disk *disk_open(const char *url, bool is_read_only)
 		free(disk);
 		return NULL;
 	}
-	disk->info = rdmastor_info(disk->handle);
+	disk->info = rdmastor_get_info(disk->handle);
 	sem_init(&disk->room, 0, disk->info->depth);
 	pthread_mutex_init(&disk->lock, NULL);
 	return disk;

@@ -89,7 +89,7 @@ int rdmastor_open(const char *url, int flags, mode_t mode,
 		  struct rdmastor **handle);
 /* Waits for the requests under way, and does not flush. @handle may be NULL. */
 void rdmastor_close(struct rdmastor *handle);
-const struct rdmastor_info *rdmastor_info(const struct rdmastor *handle);
+const struct rdmastor_info *rdmastor_get_info(const struct rdmastor *handle);
 
 /*
  * Never blocks. Returns how many were taken, or why the first was not: -EAGAIN

@@ -15,7 +15,7 @@
 static void open_pipeline(struct pipeline *pipeline, const struct copy *copy,
 			  struct pace pace, bool writes)
 {
-	const size_t unit = rdmastor_info(copy->volume->handle)->block_size;
+	const size_t unit = rdmastor_get_info(copy->volume->handle)->block_size;
 
 	if (copy->length < pace.block)
 		pace.block = roundup((size_t)copy->length + !copy->length,
@@ -53,7 +53,7 @@ static int deliver(struct copy *copy, const struct io *io,
 static int read_in_order(struct copy *copy, struct pipeline *pipeline,
 			 struct target *target)
 {
-	const size_t unit = rdmastor_info(copy->volume->handle)->block_size;
+	const size_t unit = rdmastor_get_info(copy->volume->handle)->block_size;
 	const uint64_t end = roundup(copy->offset + copy->length, unit);
 	const unsigned int depth = pipeline->pace.depth;
 	uint64_t next = copy->length ? copy->offset - copy->offset % unit : end;
@@ -305,9 +305,11 @@ static int relay_stretch(struct copy *copy, struct pipeline *pipeline,
 
 int relay(struct copy *copy, struct volume *from)
 {
-	const struct pace pace = { MIN(copy->pace.block,
-				       rdmastor_info(from->handle)->max_read),
-				   copy->pace.depth };
+	const struct pace pace = {
+		MIN(copy->pace.block,
+		    rdmastor_get_info(from->handle)->max_read),
+		copy->pace.depth
+	};
 	unsigned int rewrites = 0;
 	struct pipeline pipeline;
 	bool failed = false;

@@ -12,7 +12,7 @@
 void pipeline_open(struct pipeline *pipeline, struct volume *volume,
 		   struct pace pace, bool writes)
 {
-	const struct rdmastor_info *info = rdmastor_info(volume->handle);
+	const struct rdmastor_info *info = rdmastor_get_info(volume->handle);
 	size_t block = MIN(pace.block,
 			   writes ? info->max_write : info->max_read);
 

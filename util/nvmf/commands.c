@@ -38,7 +38,7 @@ static void warn_of_late_writes(const struct volume *disk)
 
 static uint64_t size_of(const struct volume *disk)
 {
-	return rdmastor_info(disk->handle)->size;
+	return rdmastor_get_info(disk->handle)->size;
 }
 
 static uint64_t room_from(const struct volume *disk, uint64_t offset)
@@ -71,7 +71,7 @@ static int check_range(const struct volume *disk, uint64_t offset,
 static int check_blocks(const struct volume *disk, uint64_t offset,
 			uint64_t length)
 {
-	size_t block_size = rdmastor_info(disk->handle)->block_size;
+	size_t block_size = rdmastor_get_info(disk->handle)->block_size;
 
 	if (check_range(disk, offset, length))
 		return -1;

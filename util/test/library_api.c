@@ -64,7 +64,7 @@ Test(library, describes_what_it_has_opened)
 		const struct rdmastor_info *info;
 
 		open_backend(backend, 1, O_RDWR);
-		info = rdmastor_info(handle);
+		info = rdmastor_get_info(handle);
 		cr_assert_str_eq(info->protocol, names[backend]);
 		cr_assert(info->size == DISK_SIZE && info->depth == 16);
 		cr_assert(info->max_read == 16 * KIB &&
@@ -511,10 +511,10 @@ Test(library, opens_files_as_open_does)
 			   "exists");
 		open_fails(FILE_URL "&readonly", O_RDWR, EROFS, "readonly");
 		open_handle(FILE_URL, O_RDWR | O_CREAT);
-		cr_assert_eq(rdmastor_info(handle)->size, 100);
+		cr_assert_eq(rdmastor_get_info(handle)->size, 100);
 		close_handle();
 		open_handle(FILE_URL, O_RDWR | O_TRUNC);
-		cr_assert(!rdmastor_info(handle)->size &&
+		cr_assert(!rdmastor_get_info(handle)->size &&
 			  nfsd_holds(REMOTE, "", 0));
 		close_handle();
 

@@ -37,7 +37,7 @@ Test(nfs_sessions, negotiates_the_version)
 		nfsd.mounts = 0;
 		snprintf(url, sizeof(url), FILE_URL "%s", cases[i].arguments);
 		open_handle(url, O_RDONLY);
-		cr_assert_str_eq(rdmastor_info(handle)->protocol,
+		cr_assert_str_eq(rdmastor_get_info(handle)->protocol,
 				 cases[i].protocol);
 		cr_assert_eq(nfsd.mounts, cases[i].mounts);
 		expect_sample(0, 1000, 0);
