@@ -131,6 +131,8 @@ DIAL_TEST(stale, a_peer_in_doubt_is_not_given_up_for_a_stray, RDM | INFINIBAND)
 	BED_MUST(-dial_finish(dial_begin(client, server)));
 	subnet->rejects_strays = true;
 	subnet->lids[HOST] = NEW_LID;
+	/* The server may dial first, so its query has to be slow. */
+	subnet->drops = 1;
 	sim_break(client->verbs);
 	net_poll_for(SETTLE_MSEC);
 	BED_MUST(-dial_finish(dial_begin(client, server)));
