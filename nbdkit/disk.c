@@ -23,6 +23,9 @@ struct waiter {
 	char reason[256];
 };
 
+static pthread_mutex_t disks_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, disk) disks;
+
 struct disk *disk_open(const char *url, bool is_read_only)
 {
 	struct disk *disk = calloc(1, sizeof(*disk));
@@ -47,15 +50,27 @@ struct disk *disk_open(const char *url, bool is_read_only)
 	disk->info = rdmastor_get_info(disk->handle);
 	sem_init(&disk->room, 0, disk->info->depth);
 	pthread_mutex_init(&disk->lock, NULL);
+	pthread_mutex_lock(&disks_lock);
+	LIST_INSERT_HEAD(&disks, disk, in_process);
+	pthread_mutex_unlock(&disks_lock);
 	return disk;
 }
 
 void disk_close(struct disk *disk)
 {
+	pthread_mutex_lock(&disks_lock);
+	LIST_REMOVE(disk, in_process);
+	pthread_mutex_unlock(&disks_lock);
 	rdmastor_close(disk->handle);
 	pthread_mutex_destroy(&disk->lock);
 	sem_destroy(&disk->room);
 	free(disk);
+}
+
+void disk_close_all(void)
+{
+	while (!LIST_EMPTY(&disks))
+		disk_close(LIST_FIRST(&disks));
 }
 
 /* Is called with the lock, and does without it while it waits. */

@@ -13,6 +13,7 @@
 #include <nbdkit-plugin.h>
 
 struct disk {
+	LIST_ENTRY(disk) in_process;
 	struct rdmastor *handle;
 	const struct rdmastor_info *info;
 	/* Counts the requests that the handle can still take. */
@@ -29,5 +30,7 @@ int disk_run(struct disk *disk, struct rdmastor_request request);
 int disk_try(struct disk *disk, struct rdmastor_request request);
 
 void disk_close(struct disk *disk);
+/* No other call may be under way. */
+void disk_close_all(void);
 
 #endif

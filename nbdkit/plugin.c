@@ -209,6 +209,8 @@ static struct nbdkit_plugin plugin = {
 	.get_ready = probe,
 	.open = open_connection,
 	.close = close_connection,
+	/* When it quits, nbdkit closes none, and each handle has a thread. */
+	.unload = disk_close_all,
 	.export_description = describe,
 	.get_size = get_size,
 	.block_size = get_block_sizes,
