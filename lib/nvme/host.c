@@ -43,9 +43,12 @@ EXPORTED int rdmastor_nvme_name_host(struct nvme_host_name *host,
 				     given_id ? "hostid" : "/etc/nvme/hostid",
 				     id);
 	if (!id && !take_id_from_nqn(host, nqn)) {
+		static const uint8_t nil[NVME_UUID_LEN];
 		char *generated = nvmf_hostnqn_generate();
 
-		if (!take_id_from_nqn(host, generated))
+		/* Many virtual machines have only zeros. */
+		if (!take_id_from_nqn(host, generated) ||
+		    !memcmp(host->id, nil, sizeof(nil)))
 			nvme_uuid_random(host->id);
 		free(generated);
 	}

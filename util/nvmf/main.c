@@ -208,6 +208,33 @@ static size_t split_list(const char *name, char *list, size_t longest,
 	return count;
 }
 
+static void refuse_url(const char *text)
+{
+	if (!strncasecmp(text, NVME_SCHEME, strlen(NVME_SCHEME)))
+		errx(EXIT_USAGE,
+		     "this tool takes no URL: give its parts with -a, -s, -n and --nsid");
+}
+
+/* An IPv6 address may have the brackets that it needs in a URL. */
+static void copy_host(char *host, size_t room, const char *text)
+{
+	const size_t len = strlen(text);
+	const bool has_brackets = *text == '[' && text[len - 1] == ']';
+
+	snprintf(host, room, "%.*s", (int)len - 2 * has_brackets,
+		 text + has_brackets);
+}
+
+static void take_target(struct address *path, const char *text)
+{
+	const char *colon = strchr(text, ':');
+
+	refuse_url(text);
+	if (colon && (colon == strrchr(text, ':') || strstr(text, "]:")))
+		errx(EXIT_USAGE, "give the port with -s, not in '%s'", text);
+	copy_host(path->host, sizeof(path->host), text);
+}
+
 /* A list of one serves every path. */
 static void parse_paths(struct invocation *call)
 {
@@ -232,14 +259,13 @@ static void parse_paths(struct invocation *call)
 			errx(EXIT_USAGE,
 			     "-a, -s and -w take one item, or one for each path");
 	for (size_t i = 0; i < params->path_count; i++, path++) {
-		snprintf(path->host, sizeof(path->host), "%s",
-			 hosts[counts[0] > 1 ? i : 0]);
+		take_target(path, hosts[counts[0] > 1 ? i : 0]);
 		snprintf(path->port, sizeof(path->port), "%hu",
 			 (uint16_t)parse_number("trsvcid",
 						ports[counts[1] > 1 ? i : 0], 1,
 						UINT16_MAX));
-		snprintf(path->source, sizeof(path->source), "%s",
-			 sources[counts[2] > 1 ? i : 0]);
+		copy_host(path->source, sizeof(path->source),
+			  sources[counts[2] > 1 ? i : 0]);
 	}
 }
 
@@ -260,6 +286,8 @@ static void parse_operands(struct invocation *call, char **words)
 	const struct verb *verb = call->verb = find_verb(*words++);
 	struct nvme_job *job = &call->job;
 
+	if (*words)
+		refuse_url(*words);
 	if (verb->stream >= 0 && *words)
 		job->file = *words++;
 	else if (verb->stream >= 0 && isatty(verb->stream))
