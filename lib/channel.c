@@ -62,6 +62,15 @@ void channel_allow(struct channel *channel, uint32_t count)
 	note_failure(channel, link_allow(channel->link, count));
 }
 
+const char *channel_explain(int err)
+{
+	if (err == -FI_ENOMEM)
+		return "cannot pin the connection's buffers: raise the lock limit with \"ulimit -l\"";
+	if (err == -FI_ETRUNC)
+		return "a reply is too long, so the port may be another protocol's";
+	return fi_strerror(-err);
+}
+
 bool channel_is_busy(const struct channel *channel)
 {
 	return channel->err || channel->unanswered ||

@@ -55,6 +55,9 @@ static inline void *channel_buffer(struct channel *channel)
 void channel_send(struct channel *channel, size_t len);
 void channel_allow(struct channel *channel, uint32_t count);
 
+/* Why it was lost, in words. */
+const char *channel_explain(int err);
+
 /* For the loop. An event is expected of a channel that is busy. */
 bool channel_is_busy(const struct channel *channel);
 /* Returns whether it has called a handler. */

@@ -7,7 +7,7 @@
 #include "lib/url.h"
 
 #define KNOWN_FLAGS \
-	(O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_CLOEXEC | O_DIRECT)
+	(O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_CLOEXEC | O_DIRECT | O_SYNC)
 
 static int refuse_url(const char *form)
 {
@@ -44,10 +44,13 @@ EXPORTED int rdmastor_open(const char *url, int flags, mode_t mode,
 	const int access = flags & O_ACCMODE;
 
 	*handle = NULL;
-	if (flags & ~KNOWN_FLAGS || access == O_ACCMODE ||
-	    (access == O_RDONLY && flags & (O_CREAT | O_TRUNC)))
-		return set_last_error(EINVAL, "cannot open with the flags %#o",
-				      flags);
+	if (flags & ~KNOWN_FLAGS || access == O_ACCMODE)
+		return set_last_error(
+			EINVAL,
+			"cannot open with flags other than one access mode, O_CREAT, O_EXCL, O_TRUNC, O_CLOEXEC, O_DIRECT and O_SYNC");
+	if (access == O_RDONLY && flags & (O_CREAT | O_TRUNC))
+		return set_last_error(
+			EINVAL, "O_CREAT and O_TRUNC need O_WRONLY or O_RDWR");
 	/* One from a file or a form may have it by mistake, and name another
 	 * file. */
 	if (url && *url &&

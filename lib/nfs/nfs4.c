@@ -66,7 +66,7 @@ int nfs4_start(struct nfs *nfs)
 	if (err > 0)
 		return set_last_error(
 			err,
-			"cannot read the NFS 4 root of %s: %s; something must be exported to this host, and with \"insecure\" unless you are root",
+			"cannot read the NFS 4 root of %s: %s; something must be exported to this host",
 			client_of(nfs)->fabric.name, last_error.text);
 	if (!err)
 		session_keep_lease(client_of(nfs), attributes.lease_seconds);

@@ -139,12 +139,12 @@ static void give_up(struct rpc *rpc, int err)
 		error_format(&rpc->error, ETIMEDOUT,
 			     "no answer from %s for %.0f s: %s",
 			     rpc->fabric->name, rpc->give_up_at - rpc->began,
-			     fi_strerror(-err));
+			     channel_explain(err));
 	else
 		error_format(&rpc->error,
 			     -err < FI_ERRNO_OFFSET ? -err : ENOTCONN,
 			     "cannot reach an NFS/RDMA server at %s: %s",
-			     rpc->fabric->name, fi_strerror(-err));
+			     rpc->fabric->name, channel_explain(err));
 	if (rpc->loop->hooks)
 		rpc->timeout = MIN(rpc->timeout, TIMEOUT_AFTER_FAILURE);
 	rpc_fail_all(rpc);

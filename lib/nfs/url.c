@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* nfs://HOST[:PORT]/PATH[?ARGUMENTS], as libnfs takes it. */
+/* nfs://HOST[:PORT]/PATH[?ARGUMENTS], as libnfs takes it, or mount(8). */
 #include "lib/url.h"
 
 #include <stdio.h>
@@ -9,8 +9,8 @@
 
 /* These ask for what is done anyway. No directory is read twice. */
 static const char *const givens[] = {
-	"sec=sys",    "xprtsec=none", "debug=0",
-	"dircache=0", "dircache=1",   "auto-traverse-mounts=1",
+	"sec=sys",    "xprtsec=none",		"debug=0",    "dircache=0",
+	"dircache=1", "auto-traverse-mounts=1", "proto=rdma",
 };
 
 static int take_version(struct nfs_params *params, struct argument argument)
@@ -18,13 +18,15 @@ static int take_version(struct nfs_params *params, struct argument argument)
 	static const struct {
 		const char *text;
 		unsigned int versions;
-	} choices[] = { { "version=3", NFS_V3 },
-			{ "version=4", NFS_V4 },
-			{ "version=4.1", NFS_V4_1 },
-			{ "version=4.2", NFS_V4_2 } };
+	} choices[] = { { "3", NFS_V3 },
+			{ "4", NFS_V4 },
+			{ "4.1", NFS_V4_1 },
+			{ "4.2", NFS_V4_2 } };
+	const char *text = argument_value(argument);
+	const struct argument value = { text, strcspn(text, "&") };
 
 	for (size_t i = 0; i < ARRAY_SIZE(choices); i++) {
-		if (argument_is(argument, choices[i].text)) {
+		if (argument_is(value, choices[i].text)) {
 			params->versions = choices[i].versions;
 			return 0;
 		}
@@ -66,9 +68,12 @@ static int take_argument(void *context, struct argument argument)
 			return argument_number(argument, numbers[i].least,
 					       numbers[i].most,
 					       numbers[i].value);
-	if (argument_is_named(argument, "version"))
+	if (argument_is_named(argument, "version") ||
+	    argument_is_named(argument, "vers") ||
+	    argument_is_named(argument, "nfsvers"))
 		return take_version(params, argument);
-	if (argument_is_named(argument, "nfsport"))
+	if (argument_is_named(argument, "nfsport") ||
+	    argument_is_named(argument, "port"))
 		return take_port(&params->address, argument);
 	if (!argument_is(argument, "readonly"))
 		return argument_common(argument, &params->timeout,

@@ -119,6 +119,9 @@ static int descend(struct walk *walk, const char *more)
 		err = walk->nfs->ops->lookup(
 			walk->nfs, (struct nfs_name){ &place->folder, name },
 			&place->node);
+		/* Linux's NFS 3 cannot even decode such a name. */
+		if (err == -EPROTO && strlen(name) > NAME_MAX)
+			return refuse(ENAMETOOLONG);
 		if (err)
 			return err == ENOENT && !*more && !*walk->rest ? 0 :
 									 err;

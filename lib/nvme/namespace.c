@@ -379,11 +379,16 @@ EXPORTED int rdmastor_nvme_open(const struct nvme_params *params, int flags,
 {
 	static const struct handle_ops ops = { sizeof(struct io), start_part,
 					       cancel_part, close_namespace };
-	struct remote_namespace *space = calloc(
-		1, sizeof(*space) + params->path_count * sizeof(struct path));
+	struct remote_namespace *space;
 	int err;
 
 	*handle = NULL;
+	if (!strcmp(params->nqn, NVME_DISC_SUBSYS_NAME))
+		return set_last_error(
+			EINVAL,
+			"the discovery subsystem has no namespaces: \"rdmastor-nvme discover\" lists the others");
+	space = calloc(1, sizeof(*space) +
+				  params->path_count * sizeof(struct path));
 	if (!space)
 		return out_of_memory();
 	space->params = *params;

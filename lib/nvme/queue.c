@@ -69,7 +69,7 @@ static const char *explain_refusal(const struct greeting *answer, int err)
 	if (err == -FI_ECONNREFUSED && !refusal.format && reason &&
 	    reason < ARRAY_SIZE(reasons))
 		return reasons[reason];
-	return fi_strerror(-err);
+	return channel_explain(err);
 }
 
 static void lost(struct channel *channel, int err,

@@ -29,6 +29,21 @@ void note_moved(const char *target)
 	note_failure("%s was moved or removed during the copy", target);
 }
 
+int refuse_irregular(const char *verb, const char *path, bool is_link)
+{
+	return fail("cannot %s %s: it is %s", verb, path,
+		    is_link ?
+			    "a symbolic link, which this copy does not follow" :
+			    "not a regular file");
+}
+
+void explain_refused_draft(int number)
+{
+	if (number == EACCES)
+		extend_failure(
+			"; a draft goes beside it, so its directory must be writable");
+}
+
 void point_to_draft(const char *target, bool is_damaged, const char *draft)
 {
 	if (is_damaged)
@@ -55,6 +70,7 @@ static int cannot_write(const struct target *target)
 static int open_draft(struct target *target, mode_t mode)
 {
 	char folder[PATH_MAX];
+	int number;
 
 	if (target->folder < 0) {
 		memcpy(folder, target->path, sizeof(folder));
@@ -71,8 +87,11 @@ static int open_draft(struct target *target, mode_t mode)
 						 mode));
 	if (target->fd >= 0)
 		return 0;
+	number = errno;
 	*target->draft = '\0';
-	return cannot_write(target);
+	cannot_write(target);
+	explain_refused_draft(number);
+	return -1;
 }
 
 static int open_new(struct target *target, mode_t mode)
@@ -132,7 +151,7 @@ int target_open_at(struct target *target, int folder, const char *path,
 			       open_draft(target, source_mode & ACCESSPERMS) :
 			       cannot_write(target);
 	if (!S_ISREG(old.st_mode))
-		return fail("cannot write %s: it is not a regular file", path);
+		return refuse_irregular("write", path, S_ISLNK(old.st_mode));
 	if (breaks_links && old.st_nlink > 1)
 		return open_draft(target, source_mode & ACCESSPERMS);
 	target->fd = RESTART_CALL(openat(

@@ -43,6 +43,9 @@ struct target {
 void name_draft(char name[DRAFT_NAME_SIZE]);
 /* The failure when @target no longer names the file to be overwritten. */
 void note_moved(const char *target);
+int refuse_irregular(const char *verb, const char *path, bool is_link);
+/* Extends the failure, if the errno means that the folder is to blame. */
+void explain_refused_draft(int number);
 /* Adds to the failure that the draft beside @target is kept. */
 void point_to_draft(const char *target, bool is_damaged, const char *draft);
 /* Whether @reason, which may be NULL, points to a draft. */

@@ -29,7 +29,10 @@ int draft_open(struct draft *draft, struct nfs *nfs,
 	if (err == EEXIST &&
 	    !(err = nfs->ops->lookup(nfs, name_of(draft), &draft->node)))
 		err = rdmastor_nfs_open(nfs, &draft->node, O_RDWR, handle);
-	return nfs_check(err, "create", path);
+	if (!nfs_check(err, "create", path))
+		return 0;
+	explain_refused_draft(err);
+	return -1;
 }
 
 static bool exceeds(const struct draft *draft, mode_t mode)

@@ -182,17 +182,18 @@ static int add_source(struct tree *tree, struct tree_entry *top, size_t index,
 	const struct nfs_job *job = tree->job;
 	char name[PATH_MAX], path[PATH_MAX];
 	struct place place;
+	bool is_folder;
 
 	if (walk_to_existing(tree->nfs, job->sources[index], !job->is_recursive,
 			     &place))
 		return -1;
-	if (place.node.attr.type == NFS_DIRECTORY && !job->is_recursive)
+	is_folder = place.node.attr.type == NFS_DIRECTORY;
+	if (is_folder && !job->is_recursive)
 		return fail("cannot read %s: %s; -r copies it", place.path,
 			    strerror(EISDIR));
-	if (*renamed && !*last_name(job->local) &&
-	    place.node.attr.type != NFS_DIRECTORY)
+	if (*renamed && !*last_name(job->local) && !is_folder)
 		return cannot(ENOTDIR, "write", job->local);
-	if (!*renamed && (name_of_copy(tree, index, name) ||
+	if (!*renamed && (name_of_copy(tree, index, is_folder, name) ||
 			  join_path(path, job->local, name)))
 		return -1;
 	tree_add(tree, top, place.path, *renamed ? renamed : path, &place.node);

@@ -247,7 +247,8 @@ static int add_source(struct tree *tree, struct tree_entry *top, size_t index,
 	if (!goes_into && !*last_name(job->remote) && !S_ISDIR(status.st_mode))
 		return cannot(ENOTDIR, "write", job->remote);
 	if (goes_into &&
-	    (name_of_copy(tree, index, name) || join_path(path, target, name)))
+	    (name_of_copy(tree, index, S_ISDIR(status.st_mode), name) ||
+	     join_path(path, target, name)))
 		return -1;
 	node = node_of(&status);
 	tree_add(tree, top, source, goes_into ? path : target, &node);

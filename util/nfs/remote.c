@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/target.h"
+
 int walk(struct nfs *nfs, const char *path, bool follows, struct place *place)
 {
 	int err = rdmastor_nfs_walk(nfs, path, follows, place);
@@ -26,7 +28,7 @@ int check_regular(const struct nfs_node *node, const char *verb,
 		return 0;
 	if (node->attr.type == NFS_DIRECTORY)
 		return cannot(EISDIR, verb, path);
-	return fail("cannot %s %s: it is not a regular file", verb, path);
+	return refuse_irregular(verb, path, node->attr.type == NFS_SYMLINK);
 }
 
 bool is_unchanged(const struct nfs_node *before, const struct nfs_node *after)

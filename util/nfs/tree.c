@@ -409,7 +409,8 @@ static int by_text(const void *first, const void *second)
 	return strcmp(first, second);
 }
 
-int name_of_copy(struct tree *tree, size_t index, char name[PATH_MAX])
+int name_of_copy(struct tree *tree, size_t index, bool is_folder,
+		 char name[PATH_MAX])
 {
 	const char *source = tree->job->sources[index], *last;
 	char path[PATH_MAX], *kept, **found;
@@ -419,7 +420,8 @@ int name_of_copy(struct tree *tree, size_t index, char name[PATH_MAX])
 	last = last_name(path);
 	snprintf(name, PATH_MAX, "%s",
 		 *last && strcmp(last, "..") != 0 ? last : ".");
-	if (!strcmp(name, "."))
+	/* Folders take turns, and so can be merged. */
+	if (is_folder)
 		return 0;
 	kept = strdup(name);
 	found = kept ? tsearch(kept, &tree->operand_names, by_text) : NULL;

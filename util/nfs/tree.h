@@ -107,6 +107,7 @@ void tree_add(struct tree *tree, struct tree_entry *top,
  * The name of a source's copy in a target folder. For "." and the like it is
  * ".", which stands for the folder's content.
  */
-int name_of_copy(struct tree *tree, size_t index, char name[PATH_MAX]);
+int name_of_copy(struct tree *tree, size_t index, bool is_folder,
+		 char name[PATH_MAX]);
 
 #endif

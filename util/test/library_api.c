@@ -510,7 +510,7 @@ Test(library, opens_files_as_open_does)
 		open_fails(FILE_URL, O_RDWR | O_CREAT | O_EXCL, EEXIST,
 			   "exists");
 		open_fails(FILE_URL "&readonly", O_RDWR, EROFS, "readonly");
-		open_handle(FILE_URL, O_RDWR | O_CREAT);
+		open_handle(FILE_URL, O_RDWR | O_CREAT | O_SYNC);
 		cr_assert_eq(rdmastor_get_info(handle)->size, 100);
 		close_handle();
 		open_handle(FILE_URL, O_RDWR | O_TRUNC);
@@ -527,12 +527,18 @@ Test(library, opens_files_as_open_does)
 	reset_nfs(1);
 	nfsd_add(REMOTE, NFS_FILE, "", 0)->mode = 0444;
 	open_fails(FILE_URL, O_RDWR, EACCES, "Permission denied");
-	open_fails(FILE_URL, O_RDONLY | O_TRUNC, EINVAL, "flags");
-	open_fails(FILE_URL, O_RDWR | O_APPEND, EINVAL, "flags");
+	open_fails(FILE_URL, O_RDONLY | O_TRUNC, EINVAL, "need O_WRONLY");
+	open_fails(FILE_URL, O_RDWR | O_APPEND, EINVAL, "flags other than");
 	open_fails("nfs://0" REMOTE "\r\n", O_RDWR | O_CREAT, EINVAL,
 		   "white space");
 	open_fails("file:///a", O_RDONLY, EINVAL, "neither nfs://");
 	open_fails("nfs://unknown/a", O_RDONLY, ENXIO, "cannot find the host");
+	open_fails("nvme://0/" NVME_DISC_SUBSYS_NAME "/1", O_RDONLY, EINVAL,
+		   "no namespaces");
+	script(CONNECT, wire.seen[CONNECT] + 1, wire.seen[CONNECT] + 2,
+	       FI_ENOMEM);
+	open_fails(FILE_URL, O_RDONLY, ENOMEM, "ulimit -l");
+	open_fails(DISK_URL, O_RDONLY, ENOMEM, "ulimit -l");
 	script(CONNECT, 1, ALWAYS, FI_ECONNREFUSED);
 	open_fails("nfs://0:2049/a", O_RDONLY, ECONNREFUSED, "20049");
 }

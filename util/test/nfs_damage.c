@@ -115,7 +115,8 @@ static void inflate(void *bytes, size_t *len)
 TestVersions(nfs_damage, gives_up_on_replies_that_are_too_long)
 {
 	wire.tamper = inflate;
-	assert_fails(get(100), "no answer");
+	assert_fails(get(100),
+		     "no answer from the fake for 10 s: a reply is too long");
 }
 
 /* get() and put() assert what must hold. */

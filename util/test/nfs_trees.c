@@ -335,6 +335,32 @@ TestVersions(nfs_trees, the_later_of_two_overlapping_folders_wins)
 	}
 }
 
+TestVersions(nfs_trees, folders_of_one_name_are_merged)
+{
+	cr_assert(!mkdir("d", 0700) && !mkdir("in", 0700) &&
+		  !mkdir("in/d", 0700) && !mkdir("out", 0700));
+	write_file("d/one", "1", 1);
+	write_file("in/d/two", "2", 1);
+	nfs_job.remote = EXPORT;
+	nfs_job.is_recursive = true;
+	assert_works(run_on(nfs_put_all, "d", "in/d", "in", NULL));
+	cr_assert(nfsd_holds(EXPORT "/d/one", "1", 1) &&
+		  nfsd_holds(EXPORT "/d/two", "2", 1));
+	nfs_job.local = "out";
+	assert_works(run_on(nfs_get_all, EXPORT "/in/d", EXPORT "/d", NULL));
+	cr_assert(file_holds("out/d/one", "1", 1));
+}
+
+TestVersions(nfs_trees, a_link_in_the_way_of_a_file_is_named)
+{
+	cr_assert(!mkdir("tree", 0700) && !symlink("a", "tree/link"));
+	write_file("tree/file", "", 0);
+	nfsd_add(REMOTE, NFS_SYMLINK, "a", 1);
+	nfsd_add(EXPORT "/link", NFS_FILE, "", 0);
+	assert_fails(get_tree(EXPORT "/link", "tree"), "a symbolic link");
+	assert_fails(put_tree("tree/file", EXPORT), "a symbolic link");
+}
+
 TestVersions(nfs_trees, names_that_have_parted_part_in_the_copy_too)
 {
 	cr_assert(!mkdir("tree", 0700));

@@ -50,6 +50,7 @@ Test(parsing, takes_urls_apart)
 		{ "nfs://host/100%/%4/%zz%", "host", "20049", "/100%/%4/%zz%" },
 		{ "nfs://host/up?version=3", "host", "20049", "/up" },
 		{ "nfs://host/a/?dircache=0&nfsport=7&", "host", "7", "/a/" },
+		{ "nfs://host/a?vers=3&proto=rdma&port=7", "host", "7", "/a" },
 		{ "nfs://host:1?sec=sys", "host", "1", "/" },
 		{ "nfs://[fe80::1%25ce0]/a", "fe80::1%ce0", "20049", "/a" },
 		{ "nfs://[fe80::1%eth0]:007/a", "fe80::1%eth0", "7", "/a" },
@@ -76,6 +77,16 @@ Test(parsing, takes_the_arguments_of_libnfs)
 		  url.is_read_only);
 	cr_assert(url.params.mount_port == 9 && (int)url.params.timeout == 15);
 	cr_assert(url.params.max_read == 8192 && url.params.max_write == 4096);
+}
+
+Test(parsing, takes_the_version_as_mount_spells_it_too)
+{
+	struct nfs_url url;
+
+	cr_assert_null(url_parse(&url, "nfs://a/b?vers=3"));
+	cr_assert_eq(url.params.versions, NFS_V3);
+	cr_assert_null(url_parse(&url, "nfs://a/b?nfsvers=4.1&uid=1"));
+	cr_assert_eq(url.params.versions, NFS_V4_1);
 }
 
 Test(parsing, refuses_other_arguments_by_name)
