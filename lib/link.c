@@ -49,7 +49,7 @@ static int resolve(const char *host, int family, struct addrinfo **all,
 }
 
 static void find_device(struct fabric *fabric, const char *port,
-			const struct addrinfo *source)
+			const struct addrinfo *source, bool is_quiet)
 {
 	struct fi_info *hints = fi_allocinfo();
 
@@ -70,8 +70,8 @@ static void find_device(struct fabric *fabric, const char *port,
 		hints->src_addr = source->ai_addr;
 		hints->src_addrlen = source->ai_addrlen;
 	}
-	if (fi_getinfo(FI_VERSION(1, 17), fabric->host, port, FI_RDMASTOR_QUIET,
-		       hints, &fabric->info))
+	if (fi_getinfo(FI_VERSION(1, 17), fabric->host, port,
+		       is_quiet ? FI_RDMASTOR_QUIET : 0, hints, &fabric->info))
 		fabric->info = NULL;
 	hints->src_addr = NULL;
 	fi_freeinfo(hints);
@@ -79,7 +79,8 @@ static void find_device(struct fabric *fabric, const char *port,
 
 /* Takes the first of the host's addresses that an RDMA port reaches. */
 static int find_server(struct fabric *fabric, const struct address *address,
-		       const struct addrinfo *source, struct error *error)
+		       const struct addrinfo *source, bool is_quiet,
+		       struct error *error)
 {
 	struct addrinfo *all;
 
@@ -89,7 +90,7 @@ static int find_server(struct fabric *fabric, const struct address *address,
 	for (struct addrinfo *at = all; at && !fabric->info; at = at->ai_next)
 		if (!getnameinfo(at->ai_addr, at->ai_addrlen, fabric->host,
 				 sizeof(fabric->host), NULL, 0, NI_NUMERICHOST))
-			find_device(fabric, address->port, source);
+			find_device(fabric, address->port, source, is_quiet);
 	freeaddrinfo(all);
 	snprintf(fabric->name, sizeof(fabric->name), "%s port %s", fabric->host,
 		 address->port);
@@ -97,7 +98,7 @@ static int find_server(struct fabric *fabric, const struct address *address,
 		return 0;
 	return error_set(
 		error, ENETUNREACH,
-		"no RDMA port%s%s reaches %s, or libfabric cannot find rdmastor: try \"fi_info -p rdmastor\", and check FI_PROVIDER_PATH",
+		"no RDMA port%s%s reaches %s, or rdmastor is missing or has a bad setting: try \"fi_info -p rdmastor\", and check FI_PROVIDER_PATH",
 		source ? " at " : "", address->source, address->host);
 }
 
@@ -122,7 +123,7 @@ static int open_domain(struct fabric *fabric, struct error *error)
 }
 
 int fabric_open(struct fabric *fabric, const struct address *address,
-		struct error *error)
+		bool is_quiet, struct error *error)
 {
 	struct addrinfo *source = NULL;
 	int err = 0;
@@ -131,7 +132,7 @@ int fabric_open(struct fabric *fabric, const struct address *address,
 	if (*address->source)
 		err = resolve(address->source, AF_UNSPEC, &source, error);
 	if (!err)
-		err = find_server(fabric, address, source, error);
+		err = find_server(fabric, address, source, is_quiet, error);
 	if (!err)
 		err = open_domain(fabric, error);
 	if (source)

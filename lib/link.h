@@ -52,9 +52,12 @@ struct link_params {
 
 struct link;
 
-/* It may wait for a name server, or for ARP. After a failure it is closed. */
+/*
+ * It may wait for a name server, or for ARP. After a failure it is closed. Only
+ * a tool may let the provider print, from now on, by clearing @is_quiet.
+ */
 int fabric_open(struct fabric *fabric, const struct address *address,
-		struct error *error);
+		bool is_quiet, struct error *error);
 void fabric_close(struct fabric *fabric);
 
 /* The calls below never wait, and return a negative FI_E* number. */

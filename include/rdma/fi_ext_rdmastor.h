@@ -29,7 +29,7 @@ extern "C" {
  */
 #define FI_PROTO_RDMASTOR UINT32_C(0x80007273)
 
-/* For fi_getinfo(): a refusal is explained only at FI_LOG_LEVEL=info. */
+/* For fi_getinfo(): the provider is to print only what FI_LOG_LEVEL asks. */
 #define FI_RDMASTOR_QUIET (UINT64_C(1) << 62)
 
 /* For fi_open_ops() on a domain, which gives a struct fi_rdmastor_pool_ops. */

@@ -89,7 +89,7 @@ static int open_client(struct client *client)
 {
 	struct rpc *rpc = &client->rpc;
 	int err = fabric_open(&client->fabric, &client->params.address,
-			      &last_error);
+			      !client->params.hooks, &last_error);
 
 	if (err)
 		return err;

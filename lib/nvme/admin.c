@@ -33,7 +33,7 @@ static int try_paths(struct admin *admin)
 	for (size_t i = 0; i < admin->params.path_count; i++) {
 		fabric_close(&controller->fabric);
 		err = fabric_open(&controller->fabric, &admin->params.paths[i],
-				  &last_error);
+				  !admin->params.hooks, &last_error);
 		if (!err) {
 			controller_start(controller);
 			err = controller_await(controller);

@@ -132,12 +132,15 @@ static void changed(struct controller *controller)
 }
 
 /* It touches only what nobody else does while the path has no fabric. */
-static void open_fabric(struct slow_job *job)
+static void open_fabric(struct path *path, bool is_quiet)
 {
-	struct path *path = CONTAINER_OF(job, struct path, opening);
-
-	path->open_status = fabric_open(&path->opened, &path->address,
+	path->open_status = fabric_open(&path->opened, &path->address, is_quiet,
 					&path->open_error);
+}
+
+static void retry_fabric(struct slow_job *job)
+{
+	open_fabric(CONTAINER_OF(job, struct path, opening), true);
 }
 
 static void take_fabric(struct path *path)
@@ -199,12 +202,12 @@ int paths_start(struct remote_namespace *space)
 		path->controller.changed = changed;
 		loop_add_timer(&space->loop, &path->reconnect, reconnect);
 		path->opening.loop = &space->loop;
-		path->opening.run = open_fabric;
+		path->opening.run = retry_fabric;
 		loop_add_timer(&space->loop, &path->opening.finished,
 			       fabric_opened);
 		if (controller_init(&path->controller))
 			return -last_error.number;
-		open_fabric(&path->opening);
+		open_fabric(path, !space->params.hooks);
 		take_fabric(path);
 		/* A name that nobody knows is a mistake, not an outage. */
 		if (path->open_status == -ENXIO) {

@@ -169,7 +169,7 @@ static unsigned int path_of(const char *host)
 }
 
 int fabric_open(struct fabric *fabric, const struct address *address,
-		struct error *error)
+		bool is_quiet, struct error *error)
 {
 	*fabric = (struct fabric){ .name = "the fake" };
 	if (!strcmp(address->host, "unknown"))

@@ -425,9 +425,7 @@ static int refuse_hints(struct request *request, enum rs_ep_type type)
 			"the addr_format FI_SOCKADDR_IB is not offered: ask for FI_SOCKADDR_IN, and give the port's IPoIB interface an address");
 	if (unmet == excess.name)
 		return refuse_excess(request, excess);
-	FI_LOG(&rs_provider,
-	       request->is_verbose && !request->is_quiet ? FI_LOG_WARN :
-							   FI_LOG_INFO,
+	FI_LOG(&rs_provider, request->is_verbose ? FI_LOG_WARN : FI_LOG_INFO,
 	       FI_LOG_CORE,
 	       "cannot offer what the hints ask in %s%s%s: see fi_rdmastor(7)\n",
 	       unmet, absent ? ", nor " : "",
@@ -548,12 +546,14 @@ static int getinfo(struct request *request, uint32_t version, const char *node,
 		       list_infos(request, list);
 }
 
-#define explain(request, ...)                                      \
-	do {                                                       \
-		if ((request)->is_verbose && !(request)->is_quiet) \
-			rs_alert(__VA_ARGS__);                     \
-		else                                               \
-			rs_info(__VA_ARGS__);                      \
+#define explain(request, ...)                  \
+	do {                                   \
+		if (!(request)->is_verbose)    \
+			rs_info(__VA_ARGS__);  \
+		else if ((request)->is_quiet)  \
+			rs_warn(__VA_ARGS__);  \
+		else                           \
+			rs_alert(__VA_ARGS__); \
 	} while (0)
 
 int rs_fi_getinfo(uint32_t version, const char *node, const char *service,
@@ -572,6 +572,8 @@ int rs_fi_getinfo(uint32_t version, const char *node, const char *service,
 	request.is_verbose = names_us(getenv("FI_PROVIDER")) ||
 			     names_us(full.fabric_attr->prov_name);
 	request.is_quiet = flags & FI_RDMASTOR_QUIET;
+	if (rs_log_note_caller(request.is_quiet))
+		rs_options_check_names();
 	err = getinfo(&request, version, node, service, flags, info);
 	free(request.ports);
 	if (!err && !request.lacks_device && full.caps & FI_RMA)

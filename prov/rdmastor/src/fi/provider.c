@@ -53,6 +53,5 @@ struct fi_provider *fi_prov_ini(void)
 	rs_provider.getinfo = rs_fi_getinfo;
 	rs_provider.fabric = fabric_open;
 	rs_options_define();
-	rs_options_check_names();
 	return &rs_provider;
 }

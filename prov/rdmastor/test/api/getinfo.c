@@ -574,3 +574,36 @@ BED_TEST(getinfo, a_bad_setting_fails_with_a_line_that_names_it, 1)
 	}
 	cr_expect_eq(answer(NULL, 0, bed_hints()), 0);
 }
+
+/* Returns what is printed about a mistyped and a bad setting. */
+static const char *ask_with_bad_settings(uint64_t flags)
+{
+	struct fi_info *hints = bed_hints(), *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+
+	bed_capture_stderr();
+	bed_set("PEER_CREDIT", "8");
+	bed_set("RX_WINDOW", "16");
+	BED_MUST(bed_getinfo(NULL, NULL, flags, hints, &info));
+	fabric = bed_fabric(info);
+	bed_set("RX_WINDOW", "many");
+	cr_expect_eq(fi_domain(fabric, info, &domain, NULL), -FI_EINVAL);
+	BED_MUST(fi_close(&fabric->fid));
+	fi_freeinfo(info);
+	cr_expect_eq(bed_getinfo(NULL, NULL, flags, hints, &info), -FI_ENODATA);
+	fi_freeinfo(hints);
+	return bed_captured_stderr();
+}
+
+BED_TEST(getinfo, nothing_is_printed_until_a_caller_is_not_quiet, 1)
+{
+	const char *log = ask_with_bad_settings(FI_RDMASTOR_QUIET);
+
+	cr_expect_str_empty(log);
+	log = ask_with_bad_settings(0);
+	cr_expect(strstr(log, "PEER_CREDIT is not a setting"), "%s", log);
+	cr_expect(strstr(log, "\"many\" is not"), "%s", log);
+	log = ask_with_bad_settings(FI_RDMASTOR_QUIET);
+	cr_expect(strstr(log, "\"many\" is not"), "%s", log);
+}
