@@ -72,5 +72,7 @@ soak_with_cuts() {
 	# The device then gives up in half a second, so most cuts break connections.
 	FI_RDMASTOR_ACK_TIMEOUT=60 "$@" -s "$near_end" --far "$far_end" || status=$?
 	kill "$cutter" || die "the cable was not being cut"
+	# These tell a handshake that was lost from one that was put off.
+	((status == 0)) || grep -rv '^0$' /sys/class/infiniband/cable?/ports/1/cm_*
 	return "$status"
 }

@@ -79,23 +79,38 @@ void rs_rc_accept(struct rs_connreq *base, struct rs_peer *peer)
 	rs_rc_step(conn, err, RS_RC_REP_SENT);
 }
 
+/*
+ * Our REQ turns only one of the peer's away. It left before that REJ did, so a
+ * peer that tries again has not had it, or has answered it in vain.
+ */
+static bool wins_crossing(const struct rs_rc_iface *iface,
+			  const struct rs_peer *peer, uint64_t serial)
+{
+	struct rs_rc_conn *ours;
+
+	if (!peer->conn || peer->conn->iface != &iface->base ||
+	    !rs_peer_loses_crossing(peer))
+		return false;
+	ours = rs_rc_conn_of(peer->conn);
+	if (ours->base.state != RS_CONN_CONNECTING ||
+	    ours->cm_state != RS_RC_REQ_SENT || ours->session.id)
+		return false;
+	if (!ours->crossed_serial)
+		ours->crossed_serial = serial;
+	return serial == ours->crossed_serial;
+}
+
 static enum rs_reject_reason reason_to_reject(const struct rs_rc_iface *iface,
 					      const struct rs_peer *peer,
 					      const struct rs_cm_data *theirs)
 {
-	const struct rs_conn *ours = peer->conn;
-
 	if (theirs->incarnation == peer->incarnation &&
 	    theirs->serial < peer->serial)
 		return RS_REJECT_STALE;
 	if (rs_peer_is_unwelcome(peer) || iface->is_broken)
 		return RS_REJECT_BUSY;
-	if (ours && ours->iface == &iface->base &&
-	    ours->state == RS_CONN_CONNECTING &&
-	    rs_rc_conn_of(ours)->cm_state == RS_RC_REQ_SENT &&
-	    !rs_rc_conn_of(ours)->session.id && rs_peer_loses_crossing(peer))
-		return RS_REJECT_CROSSED;
-	return RS_REJECT_NONE;
+	return wins_crossing(iface, peer, theirs->serial) ? RS_REJECT_CROSSED :
+							    RS_REJECT_NONE;
 }
 
 /*

@@ -199,6 +199,7 @@ void rs_rc_disconnect_qp(struct rs_rc_conn *conn)
 	if (conn->id)
 		rs_cm_destroy(conn->id);
 	conn->id = NULL;
+	conn->crossed_serial = 0;
 	conn->can_receive = false;
 	conn->id_holds_port = false;
 }

@@ -243,6 +243,28 @@ RIG_TEST(outages, a_cut_during_the_first_handshake_is_a_pause, SEEDS)
 	cr_assert(has_cut);
 }
 
+/* rdma_cm would repeat it after 4.3 s, or after an MRA only in a minute. */
+BED_TEST(outages, a_lost_request_does_not_keep_the_peers_out, SEEDS)
+{
+	const int who = (int)world_random(2);
+	struct bed_op *first, *second;
+	uint64_t mended_at;
+
+	rig_open((struct rig_config){ 0 });
+	sim_cut(nodes[who]->verbs, SIM_BOTH_WAYS);
+	first = bed_send(nodes[who], nodes[!who], 8, 1, 1);
+	bed_poll_for(100);
+	cr_assert_eq(sim_counts().connects, 1);
+	sim_mend(nodes[who]->verbs);
+	mended_at = world_msec();
+	second = bed_send(nodes[!who], nodes[who], 8, 1, 2);
+	bed_wait(first);
+	bed_wait(second);
+	cr_assert_lt(world_msec() - mended_at, 1000);
+	bed_received(bed_recv(nodes[!who], 8, 1), 8, 1);
+	bed_received(bed_recv(nodes[who], 8, 1), 8, 2);
+}
+
 BED_TEST(outages, a_qp_that_fails_in_the_first_handshake_is_replaced, SEEDS)
 {
 	struct bed_op *send;
