@@ -575,7 +575,7 @@ BED_TEST(getinfo, a_bad_setting_fails_with_a_line_that_names_it, 1)
 	cr_expect_eq(answer(NULL, 0, bed_hints()), 0);
 }
 
-/* Returns what is printed about a mistyped and a bad setting. */
+/* Returns what is printed about a mistyped, a foreign and a bad setting. */
 static const char *ask_with_bad_settings(uint64_t flags)
 {
 	struct fi_info *hints = bed_hints(), *info;
@@ -584,9 +584,12 @@ static const char *ask_with_bad_settings(uint64_t flags)
 
 	bed_capture_stderr();
 	bed_set("PEER_CREDIT", "8");
+	setenv("FI_VERBS_GID_IDX", "1", true);
 	bed_set("RX_WINDOW", "16");
 	BED_MUST(bed_getinfo(NULL, NULL, flags, hints, &info));
 	fabric = bed_fabric(info);
+	BED_MUST(fi_domain(fabric, info, &domain, NULL));
+	BED_MUST(fi_close(&domain->fid));
 	bed_set("RX_WINDOW", "many");
 	cr_expect_eq(fi_domain(fabric, info, &domain, NULL), -FI_EINVAL);
 	BED_MUST(fi_close(&fabric->fid));
@@ -603,6 +606,7 @@ BED_TEST(getinfo, nothing_is_printed_until_a_caller_is_not_quiet, 1)
 	cr_expect_str_empty(log);
 	log = ask_with_bad_settings(0);
 	cr_expect(strstr(log, "PEER_CREDIT is not a setting"), "%s", log);
+	cr_expect(strstr(log, "ignores FI_VERBS_GID_IDX"), "%s", log);
 	cr_expect(strstr(log, "\"many\" is not"), "%s", log);
 	log = ask_with_bad_settings(FI_RDMASTOR_QUIET);
 	cr_expect(strstr(log, "\"many\" is not"), "%s", log);
