@@ -147,7 +147,8 @@ void rs_migrate_name_ignored(void)
 	char list[768];
 	size_t used = 0, rank;
 
-	if (!rs_log_has_alerts() || atomic_flag_test_and_set(&is_done) || (rs_job_rank(&rank) && rank))
+	if (!rs_log_has_alerts() || atomic_flag_test_and_set(&is_done) ||
+	    (rs_job_rank(&rank) && rank))
 		return;
 	for (char **at = environ; at && *at && used < sizeof(list); at++)
 		if (is_ignored(*at, strcspn(*at, "=")))

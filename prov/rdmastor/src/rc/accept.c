@@ -84,7 +84,8 @@ void rs_rc_accept(struct rs_connreq *base, struct rs_peer *peer)
  * peer that tries again has not had it, or has answered it in vain.
  */
 static bool wins_crossing(const struct rs_rc_iface *iface,
-			  const struct rs_peer *peer, uint64_t serial)
+			  const struct rs_peer *peer,
+			  const struct rs_cm_data *theirs)
 {
 	struct rs_rc_conn *ours;
 
@@ -95,9 +96,12 @@ static bool wins_crossing(const struct rs_rc_iface *iface,
 	if (ours->base.state != RS_CONN_CONNECTING ||
 	    ours->cm_state != RS_RC_REQ_SENT || ours->session.id)
 		return false;
-	if (!ours->crossed_serial)
-		ours->crossed_serial = serial;
-	return serial == ours->crossed_serial;
+	if (!ours->crossed_serial) {
+		ours->crossed_incarnation = theirs->incarnation;
+		ours->crossed_serial = theirs->serial;
+	}
+	return theirs->incarnation == ours->crossed_incarnation &&
+	       theirs->serial <= ours->crossed_serial;
 }
 
 static enum rs_reject_reason reason_to_reject(const struct rs_rc_iface *iface,
@@ -109,8 +113,8 @@ static enum rs_reject_reason reason_to_reject(const struct rs_rc_iface *iface,
 		return RS_REJECT_STALE;
 	if (rs_peer_is_unwelcome(peer) || iface->is_broken)
 		return RS_REJECT_BUSY;
-	return wins_crossing(iface, peer, theirs->serial) ? RS_REJECT_CROSSED :
-							    RS_REJECT_NONE;
+	return wins_crossing(iface, peer, theirs) ? RS_REJECT_CROSSED :
+						    RS_REJECT_NONE;
 }
 
 /*

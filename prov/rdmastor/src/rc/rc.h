@@ -216,7 +216,7 @@ struct rs_rc_conn {
 	enum rs_rc_cm_state cm_state;
 	struct rdma_cm_id *id;
 	/* Of the peer's REQ that this attempt has turned away, or zero. */
-	uint64_t crossed_serial;
+	uint64_t crossed_incarnation, crossed_serial;
 	/* It holds the application's own port, which a retry would lose. */
 	bool id_holds_port;
 	/* For a stripe: the peer has asked for it. */
