@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The clock, and scattered memory. The tools link these too. */
+/* The clock, names, and scattered memory. The tools link these too. */
 #ifndef LIB_BASE_H
 #define LIB_BASE_H
 
@@ -30,6 +30,14 @@ static inline const char *last_name(const char *path)
 	const char *slash = strrchr(path, '/');
 
 	return slash ? slash + 1 : path;
+}
+
+/* Returns what follows @scheme, or NULL. */
+static inline const char *url_after(const char *url, const char *scheme)
+{
+	const size_t len = strlen(scheme);
+
+	return strncasecmp(url, scheme, len) ? NULL : url + len;
 }
 
 /* Some bytes, in pieces of which none is empty. */

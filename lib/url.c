@@ -9,13 +9,6 @@
 
 #define ESCAPE_HINT "a ? in a name is written %%3F"
 
-const char *url_after(const char *url, const char *scheme)
-{
-	const size_t len = strlen(scheme);
-
-	return strncasecmp(url, scheme, len) ? NULL : url + len;
-}
-
 int url_take_server(const char **text, struct address *address)
 {
 	const bool has_brackets = **text == '[';

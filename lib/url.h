@@ -18,9 +18,6 @@ struct argument {
 	size_t len;
 };
 
-/* Returns what follows @scheme, or NULL. */
-const char *url_after(const char *url, const char *scheme);
-
 /* These move *@text past what they take. The port is left if there is none. */
 int url_take_server(const char **text, struct address *address);
 /* Up to any of @ends. */

@@ -153,7 +153,7 @@ static void take_options(struct invocation *call, const struct verb *verb)
 
 static bool is_url(const char *text)
 {
-	return !strncasecmp(text, NFS_SCHEME, strlen(NFS_SCHEME));
+	return url_after(text, NFS_SCHEME) != NULL;
 }
 
 static void parse_url(struct nfs_url *url, const char *text)

@@ -210,7 +210,7 @@ static size_t split_list(const char *name, char *list, size_t longest,
 
 static void refuse_url(const char *text)
 {
-	if (!strncasecmp(text, NVME_SCHEME, strlen(NVME_SCHEME)))
+	if (url_after(text, NVME_SCHEME))
 		errx(EXIT_USAGE,
 		     "this tool takes no URL: give its parts with -a, -s, -n and --nsid");
 }
